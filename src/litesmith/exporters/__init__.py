@@ -1,0 +1,1 @@
+"""IR to model files, one module or folder per format."""

@@ -1,0 +1,1 @@
+"""Model files to IR, one module or folder per format."""

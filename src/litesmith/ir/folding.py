@@ -1,0 +1,72 @@
+"""Constant folding. Large results are deferred, so weights are computed once, as they are written."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import dims
+from litesmith.ir.core import Effect, Op
+from litesmith.ir.dense import SMALL, Dense
+from litesmith.ir.dtypes import Array
+from litesmith.ir.inference import EVALUATION_ERRORS, results_of
+
+MOST_DEFERRED_STEPS = 24
+"""A longer expression is computed at once: reading it would recurse, and would repeat its shared parts."""
+
+MOST_GROWTH = 4
+ALWAYS_FOLDED_SIZE = 1 << 18
+"""Above this many elements a result may be at most `MOST_GROWTH` times its operands, lest the file balloon."""
+
+
+def fold(op: Op) -> list[Dense] | None:
+    """The results of `op` as constants, if they can be told now."""
+    if not op.results or op.results[0].constant is not None or not op.is_foldable:
+        return None
+    if op.results[0].content is not None and all(result.is_known for result in op.results):
+        return [Dense.of(result.array, result.dtype) for result in op.results]
+    operands = []
+    for value in op.operands:
+        if value.constant is None or value.constant.is_elided or value.type.quant:
+            return None
+        operands.append(value.constant)
+    if op.regions or op.effect is not Effect.NONE or any(r.type.quant or r.dtype.is_handle for r in op.results):
+        return None
+    try:
+        return _fold_constants(op, operands)
+    except EVALUATION_ERRORS:
+        return None
+
+
+def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
+    def compute() -> list[Array]:
+        with np.errstate(all="ignore"):
+            return results_of(op, op.evaluate(*(operand.array() for operand in operands)))
+
+    if all(result.type.is_static for result in op.results):
+        if len(op.results) == 1 and (splat := _fold_splat(op, operands)):
+            return [splat]
+        size = sum(dims.static(result.type.size) for result in op.results)
+        if size > max(ALWAYS_FOLDED_SIZE, MOST_GROWTH * sum(operand.size for operand in operands)):
+            return None
+        cost = 1 + sum(operand.cost for operand in operands)
+        cannot_fail = op.is_elementwise or (op.moves_data and all(o.size <= SMALL for o in operands[1:]))
+        if size > SMALL and cost <= MOST_DEFERRED_STEPS and cannot_fail:
+            return [
+                Dense.deferred(result.dtype, result.type.static_shape, lambda i=i: compute()[i], cost=cost)  # type: ignore[misc]
+                for i, result in enumerate(op.results)
+            ]
+    arrays = compute()
+    if any(result.type.shape_conflicts(array.shape) for result, array in zip(op.results, arrays, strict=True)):
+        return None
+    return [Dense.of(array, result.dtype) for result, array in zip(op.results, arrays, strict=True)]
+
+
+def _fold_splat(op: Op, operands: list[Dense]) -> Dense | None:
+    with np.errstate(all="ignore"):
+        if op.is_elementwise and all(operand.is_splat for operand in operands):
+            value = op.evaluate(*(np.asarray(o.array().flat[0], o.dtype.numpy) for o in operands))
+        else:
+            value = op.evaluate_splat(*operands)
+        if value is None:
+            return None
+        return Dense.splat(results_of(op, value)[0], op.result.dtype, op.result.type.static_shape)

@@ -1,0 +1,62 @@
+"""Passes, and the manager that runs a list of them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from litesmith.errors import InternalError, LitesmithError
+from litesmith.ir.builtin import Module
+
+
+class Pass(NamedTuple):
+    """A named transformation of a module, in place. Its options are its function's keyword arguments."""
+
+    name: str
+    function: Callable[..., object]
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def with_options(self, **options: Any) -> Pass:
+        return self._replace(options=tuple((dict(self.options) | options).items()))
+
+    def __call__(self, module: Module, **options: Any) -> None:
+        self.function(module, **(dict(self.options) | options))
+
+
+PASSES: dict[str, Pass] = {}
+"""Every pass whose module has been imported, by each of its flags."""
+
+
+def define_pass(name: str, *aliases: str) -> Callable[[Callable[..., object]], Pass]:
+    """Turns `def f(module, *, some_option: bool = True)` into the pass `-name='some-option=false'`.
+
+    The docstring's first line is what `litesmith opt --list-passes` shows.
+    """
+
+    def define(function: Callable[..., object]) -> Pass:
+        for flag in (name, *aliases):
+            assert flag not in PASSES, f"the pass {flag} is defined twice"
+            PASSES[flag] = Pass(name, function)
+        return PASSES[name]
+
+    return define
+
+
+Observer = Callable[[Pass, Module, float], None]
+"""Told of each pass that has run, and of its seconds: to print, time, verify or check the module."""
+
+
+def run_passes(module: Module, passes: Iterable[Pass], observers: Iterable[Observer] = ()) -> None:
+    observers = list(observers)
+    for each in passes:
+        started = time.perf_counter()
+        try:
+            each(module)
+        except (LitesmithError, MemoryError, OSError):
+            raise
+        except Exception as error:
+            raise InternalError(f"the pass {each.name} failed: {type(error).__name__}: {error}") from error
+        seconds = time.perf_counter() - started
+        for observer in observers:
+            observer(each, module, seconds)

@@ -1,0 +1,220 @@
+"""Patterns, and the worklist driver that applies them, with folding and shape inference, until nothing changes."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from litesmith.errors import InternalError
+from litesmith.ir import dims
+from litesmith.ir.builder import Builder
+from litesmith.ir.builtin import ConstantOp, NoValue
+from litesmith.ir.core import Op, Value
+from litesmith.ir.dims import Unknown
+from litesmith.ir.folding import fold
+from litesmith.ir.inference import infer
+from litesmith.ir.location import Location
+
+
+class Skip(NamedTuple):
+    """A near miss: the shape was there, but a precondition failed. Users see the reason if the op ends up a blocker."""
+
+    reason: str
+
+
+Outcome: TypeAlias = Value | Sequence[Value] | Skip | None
+"""What replaces the root's results; or None, if the pattern does not match. `[]` erases an op with no used result."""
+
+RuleT = TypeVar("RuleT", bound=Callable[[Any, Any], Outcome])
+
+
+class Pattern(NamedTuple):
+    roots: tuple[type[Op], ...]
+    rule: Callable[[Any, Any], Outcome]
+    builder: type[Builder] | None
+
+    @property
+    def name(self) -> str:
+        return self.rule.__name__
+
+
+class Patterns:
+    """An ordered set of rewrites. Sets compose with `+`.
+
+    A rule takes the root op and a builder that stands before it. It builds and returns the replacement, and changes
+    nothing that was there. What it built in vain is cleared away, so it may give up at any point.
+    """
+
+    def __init__(self, builder: type[Builder] | None = None, patterns: Iterable[Pattern] = ()) -> None:
+        """The rules get a builder of class `builder`, or else one of their root's dialect."""
+        self._builder = builder
+        self.patterns = list(patterns)
+        self._by_root: dict[type[Op], list[Pattern]] = {}
+
+    def on(self, *roots: type[Op]) -> Callable[[RuleT], RuleT]:
+        """Adds the decorated rule for these ops and their subclasses."""
+
+        def add(rule: RuleT) -> RuleT:
+            self.patterns.append(Pattern(roots, rule, self._builder))
+            self._by_root.clear()
+            return rule
+
+        return add
+
+    def for_root(self, kind: type[Op]) -> list[Pattern]:
+        found = self._by_root.get(kind)
+        if found is None:
+            found = self._by_root[kind] = [pattern for pattern in self.patterns if issubclass(kind, pattern.roots)]
+        return found
+
+    def without(self, *rules: Callable[[Any, Any], Outcome]) -> Patterns:
+        return Patterns(self._builder, (pattern for pattern in self.patterns if pattern.rule not in rules))
+
+    def __add__(self, other: Patterns) -> Patterns:
+        return Patterns(self._builder, [*self.patterns, *other.patterns])
+
+
+class Rewrites(NamedTuple):
+    """What one run of the driver did: how often each rule fired, and why rules left ops alone."""
+
+    fired: Counter[str]
+    skipped: dict[Op, str]
+
+
+def rewrite(root: Op, patterns: Patterns, *, folding: bool = True) -> Rewrites:
+    """Applies `patterns` to everything inside `root` until none matches. Dead ops go on the way."""
+    return _Driver(patterns, folding).run(root)
+
+
+class _Driver:
+    _MOST_FIRINGS_PER_OP = 1000
+
+    def __init__(self, patterns: Patterns, folding: bool) -> None:
+        self.patterns = patterns
+        self.folding = folding
+        self.log = Rewrites(Counter(), {})
+        self.queue: deque[Op] = deque()
+        self.queued: set[Op] = set()
+        self.stale: set[Op] = set()  # Ops with an operand about which more is known than when they were inferred.
+
+    def run(self, root: Op) -> Rewrites:
+        self.queue.extend(root.walk())
+        self.queued.update(self.queue)
+        budget = self._MOST_FIRINGS_PER_OP * (len(self.queue) + 100)
+        while self.queue:
+            op = self.queue.popleft()
+            self.queued.discard(op)
+            if op.block is not None and self.visit(op) and (budget := budget - 1) < 0:
+                busiest = ", ".join(name for name, _ in self.log.fired.most_common(3))
+                raise InternalError(f"rewrites undo each other without end: {busiest}", at=op.location)
+        return self.log
+
+    def visit(self, op: Op) -> bool:
+        if op.is_dead:
+            self.erase(op)
+            return False
+        if op in self.stale:
+            self.stale.discard(op)
+            if infer(op):
+                for result in op.results:
+                    self.revisit_users(result, stale=True)
+        assert op.block is not None
+        if self.folding and (folded := fold(op)) is not None:
+            builder = Builder.of_dialect.get(op.dialect, Builder).before(op)
+            self.replace(op, [builder.constant(dense) for dense in folded], builder.made, "fold")
+            return True
+        for pattern in self.patterns.for_root(type(op)):
+            builder = (pattern.builder or Builder.of_dialect.get(op.dialect, Builder))(op.block, op, op.location)
+            try:
+                outcome = pattern.rule(op, builder)
+            except Unknown as missing:
+                outcome = Skip(str(missing))
+            if isinstance(outcome, Skip):
+                self.log.skipped[op] = outcome.reason
+            elif outcome is not None:
+                self.replace(op, [outcome] if isinstance(outcome, Value) else outcome, builder.made, pattern.name)
+                return True
+            for unused in reversed(builder.made):
+                unused.erase()
+        return False
+
+    def replace(self, op: Op, values: Sequence[Value], made: list[Op], rule: str) -> None:
+        self.log.fired[rule] += 1
+        fresh = set(made)
+        for old, new in zip(op.results, values, strict=False):
+            if not old.users:
+                continue
+            if new.type.shape_conflicts(old.type.dims) or new.dtype.name != old.dtype.name:
+                raise InternalError(f"{rule} replaced a {old.type} with a {new.type}", at=op.location)
+            if new.producer in fresh:
+                new.name = old.name or new.name
+                if new.constant is None:
+                    _inherit_facts(new, old)
+            self.revisit_users(old, stale=old.type != new.type or _adds_content(new, old))
+            old.replace_with(new)
+        if any(result.users for result in op.results):
+            raise InternalError(f"{rule} left a used result of {op.name} without a replacement", at=op.location)
+        absorbed = self.erase(op)
+        for new_op in reversed(made):
+            if new_op.block is not None and new_op.is_dead:
+                self.erase(new_op)
+        for new_op in reversed(made):
+            # To the front, so that users meet the finished form of their operands.
+            for inner in reversed([new_op, *new_op.walk()]) if new_op.regions else (new_op,):
+                if inner.block is not None and inner not in self.queued:
+                    self.queued.add(inner)
+                    self.queue.appendleft(inner)
+        if absorbed and values and (producer := values[0].producer) in fresh and producer is not None:
+            producer.location = producer.location.fused_with(*absorbed)
+
+    def erase(self, op: Op) -> list[Location]:
+        """Erases `op` and whatever only it needed. Returns the locations of the latter."""
+        absorbed = []
+        pending = [op]
+        while pending:
+            dead = pending.pop()
+            if dead.block is None:
+                continue
+            if dead is not op and not isinstance(dead, (ConstantOp, NoValue)):
+                absorbed.append(dead.location)
+            operands = dead.operands
+            if dead.regions:
+                operands = operands + [value for region in dead.regions for value in region.captured()]
+            dead.erase()
+            for value in operands:
+                producer = value.producer
+                if producer is not None and producer.is_dead:
+                    pending.append(producer)
+                elif len(value.users) == 1 and value.constant is None:
+                    self.revisit_users(value, stale=False)  # Rules that ask for a single use may match now.
+        return absorbed
+
+    def revisit_users(self, value: Value, *, stale: bool) -> None:
+        for user in value.users:
+            affected = user.parent if user.is_terminator else user
+            if affected is None or affected.block is None:
+                continue
+            if stale:
+                self.stale.add(affected)
+            self.enqueue(affected)
+            if len(affected.results) == 1 and len(affected.result.users) == 1:
+                self.enqueue(next(iter(affected.result.users)))  # Many rules look two ops up.
+
+    def enqueue(self, op: Op) -> None:
+        if op not in self.queued:
+            self.queued.add(op)
+            self.queue.append(op)
+
+
+def _inherit_facts(new: Value, old: Value) -> None:
+    """The two are the same tensor, so what was known of the old one holds for the new."""
+    if old.type.dims is not None and new.type.dims != old.type.dims:
+        merged = old.shape if new.type.dims is None else map(dims.merge, old.shape, new.shape)
+        new.type = new.type.with_shape(merged)
+    if new.content is None:
+        new.content = old.content
+
+
+def _adds_content(new: Value, old: Value) -> bool:
+    return not old.is_known and (new.constant is not None or new.content is not old.content)

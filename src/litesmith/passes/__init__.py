@@ -1,0 +1,1 @@
+"""Rewrites, grouped by what they achieve."""

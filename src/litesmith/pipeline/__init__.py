@@ -1,0 +1,1 @@
+"""The order of things, from a source model to a checked file."""

@@ -1,0 +1,1 @@
+"""Quantization parameters, calibration, repair and search: one core for every back end."""

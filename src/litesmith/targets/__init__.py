@@ -1,0 +1,1 @@
+"""Facts about runtimes and devices: what they support, op versions and costs."""
