@@ -1,0 +1,3 @@
+from litesmith.cli.main import run
+
+run()

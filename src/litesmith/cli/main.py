@@ -1,0 +1,125 @@
+"""The `litesmith` command: picks a subcommand, and turns whatever happens into a message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from litesmith import __version__
+from litesmith.errors import ConversionError, InternalError, LitesmithError, UsageError
+
+COMMANDS = {
+    "convert": "convert a model, and check the result",
+    "inspect": "show a model's signatures, ops and sizes, and whatever blocks its conversion",
+    "run": "run a model of any supported format",
+    "compare": "show how two models differ, output by output and layer by layer",
+    "opt": "run single passes on MLIR text",
+    "place": "split a .tflite model among devices",
+    "completion": "print a shell completion script",
+}
+"""Each is the module `litesmith.cli.<name>`, with `add_arguments(parser)` and `run(args) -> int`."""
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, hint=f"see `{self.prog} --help`")
+
+
+def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    """The parser, with the arguments of `commands` only: loading a command costs start-up time."""
+    parser = _Parser(prog="litesmith", description="Compiles models into small, fast, checked .tflite files.")
+    parser.add_argument("--version", action="version", version=f"litesmith {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in commands:
+            module = importlib.import_module(f"litesmith.cli.{name}")
+            module.add_arguments(subparser)
+            common = subparser.add_argument_group("messages")
+            common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
+            common.add_argument("--quiet", action="store_true", help="print errors and warnings only")
+            common.add_argument("--debug", action="store_true", help="show the traceback of an error")
+            subparser.set_defaults(run=module.run, takes_extra=getattr(module, "TAKES_EXTRA_ARGUMENTS", False))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line, and returns its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        parser = build_parser(words[:1])
+        if not words:
+            parser.print_help(sys.stderr)
+            return UsageError.exit_status
+        args, extra = parser.parse_known_args(words)
+        if extra and not args.takes_extra:
+            raise UsageError(f"unknown arguments: {' '.join(extra)}", hint=f"see `litesmith {args.command} --help`")
+        args.extra = extra
+        status = int(args.run(args))
+        sys.stdout.flush()
+        return status
+    except SystemExit as done:  # How argparse ends after --help and --version.
+        return int(done.code or 0)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except Exception as error:
+        return _report(error, debug="--debug" in words, as_json="--json" in words)
+
+
+def run() -> NoReturn:
+    """The console script: `main` in a process that is tuned to live for a second."""
+    # A module is one large cycle that lives to the end, so collections would only rescan it.
+    gc.disable()
+    # OpenBLAS's idle threads spin for a tenth of a second, on the core that LiteRT's process needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that temporary files go.
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    status = main()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)  # Everything is written and closed; freeing objects one by one would only take time.
+
+
+def _report(error: Exception, *, debug: bool, as_json: bool) -> int:
+    known = _as_litesmith_error(error)
+    if debug:
+        import traceback
+
+        traceback.print_exception(error)
+    message = str(known)
+    if isinstance(known, InternalError):
+        message = message.replace("error: ", "internal error: ", 1)
+        message += "" if debug else " (a bug in litesmith; --debug shows the traceback)"
+    print(message, file=sys.stderr)
+    if as_json:
+        from litesmith.cli.output import print_json
+        from litesmith.report.problems import problem_records
+
+        print_json({"ok": False, "status": known.exit_status, "errors": problem_records(known.problems)})
+    return known.exit_status
+
+
+def _as_litesmith_error(error: Exception) -> LitesmithError:
+    if isinstance(error, LitesmithError):
+        return error
+    if isinstance(error, OSError):
+        return ConversionError(error.strerror or str(error), file=error.filename and os.fsdecode(error.filename))
+    if isinstance(error, MemoryError):
+        return ConversionError("out of memory", hint="--no-verify needs far less memory than the check does")
+    return InternalError(" ".join(f"{type(error).__name__}: {error}".split()))
