@@ -1,0 +1,47 @@
+"""How much a model file may ask for. Each limit lies far above real models, and is checked before the work is done."""
+
+from __future__ import annotations
+
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from litesmith.errors import ConversionError
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, amount: int) -> None:
+        if amount > self.most:
+            raise ConversionError(
+                f"the model asks for {amount:,} {self.what}, and the limit is {self.most:,}",
+                hint="no real model comes near this limit, so the file is probably damaged; export it again",
+            )
+
+
+NESTING = Limit(64, "levels of nesting")
+NODES = Limit(2_000_000, "nodes")
+ARCHIVE_MEMBERS = Limit(100_000, "files in one archive")
+UNPACKED_BYTES = Limit(64 << 30, "bytes when unpacked")
+CONSTANT_BYTES = Limit(2 << 30, "bytes for a constant that the file does not spell out")
+
+_ALWAYS_UNPACKED = 1 << 30
+_MOST_EXPANSION = 100
+
+
+def unpacking_limit(packed_bytes: int) -> Limit:
+    """What an archive of this size may unpack to. Trained weights shrink by a tenth; only a bomb shrinks 100-fold."""
+    most = min(UNPACKED_BYTES.most, max(_ALWAYS_UNPACKED, _MOST_EXPANSION * packed_bytes))
+    return UNPACKED_BYTES._replace(most=most)
+
+
+def path_inside(folder: Path, name: str) -> Path:
+    """`folder / name`, for a name that was read from a model and so may not lead out of that folder."""
+    path = PureWindowsPath(name)  # It splits at both kinds of slash and knows drives, so one rule serves every system.
+    if path.anchor or ".." in path.parts or "\0" in name:
+        raise ConversionError(
+            f"the model names the file {name!r}, which lies outside it",
+            hint="a model may refer only to its own files; export it again",
+        )
+    return folder.joinpath(*path.parts)
