@@ -1,1 +1,42 @@
-"""Model files to IR, one module or folder per format."""
+"""Reads a model of any supported format into the IR. Each format's code is imported only when it is needed."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+
+from litesmith.errors import LitesmithError
+from litesmith.importers.detection import Format, detect
+from litesmith.importers.selection import InputSpec, Selection
+from litesmith.ir import Module
+
+__all__ = ["Format", "InputSpec", "Selection", "detect", "load"]
+
+_IMPORTERS = {
+    Format.GRAPHDEF: ("tensorflow", "import_graphdef"),
+    Format.GRAPHDEF_TEXT: ("tensorflow", "import_text_graphdef"),
+    Format.SAVED_MODEL: ("tensorflow", "import_saved_model"),
+    Format.KERAS: ("keras", "import_keras"),
+    Format.TFLITE: ("tflite", "import_tflite"),
+    Format.MLIR: ("mlir", "import_mlir"),
+    Format.STABLEHLO: ("stablehlo", "import_stablehlo"),
+}
+_EVERYTHING = Selection()
+
+
+def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Module:
+    """The selected part of the model at `path`. Its weights stay in the file until they are read."""
+    package, function = _IMPORTERS[detect(path)]
+    try:
+        importer = getattr(importlib.import_module(f"{__name__}.{package}"), function)
+        module: Module = importer(Path(path), selection)
+        # TensorFlow graphs are cut as they are read, so that what lies outside the cut is never looked at.
+        if package != "tensorflow" and (selection.inputs or selection.outputs or selection.signatures):
+            from litesmith.importers.cutting import cut
+
+            cut(module, selection)
+    except LitesmithError as error:
+        error.file = error.file or os.fspath(path)
+        raise
+    return module

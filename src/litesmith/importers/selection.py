@@ -1,0 +1,61 @@
+"""Which part of a model to import."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from litesmith.errors import UsageError
+from litesmith.ir import DType, Type
+
+
+class InputSpec(NamedTuple):
+    """One `--input`. A size of -1 is dynamic; a shape or a dtype of None stays as the model has it."""
+
+    name: str
+    shape: tuple[int, ...] | None = None
+    dtype: DType | None = None
+
+    def applied_to(self, declared: Type) -> Type:
+        typed = declared if self.dtype in (None, declared.dtype) else declared.with_dtype(self.dtype or declared.dtype)
+        return typed if self.shape is None else Type.of(typed.dtype, self.shape, typed.quant)
+
+
+class Selection(NamedTuple):
+    """The inputs, outputs and signatures that the user named. Whatever is empty is as the model has it."""
+
+    inputs: Sequence[InputSpec] = ()
+    outputs: Sequence[str] = ()
+    signatures: Sequence[str] = ()
+    debug_info: str | os.PathLike[str] | None = None
+
+    def input(self, name: str) -> InputSpec:
+        """What the user said of this input, which may be nothing."""
+        return next((spec for spec in self.inputs if tensor_name(spec.name) == name), InputSpec(name))
+
+    def chosen_signatures(self, available: Sequence[str]) -> list[str]:
+        for key in self.signatures:
+            if key not in available:
+                raise no_such("signature", key, available)
+        return list(dict.fromkeys(self.signatures or available))
+
+
+def tensor_name(name: str) -> str:
+    """The one spelling of a tensor's name: `node:0` is `node`."""
+    return name.removesuffix(":0")
+
+
+def no_such(what: str, name: str, known: Iterable[str]) -> UsageError:
+    import difflib
+
+    names = list(dict.fromkeys(filter(None, known)))
+    close = [other for other in names if other.endswith(f"/{name}") or other.startswith(f"{name}/")][:5]
+    close = close or difflib.get_close_matches(name, names)
+    if len(names) <= 8:
+        hint = f"it has {', '.join(map(repr, names)) or 'none'}"
+    elif close:
+        hint = f"did you mean {' or '.join(map(repr, close))}?"
+    else:
+        hint = "`litesmith inspect` lists the model's inputs and outputs"
+    return UsageError(f"the model has no {what} named '{name}'", hint=hint)
