@@ -1,0 +1,140 @@
+"""The child process that holds LiteRT. It runs as a script, and imports nothing of ours, so that it starts quickly.
+
+Requests arrive on standard input as pickled `(method, arguments)`; each gets one pickled `(succeeded, answer)`.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+from typing import Any, BinaryIO
+
+import numpy as np
+
+
+class Session:
+    """One loaded model."""
+
+    def __init__(self) -> None:
+        from ai_edge_litert import interpreter
+
+        self._litert = interpreter
+        self._interpreter: Any = None
+        self._runners: dict[str, Any] = {}
+
+    def load(self, model: str | bytes, threads: int, kernels: str, all_tensors: bool) -> None:
+        self.unload()
+        self._interpreter = self._litert.Interpreter(
+            **{"model_content" if isinstance(model, bytes) else "model_path": model},
+            num_threads=threads,
+            experimental_op_resolver_type=self._litert.OpResolverType[kernels],
+            experimental_preserve_all_tensors=all_tensors,
+        )
+
+    def unload(self) -> None:
+        self._interpreter, self._runners = None, {}
+
+    def allocate(self) -> None:
+        self._interpreter.allocate_tensors()
+
+    def run(self, inputs: dict[str, Any], signature: str | None) -> dict[str, Any]:
+        if not self._interpreter.get_signature_list():
+            return self._run_without_signature(inputs)
+        runner = self._runner(signature)
+        details = runner.get_input_details()
+        return dict(runner(**{name: _as_input(array, details.get(name)) for name, array in inputs.items()}))
+
+    def tensors(self, inputs: dict[str, Any], signature: str | None, names: list[str] | None) -> dict[str, Any]:
+        self.run(inputs, signature)
+        has_signatures = bool(self._interpreter.get_signature_list())
+        subgraph = self._runner(signature)._subgraph_index if has_signatures else 0
+        wanted = None if names is None else set(names)
+        found = {}
+        for tensor in self._interpreter.get_tensor_details(subgraph):
+            if tensor["name"] and (wanted is None or tensor["name"] in wanted):
+                try:
+                    found[tensor["name"]] = self._interpreter.get_tensor(tensor["index"], subgraph)
+                except ValueError:  # A kernel's scratch space, or a handle: it has no data to read.
+                    continue
+        return found
+
+    def latency(self, inputs: dict[str, Any], signature: str | None, runs: int) -> float:
+        seconds = []
+        for _ in range(runs):
+            started = time.perf_counter()
+            self.run(inputs, signature)
+            seconds.append(time.perf_counter() - started)
+        return min(seconds)
+
+    def _runner(self, signature: str | None) -> Any:
+        keys = list(self._interpreter.get_signature_list())
+        key = signature or (keys[0] if len(keys) == 1 else "serving_default")
+        if key not in self._runners:
+            self._runners[key] = self._interpreter.get_signature_runner(key)
+        return self._runners[key]
+
+    def _run_without_signature(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Such a file's inputs and outputs go by their order."""
+        interpreter = self._interpreter
+        fed = list(zip(interpreter.get_input_details(), inputs.values(), strict=True))
+        for detail, array in fed:
+            if tuple(detail["shape"]) != np.shape(array):
+                interpreter.resize_tensor_input(detail["index"], np.shape(array))
+        interpreter.allocate_tensors()
+        for detail, array in fed:
+            interpreter.set_tensor(detail["index"], _as_input(array, detail))
+        interpreter.invoke()
+        outputs = enumerate(interpreter.get_output_details())
+        return {f"output_{index}": interpreter.get_tensor(detail["index"]) for index, detail in outputs}
+
+
+def _as_input(given: Any, detail: dict[str, Any] | None) -> Any:
+    array = np.asarray(given, order="C")
+    if detail and array.dtype.kind in "fV" and np.dtype(detail["dtype"]).kind == "f":
+        return array.astype(detail["dtype"], copy=False)
+    return array
+
+
+def _receive(stream: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
+    try:
+        while True:
+            requests.put(pickle.load(stream))
+    finally:
+        os._exit(0)  # The parent is done or dead, even if a model is still looping.
+
+
+def _send(stream: BinaryIO, answers: queue.SimpleQueue[Any]) -> None:
+    while True:
+        pickle.dump(answers.get(), stream, pickle.HIGHEST_PROTOCOL)
+        stream.flush()
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
+    channel = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # LiteRT's own prints must not land among the answers.
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    # With a thread on each pipe, the parent can queue work and carry on, and neither side blocks the other.
+    threading.Thread(target=_receive, args=(sys.stdin.buffer, requests), daemon=True).start()
+    threading.Thread(target=_send, args=(channel, answers), daemon=True).start()
+    session = Session()
+    while True:
+        method, arguments = requests.get()
+        try:
+            answers.put((True, getattr(session, method)(*arguments)))
+        except Exception as error:
+            answers.put((False, str(error) or type(error).__name__))
+
+
+if __name__ == "__main__":
+    try:
+        serve()
+    except Exception as failure:
+        print(f"ERROR: {failure}", file=sys.stderr, flush=True)
+        os._exit(1)

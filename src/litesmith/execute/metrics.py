@@ -1,0 +1,71 @@
+"""How far one tensor is from another. `want` is the reference, and both have the same shape."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from litesmith.ir import Array
+
+SMALLEST_PEAK = 1e-6
+"""Errors are relative to a tensor's peak, or to this if the tensor is all but zero."""
+
+
+def as_numbers(array: Array) -> Array:
+    """In double precision, so that differences and squares neither wrap nor overflow."""
+    return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def peak(array: Array) -> float:
+    """The largest finite magnitude."""
+    magnitudes = np.abs(as_numbers(array))
+    return max(SMALLEST_PEAK, float(np.max(magnitudes, initial=0.0, where=np.isfinite(magnitudes))))
+
+
+def distances(want: Array, got: Array) -> Array:
+    """`|got - want|` for each element: 0 where both are the same infinity or NaN, and infinite where only one is."""
+    if want.dtype.kind in "OSU":
+        return np.asarray(want != got, np.float64)
+    a, b = as_numbers(want), as_numbers(got)
+    with np.errstate(invalid="ignore"):
+        gaps = np.asarray(np.abs(b - a))
+    if want.dtype.kind in "iu":  # Doubles cannot tell neighbouring 64-bit integers apart.
+        return np.asarray(np.maximum(gaps, want != got))
+    if not np.isfinite(gaps).all():
+        gaps = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0.0, np.where(np.isnan(gaps), np.inf, gaps))
+    return gaps
+
+
+def relative_error(want: Array, got: Array) -> float:
+    """The largest error, as a share of the reference's peak."""
+    scale = 1.0 if want.dtype.kind in "OSU" else peak(want)
+    return float(distances(want, got).max(initial=0.0)) / scale
+
+
+def energies(want: Array, got: Array) -> tuple[float, float]:
+    """The sums of squares of the signal and of the error. Those of several samples add up."""
+    signal = np.ones(want.shape) if want.dtype.kind in "OSU" else np.abs(as_numbers(want))
+    return float(np.sum(signal**2, where=np.isfinite(signal))), float(np.sum(distances(want, got) ** 2))
+
+
+def decibels(signal: float, noise: float) -> float:
+    if noise == 0:
+        return math.inf
+    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf
+
+
+def snr_db(want: Array, got: Array) -> float:
+    """The signal-to-noise ratio in decibels; infinite if the two are equal."""
+    return decibels(*energies(want, got))
+
+
+def top1_agreement(want: Array, got: Array) -> float:
+    """The share of rows whose greatest element, along the last axis, is at the same place."""
+    return float(np.mean(np.argmax(want, -1) == np.argmax(got, -1)))
+
+
+def cosine(want: Array, got: Array) -> float:
+    a, b = as_numbers(want).ravel(), as_numbers(got).ravel()
+    norms = float(np.linalg.norm(a) * np.linalg.norm(b))
+    return float(np.vdot(a, b).real) / norms if norms else float(np.array_equal(a, b))
