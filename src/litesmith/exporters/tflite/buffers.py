@@ -1,0 +1,142 @@
+"""A file's buffers. They are numbered while the tables are built, and computed one at a time as they are written."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from litesmith.errors import InternalError
+from litesmith.formats.tflite.flatbuffer import Row, Slot
+from litesmith.formats.tflite.tensor_data import pack_bits, pack_strings, row_major_blocks
+from litesmith.ir import Array, Dense
+from litesmith.ir.dense import SMALL
+from litesmith.ir.dtypes import STRING
+
+ALIGNMENT = 16
+_PREFIX_BYTES = 1024
+
+
+class _Buffer:
+    __slots__ = ("data", "size", "slot")
+
+    def __init__(self, data: bytes | Dense) -> None:
+        self.data = data
+        self.size = len(data) if isinstance(data, bytes) else (data.size * data.dtype.bits + 7) // 8
+        self.slot = Slot()
+
+    def blocks(self) -> Iterator[Array]:
+        if isinstance(self.data, bytes):
+            return iter((np.frombuffer(self.data, np.uint8),))
+        return _blocks_of(self.data)
+
+
+def _blocks_of(dense: Dense) -> Iterator[Array]:
+    pieces = (piece.astype(dense.dtype.numpy, copy=False) for piece in dense.pieces())
+    blocks: Iterator[Array] = itertools.chain.from_iterable(map(row_major_blocks, pieces))
+    if dense.dtype.bits < 8:
+        blocks = pack_bits(blocks, dense.dtype.bits)
+    return (block.view(np.uint8) for block in blocks if block.size)
+
+
+class Buffers:
+    """Equal data is stored once. Number 0 is the empty buffer of tensors that hold no constant."""
+
+    def __init__(self) -> None:
+        self._buffers: list[_Buffer] = []
+        self._numbers: dict[Hashable, int] = {}
+
+    def add(self, data: bytes | Dense) -> int:
+        if isinstance(data, Dense):
+            if data.dtype is STRING:
+                strings = data.array().ravel().tolist()
+                data = pack_strings([text.encode() if isinstance(text, str) else text for text in strings])
+            elif data.size <= SMALL:
+                data = b"".join(_blocks_of(data)) if data.dtype.bits < 8 else data.array().tobytes()
+        if not data:
+            return 0
+        key = data if isinstance(data, bytes) else data.key()
+        if key not in self._numbers:
+            self._buffers.append(_Buffer(data))
+            self._numbers[key] = len(self._buffers)
+        return self._numbers[key]
+
+    @property
+    def size(self) -> int:
+        """At most this many bytes follow the tables."""
+        return sum(buffer.size + ALIGNMENT + 4 for buffer in self._buffers)
+
+    def rows(self, *, outside: bool) -> list[Row]:
+        """With `outside`, large buffers are found by their place in the file, which may be past 2 GB."""
+        return [{}] + [
+            {"offset": buffer.slot, "size": buffer.size} if outside and _is_large(buffer) else {"data": buffer.slot}
+            for buffer in self._buffers
+        ]
+
+    def write(self, tables: bytearray, file: BinaryIO, *, outside: bool) -> None:
+        """Writes the buffers after the place of the tables, then the tables, which by then point to them."""
+        origin = file.tell()
+        end = len(tables)
+        file.write(bytes(end))
+        sizes = Counter(buffer.size for buffer in self._buffers if _is_large(buffer))
+        written = _Written()
+        for buffer in sorted(self._buffers, key=_is_large):  # The small ones stay within reach of 32-bit offsets.
+            padding = -(end + 4) % ALIGNMENT
+            start = fresh = end + padding + 4
+            blocks: Iterable[Array] = buffer.blocks()
+            if _is_large(buffer) and sizes[buffer.size] > 1:
+                start, blocks = written.place(buffer, fresh)
+            if start == fresh:
+                file.write(bytes(padding) + struct.pack("<I", min(buffer.size, 0xFFFFFFFF)))
+                count = sum(file.write(block.data) for block in blocks)
+                if count != buffer.size:
+                    raise InternalError(f"a constant of {buffer.size} bytes gave {count}")
+                end = start + count
+            if outside and _is_large(buffer):
+                struct.pack_into("<Q", tables, buffer.slot.position, start)
+            else:
+                struct.pack_into("<I", tables, buffer.slot.position, start - 4 - buffer.slot.position)
+        # Kernels may read a vector's width past the end of a tensor.
+        file.write(bytes(ALIGNMENT + -end % ALIGNMENT))
+        stop = file.tell()
+        file.seek(origin)
+        file.write(tables)
+        file.seek(stop)
+
+
+def _is_large(buffer: _Buffer) -> bool:
+    return isinstance(buffer.data, Dense)
+
+
+class _Written:
+    """Finds large buffers that are equal. Only those that begin alike are hashed, so most are read just once."""
+
+    def __init__(self) -> None:
+        self._unhashed: dict[tuple[int, bytes], tuple[_Buffer, int] | None] = {}
+        self._by_digest: dict[bytes, int] = {}
+
+    def place(self, buffer: _Buffer, fresh: int) -> tuple[int, Iterable[Array]]:
+        """Where an equal buffer starts, or else `fresh`; and this buffer's blocks."""
+        blocks = buffer.blocks()
+        first = next(blocks)
+        key = buffer.size, first[:_PREFIX_BYTES].tobytes()
+        if key not in self._unhashed:
+            self._unhashed[key] = buffer, fresh
+            return fresh, itertools.chain((first,), blocks)
+        if earlier := self._unhashed[key]:
+            self._by_digest[_digest(earlier[0].blocks())] = earlier[1]
+            self._unhashed[key] = None
+        return self._by_digest.setdefault(_digest(itertools.chain((first,), blocks)), fresh), buffer.blocks()
+
+
+def _digest(blocks: Iterable[Array]) -> bytes:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block.data)
+    return digest.digest()

@@ -1,0 +1,232 @@
+"""Functions and regions as subgraphs. The module is only read, never changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from litesmith.errors import ConversionError, Problem
+from litesmith.exporters.tflite.buffers import Buffers
+from litesmith.exporters.tflite.options import options_of
+from litesmith.exporters.tflite.tensors import Tensors
+from litesmith.formats.tflite import schema
+from litesmith.formats.tflite.builtins import BY_OP_NAME, FUNCTION_OPTIONS, LSTM_INTERMEDIATES, Builtin
+from litesmith.formats.tflite.flatbuffer import Row
+from litesmith.ir import Block, Call, Function, Module, Op, Value
+from litesmith.ir.types import NONE
+from litesmith.targets.versions import Release, release, version_of
+
+_HANDLES = ("tfl.var_handle", "tfl.hashtable")
+"""Their resources are shared by name across subgraphs, so a region makes its own handle and is passed none."""
+
+
+class Graphs:
+    """All the subgraphs of a model, and what they share. The signatures come first."""
+
+    def __init__(self, module: Module, buffers: Buffers) -> None:
+        self.buffers = buffers
+        self.rows: list[Row] = []
+        self.codes: dict[tuple[int, int, str | None], int] = {}  # (builtin code, version, custom code) -> index
+        self.runtime: Release = release("1.5")
+        self.problems: list[Problem] = []
+        self._functions = {function.sym_name: function for function in module.functions}
+        self._numbers: dict[Function, int] = {}
+        entries = module.entries
+        self._numbers.update((function, self.reserve()) for function in entries)
+        for function in entries:
+            self._build_function(function)
+        if self.problems:
+            raise ConversionError(self.problems)
+
+    def reserve(self) -> int:
+        self.rows.append({})
+        return len(self.rows) - 1
+
+    def function(self, name: str, user: Op) -> Function:
+        function = self._functions.get(name)
+        if function is None or not function.regions or not function.body.last:
+            raise user.invalid(f"refers to the function @{name}, which is not defined")
+        return function
+
+    def number_of(self, name: str, user: Op) -> int:
+        function = self.function(name, user)
+        if function not in self._numbers:
+            self._numbers[function] = self.reserve()
+            self._build_function(function)
+        return self._numbers[function]
+
+    def _build_function(self, function: Function) -> None:
+        graph = _Graph(self)
+        graph.names.update(zip(function.body.results, function.output_names, strict=True))
+        graph.names.update(zip(function.arguments, function.input_names, strict=True))
+        self.rows[self._numbers[function]] = graph.build(function.sym_name, function.body)
+
+
+class _Graph:
+    def __init__(self, model: Graphs) -> None:
+        self.model = model
+        self.tensors = Tensors(model.buffers)
+        self.names: dict[Value, str] = {}  # For values that have none.
+        self._indices: dict[Value, int] = {}
+        self._operators: list[Row] = []
+        self._calls: list[Function] = []
+
+    def build(self, name: str, block: Block, captured: Sequence[Value] = (), passed_on: Sequence[Value] = ()) -> Row:
+        """A subgraph whose inputs are the block's arguments and `captured`, and whose last outputs are `passed_on`."""
+        inputs = [self._define(value) for value in (*block.arguments, *captured)]
+        self._emit_block(block)
+        outputs = [self._use(value) for value in (*block.results, *passed_on)]
+        return {
+            "tensors": self.tensors.rows,
+            "inputs": inputs,
+            "outputs": outputs,
+            "operators": self._operators,
+            "name": name,
+        }
+
+    def _define(self, value: Value) -> int:
+        at = value.producer.location if value.producer else None
+        index = self._indices[value] = self.tensors.add(value.type, self._name(value), at, value.constant)
+        return index
+
+    def _name(self, value: Value) -> str:
+        """A made-up name holds `;`, so it is never taken for that of a source tensor."""
+        if name := value.name or self.names.get(value):
+            return name
+        if value.producer is None or value.constant is not None:
+            return "const;" if value.producer else "argument;"
+        return f"{value.producer.location.name};{value.producer.source_name}"
+
+    def _use(self, value: Value) -> int:
+        if value not in self._indices:
+            if value.type == NONE:
+                return schema.ABSENT
+            if value.producer is None or value.producer.name not in _HANDLES:
+                return self._define(value)
+            self._emit(value.producer)
+        return self._indices[value]
+
+    def _emit_block(self, block: Block) -> None:
+        for op in block.ops()[:-1]:
+            if op.results and (op.result.constant is not None or op.result.type == NONE):
+                continue
+            if op.name in _HANDLES and all(user.block is not block for user in op.result.users):
+                continue
+            try:
+                if isinstance(op, Call):
+                    self._inline(op)
+                else:
+                    self._emit(op)
+            except ConversionError as error:
+                self.model.problems += error.problems
+                self._indices.update(dict.fromkeys(op.results, 0))
+
+    def _inline(self, call: Call) -> None:
+        """LiteRT has no kernel for calls."""
+        function = self.model.function(call.callee, call)
+        if function in self._calls:
+            raise ConversionError(f"the function {call.callee} calls itself, which LiteRT cannot do", at=call.location)
+        self._indices.update(zip(function.arguments, list(map(self._use, call.operands)), strict=True))
+        self._calls.append(function)
+        self._emit_block(function.body)
+        self._calls.pop()
+        self._indices.update(zip(call.results, list(map(self._use, function.body.results)), strict=True))
+
+    def _emit(self, op: Op) -> None:
+        builtin = BY_OP_NAME.get(op.name)
+        if builtin is None:
+            raise ConversionError(f"{op.source_name} has no builtin TFLite operator", at=op.location)
+        operands = op.operands
+        if op.name == "tfl.transpose_conv" and operands[-1].type == NONE:
+            operands = operands[:-1]  # Versions 1 and 2 count their inputs.
+        inputs = [self._state(op, v) if i in builtin.state else self._use(v) for i, v in enumerate(operands)]
+        outputs = [self._define(result) for result in op.results]
+        options = options_of(op, builtin)
+        if op.name == "tfl.if":
+            options = self._outline_if(op, inputs)
+        elif op.name == "tfl.while":
+            options = self._outline_while(op, inputs, outputs)
+        else:
+            options |= {name: self._subgraphs(op, options[name]) for name in options if name in FUNCTION_OPTIONS}
+        row = {"opcode_index": self._code(op, builtin), "inputs": inputs, "outputs": outputs}
+        self._operators.append(row | self._extras(op, builtin, options))
+
+    def _code(self, op: Op, builtin: Builtin) -> int:
+        version = version_of(op)
+        self.model.runtime = max(self.model.runtime, version.runtime)
+        key = builtin.code, version.number, None
+        if op.name == "tfl.custom":
+            key = builtin.code, op.attrs.get("custom_version", 1), op.attrs["custom_code"]
+        return self.model.codes.setdefault(key, len(self.model.codes))
+
+    def _extras(self, op: Op, builtin: Builtin, options: Row) -> dict[str, Any]:
+        if op.name == "tfl.custom":
+            return {"custom_options": op.attrs.get("custom_option") or None}
+        extras: dict[str, Any] = {}
+        if builtin.options_tag:
+            extras = {f"{builtin.union}_type": builtin.options_tag, builtin.union: (builtin.options, options)}
+        if builtin.state and (names := [name for name in LSTM_INTERMEDIATES if name in op.attrs]):
+            extras["intermediates"] = [self.tensors.add(op.attrs[name], name, op.location) for name in names]
+        return extras
+
+    def _subgraphs(self, op: Op, names: str | Iterable[str] | None) -> int | list[int] | None:
+        if isinstance(names, str):
+            return self.model.number_of(names, op)
+        return None if names is None else [self.model.number_of(name, op) for name in names]
+
+    def _state(self, op: Op, value: Value) -> int:
+        """A variable tensor, which starts at zero. Each use of a constant gets its own, since the kernel writes it."""
+        if value.constant is not None:
+            stored = value.constant.array()
+            if (value.type.quant.dequantize(stored) if value.type.quant else stored).any():
+                raise op.invalid("starts from a state that is not zero, which a variable tensor cannot hold")
+            index = self.tensors.add(value.type, value.name or f"{op.location.name};state", op.location)
+        elif value.has_one_use:
+            index = self._use(value)
+        else:
+            raise op.invalid("overwrites a state that is used elsewhere too")
+        self.tensors.rows[index]["is_variable"] = True
+        return index
+
+    def _outline_if(self, op: Op, inputs: list[int]) -> dict[str, Any]:
+        captured = _captured(op)
+        inputs += map(self._use, captured)
+        then, otherwise = op.regions
+        if otherwise.last is None:
+            raise op.invalid("has an empty else region")
+        return {
+            "then_subgraph_index": self._outline(op, "then", then, captured),
+            "else_subgraph_index": self._outline(op, "else", otherwise, captured),
+        }
+
+    def _outline_while(self, op: Op, inputs: list[int], outputs: list[int]) -> dict[str, Any]:
+        """What the regions capture goes round the loop unchanged, as do operands that have no result."""
+        captured = _captured(op)
+        inputs += map(self._use, captured)
+        condition, body = op.regions
+        for value in (*op.operands[len(op.results) :], *captured):
+            outputs.append(self.tensors.add(value.type, f"{op.location.name};unchanged", op.location))
+        unchanged = (*body.arguments[len(body.results) :], *captured)
+        return {
+            "cond_subgraph_index": self._outline(op, "cond", condition, captured),
+            "body_subgraph_index": self._outline(op, "body", body, captured, unchanged),
+        }
+
+    def _outline(self, op: Op, role: str, block: Block, captured: list[Value], passed_on: Sequence[Value] = ()) -> int:
+        number = self.model.reserve()
+        graph = _Graph(self.model)
+        graph._calls = self._calls
+        self.model.rows[number] = graph.build(
+            f"{op.location.name or op.source_name}_{role}", block, captured, passed_on
+        )
+        return number
+
+
+def _captured(op: Op) -> list[Value]:
+    """The values that have to be passed to the op's subgraphs."""
+    values = dict.fromkeys(value for region in op.regions for value in region.captured())
+    return [
+        value
+        for value in values
+        if value.constant is None and value.type != NONE and not (value.producer and value.producer.name in _HANDLES)
+    ]

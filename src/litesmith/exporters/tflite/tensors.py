@@ -1,0 +1,83 @@
+"""The tensors of one subgraph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from litesmith.errors import ConversionError, Place
+from litesmith.exporters.tflite.buffers import Buffers
+from litesmith.formats.tflite import schema
+from litesmith.formats.tflite.flatbuffer import Row
+from litesmith.ir import Dense, Quantization, Type
+from litesmith.ir.dtypes import F16, I32, VARIANT
+
+_STORED_AS = {name: name for name in schema.TENSOR_TYPE.cases} | {
+    "!tf_type.qint8": "i8",
+    "!tf_type.quint8": "ui8",
+    "!tf_type.qint16": "i16",
+    "!tf_type.quint16": "ui16",
+    "!tf_type.qint32": "i32",
+}
+
+
+class Tensors:
+    def __init__(self, buffers: Buffers) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._buffers = buffers
+        self._names: Counter[str] = Counter()
+
+    def add(self, type: Type, name: str, at: Place | None = None, data: Dense | None = None) -> int:
+        """Adds a tensor, and returns its index. A name that is taken gets a number."""
+        if data is not None:
+            if data.is_elided:
+                raise ConversionError("the data of a constant was elided, so it cannot be written", at=at)
+            type = type.with_shape(data.shape)
+        if type.dtype.name not in _STORED_AS:
+            raise ConversionError(f"a .tflite file cannot hold a {type}", at=at)
+        sizes = type.sizes or ()
+        if sizes and max(sizes) >= 1 << 31:
+            raise ConversionError(f"a dimension of {type} does not fit in 32 bits", at=at)
+        row: dict[str, Any] = {
+            "shape": sizes,
+            "type": _STORED_AS[type.dtype.name],
+            "buffer": 0 if data is None else self._buffers.add(data),
+            "name": self._unique(name),
+            "has_rank": type.dims is not None,
+        }
+        if -1 in sizes:
+            row["shape"], row["shape_signature"] = [abs(size) for size in sizes], sizes
+        if type.dtype.name == VARIANT.name:
+            row["variant_tensors"] = [
+                {"shape": held.sizes or (), "type": _STORED_AS[held.dtype.name], "has_rank": held.dims is not None}
+                for held in type.dtype.subtypes
+            ]
+        if type.quant:
+            row["quantization"] = self._quantization(type.quant, sizes, row["name"])
+        self.rows.append(row)
+        return len(self.rows) - 1
+
+    def _unique(self, name: str) -> str:
+        unique = name
+        while unique in self._names:
+            self._names[name] += 1
+            unique = f"{name};{self._names[name]}"
+        self._names[unique] = 0
+        return unique
+
+    def _quantization(self, quant: Quantization, sizes: tuple[int, ...], name: str) -> Row:
+        if not quant.block_size:
+            return {"scale": quant.scales, "zero_point": quant.zero_points, "quantized_dimension": quant.axis}
+
+        def tensor(values: Dense, role: str) -> int:
+            return self.add(values.type, f"{name};{role}", data=values)
+
+        shape = (*sizes[:-1], -1)
+        scales = tensor(Dense.of(np.reshape(quant.scales, shape), F16), "scales")
+        zero_points = schema.ABSENT
+        if any(quant.zero_points):
+            zero_points = tensor(Dense.of(np.reshape(quant.zero_points, shape), I32), "zero_points")
+        details = {"scales": scales, "zero_points": zero_points, "block_size": quant.block_size}
+        return {"details_type": schema.BLOCKWISE_TAG, "details": (schema.BLOCKWISE, details)}
