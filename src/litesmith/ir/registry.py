@@ -1,15 +1,18 @@
-"""Finds an op's class by its name, and imports a dialect's definitions only when one of them is asked for."""
+"""Finds an op's class by its name, and imports definitions only when one of them is asked for."""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from litesmith.ir.core import Op
 
+ANY_DIALECT = "*"
+
 _classes: dict[str, type[Op]] = {}
-_unloaded: dict[str, list[str]] = {}
+_loaders: dict[str, Iterator[None]] = {}
 
 
 def register(op_class: type[Op]) -> None:
@@ -17,19 +20,29 @@ def register(op_class: type[Op]) -> None:
     _classes[op_class.name] = op_class
 
 
-def add_dialect(dialect: str, *modules: str) -> None:
-    """Names the modules that define a dialect's ops. They are imported in turn, until an op is found."""
-    _unloaded.setdefault(dialect, []).extend(modules)
+def add_package(package: str, *dialects: str) -> None:
+    """Says where the ops of these dialects are defined: in the package itself, or in one of its modules."""
+    _loaders.update(dict.fromkeys(dialects, _import_one_by_one(package)))
 
 
 def find(name: str) -> type[Op] | None:
     if name not in _classes:
-        modules = _unloaded.get(name.partition(".")[0], [])
-        while modules and name not in _classes:
-            importlib.import_module(modules.pop(0))
+        for dialect in (name.partition(".")[0], ANY_DIALECT):
+            if any(name in _classes for _ in _loaders.get(dialect, ())):
+                break
     return _classes.get(name)
 
 
 def defined_ops(dialect: str) -> list[type[Op]]:
     find(f"{dialect}.")
-    return [op_class for name, op_class in sorted(_classes.items()) if op_class.dialect == dialect]
+    return [op_class for _, op_class in sorted(_classes.items()) if op_class.dialect == dialect]
+
+
+def _import_one_by_one(package: str) -> Iterator[None]:
+    path = importlib.import_module(package).__path__
+    yield
+    import pkgutil
+
+    for module in pkgutil.iter_modules(path):
+        importlib.import_module(f"{package}.{module.name}")
+        yield

@@ -1,0 +1,77 @@
+"""What definitions in every dialect build on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, TypeVar, cast
+
+from litesmith.ir import Dense, DType, Op, Shape, Value, dims
+
+OpT = TypeVar("OpT", bound=Op)
+
+_twins: dict[tuple[type[Op], str], type[Op]] = {}
+
+
+def named(name: str, base: type[OpT], *mixins: type[Op], **members: Any) -> type[OpT]:
+    """Defines the op `name` as `base`, with these class attributes."""
+    return cast(type[OpT], type(name.partition(".")[2], (*mixins, base), members, name=name))
+
+
+def twin(kind: type[Op], dialect: str) -> type[Op]:
+    """The op that is `kind` in this dialect. Of several spellings, the one defined first."""
+    if (kind, dialect) not in _twins:
+        _twins[kind, dialect] = next(op for op in kind.__subclasses__() if op.dialect == dialect)
+    return _twins[kind, dialect]
+
+
+def normal_axis(op: Op, axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise op.invalid(f"requires an axis in the range [{-rank}, {rank}), but found {axis}")
+    return axis % rank
+
+
+def shape_of_rank(value: Value, rank: int) -> Shape:
+    """The shape of an operand whose rank the op fixes, even if its type does not say so."""
+    shape = value.type.dims
+    return shape if shape is not None and len(shape) == rank else dims.unknown_shape(rank)
+
+
+def requested_shape(sizes: Value) -> Shape:
+    """The shape that an operand of sizes asks for. Its length may be all that is known."""
+    if sizes.content is None and not sizes.is_known:
+        return dims.unknown_shape(dims.static(sizes.type.size))
+    return tuple(map(dims.as_size, sizes.elements))
+
+
+def broadcast_shapes(op: Op, shapes: Iterable[Shape]) -> Shape:
+    total: Shape = ()
+    for shape in shapes:
+        joined = dims.broadcast(total, shape)
+        if joined is None:
+            found = ", ".join(str(value.type) for value in op.operands)
+            raise op.invalid(f"operands don't have broadcast-compatible shapes: {found}")
+        total = joined
+    return total
+
+
+class TypedByAttr(Op):
+    """An op that is told its result's element type: by the result itself, or else by an attribute."""
+
+    dtype_attr: ClassVar[str]
+    default_dtype: ClassVar[DType | None] = None
+
+    def infer_dtype(self) -> DType:
+        dtype = self.result.dtype if self.results else self.attrs.get(self.dtype_attr, self.default_dtype)
+        if not isinstance(dtype, DType):
+            raise self.invalid(f"requires attribute '{self.dtype_attr}'")
+        return dtype
+
+
+class Rearranges(Op):
+    """An op whose result holds elements of its first operand, and nothing else."""
+
+    moves_data = True
+    takes_symbols = True
+
+    def evaluate_splat(self, *operands: Dense) -> Any:
+        return operands[0].array().flat[0] if operands[0].is_splat else None

@@ -1,0 +1,31 @@
+"""Ops that resize NHWC images."""
+
+from __future__ import annotations
+
+from litesmith.ir import Array, Attr, Op, Operand, Shape, dims
+from litesmith.ops.common.base import requested_shape, shape_of_rank
+from litesmith.ops.kernels import resize
+
+
+class Resize(Op):
+    x = Operand(0, rank=4)
+    size = Operand(1, rank=1)
+    align_corners = Attr(False)
+    half_pixel_centers = Attr(False)
+
+    def infer_shape(self) -> Shape:
+        batch, _, _, channels = shape_of_rank(self.x, 4)
+        size = requested_shape(self.size) if self.size.type.dims == (2,) else dims.unknown_shape(2)
+        return (batch, *size, channels)
+
+
+class ResizeBilinear(Resize):
+    def evaluate(self, x: Array, size: Array) -> Array:
+        return resize.resize_bilinear(x, size, self.align_corners, self.half_pixel_centers)
+
+
+class ResizeNearest(Resize):
+    moves_data = True
+
+    def evaluate(self, x: Array, size: Array) -> Array:
+        return resize.resize_nearest(x, size, self.align_corners, self.half_pixel_centers)

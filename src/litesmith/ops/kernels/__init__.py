@@ -1,0 +1,1 @@
+"""NumPy routines that several ops share. They know nothing of ops or values."""

@@ -1,0 +1,193 @@
+"""The tfl ops that apply weights or a window: convolutions, fully connected, and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, Value, dims
+from litesmith.ops.common import matmul, requested_shape, shape_of_rank
+from litesmith.ops.kernels import convolution
+from litesmith.ops.kernels.window import Window
+from litesmith.ops.tfl.activation import Fusable
+
+
+class Affine(Fusable):
+    """`activation(linear(x, filter) + bias)`, with the output channel last."""
+
+    x = Operand(0)
+    filter = Operand(1)
+    bias = OptionalOperand(2)
+    output_axis: ClassVar[int] = 0  # Of the filter.
+    input_axis: ClassVar[int] = -1
+
+    @property
+    def data_operands(self) -> list[Value]:
+        return [self.x, self.filter]
+
+    def infer_dtype(self) -> DType:
+        return self.x.dtype
+
+    def finish(self, product: Array, bias: Array | None) -> Array:
+        return self.activate(product if bias is None else product + bias)
+
+
+class FullyConnected(Affine, name="tfl.fully_connected"):
+    """The filter is [units, depth]. `x` is cut into rows of that depth, whatever its shape."""
+
+    keep_num_dims = Attr(False)
+    weights_format = Attr("DEFAULT")
+    asymmetric_quantize_inputs = Attr(False)
+
+    def infer_shape(self) -> Shape:
+        units, depth = shape_of_rank(self.filter, 2)
+        if self.keep_num_dims:
+            return (*self.x.shape[:-1], units)
+        return (dims.unknown() if self.x.type.dims is None or depth == 0 else self.x.type.size // depth), units
+
+    def evaluate(self, x: Array, filter: Array, bias: Array | None = None) -> Array:
+        return self.finish(matmul(x if self.keep_num_dims else x.reshape(-1, filter.shape[1]), filter.T), bias)
+
+
+class Windowed(Op):
+    """An op that slides a window over a channels-last image."""
+
+    axes: ClassVar[str] = "hw"
+    padding = Attr[str](choices=("SAME", "VALID"))
+    stride_h = Attr[int](spelling="i32")
+    stride_w = Attr[int](spelling="i32")
+
+    @property
+    def window(self) -> Window:
+        raise NotImplementedError
+
+    def window_of(self, size: Sequence[Dim]) -> Window:
+        strides = tuple(self.attrs[f"stride_{axis}"] for axis in self.axes)
+        dilations = tuple(self.attrs.get(f"dilation_{axis}_factor", 1) for axis in self.axes)
+        return Window(tuple(size), strides, dilations, self.padding)
+
+    @classmethod
+    def attrs_for(cls, window: Window) -> dict[str, object]:
+        """The attributes that spell a SAME or VALID window."""
+        attrs: dict[str, object] = {"padding": window.padding}
+        for axis, stride, dilation in zip(cls.axes, window.strides, window.dilations, strict=True):
+            attrs[f"stride_{axis}"] = stride
+            if f"dilation_{axis}_factor" in cls.declared_attrs:
+                attrs[f"dilation_{axis}_factor"] = dilation
+        return attrs
+
+    def verify(self) -> None:
+        window = self.window
+        if min(*window.strides, *window.dilations) < 1:
+            raise self.invalid("requires positive strides and dilations")
+
+    def slid_shape(self, x: Value, channels: Dim | None = None) -> Shape:
+        batch, *spatial, depth = shape_of_rank(x, len(self.axes) + 2)
+        return (batch, *self.window.output(spatial), depth if channels is None else channels)
+
+
+class Filtering(Windowed, Affine):
+    """A convolution or its transpose."""
+
+    window_axes: ClassVar[slice] = slice(1, 3)  # Of the filter.
+
+    @property
+    def filter_shape(self) -> Shape:
+        return shape_of_rank(self.filter, len(self.axes) + 2)
+
+    @property
+    def window(self) -> Window:
+        return self.window_of(self.filter_shape[self.window_axes])
+
+
+class Convolution(Filtering):
+    dilation_h_factor = Attr(1, spelling="i32")
+    dilation_w_factor = Attr(1, spelling="i32")
+
+    def infer_shape(self) -> Shape:
+        return self.slid_shape(self.x, self.filter_shape[self.output_axis])
+
+    def evaluate(self, x: Array, filter: Array, bias: Array | None = None) -> Array:
+        window = self.window_of(filter.shape[self.window_axes])
+        return self.finish(
+            convolution.convolve(x, np.moveaxis(filter, (self.input_axis, self.output_axis), (-2, -1)), window), bias
+        )
+
+
+class Conv2D(Convolution, name="tfl.conv_2d"):
+    """The filter is [outputs, height, width, channels / groups]."""
+
+
+class DepthwiseConv2D(Convolution, name="tfl.depthwise_conv_2d"):
+    """The filter is [1, height, width, channels * depth_multiplier]."""
+
+    output_axis, input_axis = 3, 0
+    depth_multiplier = Attr(1, spelling="i32")
+
+
+class Conv3D(Convolution, name="tfl.conv_3d"):
+    """The filter is [depth, height, width, channels, outputs]."""
+
+    axes, window_axes = "dhw", slice(0, 3)
+    output_axis, input_axis = 4, 3
+    stride_d = Attr[int](spelling="i32")
+    dilation_d_factor = Attr(1, spelling="i32")
+
+
+class TransposedConvolution(Filtering):
+    sizes = Operand(0)
+    x = Operand(2)
+    bias = OptionalOperand(3)
+
+    def infer_shape(self) -> Shape:
+        rank = len(self.axes) + 2
+        wanted = requested_shape(self.sizes) if self.sizes.type.dims == (rank,) else dims.unknown_shape(rank)
+        batch = dims.merge(shape_of_rank(self.x, rank)[0], wanted[0])
+        return (batch, *wanted[1:-1], dims.merge(wanted[-1], self.filter_shape[self.output_axis]))
+
+    def evaluate(self, sizes: Array, filter: Array, x: Array, bias: Array | None = None) -> Array:
+        window = self.window_of(filter.shape[self.window_axes])
+        weights = np.moveaxis(filter, (self.output_axis, self.input_axis), (-2, -1))
+        return self.finish(convolution.convolve_transposed(x, weights, window, sizes.tolist()), bias)
+
+
+class TransposeConv(TransposedConvolution, name="tfl.transpose_conv"):
+    """The filter is [outputs, height, width, channels]."""
+
+
+class Conv3DTranspose(TransposedConvolution, name="tfl.conv_3d_transpose"):
+    """The filter is [depth, height, width, outputs, channels]."""
+
+    axes, window_axes = "dhw", slice(0, 3)
+    output_axis, input_axis = 3, 4
+    stride_d = Attr[int](spelling="i32")
+    dilation_d_factor, dilation_h_factor, dilation_w_factor = (Attr(1, spelling="i32") for _ in range(3))
+
+
+class Pool(Windowed, Fusable):
+    x = Operand(0)
+    filter_height = Attr[int](spelling="i32")
+    filter_width = Attr[int](spelling="i32")
+
+    @property
+    def window(self) -> Window:
+        return self.window_of((self.filter_height, self.filter_width))
+
+    @classmethod
+    def attrs_for(cls, window: Window) -> dict[str, object]:
+        return super().attrs_for(window) | {"filter_height": window.size[0], "filter_width": window.size[1]}
+
+    def infer_shape(self) -> Shape:
+        return self.slid_shape(self.x)
+
+
+class MaxPool2D(Pool, name="tfl.max_pool_2d"):
+    def evaluate(self, x: Array) -> Array:
+        return self.activate(convolution.max_pool(x, self.window))
+
+
+class AveragePool2D(Pool, name="tfl.average_pool_2d"):
+    def evaluate(self, x: Array) -> Array:
+        return self.activate(convolution.average_pool(x, self.window))
