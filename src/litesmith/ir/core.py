@@ -218,6 +218,10 @@ class Op:
         """The result's shape, or a list with one for each result. It may give up with `Unknown`."""
         return None
 
+    def infer_regions(self) -> bool:
+        """Tells the regions what is known of their arguments, and infers their ops. Returns whether that changed any."""
+        return False
+
     def infer_content(self) -> Array | None:
         """What is known of a small result without its operands' elements, such as a shape."""
         return None

@@ -20,12 +20,12 @@ def infer(op: Op) -> bool:
     """Gives `op` its results, or refines those that it has. Returns whether anything changed."""
     if op.is_terminator or (op.results and op.results[0].constant is not None):
         return False
+    changed = bool(op.regions) and op.infer_regions()
     started = dims.now()
     try:
         inferred = op.infer_shape()
     except Unknown:
         inferred = None
-    changed = False
     if op.results:
         for result, shape in zip(op.results, _per_result(inferred, len(op.results)), strict=False):
             if shape is not None and shape != result.type.dims:

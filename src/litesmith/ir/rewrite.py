@@ -119,6 +119,8 @@ class _Driver:
             if infer(op):
                 for result in op.results:
                     self.revisit_users(result, stale=True)
+                for inner in op.walk():
+                    self.enqueue(inner)
         assert op.block is not None
         if self.folding and (folded := fold(op)) is not None:
             builder = Builder.of_dialect.get(op.dialect, Builder).before(op)

@@ -75,7 +75,8 @@ class TensorBuilder(Builder):
 
     # Elementwise.
 
-    abs, neg, sign, square = map(_UnaryMethod, (ew.Abs, ew.Neg, ew.Sign, ew.Square))
+    abs = _UnaryMethod(ew.Abs)
+    neg, sign, square = map(_UnaryMethod, (ew.Neg, ew.Sign, ew.Square))
     sqrt, rsqrt, exp, log, sin, cos = map(_UnaryMethod, (ew.Sqrt, ew.Rsqrt, ew.Exp, ew.Log, ew.Sin, ew.Cos))
     floor, ceil, round = map(_UnaryMethod, (ew.Floor, ew.Ceil, ew.Round))
     tanh, sigmoid, relu, relu6, elu = map(_UnaryMethod, (ew.Tanh, ew.Sigmoid, ew.Relu, ew.Relu6, ew.Elu))

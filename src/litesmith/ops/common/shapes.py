@@ -60,10 +60,10 @@ class Reshape(Reshaping):
             rest = dims.unknown() if given == 0 else size // given
             return tuple(rest if dim == -1 else dim for dim in wanted)
         symbolic = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
-        if len(symbolic) == 1 and self.x.type.dims is not None:
+        others = dims.product(dim for dim in wanted if isinstance(dim, int))
+        if len(symbolic) == 1 and others and self.x.type.dims is not None:
             # The element count decides the one open size, and ties it to the operand's sizes.
-            if others := dims.product(dim for dim in wanted if isinstance(dim, int)):
-                return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
+            return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
         return wanted
 
     def evaluate(self, x: Array, shape: Array) -> Array:

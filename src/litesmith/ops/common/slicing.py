@@ -37,7 +37,8 @@ class Slice(Rearranges):
         ]
         if not all(0 <= start <= stop <= n for start, stop, n in spans):
             raise IndexError(f"a slice of size {size.tolist()} at {begin.tolist()} does not fit in {x.shape}")
-        return x[(*(slice(start, stop) for start, stop, _ in spans), ...)]
+        index: list[Any] = [slice(start, stop) for start, stop, _ in spans]
+        return x[(*index, ...)]
 
 
 class Span(NamedTuple):

@@ -10,7 +10,19 @@ import numpy as np
 from litesmith.ir import Array, dims
 
 # A least-squares fit of log(erfc(z) / t) + z*z in t = 1 / (1 + z/2), as good as float32 over erfc's whole range.
-_ERFC_FIT = (-0.126067286, 0.882715138, -2.56864245, 3.9306541, -3.28098269, 1.51081672, -0.652015876, 0.210736109, 0.356876974, 1.00147343, -1.26556414)  # fmt: skip
+_ERFC_FIT = (
+    -0.126067286,
+    0.882715138,
+    -2.56864245,
+    3.9306541,
+    -3.28098269,
+    1.51081672,
+    -0.652015876,
+    0.210736109,
+    0.356876974,
+    1.00147343,
+    -1.26556414,
+)
 _ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6, -1, -1))
 _EXACT_SIZE = 4096  # Python's own erf is exact, but takes one element at a time.
 
@@ -28,7 +40,7 @@ def erfc(x: Array) -> Array:
     z = np.abs(widened(x))
     t = 1 / (1 + z / 2)
     tail = t * np.exp(_polynomial(_ERFC_FIT, t) - z * z)
-    return np.where(x < 0, 2 - tail, tail)
+    return np.asarray(np.where(x < 0, 2 - tail, tail))
 
 
 def erf(x: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Operand, Shape, dims
@@ -52,7 +54,13 @@ class FusedBatchNorm(PerChannel, name="tf.FusedBatchNorm"):
     exponential_avg_factor = Attr(1.0)
     is_training = Attr(True)
     data_format = Attr("NHWC", choices=("NHWC", "NCHW", "NDHWC", "NCDHW"), what="convnet data format")
-    result_names = ("y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2")
+    result_names: ClassVar[tuple[str, ...]] = (
+        "y",
+        "batch_mean",
+        "batch_variance",
+        "reserve_space_1",
+        "reserve_space_2",
+    )
 
     def infer_dtype(self) -> list[DType]:
         return [self.x.dtype] + [self.scale.dtype] * (len(self.result_names) - 1)
