@@ -12,7 +12,8 @@ from litesmith.exporters.tflite.tensors import Tensors
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.builtins import BY_OP_NAME, FUNCTION_OPTIONS, LSTM_INTERMEDIATES, Builtin
 from litesmith.formats.tflite.flatbuffer import Row
-from litesmith.ir import Block, Call, Function, Module, Op, Value
+from litesmith.ir import Block, Call, Dense, Function, Module, Op, Type, Value
+from litesmith.ir.dtypes import I32
 from litesmith.ir.types import NONE
 from litesmith.targets.versions import Release, release, version_of
 
@@ -59,7 +60,8 @@ class Graphs:
         graph = _Graph(self)
         graph.names.update(zip(function.body.results, function.output_names, strict=True))
         graph.names.update(zip(function.arguments, function.input_names, strict=True))
-        self.rows[self._numbers[function]] = graph.build(function.sym_name, function.body)
+        graph.build(function.body)
+        self.rows[self._numbers[function]] = graph.row(function.sym_name)
 
 
 class _Graph:
@@ -68,18 +70,22 @@ class _Graph:
         self.tensors = Tensors(model.buffers)
         self.names: dict[Value, str] = {}  # For values that have none.
         self._indices: dict[Value, int] = {}
+        self._inputs: list[int] = []
+        self._outputs: list[int] = []
         self._operators: list[Row] = []
         self._calls: list[Function] = []
 
-    def build(self, name: str, block: Block, captured: Sequence[Value] = (), passed_on: Sequence[Value] = ()) -> Row:
-        """A subgraph whose inputs are the block's arguments and `captured`, and whose last outputs are `passed_on`."""
-        inputs = [self._define(value) for value in (*block.arguments, *captured)]
+    def build(self, block: Block, captured: Sequence[Value] = (), passed_on: Sequence[Value] = ()) -> None:
+        """The inputs are the block's arguments and `captured`; the outputs, its results and `passed_on`."""
+        self._inputs = [self._define(value) for value in (*block.arguments, *captured)]
         self._emit_block(block)
-        outputs = [self._use(value) for value in (*block.results, *passed_on)]
+        self._outputs = [self._use(value) for value in (*block.results, *passed_on)]
+
+    def row(self, name: str) -> Row:
         return {
             "tensors": self.tensors.rows,
-            "inputs": inputs,
-            "outputs": outputs,
+            "inputs": self._inputs,
+            "outputs": self._outputs,
             "operators": self._operators,
             "name": name,
         }
@@ -162,9 +168,7 @@ class _Graph:
     def _extras(self, op: Op, builtin: Builtin, options: Row) -> dict[str, Any]:
         if op.name == "tfl.custom":
             return {"custom_options": op.attrs.get("custom_option") or None}
-        extras: dict[str, Any] = {}
-        if builtin.options_tag:
-            extras = {f"{builtin.union}_type": builtin.options_tag, builtin.union: (builtin.options, options)}
+        extras = _options_fields(builtin, options)
         if builtin.state and (names := [name for name in LSTM_INTERMEDIATES if name in op.attrs]):
             extras["intermediates"] = [self.tensors.add(op.attrs[name], name, op.location) for name in names]
         return extras
@@ -216,10 +220,47 @@ class _Graph:
         number = self.model.reserve()
         graph = _Graph(self.model)
         graph._calls = self._calls
-        self.model.rows[number] = graph.build(
-            f"{op.location.name or op.source_name}_{role}", block, captured, passed_on
-        )
+        graph.build(block, captured, passed_on)
+        graph._separate_outputs(block.results, is_loop=role == "body")
+        self.model.rows[number] = graph.row(f"{op.location.name or op.source_name}_{role}")
         return number
+
+    def _separate_outputs(self, results: list[Value], *, is_loop: bool) -> None:
+        """Copies the outputs that would be overwritten, or never written.
+
+        IF has a branch write straight into its results, so one tensor cannot be two of them. WHILE keeps a body's
+        inputs where its results go and updates them one by one, so an input may come back only in its own place.
+        """
+        taken = set(self._inputs) if is_loop else set()
+        for position, value in enumerate(results):
+            index = self._outputs[position]
+            if index in taken and not (is_loop and index == self._inputs[position]) and not value.dtype.is_handle:
+                self._outputs[position] = self._copy(index, value.type)
+            if not is_loop:
+                taken.add(index)
+
+    def _copy(self, index: int, type: Type) -> int:
+        def apply(name: str, inputs: list[int], result: Type, options: Row) -> int:
+            builtin = BY_OP_NAME[name]
+            output = self.tensors.add(result, "copy;")
+            code = self.model.codes.setdefault((builtin.code, 1, None), len(self.model.codes))
+            row = {"opcode_index": code, "inputs": inputs, "outputs": [output]}
+            self._operators.append(row | _options_fields(builtin, options))
+            return output
+
+        if type.is_static:
+            sizes = Dense.of(type.static_shape, I32)
+            shape = self.tensors.add(sizes.type, "const;", data=sizes)
+        else:
+            rank = None if type.dims is None else type.rank
+            shape = apply("tfl.shape", [index], Type.of(I32, [rank]), {"out_type": I32.name})
+        return apply("tfl.reshape", [index, shape], type, {})
+
+
+def _options_fields(builtin: Builtin, options: Row) -> dict[str, Any]:
+    if not builtin.options_tag:
+        return {}
+    return {f"{builtin.union}_type": builtin.options_tag, builtin.union: (builtin.options, options)}
 
 
 def _captured(op: Op) -> list[Value]:
