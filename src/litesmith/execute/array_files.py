@@ -1,4 +1,4 @@
-"""Reads `.npy` and `.npz` files a few rows at a time, so that a data set need not fit in memory. Nothing is unpickled."""
+"""Reads `.npy` and `.npz` files a few rows at a time, so that a data set need not fit in memory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The user's inputs, for the check and for calibration: read from files or Python objects, and fitted to a signature."""
+"""The user's inputs, for the check and for calibration: read from files or objects, and fitted to a signature."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from litesmith.ir import Array, Function, Type
 
 Sample: TypeAlias = "dict[str, Array]"
 SampleSource: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any] | Callable[[], Iterable[Any]]"
-"""An `.npz` or `.npy` file, arrays by input name, one array, or an iterable of samples (or a function that gives one)."""
+"""An `.npz` or `.npy` file, arrays by input name, one array, an iterable of samples, or a function that gives one."""
 
 _Column: TypeAlias = "StoredArray | Array"
 

@@ -1,0 +1,59 @@
+"""Whether agreement on some outputs means anything: a wrong file agrees on an empty or a constant output too."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.execute import metrics
+from litesmith.execute.input_uses import outputs_fed_by_inputs
+from litesmith.execute.trial import Trial
+from litesmith.ir import Array, Function
+
+
+class Evidence:
+    """What the trials that passed have shown of each output of some signatures."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        outputs = {
+            (function.signature_key, name): is_fed and value.type.sizes is not None and 0 not in value.type.sizes
+            for function in functions
+            for name, value, is_fed in zip(
+                function.output_names, function.body.results, outputs_fed_by_inputs(function), strict=True
+            )
+        }
+        # An output that no input could change has been seen whole after one run.
+        self._wanted = [key for key, can_vary in outputs.items() if can_vary] or list(outputs)
+        self._flaws = dict.fromkeys(self._wanted, "was never computed")
+        self._seen: dict[tuple[str, str], dict[tuple[int, ...], Array]] = {key: {} for key in self._wanted}
+
+    @property
+    def gap(self) -> str:
+        """What keeps the evidence from being conclusive; empty if nothing does."""
+        return next((f"output '{name}' {flaw}" for (_, name), flaw in self._flaws.items()), "")
+
+    def add(self, trial: Trial, *, must_respond: bool = False, trusts_scalars: bool = False) -> None:
+        """An output counts once it has changed with the inputs or, unless `must_respond`, has unlike elements."""
+        for call, outputs in zip(trial.calls, trial.outputs, strict=True):
+            for name, array in outputs.items():
+                key = (call.signature, name)
+                if key not in self._flaws:
+                    continue
+                if not array.size:
+                    self._flaws[key] = "is empty"
+                elif array.dtype.kind in "fcV" and not np.isfinite(array).all():
+                    self._flaws[key] = "is not finite"
+                elif (
+                    _differ(self._seen[key].setdefault(array.shape, array), array, trial.tolerance)
+                    or (
+                        not must_respond
+                        and _differ(array, np.broadcast_to(array.flat[:1].reshape(()), array.shape), trial.tolerance)
+                    )
+                    or (trusts_scalars and array.size == 1)
+                ):
+                    del self._flaws[key]
+                else:
+                    self._flaws[key] = "is constant"
+
+
+def _differ(a: Array, b: Array, tolerance: float) -> bool:
+    return metrics.relative_error(a, b) > (min(tolerance, 1e-2) if a.dtype.kind in "fcV" else 0)

@@ -1,0 +1,237 @@
+"""One run of the reference, and the judgement of another implementation's outputs against it.
+
+Outputs within the tolerance pass at once. Only otherwise is the reference run again, in ways that show what rounding
+alone can do to it: in double precision, and with each inexact tensor nudged by a few units of its last place.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from litesmith.execute import metrics
+from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher
+from litesmith.ir import Array, Module, Value
+
+if TYPE_CHECKING:
+    from litesmith.execute.samples import Sample
+
+TOLERANCE = 1e-4
+"""The largest error that passes, as a share of an output's peak."""
+
+_GAP_FACTOR = 8  # Another order of summation errs about as much as the reference does, but not exactly as much.
+_WIDEST_TOLERANCE = 0.05  # Past this share of the peak, agreement would prove little.
+_WIDEST_QUANTIZED_TOLERANCE = 0.25
+_MOST_TIES = 0.1  # The share of an output's elements that may be excused as ties.
+_NUDGE = 64  # Times a value's own rounding error: about 16 units of the last place.
+_WORK_PER_OP = 2000  # What running an op costs, in elements.
+_RANDOM_OP = re.compile(r"random|multinomial|truncatednormal|\.rng", re.IGNORECASE)
+
+Outputs: TypeAlias = "list[dict[str, Array]]"
+"""For each call, its outputs by name."""
+
+
+class Call(NamedTuple):
+    signature: str
+    inputs: Sample
+
+
+class Finding(enum.IntEnum):
+    """From best to worst."""
+
+    AGREES = 0
+    UNDECIDED = 1
+    DIFFERS = 2
+
+
+class Judgement(NamedTuple):
+    finding: Finding
+    error: float = 0.0
+    tolerance: float = TOLERANCE
+    reason: str = ""
+
+
+def run_calls(interpreter: Interpreter, calls: Sequence[Call], watch: Watcher | None = None) -> Outputs:
+    return [interpreter.run(call.inputs, call.signature, watch=watch) for call in calls]
+
+
+class Trial:
+    """Calls that are made in order on a fresh model, and what the source computes for them."""
+
+    def __init__(self, source: Module, calls: Sequence[Call], tolerance: float | None = None) -> None:
+        self.source = source
+        self.calls = calls
+        self.tolerance = TOLERANCE if tolerance is None else tolerance
+        self.outputs: Outputs = []
+        self.work = 0
+        """Roughly how many elements the reference computed: a cost that, unlike time, is the same on every run."""
+
+    def run_reference(self, most_work: float = np.inf) -> None:
+        def count(_: Value, array: Array) -> None:
+            self.work += array.size + _WORK_PER_OP
+            if self.work > most_work:
+                raise ExecutionError("these inputs take it too long")
+
+        self.outputs = run_calls(Interpreter(self.source), self.calls, count)
+
+    def judge(self, outputs: Outputs) -> Judgement:
+        """The worst of the judgements on each output."""
+        judgements = [
+            self._judge_output(index, name, got.get(name))
+            for index, (wanted, got) in enumerate(zip(self.outputs, outputs, strict=True))
+            for name in wanted
+        ]
+        return max(judgements, key=lambda each: each[:2], default=Judgement(Finding.AGREES))
+
+    def _judge_output(self, index: int, name: str, got: Array | None) -> Judgement:
+        want = self.outputs[index][name]
+        subject = f"output '{name}'" + (f" of call {index + 1}" if len(self.calls) > 1 else "")
+        if got is None:
+            return Judgement(Finding.DIFFERS, np.inf, self.tolerance, f"{subject} is missing")
+        is_real = _is_real(want) and _is_real(got)
+        if got.dtype != want.dtype and not is_real and not (got.dtype.kind in "OS" and want.dtype.kind in "OS"):
+            return Judgement(Finding.DIFFERS, np.inf, self.tolerance, f"{subject} is {got.dtype}, not {want.dtype}")
+
+        def picked(outputs: Outputs | None) -> Array | None:
+            return None if outputs is None or outputs[index][name].shape != want.shape else outputs[index][name]
+
+        if got.shape != want.shape:
+            error, fault = np.inf, f"{subject} has the shape {list(got.shape)}, not {list(want.shape)}"
+        else:
+            errors = _errors(want, got)
+            error = float(errors.max(initial=0.0))
+            is_exact = not is_real and not self._is_quantized
+            if error <= (0 if is_exact else self.tolerance):
+                return Judgement(Finding.AGREES, error, self.tolerance)
+            if excused := self._excuse(want, errors, is_exact, picked):
+                return excused._replace(reason=excused.reason and f"{subject} {excused.reason}")
+            fault = f"{subject} {_describe(errors, is_exact, self.tolerance)}"
+        doubt = self._doubt(want, picked, shapes_differ=got.shape != want.shape)
+        finding, reason = (Finding.UNDECIDED, f"{subject} {doubt}") if doubt else (Finding.DIFFERS, fault)
+        return Judgement(finding, error, self.tolerance, reason)
+
+    def _excuse(
+        self, want: Array, errors: Array, is_exact: bool, picked: Callable[[Outputs | None], Array | None]
+    ) -> Judgement | None:
+        """A judgement other than a fault, if the model's own precision accounts for the errors."""
+        error = float(errors.max())
+        double = picked(self._in_double)
+        if not is_exact and double is not None:
+            gap = float(_errors(want, double).max())
+            widened = max(_GAP_FACTOR * gap, 4 * self._coarsest_step)
+            if error <= widened <= _WIDEST_TOLERANCE:
+                return Judgement(Finding.AGREES, error, widened)
+        others = [other for other in (double, *map(picked, self._nudged)) if other is not None]
+        if not others:
+            return None
+        spread = functools.reduce(np.maximum, (_errors(want, other) for other in others))
+        reach = 3 * float(spread.max())
+        if self._is_quantized and error <= reach <= _WIDEST_QUANTIZED_TOLERANCE:
+            return Judgement(Finding.AGREES, error, reach)
+        is_wrong = errors > (0 if is_exact else self.tolerance)
+        is_tie = spread > 0 if is_exact else errors <= 1.5 * spread
+        if is_tie[is_wrong].all() and is_wrong.mean() <= _MOST_TIES:
+            return Judgement(Finding.AGREES, float(errors[~is_wrong].max()), self.tolerance)
+        if (is_wrong.sum() <= 2 * is_tie.sum()) if is_exact else (error <= reach):
+            return Judgement(Finding.UNDECIDED, error, self.tolerance, "changes as much with rounding alone")
+        return None
+
+    def _doubt(self, want: Array, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
+        """Why a difference in this output proves nothing; empty if it does."""
+        if self._is_random:
+            redrawn = picked(self._probe(_redraw))
+            if redrawn is None or metrics.relative_error(want, redrawn) > 0:
+                return "is random"
+        if self._meets_nan:
+            return "comes from values that are not finite"
+        if shapes_differ and any(other is not None and picked(other) is None for other in self._nudged):
+            return "changes its shape with rounding alone"
+        return ""
+
+    def _probe(self, watch: Watcher | None, *, float64: bool = False) -> Outputs | None:
+        try:
+            return run_calls(Interpreter(self.source, float64=float64), self.calls, watch)
+        except ExecutionError:
+            return None
+
+    @functools.cached_property
+    def _in_double(self) -> Outputs | None:
+        return self._probe(None, float64=True)
+
+    @functools.cached_property
+    def _nudged(self) -> list[Outputs | None]:
+        """Two runs with opposite nudges, so that a tie falls each way once."""
+        return [self._probe(_nudging(sign), float64=True) for sign in (1, -1)]
+
+    @functools.cached_property
+    def _meets_nan(self) -> bool:
+        """Runtimes treat NaN as they please: a clamp or a maximum may swallow it."""
+        seen = []
+        self._probe(lambda value, array: seen.append(value.dtype.is_float and np.isnan(array).any()))
+        return any(seen)
+
+    @functools.cached_property
+    def _is_random(self) -> bool:
+        return any(_RANDOM_OP.search(op.name) for op in self.source.walk())
+
+    @functools.cached_property
+    def _is_quantized(self) -> bool:
+        return any("quant" in op.name.lower() or any(r.type.quant for r in op.results) for op in self.source.walk())
+
+    @functools.cached_property
+    def _coarsest_step(self) -> float:
+        """The relative precision of the narrowest float type that the model computes in, if that is under 32 bits."""
+        computed = {r.dtype.name for op in self.source.walk() for r in op.results if r.constant is None}
+        return 2.0**-7 if "bf16" in computed else 2.0**-10 if "f16" in computed else 0.0
+
+
+def _is_real(array: Array) -> bool:
+    return array.dtype.kind in "fcV"  # NumPy gives bfloat16 the kind V.
+
+
+def _errors(want: Array, got: Array) -> Array:
+    """Each element's error as a share of the peak. Where the reference is NaN, any answer will do."""
+    errors = metrics.distances(want, got)
+    if want.dtype.kind in "OS":
+        return errors
+    return np.asarray(np.where(np.isnan(want), 0.0, errors) if _is_real(want) else errors) / metrics.peak(want)
+
+
+def _describe(errors: Array, is_exact: bool, tolerance: float) -> str:
+    if is_exact:
+        return f"differs in {np.count_nonzero(errors):,} of {errors.size:,} elements"
+    if np.isinf(errors).any():
+        return f"differs in which elements are finite ({np.count_nonzero(np.isinf(errors)):,} of {errors.size:,})"
+    return f"is off by {errors.max():.2g} of its peak (the tolerance is {tolerance:.2g})"
+
+
+def _nudging(sign: int) -> Watcher:
+    random = np.random.default_rng(0)
+
+    def nudge(value: Value, array: Array) -> Array | None:
+        if value.producer is None or value.producer.moves_data:
+            return None
+        if quant := value.type.quant:  # Integer kernels round their own way, and land a step aside now and then.
+            steps = sign * random.choice((-1, 0, 0, 0, 0, 0, 1), array.shape)
+            return np.asarray(np.clip(array + steps, *quant.limits), array.dtype)
+        if not value.dtype.is_float:
+            return None
+        # Exact values, such as whole numbers, have no rounding error and stay as they are.
+        rounding = np.nan_to_num(array.astype(value.dtype.numpy).astype(np.float64) - array, posinf=0, neginf=0)
+        size = _NUDGE if value.dtype.bits >= 32 else 2
+        return np.asarray(array + sign * size * rounding * random.choice((-1, 1), array.shape))
+
+    return nudge
+
+
+def _redraw(value: Value, array: Array) -> Array | None:
+    """Other numbers from the same range, in place of random ones."""
+    if value.producer is None or not _RANDOM_OP.search(value.producer.name):
+        return None
+    rolled = np.roll(array, 1)
+    return np.asarray(rolled / 2 if value.dtype.is_float else rolled // 2, array.dtype)
