@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import contextlib
 import gc
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from litesmith import __version__
 from litesmith.errors import ConversionError, InternalError, LitesmithError, UsageError
+from litesmith.execute.progress import showing_progress
 
 COMMANDS = {
     "convert": "convert a model, and check the result",
@@ -25,6 +28,8 @@ COMMANDS = {
     "completion": "print a shell completion script",
 }
 """Each is the module `litesmith.cli.<name>`, with `add_arguments(parser)` and `run(args) -> int`."""
+
+_OWN_PARSER = "opt"  # Its flags are an ordered list of passes, which argparse cannot take. It has `main(words)`.
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -42,14 +47,14 @@ def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.Argument
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name in commands:
+        if name in commands and name != _OWN_PARSER:
             module = importlib.import_module(f"litesmith.cli.{name}")
             module.add_arguments(subparser)
             common = subparser.add_argument_group("messages")
             common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
             common.add_argument("--quiet", action="store_true", help="print errors and warnings only")
             common.add_argument("--debug", action="store_true", help="show the traceback of an error")
-            subparser.set_defaults(run=module.run, takes_extra=getattr(module, "TAKES_EXTRA_ARGUMENTS", False))
+            subparser.set_defaults(run=module.run)
     return parser
 
 
@@ -57,15 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        parser = build_parser(words[:1])
-        if not words:
-            parser.print_help(sys.stderr)
-            return UsageError.exit_status
-        args, extra = parser.parse_known_args(words)
-        if extra and not args.takes_extra:
-            raise UsageError(f"unknown arguments: {' '.join(extra)}", hint=f"see `litesmith {args.command} --help`")
-        args.extra = extra
-        status = int(args.run(args))
+        with _showing_warnings(debug="--debug" in words):
+            status = _dispatch(words)
         sys.stdout.flush()
         return status
     except SystemExit as done:  # How argparse ends after --help and --version.
@@ -89,11 +87,50 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    status = main()
+    status = [InternalError.exit_status]
+    atexit.register(lambda: _exit_at_once(status[0]))  # The first to be registered runs last.
+    status[0] = main()
+    sys.exit(status[0])
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    """Everything is written and closed by now, and freeing objects one by one would only take time."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
-    os._exit(status)  # Everything is written and closed; freeing objects one by one would only take time.
+    os._exit(status)
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == [_OWN_PARSER]:
+        return int(importlib.import_module(f"litesmith.cli.{_OWN_PARSER}").main(words[1:]))
+    if words and words[0].startswith("--") and words[0] not in ("--help", "--version"):
+        from litesmith.cli.tflite_convert import as_convert_command
+
+        words = as_convert_command(words)
+    parser = build_parser(words[:1])
+    if not words:
+        parser.print_help(sys.stderr)
+        return UsageError.exit_status
+    args, unknown = parser.parse_known_args(words)
+    if unknown:
+        raise UsageError(f"unknown arguments: {' '.join(unknown)}", hint=f"see `litesmith {args.command} --help`")
+    with showing_progress(not args.quiet):
+        return int(args.run(args))
+
+
+@contextlib.contextmanager
+def _showing_warnings(*, debug: bool) -> Iterator[None]:
+    """Our warnings are plain lines. Those of libraries are of no use to someone who only runs the command."""
+
+    def show(message: Warning | str, category: type[Warning], *_: object) -> None:
+        if debug or issubclass(category, UserWarning):
+            print(f"warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _report(error: Exception, *, debug: bool, as_json: bool) -> int:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 from litesmith.errors import ConversionError
@@ -78,9 +78,14 @@ class LiteRT:
         self._send("allocate")
         self.finish()
 
-    def start(self, inputs: Mapping[str, Array], signature: str | None = None) -> None:
-        """Queues a run, whose outputs `finish` gives."""
-        self._send("run", dict(inputs), signature)
+    def start(
+        self,
+        inputs: Mapping[str, Array],
+        signature: str | None = None,
+        reduce: Callable[[dict[str, Array]], Any] | None = None,
+    ) -> None:
+        """Queues a run, whose outputs `finish` gives. A picklable `reduce` sums them up before they cross the pipe."""
+        self._send("run", dict(inputs), signature, reduce)
 
     def finish(self, timeout: float | None = None) -> Any:
         """The answer to the oldest request that has not been collected."""

@@ -12,7 +12,8 @@ import signal
 import sys
 import threading
 import time
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
@@ -42,7 +43,9 @@ class Session:
     def allocate(self) -> None:
         self._interpreter.allocate_tensors()
 
-    def run(self, inputs: dict[str, Any], signature: str | None) -> dict[str, Any]:
+    def run(self, inputs: dict[str, Any], signature: str | None, reduce: Callable[[Any], Any] | None = None) -> Any:
+        if reduce is not None:
+            return reduce(self.run(inputs, signature))
         if not self._interpreter.get_signature_list():
             return self._run_without_signature(inputs)
         runner = self._runner(signature)
@@ -104,8 +107,15 @@ def _receive(stream: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
     try:
         while True:
             requests.put(pickle.load(stream))
-    finally:
+    except EOFError:
         os._exit(0)  # The parent is done or dead, even if a model is still looping.
+    except Exception as error:
+        _die(error)
+
+
+def _die(error: Exception) -> NoReturn:
+    print(f"ERROR: {error}", file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def _send(stream: BinaryIO, answers: queue.SimpleQueue[Any]) -> None:
@@ -136,5 +146,4 @@ if __name__ == "__main__":
     try:
         serve()
     except Exception as failure:
-        print(f"ERROR: {failure}", file=sys.stderr, flush=True)
-        os._exit(1)
+        _die(failure)

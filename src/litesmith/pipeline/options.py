@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
+    from litesmith.importers.selection import InputSpec
     from litesmith.quantize import QuantizeOptions
 
 OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
@@ -16,7 +17,7 @@ class Options(NamedTuple):
     """The options of one conversion. Each is a flag of `litesmith convert` and a keyword of `litesmith.convert`."""
 
     # What to read.
-    inputs: tuple[str, ...] = ()
+    inputs: tuple[InputSpec, ...] = ()
     outputs: tuple[str, ...] = ()
     signatures: tuple[str, ...] = ()
     debug_info: Path | None = None
