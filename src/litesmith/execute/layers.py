@@ -1,0 +1,140 @@
+"""Compares two forms of a model, output by output and layer by layer. Layers are matched by `Value.name`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from litesmith.execute import metrics
+from litesmith.execute.interpreter import Interpreter, as_real, find_signature
+from litesmith.ir import Array, Function, Module, Value
+
+if TYPE_CHECKING:
+    from litesmith.execute.samples import Sample
+
+
+class Difference:
+    """How far a tensor is from its reference, over any number of samples."""
+
+    def __init__(self) -> None:
+        self._signal = self._noise = self._largest = self._peak = 0.0
+        self.low, self.high = math.inf, -math.inf
+        """The reference's range."""
+
+    def add(self, want: Array, got: Array) -> None:
+        if not want.size:
+            return
+        if want.dtype == got.dtype == np.float32 and math.isfinite(noise := float(np.vdot(gap := got - want, gap))):
+            # The common case, and the one with large tensors: it stays in single precision.
+            signal, largest = float(np.vdot(want, want)), float(np.abs(gap).max())
+        else:
+            (signal, noise), largest = metrics.energies(want, got), float(metrics.distances(want, got).max())
+        self._signal += signal
+        self._noise += noise
+        self._largest = max(self._largest, largest)
+        if want.dtype.kind not in "OSc":
+            self.low, self.high = min(self.low, float(want.min())), max(self.high, float(want.max()))
+        ends = [abs(end) for end in (self.low, self.high) if math.isfinite(end)]
+        self._peak = max(self._peak, *ends) if len(ends) == 2 else max(self._peak, _peak_of_any(want))
+
+    @property
+    def snr_db(self) -> float:
+        return metrics.decibels(self._signal, self._noise)
+
+    @property
+    def error(self) -> float:
+        """The largest error, as a share of the reference's peak."""
+        return self._largest / max(self._peak, metrics.SMALLEST_PEAK)
+
+
+class LayerComparison(NamedTuple):
+    """One tensor that both models compute.
+
+    `own` is the error that its layer makes when it is fed the reference's tensors. `accumulated` is the error that the
+    tensor has in a normal run, in which those of all the layers before it add up.
+    """
+
+    value: Value
+    own: Difference
+    accumulated: Difference
+
+
+def compare_layers(
+    reference: Module, other: Module, samples: Iterable[Sample], signature: str | None = None
+) -> list[LayerComparison]:
+    """The tensors of `other` that `reference` has too, in the order of their computation.
+
+    Both run in the reference interpreter, on `samples` fitted to `reference`. Inside a loop, turns are matched in order.
+    """
+    functions = find_signature(reference, signature), find_signature(other, signature)
+    names = {value.name for op in other.walk() for value in op.results} | {v.name for v in functions[1].arguments}
+    layers: dict[str, LayerComparison] = {}
+    interpreters = Interpreter(reference), Interpreter(other), Interpreter(other)
+    for sample in samples:
+        wanted = _record(interpreters[0], functions[0], sample, names - {""})
+        inputs = inputs_for(functions[1], functions[0], sample)
+        for interpreter, is_isolated in ((interpreters[1], False), (interpreters[2], True)):
+            _measure(interpreter, functions[1], inputs, wanted, layers, is_isolated)
+    return list(layers.values())
+
+
+def inputs_for(function: Function, origin: Function, sample: Sample) -> Sample:
+    """A sample that fits `origin`, for another form of the model. Inputs match by name, or else by position."""
+    reals = {name: as_real(v, sample[name]) for name, v in zip(origin.input_names, origin.arguments, strict=True)}
+    arrays = (
+        [reals[name] for name in function.input_names] if set(function.input_names) <= set(reals) else reals.values()
+    )
+    return {
+        name: _as_stored(value, array)
+        for name, value, array in zip(function.input_names, function.arguments, arrays, strict=True)
+    }
+
+
+def _record(interpreter: Interpreter, function: Function, sample: Sample, names: set[str]) -> dict[str, list[Array]]:
+    tensors: dict[str, list[Array]] = {}
+    owners: dict[str, Value] = {}
+
+    def record(value: Value, array: Array) -> None:
+        if value.name in names and owners.setdefault(value.name, value) is value:
+            tensors.setdefault(value.name, []).append(as_real(value, array))
+
+    interpreter.run(sample, function.signature_key, watch=record)
+    return tensors
+
+
+def _measure(
+    interpreter: Interpreter,
+    function: Function,
+    inputs: Sample,
+    wanted: dict[str, list[Array]],
+    layers: dict[str, LayerComparison],
+    is_isolated: bool,
+) -> None:
+    turns: dict[str, int] = {}
+
+    def measure(value: Value, array: Array) -> Array | None:
+        turn = turns.get(value.name, 0)
+        known = wanted.get(value.name, ())
+        if turn >= len(known) or known[turn].shape != array.shape:
+            return None
+        if value.name not in layers:
+            layers[value.name] = LayerComparison(value, Difference(), Difference())
+        layer = layers[value.name]
+        if layer.value is not value:
+            return None
+        turns[value.name] = turn + 1
+        (layer.own if is_isolated else layer.accumulated).add(known[turn], as_real(value, array))
+        return _as_stored(value, known[turn]) if is_isolated else None
+
+    interpreter.run(inputs, function.signature_key, watch=measure)
+
+
+def _as_stored(value: Value, real: Array) -> Array:
+    return value.type.quant.quantize(real) if value.type.quant else real.astype(value.dtype.numpy, copy=False)
+
+
+def _peak_of_any(array: Array) -> float:
+    return 1.0 if array.dtype.kind in "OS" else metrics.peak(array)
