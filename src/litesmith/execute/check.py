@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from litesmith.errors import ConversionError
 from litesmith.execute.evidence import Evidence
 from litesmith.execute.inputs import InputGenerator, Sizes, Style
 from litesmith.execute.interpreter import ExecutionError
-from litesmith.execute.trial import TOLERANCE, Call, Finding, Judgement, Trial
+from litesmith.execute.trial import Call, Finding, Judgement, Trial
+from litesmith.execute.verdict import Verdict
 from litesmith.ir import Effect, Function, Module
 
 if TYPE_CHECKING:
@@ -24,18 +25,6 @@ _SEARCH_WORK = 1e9  # Once failed attempts have cost this much, no more are made
 _RUNAWAY_WORK = 3e9  # Generated inputs that drive a loop past this are given up.
 
 
-class Verdict(NamedTuple):
-    """The outcome of the check. `error` and `tolerance` are shares of an output's peak."""
-
-    status: Literal["passed", "inconclusive", "failed", "skipped"]
-    reason: str = ""
-    error: float = 0.0
-    tolerance: float = TOLERANCE
-    runs: int = 0
-    trial: Trial | None = None
-    """The trial that failed."""
-
-
 def check(
     source: Module,
     result: Module,
@@ -43,8 +32,8 @@ def check(
     *,
     samples: dict[str, list[Sample]] | None = None,
     tolerance: float | None = None,
-) -> Verdict:
-    """Holds `runner`, which runs the converted model, against `source`.
+) -> tuple[Verdict, Trial | None]:
+    """Holds `runner`, which runs the converted model, against `source`. A failure comes with its trial.
 
     Signatures that have no `samples` get generated inputs; `result`, the converted IR, only guides their choice.
     """
@@ -55,10 +44,10 @@ def check(
             checker.require_loading()
     except _Fault as fault:
         judgement = fault.judgement
-        return Verdict("failed", judgement.reason, judgement.error, judgement.tolerance, checker.runs, fault.trial)
+        return Verdict("failed", judgement.reason, judgement.error, judgement.tolerance, checker.runs), fault.trial
     worst = max(checker.passed, key=lambda each: each.error, default=Judgement(Finding.AGREES))
     status: Literal["passed", "inconclusive"] = "inconclusive" if gaps else "passed"
-    return Verdict(status, gaps[0] if gaps else "", worst.error, worst.tolerance, checker.runs)
+    return Verdict(status, gaps[0] if gaps else "", worst.error, worst.tolerance, checker.runs), None
 
 
 def is_stateful(module: Module) -> bool:

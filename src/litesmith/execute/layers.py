@@ -67,7 +67,7 @@ def compare_layers(
 ) -> list[LayerComparison]:
     """The tensors of `other` that `reference` has too, in the order of their computation.
 
-    Both run in the reference interpreter, on `samples` fitted to `reference`. Inside a loop, turns are matched in order.
+    Both run in the reference interpreter, on `samples` fitted to `reference`. A loop's turns are matched in order.
     """
     functions = find_signature(reference, signature), find_signature(other, signature)
     names = {value.name for op in other.walk() for value in op.results} | {v.name for v in functions[1].arguments}

@@ -16,13 +16,11 @@ import numpy as np
 
 from litesmith.execute import metrics
 from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher
+from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Module, Value
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import Sample
-
-TOLERANCE = 1e-4
-"""The largest error that passes, as a share of an output's peak."""
 
 _GAP_FACTOR = 8  # Another order of summation errs about as much as the reference does, but not exactly as much.
 _WIDEST_TOLERANCE = 0.05  # Past this share of the peak, agreement would prove little.

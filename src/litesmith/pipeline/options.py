@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
+
+from litesmith.errors import UsageError
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
-    from litesmith.importers.selection import InputSpec
+    from litesmith.importers.selection import InputSpec, Selection
     from litesmith.quantize import QuantizeOptions
 
 OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
+
+OUTPUT_FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
+OP_SETS = ("tf", "xla", "uniform", "stablehlo")
+
+_BY_SUFFIX: dict[str, OutputFormat] = {
+    ".tflite": "tflite", ".lite": "tflite", ".mlir": "mlir", ".pb": "pb", ".cc": "cc", ".cpp": "cc",
+}  # fmt: skip
 
 
 class Options(NamedTuple):
@@ -37,3 +47,41 @@ class Options(NamedTuple):
     tolerance: float | None = None
     require_check: bool = False
     keep_failed: bool = False
+
+    @property
+    def selection(self) -> Selection:
+        from litesmith.importers.selection import Selection
+
+        return Selection(self.inputs, self.outputs, self.signatures, self.debug_info)
+
+    @property
+    def is_for_litert(self) -> bool:
+        """Whether the result is made of tfl ops."""
+        return self.to in ("tflite", "cc") or (self.to == "mlir" and self.op_set is None)
+
+    @property
+    def needs_litert(self) -> bool:
+        """Whether the check runs a `.tflite` file."""
+        return self.verify and self.to in ("tflite", "cc")
+
+    def validate(self) -> None:
+        if self.to not in OUTPUT_FORMATS:
+            raise UsageError(f"there is no output format '{self.to}'", hint=f"choose from {', '.join(OUTPUT_FORMATS)}")
+        if self.op_set not in (None, *OP_SETS):
+            raise UsageError(f"there is no op set '{self.op_set}'", hint=f"choose from {', '.join(OP_SETS)}")
+        if self.op_set is not None and self.is_for_litert:
+            raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if self.require_check and not self.verify:
+            raise UsageError("--require-check and --no-verify contradict each other")
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
+
+
+def format_of(output: Path) -> OutputFormat:
+    """The format that a file's name asks for."""
+    if found := _BY_SUFFIX.get(output.suffix.lower()):
+        return found
+    raise UsageError(
+        f"the name '{output}' does not tell which format to write",
+        hint="end it in .tflite, .mlir, .pb or .cc, or add --to saved-model for a folder",
+    )

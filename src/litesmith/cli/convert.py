@@ -1,0 +1,57 @@
+"""`litesmith convert`"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+from litesmith.cli import flags, pass_observers
+from litesmith.cli.output import print_json
+from litesmith.errors import UsageError
+from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
+    parser.add_argument(
+        "-o", dest="out", type=Path, required=True, metavar="OUT", help="x.tflite, x.mlir, x.pb or x.cc"
+    )
+    parser.add_argument("--to", choices=OUTPUT_FORMATS, help="the format of OUT, where its name does not tell")
+    parser.add_argument("--op-set", choices=OP_SETS, help="the ops of a SavedModel, GraphDef or MLIR result")
+    flags.add_report(parser)
+    flags.add_selection(parser)
+    flags.add_target(parser)
+    group = parser.add_argument_group("the check")
+    group.add_argument("--sample", type=Path, metavar="X.npz", help="inputs to check with, in place of generated ones")
+    group.add_argument("--tolerance", type=float, metavar="T", help="as a share of an output's peak (default: 1e-4)")
+    group.add_argument("--no-verify", dest="verify", action="store_false", help="skip the check")
+    group.add_argument("--require-check", action="store_true", help="fail if the check is inconclusive")
+    group.add_argument("--keep-failed", action="store_true", help="write the file even if it fails")
+    pass_observers.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.out.exists() and args.model.exists() and args.out.samefile(args.model):
+        raise UsageError("the output would replace the model itself", hint="give -o another path")
+    check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
+    options = Options(to=args.to or format_of(args.out), op_set=args.op_set, **check, **flags.target_options(args))
+    with contextlib.ExitStack() as stack:
+        runtime = None
+        if options.needs_litert:  # Before our own imports, so that the two processes start up side by side.
+            from litesmith.execute.litert import LiteRT
+
+            runtime = stack.enter_context(LiteRT())
+        from litesmith.pipeline.conversion import convert
+
+        options = options._replace(**flags.selection_options(args))
+        conversion = convert(args.model, args.out, options, runtime=runtime, observers=pass_observers.observers(args))
+    if args.json:
+        print_json(conversion.report.as_dict() | ({"ok": False} if conversion.failure else {}))
+    elif not args.quiet:
+        print(conversion.report, file=sys.stderr)
+    if conversion.failure is not None:
+        print(conversion.failure, file=sys.stderr)
+        return conversion.failure.exit_status
+    return 0

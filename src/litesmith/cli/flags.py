@@ -1,0 +1,62 @@
+"""Flags that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to read")
+    group.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=SHAPE[:DTYPE]",
+        help="an input's shape, such as x=1,224,224,3; -1 is dynamic; an inner node's name cuts the graph there",
+    )
+    group.add_argument("--output", action="append", default=[], metavar="NAME", help="a tensor to give as an output")
+    group.add_argument("--signature", action="append", default=[], metavar="KEY", help="a signature to keep")
+    group.add_argument("--debug-info", type=Path, metavar="FILE", help="a GraphDef's source locations")
+
+
+def selection_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The `Options` that `add_selection`'s flags stand for."""
+    inputs = ()
+    if args.input:
+        from litesmith.pipeline.input_specs import parse_input
+
+        inputs = tuple(map(parse_input, args.input))
+    return {
+        "inputs": inputs,
+        "outputs": tuple(args.output),
+        "signatures": tuple(args.signature),
+        "debug_info": args.debug_info,
+    }
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("where it will run")
+    group.add_argument(
+        "--target",
+        default="litert",
+        metavar="NAME",
+        help="litert (default), litert:VERSION, micro, gpu, nnapi or a file",
+    )
+    group.add_argument("--allow-flex", action="store_true", help="keep ops with no builtin form as TensorFlow ops")
+    group.add_argument("--allow-custom", action="store_true", help="keep unknown ops as custom ops")
+    group.add_argument("--unroll-loops", action="store_true", help="unroll loops whose number of steps is known")
+
+
+def target_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The `Options` that `add_target`'s flags stand for."""
+    return {name: getattr(args, name) for name in ("target", "allow_flex", "allow_custom", "unroll_loops")}
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", type=Path, metavar="X.html", help="also write a page with the graph and its figures"
+    )

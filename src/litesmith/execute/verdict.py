@@ -1,0 +1,31 @@
+"""The outcome of the check."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+TOLERANCE = 1e-4
+"""The largest error that passes, as a share of an output's peak."""
+
+
+class Verdict(NamedTuple):
+    """`error` is the largest that was seen, and `tolerance` what it was held to, as shares of an output's peak."""
+
+    status: Literal["passed", "inconclusive", "failed", "skipped"]
+    reason: str = ""
+    error: float = 0.0
+    tolerance: float = TOLERANCE
+    runs: int = 0
+
+    def as_dict(self) -> dict[str, Any]:
+        measured = self.runs or self.status == "failed"
+        return self._asdict() | {"reason": self.reason or None, "error": self.error if measured else None}
+
+    def __str__(self) -> str:
+        if self.status != "passed":
+            return f"{self.status}: {self.reason}"
+        runs = f"{self.runs} run{'' if self.runs == 1 else 's'}"
+        return f"passed: largest error {self.error:.2g} of the peak in {runs} (tolerance {self.tolerance:.2g})"
+
+
+SKIPPED = Verdict("skipped", "it was turned off")

@@ -1,0 +1,93 @@
+"""The check's place in a conversion: what it runs, and what a failure tells the user."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from litesmith.errors import Problem
+from litesmith.execute.check import check
+from litesmith.execute.runners import InterpreterRunner, LiteRTRunner
+from litesmith.execute.verdict import Verdict
+from litesmith.ir import Module, Pass
+from litesmith.ir.cloning import clone
+
+if TYPE_CHECKING:
+    from litesmith.execute.litert import LiteRT
+    from litesmith.execute.samples import Sample, SampleSource
+    from litesmith.execute.trial import Trial
+    from litesmith.pipeline.options import Options
+
+MOST_SAMPLES = 100
+"""A data set that is given as the sample is read only this far."""
+
+_ASK_FOR_SAMPLE = "give real inputs with --sample X.npz"
+
+
+class Finding(NamedTuple):
+    """A verdict, and the problem that it is if the file must be refused for it."""
+
+    verdict: Verdict
+    problem: Problem | None = None
+
+
+class Verifier:
+    """Keeps a module as it was imported, to hold what is made of it against that."""
+
+    def __init__(self, module: Module, passes: Sequence[Pass], options: Options) -> None:
+        self.source = clone(module)
+        self.samples = {} if options.sample is None else samples_by_signature(options.sample, module)
+        self._passes, self._options = passes, options
+
+    def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Finding:
+        """Runs the `.tflite` file that was written from `module` in LiteRT."""
+        if foreign := sorted({str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}):
+            return self._conclude(Verdict("inconclusive", f"it has no kernels to run {', '.join(foreign)} with"))
+        runtime.load(path)
+        verdict, trial = check(
+            self.source, module, LiteRTRunner(runtime), samples=self.samples, tolerance=self._options.tolerance
+        )
+        return self._conclude(verdict, trial, (runtime, path))
+
+    def check_module(self, module: Module) -> Finding:
+        """Interprets a result that was read back from its file."""
+        runner = InterpreterRunner(module)
+        return self._conclude(
+            *check(self.source, module, runner, samples=self.samples, tolerance=self._options.tolerance)
+        )
+
+    def _conclude(
+        self, verdict: Verdict, trial: Trial | None = None, file: tuple[LiteRT, Path] | None = None
+    ) -> Finding:
+        if verdict.status == "inconclusive" and self._options.require_check:
+            return Finding(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=_ASK_FOR_SAMPLE))
+        if verdict.status != "failed":
+            return Finding(verdict)
+        message = f"the converted model failed its check: {verdict.reason}"
+        if trial is None:
+            return Finding(verdict, Problem(message, hint="this is a bug in litesmith or in LiteRT"))
+        from litesmith.execute.bisection import find_culprit
+
+        culprit = find_culprit(trial, self._passes, file)
+        if culprit.pass_name is not None:
+            hint = f"the difference first appears in the pass '{culprit.pass_name}'; this is a bug in litesmith"
+        else:
+            where = "how the file was written, or in LiteRT's kernels" if file else "how the file was written"
+            hint = f"every pass keeps the numbers, so the fault is in {where}"
+        return Finding(verdict, Problem(message, culprit.at, hint))
+
+
+def samples_by_signature(source: SampleSource, module: Module) -> dict[str, list[Sample]]:
+    """The user's samples, for each signature whose inputs they name."""
+    from litesmith.execute.samples import names_fit, read_samples
+
+    if isinstance(source, Iterator):
+        source = list(itertools.islice(source, MOST_SAMPLES))  # Each signature reads it anew.
+    # If they fit none, reading them for the first says why.
+    functions = [function for function in module.entries if names_fit(source, function)] or module.entries[:1]
+    return {
+        function.signature_key: list(itertools.islice(read_samples(source, function, stacked=False), MOST_SAMPLES))
+        for function in functions
+    }

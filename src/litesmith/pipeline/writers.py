@@ -1,0 +1,47 @@
+"""Each output format: how it is named, staged and written."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from litesmith.errors import ConversionError
+from litesmith.formats.atomic import atomic_folder, atomic_path
+
+if TYPE_CHECKING:
+    from litesmith.ir import Module
+    from litesmith.pipeline.options import OutputFormat
+
+
+@contextlib.contextmanager
+def staged(output: Path, to: OutputFormat) -> Iterator[Path]:
+    """A scratch path for the model, which becomes `output` if the block ends without an exception."""
+    with atomic_folder(output, marker="saved_model.pb") if to == "saved-model" else atomic_path(output) as scratch:
+        yield scratch
+
+
+def write(module: Module, path: Path, to: OutputFormat, *, shown_as: Path) -> None:
+    """Writes to a scratch path. A failure, such as a full disk, names the path that the user knows."""
+    try:
+        _write(module, path, to)
+    except OSError as error:
+        raise ConversionError(f"cannot write {shown_as}: {error.strerror or error}") from error
+
+
+def size_of(path: Path) -> int:
+    files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files)
+
+
+def _write(module: Module, path: Path, to: OutputFormat) -> None:
+    if to == "mlir":
+        from litesmith.ir.text import print_module
+
+        path.write_text(print_module(module), encoding="utf-8", newline="\n")
+    else:
+        from litesmith.exporters.tflite import write_tflite
+
+        with path.open("w+b") as file:
+            write_tflite(module, file)

@@ -1,0 +1,61 @@
+"""What a conversion did."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from litesmith.report import text
+from litesmith.report.describe import SignatureInfo, signature_rows
+
+if TYPE_CHECKING:
+    from litesmith.execute.verdict import Verdict
+
+
+class Measurements(Protocol):
+    """What quantization has to say of its result."""
+
+    def summary(self) -> list[tuple[str, str]]: ...
+
+    def as_dict(self) -> dict[str, Any]: ...
+
+
+class Report(NamedTuple):
+    """`str(report)` is the summary that the command prints, and `as_dict()` is what `--json` prints."""
+
+    source: str
+    output: str | None
+    size: int
+    signatures: list[SignatureInfo]
+    source_ops: dict[str, int]
+    ops: dict[str, int]
+    check: Verdict
+    quantization: Measurements | None
+    seconds: float
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.check.status != "failed",
+            "source": self.source,
+            "output": self.output,
+            "size": self.size,
+            "signatures": [signature.as_dict() for signature in self.signatures],
+            "ops_before": sum(self.source_ops.values()),
+            "ops_after": sum(self.ops.values()),
+            "ops": self.ops,
+            "check": self.check.as_dict(),
+            "quantization": self.quantization and self.quantization.as_dict(),
+            "seconds": round(self.seconds, 3),
+        }
+
+    def rows(self) -> list[tuple[str, str]]:
+        return [
+            ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
+            ("size", text.size(self.size)),
+            ("float check" if self.quantization else "check", str(self.check)),
+            *(self.quantization.summary() if self.quantization else ()),
+        ]
+
+    def __str__(self) -> str:
+        title = f"wrote {self.output}" if self.output else f"converted {self.source}"
+        rows = [*signature_rows(self.signatures), *self.rows()]
+        return f"{title} in {self.seconds:.2f} s\n{text.table(rows, indent='  ')}"
