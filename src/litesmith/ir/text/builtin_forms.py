@@ -10,6 +10,7 @@ from litesmith.ir import dtypes
 from litesmith.ir.attributes import TypedFloat, TypedInt, Verbatim
 from litesmith.ir.core import Value
 from litesmith.ir.dense import Dense
+from litesmith.ir.text.elements import from_bytes
 from litesmith.ir.text.op_reader import Argument, Form, OpReader, Parts, spelled_alike
 from litesmith.ir.text.scanner import Malformed
 from litesmith.ir.text.spellings import FunctionType
@@ -165,7 +166,9 @@ def finish_quantized_constant(parts: Parts) -> Parts:
         if value.is_elided:
             parts.attrs["value"] = Dense(quant.storage, value.shape)
         elif value.dtype is not quant.storage and value.dtype.is_integer:
-            parts.attrs["value"] = Dense.of(value.array().astype(quant.storage.numpy), quant.storage)
+            parts.attrs["value"] = from_bytes(
+                value.array().astype(quant.storage.numpy).tobytes(), quant.storage, value.shape
+            )
     return parts
 
 

@@ -125,7 +125,8 @@ class _Printer(AttributeWriter):
     def _region(self, block: Block, indent: str, *, label: bool = False) -> Iterator[str]:
         yield "{\n"
         if label:
-            yield f"{indent}^bb0({', '.join(self._argument(v) + self._argument_location(v) for v in block.arguments)}):\n"
+            arguments = (self._argument(value) + self._argument_location(value) for value in block.arguments)
+            yield f"{indent}^bb0({', '.join(arguments)}):\n"
         for op in block.ops():
             yield from self.op(op, indent + "  ")
         yield indent + "}"
