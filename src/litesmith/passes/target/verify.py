@@ -1,0 +1,59 @@
+"""Refuses a model that its target could not load or run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from litesmith.errors import ConversionError, Problem
+from litesmith.formats.tflite.builtins import BY_OP_NAME
+from litesmith.ir import Call, ConstantOp, Function, Module, Op, define_pass
+from litesmith.ir.builtin import NoValue
+from litesmith.targets import Target, find_target
+
+FLEX_PREFIX = "Flex"
+
+
+@define_pass("tfl-runtime-verify")
+def runtime_verify(module: Module, *, target: Target | str = "litert") -> None:
+    """Reports, all at once, the ops that the target has no kernel for."""
+    if problems := list(blockers(module, find_target(target))):
+        raise ConversionError(problems)
+
+
+def blockers(module: Module, target: Target) -> Iterator[Problem]:
+    """Everything that keeps `target` from running the module."""
+    if not target.dynamic_shapes and (dynamic := list(_dynamic_inputs(module, target))):
+        yield from dynamic
+        target = target._replace(dynamic_shapes=True)  # Every op after such an input would repeat the complaint.
+    for function in module.functions:
+        for op in function.walk():
+            if problem := _problem(op, target):
+                yield problem
+
+
+def _dynamic_inputs(module: Module, target: Target) -> Iterator[Problem]:
+    for function in module.entries:
+        for name, value in zip(function.input_names, function.arguments, strict=True):
+            if not value.type.is_static:
+                sizes = ",".join("N" if size < 0 else str(size) for size in value.type.sizes or (-1,))
+                yield Problem(
+                    f"{target.name} needs fixed sizes, but the input '{name}' is a {value.type}",
+                    hint=f"give its sizes with --input {name}={sizes}",
+                )
+
+
+def _problem(op: Op, target: Target) -> Problem | None:
+    if op.is_terminator or isinstance(op, (ConstantOp, NoValue, Call, Function)):
+        return None
+    source = op.location.source_op or op.source_name
+    if op.name not in BY_OP_NAME:
+        return Problem(f"{source} has no builtin TFLite operator", op.location)
+    if op.name == "tfl.custom" and op.attrs["custom_code"].startswith(FLEX_PREFIX) and not target.flex:
+        return Problem(f"{target.name} cannot run {op.attrs['custom_code']}: it has no Flex delegate", op.location)
+    reason = target.why_not(op)
+    if reason is None:
+        return None
+    if source.lower() != op.source_name.replace("_", ""):
+        reason = f"{source} cannot be converted: {reason}"
+    is_elsewhere = target.name != "litert" and find_target().why_not(op) is None
+    return Problem(reason, op.location, "the default target, litert, can run it" if is_elsewhere else None)

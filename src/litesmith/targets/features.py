@@ -1,0 +1,85 @@
+"""Ways to use an op that some kernels lack. A target file lists them under `without`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from litesmith.ir import Op, Unknown
+from litesmith.ir.types import NONE
+from litesmith.targets.operands import broadcasts, data_type, second_type
+
+
+class Feature(NamedTuple):
+    what: str  # Completes "does not take ...".
+    is_used_by: Callable[[Op], bool]
+
+
+def _is_grouped(op: Op) -> bool:
+    channels = op.operands[0].shape[-1]
+    return isinstance(channels, int) and channels != op.operands[1].shape[-1]
+
+
+def _lacks_bias(op: Op) -> bool:
+    return len(op.operands) < 3 or op.operands[2].type == NONE
+
+
+def _has_scattered_axes(op: Op) -> bool:
+    axes = sorted({axis % op.operands[0].rank for axis in op.operands[1].ints})
+    return bool(axes) and axes[-1] - axes[0] >= len(axes)
+
+
+def _is_per_channel(op: Op) -> bool:
+    return any(value.type.quant and len(value.type.quant.scales) > 1 for value in (*op.operands[:2], op.result))
+
+
+def _is_per_tensor_hybrid(op: Op) -> bool:
+    data, weights = data_type(op), second_type(op)
+    if data is None or weights is None or data.quant or not weights.quant:
+        return False
+    return len(weights.quant.scales) == 1 and op.result.shape[-1] != 1
+
+
+def _requantizes(op: Op) -> bool:
+    return any(value.type.quant != op.result.type.quant for value in op.data_operands)
+
+
+def _sets(option: str) -> Feature:
+    return Feature(f"the option {option}", lambda op: op.attrs.get(option) not in (None, 0, "NONE", "DEFAULT"))
+
+
+FEATURES = {
+    "activation": _sets("fused_activation_function")._replace(what="a fused activation"),
+    **{
+        option: _sets(option)
+        for option in ("adj_x", "adj_y", "batch_dims", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "offset")
+    },
+    "beta": Feature("a beta other than 1", lambda op: op.attrs.get("beta", 1) != 1),
+    "broadcast": Feature("operands of different shapes", broadcasts),
+    "computed_weights": Feature("weights that are computed at run time", lambda op: not _is_stored(op, 1)),
+    "groups": Feature("groups", _is_grouped),
+    "half_pixel_centers": _sets("half_pixel_centers"),
+    "index_matrix": Feature("indices that are not a vector", lambda op: op.operands[1].rank != 1),
+    "no_bias": Feature("an absent bias", _lacks_bias),
+    "per_channel": Feature("per-channel quantization", _is_per_channel),
+    "per_tensor_hybrid": Feature("float inputs with weights that have one scale", _is_per_tensor_hybrid),
+    "requantize": Feature("operands that are quantized unlike the result", _requantizes),
+    "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),
+    "several_axes": Feature("more than one axis", lambda op: op.operands[1].type.size != 1),
+    "symmetric": Feature("the mode SYMMETRIC", lambda op: op.attrs.get("mode") == "SYMMETRIC"),
+}
+
+
+def uses(op: Op, feature: str) -> bool:
+    """What is not known is given the benefit of the doubt."""
+    try:
+        return FEATURES[feature].is_used_by(op)
+    except (Unknown, IndexError):
+        return False
+
+
+def _is_stored(op: Op, index: int) -> bool:
+    value = op.operands[index]
+    if value.producer is not None and value.producer.name == "tfl.dequantize":
+        value = value.producer.operands[0]
+    return value.constant is not None

@@ -1,0 +1,114 @@
+"""What a runtime or a device can run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from litesmith.ir import DType, Op, Type
+from litesmith.ir.types import NONE
+from litesmith.targets import operands
+from litesmith.targets.features import FEATURES, uses
+from litesmith.targets.operands import type_name
+from litesmith.targets.versions import Release, version_of
+
+ANY_TYPE = "*"
+NO_LIMIT = 64
+_NOTHING: Mapping[str, int] = MappingProxyType({})
+
+
+class Kernel(NamedTuple):
+    """What one operator takes. Types are spelt as `type_name` does; None means any."""
+
+    types: Mapping[str, tuple[str, ...]] | None = None  # Of the data -> those of the weights or result, or all.
+    rank: Mapping[str, int] = _NOTHING  # By the data's type, or for `ANY_TYPE`.
+    broadcast_rank: Mapping[str, int] = _NOTHING  # Where the operands differ in shape.
+    indices: tuple[str, ...] = ("i32",)
+    constant_indices: bool = False
+    without: tuple[str, ...] = ()  # Keys of `FEATURES`.
+
+
+class Target(NamedTuple):
+    """A runtime or a device. Ops are named as in the IR: `tfl.add`."""
+
+    name: str
+    kernels: Mapping[str, Kernel]
+    runtime: Release | None = None  # No op may need a later one.
+    rank: int = NO_LIMIT
+    dynamic_shapes: bool = True
+    flex: bool = True  # Whether the Flex delegate can be linked in.
+    custom_ops: tuple[str, ...] = ()  # Those that the runtime has kernels for.
+    xnnpack: bool = False
+    static_arena: bool = False  # Whether all memory is planned ahead, in one block.
+    costs: Mapping[str, float] = MappingProxyType({})
+
+    def has(self, op: str) -> bool:
+        return op in self.kernels
+
+    def takes(self, op: str, data: Type | DType | str, second: Type | DType | str | None = None) -> bool:
+        """Whether `op` has a kernel for this type of data, and of weights or result if that is given."""
+        kernel = self.kernels.get(op)
+        if kernel is None or kernel.types is None:
+            return kernel is not None
+        seconds = kernel.types.get(_spelt(data))
+        return seconds is not None and (not seconds or second is None or _spelt(second) in seconds)
+
+    def max_rank(self, op: str, data: Type | DType | str = "f32", *, broadcast: bool = False) -> int:
+        """The highest rank of the op's operands and results."""
+        kernel, name = self.kernels.get(op, Kernel()), _spelt(data)
+        tables = (kernel.rank, kernel.broadcast_rank) if broadcast else (kernel.rank,)
+        return min(self.rank, *(table.get(name, table.get(ANY_TYPE, NO_LIMIT)) for table in tables))
+
+    def why_not(self, op: Op) -> str | None:
+        """Why this target cannot run a tfl op, as a whole sentence; or None if it can."""
+        if op.is_terminator or (op.results and (op.result.constant is not None or op.result.type == NONE)):
+            return None
+        kernel = self.kernels.get(op.name)
+        if kernel is None:
+            return f"{self.name} has no {operator_name(op)} operator"
+        lack = self._lack_of_type(op, kernel) or self._lack_of_shape(op, kernel) or self._lack_of_feature(op, kernel)
+        if lack:
+            return f"{operator_name(op)} on {self.name} does not take {lack}"
+        if self.runtime is not None and (version := version_of(op)).runtime > self.runtime:
+            needed = ".".join(map(str, version.runtime[:2]))
+            return f"{self.name} lacks version {version.number} of {operator_name(op)}, which came with {needed}"
+        return None
+
+    def _lack_of_type(self, op: Op, kernel: Kernel) -> str | None:
+        data, second = operands.data_type(op), operands.second_type(op)
+        if data is not None and kernel.types is not None and not self.takes(op.name, data, second):
+            if second is not None and (seconds := kernel.types.get(type_name(data))):
+                return f"{type_name(data)} with {type_name(second)}, only with {', '.join(seconds)}"
+            return f"{type_name(data)}, only {', '.join(kernel.types)}"
+        indices = operands.index_type(op)
+        if indices is not None and type_name(indices) not in kernel.indices:
+            return f"{type_name(indices)} indices or sizes, only {', '.join(kernel.indices)}"
+        return None
+
+    def _lack_of_shape(self, op: Op, kernel: Kernel) -> str | None:
+        if not self.dynamic_shapes:
+            for value in op.results:
+                if not value.type.is_static and not value.dtype.is_handle:
+                    return f"sizes that are known only at run time, as in {value.type}"
+        if kernel.constant_indices and not operands.has_constant_indices(op):
+            return "indices or sizes that are computed at run time"
+        if kernel.rank or kernel.broadcast_rank or self.rank < NO_LIMIT:
+            data, rank = operands.data_type(op) or "f32", operands.highest_rank(op)
+            if rank > (most := self.max_rank(op.name, data)):
+                return f"rank {rank}, only up to {most}"
+            if rank > (most := self.max_rank(op.name, data, broadcast=True)) and operands.broadcasts(op):
+                return f"a broadcast of rank {rank}, only up to {most}" if most else FEATURES["broadcast"].what
+        return None
+
+    def _lack_of_feature(self, op: Op, kernel: Kernel) -> str | None:
+        return next((FEATURES[feature].what for feature in kernel.without if uses(op, feature)), None)
+
+
+def operator_name(op: Op) -> str:
+    """As LiteRT's own messages spell it: `CONV_2D`."""
+    return op.source_name.upper()
+
+
+def _spelt(type: Type | DType | str) -> str:
+    return type if isinstance(type, str) else type_name(type)
