@@ -31,6 +31,7 @@ def observers(args: argparse.Namespace) -> list[Observer]:
         from litesmith.ir.text import print_module
 
         if done.name in args.print_after or "all" in args.print_after:
-            print(f"// ----- after {done.name} -----\n{print_module(module)}", file=sys.stderr)
+            text = print_module(module, elide_above=_LARGEST_PRINTED_CONSTANT)
+            print(f"// ----- after {done.name} -----\n{text}", file=sys.stderr)
 
     return [observer for observer, wanted in ((show_time, args.time_passes), (show_module, args.print_after)) if wanted]

@@ -37,9 +37,10 @@ def size_of(path: Path) -> int:
 
 def _write(module: Module, path: Path, to: OutputFormat) -> None:
     if to == "mlir":
-        from litesmith.ir.text import print_module
+        from litesmith.ir.text.printer import module_lines
 
-        path.write_text(print_module(module), encoding="utf-8", newline="\n")
+        with path.open("w", encoding="utf-8", newline="\n") as text:
+            text.writelines(module_lines(module, locations=True))
     else:
         from litesmith.exporters.tflite import write_tflite
 

@@ -1,0 +1,46 @@
+"""`litesmith compare`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from litesmith.cli import flags
+from litesmith.cli.output import print_json
+from litesmith.errors import CheckError
+from litesmith.pipeline.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("first", type=Path, metavar="A", help="the reference: " + flags.PATH_HELP)
+    parser.add_argument("second", type=Path, metavar="B", help="the model to hold against it")
+    parser.add_argument("--sample", type=Path, metavar="X.npz", help="the inputs by name (default: generated ones)")
+    parser.add_argument("--tolerance", type=float, metavar="T", help="exit 3 if an output errs by more of its peak")
+    parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
+    flags.add_report(parser)
+    flags.add_selection(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from litesmith.importers import Format, detect
+    from litesmith.pipeline.comparison import compare
+    from litesmith.pipeline.running import Model
+
+    options = Options(**flags.selection_options(args), tolerance=args.tolerance)
+    options.validate()
+    selections = [options.selection, options.selection]
+    if detect(args.second) is Format.TFLITE and detect(args.first) is not Format.TFLITE:
+        selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
+    with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
+        comparison = compare(first, second, args.sample, with_layers=args.layers)
+    limit = args.tolerance
+    beyond = [row for row in comparison.outputs if limit is not None and (row.error is None or row.error > limit)]
+    if args.json:
+        print_json(comparison.as_dict() | {"ok": not beyond})
+    else:
+        print(comparison)
+    if beyond:
+        print(CheckError(f"output '{beyond[0].name}' differs by more than {limit:g} of its peak"), file=sys.stderr)
+        return CheckError.exit_status
+    return 0

@@ -1,0 +1,28 @@
+"""`litesmith inspect`"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from litesmith.cli import flags
+from litesmith.cli.output import print_json
+from litesmith.pipeline.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
+    flags.add_report(parser)
+    flags.add_selection(parser)
+    flags.add_target(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from litesmith.pipeline.inspection import inspect
+
+    inspection, module = inspect(args.model, Options(**flags.selection_options(args), **flags.target_options(args)))
+    if args.json:
+        print_json(inspection.as_dict())
+    else:
+        print(inspection)
+    return 0

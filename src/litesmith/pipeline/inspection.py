@@ -1,0 +1,46 @@
+"""Describes a model, and tries its conversion without writing anything."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from litesmith.errors import ConversionError, Problem
+from litesmith.execute.progress import Progress
+from litesmith.importers import detect, load
+from litesmith.ir import Module, run_passes
+from litesmith.ir.cloning import clone
+from litesmith.pipeline import stages
+from litesmith.pipeline.options import Options
+from litesmith.pipeline.writers import size_of
+from litesmith.report import describe
+from litesmith.report.inspection import Inspection
+
+
+def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
+    """The findings, and the most telling form of the model: converted, unless it is blocked or was so already."""
+    with Progress("reading"):
+        source = load(model, options.selection)
+    converted = clone(source)
+    blockers: list[Problem] = []
+    try:
+        with Progress("converting"):
+            run_passes(converted, stages.to_tfl(options))
+    except ConversionError as error:
+        blockers = error.problems
+    format = str(detect(model))
+    # Conversion works out the shapes that a source leaves open, even if it does not get to its end.
+    shown = source if format == "tflite" else converted
+    inspection = Inspection(
+        source=str(model),
+        format=format,
+        size=size_of(model),
+        signatures=describe.signatures_of(shown),
+        ops=describe.op_counts(source),
+        weight_bytes=describe.weight_bytes(source),
+        multiply_adds=describe.total_multiply_adds(shown),
+        target=options.target,
+        converted_ops=None if blockers else describe.op_counts(converted),
+        blockers=blockers,
+        footprint={},
+    )
+    return inspection, shown
