@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--image-scale", type=_numbers(float), metavar="S[,S,S]", help="then multiplies them; 1/127.5 is allowed")
 
 
-def options_from(args: argparse.Namespace) -> QuantizeOptions | None:
+def from_args(args: argparse.Namespace) -> QuantizeOptions | None:
     """None if no quantization flag was given."""
     given = {field: getattr(args, field) for field in QuantizeOptions._fields if hasattr(args, field)}
     if not given:

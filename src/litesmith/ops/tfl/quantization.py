@@ -1,0 +1,47 @@
+"""The ops between real numbers and the integers that stand for them."""
+
+from __future__ import annotations
+
+from litesmith.ir import Builder, ConstantOp, Dense, Quantization, Value, dtypes
+from litesmith.ir.attributes import UNIT
+from litesmith.ops.other.quant import Cast
+
+
+class Quantize(Cast, name="tfl.quantize"):
+    """From float, or from another quantized type."""
+
+    @property
+    def is_volatile(self) -> bool:
+        """Whether a pass put it here, so that the model means the same without it."""
+        return "volatile" in self.attrs
+
+    def verify(self) -> None:
+        if self.results and self.result.type.quant is None and self.result.dtype.is_float:
+            raise self.invalid(f"requires a quantized result, but found {self.result.type}")
+
+
+class Dequantize(Cast, name="tfl.dequantize"):
+    """From a quantized type, or from float16."""
+
+
+class QuantizedConstant(ConstantOp, name="tfl.pseudo_qconst"):
+    """Its data are the stored integers."""
+
+
+def quantize(builder: Builder, x: Value, quant: Quantization, *, volatile: bool = False) -> Value:
+    type = x.type.with_quant(quant)
+    return builder.create(
+        Quantize, [x], {"qtype": type} | ({"volatile": UNIT} if volatile else {}), types=[type]
+    ).result
+
+
+def dequantize(builder: Builder, x: Value) -> Value:
+    real = x.type.quant.expressed if x.type.quant else dtypes.F32
+    return builder.create(Dequantize, [x], types=[x.type.with_dtype(real)]).result
+
+
+def quantized_constant(builder: Builder, stored: Dense, quant: Quantization) -> Value:
+    type = stored.type.with_quant(quant)
+    op = QuantizedConstant((), {"qtype": type, "value": stored}, [type], (), builder.location)
+    builder.insert(op)
+    return op.result
