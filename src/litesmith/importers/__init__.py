@@ -6,12 +6,13 @@ import importlib
 import os
 from pathlib import Path
 
-from litesmith.errors import LitesmithError
+from litesmith.errors import ConversionError, LitesmithError
 from litesmith.importers.detection import Format, detect
+from litesmith.importers.locate import locate
 from litesmith.importers.selection import InputSpec, Selection
 from litesmith.ir import Module
 
-__all__ = ["Format", "InputSpec", "Selection", "detect", "load"]
+__all__ = ["Format", "InputSpec", "Selection", "detect", "load", "locate"]
 
 _IMPORTERS = {
     Format.GRAPHDEF: ("tensorflow", "import_graphdef"),
@@ -27,10 +28,11 @@ _EVERYTHING = Selection()
 
 def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Module:
     """The selected part of the model at `path`. Its weights stay in the file until they are read."""
-    package, function = _IMPORTERS[detect(path)]
     try:
+        found = locate(Path(path))
+        package, function = _IMPORTERS[detect(found)]
         importer = getattr(importlib.import_module(f"{__name__}.{package}"), function)
-        module: Module = importer(Path(path), selection)
+        module: Module = importer(found, selection)
         # TensorFlow graphs are cut as they are read, so that what lies outside the cut is never looked at.
         if package != "tensorflow" and (selection.inputs or selection.outputs or selection.signatures):
             from litesmith.importers.cutting import cut
@@ -39,4 +41,6 @@ def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Mo
     except LitesmithError as error:
         error.file = error.file or os.fspath(path)
         raise
+    except OSError as error:
+        raise ConversionError(f"cannot be read: {error.strerror}", file=error.filename or os.fspath(path)) from None
     return module

@@ -63,8 +63,6 @@ def _cut_function(function: Function, values: dict[str, Value], selection: Selec
         if (value := values.get(name := tensor_name(spec.name))) is None:
             continue
         wanted = spec.applied_to(value.type)
-        if wanted.dtype != value.dtype:
-            raise UsageError(f"the input '{name}' is of type {value.dtype.numpy_name}, not {wanted.dtype.numpy_name}")
         if value not in inputs:
             inner, value = value, body.add_argument(value.type.with_fresh_symbols(), name)
             inner.replace_with(value)

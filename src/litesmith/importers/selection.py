@@ -18,8 +18,12 @@ class InputSpec(NamedTuple):
     dtype: DType | None = None
 
     def applied_to(self, declared: Type) -> Type:
-        typed = declared if self.dtype in (None, declared.dtype) else declared.with_dtype(self.dtype or declared.dtype)
-        return typed if self.shape is None else Type.of(typed.dtype, self.shape, typed.quant)
+        if self.dtype not in (None, declared.dtype):
+            raise UsageError(
+                f"the input '{self.name}' is of type {declared.dtype.numpy_name}, which --input cannot change",
+                hint="--io-type sets the input type of a quantized model",
+            )
+        return declared if self.shape is None else Type.of(declared.dtype, self.shape, declared.quant)
 
 
 class Selection(NamedTuple):

@@ -1,0 +1,48 @@
+"""A file whose tensors are read in place. A tensor's pages count as our memory only while its array lives."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+PIECE_BYTES = 1 << 22
+
+
+class MappedFile:
+    """One mapping serves all tensors: it takes one descriptor, and it outlives a file that is deleted or replaced."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: mmap.mmap | bytes) -> None:
+        self.data = data
+
+    @staticmethod
+    def open(path: str | os.PathLike[str]) -> MappedFile:
+        with open(path, "rb") as file:
+            is_empty = not os.fstat(file.fileno()).st_size
+            return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def array(self, dtype: np.dtype[Any], offset: int, size: int) -> np.ndarray[Any, Any]:
+        """The `size` bytes at `offset`, as a flat array."""
+        array = np.frombuffer(self.data, dtype, size // dtype.itemsize, offset)
+        weakref.finalize(array, self.release, offset, size).atexit = False
+        return array if array.flags.aligned else array.copy()  # BLAS and most of NumPy are slow on unaligned data.
+
+    def pieces(self, dtype: np.dtype[Any], offset: int, size: int) -> Iterator[np.ndarray[Any, Any]]:
+        for start in range(0, size, PIECE_BYTES):
+            yield self.array(dtype, offset + start, min(PIECE_BYTES, size - start))
+
+    def release(self, offset: int, size: int) -> None:
+        """Gives pages back. They come again if they are read, so a neighbour that shares one loses nothing."""
+        if size and isinstance(self.data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            # Reading one page maps its neighbours too, so the range is widened to take them along.
+            start = offset - offset % _READ_AROUND
+            self.data.madvise(mmap.MADV_DONTNEED, start, offset - start + size + _READ_AROUND)
+
+
+_READ_AROUND = 1 << 16

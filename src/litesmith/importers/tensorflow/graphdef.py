@@ -1,0 +1,90 @@
+"""Imports a GraphDef, which does not say what its inputs and outputs are."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from litesmith.errors import ConversionError
+from litesmith.formats.mapped import MappedFile
+from litesmith.formats.tensorflow import protos
+from litesmith.importers.selection import Selection
+from litesmith.importers.tensorflow.debug_info import SourceStacks
+from litesmith.importers.tensorflow.entries import Entry, build_entries
+from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor, spell_tensor
+from litesmith.importers.tensorflow.making import result_dtypes
+from litesmith.importers.tensorflow.reader import GraphFile
+from litesmith.importers.tensorflow.state import require_values
+from litesmith.importers.tensorflow.translation import Source
+from litesmith.ir import Module
+from litesmith.ir.builtin import DEFAULT_SIGNATURE
+
+_NEVER_OUTPUTS = r"Placeholder.*|Const|Switch|Assign.*|.*Summary(V2)?|.*Apply.*|Save.*|Restore.*|NextIteration"
+_BOOKKEEPING_NAMES = r"(.*/)?(save(_\d+)?/.*|gradients(_\d+)?/.*|switch_[tf]|pred_id|control_dependency(_\d+)?)"
+_FIRST_RESULT_ONLY = ("FusedBatchNorm", "Merge")
+
+
+def import_graphdef(path: Path, selection: Selection) -> Module:
+    return _import(MappedFile.open(path), selection)
+
+
+def import_text_graphdef(path: Path, selection: Selection) -> Module:
+    return _import(MappedFile(protos.parse_text("GraphDef", path.read_bytes()).SerializeToString()), selection)
+
+
+def source_stacks(file: GraphFile, selection: Selection) -> SourceStacks | None:
+    if selection.debug_info is not None:
+        return SourceStacks.read(selection.debug_info)
+    return SourceStacks(protos.parse("GraphDebugInfo", file.debug_info)) if file.debug_info else None
+
+
+def _import(mapped: MappedFile, selection: Selection) -> Module:
+    file = GraphFile(mapped, (0, len(mapped.data)))
+    selection.chosen_signatures([DEFAULT_SIGNATURE])
+    outputs = {} if selection.outputs else {spell_tensor(tensor): tensor for tensor in _guess_outputs(file, selection)}
+    source = Source(file, source_stacks(file, selection), lambda name: None)
+    (function,) = build_entries(source, {DEFAULT_SIGNATURE: Entry({}, outputs)}, selection)
+    function.attrs["sym_name"] = "main"
+    module = Module.create([function])
+    require_values(module, "freeze the graph, or export it as a SavedModel")
+    return module
+
+
+def _guess_outputs(file: GraphFile, selection: Selection) -> list[Tensor]:
+    """The results that nothing uses, but for those of saving, training and logging, and those that no input affects."""
+    nodes = file.main.nodes
+    users: dict[str, list[str]] = defaultdict(list)
+    for node in nodes.values():
+        for name, _ in node.inputs:
+            users[name].append(node.name)
+    ordering = {name for node in nodes.values() for name in node.controls}
+    ends = [
+        node
+        for node in nodes.values()
+        if node.name not in users
+        and node.name not in ordering
+        and not re.fullmatch(_NEVER_OUTPUTS, node.op)
+        and not re.fullmatch(_BOOKKEEPING_NAMES, node.name)
+    ]
+    pending = [name for spec in selection.inputs if (name := parse_tensor(spec.name)[0]) in nodes]
+    if not pending or any(nodes[name].op == "Placeholder" for name in pending):
+        pending += [node.name for node in nodes.values() if node.op == "Placeholder"]
+    affected = set()
+    while pending:
+        fresh = [name for name in users.get(pending.pop(), ()) if name not in affected]
+        affected.update(fresh)
+        pending += fresh
+    ends = [node for node in ends if node.name in affected] or ends
+    ends = [node for node in ends if node.op != "Exit"] or ends  # A loop has an Exit for each variable, used or not.
+    outputs = [(node.name, index) for node in ends for index in range(_result_count(node, file))]
+    if not outputs:
+        raise ConversionError("the graph has no node that looks like an output", hint="name one with --output")
+    return outputs
+
+
+def _result_count(node: Node, file: GraphFile) -> int:
+    signature = file.signature(node.op)
+    if signature is None or node.op.startswith(_FIRST_RESULT_ONLY):
+        return 1
+    return len(result_dtypes(node, signature, file.main, []))

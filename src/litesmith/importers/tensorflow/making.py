@@ -1,0 +1,79 @@
+"""Makes the op that one node stands for."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+from litesmith.errors import ConversionError
+from litesmith.formats.tensorflow.op_signatures import Signature
+from litesmith.importers.tensorflow.graph import Graph, Node
+from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES
+from litesmith.ir import DType, Location, Op, Type, Value, dtypes, op_class
+from litesmith.ir.attributes import ShapeAttr
+from litesmith.ops.nodedef.decoding import argument_dtypes
+
+_TYPE_ATTRS = ("_output_types", "output_types", "Tout", "component_types", "out_type", "dtype", "T")
+
+
+class _Kind(NamedTuple):
+    op_class: type[Op]
+    dropped: frozenset[str]
+
+
+def make_op(node: Node, signature: Signature | None, operands: list[Value], graph: Graph, location: Location) -> Op:
+    """An op whose results have their element types, but no shapes yet."""
+    kind = _kind(node.op, frozenset() if signature is None else signature.derived_attrs)
+    attrs = {key: value for key, value in node.attrs.items() if key not in kind.dropped}
+    if node.op == "Const":
+        return kind.op_class((), attrs, (), (), location)
+    elements = result_dtypes(node, signature, graph, operands)
+    if elements and elements[0].is_handle:
+        return kind.op_class(operands, attrs, _handle_types(node, elements, operands), (), location)
+    return kind.op_class(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
+
+
+def result_dtypes(node: Node, signature: Signature | None, graph: Graph, operands: list[Value]) -> list[DType]:
+    if signature is None:
+        return _guessed_dtypes(node, graph, operands)
+    try:
+        return [dtype for output in signature.outputs for dtype in argument_dtypes(signature, output, node.attrs)]
+    except ConversionError as error:
+        raise node.error(f"{node.op}: {error.problems[0].message}") from None
+
+
+def declared_sizes(node: Node, index: int, attr: str = OUTPUT_SHAPES) -> tuple[int, ...] | None:
+    """What TensorFlow knew of a result's shape when it wrote the graph."""
+    shapes = node.attrs.get(attr)
+    shapes = (shapes,) if isinstance(shapes, ShapeAttr) else shapes
+    shape = shapes[index] if isinstance(shapes, tuple) and index < len(shapes) else None
+    return shape.sizes if isinstance(shape, ShapeAttr) else None
+
+
+@functools.cache
+def _kind(op: str, derived: frozenset[str]) -> _Kind:
+    kind = op_class(f"tf.{op}")
+    return _Kind(kind, derived - {attr.name for attr in kind.declared_attrs.values()} | {OUTPUT_SHAPES})
+
+
+def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> list[Type]:
+    """A handle's type says what it refers to."""
+    handle = elements[0]
+    if node.op == "VarHandleOp" and isinstance(held := node.attrs.get("dtype"), DType):
+        handle = handle.holding(Type.of(held, declared_sizes(node, 0, "shape")))
+    elif handle is dtypes.VARIANT and operands and operands[0].dtype.kind == "variant":
+        handle = operands[0].dtype
+    elif handle is dtypes.VARIANT and isinstance(held := node.attrs.get("element_dtype"), DType):
+        handle = handle.holding(Type(held, None))
+    return [Type(dtype, None) for dtype in (handle, *elements[1:])]
+
+
+def _guessed_dtypes(node: Node, graph: Graph, operands: list[Value]) -> list[DType]:
+    """For an op that nothing describes, such as a custom one."""
+    named: Any = next((node.attrs[key] for key in _TYPE_ATTRS if node.attrs.get(key)), None)
+    if isinstance(named, tuple) and all(isinstance(dtype, DType) for dtype in named):
+        return list(named)
+    used = [*graph.results, *(tensor for user in graph.nodes.values() for tensor in user.inputs)]
+    count = 1 + max((index for name, index in used if name == node.name and index < len(used)), default=-1)
+    fallback = operands[0].dtype if operands and not operands[0].dtype.is_handle else dtypes.F32
+    return [named if isinstance(named, DType) else fallback] * count

@@ -1,0 +1,256 @@
+"""Translates graphs to ops. Calls are inlined, and control flow becomes regions that use the values around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from litesmith.errors import ConversionError, UsageError
+from litesmith.formats.limits import NESTING, NODES
+from litesmith.importers.tensorflow.boundary import Boundary
+from litesmith.importers.tensorflow.debug_info import SourceStacks
+from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
+from litesmith.importers.tensorflow.making import declared_sizes, make_op, result_dtypes
+from litesmith.importers.tensorflow.reader import GraphFile
+from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS, callees, schedule
+from litesmith.importers.tensorflow.v1_control_flow import raise_control_flow
+from litesmith.ir import Block, Dense, Frame, Location, Op, Type, Value, dtypes, op_class
+from litesmith.ir.inference import EVALUATION_ERRORS, infer
+from litesmith.ir.verifier import verify_op
+
+_PASS_THROUGH = frozenset(("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "Print"))
+_VARIABLES = frozenset(("VarHandleOp", "VariableV2", "Variable"))
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+
+
+class Source(NamedTuple):
+    """A graph, and what came with it."""
+
+    file: GraphFile
+    stacks: SourceStacks | None
+    stored_value: Callable[[str], Dense | None]  # Of the main graph's variable with this node name.
+
+
+class Scope(NamedTuple):
+    """Where a graph's ops go, and by which calls it was reached."""
+
+    block: Block
+    prefix: str = ""
+    callers: tuple[Frame, ...] = ()
+    depth: int = 0
+
+
+class Translator:
+    """Fills one function. An invalid op goes to `problems` and not up the stack: it may turn out to be unused."""
+
+    def __init__(self, source: Source, boundary: Boundary) -> None:
+        self.source = source
+        self.boundary = boundary
+        self.problems: dict[Op, ConversionError] = {}
+        self.references: set[Value] = set()  # TensorFlow 1's variables, and the results that alias them.
+        self._node_count = 0
+
+    def translate(self, graph: Graph, arguments: Sequence[Value], scope: Scope) -> list[Value]:
+        values = dict(zip(graph.arguments, arguments, strict=True))
+        fetched = self.boundary.fetches_in(graph, scope.prefix)
+        if fetched and scope.block is not self.boundary.body:
+            raise UsageError(f"'{next(iter(fetched))}' lies inside a loop or a branch, so it cannot be an output")
+        for name, tensor in self.boundary.cuts_in(graph, scope.prefix).items():
+            values[tensor] = self._cut(name, tensor, graph._replace(arguments=list(values)), values, scope)
+        wanted = [*graph.results, *fetched.values()]
+        results = self._run(graph._replace(arguments=list(values), results=wanted), values, scope)
+        self.boundary.fetched.update(zip(fetched, results[len(graph.results) :], strict=True))
+        return results[: len(graph.results)]
+
+    def _run(self, graph: Graph, values: dict[Tensor, Value], scope: Scope) -> list[Value]:
+        graph = raise_control_flow(graph)
+        nodes = schedule(graph, self.source.file)
+        self._node_count += len(nodes) + 1
+        NODES.check(self._node_count)
+        for node in nodes:
+            operands = _look_up(node.inputs, values, node)
+            for index, value in enumerate(self._translate_node(node, operands, graph, scope)):
+                if value is not None:
+                    values.setdefault((node.name, index), value)
+        return _look_up(graph.results, values, Node(graph.name, ""))
+
+    def _cut(self, name: str, tensor: Tensor, graph: Graph, values: dict[Tensor, Value], scope: Scope) -> Value:
+        """A new input in the place of `tensor`. If the user gave no shape, it has the shape that the tensor had."""
+        node, index = graph.nodes[tensor[0]], tensor[1]
+        if node.op in _PLACEHOLDERS:
+            return self.boundary.input(name, self._placeholder_type(node))
+        elements = result_dtypes(node, self.source.file.signature(node.op), graph._replace(results=[tensor]), [])
+        if index >= len(elements):
+            raise UsageError(f"the node '{node.name}' has no output {index}")
+        declared = Type.of(elements[index], declared_sizes(node, index) or declared_sizes(node, index, "output_shapes"))
+        if self.boundary.selection.input(name).shape is None:
+            scratch = Block()
+            (probed,) = self._run(
+                graph._replace(results=[tensor], targets=()), dict(values), scope._replace(block=scratch)
+            )
+            declared = declared if probed.type.dims is None else probed.type.with_fresh_symbols()
+            for op in scratch:
+                op.erase()
+        elif declared.dims is None:
+            self.boundary.keeps_shapes = False
+        return self.boundary.input(name, declared)
+
+    def _translate_node(self, node: Node, operands: list[Value], graph: Graph, scope: Scope) -> Sequence[Value | None]:
+        kind = node.op
+        # An Identity of a reference is a read, at this moment.
+        if kind in _PASS_THROUGH and not (kind == "Identity" and operands and operands[0] in self.references):
+            return operands if kind == "IdentityN" else operands[:1]
+        location = Location(scope.prefix + node.name, self._frames(node, graph, scope), kind)
+        if kind in _PLACEHOLDERS:
+            return [self.boundary.input(location.name, self._placeholder_type(node))]
+        if kind in CALLS or self.source.file.is_function(kind):
+            is_anonymous = node.name.rpartition("/")[2] == kind or (not scope.depth and node.name.startswith(kind))
+            prefix = scope.prefix + (node.name[: node.name.rfind("/") + 1] if is_anonymous else f"{node.name}/")
+            (function,) = callees(node, self.source.file)
+            return self._call(node, function, operands, Scope(scope.block, prefix, location.frames, scope.depth))
+        if kind in BRANCHES and operands:
+            return self._branch(node, operands, scope, location)
+        if kind in LOOPS:
+            return self._loop(node, operands, scope, location)
+        if kind == "Switch" and len(operands) == 2 and operands[1].is_known:
+            return [None, operands[0]] if operands[1].array.all() else [operands[0], None]
+        if kind == "Merge" and len(operands) == 1:
+            return operands
+        signature = self.source.file.signature(kind)
+        op = make_op(node, signature, operands, graph, location)
+        if kind in _VARIABLES:
+            self._attach_stored_value(op, node, graph)
+        if signature and signature.outputs and signature.outputs[0].is_reference:
+            self.references.add(op.result)
+        self._add(op, scope.block)
+        for index, result in enumerate(op.results):
+            result.name = f"{location.name}:{index}" if index else location.name
+            if result.type.dims is None and (not index or not op.declared_operands):
+                self._take_declared_shape(result, node, index)
+        return op.results
+
+    def _add(self, op: Op, block: Block) -> Op:
+        block.insert(op)
+        try:
+            verify_op(op)
+            infer(op)
+        except ConversionError as error:
+            self.problems[op] = error
+        except (*EVALUATION_ERRORS, AttributeError) as error:
+            self.problems[op] = op.invalid(f"has operands or attributes that make no sense ({error})")
+        return op
+
+    def _take_declared_shape(self, result: Value, node: Node, index: int) -> None:
+        if self.boundary.keeps_shapes:
+            sizes = declared_sizes(node, index)
+            result.type = Type.of(
+                result.dtype, declared_sizes(node, index, "output_shapes") if sizes is None else sizes
+            )
+
+    def _placeholder_type(self, node: Node) -> Type:
+        (dtype,) = result_dtypes(node, self.source.file.signature("Placeholder"), self.source.file.main, [])
+        return Type.of(dtype, declared_sizes(node, 0, "shape"))
+
+    def _attach_stored_value(self, op: Op, node: Node, graph: Graph) -> None:
+        op.attrs = {"shared_name": op.attrs.get("shared_name") or op.location.name} | {
+            key: op.attrs[key] for key in ("container",) if op.attrs.get(key)
+        }
+        stored = None if graph.name else self.source.stored_value(node.name)
+        is_handle = node.op == "VarHandleOp" and op.result.dtype.subtypes
+        declared = (
+            op.result.dtype.subtypes[0] if is_handle else Type.of(op.result.dtype, declared_sizes(node, 0, "shape"))
+        )
+        if stored is not None:
+            # Old graphs spell an unknown shape like a scalar's.
+            if stored.dtype is not declared.dtype or (declared.dims and declared.shape_conflicts(stored.shape)):
+                raise node.error(f"the variable is a {declared}, but the checkpoint holds a {stored.type}")
+            op.attrs["initial_value"] = stored
+            declared = stored.type if declared.is_static else declared
+        op.result.type = Type(dtypes.RESOURCE.holding(declared), ()) if is_handle else declared
+
+    def _frames(self, node: Node, graph: Graph, scope: Scope) -> tuple[Frame, ...]:
+        stacks = self.source.stacks
+        if stacks is None:
+            return ()
+        own = stacks.frames(f"{node.name}@{graph.name}") or stacks.frames(node.origin)
+        return own + tuple(frame for frame in scope.callers if frame not in own)
+
+    def _call(self, node: Node, function: Graph, arguments: Sequence[Value], scope: Scope) -> list[Value]:
+        if len(arguments) != len(function.arguments):
+            raise node.error(f"'{function.name}' takes {len(function.arguments)} arguments, not {len(arguments)}")
+        if scope.depth >= NESTING.most:
+            raise node.error(
+                f"'{function.name}' calls itself, or lies over {NESTING.most} calls deep", "write it as a loop"
+            )
+        return self.translate(function, arguments, scope._replace(depth=scope.depth + 1))
+
+    def _branch(self, node: Node, operands: list[Value], scope: Scope, location: Location) -> list[Value]:
+        selector, *arguments = operands
+        branches = callees(node, self.source.file)
+        is_case = node.op.endswith("Case")
+        selector = selector if is_case else self._as_bool(selector, scope.block, location)
+        if selector.is_known and selector.array.size == 1:  # The other branches often hold ops that only training has.
+            index = int(selector.array.item()) if is_case else 1 - selector.array.item()
+            return self._call(node, branches[index if 0 <= index < len(branches) else -1], arguments, scope)
+        regions = [Block() for _ in branches]
+        for region, branch in zip(regions, branches, strict=True):
+            _end(region, self._call(node, branch, arguments, scope._replace(block=region)), location)
+        types = [Type(value.dtype, None) for value in regions[0].results]
+        op = op_class("tf.CaseRegion" if is_case else "tf.IfRegion")([selector], None, types, regions, location)
+        return self._named_results(self._add(op, scope.block), node, range(len(types)))
+
+    def _loop(self, node: Node, operands: list[Value], scope: Scope, location: Location) -> list[Value]:
+        """Only what the body changes is carried. The rest, such as weights, it takes from around it."""
+        condition, body = callees(node, self.source.file)
+        if not len(body.results) == len(body.arguments) == len(operands) or len(condition.results) != 1:
+            raise node.error("the loop's functions do not fit its operands")
+        carried = [
+            index
+            for index, (argument, result) in enumerate(zip(body.arguments, body.results, strict=True))
+            if body.source_of(result) != argument and operands[index].dtype.kind != "resource"
+        ]
+
+        def with_carried(values: Sequence[Value]) -> list[Value]:
+            replacements = dict(zip(carried, values, strict=True))
+            return [replacements.get(index, operand) for index, operand in enumerate(operands)]
+
+        invariants = [declared_sizes(node, i, "output_shapes") if self.boundary.keeps_shapes else None for i in carried]
+        test, step = regions = [
+            Block(Type.of(operands[i].dtype, sizes) for i, sizes in zip(carried, invariants, strict=True)) for _ in "ab"
+        ]
+        (goes_on,) = self._call(node, condition, with_carried(test.arguments), scope._replace(block=test))
+        _end(test, [self._as_bool(goes_on, test, location)], location)
+        returned = self._call(node, body, with_carried(step.arguments), scope._replace(block=step))
+        if any(old is not new and old.dtype.kind == "resource" for old, new in zip(operands, returned, strict=True)):
+            raise node.error("the loop hands on another variable on each turn", "pass its value, not its handle")
+        _end(step, [returned[index] for index in carried], location)
+        initial = [operands[index] for index in carried]
+        types = [Type(value.dtype, None) for value in initial]
+        op = self._add(op_class("tf.WhileRegion")(initial, None, types, regions, location), scope.block)
+        return with_carried(self._named_results(op, node, carried))
+
+    def _named_results(self, op: Op, node: Node, indices: Sequence[int]) -> list[Value]:
+        for index, result in zip(indices, op.results, strict=True):
+            result.name = f"{op.location.name}:{index}" if index else op.location.name
+            if result.type.dims is None:
+                self._take_declared_shape(result, node, index)
+        return op.results
+
+    def _as_bool(self, value: Value, block: Block, location: Location) -> Value:
+        if value.dtype is dtypes.BOOL and not value.type.dims:
+            return value
+        return self._add(op_class("tf.ToBool")([value], None, [Type(dtypes.BOOL, ())], (), location), block).result
+
+
+def _end(region: Block, values: Sequence[Value], location: Location) -> None:
+    region.insert(op_class("tf.Yield")(values, None, (), (), location))
+
+
+def _look_up(tensors: Sequence[Tensor], values: dict[Tensor, Value], user: Node) -> list[Value]:
+    try:
+        return [values[tensor] for tensor in tensors]
+    except KeyError as error:
+        name, index = error.args[0]
+        raise user.error(
+            f"output {index} of the node '{name}' is used, but it has no such output, or never a value"
+        ) from None
