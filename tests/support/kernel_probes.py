@@ -25,7 +25,7 @@ class Question(NamedTuple):
 class Probe:
     """Builds the model for one question, and holds its inputs."""
 
-    def __init__(self, question):
+    def __init__(self, question, build=None):
         self.question = question
         self.builder = TflBuilder(Block())
         self.inputs = []
@@ -33,7 +33,7 @@ class Probe:
         self.rank = question.rank
         # No two neighbouring axes are alike or broadcast alike, so that a kernel cannot merge them.
         self.shape = (2, 3, 2, 3, 2, 3, 2, 3, 2)[: question.rank]
-        self.op = RECIPES[question.op].build(self)
+        self.op = (build or RECIPES[question.op].build)(self)
         results = self.op.results
         self.builder.create(Return, results)
         self.module = Module.create([Function.create("main", self.builder.block)])
@@ -53,7 +53,7 @@ class Probe:
         if type.dtype is dtypes.BOOL:
             return self.random.random(shape) < 0.6
         if type.dtype is dtypes.STRING:
-            return np.array(self.random.choice([b"a", b"bc"], shape), object)
+            return np.array(self.random.choice([b"ab", b"cd"], shape), object)
         if type.dtype.is_integer and not type.quant:
             return np.array(self.random.integers(1, 4, shape), type.dtype.numpy)
         real = np.array(self.random.uniform(low, high, shape))
@@ -69,16 +69,20 @@ class Probe:
             return self.constant(type, self.values(type))
         return self.input(type, self.values(type))
 
-    def weights(self, *shape):
+    def weights(self, *shape, axis=None):
         name = self.question.second or self.question.data
         type = self.type(shape, name, {"qi2": 0.5, "qi4": 1 / 16}.get(name, 1 / 128))
+        if axis is not None and type.quant:
+            scales = tuple(type.quant.scales[0] * (1 + index) for index in range(shape[axis]))
+            type = type.with_quant(type.quant._replace(scales=scales, zero_points=(0,) * len(scales), axis=axis))
         return self.constant(type, self.values(type, -0.45, 0.45))
 
     def bias(self, x, weights, size):
         if not x.type.quant or not weights.type.quant:
             return self.builder.constant(np.ones(size, x.dtype.numpy))
         storage = dtypes.I64 if x.dtype is dtypes.I16 else dtypes.I32
-        quant = Quantization(storage, (x.type.quant.scales[0] * weights.type.quant.scales[0],), (0,))
+        scales = tuple(x.type.quant.scales[0] * scale for scale in weights.type.quant.scales)
+        quant = Quantization(storage, scales, (0,) * len(scales), 0 if len(scales) > 1 else None)
         return self.constant(Type(storage, (size,), quant), quant.quantize(np.ones(size)))
 
     def constant(self, type, values):

@@ -40,8 +40,8 @@ def _is_per_tensor_hybrid(op: Op) -> bool:
     return len(weights.quant.scales) == 1 and op.result.shape[-1] != 1
 
 
-def _requantizes(op: Op) -> bool:
-    return any(value.type.quant != op.result.type.quant for value in op.data_operands)
+def _activates_integers(op: Op) -> bool:
+    return op.result.dtype.is_integer and not op.result.type.quant and uses(op, "activation")
 
 
 def _sets(option: str) -> Feature:
@@ -54,16 +54,19 @@ FEATURES = {
         option: _sets(option)
         for option in ("adj_x", "adj_y", "batch_dims", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "offset")
     },
+    "batch_broadcast": Feature(
+        "unequal batch sizes", lambda op: op.operands[0].shape[:-2] != op.operands[1].shape[:-2]
+    ),
     "beta": Feature("a beta other than 1", lambda op: op.attrs.get("beta", 1) != 1),
     "broadcast": Feature("operands of different shapes", broadcasts),
     "computed_weights": Feature("weights that are computed at run time", lambda op: not _is_stored(op, 1)),
     "groups": Feature("groups", _is_grouped),
-    "half_pixel_centers": _sets("half_pixel_centers"),
     "index_matrix": Feature("indices that are not a vector", lambda op: op.operands[1].rank != 1),
+    "integer_activation": Feature("a fused activation on plain integers", _activates_integers),
     "no_bias": Feature("an absent bias", _lacks_bias),
+    "partial_index": Feature("fewer indices than axes", lambda op: op.operands[1].type.size != op.operands[0].rank),
     "per_channel": Feature("per-channel quantization", _is_per_channel),
     "per_tensor_hybrid": Feature("float inputs with weights that have one scale", _is_per_tensor_hybrid),
-    "requantize": Feature("operands that are quantized unlike the result", _requantizes),
     "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),
     "several_axes": Feature("more than one axis", lambda op: op.operands[1].type.size != 1),
     "symmetric": Feature("the mode SYMMETRIC", lambda op: op.attrs.get("mode") == "SYMMETRIC"),

@@ -175,6 +175,7 @@ _KERNEL_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "broadcast_rank": _ranks,
     "indices": functools.partial(_words, choices=_TYPES),
     "constant_indices": _of(bool),
+    "most_inputs": _of(int),
     "without": functools.partial(_words, choices=FEATURES),
 }
 _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {

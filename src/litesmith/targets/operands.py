@@ -28,7 +28,7 @@ _SECOND = {
     **dict.fromkeys(("conv_2d", "depthwise_conv_2d", "transpose_conv", "fully_connected", "batch_matmul"), 1),
     **dict.fromkeys(("svdf", "rnn", "unidirectional_sequence_rnn", "bidirectional_sequence_rnn"), 1),
     **dict.fromkeys(("lstm", "unidirectional_sequence_lstm", "bidirectional_sequence_lstm"), 2),
-    **dict.fromkeys(("cast", "quantize", "dequantize", "embedding_lookup"), RESULT),
+    **dict.fromkeys(("cast", "quantize", "dequantize", "embedding_lookup", "arg_max", "arg_min"), RESULT),
     **dict.fromkeys(("hashtable_find", "hashtable_import"), 2),
 }
 """The weights or the result, for ops whose kernels go by a pair of types."""
@@ -46,6 +46,8 @@ _INDICES = {
     "shape": RESULT,
 }
 """The first tensor of indices, axes or sizes."""
+
+_WITH_MORE_INDICES = ("slice", "strided_slice", "split_v", "space_to_batch_nd", "batch_to_space_nd")
 
 
 def type_name(type: Type | DType) -> str:
@@ -69,7 +71,8 @@ def index_type(op: Op) -> Type | None:
 
 def has_constant_indices(op: Op) -> bool:
     position = _INDICES.get(op.source_name, RESULT)
-    return position == RESULT or all(value.constant is not None for value in op.operands[position : position + 1])
+    stop = None if op.source_name in _WITH_MORE_INDICES else position + 1
+    return position == RESULT or all(value.constant is not None for value in op.operands[position:stop])
 
 
 def highest_rank(op: Op) -> int:

@@ -26,6 +26,7 @@ class Kernel(NamedTuple):
     broadcast_rank: Mapping[str, int] = _NOTHING  # Where the operands differ in shape.
     indices: tuple[str, ...] = ("i32",)
     constant_indices: bool = False
+    most_inputs: int | None = None
     without: tuple[str, ...] = ()  # Keys of `FEATURES`.
 
 
@@ -102,6 +103,8 @@ class Target(NamedTuple):
         return None
 
     def _lack_of_feature(self, op: Op, kernel: Kernel) -> str | None:
+        if kernel.most_inputs is not None and len(op.operands) > kernel.most_inputs:
+            return f"{len(op.operands)} inputs, only up to {kernel.most_inputs}"
         return next((FEATURES[feature].what for feature in kernel.without if uses(op, feature)), None)
 
 
