@@ -100,6 +100,7 @@ class Module(Declared, name="builtin.module"):
     """A whole model."""
 
     own_effect = Effect.WRITES
+    trusts_declared_shapes = False  # Set for text that declares shapes which its ops cannot give. Those then win.
 
     @staticmethod
     def create(functions: Iterable[Function] = ()) -> Module:
@@ -132,6 +133,11 @@ class Module(Declared, name="builtin.module"):
     def unused_name(self, wanted: str) -> str:
         taken = {op.attrs.get("sym_name") for op in self.body}
         return next(name for n in range(len(taken) + 1) if (name := f"{wanted}_{n}" if n else wanted) not in taken)
+
+
+def trusts_declared_shapes(op: Op) -> bool:
+    module = op.enclosing(Module)
+    return module is not None and module.trusts_declared_shapes
 
 
 class CallOp(Declared):

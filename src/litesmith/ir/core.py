@@ -219,7 +219,7 @@ class Op:
         return None
 
     def infer_regions(self) -> bool:
-        """Tells the regions what is known of their arguments, and infers their ops. Returns whether that changed any."""
+        """Infers the regions' arguments and ops. Returns whether any changed."""
         return False
 
     def infer_content(self) -> Array | None:

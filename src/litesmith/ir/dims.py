@@ -23,6 +23,8 @@ class Unknown(Exception):
 
 AtomKind: TypeAlias = Literal["size", "value", "floordiv", "max", "min", "broadcast"]
 
+MOST_AXES = 254  # TensorFlow's limit.
+
 _serials = itertools.count(1)
 _MOST_TERMS = 64  # A longer polynomial proves nothing useful, and products of them would grow without bound.
 
@@ -133,6 +135,8 @@ def unknown() -> Sym:
 
 
 def unknown_shape(rank: int) -> Shape:
+    if rank > MOST_AXES:
+        raise Unknown(f"no tensor has {rank} axes")
     return tuple(unknown() for _ in range(rank))
 
 

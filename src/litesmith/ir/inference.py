@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.errors import ConversionError
 from litesmith.ir import dims
+from litesmith.ir.builtin import trusts_declared_shapes
 from litesmith.ir.core import CONTENT_LIMIT, Block, Effect, Op, Value
 from litesmith.ir.dims import Dim, Shape, Sym, Unknown
 from litesmith.ir.dtypes import Array
@@ -25,6 +27,10 @@ def infer(op: Op) -> bool:
     try:
         inferred = op.infer_shape()
     except Unknown:
+        inferred = None
+    except ConversionError:
+        if not trusts_declared_shapes(op):
+            raise
         inferred = None
     if op.results:
         for result, shape in zip(op.results, _per_result(inferred, len(op.results)), strict=False):
@@ -63,6 +69,8 @@ def _refine(op: Op, result: Value, shape: Shape, started: int) -> bool:
     if isinstance(old, OpaqueType):
         return False
     if old.shape_conflicts(shape):
+        if trusts_declared_shapes(op):
+            return False
         raise op.invalid(
             f"inferred type(s) '{old.with_shape(shape)}' are incompatible with return type(s) of operation '{old}'"
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from litesmith.errors import InternalError
 from litesmith.ir import dims
 from litesmith.ir.builder import Builder
-from litesmith.ir.builtin import ConstantOp, NoValue
+from litesmith.ir.builtin import ConstantOp, NoValue, trusts_declared_shapes
 from litesmith.ir.core import Op, Value
 from litesmith.ir.dims import Unknown
 from litesmith.ir.folding import fold
@@ -70,6 +70,9 @@ class Patterns:
 
     def without(self, *rules: Callable[[Any, Any], Outcome]) -> Patterns:
         return Patterns(self._builder, (pattern for pattern in self.patterns if pattern.rule not in rules))
+
+    def only(self, *rules: Callable[[Any, Any], Outcome]) -> Patterns:
+        return Patterns(self._builder, (pattern for pattern in self.patterns if pattern.rule in rules))
 
     def __add__(self, other: Patterns) -> Patterns:
         return Patterns(self._builder, [*self.patterns, *other.patterns])
@@ -147,11 +150,13 @@ class _Driver:
         for old, new in zip(op.results, values, strict=False):
             if not old.users:
                 continue
-            if new.type.shape_conflicts(old.type.dims) or new.dtype.name != old.dtype.name:
+            misfits = new.type.shape_conflicts(old.type.dims)
+            if (misfits and not trusts_declared_shapes(op)) or new.dtype.name != old.dtype.name:
                 raise InternalError(f"{rule} replaced a {old.type} with a {new.type}", at=op.location)
             if new.producer in fresh:
                 new.name = old.name or new.name
                 if new.constant is None:
+                    new.type = new.type.with_shape(None) if misfits else new.type
                     _inherit_facts(new, old)
             self.revisit_users(old, stale=old.type != new.type or _adds_content(new, old))
             old.replace_with(new)

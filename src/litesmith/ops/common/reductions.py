@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, dims, dtypes
+from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, dims, dtypes
 from litesmith.ops.common.base import TypedByAttr, normal_axis
 from litesmith.ops.kernels import functions
 
@@ -26,7 +26,9 @@ class Reduction(Op):
     def infer_shape(self) -> Shape:
         shape = self.x.shape
         if not self.axes.is_known:
-            return dims.unknown_shape(len(shape) - (0 if self.keep_dims else dims.static(self.axes.type.size)))
+            if not self.keep_dims and self.axes.type.size != 1:
+                raise Unknown("the axes are computed at run time, and may repeat")
+            return dims.unknown_shape(len(shape) - (not self.keep_dims))
         axes = self.reduced_axes
         return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape) if self.keep_dims or axis not in axes)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -69,9 +69,9 @@ class Windowed(Op):
         return Window(tuple(size), strides, dilations, self.padding)
 
     @classmethod
-    def attrs_for(cls, window: Window) -> dict[str, object]:
+    def attrs_for(cls, window: Window) -> dict[str, Any]:
         """The attributes that spell a SAME or VALID window."""
-        attrs: dict[str, object] = {"padding": window.padding}
+        attrs: dict[str, Any] = {"padding": window.padding}
         for axis, stride, dilation in zip(cls.axes, window.strides, window.dilations, strict=True):
             attrs[f"stride_{axis}"] = stride
             if f"dilation_{axis}_factor" in cls.declared_attrs:
@@ -176,7 +176,7 @@ class Pool(Windowed, Fusable):
         return self.window_of((self.filter_height, self.filter_width))
 
     @classmethod
-    def attrs_for(cls, window: Window) -> dict[str, object]:
+    def attrs_for(cls, window: Window) -> dict[str, Any]:
         return super().attrs_for(window) | {"filter_height": window.size[0], "filter_width": window.size[1]}
 
     def infer_shape(self) -> Shape:

@@ -1,0 +1,63 @@
+"""Batch norm as arithmetic, which then folds into the layer before it."""
+
+from __future__ import annotations
+
+from litesmith.ir import Outcome, Patterns, Skip, Value, dims
+from litesmith.ops import common, tf
+from litesmith.ops.tf import TfBuilder
+
+NORMALIZATION = Patterns(TfBuilder)
+
+
+def _standardized(b: TfBuilder, x: Value, axes: list[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """Also gives the mean and the variance."""
+    mean = b.mean(x, axes, keep_dims=True)
+    deviation = b.sub(x, mean)
+    variance = b.mean(b.mul(deviation, deviation), axes, keep_dims=True)
+    return b.mul(deviation, b.rsqrt(b.add(variance, epsilon))), mean, variance
+
+
+@NORMALIZATION.on(tf.FusedBatchNorm)
+def layer_norm_spelled_as_batch_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
+    """Keras 2 normalises rows by making each a channel: reshape to [1, rows, width, 1], then a batch norm in training."""
+    reshape = op.x.made_by(common.Reshape)
+    if reshape is None or not (op.is_training and op.channels_first) or any(result.users for result in op.results[1:]):
+        return None
+    fills = [value.made_by(common.Fill) for value in (op.scale, op.offset)]
+    numbers = [
+        (fill.value if fill else value).uniform for fill, value in zip(fills, (op.scale, op.offset), strict=True)
+    ]
+    rows, width = reshape.x, dims.product(op.x.shape[2:])
+    axes = next((range(a, rows.rank) for a in range(rows.rank)[::-1] if dims.product(rows.shape[a:]) == width), None)
+    if op.x.shape[0] != 1 or axes is None or numbers != [1, 0]:
+        return None
+    normal, _, _ = _standardized(b, b.cast(rows, op.scale.dtype), list(axes), op.epsilon)
+    return b.copy_of(reshape, x=b.cast(normal, rows.dtype))
+
+
+@NORMALIZATION.on(tf.FusedBatchNorm)
+def batch_norm_as_arithmetic(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
+    """m = scale * rsqrt(variance + epsilon); x * m + (offset - mean * m)"""
+    if any(result.users for result in op.results[3:]):
+        return Skip("a result that only a gradient needs is used")
+
+    def spread(vector: Value) -> Value:
+        return b.reshape(vector, [-1, *[1] * (len(op.data_format) - 2)]) if op.channels_first else vector
+
+    x = b.cast(op.x, op.scale.dtype)
+    if not op.is_training:
+        multiplier = b.mul(op.scale, b.rsqrt(b.add(op.variance, op.epsilon)))
+        y = b.add(b.mul(x, spread(multiplier)), spread(b.sub(op.offset, b.mul(op.mean, multiplier))))
+        return [b.cast(y, op.x.dtype), op.mean, op.variance]
+    axes = [axis for axis, letter in enumerate(op.data_format) if letter != "C"]
+    normal, mean, variance = _standardized(b, x, axes, op.epsilon)
+    y = b.cast(b.add(b.mul(normal, spread(op.scale)), spread(op.offset)), op.x.dtype)
+    if not any(result.users for result in op.results[1:]):
+        return y
+    count = b.cast(b.prod(b.gather(b.shape(x), axes), 0), x.dtype)
+    batch = [b.reshape(mean, [-1]), b.mul(b.reshape(variance, [-1]), b.div(count, b.maximum(b.sub(count, 1), 1)))]
+    if (factor := op.exponential_avg_factor) != 1:
+        batch = [
+            b.add(old, b.mul(b.sub(new, old), factor)) for old, new in zip((op.mean, op.variance), batch, strict=True)
+        ]
+    return [y, *batch]

@@ -1,0 +1,86 @@
+"""Questions that many rewrites ask about values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TypeVar
+
+from litesmith.ir import Effect, Op, Shape, Value
+from litesmith.ops import common
+
+OpT = TypeVar("OpT", bound=Op)
+
+
+def is_plain(op: Op) -> bool:
+    """Whether `op` computes its bare formula: with no fused activation, and no rounding to a quantized type."""
+    return bool(op.attrs.get("fused_activation_function", "NONE") == "NONE") and not is_quantized(op)
+
+
+def is_quantized(op: Op) -> bool:
+    return any(value.type.quant for value in op.results) or any(value.type.quant for value in op.operands)
+
+
+def plain(value: Value, kind: type[OpT]) -> OpT | None:
+    """The producer of `value`, if it is a plain op of that kind."""
+    op = value.made_by(kind)
+    return op if op is not None and is_plain(op) else None
+
+
+def absorbable(value: Value, kind: type[OpT]) -> OpT | None:
+    """As `plain`, and the producer dies with the value's one user."""
+    return plain(value, kind) if len(value.users) == 1 else None
+
+
+def is_weight(value: Value, depth: int = 6) -> bool:
+    """Whether `value` is a constant, or comes from constants through ops that do not fold, such as fake quantization."""
+    op = value.producer
+    if op is None or value.constant is not None:
+        return op is not None
+    is_pure = op.own_effect is Effect.NONE and not op.regions
+    return depth > 0 and is_pure and all(is_weight(operand, depth - 1) for operand in op.operands)
+
+
+def is_real_constant(value: Value) -> bool:
+    """Whether `value` is a float constant that arithmetic can be done on."""
+    return value.constant is not None and value.dtype.is_float and not value.constant.is_elided
+
+
+def keeps_shape(op: Op, operand: Value) -> bool:
+    """Whether the other operands of an elementwise op provably do not broadcast `operand` to a larger shape."""
+    if all(other is operand or other.type.dims == () for other in op.operands):
+        return True
+    return operand.type.dims is not None and operand.type.dims == op.result.type.dims
+
+
+def with_constant(op: common.Binary) -> Iterator[tuple[Value, Value]]:
+    """The operands as (other, constant), in each order that the op allows."""
+    for x, constant in op.either_order() if op.is_commutative else op.either_order()[:1]:
+        if constant.constant is not None and constant.is_known:
+            yield x, constant
+
+
+def is_close(number: object, wanted: float) -> bool:
+    """Whether a constant is `wanted`, but for rounding to float32 in a few steps."""
+    return isinstance(number, (int, float)) and math.isclose(number, wanted, rel_tol=1e-6)
+
+
+def varies_only_on(value: Value, axis: int, rank: int) -> bool:
+    """Whether a tensor that broadcasts against one of `rank` axes is the same along all of them but `axis`."""
+    offset = rank - value.rank
+    return offset >= 0 and all(size == 1 or offset + own == axis % rank for own, size in enumerate(value.shape))
+
+
+def inserted_axes(short: Shape, long: Shape) -> list[int]:
+    """Each place where one axis of size 1 could have been put into `short` to give `long`."""
+    return [axis for axis, size in enumerate(long) if size == 1 and long[:axis] + long[axis + 1 :] == short]
+
+
+def inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
+
+
+def moves_nothing(shape: Shape, permutation: tuple[int, ...]) -> bool:
+    """Whether a transpose keeps the elements in order, because it moves only axes of size 1."""
+    moved = [axis for axis in permutation if shape[axis] != 1]
+    return moved == sorted(moved)

@@ -1,0 +1,1 @@
+"""Rewrites of tfl ops that make the file smaller and faster."""

@@ -1,0 +1,141 @@
+"""Gathers the constants of a chain of arithmetic into as few ops as possible."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims, dtypes
+from litesmith.ir.dense import SMALL
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_quantized, with_constant
+
+CONSTANTS = Patterns(TflBuilder)
+
+LARGEST_MOVED_SHIFT = 1024.0
+"""A larger constant rounds away digits of what it is added to, which a model may count on, or may need undone first."""
+
+_STEP_FUNCTIONS = (common.Floor, common.Ceil, common.Round, common.Cast, common.FloorDiv, common.FloorMod)
+
+
+def is_tame(constant: Value) -> bool:
+    """Whether multiplying weights by this constant can neither overflow them nor make a NaN."""
+    return bool(np.abs(constant.array).max(initial=0).astype(np.float64) < (1e15 if constant.dtype.bits > 16 else 256))
+
+
+def _feeds_a_step(op: Op) -> bool:
+    """Whether a change in the last digit could be magnified: floor(x / 10 * 10) is not floor(x)."""
+    return op.result.dtype.is_float and any(
+        isinstance(user, _STEP_FUNCTIONS) or (isinstance(user, common.Binary) and user.result_dtype is dtypes.BOOL)
+        for user in op.result.users
+    )
+
+
+def _fit_together(a: Value, c: Value) -> bool:
+    """Whether combining two constants makes no larger one."""
+    shape = dims.broadcast(a.shape, c.shape)
+    return shape is not None and dims.product(shape) <= max(SMALL // 16, *(dims.static(v.type.size) for v in (a, c)))
+
+
+def as_shift(op: Op | None, b: TflBuilder) -> tuple[Value, Value] | None:
+    """(x, c), if `op` is x + c or x - (-c)."""
+    if isinstance(op, (tfl.Add, tfl.Sub)) and not is_quantized(op):
+        for x, constant in with_constant(op):
+            return x, constant if op.is_commutative else b.neg(constant)
+    return None
+
+
+def as_scale(op: Op | None, b: TflBuilder) -> tuple[Value, Value] | None:
+    """(x, c), if `op` is x * c, a division of floats by 1 / c, or a negation."""
+    if not isinstance(op, (tfl.Mul, tfl.Div, tfl.Neg)) or is_quantized(op):
+        return None
+    if not isinstance(op, common.Binary):
+        return (op.x, b.constant(-1, op.x.dtype)) if op.x.dtype.is_float else None
+    for x, constant in with_constant(op):
+        if op.is_commutative or x.dtype.is_float:
+            scale = constant if op.is_commutative else b.div(1, constant)
+            return (x, scale) if not x.dtype.is_float or is_tame(scale) else None
+    return None
+
+
+def activation_of(op: Op) -> dict[str, str]:
+    return {"fused_activation_function": op.activation} if isinstance(op, tfl.Fusable) else {}
+
+
+@CONSTANTS.on(tfl.Add, tfl.Sub)
+def merge_shifts(op: common.Binary, b: TflBuilder) -> Outcome:
+    """(x + a) + c -> x + (a + c)"""
+    inner = next((inner for x, _ in with_constant(op) if (inner := absorbable(x, tfl.Arithmetic))), None)
+    if not ((first := as_shift(inner, b)) and (second := as_shift(op, b)) and _fit_together(first[1], second[1])):
+        return None
+    if _feeds_a_step(op) or (op.x.dtype.is_float and not np.abs(first[1].array).max(initial=0) <= LARGEST_MOVED_SHIFT):
+        return Skip("the rounding of the first sum may matter")
+    return b.op(tfl.Add, first[0], b.add(first[1], second[1]), type=None, **activation_of(op))
+
+
+@CONSTANTS.on(tfl.Mul, tfl.Div, tfl.Neg)
+def merge_scales(op: Op, b: TflBuilder) -> Outcome:
+    """(x * a) * c -> x * (a * c), and (x * a + s) * c -> x * (a * c) + s * c"""
+    inner = next((inner for x in op.operands if (inner := absorbable(x, common.Elementwise))), None)
+    if inner is None or (second := as_scale(op, b)) is None or second[0] is not inner.result:
+        return None
+    shift = as_shift(inner, b)
+    first = as_scale(absorbable(shift[0], common.Elementwise) if shift else inner, b)
+    if first is None or not all(_fit_together(pair[1], second[1]) for pair in (first, shift) if pair):
+        return None
+    if _feeds_a_step(op):
+        return Skip("the rounding of the first product may matter")
+    scale = b.mul(first[1], second[1])
+    if shift is None:
+        return b.op(tfl.Mul, first[0], scale, type=None, **activation_of(op))
+    return b.op(tfl.Add, b.mul(first[0], scale), b.mul(shift[1], second[1]), type=None, **activation_of(op))
+
+
+@CONSTANTS.on(tfl.Div)
+def multiply_by_exact_reciprocal(op: common.Binary, b: TflBuilder) -> Outcome:
+    """x / 4 -> x * 0.25. Other divisors would round differently."""
+    scale = as_scale(op, b)
+    if scale is None or not (np.abs(np.frexp(op.y.array.astype(np.float64))[0]) == 0.5).all():
+        return None
+    return b.op(tfl.Mul, *scale, type=None, **activation_of(op))
+
+
+@CONSTANTS.on(tfl.Arithmetic, tfl.Maximum, tfl.Minimum, tfl.SquaredDifference, tfl.SelectV2)
+def shrink_uniform_constant(op: Op, b: TflBuilder) -> Outcome:
+    """A large constant of one repeated value -> a scalar, where the other operand has the full shape"""
+    for index, value in enumerate(op.operands):
+        if value.constant is None or value.constant.size < SMALL // 16 or value.uniform is None:
+            continue
+        if any(other.constant is None and other.type.dims == op.result.shape for other in op.operands):
+            operands = list(op.operands)
+            operands[index] = b.constant(value.uniform, value.dtype)
+            return b.results(type(op), *operands, types=[op.result.type], **op.attrs)
+    return None
+
+
+@CONSTANTS.on(
+    tfl.Arithmetic,
+    tfl.Maximum,
+    tfl.Minimum,
+    tfl.SquaredDifference,
+    tfl.SelectV2,
+    *(tfl.Less, tfl.LessEqual, tfl.Greater, tfl.GreaterEqual, tfl.Equal, tfl.NotEqual, tfl.LogicalAnd, tfl.LogicalOr),
+)
+def broadcast_implicitly(op: Op, b: TflBuilder) -> Outcome:
+    """add(x, broadcast_to(y)) -> add(x, y), if the result keeps its shape; likewise for a tile or a fill"""
+    for index, value in enumerate(op.operands):
+        spread = value.producer
+        if not isinstance(spread, (common.BroadcastTo, common.Tile, common.Fill)) or op.result.rank > 4:
+            continue
+        source = spread.data_operands[0]
+        if isinstance(spread, common.Tile) and any(
+            n not in (1, m) for n, m in zip(source.shape, value.shape, strict=True)
+        ):
+            continue
+        operands = [*op.operands[:index], source, *op.operands[index + 1 :]]
+        if (
+            source.type.quant == value.type.quant
+            and common.broadcast_shapes(op, (v.shape for v in operands)) == op.result.shape
+        ):
+            return b.results(type(op), *operands, types=[op.result.type], **op.attrs)
+    return None

@@ -1,0 +1,97 @@
+"""Matrix products: weights go to FULLY_CONNECTED, and the reshapes and transposes around them go away."""
+
+from __future__ import annotations
+
+from litesmith.ir import Outcome, Patterns, Skip, Value, dims
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, inverse, is_quantized, is_real_constant, is_weight, plain
+
+DENSE = Patterns(TflBuilder)
+
+
+def _swapped(b: TflBuilder, matrix: Value) -> Value:
+    return b.move_axis(matrix, -1, -2)
+
+
+def _before_swap(value: Value) -> Value | None:
+    transpose = plain(value, common.Transpose)
+    if transpose is None:
+        return None
+    *batch, row, column = range(value.rank)
+    return transpose.x if transpose.permutation == (*batch, column, row) else None
+
+
+@DENSE.on(tfl.BatchMatMul)
+def matmul_by_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """x @ w -> fully_connected(x, w.T), which takes a bias and an activation, and whose weights are packed once"""
+    if not is_weight(op.y) or is_quantized(op) or not op.x.dtype.is_float:
+        return None
+    if any(size != 1 for size in op.y.shape[:-2]) or op.y.rank > op.x.rank:
+        return Skip("each matrix of the batch has weights of its own")
+    weights = b.reshape(op.y, op.y.shape[-2:])
+    return b.fully_connected(_swapped(b, op.x) if op.adj_x else op.x, weights if op.adj_y else _swapped(b, weights))
+
+
+@DENSE.on(tfl.BatchMatMul)
+def absorb_transposed_operand(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """x @ transpose(y) -> x @ y with adj_y"""
+    if op.x.dtype.kind == "complex":
+        return None
+    if (y := _before_swap(op.y)) is not None:
+        return b.copy_of(op, y=y, adj_y=not op.adj_y)
+    if (x := _before_swap(op.x)) is not None and not is_weight(op.y):
+        return b.copy_of(op, x=x, adj_x=not op.adj_x)
+    return None
+
+
+@DENSE.on(tfl.Transpose)
+def absorb_transposed_result(op: common.Transpose, b: TflBuilder) -> Outcome:
+    """transpose(x @ y) -> transpose(y) @ transpose(x)"""
+    product = absorbable(op.x, tfl.BatchMatMul)
+    if product is None or _before_swap(op.result) is None or op.x.dtype.kind == "complex" or is_weight(product.x):
+        return None
+    return b.matmul(product.y, product.x, adj_x=not product.adj_y, adj_y=not product.adj_x)
+
+
+@DENSE.on(tfl.FullyConnected)
+def drop_reshape_before_dense(dense: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """The kernel cuts its input into rows itself."""
+    reshape = dense.x.made_by(common.Reshaping)
+    if reshape is None or dense.keep_num_dims or reshape.x.type.quant != dense.x.type.quant:
+        return None
+    if reshape.x.shape[-1:] != dense.filter.shape[-1:]:
+        return Skip("delegates want the last axis to be the depth")
+    return b.copy_of(dense, x=reshape.x)
+
+
+@DENSE.on(common.Reshaping)
+def drop_reshape_after_dense(reshape: common.Reshaping, b: TflBuilder) -> Outcome:
+    """reshape(fully_connected(x)) -> fully_connected(x), if it restores the leading axes of x or flattens them"""
+    dense = reshape.x.made_only_for_this_by(tfl.FullyConnected)
+    if dense is None or reshape.result.type.quant != reshape.x.type.quant:
+        return None
+    units, depth = dense.filter.shape
+    shape = reshape.result.shape
+    if len(shape) == 2 and shape[-1] == units:
+        return b.copy_of(dense, keep_num_dims=False)
+    if (*shape[:-1], depth) == dense.x.shape and shape[-1:] == (units,):
+        return b.copy_of(dense, keep_num_dims=True)
+    return None
+
+
+@DENSE.on(tfl.FullyConnected)
+def fold_flattened_transpose_into_weights(dense: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """fully_connected(flatten(transpose(x)), w) -> fully_connected(flatten(x), w with its columns in x's order)"""
+    flatten = absorbable(dense.x, common.Reshaping)
+    transpose = absorbable((flatten or dense).operands[0], common.Transpose)
+    if transpose is None or is_quantized(dense) or not is_real_constant(dense.filter):
+        return None
+    permutation, shape = transpose.permutation, transpose.result.shape
+    units, depth = dense.filter.shape
+    first = next((axis for axis in range(len(shape)) if dims.product(shape[axis:]) == depth), None)
+    if first is None or permutation[:first] != tuple(range(first)) or dense.x.shape[-1] != depth:
+        return None
+    order = [0, *(axis - first + 1 for axis in inverse(permutation)[first:])]
+    weights = b.reshape(b.transpose(b.reshape(dense.filter, [units, *shape[first:]]), order), [units, depth])
+    return b.copy_of(dense, x=b.reshape(transpose.x, dense.x.shape), filter=weights)

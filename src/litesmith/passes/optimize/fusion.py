@@ -1,0 +1,153 @@
+"""Folds activations, scales, shifts and pads into the convolution or dense layer beside them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, varies_only_on
+from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
+
+FUSIONS = Patterns(TflBuilder)
+"""Into the op before."""
+
+INPUT_FUSIONS = Patterns(TflBuilder)
+"""Into the op after. These run last, because they would break up shapes such as hard swish."""
+
+_ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO_1"}
+_MOST_CANCELLATION = (
+    64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
+)
+
+
+@FUSIONS.on(*_ACTIVATIONS)
+def fuse_activation(op: common.Unary, b: TflBuilder) -> Outcome:
+    """relu(conv(x)) -> conv(x) with a fused relu; likewise for dense layers, pools and arithmetic"""
+    inner = absorbable(op.x, tfl.Fusable)
+    if not isinstance(inner, (tfl.Affine, tfl.Pool, tfl.Arithmetic)) or is_quantized(op):
+        return None
+    return b.copy_of(inner, activation=_ACTIVATIONS[type(op)])
+
+
+def _layer_among(op: Op) -> tfl.Affine | None:
+    """The float layer that feeds `op`, if nothing else needs its result and no activation stands between."""
+    layer = next((layer for value in op.operands if (layer := absorbable(value, tfl.Affine))), None)
+    return layer if layer is not None and layer.result.dtype.is_float else None
+
+
+def _per_channel(b: TflBuilder, constant: Value, image: Value) -> Value | None:
+    """A constant that is applied to `image` as a scalar or a vector, if it varies along the last axis only."""
+    if constant.rank <= 1 or varies_only_on(constant, -1, image.rank):
+        return b.reshape(constant, [] if constant.type.size == 1 else [-1])
+    return None if constant.uniform is None else b.constant(constant.uniform, constant.dtype)
+
+
+def _along(b: TflBuilder, vector: Value, axis: int, filter: Value) -> Value:
+    trailing = filter.rank - 1 - axis % filter.rank
+    return b.reshape(vector, [-1, *[1] * trailing]) if vector.rank and trailing else vector
+
+
+def _shifted_bias(b: TflBuilder, layer: tfl.Affine, shift: Value) -> Value:
+    bias = layer.bias or b.full([dims.static(layer.filter.shape[layer.output_axis])], 0, shift.dtype)
+    return b.add(bias, shift)
+
+
+def _has_constant_bias(layer: tfl.Affine) -> bool:
+    return layer.bias is None or is_real_constant(layer.bias)
+
+
+def _activation(op: Op) -> str:
+    return activation_of(op).get("fused_activation_function", "NONE")
+
+
+@FUSIONS.on(tfl.Add, tfl.Sub)
+def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
+    """layer(x, w, bias) + c -> layer(x, w, bias + c)"""
+    layer = _layer_among(op)
+    if layer is None or not _has_constant_bias(layer):
+        return None
+    if isinstance(op, tfl.Sub) and is_real_constant(op.x) and is_real_constant(layer.filter) and not is_quantized(op):
+        return b.op(tfl.Add, b.neg(op.y), op.x, type=None, **activation_of(op))  # Both steps then fold.
+    if (shift := as_shift(op, b)) is None:
+        return None
+    vector = _per_channel(b, shift[1], layer.result) if keeps_shape(op, layer.result) else None
+    if vector is None:
+        return Skip("the constant is neither one value nor one for each channel")
+    return b.copy_of(layer, bias=_shifted_bias(b, layer, vector), activation=_activation(op))
+
+
+@FUSIONS.on(tfl.Mul, tfl.Div, tfl.Neg)
+def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
+    """layer(x, w, bias) * c -> layer(x, w * c, bias * c)"""
+    layer = _layer_among(op)
+    if layer is None or (scale := as_scale(op, b)) is None:
+        return None
+    if not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+        return Skip("the filter and the bias are not float constants")
+    vector = _per_channel(b, scale[1], layer.result) if keeps_shape(op, layer.result) else None
+    if vector is None:
+        return Skip("the constant is neither one value nor one for each channel")
+    filter = b.mul(layer.filter, _along(b, vector, layer.output_axis, layer.filter))
+    return b.copy_of(layer, filter=filter, bias=layer.bias and b.mul(layer.bias, vector), activation=_activation(op))
+
+
+@FUSIONS.on(tfl.Convolution)
+def absorb_pad(conv: tfl.Convolution, b: TflBuilder) -> Outcome:
+    """A VALID convolution of a padded image -> a SAME one, if that has the same zeros in front and the same size"""
+    pad = conv.x.made_by(common.Pad)
+    if pad is None or conv.padding != "VALID" or pad.x.type.quant != conv.x.type.quant:
+        return None
+    first, *pairs, last = pad.pairs
+    spatial, same = pad.x.shape[1:-1], conv.window._replace(padding="SAME")
+    if first != (0, 0) or last != (0, 0) or same.output(spatial) != conv.result.shape[1:-1]:
+        return None
+    if [low for low, _ in pairs] != [low for low, _ in same.pads(spatial)]:
+        return Skip("SAME would put another number of zeros in front")
+    return b.copy_of(conv, x=pad.x, padding="SAME")
+
+
+def _over_inputs(b: TflBuilder, layer: tfl.Affine, constant: Value) -> Value | None:
+    """A constant that is applied to the layer's input, shaped to broadcast against its filter."""
+    vector = _per_channel(b, constant, layer.x)
+    if vector is None or not vector.rank:
+        return vector
+    axis = layer.output_axis if isinstance(layer, tfl.DepthwiseConv2D) else layer.input_axis
+    return _along(b, vector, axis, layer.filter) if vector.shape[0] == layer.filter.shape[axis] else None
+
+
+def _step_before(layer: tfl.Affine) -> common.Elementwise | None:
+    if is_quantized(layer) or not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+        return None
+    return absorbable(layer.x, common.Elementwise) if layer.x.has_one_use else None
+
+
+@INPUT_FUSIONS.on(tfl.Affine)
+def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
+    """layer(x * c, w) -> layer(x, w * c)"""
+    step = _step_before(layer)
+    if step is None or (scale := as_scale(step, b)) is None:
+        return None
+    spread = _over_inputs(b, layer, scale[1]) if keeps_shape(step, scale[0]) else None
+    if spread is None:
+        return Skip("the constant is neither one value nor one for each input channel")
+    return b.copy_of(layer, x=scale[0], filter=b.mul(layer.filter, spread))
+
+
+@INPUT_FUSIONS.on(tfl.FullyConnected, tfl.Convolution)
+def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
+    """layer(x + c, w, bias) -> layer(x, w, bias + sum(w * c))"""
+    step = _step_before(layer)
+    if step is None or (shift := as_shift(step, b)) is None:
+        return None
+    if isinstance(layer, tfl.Convolution) and layer.padding != "VALID" and set(layer.window.size) != {1}:
+        return Skip("the zeros of the padding are not shifted")
+    spread = _over_inputs(b, layer, shift[1]) if keeps_shape(step, shift[0]) else None
+    if spread is None:
+        return Skip("the constant is neither one value nor one for each input channel")
+    others = [axis for axis in range(layer.filter.rank) if axis != layer.output_axis]
+    added = b.sum(b.mul(layer.filter, spread), others)
+    if not np.abs(added.array).max(initial=0) <= _MOST_CANCELLATION:
+        return Skip("the shift is so large that the sum would lose its digits")
+    return b.copy_of(layer, x=shift[0], bias=_shifted_bias(b, layer, added))

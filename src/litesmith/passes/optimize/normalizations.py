@@ -1,0 +1,130 @@
+"""Finds softmax, L2 normalization and layer norm that were spelled out as arithmetic."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from litesmith.ir import Outcome, Patterns, Skip, Value
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_close, is_plain, is_quantized, keeps_shape, plain, with_constant
+
+NORMALIZATIONS = Patterns(TflBuilder)
+
+ReductionT = TypeVar("ReductionT", bound=common.Reduction)
+
+
+def _of_each_row(value: Value, kind: type[ReductionT]) -> Value | None:
+    """`x`, if `value` reduces the last axis of `x`, and no other that matters, and broadcasts back against it."""
+    op = plain(value, kind)
+    if op is None or not op.keep_dims or op.x.rank - 1 not in op.reduced_axes:
+        return None
+    return op.x if all(op.x.shape[axis] == 1 for axis in op.reduced_axes[:-1]) else None
+
+
+@NORMALIZATIONS.on(tfl.Div)
+def recognise_softmax(op: common.Binary, b: TflBuilder) -> Outcome:
+    """exp(x) / sum(exp(x)) -> softmax(x)"""
+    exp = plain(op.x, tfl.Exp)
+    return b.softmax(exp.x) if exp and is_plain(op) and _of_each_row(op.y, tfl.Sum) is op.x else None
+
+
+@NORMALIZATIONS.on(tfl.Softmax, tfl.LogSoftmax)
+def drop_shift_before_softmax(op: common.AlongLastAxis, b: TflBuilder) -> Outcome:
+    """softmax(x - max(x)) -> softmax(x)"""
+    shift = plain(op.x, tfl.Sub)
+    return b.copy_of(op, x=shift.x) if shift and _of_each_row(shift.y, tfl.Max) is shift.x else None
+
+
+@NORMALIZATIONS.on(tfl.Log)
+def recognise_log_softmax(op: common.Unary, b: TflBuilder) -> Outcome:
+    softmax = absorbable(op.x, tfl.Softmax)
+    return b.log_softmax(softmax.x) if softmax and softmax.beta == 1 and is_plain(op) else None
+
+
+@NORMALIZATIONS.on(tfl.ArgMax, tfl.ArgMin)
+def drop_softmax_before_arg_max(op: common.ArgExtreme, b: TflBuilder) -> Outcome:
+    """Softmax keeps the order of a row. Not so its smallest elements, which all round to 0: ArgMin keeps it."""
+    softmax = plain(op.x, tfl.Softmax) if isinstance(op, tfl.ArgMax) else None
+    keeps_order = (softmax is not None and softmax.beta > 0) or plain(op.x, tfl.LogSoftmax) is not None
+    if op.x.producer is None or not keeps_order or op.axis.scalar_int not in (-1, op.x.rank - 1):
+        return None
+    return b.copy_of(op, x=op.x.producer.operands[0])
+
+
+def _squared(value: Value) -> Value | None:
+    if square := plain(value, tfl.Square):
+        return square.x
+    mul = plain(value, tfl.Mul)
+    return mul.x if mul and mul.x is mul.y else None
+
+
+@NORMALIZATIONS.on(tfl.Mul, tfl.Div)
+def recognise_l2_normalization(op: common.Binary, b: TflBuilder) -> Outcome:
+    """x * rsqrt(max(sum(x * x), 1e-12)) -> l2_normalization(x)"""
+    for x, norm in op.either_order() if op.is_commutative else op.either_order()[:1]:
+        root = plain(norm, tfl.Rsqrt if op.is_commutative else tfl.Sqrt)
+        floor = plain(root.x, tfl.Maximum) if root and is_plain(op) else None
+        for total, epsilon in with_constant(floor) if floor else ():
+            squares = _of_each_row(total, tfl.Sum)
+            if squares is None or _squared(squares) is not x or not keeps_shape(op, x) or x.rank > 4:
+                continue
+            if not is_close(epsilon.uniform, 1e-12):
+                return Skip("the kernel's epsilon is 1e-12")
+            return b.op(tfl.L2Normalization, x)
+    return None
+
+
+def _product_with(value: Value, factor: Value) -> tuple[Value, int] | None:
+    """The other factor of `value`, and the sign that a negation of it brings."""
+    mul = absorbable(value, tfl.Mul)
+    for other, shared in mul.either_order() if mul else ():
+        if shared is factor:
+            negation = plain(other, tfl.Neg)
+            return (negation.x, -1) if negation else (other, 1)
+    return None
+
+
+@NORMALIZATIONS.on(tfl.Add, tfl.Sub)
+def centre_before_scaling(op: common.Binary, b: TflBuilder) -> Outcome:
+    """x * k + (beta - mean(x) * k) -> (x - mean(x)) * k + beta: a step less, and no digits lost to a large mean"""
+    for scaled, shift in op.either_order() if op.is_commutative else op.either_order()[:1]:
+        mul = absorbable(scaled, tfl.Mul) if is_plain(op) else None
+        if mul is None or shift.constant is not None:
+            continue
+        # Each way to see the shift as beta + sign * product.
+        readings: list[tuple[Value | None, int, Value]] = [(None, 1 if op.is_commutative else -1, shift)]
+        if op.is_commutative and (inner := absorbable(shift, tfl.Sub)):
+            readings.append((inner.x, -1, inner.y))
+        if op.is_commutative and (inner := absorbable(shift, tfl.Add)):
+            readings += [(beta, 1, product) for beta, product in inner.either_order()]
+        for x, k in mul.either_order():
+            for beta, sign, product in readings:
+                found = _product_with(product, k)
+                if found and sign * found[1] == -1 and (mean := plain(found[0], tfl.Mean)) and mean.x is x:
+                    centred = b.mul(b.sub(x, mean.result), k)
+                    return centred if beta is None else b.add(centred, beta)
+    return None
+
+
+@NORMALIZATIONS.on(tfl.SquaredDifference)
+def square_the_deviation(op: common.Binary, b: TflBuilder) -> Outcome:
+    """squared_difference(x, mean) -> d * d, where d = x - mean is needed anyway"""
+    is_needed = any(
+        isinstance(user, tfl.Sub) and user.operands == op.operands and is_plain(user) for user in op.y.users
+    )
+    if not is_needed or is_quantized(op) or not op.x.dtype.is_float:
+        return None
+    deviation = b.sub(op.x, op.y)
+    return b.mul(deviation, deviation)
+
+
+@NORMALIZATIONS.on(tfl.Mul)
+def scale_by_constant_last(op: common.Binary, b: TflBuilder) -> Outcome:
+    """d * (rsqrt(v) * gamma) -> (d * rsqrt(v)) * gamma, so that gamma can fold into the next weights"""
+    for x, k in op.either_order():
+        inner = absorbable(k, tfl.Mul) if is_plain(op) and x is not k and x.constant is None else None
+        for root, gamma in with_constant(inner) if inner else ():
+            if plain(root, tfl.Rsqrt) and root.shape[-1:] == (1,) and k.shape == op.result.shape:
+                return b.mul(b.mul(x, root), gamma)
+    return None

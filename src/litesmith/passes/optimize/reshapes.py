@@ -1,0 +1,105 @@
+"""Spells every op that only changes a shape as a reshape, and moves reshapes down until they meet and cancel."""
+
+from __future__ import annotations
+
+from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, inserted_axes, is_quantized, moves_nothing, plain
+from litesmith.passes.simplify.movement import has_literal_shape
+
+RESHAPES = Patterns(TflBuilder)
+
+
+@RESHAPES.on(tfl.Squeeze, tfl.ExpandDims, tfl.Transpose, tfl.Pack, tfl.Unpack, tfl.StridedSlice, tfl.BroadcastTo)
+def spell_as_reshape(op: Op, b: TflBuilder) -> Outcome:
+    """An op that keeps all elements in their order -> reshape"""
+    x = op.operands[0]
+    if len(op.results) != 1 or x.type.quant != op.result.type.quant or not has_literal_shape(op.result):
+        return None
+    if isinstance(op, common.Transpose) and not moves_nothing(x.shape, op.permutation):
+        return None
+    if isinstance(op, common.StridedSlice) and any(span and span.stride != 1 for span in op.spans):
+        return None
+    if not isinstance(op, common.Reshaping) and x.type.size != op.result.type.size:
+        return None
+    return b.reshape(x, op.result.shape)
+
+
+@RESHAPES.on(tfl.Sum, tfl.Mean, tfl.Prod, tfl.Max, tfl.Min, tfl.AllOf, tfl.AnyOf)
+def drop_reduction_of_unit_axes(op: common.Reduction, b: TflBuilder) -> Outcome:
+    if is_quantized(op) or any(op.x.shape[axis] != 1 for axis in op.reduced_axes):
+        return None
+    return op.x if op.keep_dims else b.squeeze(op.x, op.reduced_axes)
+
+
+@RESHAPES.on(common.Reshaping)
+def let_reduction_reshape(op: common.Reshaping, b: TflBuilder) -> Outcome:
+    """reshape(mean(x)) -> mean(x) with the other `keep_dims`, if that gives the same shape"""
+    reduction = op.x.made_only_for_this_by(common.Reduction)
+    if reduction is None or op.x.type.quant != op.result.type.quant:
+        return None
+    other = b.copy_of(reduction, keep_dims=not reduction.keep_dims)
+    return other if other.shape == op.result.shape else None
+
+
+def _as_before(b: TflBuilder, value: Value, reshape: common.Reshaping) -> Value | None:
+    """An operand that broadcasts against the result of `reshape`, shaped to do the same against its operand."""
+    old, new = reshape.x.shape, reshape.result.shape
+    if (twin := plain(value, common.Reshaping)) and twin.x.shape == old and value.shape == new:
+        return twin.x
+    if value.constant is None or value.rank > len(new):
+        return None
+    if value.type.size == 1:
+        return b.reshape(value, [])
+    padded = (1,) * (len(new) - value.rank) + value.shape
+    varying = [axis for axis, size in enumerate(padded) if size != 1]
+    first, last = varying[0], varying[-1] + 1
+    if padded[first:last] != new[first:last]:
+        return None
+    # The constant covers one run of axes. It needs a run of the old axes with as many elements after it and in it.
+    after, within = dims.product(new[last:]), dims.product(new[first:])
+    stop = next((axis for axis in range(len(old) + 1) if dims.product(old[axis:]) == after), None)
+    start = next((axis for axis in reversed(range(len(old))) if dims.product(old[axis:]) == within), None)
+    if start is None or stop is None or not all(isinstance(size, int) for size in old[start:stop]):
+        return None
+    return b.reshape(value, [*old[start:stop], *[1] * (len(old) - stop)])
+
+
+@RESHAPES.on(common.Elementwise)
+def sink_reshape(op: common.Elementwise, b: TflBuilder) -> Outcome:
+    """f(reshape(x), c) -> reshape(f(x, c)), where `f` meets the op that made x, and the reshape its opposite"""
+    reshape = next((found for value in op.operands if (found := absorbable(value, common.Reshaping))), None)
+    if reshape is None or op.dialect != "tfl" or is_quantized(op) or reshape.result.shape != op.result.shape:
+        return None
+    if reshape.x.rank > max(4, reshape.result.rank):
+        return Skip("kernels are slower or missing above four axes")
+    operands = [_as_before(b, value, reshape) for value in op.operands]
+    if None in operands:
+        return None
+    (inner,) = b.rebuild(op, operands)
+    return b.op(type(reshape), inner, *reshape.operands[1:], **reshape.attrs)
+
+
+@RESHAPES.on(common.Reshaping)
+def sink_pad(op: common.Reshaping, b: TflBuilder) -> Outcome:
+    """expand_dims(pad(x)) -> pad(expand_dims(x)), where the pad meets its 1-D convolution"""
+    pad = absorbable(op.x, tfl.Pad)
+    if pad is None or not isinstance(op.result.only_user, tfl.Convolution) or is_quantized(op):
+        return None
+    for axis in inserted_axes(op.x.shape, op.result.shape):
+        pairs = pad.paddings.array.tolist()
+        return b.pad(b.expand_dims(pad.x, axis), [*pairs[:axis], (0, 0), *pairs[axis:]])
+    return None
+
+
+@RESHAPES.on(tfl.Sum, tfl.Mean, tfl.Max, tfl.Min)
+def reduce_before_squeeze(op: common.Reduction, b: TflBuilder) -> Outcome:
+    """mean(squeeze(x)) -> mean(x) over the unit axis too"""
+    squeeze = absorbable(op.x, common.Reshaping)
+    if squeeze is None or op.keep_dims or is_quantized(op):
+        return None
+    for unit in inserted_axes(op.x.shape, squeeze.x.shape):
+        axes = sorted([unit, *(axis + (axis >= unit) for axis in op.reduced_axes)])
+        return b.copy_of(op, x=squeeze.x, axes=b.ints(axes))
+    return None

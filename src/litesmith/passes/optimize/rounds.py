@@ -1,0 +1,64 @@
+"""The order in which the tfl rewrites run."""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, define_pass, rewrite
+from litesmith.passes.optimize import fusion
+from litesmith.passes.optimize.activations import ACTIVATIONS, GELU
+from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly
+from litesmith.passes.optimize.dense import DENSE
+from litesmith.passes.optimize.normalizations import NORMALIZATIONS
+from litesmith.passes.optimize.reshapes import RESHAPES
+from litesmith.passes.optimize.transposes import relayout
+from litesmith.passes.simplify import CANONICAL, merge_equal_ops
+
+RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS
+GENERAL = RECOGNITION + fusion.FUSIONS + RESHAPES
+
+_MOST_LAYOUT_ROUNDS = 4
+
+
+@define_pass("tfl-optimize")
+def optimize(
+    module: Module,
+    *,
+    enable_canonicalization: bool = True,
+    disable_fuse_mul_and_fc: bool = False,
+    enable_strict_qdq_mode: bool = False,
+) -> None:
+    """Recognises activations and norms, removes transposes and reshapes, and fuses layers.
+
+    It always canonicalizes, and never rewrites across a quantize op, whatever upstream's two options for those say.
+    """
+    push_transposes(module)
+    rewrite(module, RECOGNITION)  # Before fusion, which would hide a part of a formula inside a layer.
+    rewrite(module, GENERAL)
+    merge_equal_ops(module)
+    push_transposes(module)
+    inputs = fusion.INPUT_FUSIONS
+    rewrite(
+        module, GENERAL + (inputs.without(fusion.fold_input_scale_into_weights) if disable_fuse_mul_and_fc else inputs)
+    )
+    while merge_equal_ops(module):
+        rewrite(module, GENERAL)
+
+
+@define_pass("tfl-push-transpose-through-ewise")
+def push_transposes(module: Module) -> None:
+    """Gives ops that work in any layout the one that needs the fewest transposes."""
+    for _ in range(_MOST_LAYOUT_ROUNDS):
+        if not relayout(module):
+            break
+        rewrite(module, CANONICAL)
+
+
+@define_pass("tfl-optimize-batch-matmul")
+def optimize_matmuls(module: Module) -> None:
+    """Turns products with weights into fully connected ops, and absorbs transposes into the others."""
+    rewrite(module, CANONICAL + DENSE)
+
+
+@define_pass("tfl-optimize-broadcast-like")
+def optimize_broadcasts(module: Module) -> None:
+    """Leaves broadcasting to the elementwise ops that do it anyway."""
+    rewrite(module, CANONICAL + CONSTANTS.only(broadcast_implicitly))

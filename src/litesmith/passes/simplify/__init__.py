@@ -1,0 +1,25 @@
+"""Rewrites that only ever make a graph simpler, in the tf dialect and in tfl alike."""
+
+from litesmith.ir import Module, define_pass, rewrite
+from litesmith.passes.simplify.arithmetic import ARITHMETIC
+from litesmith.passes.simplify.cse import cse, merge_equal_ops
+from litesmith.passes.simplify.identities import IDENTITIES
+from litesmith.passes.simplify.movement import MOVEMENT
+
+__all__ = ["CANONICAL", "canonicalize", "cse", "merge_equal_ops", "simplify"]
+
+CANONICAL = IDENTITIES + MOVEMENT + ARITHMETIC
+
+
+@define_pass("canonicalize")
+def canonicalize(module: Module) -> None:
+    """Folds constants, and removes dead ops and ops that change nothing."""
+    rewrite(module, CANONICAL)
+
+
+@define_pass("simplify")
+def simplify(module: Module) -> None:
+    """Canonicalizes and merges equal ops, until neither finds more."""
+    rewrite(module, CANONICAL)
+    while merge_equal_ops(module):
+        rewrite(module, CANONICAL)
