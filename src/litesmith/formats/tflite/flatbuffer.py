@@ -67,8 +67,8 @@ FLOAT = scalar("f", 0.0)
 INTS = vector("i")
 LONGS = vector("q")
 FLOATS = vector("f")
-BYTES = Field("bytes")
-STRING = Field("string")
+BYTES = Field("bytes", "B")
+STRING = Field("string", "B")
 TAG = scalar("B")
 UNION = Field("union")
 """Follows its `TAG`. To encode one, give a `(Table, Row)` pair."""
@@ -183,11 +183,16 @@ class View:
     def root(data: memoryview, table: Table) -> View:
         return View(data, int.from_bytes(data[:4], "little"), table)
 
+    @staticmethod
+    def empty(table: Table) -> View:
+        """A table whose fields all have their defaults."""
+        return View.root(memoryview(encode(table, {}, b"")), table)
+
     def __getitem__(self, name: str) -> Any:
         """A scalar, an enum's case, a string, a tuple, bytes (not copied), a view or a list of views."""
         field = self.table.fields[name]
-        position = self._position(name)
         if field.kind == "scalar":
+            position = self._position(name)
             if position is None:
                 return field.default
             (value,) = self._unpack("<" + field.code, position)
@@ -197,7 +202,7 @@ class View:
         if field.kind == "table":
             assert field.table is not None
             return self.member(name, field.table)
-        start, count = (0, 0) if position is None else self._vector(position, struct.calcsize(field.code), field)
+        start, count = self.span(name)
         if field.kind == "vector":
             return tuple(np.frombuffer(self._data, "<" + field.code, count, start).tolist())
         if field.table is not None:
@@ -205,8 +210,16 @@ class View:
         data = self._data[start : start + count]
         return str(data, "utf-8", "surrogateescape") if field.kind == "string" else data
 
-    def __contains__(self, name: str) -> bool:
-        return self._position(name) is not None
+    def span(self, name: str) -> tuple[int, int]:
+        """Where a vector's elements start in the buffer, and how many there are."""
+        position = self._position(name)
+        if position is None:
+            return 0, 0
+        start = self._follow(position) + 4
+        (count,) = self._unpack("<I", start - 4)
+        if start + count * struct.calcsize(self.table.fields[name].code) > len(self._data):
+            raise DamagedError("data runs past the end of the file")
+        return start, count
 
     def member(self, name: str, table: Table) -> View | None:
         """The table in a field, as the type that the caller knows it to have."""
@@ -219,13 +232,6 @@ class View:
 
     def _follow(self, position: int) -> int:
         return position + int(self._unpack("<I", position)[0])
-
-    def _vector(self, position: int, item_size: int, field: Field) -> tuple[int, int]:
-        start = self._follow(position) + 4
-        (count,) = self._unpack("<I", start - 4)
-        if start + count * (1 if field.kind in ("bytes", "string") else item_size) > len(self._data):
-            raise DamagedError("data runs past the end of the file")
-        return start, count
 
     def _unpack(self, layout: str, position: int) -> Sequence[Any]:
         if not 0 <= position <= len(self._data) - struct.calcsize(layout):

@@ -8,9 +8,8 @@ from litesmith.errors import ConversionError, Problem
 from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir import Call, ConstantOp, Function, Module, Op, define_pass
 from litesmith.ir.builtin import NoValue
+from litesmith.ops.tfl.custom import Custom
 from litesmith.targets import Target, find_target
-
-FLEX_PREFIX = "Flex"
 
 
 @define_pass("tfl-runtime-verify")
@@ -48,12 +47,12 @@ def _problem(op: Op, target: Target) -> Problem | None:
     source = op.location.source_op or op.source_name
     if op.name not in BY_OP_NAME:
         return Problem(f"{source} has no builtin TFLite operator", op.location)
-    if op.name == "tfl.custom" and op.attrs["custom_code"].startswith(FLEX_PREFIX) and not target.flex:
-        return Problem(f"{target.name} cannot run {op.attrs['custom_code']}: it has no Flex delegate", op.location)
+    if isinstance(op, Custom) and op.is_flex and not target.flex:
+        return Problem(f"{target.name} cannot run {op.custom_code}: it has no Flex delegate", op.location)
     reason = target.why_not(op)
     if reason is None:
         return None
-    if source.lower() != op.source_name.replace("_", ""):
+    if source.lower().replace("_", "") != op.source_name.replace("_", ""):
         reason = f"{source} cannot be converted: {reason}"
     is_elsewhere = target.name != "litert" and find_target().why_not(op) is None
     return Problem(reason, op.location, "the default target, litert, can run it" if is_elsewhere else None)

@@ -1,0 +1,100 @@
+"""The whole file: its signatures, its metadata, and the files appended to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from litesmith.errors import ConversionError
+from litesmith.formats.mapped import MappedFile
+from litesmith.formats.tflite import schema
+from litesmith.formats.tflite.flatbuffer import DamagedError, View
+from litesmith.importers.tflite.graphs import Graphs
+from litesmith.importers.tflite.tensors import Buffers, entry
+from litesmith.ir import Module, Value
+from litesmith.ir.builtin import DEFAULT_SIGNATURE
+
+if TYPE_CHECKING:
+    from litesmith.importers.selection import Selection
+
+_STALE_METADATA = frozenset((
+    "min_runtime_version", "buffer_location", "debug_metadata", "model_control_dependencies", "OfflineMemoryAllocation",
+    "rtmeta",
+))  # fmt: skip
+"""These describe one layout of the file, by the numbers of its tensors and operators."""
+
+_ZIP_END = b"PK\x05\x06"
+_ZIP_END_REACH = 22 + 0xFFFF
+
+
+def import_tflite(path: Path, selection: Selection | None = None) -> Module:
+    """The whole model; `importers.load` applies the selection."""
+    file = MappedFile.open(path)
+    try:
+        module = _read(file)
+    except DamagedError as error:
+        raise ConversionError(
+            f"the .tflite file is damaged or cut short: {error}", hint="copy or export it again"
+        ) from error
+    if _ZIP_END in file.data[-_ZIP_END_REACH:] and (files := _appended_files(path)):
+        module.attrs[schema.APPENDED_FILES_ATTR] = files
+    return module
+
+
+def _read(file: MappedFile) -> Module:
+    model = View.root(memoryview(file.data), schema.MODEL)
+    if model["version"] != schema.VERSION:
+        raise ConversionError(f"the .tflite file has schema version {model['version']}, not {schema.VERSION}")
+    module, buffers = Module.create(), Buffers(file, model["buffers"])
+    graphs = Graphs(model, buffers, module)
+    for signature in sorted(model["signature_defs"], key=lambda each: each["subgraph_index"]) or [None]:
+        _read_signature(graphs, signature or View.empty(schema.SIGNATURE))
+    if model["description"]:
+        module.attrs[schema.DESCRIPTION_ATTR] = model["description"]
+    if kept := [item for item in model["metadata"] if item["name"] not in _STALE_METADATA]:
+        module.attrs[schema.METADATA_ATTR] = {
+            item["name"]: buffers.read(*buffers.span(item["buffer"])) for item in kept
+        }
+    return module
+
+
+def _read_signature(graphs: Graphs, signature: View) -> None:
+    index, key = signature["subgraph_index"], signature["signature_key"] or DEFAULT_SIGNATURE
+    subgraph = entry(graphs.subgraphs, index, "subgraph")
+    function = graphs.function(index, key if index else "main")
+    function.export_as(
+        key,
+        _names(signature["inputs"], subgraph["inputs"], function.arguments, "input"),
+        _names(signature["outputs"], subgraph["outputs"], function.body.results, "output"),
+    )
+
+
+def _names(listed: list[View], tensors: Sequence[int], values: Sequence[Value], side: str) -> list[str]:
+    """In the subgraph's order, which applications that use no signature rely on."""
+    unused: dict[int, list[str]] = {}
+    for item in listed:
+        unused.setdefault(item["tensor_index"], []).append(item["name"])
+    names: dict[str, None] = {}
+    for position, (tensor, value) in enumerate(zip(tensors, values, strict=True)):
+        name = unused[tensor].pop(0) if unused.get(tensor) else value.name
+        names[name if name and name not in names else f"{name or side}_{position}"] = None
+    return list(names)
+
+
+def _appended_files(path: Path) -> dict[str, bytes]:
+    import zipfile
+    import zlib
+
+    from litesmith.formats.limits import unpacking_limit
+
+    try:
+        archive = zipfile.ZipFile(path)
+    except zipfile.BadZipFile:
+        return {}  # Weights that happen to look like the end of an archive.
+    with archive:
+        unpacking_limit(path.stat().st_size).check(sum(member.file_size for member in archive.infolist()))
+        try:
+            return {member.filename: archive.read(member) for member in archive.infolist()}
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise ConversionError(f"the files appended to the model cannot be read: {error}") from error

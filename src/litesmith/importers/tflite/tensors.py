@@ -1,0 +1,152 @@
+"""The types and the data of a subgraph's tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import TypeVar
+
+import numpy as np
+
+from litesmith.errors import ConversionError
+from litesmith.formats.limits import CONSTANT_BYTES
+from litesmith.formats.mapped import MappedFile
+from litesmith.formats.tflite import schema
+from litesmith.formats.tflite.flatbuffer import DamagedError, View
+from litesmith.formats.tflite.sparsity import densify
+from litesmith.formats.tflite.tensor_data import unpack_bits, unpack_strings
+from litesmith.ir import Array, Dense, DType, Quantization, Type, dtypes
+from litesmith.ir.dense import SMALL
+
+T = TypeVar("T")
+
+
+def entry(items: list[T], index: int, what: str) -> T:
+    if not 0 <= index < len(items):
+        raise DamagedError(f"it refers to {what} {index}, and has {len(items)}")
+    return items[index]
+
+
+class Buffers:
+    def __init__(self, file: MappedFile, views: list[View]) -> None:
+        self.file = file
+        self._views = views
+
+    def span(self, index: int) -> tuple[int, int]:
+        """The offset and the size of a buffer's data in the file."""
+        if index == 0:
+            return 0, 0
+        buffer = entry(self._views, index, "buffer")
+        return self.checked(buffer["offset"], buffer["size"]) if buffer["offset"] > 1 else buffer.span("data")
+
+    def checked(self, offset: int, size: int) -> tuple[int, int]:
+        if offset + size > len(self.file.data):
+            raise DamagedError("data runs past the end of the file")
+        return offset, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self.file.data[offset : offset + size]
+
+
+class Tensors:
+    def __init__(self, views: list[View], buffers: Buffers) -> None:
+        self._views = views
+        self._buffers = buffers
+        # Older writers leave `has_rank` out, and so cannot tell a scalar from a tensor of unknown rank.
+        self.tells_rank = any(view["has_rank"] for view in views)
+
+    def __getitem__(self, index: int) -> View:
+        return entry(self._views, index, "tensor")
+
+    def type(self, index: int, *, scalar_if_unsure: bool = False) -> Type:
+        tensor = self[index]
+        sizes = tensor["shape_signature"] or tensor["shape"]
+        is_ranked = sizes or tensor["has_rank"] or (scalar_if_unsure and not self.tells_rank)
+        return Type.of(self._dtype(tensor), sizes if is_ranked else None, self._quantization(tensor))
+
+    def data(self, index: int) -> Dense | None:
+        """A constant's elements, or those that a variable tensor starts with. Large ones stay in the file."""
+        tensor = self[index]
+        if tensor["external_buffer"]:
+            raise ConversionError(
+                f"the tensor '{tensor['name']}' keeps its data in another file",
+                hint="export the model with its weights inside it",
+            )
+        dtype, shape = self._dtype(tensor), tensor["shape"]
+        if min(shape, default=0) < 0:
+            raise DamagedError(f"the tensor '{tensor['name']}' has a negative size")
+        offset, size = self._buffers.span(tensor["buffer"])
+        if size and dtype.is_handle:
+            raise ConversionError(f"the tensor '{tensor['name']}' is a constant {dtype}, which cannot be read")
+        if size:
+            return self._stored(tensor, dtype, shape, offset, size)
+        if tensor["is_variable"] or 0 in shape:
+            CONSTANT_BYTES.check(math.prod(shape) * dtype.bits // 8)
+            quant = self._quantization(tensor)
+            return Dense.splat(quant.zero_points[0] if quant else 0, dtype, shape)
+        return None
+
+    def _stored(self, tensor: View, dtype: DType, shape: tuple[int, ...], offset: int, size: int) -> Dense:
+        file, count, sparsity = self._buffers.file, math.prod(shape), tensor["sparsity"]
+        if dtype is dtypes.STRING:
+            strings = unpack_strings(memoryview(self._buffers.read(offset, size)), count)
+            return Dense.of(np.array(strings, object).reshape(shape), dtype)
+        if sparsity is not None:
+            CONSTANT_BYTES.check(count * dtype.numpy.itemsize)
+            count = size * 8 // dtype.bits
+        needed = (count * dtype.bits + 7) // 8
+        if size < needed:
+            raise DamagedError(f"the tensor '{tensor['name']}' needs {needed} bytes, and has {size}")
+
+        def read() -> Array:
+            if dtype.bits >= 8:
+                return file.array(dtype.numpy, offset, needed)
+            packed = file.array(np.dtype(np.uint8), offset, needed)
+            return unpack_bits(packed.data, dtype.bits, count, signed=dtype.kind == "int")
+
+        if sparsity is not None:
+            return Dense.of(densify(read(), shape, sparsity), dtype)
+        if count <= SMALL:
+            return Dense.of(read().reshape(shape).copy(), dtype)
+        pieces = (lambda: file.pieces(dtype.numpy, offset, needed)) if dtype.bits >= 8 else None
+        return Dense.deferred(dtype, shape, read, pieces=pieces)
+
+    def _dtype(self, tensor: View) -> DType:
+        held = (
+            Type.of(dtypes.named(subtype["type"]), subtype["shape"] if subtype["has_rank"] else None)
+            for subtype in tensor["variant_tensors"]
+        )
+        return dtypes.named(tensor["type"]).holding(*held)
+
+    def _quantization(self, tensor: View) -> Quantization | None:
+        parameters, storage = tensor["quantization"], dtypes.named(tensor["type"])
+        if parameters is None or not storage.is_integer:
+            return None
+        if parameters["details_type"]:
+            return self._blockwise(tensor, parameters, storage)
+        scales, zero_points, shape = parameters["scale"], parameters["zero_point"], tensor["shape"]
+        if not any(scales):
+            return None
+        if len(zero_points) <= 1:
+            zero_points = (zero_points or (0,)) * len(scales)
+        if len(scales) == len(zero_points) == 1:
+            return Quantization(storage, scales, zero_points)
+        axis = parameters["quantized_dimension"] if len(shape) > 1 else 0  # Some writers give a bias its filter's axis.
+        if shape[axis : axis + 1] != (len(scales),) or len(zero_points) != len(scales) or axis < 0:
+            raise DamagedError(f"the tensor '{tensor['name']}' has {len(scales)} scales for the shape {list(shape)}")
+        return Quantization(storage, scales, zero_points, axis)
+
+    def _blockwise(self, tensor: View, parameters: View, storage: DType) -> Quantization:
+        details = parameters.member("details", schema.BLOCKWISE)
+        if parameters["details_type"] != schema.BLOCKWISE_TAG or details is None:
+            raise ConversionError(f"the tensor '{tensor['name']}' has a kind of quantization that cannot be read")
+        scales = self._numbers(details["scales"])
+        has_zero_points = details["zero_points"] != schema.ABSENT
+        zero_points = self._numbers(details["zero_points"]) if has_zero_points else (0,) * len(scales)
+        if len(scales) * details["block_size"] != math.prod(tensor["shape"]) or len(zero_points) != len(scales):
+            raise DamagedError(f"the blocks of the tensor '{tensor['name']}' do not cover it")
+        return Quantization(storage, scales, tuple(map(int, zero_points)), block_size=details["block_size"])
+
+    def _numbers(self, index: int) -> tuple[float, ...]:
+        tensor = self[index]
+        offset, size = self._buffers.span(tensor["buffer"])
+        return tuple(self._stored(tensor, self._dtype(tensor), tensor["shape"], offset, size).array().ravel().tolist())
