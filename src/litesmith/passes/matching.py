@@ -33,7 +33,7 @@ def absorbable(value: Value, kind: type[OpT]) -> OpT | None:
 
 
 def is_weight(value: Value, depth: int = 6) -> bool:
-    """Whether `value` is a constant, or comes from constants through ops that do not fold, such as fake quantization."""
+    """Whether `value` is a constant, or comes from some through ops that do not fold, such as FakeQuant."""
     op = value.producer
     if op is None or value.constant is not None:
         return op is not None

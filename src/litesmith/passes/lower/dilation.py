@@ -1,4 +1,4 @@
-"""TensorFlow's Python layer spells a dilation as SpaceToBatchND, a convolution, and BatchToSpaceND. This undoes that."""
+"""Finds dilated convolutions, which TensorFlow's Python layer spells as SpaceToBatchND, Conv2D, BatchToSpaceND."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ def _standardized(b: TfBuilder, x: Value, axes: list[int], epsilon: float) -> tu
 
 @NORMALIZATION.on(tf.FusedBatchNorm)
 def layer_norm_spelled_as_batch_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
-    """Keras 2 normalises rows by making each a channel: reshape to [1, rows, width, 1], then a batch norm in training."""
+    """Keras 2 normalises rows by making each a channel: a batch norm, in training, of [1, rows, width, 1]."""
     reshape = op.x.made_by(common.Reshape)
     if reshape is None or not (op.is_training and op.channels_first) or any(result.users for result in op.results[1:]):
         return None

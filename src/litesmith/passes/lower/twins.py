@@ -131,7 +131,7 @@ def _constant_bounds(spans: list[common.Span], b: TflBuilder) -> list[Value]:
 
 
 def _bounds_for_each_axis(op: common.StridedSlice, bounds: list[Value], b: TflBuilder) -> list[Value]:
-    """Picks each axis's entry from the run-time bounds. An axis with no entry is masked, and needs only a stride of 1."""
+    """Picks each axis's entry from the run-time bounds. One with no entry is masked, and needs a stride of 1."""
     count = op.begin.type.static_shape[0]
     entries = [index for index in range(count) if not (op.new_axis_mask | op.ellipsis_mask) >> index & 1]
     gap = sum(1 << index < op.ellipsis_mask for index in entries) if op.ellipsis_mask else len(entries)

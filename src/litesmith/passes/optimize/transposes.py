@@ -64,7 +64,7 @@ def _groups(block: Block) -> Iterator[_Group]:
     ranks = {op: rank for op in block if (rank := _rank_of_images(op)) > 1}
     order = {op: index for index, op in enumerate(ranks)}
     for seed in list(ranks):
-        if (rank := ranks.pop(seed, None)) is None:
+        if not (rank := ranks.pop(seed, 0)):
             continue
         members, seen = [seed], set()
         for op in members:
