@@ -1,3 +1,37 @@
 """litesmith compiles TensorFlow, Keras and StableHLO models into small, fast, checked `.tflite` files."""
 
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, UsageError
+
+if TYPE_CHECKING:
+    from litesmith.pipeline.api import Result, convert
+    from litesmith.report.conversion import Report
+
 __version__ = "0.1.0"
+__all__ = [
+    "CheckError",
+    "ConversionError",
+    "InternalError",
+    "LitesmithError",
+    "Report",
+    "Result",
+    "UsageError",
+    "convert",
+]
+
+# These bring NumPy and the compiler with them, so they load on first use.
+_LAZY = {"convert": "pipeline.api", "Result": "pipeline.api", "Report": "report.conversion"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'litesmith' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"litesmith.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -7,7 +7,7 @@ import contextlib
 import sys
 from pathlib import Path
 
-from litesmith.cli import flags, pass_observers
+from litesmith.cli import flags, pass_observers, quantize_flags
 from litesmith.cli.output import print_json
 from litesmith.errors import UsageError
 from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_of
@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_report(parser)
     flags.add_selection(parser)
     flags.add_target(parser)
+    quantize_flags.add_arguments(parser)
     group = parser.add_argument_group("the check")
     group.add_argument("--sample", type=Path, metavar="X.npz", help="inputs to check with, in place of generated ones")
     group.add_argument("--tolerance", type=float, metavar="T", help="as a share of an output's peak (default: 1e-4)")
@@ -37,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("the output would replace the model itself", hint="give -o another path")
     check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
     options = Options(to=args.to or format_of(args.out), op_set=args.op_set, **check, **flags.target_options(args))
+    options = options._replace(quantize=quantize_flags.from_args(args))
+    options.validate()
     with contextlib.ExitStack() as stack:
         runtime = None
         if options.needs_litert:  # Before our own imports, so that the two processes start up side by side.
@@ -48,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         options = options._replace(**flags.selection_options(args))
         conversion = convert(args.model, args.out, options, runtime=runtime, observers=pass_observers.observers(args))
     if args.json:
-        print_json(conversion.report.as_dict() | ({"ok": False} if conversion.failure else {}))
+        print_json(conversion.report.as_dict())
     elif not args.quiet:
         print(conversion.report, file=sys.stderr)
     if conversion.failure is not None:

@@ -8,11 +8,12 @@ import contextlib
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from litesmith import __version__
 from litesmith.errors import ConversionError, InternalError, LitesmithError, UsageError
@@ -35,27 +36,37 @@ _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
+    """Reports wrong usage as our other errors are reported."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**{"allow_abbrev": False} | settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # `-6,6` is a value, not a flag.
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, hint=f"see `{self.prog} --help`")
 
 
 def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
     """The parser, with the arguments of `commands` only: loading a command costs start-up time."""
-    parser = _Parser(prog="litesmith", description="Compiles models into small, fast, checked .tflite files.")
+    parser = Parser(prog="litesmith", description="Compiles models into small, fast, checked .tflite files.")
     parser.add_argument("--version", action="version", version=f"litesmith {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
         if name in commands and name != _OWN_PARSER:
-            module = importlib.import_module(f"litesmith.cli.{name}")
-            module.add_arguments(subparser)
-            common = subparser.add_argument_group("messages")
-            common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
-            common.add_argument("--quiet", action="store_true", help="print errors and warnings only")
-            common.add_argument("--debug", action="store_true", help="show the traceback of an error")
-            subparser.set_defaults(run=module.run)
+            _add_command(subparser, name)
     return parser
+
+
+def _add_command(parser: argparse.ArgumentParser, name: str) -> None:
+    module = importlib.import_module(f"litesmith.cli.{name}")
+    module.add_arguments(parser)
+    common = parser.add_argument_group("messages")
+    common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
+    common.add_argument("--quiet", action="store_true", help="print errors and warnings only")
+    common.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    parser.set_defaults(run=module.run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -104,11 +115,13 @@ def _exit_at_once(status: int) -> NoReturn:
 def _dispatch(words: list[str]) -> int:
     if words[:1] == [_OWN_PARSER]:
         return int(importlib.import_module(f"litesmith.cli.{_OWN_PARSER}").main(words[1:]))
-    if words and words[0].startswith("--") and words[0] not in ("--help", "--version"):
-        from litesmith.cli.tflite_convert import as_convert_command
-
-        words = as_convert_command(words)
-    parser = build_parser(words[:1])
+    if any(word.partition("=")[0] == "--output_file" for word in words):
+        parser = Parser(prog="litesmith", description="Takes the flags of TensorFlow's tflite_convert.")
+        _add_command(parser, "tflite_convert")
+        parser.set_defaults(command="--output_file X")
+        words = words[1:] if words[0] == "convert" else words
+    else:
+        parser = build_parser(words[:1])
     if not words:
         parser.print_help(sys.stderr)
         return UsageError.exit_status

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,9 +22,17 @@ from litesmith.report.describe import op_counts, signatures_of
 
 if TYPE_CHECKING:
     from litesmith.execute.litert import LiteRT
+    from litesmith.execute.samples import Sample
     from litesmith.ir.passes import Observer
     from litesmith.pipeline.options import Options
     from litesmith.pipeline.verification import Verifier
+
+
+class Imported(NamedTuple):
+    """A model that is in the IR already, and what to call it in messages."""
+
+    name: str
+    module: Module
 
 
 class Conversion(NamedTuple):
@@ -31,20 +40,26 @@ class Conversion(NamedTuple):
     module: Module
     """The model as it was written."""
 
+    float_module: Module
+    """The model before quantization, if there was any."""
+
+    samples: dict[str, list[Sample]]
     failure: CheckError | None
     """Why the file would have been refused, had `keep_failed` not been set."""
 
 
 def convert(
-    model: str | os.PathLike[str],
+    model: str | os.PathLike[str] | Imported,
     output: Path,
     options: Options,
     *,
     runtime: LiteRT | None = None,
     observers: Sequence[Observer] = (),
 ) -> Conversion:
-    """Converts the file or folder `model`. The caller may have started the `runtime` early; it is closed here."""
+    """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
     options.validate()
+    name = model.name if isinstance(model, Imported) else os.fspath(model)
+    started = time.perf_counter()
     try:
         with contextlib.ExitStack() as stack:
             scratch = stack.enter_context(writers.staged(output, options.to))
@@ -54,58 +69,57 @@ def convert(
                 runtime = LiteRT()
             if runtime is not None:
                 stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
-            return _Job(os.fspath(model), output, scratch, options, runtime, observers).run()
+            with Progress("reading"):
+                module = model.module if isinstance(model, Imported) else load(model, options.selection)
+            conversion = _Job(Imported(name, module), output, options, runtime, observers).write_to(scratch)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
-            error.file = error.file or os.fspath(model)
+            error.file = error.file or name
         raise
-
-
-def passes_for(options: Options) -> list[Pass]:
-    return list(stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options))
+    return conversion._replace(report=conversion.report._replace(seconds=time.perf_counter() - started))
 
 
 class _Job:
     def __init__(
-        self,
-        model: str,
-        output: Path,
-        scratch: Path,
-        options: Options,
-        runtime: LiteRT | None,
-        observers: Sequence[Observer],
+        self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
-        self._model, self._output, self._scratch = model, output, scratch
-        self._options, self._runtime, self._observers = options, runtime, observers
+        self._name, self._module = source
+        self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
+        self._passes = stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
         self._problems: list[Problem] = []
+        self._samples: dict[str, list[Sample]] = {}
+        self._verifier: Verifier | None = None
+        if options.sample is not None:
+            from litesmith.pipeline.verification import samples_by_signature
 
-    def run(self) -> Conversion:
-        options, started = self._options, time.perf_counter()
-        passes = passes_for(options)
-        with Progress("reading"):
-            module = load(self._model, options.selection)
-        source_ops = op_counts(module)
-        verifier = None
+            self._samples = samples_by_signature(options.sample, self._module)
         if options.verify:
             from litesmith.pipeline.verification import Verifier
 
-            verifier = Verifier(module, passes, options)
-        self._run_passes(module, passes)
-        self._write(module, self._scratch)
-        verdict = self._check(verifier, module, self._scratch)
-        measurements: Measurements | None = None
+            self._verifier = Verifier(self._module, self._passes, self._samples, options)
+
+    def write_to(self, path: Path) -> Conversion:
+        source_ops = op_counts(self._module)
+        self._run_passes(self._module, self._passes)
+        if self._options.quantize is None:
+            self._write(self._module, path)
+            verdict, result, measurements = self._check(path), self._module, None
+        else:
+            verdict = self._check_float_form()
+            result, measurements = self._quantize(path)
         report = Report(
-            self._model,
-            os.fspath(self._output),
-            writers.size_of(self._scratch),
-            signatures_of(module),
-            source_ops,
-            op_counts(module),
-            verdict,
-            measurements,
-            time.perf_counter() - started,
+            source=self._name,
+            output=os.fspath(self._output),
+            size=writers.size_of(path),
+            signatures=signatures_of(result),
+            source_ops=source_ops,
+            ops=op_counts(result),
+            check=verdict,
+            quantization=measurements,
+            problems=self._problems,
         )
-        return Conversion(report, module, CheckError(self._problems, file=self._model) if self._problems else None)
+        failure = CheckError(self._problems, file=self._name) if self._problems else None
+        return Conversion(report, result, self._module, self._samples, failure)
 
     def _run_passes(self, module: Module, passes: Sequence[Pass]) -> None:
         with Progress("converting", len(passes)) as progress:
@@ -115,20 +129,52 @@ class _Job:
         with Progress("writing"):
             writers.write(module, path, self._options.to, shown_as=self._output)
 
-    def _check(self, verifier: Verifier | None, module: Module, path: Path) -> Verdict:
-        if verifier is None:
+    def _check(self, path: Path) -> Verdict:
+        if self._verifier is None:
             return SKIPPED
         with Progress("checking"):
             if self._runtime is not None:
-                verdict, problem = verifier.check_file(module, path, self._runtime)
+                verdict, problem = self._verifier.check_file(self._module, path, self._runtime)
             else:
-                verdict, problem = verifier.check_module(load(path))
+                verdict, problem = self._verifier.check_module(load(path))
         if problem is not None:
             self._refuse([problem])
         elif verdict.status == "inconclusive":
-            advice = "" if verifier.samples else "; give real inputs with --sample X.npz"
-            warnings.warn(f"the result is unchecked: {verdict.reason}{advice}", stacklevel=2)
+            advice = "" if self._samples else "; give real inputs with --sample X.npz"
+            warnings.warn(f"the check is inconclusive: {verdict.reason}{advice}", stacklevel=2)
         return verdict
+
+    def _check_float_form(self) -> Verdict:
+        """A rewrite's fault would hide in quantization's noise, so the model is checked before it is quantized."""
+        if self._verifier is None:
+            return SKIPPED
+        with self._temporary_file() as path:
+            with Progress("writing"):
+                writers.write(self._module, path, "tflite", shown_as=path)
+            return self._check(path)
+
+    def _quantize(self, path: Path) -> tuple[Module, Measurements]:
+        from litesmith.quantize.lite import quantize
+        from litesmith.targets import find_target
+
+        options, runtime = self._options, self._runtime
+        assert options.quantize is not None and runtime is not None
+        outcome = quantize(self._module, options.quantize, find_target(options.target), runtime, self._samples)
+        self._run_passes(outcome.module, stages.after_quantization(options))
+        self._write(outcome.module, path)
+        findings = (
+            outcome.guard(None if options.to == "mlir" else path, runtime) if options.verify else outcome.unguarded()
+        )
+        self._refuse(findings.problems)
+        if options.require_check and findings.status == "inconclusive":
+            self._refuse([Problem("the quantized model could not be measured", hint="give inputs with --sample X.npz")])
+        outcome.save_extras()
+        return outcome.module, findings
+
+    @contextlib.contextmanager
+    def _temporary_file(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder, "model.tflite")
 
     def _refuse(self, problems: Sequence[Problem]) -> None:
         if problems and not self._options.keep_failed:

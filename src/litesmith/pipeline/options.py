@@ -61,8 +61,8 @@ class Options(NamedTuple):
 
     @property
     def needs_litert(self) -> bool:
-        """Whether the check runs a `.tflite` file."""
-        return self.verify and self.to in ("tflite", "cc")
+        """Whether the check, or quantization, runs a `.tflite` file."""
+        return self.is_for_litert and (self.quantize is not None or (self.verify and self.to != "mlir"))
 
     def validate(self) -> None:
         if self.to not in OUTPUT_FORMATS:
@@ -71,6 +71,8 @@ class Options(NamedTuple):
             raise UsageError(f"there is no op set '{self.op_set}'", hint=f"choose from {', '.join(OP_SETS)}")
         if self.op_set is not None and self.is_for_litert:
             raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if self.quantize is not None:
+            self.quantize.check()
         if self.require_check and not self.verify:
             raise UsageError("--require-check and --no-verify contradict each other")
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:

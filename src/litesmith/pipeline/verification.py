@@ -36,9 +36,11 @@ class Finding(NamedTuple):
 class Verifier:
     """Keeps a module as it was imported, to hold what is made of it against that."""
 
-    def __init__(self, module: Module, passes: Sequence[Pass], options: Options) -> None:
+    def __init__(
+        self, module: Module, passes: Sequence[Pass], samples: dict[str, list[Sample]], options: Options
+    ) -> None:
         self.source = clone(module)
-        self.samples = {} if options.sample is None else samples_by_signature(options.sample, module)
+        self.samples = samples
         self._passes, self._options = passes, options
 
     def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Finding:

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from litesmith.report import text
 from litesmith.report.describe import SignatureInfo, signature_rows
+from litesmith.report.problems import problem_records
 
 if TYPE_CHECKING:
+    from litesmith.errors import Problem
     from litesmith.execute.verdict import Verdict
 
 
@@ -30,11 +32,14 @@ class Report(NamedTuple):
     ops: dict[str, int]
     check: Verdict
     quantization: Measurements | None
-    seconds: float
+    problems: list[Problem]
+    """Why the result failed its check. There are none unless `keep_failed` was set."""
+
+    seconds: float = 0.0
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "ok": self.check.status != "failed",
+            "ok": not self.problems,
             "source": self.source,
             "output": self.output,
             "size": self.size,
@@ -44,6 +49,7 @@ class Report(NamedTuple):
             "ops": self.ops,
             "check": self.check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
+            "errors": problem_records(self.problems),
             "seconds": round(self.seconds, 3),
         }
 

@@ -1,0 +1,120 @@
+"""Keras models: read as a `.keras` file if all their layers are built-in ones, and else traced by their backend."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from litesmith.errors import ConversionError, UsageError
+from litesmith.importers import load
+from litesmith.importers.selection import InputSpec, Selection, no_such
+from litesmith.ir import Module, dtypes
+from litesmith.ir.builtin import DEFAULT_SIGNATURE
+
+
+def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module:
+    is_keras_2 = any(kind.__module__.startswith("tf_keras") for kind in type(model).__mro__)
+    keras = importlib.import_module("tf_keras" if is_keras_2 else "keras")
+    refusal = None
+    if _symbolic_inputs(model) and _is_built_in(model):
+        try:
+            return load(_saved(model, folder / "model.keras"), Selection(selection.inputs))
+        except ConversionError as error:
+            refusal = error
+    inputs, call = _signature(model, keras, selection)
+    output_names = getattr(model, "output_names", None) or ()
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        from litesmith.importers.live.tf_functions import Traceable, import_traceables, tensor_spec
+
+        traceable = Traceable(call, [tensor_spec(spec) for spec in inputs], output_names)
+        return import_traceables({DEFAULT_SIGNATURE: traceable}, Selection(), folder, _tables_of(model))
+    if backend == "jax":
+        from litesmith.importers.live.jax_function import import_jax_function
+
+        return import_jax_function(call, inputs, folder, output_names)
+    raise refusal or ConversionError(
+        f"custom layers cannot be traced on Keras's {backend} backend", hint="set KERAS_BACKEND to tensorflow or jax"
+    )
+
+
+def _symbolic_inputs(model: Any) -> list[Any]:
+    with contextlib.suppress(AttributeError, ValueError):  # How Keras says that a model has no graph.
+        return list(model.inputs or ())
+    return []
+
+
+def _layers_of(model: Any) -> list[Any]:
+    return list(model._flatten_layers())
+
+
+def _is_built_in(model: Any) -> bool:
+    """A user's class may bear a built-in layer's name, so its module decides."""
+    return all(type(layer).__module__.startswith(("keras.", "tf_keras.")) for layer in _layers_of(model))
+
+
+def _tables_of(model: Any) -> Any:
+    """Preprocessing layers keep lookup tables, which a SavedModel must be able to reach."""
+    import tensorflow as tf
+
+    owner = tf.Module()
+    owner.tables = [layer.lookup_table for layer in _layers_of(model) if hasattr(layer, "lookup_table")]
+    return owner
+
+
+def _saved(model: Any, path: Path) -> Path:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about loading the file in Keras again.
+            model.save(path)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise ConversionError(f"Keras cannot save the model: {error}") from error
+    return path
+
+
+def _signature(model: Any, keras: Any, selection: Selection) -> tuple[list[InputSpec], Callable[..., Any]]:
+    """The model's inputs, with the user's changes, and a function of them that runs it for inference."""
+    tensors = _symbolic_inputs(model)
+    if tensors:
+        names = getattr(model, "input_names", None) or [tensor.name for tensor in tensors]
+        declared = [_spec(name, tensor.shape, tensor.dtype) for name, tensor in zip(names, tensors, strict=True)]
+    else:
+        declared = list(selection.inputs) or _built_with(model)
+    if unknown := [spec.name for spec in selection.inputs if spec.name not in [each.name for each in declared]]:
+        raise no_such("input", unknown[0], [each.name for each in declared])
+    inputs = []
+    for spec in declared:
+        given = selection.input(spec.name)
+        inputs.append(
+            InputSpec(spec.name, spec.shape if given.shape is None else given.shape, given.dtype or spec.dtype)
+        )
+    structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
+    trees = keras.tree if hasattr(keras, "tree") else importlib.import_module("tensorflow").nest
+
+    def call(*arrays: Any) -> Any:
+        if structure is not None:
+            return model(trees.pack_sequence_as(structure, list(arrays)), training=False)
+        return model(arrays[0] if len(arrays) == 1 else list(arrays), training=False)
+
+    return inputs, call
+
+
+def _built_with(model: Any) -> list[InputSpec]:
+    """A subclassed model remembers the shape that it was first called on."""
+    shape = (model.get_build_config() or {}).get("input_shape")
+    if not shape or not all(size is None or isinstance(size, int) for size in shape):
+        raise UsageError(
+            "the Keras model does not know its inputs", hint="say what it takes: inputs={'x': (1, 28, 28)}"
+        )
+    return [_spec("inputs", (None, *shape[1:]), "float32")]
+
+
+def _spec(name: str, shape: Any, dtype: Any) -> InputSpec:
+    dtype_name = getattr(dtype, "name", dtype)
+    element = dtypes.STRING if dtype_name == "string" else dtypes.from_numpy(np.dtype(dtype_name))
+    return InputSpec(name, tuple(-1 if size is None else size for size in shape), element)

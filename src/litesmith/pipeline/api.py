@@ -1,0 +1,157 @@
+"""`litesmith.convert` and its result."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from litesmith.errors import ConversionError, UsageError
+from litesmith.execute.progress import showing_progress
+from litesmith.importers import InputSpec, Selection, load
+from litesmith.pipeline import conversion, writers
+from litesmith.pipeline.input_specs import input_spec, parse_input
+from litesmith.pipeline.options import Options, OutputFormat
+from litesmith.quantize import QuantizeOptions
+
+if TYPE_CHECKING:
+    from litesmith.execute.samples import SampleSource
+    from litesmith.quantize.options import Mode
+    from litesmith.report.conversion import Report
+
+
+class Result:
+    """A converted model. It waits in a temporary folder, which goes when this object does."""
+
+    def __init__(self, model: conversion.Imported | str | os.PathLike[str], options: Options) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
+        self._path = Path(self._folder.name, "model")
+        self._to: OutputFormat = options.to
+        try:
+            report = conversion.convert(model, self._path, options).report
+        except BaseException:
+            self._folder.cleanup()
+            raise
+        weakref.finalize(self, self._folder.cleanup)
+        self.report: Report = report._replace(output=None)
+
+    def __bytes__(self) -> bytes:
+        """The content of the file."""
+        if self._path.is_dir():
+            raise UsageError("a SavedModel is a folder, not bytes", hint="call save(path)")
+        return self._path.read_bytes()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model whole, or not at all."""
+        with writers.staged(Path(path), self._to) as scratch:
+            try:
+                if self._path.is_dir():
+                    shutil.copytree(self._path, scratch, dirs_exist_ok=True)
+                else:
+                    shutil.copyfile(self._path, scratch)
+            except OSError as error:
+                raise ConversionError(f"cannot write {path}: {error.strerror or error}") from error
+
+    def __repr__(self) -> str:
+        return (
+            f"<litesmith.Result of {self.report.source}: {self.report.size:,} bytes, check {self.report.check.status}>"
+        )
+
+
+def convert(
+    model: Any,
+    *,
+    inputs: Mapping[str, Any] | Iterable[str] = (),
+    outputs: Iterable[str] = (),
+    signatures: Iterable[str] = (),
+    debug_info: str | os.PathLike[str] | None = None,
+    to: OutputFormat = "tflite",
+    op_set: str | None = None,
+    target: str | os.PathLike[str] = "litert",
+    allow_flex: bool = False,
+    allow_custom: bool = False,
+    unroll_loops: bool = False,
+    quantize: Mode | None = None,
+    verify: bool = True,
+    sample: SampleSource | None = None,
+    tolerance: float | None = None,
+    require_check: bool = False,
+    keep_failed: bool = False,
+    progress: bool = False,
+    **quantization: Any,
+) -> Result:
+    """Converts a model and checks the result. The keywords are the flags of `litesmith convert`.
+
+    `model` is a path, or a live Keras model, tf.function, tf.Module or JAX function. `inputs` maps a name to a shape,
+    or to anything with `shape` and `dtype` such as an array; or it lists strings such as `"x=1,-1:int32"`.
+    `quantization` takes `calibration`, `io_type` and the other quantization options.
+
+    Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
+    and `UsageError` if the options make no sense.
+    """
+    options = Options(
+        inputs=_input_specs(inputs),
+        outputs=_listed(outputs),
+        signatures=_listed(signatures),
+        debug_info=None if debug_info is None else Path(debug_info),
+        to=to,
+        op_set=op_set,
+        target=os.fspath(target),
+        allow_flex=allow_flex,
+        allow_custom=allow_custom,
+        unroll_loops=unroll_loops,
+        quantize=_quantize_options(quantize, quantization),
+        verify=verify,
+        sample=sample,
+        tolerance=tolerance,
+        require_check=require_check,
+        keep_failed=keep_failed,
+    )
+    options.validate()
+    with showing_progress(progress):
+        if isinstance(model, (str, os.PathLike)):
+            return Result(model, options)
+        with imported(model, options.selection) as source:
+            return Result(source, options)
+
+
+@contextlib.contextmanager
+def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
+    """A path, a file's content or a live object as IR, whose weights can be read until the block ends."""
+    if isinstance(model, (str, os.PathLike)):
+        yield conversion.Imported(os.fspath(model), load(model, selection))
+        return
+    from litesmith.importers.live import import_live, name_of
+
+    with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
+        if isinstance(model, bytes):
+            Path(folder, "model").write_bytes(model)
+            yield conversion.Imported("the model", load(Path(folder, "model"), selection))
+        else:
+            yield conversion.Imported(name_of(model), import_live(model, selection, Path(folder)))
+
+
+def _listed(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _input_specs(inputs: Mapping[str, Any] | Iterable[str]) -> tuple[InputSpec, ...]:
+    if not isinstance(inputs, Mapping):
+        if not all(isinstance(text, str) for text in _listed(inputs)):
+            raise UsageError("each input needs a name", hint="pass a dict: inputs={'x': (1, 224, 224, 3)}")
+        return tuple(map(parse_input, _listed(inputs)))
+    return tuple(
+        input_spec(name, getattr(like, "shape", like), getattr(like, "dtype", None)) for name, like in inputs.items()
+    )
+
+
+def _quantize_options(mode: Mode | None, keywords: dict[str, Any]) -> QuantizeOptions | None:
+    if unknown := sorted(set(keywords) - set(QuantizeOptions._fields[1:])):
+        raise TypeError(f"convert() got an unexpected keyword argument '{unknown[0]}'")
+    given = {name: value for name, value in keywords.items() if value is not None}
+    return QuantizeOptions(mode, **given) if mode is not None or given else None
