@@ -100,12 +100,13 @@ class ListOp(Op):
 class MakesList(ListOp, Declared):
     """Makes a list from no other. Give it its result type, which says what the elements are: see `list_type`."""
 
+    element_shape = Operand(0)
+
     def infer_shape(self) -> Shape:
         return ()
 
 
 class EmptyTensorList(MakesList, name="tf.EmptyTensorList"):
-    element_shape = Operand(0)
     max_num_elements = Operand(1)
 
     def evaluate(self, element_shape: Array, max_num_elements: Array) -> Array:
@@ -113,7 +114,6 @@ class EmptyTensorList(MakesList, name="tf.EmptyTensorList"):
 
 
 class TensorListReserve(MakesList, name="tf.TensorListReserve"):
-    element_shape = Operand(0)
     num_elements = Operand(1)
 
     def evaluate(self, element_shape: Array, num_elements: Array) -> Array:

@@ -11,6 +11,7 @@ from litesmith.ir.cloning import clone, clone_block
 from litesmith.ir.dtypes import BOOL
 from litesmith.ir.types import Type
 from litesmith.ops.tf import control as tf
+from litesmith.passes.control.regions import replace_op
 
 _FUNCTION_ATTRS = ("then_branch", "else_branch", "branches", "cond", "body")
 
@@ -52,7 +53,8 @@ def _to_region(op: tf.Functional, callees: list[Function]) -> None:
         for region, callee in zip(regions, callees, strict=True):
             inside = builder.at(region)
             inside.create(tf.Yield, _call(inside, callee, op.operands[1:]))
-    _replace(op, builder.create(kind, operands, attrs, types=[result.type for result in op.results], regions=regions))
+    types = [result.type for result in op.results]
+    replace_op(op, builder.create(kind, operands, attrs, types=types, regions=regions).results)
 
 
 def _call(builder: Builder, callee: Function, arguments: Sequence[Value]) -> list[Value]:
@@ -62,13 +64,6 @@ def _call(builder: Builder, callee: Function, arguments: Sequence[Value]) -> lis
 
 def _as_bool(builder: Builder, value: Value) -> Value:
     return value if value.type == Type(BOOL, ()) else builder.op(tf.ToBool, value)
-
-
-def _replace(old: Op, new: Op) -> None:
-    for before, after in zip(old.results, new.results, strict=False):
-        after.name = before.name
-        before.replace_with(after)
-    old.erase()
 
 
 def _to_functional(op: Op, module: Module) -> None:
@@ -92,7 +87,7 @@ def _to_functional(op: Op, module: Module) -> None:
             _outline(module, f"tf.CaseRegion_branch{index}", region, shared, region.results)
             for index, region in enumerate(op.regions)
         )
-    _replace(op, Builder.before(op).create(kind, op.operands + shared, attrs, types=types))
+    replace_op(op, Builder.before(op).create(kind, op.operands + shared, attrs, types=types).results)
 
 
 def _outline(module: Module, name: str, region: Block, shared: list[Value], results: list[Value]) -> SymbolRef:

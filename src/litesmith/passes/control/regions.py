@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from litesmith.ir import Block, Builder, Op, Value
+from litesmith.ir import Block, Builder, Op, Type, Value
 from litesmith.ir.inference import infer
 from litesmith.ops.common.control import Loop
+
+OpT = TypeVar("OpT", bound=Op)
 
 
 def splice_block(builder: Builder, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -30,9 +33,17 @@ def move_before(op: Op, anchor: Op) -> None:
     anchor.block.insert(op, anchor)
 
 
-def nested(root: Op, kind: type[Op]) -> list[Op]:
-    """The ops of one kind in `root`, each after those that it holds."""
-    return [op for op in root.walk() if isinstance(op, kind)][::-1]
+def replace_op(op: Op, values: Sequence[Value]) -> None:
+    """Erases `op` for values that equal its results. They inherit the results' names, if they have none."""
+    for old, new in zip(op.results, values, strict=False):
+        new.name = new.name or old.name
+        old.replace_with(new)
+    op.erase()
+
+
+def inner_first(root: Op, kind: type[OpT]) -> Iterator[OpT]:
+    """The ops of one kind in `root` that are still there when their turn comes, each after those that it holds."""
+    return (op for op in [op for op in root.walk() if isinstance(op, kind)][::-1] if op.block is not None)
 
 
 def defined_in(op: Op) -> set[Value]:
@@ -49,16 +60,12 @@ def without_identity(value: Value) -> Value:
     return value
 
 
-def add_variable(loop: Loop, start: Value, like: Value | None = None) -> int:
-    """Gives the loop one more variable, which the body hands on unchanged, and returns its index.
-
-    Its type is that of `like`, or else of `start`, with no claim about dynamic sizes.
-    """
-    type = (like or start).type
+def add_variable(loop: Loop, start: Value, type: Type) -> int:
+    """Gives the loop one more variable, which the body hands on unchanged, and returns its index."""
     loop.set_operands([*loop.operands, start])
     loop.results.append(Value(type.with_fresh_symbols(), loop))
-    loop.condition.add_argument(type.with_fresh_symbols())
-    loop.body.terminator.set_operands([*loop.body.results, loop.body.add_argument(type.with_fresh_symbols())])
+    loop.condition.add_argument(type)
+    loop.body.terminator.set_operands([*loop.body.results, loop.body.add_argument(type)])
     return len(loop.operands) - 1
 
 

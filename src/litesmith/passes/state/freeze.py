@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-
-from litesmith.ir import Builder, Dense, Function, Module, Op, Value, define_pass, op_class
-from litesmith.ir.dtypes import I32
+from litesmith.ir import Dense, Function, Module, Op, Value, define_pass, op_class
 from litesmith.ir.inference import infer_block
-from litesmith.ops.common.control import Loop
-from litesmith.ops.common.state import Handle
+from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf import variables as tf
-from litesmith.passes.control.regions import forward_invariants
+from litesmith.passes.state.handles import handles_by_state, users_of
 
 _READERS = (tf.ReadVariableOp, tf.ReadThen, tf.VarIsInitializedOp, tf.DisableCopyOnRead)
 
@@ -24,15 +20,11 @@ def references_to_resources(module: Module) -> None:
 @define_pass("tf-saved-model-freeze-variables", "tf-freeze-variables")
 def freeze_variables(module: Module) -> None:
     """Replaces the reads of each variable that no signature writes by its value. Inline first."""
-    variables: dict[Hashable, list[tf.VarHandleOp]] = {}
-    for handle in resolve_handles(module):
-        if isinstance(handle, tf.VarHandleOp):
-            variables.setdefault(handle.key, []).append(handle)
     shapes_may_follow = False
-    for handles in variables.values():
+    for handles in handles_by_state(module, tf.VarHandleOp):
         _absorb_initializer(handles)
         value = next((handle.initial_value for handle in handles if handle.initial_value), None)
-        if value is not None and all(isinstance(user, _READERS) for user in _users(handles)):
+        if value is not None and all(isinstance(user, _READERS) for user in users_of(handles)):
             for handle in handles:
                 shapes_may_follow |= _freeze(handle, value)
     for function in module.functions:
@@ -42,33 +34,11 @@ def freeze_variables(module: Module) -> None:
             infer_block(function.body)
 
 
-def resolve_handles(module: Module) -> list[Handle]:
-    """Connects the users of variables and tables straight to their handles, past identities and loops."""
-    handles, loops = [], []
-    for op in module.walk():
-        if isinstance(op, Handle):
-            handles.append(op)
-        elif isinstance(op, Loop):
-            loops.append(op)
-    for loop in reversed(loops):
-        forward_invariants(loop)
-    for handle in handles:
-        while copies := [user for user in handle.result.users if user.name == "tf.Identity"]:
-            for copy in copies:
-                copy.result.replace_with(handle.result)
-                copy.erase()
-    return handles
-
-
-def _users(handles: Iterable[tf.VarHandleOp]) -> list[Op]:
-    return [user for handle in handles for user in handle.result.users]
-
-
 def _absorb_initializer(handles: list[tf.VarHandleOp]) -> None:
     """Where all that the initializers do with a variable is to assign it a constant, that is its initial value."""
     if not any(_in_initializer(handle) for handle in handles):
         return
-    match [user for user in _users(handles) if _in_initializer(user)]:
+    match [user for user in users_of(handles) if _in_initializer(user)]:
         case [tf.AssignVariableOp() as assign] if assign.value.constant and isinstance(assign.parent, Function):
             for handle in handles:
                 handle.attrs["initial_value"] = assign.value.constant
@@ -87,9 +57,7 @@ def _erase_initializer(module: Module, function: Function) -> None:
 
 def _freeze(handle: tf.VarHandleOp, value: Dense) -> bool:
     """Returns whether the shapes of later ops may now be better known."""
-    constant = op_class("tf.Const")(attrs={"value": value}, location=handle.location).result
-    assert constant.producer is not None
-    Builder.before(handle).insert(constant.producer)
+    constant = TfBuilder.before(handle).constant(value)
     constant.name = handle.shared_name
     tells_more = value.dtype.is_integer
     for user in list(handle.result.users):
@@ -102,19 +70,17 @@ def _freeze(handle: tf.VarHandleOp, value: Dense) -> bool:
 
 
 def _read(reader: Op, value: Value) -> Value:
-    if isinstance(reader, tf.ReadThen):
-        return apply_to_value(reader, value)
-    return value if isinstance(reader, tf.ReadVariableOp) else Builder.before(reader).constant(True)
+    if isinstance(reader, tf.ReadVariableOp):
+        return value
+    b = TfBuilder.before(reader)
+    return apply_to_value(reader, value, b) if isinstance(reader, tf.ReadThen) else b.constant(True)
 
 
-def apply_to_value(reader: tf.ReadThen, value: Value) -> Value:
+def apply_to_value(reader: tf.ReadThen, value: Value, b: TfBuilder) -> Value:
     """What `reader` gives, as an ordinary op on the variable's value."""
-    builder = Builder.before(reader)
     operands, attrs = [value, *reader.operands[1:]], {}
     if isinstance(reader, tf.ResourceGather):
-        axis = op_class("tf.Const")(attrs={"value": Dense.of(reader.axis, I32)})
-        builder.insert(axis)
-        operands, attrs = [*operands, axis.result], {"batch_dims": reader.axis}
-    result = builder.create(op_class(reader.applied), operands, attrs, types=[reader.result.type]).result
+        operands, attrs = [*operands, b.ints(reader.axis)], {"batch_dims": reader.axis}
+    result = b.create(op_class(reader.applied), operands, attrs, types=[reader.result.type]).result
     result.name = reader.result.name
     return result

@@ -1,0 +1,53 @@
+"""Rewrites that use what a loop's condition and counters tell."""
+
+from __future__ import annotations
+
+from litesmith.ir import Dim, Op, Outcome, Patterns, Unknown, Value, dims
+from litesmith.ops import tf
+from litesmith.ops.common.control import Loop
+from litesmith.ops.tf import TfBuilder
+from litesmith.ops.tf.control import ToBool
+from litesmith.passes.control.counting import counter, trip_count
+
+COUNTERS = Patterns(TfBuilder)
+
+
+@COUNTERS.on(ToBool)
+def spell_out_truth(op: ToBool, b: TfBuilder) -> Outcome:
+    if op.x.rank:
+        return b.greater(b.size(op.x.type.size, op.x), 0)
+    if op.x.dtype.kind == "string":
+        return b.not_equal(op.x, b"")
+    return op.x if op.x.dtype.kind == "bool" else b.not_equal(op.x, 0)
+
+
+@COUNTERS.on(tf.LogicalAnd)
+def join_limits(op: Op, b: TfBuilder) -> Outcome:
+    """i < m and i < n -> i < min(m, n), whose minimum can leave the loop."""
+    first, second = (value.made_by(tf.Less) for value in op.operands)
+    if first is None or second is None or first.x is not second.x or not first.x.dtype.is_integer:
+        return None
+    return first.result if first.y is second.y else b.less(first.x, b.minimum(first.y, second.y))
+
+
+@COUNTERS.on(tf.Maximum, tf.Minimum, tf.Less, tf.GreaterEqual)
+def drop_idle_bound(op: Op, b: TfBuilder) -> Outcome:
+    """A counter that stays in range needs none of the wrapping and clamping that JAX puts around an index."""
+    loop = op.parent
+    index, bound = op.operands
+    if not isinstance(loop, Loop) or op.block is not loop.body or bound.type.dims != ():
+        return None
+    least, most = _range_of(index, loop)
+    if dims.is_nonnegative(least - bound.elements[0]):
+        if isinstance(op, (tf.Less, tf.GreaterEqual)):
+            return b.constant(isinstance(op, tf.GreaterEqual))
+        return index if isinstance(op, tf.Maximum) else None
+    return index if isinstance(op, tf.Minimum) and dims.is_nonnegative(bound.elements[0] - most) else None
+
+
+def _range_of(value: Value, loop: Loop) -> tuple[Dim, Dim]:
+    position = counter(loop, value)
+    if position is None or (turns := trip_count(loop)) is None:
+        raise Unknown("the value is no counter with a known range")
+    ends = (position.first, position.first + (turns - 1) * position.step)
+    return ends if position.step > 0 else ends[::-1]

@@ -1,0 +1,1 @@
+"""TensorLists and TensorArrays, lowered to plain tensors."""

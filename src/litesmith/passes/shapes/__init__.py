@@ -1,0 +1,1 @@
+"""Sizes that are known only at run time."""

@@ -1,0 +1,119 @@
+"""From tf's variables and tables to tfl's, with one initializer that all signatures share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from litesmith.ir import Block, Builder, Function, Module, Op, Return, Type, Value, define_pass
+from litesmith.ir.builtin import INITIALIZER_TYPE
+from litesmith.ir.dtypes import RESOURCE
+from litesmith.ops.common import state
+from litesmith.ops.tf import TfBuilder, variables
+from litesmith.ops.tfl import control as tfl
+from litesmith.passes.control.regions import replace_op, splice_block
+from litesmith.passes.state.handles import handles_by_state, users_of
+from litesmith.passes.state.tables import BUILTIN_TYPES, adapt_constant_tables
+
+_TWINS: dict[type[Op], type[Op]] = {
+    state.ReadVariable: tfl.ReadVariable,
+    state.AssignVariable: tfl.AssignVariable,
+    state.TableImport: tfl.HashtableImport,
+    state.TableFind: tfl.HashtableFind,
+    state.TableSize: tfl.HashtableSize,
+}
+
+
+@define_pass("tfl-legalize-variables-tf")
+def legalize_variables(module: Module) -> None:
+    """Turns tf's variables into tfl's. Their stored values become assignments in an initializer."""
+    names: set[tuple[str, str]] = set()
+    start = TfBuilder(Block())
+    for handles in handles_by_state(module, variables.VarHandleOp):
+        if not _has_twins(handles):
+            continue
+        first = handles[0]
+        name = first.shared_name or first.location.name or "variable"
+        while (first.container, name) in names:
+            name += "_"
+        names.add((first.container, name))
+        attrs = {"container": first.container, "shared_name": name}
+        if value := next((handle.initial_value for handle in handles if handle.initial_value), None):
+            start.location = first.location
+            resource = start.create(tfl.VarHandle, (), attrs, types=[first.result.type]).result
+            start.create(tfl.AssignVariable, [resource, start.constant(value)])
+        _replace_handles(handles, tfl.VarHandle, attrs, first.result.type)
+    if start.made:
+        start.create(Return)
+        initializer = Function.create(module.unused_name("initialize"), start.block, private=True)
+        initializer.attrs[INITIALIZER_TYPE] = "restore_op"
+        module.body.insert(initializer, module.body.first)
+
+
+@define_pass("tfl-legalize-hashtables-tf")
+def legalize_tables(module: Module) -> None:
+    """Turns hash tables into LiteRT's builtin ones, or into arithmetic where their types have no kernel."""
+    adapt_constant_tables(module)
+    for table_id, handles in enumerate(handles_by_state(module, state.TableHandle)):
+        types = (handles[0].key_dtype, handles[0].value_dtype)
+        if handles[0].dialect == "tf" and types in BUILTIN_TYPES and _has_twins(handles) and _is_filled_once(handles):
+            attrs = {"table_id": table_id, "key_dtype": types[0], "value_dtype": types[1]}
+            _replace_handles(handles, tfl.Hashtable, attrs, Type(RESOURCE, (1,)))
+
+
+@define_pass("tfl-insert-call-once-op")
+def insert_call_once(module: Module) -> None:
+    """Joins the initializers into one function, which the first signature to be called runs."""
+    initializers = [function for function in module.functions if function.is_initializer]
+    if not initializers:
+        return
+    entries, joined = module.entries, Builder(Block())
+    for function in initializers:
+        splice_block(joined, function.body)
+        function.erase()
+    for op in module.body:
+        if op.name == "tf_saved_model.session_initializer":
+            op.erase()
+    if any(not op.is_dead for op in joined.block):
+        joined.create(Return)
+        name = module.unused_name("initialize")
+        module.body.insert(Function.create(name, joined.block, private=True))
+        for entry in entries:
+            entry.body.insert(tfl.CallOnce(attrs={"session_init_function": name}), entry.body.first)
+
+
+def _twin(op: Op) -> type[Op] | None:
+    return next((twin for kind, twin in _TWINS.items() if isinstance(op, kind)), None)
+
+
+def _has_twins(handles: Sequence[state.Handle]) -> bool:
+    return all(_twin(user) for user in users_of(handles))
+
+
+def _is_filled_once(handles: list[state.TableHandle]) -> bool:
+    """LiteRT ignores every import after the first. An immutable table does too, where they agree."""
+    imports = [user for user in users_of(handles) if isinstance(user, state.TableImport)]
+    is_immutable = handles[0].name == "tf.HashTableV2"
+    return is_immutable or (len(imports) == 1 and getattr(imports[0].parent, "is_initializer", False))
+
+
+def _replace_handles(handles: Sequence[state.Handle], kind: type[Op], attrs: dict[str, Any], type: Type) -> None:
+    """Each region gets a handle of its own, so that none has to be passed into a subgraph."""
+    local: dict[Block, Value] = {}
+    for handle in handles:
+        for user in list(handle.result.users):
+            assert user.block is not None
+            if user.block not in local:
+                at_start = Builder(user.block, user.block.first, handle.location)
+                local[user.block] = at_start.create(kind, (), dict(attrs), types=[type]).result
+            _replace_user(user, local[user.block])
+        handle.erase()
+
+
+def _replace_user(user: Op, resource: Value) -> None:
+    b, twin = TfBuilder.before(user), _twin(user)
+    assert twin is not None
+    if twin is tfl.HashtableSize:
+        replace_op(user, [b.reshape(b.op(twin, resource), ())])
+    else:
+        replace_op(user, b.results(twin, resource, *user.operands[1:], types=[r.type for r in user.results]))
