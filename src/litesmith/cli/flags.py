@@ -49,11 +49,18 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--allow-flex", action="store_true", help="keep ops with no builtin form as TensorFlow ops")
     group.add_argument("--allow-custom", action="store_true", help="keep unknown ops as custom ops")
     group.add_argument("--unroll-loops", action="store_true", help="unroll loops whose number of steps is known")
+    group.add_argument(
+        "--space-to-depth",
+        action="store_true",
+        help="give the first strided convolution stride 1 and more channels, for matrix accelerators",
+    )
 
 
 def target_options(args: argparse.Namespace) -> dict[str, Any]:
     """The `Options` that `add_target`'s flags stand for."""
-    return {name: getattr(args, name) for name in ("target", "allow_flex", "allow_custom", "unroll_loops")}
+    return {
+        name: getattr(args, name) for name in ("target", "allow_flex", "allow_custom", "unroll_loops", "space_to_depth")
+    }
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:

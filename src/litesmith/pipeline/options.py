@@ -38,6 +38,7 @@ class Options(NamedTuple):
     allow_flex: bool = False
     allow_custom: bool = False
     unroll_loops: bool = False
+    space_to_depth: bool = False
     quantize: QuantizeOptions | None = None
     op_set: str | None = None
 
