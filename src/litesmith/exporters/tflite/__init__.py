@@ -1,5 +1,5 @@
 """Writes a module of tfl ops as a .tflite file."""
 
-from litesmith.exporters.tflite.model import tflite_bytes, write_tflite
+from litesmith.exporters.tflite.model import operator_table, tflite_bytes, write_tflite
 
-__all__ = ["tflite_bytes", "write_tflite"]
+__all__ = ["operator_table", "tflite_bytes", "write_tflite"]

@@ -27,6 +27,7 @@ class Graphs:
     def __init__(self, module: Module, buffers: Buffers) -> None:
         self.buffers = buffers
         self.rows: list[Row] = []
+        self.ops: list[dict[int, Op]] = []  # For each subgraph, the op behind each operator.
         self.codes: dict[tuple[int, int, str | None], int] = {}  # (builtin code, version, custom code) -> index
         self.runtime: Release = release("1.5")
         self.problems: list[Problem] = []
@@ -41,6 +42,7 @@ class Graphs:
 
     def reserve(self) -> int:
         self.rows.append({})
+        self.ops.append({})
         return len(self.rows) - 1
 
     def function(self, name: str, user: Op) -> Function:
@@ -57,7 +59,7 @@ class Graphs:
         return self._numbers[function]
 
     def _build_function(self, function: Function) -> None:
-        graph = _Graph(self)
+        graph = _Graph(self, self._numbers[function])
         graph.names.update(zip(function.body.results, function.output_names, strict=True))
         graph.names.update(zip(function.arguments, function.input_names, strict=True))
         graph.build(function.body)
@@ -65,8 +67,9 @@ class Graphs:
 
 
 class _Graph:
-    def __init__(self, model: Graphs) -> None:
+    def __init__(self, model: Graphs, number: int) -> None:
         self.model = model
+        self.number = number
         self.tensors = Tensors(model.buffers)
         self.names: dict[Value, str] = {}  # For values that have none.
         self._indices: dict[Value, int] = {}
@@ -155,6 +158,7 @@ class _Graph:
         else:
             options |= {name: self._subgraphs(op, options[name]) for name in options if name in FUNCTION_OPTIONS}
         row = {"opcode_index": self._code(op, builtin), "inputs": inputs, "outputs": outputs}
+        self.model.ops[self.number][len(self._operators)] = op
         self._operators.append(row | self._extras(op, builtin, options))
 
     def _code(self, op: Op, builtin: Builtin) -> int:
@@ -218,7 +222,7 @@ class _Graph:
 
     def _outline(self, op: Op, role: str, block: Block, captured: list[Value], passed_on: Sequence[Value] = ()) -> int:
         number = self.model.reserve()
-        graph = _Graph(self.model)
+        graph = _Graph(self.model, number)
         graph._calls = self._calls
         graph.build(block, captured, passed_on)
         graph._separate_outputs(block.results, is_loop=role == "body")

@@ -11,7 +11,7 @@ from litesmith.exporters.tflite.buffers import Buffers
 from litesmith.exporters.tflite.graphs import Graphs
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import Row, encode
-from litesmith.ir import Function, Module
+from litesmith.ir import Function, Module, Op
 
 FLATBUFFER_LIMIT = (1 << 31) - 1
 
@@ -54,6 +54,11 @@ def tflite_bytes(module: Module) -> bytes:
     file = io.BytesIO()
     write_tflite(module, file)
     return file.getvalue()
+
+
+def operator_table(module: Module) -> list[dict[int, Op]]:
+    """For each subgraph of the file, the op behind each operator. Copies that the writer adds have none."""
+    return Graphs(module, Buffers()).ops
 
 
 def _operator_code(code: int, version: int, custom_code: str | None) -> Row:

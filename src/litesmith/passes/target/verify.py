@@ -9,6 +9,7 @@ from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir import Call, ConstantOp, Function, Module, Op, define_pass
 from litesmith.ir.builtin import NoValue
 from litesmith.ops.tfl.custom import Custom
+from litesmith.passes.lower.stages import REFUSAL
 from litesmith.targets import Target, find_target
 
 
@@ -46,7 +47,7 @@ def _problem(op: Op, target: Target) -> Problem | None:
         return None
     source = op.location.source_op or op.source_name
     if op.name not in BY_OP_NAME:
-        return Problem(f"{source} has no builtin TFLite operator", op.location)
+        return _not_lowered(op, source, target)
     if isinstance(op, Custom) and op.is_flex and not target.flex:
         return Problem(f"{target.name} cannot run {op.custom_code}: it has no Flex delegate", op.location)
     reason = target.why_not(op)
@@ -56,3 +57,17 @@ def _problem(op: Op, target: Target) -> Problem | None:
         reason = f"{source} cannot be converted: {reason}"
     is_elsewhere = target.name != "litert" and find_target().why_not(op) is None
     return Problem(reason, op.location, "the default target, litert, can run it" if is_elsewhere else None)
+
+
+def _not_lowered(op: Op, source: str, target: Target) -> Problem:
+    reason = op.attrs.get(REFUSAL)
+    message = f"{source} cannot be converted: {reason}" if reason else f"{source} has no builtin TFLite operator"
+    hint = "compute it outside the model, and cut the graph there with --input or --output"
+    if op.dialect == "tf" and not op.regions:
+        from litesmith.formats.tensorflow.op_signatures import signature_of
+
+        if signature_of(op.source_name) is None:
+            hint = "if your application registers a kernel for it, keep it with --allow-custom"
+        elif target.flex:
+            hint += "; or keep it as a TensorFlow op with --allow-flex"
+    return Problem(message, op.location, hint)
