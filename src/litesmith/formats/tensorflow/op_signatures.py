@@ -54,23 +54,30 @@ def signature_of(op: str) -> Signature | None:
         if default:
             defaults[name] = data_types.NUMBERS.get(default[0]) or int(default[0])
     taken, given = tuple(map(_argument, inputs)), tuple(map(_argument, outputs))
-    return Signature(taken, given, kinds, defaults, _named_by(taken + given), bool(flags))
+    derived = _named_by(taken + given)
+    for side in (taken, given):
+        lengths = {
+            arg.count_attr or arg.type_attr for arg in side if arg.count_attr or "list" in kinds.get(arg.type_attr, "")
+        }
+        if len(lengths) > 1:  # The total does not tell how long each list is.
+            derived -= lengths
+    return Signature(taken, given, kinds, defaults, derived, bool(flags))
 
 
 def from_op_def(op_def: Message) -> Signature:
-    """The signature of a function, or of a custom op that a SavedModel describes."""
+    """The signature of a function, or of a custom op that a SavedModel describes. None of its attributes is derived."""
     inputs, outputs = (
         tuple(Argument(a.name, a.type, a.type_attr or a.type_list_attr, a.number_attr, a.is_ref) for a in arguments)
         for arguments in (op_def.input_arg, op_def.output_arg)
     )
-    derived = _named_by(inputs + outputs)
+    named = _named_by(inputs + outputs)
     defaults = {
         attr.name: attr.default_value.type or attr.default_value.i
         for attr in op_def.attr
-        if attr.name in derived and attr.type in ("type", "int") and attr.HasField("default_value")
+        if attr.name in named and attr.type in ("type", "int") and attr.HasField("default_value")
     }
     kinds = {attr.name: attr.type for attr in op_def.attr}
-    return Signature(inputs, outputs, kinds, defaults, derived, op_def.is_stateful)
+    return Signature(inputs, outputs, kinds, defaults, frozenset(), op_def.is_stateful)
 
 
 def _named_by(arguments: tuple[Argument, ...]) -> frozenset[str]:

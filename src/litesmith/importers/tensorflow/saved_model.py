@@ -16,6 +16,7 @@ from litesmith.importers.tensorflow.graphdef import source_stacks
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.restoring import StoredValues
 from litesmith.importers.tensorflow.translation import Source
+from litesmith.importers.tensorflow.twins import are_twins
 from litesmith.ir import Dense, Module, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ops.common.state import TableHandle, VariableHandle
@@ -23,6 +24,7 @@ from litesmith.ops.nodedef.decoding import decode_dtype, decode_shape
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_KERAS_ENDPOINT = "serve"
 _ASSETS_COLLECTION = "saved_model_assets"
 
 
@@ -37,7 +39,7 @@ def import_saved_model(path: Path, selection: Selection) -> Module:
     source = Source(
         file, source_stacks(file, selection), lambda name: asset_paths.get(name) or next(iter(stored.of(name)), None)
     )
-    module = Module.create(build_entries(source, _entries(meta, selection), selection))
+    module = Module.create(build_entries(source, _entries(file, meta, selection), selection))
     if any(map(_may_be_initialized, module.walk())):
         initializer, translator = build_initializer(source, _init_targets(file.main, meta, stored))
         state.trim_initializer(initializer, module.functions)
@@ -82,7 +84,7 @@ def _read_meta_graph(mapped: MappedFile) -> tuple[GraphFile, protos.Message]:
     return GraphFile(mapped, graph, op_list), protos.parse("MetaGraphDef", b"".join(small))
 
 
-def _entries(meta: protos.Message, selection: Selection) -> dict[str, Entry]:
+def _entries(file: GraphFile, meta: protos.Message, selection: Selection) -> dict[str, Entry]:
     signatures = {entry.key: entry.value for entry in meta.signature_def if not entry.key.startswith("__saved_model_")}
     if not signatures and selection.outputs:
         return {DEFAULT_SIGNATURE: Entry({}, {})}
@@ -90,7 +92,12 @@ def _entries(meta: protos.Message, selection: Selection) -> dict[str, Entry]:
         hint = "save it with tf.saved_model.save(model, path, signatures=...), or with model.export(path)"
         raise ConversionError("the SavedModel has no signature", hint=hint)
     keys = sorted(signatures, key=lambda key: (key != DEFAULT_SIGNATURE, _natural_order(key)))
-    return {key: _entry(key, signatures[key]) for key in selection.chosen_signatures(keys)}
+    entries = {key: _entry(key, signatures[key]) for key in selection.chosen_signatures(keys)}
+    # Keras exports its one endpoint under two keys. Like TensorFlow's converter, we keep the default one.
+    default, endpoint = entries.get(DEFAULT_SIGNATURE), entries.get(_KERAS_ENDPOINT)
+    if default and endpoint and not selection.signatures and are_twins(file, default, endpoint):
+        del entries[_KERAS_ENDPOINT]
+    return entries
 
 
 def _entry(key: str, signature: protos.Message) -> Entry:

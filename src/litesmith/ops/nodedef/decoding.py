@@ -16,7 +16,7 @@ from litesmith.formats.tensorflow.protos import Message
 from litesmith.ir import Array, Dense, DType, dtypes
 from litesmith.ir.attributes import ShapeAttr, SymbolRef
 
-_LISTS = {
+VALUE_LISTS = {
     dtypes.F32: "float_val",
     dtypes.F64: "double_val",
     dtypes.I64: "int64_val",
@@ -69,6 +69,7 @@ def decode_attr(value: Message) -> Any:
 
 def argument_dtypes(signature: Signature, argument: Argument, attrs: Mapping[str, Any]) -> list[DType]:
     """The type of each tensor that one of an op's arguments stands for."""
+    dtype: object
     if argument.data_type:
         dtype = decode_dtype(argument.data_type)
     elif (dtype := attrs.get(argument.type_attr)) is None and argument.type_attr in signature.defaults:
@@ -97,8 +98,8 @@ def _listed_values(tensor: Message, dtype: DType) -> Array:
         return np.array(tensor.half_val[:], np.int32).astype(np.uint16).view(dtype.numpy)
     if dtype.is_float and dtype.bits == 8:
         return np.frombuffer(tensor.float8_val, dtype.numpy)
-    if dtype in _LISTS:
-        return np.array(getattr(tensor, _LISTS[dtype])[:], dtype.numpy)
+    if dtype in VALUE_LISTS:
+        return np.array(getattr(tensor, VALUE_LISTS[dtype])[:], dtype.numpy)
     return np.array(tensor.int_val[:], np.int32).astype(dtype.numpy, copy=False)
 
 
