@@ -1,0 +1,278 @@
+"""A model's JSON configuration as a tree of layers, with the same form for Keras 1, 2 and 3."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from litesmith.formats import limits
+from litesmith.ir import Dense
+
+Config: TypeAlias = dict[str, Any]
+Version: TypeAlias = tuple[int, int]
+
+CELL_OF = {
+    "SimpleRNN": "SimpleRNNCell",
+    "GRU": "GRUCell",
+    "LSTM": "LSTMCell",
+    "CuDNNGRU": "CuDNNGRUCell",
+    "CuDNNLSTM": "CuDNNLSTMCell",
+    "ConvLSTM1D": "ConvLSTMCell",
+    "ConvLSTM2D": "ConvLSTMCell",
+    "ConvLSTM3D": "ConvLSTMCell",
+}
+_WRAPPERS = ("TimeDistributed", "SpectralNormalization")
+_ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention")
+_CONSTANT = "_CONSTANT_VALUE"
+
+WHOLE = -1
+"""The position that stands for all outputs of a call, as they are nested."""
+
+
+class Ref(NamedTuple):
+    """The output `position` of the call number `node` of a layer."""
+
+    layer: str
+    node: int
+    position: int
+
+
+class Node(NamedTuple):
+    """One call of a layer. `Ref`s stand for tensors, at any depth."""
+
+    args: list[Any]
+    kwargs: Config
+
+
+class Graph(NamedTuple):
+    """How a functional model's layers are wired. `inputs` and `outputs` are `Ref`s, or lists or dicts of them."""
+
+    nodes: dict[str, list[Node]]
+    inputs: Any
+    outputs: Any
+
+
+class LayerSpec:
+    """A layer as its file describes it.
+
+    `parts` are the layers inside it, in the order of their weights and by the attribute that holds them; `members`
+    are those that it keeps in a list, as a model does.
+    """
+
+    __slots__ = ("attach_inside", "config", "graph", "identity", "kind", "members", "module", "name", "parts",
+                 "version", "weights")  # fmt: skip
+
+    def __init__(self, kind: str, name: str, config: Config, version: Version, module: str = "") -> None:
+        self.kind = kind
+        self.name = name
+        self.config = config
+        self.version = version
+        self.module = module
+        self.identity: int | None = None  # Equal for the entries of a layer that several models share.
+        self.parts: dict[str, LayerSpec] = {}
+        self.members: list[LayerSpec] = []
+        self.graph: Graph | None = None
+        self.weights: list[Dense] = []
+        # In a .keras file: gives a layer the weights of one of this layer's attributes.
+        self.attach_inside: Callable[[LayerSpec, str], None] | None = None
+
+    @property
+    def is_operation(self) -> bool:
+        """Whether it is a call of `keras.ops`, which Keras 3 lists among the layers."""
+        return self.module.startswith(("keras.src.ops", "keras.ops", "keras.src.activations"))
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether the file says that the class is not Keras's, though it may have the name of one that is."""
+        return self.module.partition(".")[0] not in ("", "keras", "keras_core", "tensorflow", "tf_keras")
+
+    @property
+    def is_model(self) -> bool:
+        return self.kind in ("Functional", "Sequential")
+
+    def walk(self) -> Iterator[LayerSpec]:
+        yield self
+        for inner in (*self.parts.values(), *self.members):
+            yield from inner.walk()
+
+
+def parse_layer(entry: Config, version: Version, depth: int = 0) -> LayerSpec:
+    limits.NESTING.check(depth)
+    (package, _, kind), config = entry["class_name"].rpartition(">"), entry["config"]
+    config = {"layers": config} if isinstance(config, list) else dict(config)  # Old Sequentials are a bare list.
+    if version < (2, 0):
+        from litesmith.importers.keras.keras1 import modernize
+
+        kind, config = modernize(kind, config)
+    if kind == "Model" and "input_layers" in config:
+        kind = "Functional"
+    name = entry.get("name") or config.get("name") or kind
+    # Classes of the main script have a module of null; .h5 files name none at all.
+    spec = LayerSpec(kind, name, config, version, entry.get("module", package) or "__main__" * ("module" in entry))
+    spec.identity = entry.get("shared_object_id")
+    if spec.is_model or kind in ("StackedRNNCells", "Pipeline"):
+        entries = config.pop("cells" if kind == "StackedRNNCells" else "layers")
+        limits.NODES.check(len(entries))
+        spec.members = [parse_layer(member, version, depth + 1) for member in entries]
+        if kind == "Functional":
+            spec.graph = _parse_graph(spec, entries)
+        elif kind == "Sequential":
+            spec.graph = _chain(spec, (entry.get("build_config") or {}).get("input_shape"))
+    elif not spec.is_custom:
+        spec.parts = _parts(spec, lambda inner: parse_layer(inner, version, depth + 1))
+    return spec
+
+
+def _parts(spec: LayerSpec, parse: Callable[[Config], LayerSpec]) -> dict[str, LayerSpec]:
+    config = spec.config
+    if spec.kind in _WRAPPERS:
+        return {"layer": parse(config["layer"])}
+    if spec.kind == "RNN":
+        return {"cell": parse(config["cell"])}
+    if spec.kind in CELL_OF:
+        return {"cell": LayerSpec(CELL_OF[spec.kind], spec.name, config, spec.version)}
+    if spec.kind == "Bidirectional":
+        forward, backward = parse(config["layer"]), parse(config.get("backward_layer") or config["layer"])
+        if not config.get("backward_layer"):
+            backward.config["go_backwards"] = not forward.config.get("go_backwards")
+        return {"forward_layer": forward, "backward_layer": backward}
+    if spec.kind in _ATTENTIONS:
+        roles = ("query", "key", "gate", "value", "output")
+        shared = {key: config.get(key, True) for key in ("use_bias", "trainable")}
+        return {
+            f"{role}_dense": LayerSpec("Dense", spec.name, shared, spec.version)
+            for role in roles
+            if role != "gate" or config.get("use_gate")
+        }
+    return {}
+
+
+def _chain(model: LayerSpec, built_shape: Any) -> Graph:
+    """A Sequential as a graph. It gets an input layer, if the file leaves that out."""
+    first = model.members[0]
+    if first.kind != "InputLayer":
+        shape = first.config.get("batch_input_shape") or model.config.get("build_input_shape") or built_shape
+        dtype = first.config.get("dtype") if "batch_input_shape" in first.config else None
+        config = {"batch_shape": shape, "dtype": dtype if isinstance(dtype, str) else None}
+        model.members.insert(0, LayerSpec("InputLayer", f"{first.name}_input", config, model.version))
+    refs = [Ref(member.name, 0, WHOLE) for member in model.members]
+    nodes = {ref.layer: [Node([before], {})] for before, ref in itertools.pairwise(refs)}
+    return Graph(nodes, refs[0], refs[-1])
+
+
+def _parse_graph(model: LayerSpec, entries: list[Config]) -> Graph:
+    names = {member.name for member in model.members}
+    nodes = {
+        member.name: [
+            _keras3_node(node) if isinstance(node, dict) else _keras2_node(node, member, names)
+            for node in entry["inbound_nodes"]
+        ]
+        for member, entry in zip(model.members, entries, strict=True)
+    }
+    inputs, outputs = (_with_refs(decode(model.config[key]), names) for key in ("input_layers", "output_layers"))
+    graph = Graph(nodes, inputs, outputs)
+    inner_models = {member.name: member for member in model.members if member.is_model}
+    return _renumbered(graph, inner_models, model.version) if inner_models else graph
+
+
+def _renumbered(graph: Graph, inner_models: dict[str, LayerSpec], version: Version) -> Graph:
+    """Counts the calls of inner models from 0.
+
+    Keras may count a model's own construction as its first call. When it does depends on the version and on how the
+    model was built, but every listed call is used, so the highest number in use tells.
+    """
+
+    def from_zero(ref: Any) -> Any:
+        is_inner = isinstance(ref, Ref) and ref.layer in inner_models
+        return ref._replace(node=max(0, ref.node - first[ref.layer])) if is_inner else ref
+
+    outputs = graph.outputs
+    if version >= (3, 0):  # Only the list of outputs counts it, and only for functional models.
+        first = {name: int(inner.kind == "Functional") for name, inner in inner_models.items()}
+        outputs = map_nested(from_zero, outputs)
+    first = dict.fromkeys(inner_models, 0)
+    for ref in leaves([outputs, *([node.args, node.kwargs] for nodes in graph.nodes.values() for node in nodes)]):
+        if isinstance(ref, Ref) and ref.layer in first:
+            first[ref.layer] = max(first[ref.layer], ref.node + 1 - len(graph.nodes[ref.layer]))
+    nodes = {
+        name: [Node(*map_nested(from_zero, [node.args, node.kwargs])) for node in calls]
+        for name, calls in graph.nodes.items()
+    }
+    return Graph(nodes, graph.inputs, map_nested(from_zero, outputs))
+
+
+def _keras3_node(node: Config) -> Node:
+    return Node(list(decode(node["args"])), decode(node["kwargs"]))
+
+
+def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
+    """The first argument's tensors, each as `[layer, node, index, keyword arguments]`."""
+    kwargs: Config = {}
+
+    def first_argument(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: first_argument(inner) for key, inner in item.items()}
+        if not item or not isinstance(item[0], str):
+            return [first_argument(inner) for inner in item]
+        if len(item) > 3 and item[3]:
+            kwargs.update(_with_refs(decode(item[3]), names))
+        return decode(item[2]) if item[0] == _CONSTANT else Ref(*item[:3])
+
+    first = first_argument(node)
+    keeps_structure = layer.kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
+    return Node([first[0] if isinstance(first, list) and len(first) == 1 and not keeps_structure else first], kwargs)
+
+
+def _with_refs(item: Any, names: set[str]) -> Any:
+    if isinstance(item, dict):
+        return {key: _with_refs(inner, names) for key, inner in item.items()}
+    if not isinstance(item, (list, tuple)):
+        return item
+    if len(item) in (3, 4) and isinstance(item[0], str) and item[0] in names and isinstance(item[1], int):
+        return Ref(*item[:3])
+    return [_with_refs(inner, names) for inner in item]
+
+
+def decode(item: Any) -> Any:
+    """Turns the JSON forms of tensors, arrays, tuples and slices into Python's."""
+    if isinstance(item, list):
+        return [decode(inner) for inner in item]
+    if not isinstance(item, dict):
+        return item
+    config = item.get("config")
+    match item.get("class_name"), config:
+        case "__keras_tensor__", {"keras_history": history}:
+            return Ref(*history)
+        case "__tensor__" | "__numpy__", {"value": value, "dtype": dtype}:
+            return np.array(value, "float32" if dtype == "bfloat16" else dtype)
+        case "__tuple__", _:
+            return tuple(decode(item["items"] if config is None else config["value"]))
+        case "__slice__", {"start": start, "stop": stop, "step": step}:
+            return slice(*decode([start, stop, step]))
+        case "__ellipsis__", _:
+            return ...
+        case "TensorShape", _:
+            return item["items"]
+    return {key: decode(inner) for key, inner in item.items()}
+
+
+def map_nested(function: Callable[[Any], Any], item: Any) -> Any:
+    if type(item) in (list, tuple):
+        return type(item)([map_nested(function, inner) for inner in item])
+    if isinstance(item, dict):
+        return {key: map_nested(function, inner) for key, inner in item.items()}
+    if isinstance(item, slice):
+        return slice(*map_nested(function, [item.start, item.stop, item.step]))
+    return function(item)
+
+
+def leaves(item: Any) -> list[Any]:
+    """What a nest of lists, tuples, slices and dicts holds, in Keras's order: dicts go by sorted key."""
+    if isinstance(item, dict):
+        item = [item[key] for key in sorted(item)]
+    elif isinstance(item, slice):
+        item = [item.start, item.stop, item.step]
+    return [leaf for inner in item for leaf in leaves(inner)] if type(item) in (list, tuple) else [item]

@@ -1,0 +1,136 @@
+"""Opens the containers that Keras writes: .h5 files, and .keras archives or folders."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import struct
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from litesmith.errors import ConversionError
+from litesmith.formats import limits
+from litesmith.formats.hdf5 import Hdf5File, Span
+from litesmith.formats.mapped import MappedFile
+from litesmith.importers.keras.config import LayerSpec, Version, parse_layer
+from litesmith.importers.keras.weights import WeightTree, attach_listed
+
+_WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
+_NEWEST = (3, 16)
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends in the sizes of the name and the extra field that follow it.
+_SAVE_AGAIN = "it is damaged, or was not written by Keras; copy it again, or save it again with model.save()"
+
+
+@contextlib.contextmanager
+def open_model(path: Path) -> Iterator[LayerSpec]:
+    """The model at `path` with its weights attached. They can still be read after the `with` block."""
+    with contextlib.ExitStack() as files:
+        try:
+            model = _read(path, files)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, zlib.error) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) and " " not in str(error) else error
+            raise ConversionError(f"the Keras file cannot be read: {cause}", hint=_SAVE_AGAIN) from error
+        yield model
+
+
+def _read(path: Path, files: contextlib.ExitStack) -> LayerSpec:
+    if path.is_dir():
+        names = sorted(child.name for child in path.iterdir())
+        return _read_keras(names, lambda name: (path / name).read_bytes(), lambda name: _span(path / name), files)
+    whole = _span(path)
+    if whole.file.data[:2] == b"PK":
+        return _read_archive(path, whole, files)
+    return _read_h5(files.enter_context(Hdf5File(whole)))
+
+
+def _span(path: Path) -> Span:
+    return Span.whole(MappedFile.open(path))
+
+
+def _read_h5(file: Hdf5File) -> LayerSpec:
+    text = file.text("/", "model_config")
+    if text is None:
+        if file.texts("/", "layer_names") or any(path.endswith("vars") for path in file.paths):
+            raise ConversionError(
+                "this file holds only weights, and no model",
+                hint="build the model in Keras, call load_weights() and then model.save('model.keras')",
+            )
+        raise ConversionError("this is an HDF5 file, but no Keras model")
+    version = _version(file.text("/", "keras_version"), (1, 0))
+    model = parse_layer(json.loads(text), version)
+    attach_listed(model, file)
+    backend = file.text("/", "backend")
+    if version < (2, 0) or backend == "theano":
+        from litesmith.importers.keras.keras1 import modernize_weights
+
+        # Keras 1 does not record its back end, but only TensorFlow ends a weight's name in ":0".
+        modernize_weights(model, theano=backend == "theano" or not any(path.endswith(":0") for path in file.paths))
+    return model
+
+
+def _read_keras(
+    names: list[str], read: Callable[[str], bytes], span: Callable[[str], Span], files: contextlib.ExitStack
+) -> LayerSpec:
+    metadata = json.loads(read("metadata.json")) if "metadata.json" in names else {}
+    model = parse_layer(json.loads(read("config.json")), _version(metadata.get("keras_version"), _NEWEST))
+    shards = [files.enter_context(Hdf5File(span(name))) for name in names if _WEIGHTS.fullmatch(name)]
+    if not shards:
+        raise ConversionError("the model has no model.weights.h5", hint="save it again with model.save('model.keras')")
+    WeightTree(shards).attach(model)
+    return model
+
+
+def _read_archive(path: Path, whole: Span, files: contextlib.ExitStack) -> LayerSpec:
+    import zipfile
+
+    def read(name: str) -> bytes:
+        limits.unpacking_limit(whole.size).check(archive.getinfo(name).file_size)
+        return archive.read(name)
+
+    def span(name: str) -> Span:
+        member = archive.getinfo(name)
+        if member.compress_type != zipfile.ZIP_STORED:
+            return Span.whole(MappedFile(read(name)))
+        after_header = member.header_offset + _LOCAL_HEADER.size
+        start = after_header + sum(_LOCAL_HEADER.unpack_from(whole.file.data, member.header_offset))
+        if start + member.file_size > whole.size:
+            raise EOFError(f"{name} is cut short")
+        stored = Span(whole.file, start, member.file_size)
+        files.enter_context(_checksum_verified(stored, member.CRC))
+        return stored
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read_keras(archive.namelist(), read, span, files)
+    except (zipfile.BadZipFile, struct.error, EOFError) as error:
+        raise ValueError(error) from error
+
+
+@contextlib.contextmanager
+def _checksum_verified(span: Span, expected: int) -> Iterator[None]:
+    """Sums the weights on another thread while the layers are imported."""
+    checksum = 0
+
+    def add_up() -> None:
+        nonlocal checksum
+        for piece in span.file.pieces(np.dtype(np.uint8), span.start, span.size):
+            checksum = zlib.crc32(piece.data, checksum)
+
+    thread = threading.Thread(target=add_up)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+        if checksum != expected:  # Damage explains any other error, so it takes that error's place.
+            raise ConversionError("the weights do not match their checksum", hint="the file is damaged; copy it again")
+
+
+def _version(text: str | None, default: Version) -> Version:
+    found = re.match(r"(\d+)\.(\d+)", text or "")
+    return (int(found[1]), int(found[2])) if found else default

@@ -1,0 +1,117 @@
+"""Walks a model's graph of layers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from litesmith.errors import ConversionError, Problem
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.config import WHOLE, Graph, LayerSpec, Ref, decode, leaves, map_nested
+from litesmith.importers.keras.layer import Layer, described, lowering, lowering_of, unsupported
+from litesmith.importers.keras.tensor import Tensor
+
+Call = tuple[str, int]
+"""A layer's name, and which of its calls."""
+
+
+def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
+    """The calls that the `Ref`s in `wanted` depend on, each after those it needs. The walk ends at `given` layers."""
+    finished: dict[Call, None] = {}
+    started: set[Call] = set()
+    pending = [(call, False) for call in reversed(_calls_in(wanted))]
+    while pending:
+        call, is_ready = pending.pop()
+        name, index = call
+        if is_ready or name in given:
+            finished[call] = None
+        elif call not in finished:
+            if call in started or not 0 <= index < len(graph.nodes.get(name, ())):
+                fault = "depends on its own output" if call in started else "is used, but never called"
+                raise ConversionError(f"the layer '{name}' {fault}", hint="the file is damaged; save the model again")
+            started.add(call)
+            pending.append((call, True))
+            pending += [(needed, False) for needed in reversed(_calls_in(list(graph.nodes[name][index])))]
+    return list(finished)
+
+
+def _calls_in(nest: Any) -> list[Call]:
+    return [(ref.layer, ref.node) for ref in leaves(nest) if isinstance(ref, Ref)]
+
+
+def run_graph(model: Layer, wanted: Any, given: Mapping[str, Tensor]) -> Any:
+    """`wanted`, with a tensor in the place of each `Ref`."""
+    graph = model.spec.graph
+    assert graph is not None
+    members = {member.name: member for member in model.spec.members}
+    results: dict[Call, Any] = {}
+
+    def resolved(ref: Any) -> Any:
+        if not isinstance(ref, Ref):
+            return ref
+        outputs = results[ref.layer, ref.node]
+        return outputs if ref.position == WHOLE else leaves(outputs)[ref.position]
+
+    for name, index in calls_behind(graph, wanted, given):
+        if name in given:
+            results[name, index] = given[name]
+            continue
+        layer = model.inner(members[name], f"{name}#{index + 1}" if index else name)
+        args, kwargs = map_nested(resolved, list(graph.nodes[name][index]))
+        results[name, index] = layer(*args, **kwargs)
+        for position, output in enumerate(leaves(results[name, index])):
+            if isinstance(output, Tensor) and not output.value.name:
+                output.value.name = f"{layer.path}:{position}" if position else layer.path
+    return map_nested(resolved, wanted)
+
+
+@lowering("Functional", "Sequential")
+def inner_model(model: Layer, inputs: Any) -> Any:
+    graph = model.spec.graph
+    assert graph is not None
+    refs = leaves(graph.inputs)
+    by_name = isinstance(inputs, dict) and not isinstance(graph.inputs, dict)
+    tensors = [inputs[ref.layer] for ref in refs] if by_name else leaves(inputs)
+    if model.spec.kind == "Sequential" and len(tensors) > 1:
+        return run_graph(model, graph.outputs, {refs[0].layer: inputs})
+    members = {member.name: member for member in model.spec.members}
+    given = {ref.layer: _conformed(x, members[ref.layer]) for ref, x in zip(refs, tensors, strict=True)}
+    outputs = run_graph(model, graph.outputs, given)
+    return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+
+
+def declared_shape(input_layer: LayerSpec) -> list[int | None] | None:
+    shape = decode(input_layer.config.get("batch_shape") or input_layer.config.get("batch_input_shape"))
+    return None if shape is None else list(shape)
+
+
+def _conformed(x: Tensor, input_layer: LayerSpec) -> Tensor:
+    """A model casts what it is given, and adds or drops a last axis of size 1."""
+    shape, dtype, y = declared_shape(input_layer), input_layer.config.get("dtype"), x
+    if shape is not None and x.ndim == len(shape) + 1 and x.shape[-1] == 1:
+        y = ops.squeeze(x, -1)
+    elif shape is not None and x.ndim == len(shape) - 1 and shape[-1] == 1:
+        y = ops.expand_dims(x, -1)
+    return ops.cast(y, "float32" if dtype in ("float16", "bfloat16") else dtype).with_mask(x.mask)
+
+
+def unsupported_layers(model: LayerSpec, calls: list[Call]) -> list[Problem]:
+    """One problem for each kind of layer that these calls need and that has no lowering."""
+    members = {member.name: member for member in model.members}
+    first: dict[str, tuple[LayerSpec, str]] = {}
+    counts: Counter[str] = Counter()
+    for name in dict.fromkeys(name for name, _ in calls):
+        for spec, path in _without_lowering(members[name], name):
+            what = path if spec.kind == "Lambda" else described(spec)
+            first.setdefault(what, (spec, path))
+            counts[what] += 1
+    return [unsupported(*first[what], others=count - 1) for what, count in counts.items()]
+
+
+def _without_lowering(spec: LayerSpec, path: str) -> Iterator[tuple[LayerSpec, str]]:
+    if lowering_of(spec) is None:
+        yield spec, path
+        return
+    for inner in (*spec.parts.values(), *spec.members):
+        yield from _without_lowering(inner, f"{path}/{inner.name}")

@@ -1,0 +1,88 @@
+"""Files of Keras 1 and of the Theano back end, restated as Keras 2 on TensorFlow would have written them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from litesmith.importers.keras.config import Config, LayerSpec
+from litesmith.ir import Dense
+
+_KINDS = {
+    "AtrousConvolution1D": "Conv1D",
+    "AtrousConvolution2D": "Conv2D",
+    "Convolution1D": "Conv1D",
+    "Convolution2D": "Conv2D",
+    "Convolution3D": "Conv3D",
+    "Deconvolution2D": "Conv2DTranspose",
+    "SeparableConvolution2D": "SeparableConv2D",
+    "TimeDistributedDense": "Dense",
+}
+_MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum", "concat": "Concatenate", "dot": "Dot"}
+_KEYS = {
+    "atrous_rate": "dilation_rate",
+    "bias": "use_bias",
+    "border_mode": "padding",
+    "concat_axis": "axis",
+    "dot_axes": "axes",
+    "inner_activation": "recurrent_activation",
+    "input_dtype": "dtype",
+    "length": "size",
+    "nb_filter": "filters",
+    "pool_length": "pool_size",
+    "stride": "strides",
+    "subsample": "strides",
+    "subsample_length": "strides",
+}
+_GATE_ORDER = {"GRU": (0, 1, 2), "LSTM": (0, 2, 1, 3), "ConvLSTM2D": (0, 2, 1, 3)}
+"""Where Keras 2's gates lie in Keras 1's list. An LSTM had them as input, cell, forget, output."""
+
+
+def modernize(kind: str, config: Config) -> tuple[str, Config]:
+    config = {_KEYS.get(key, key): value for key, value in config.items()}
+    if "dim_ordering" in config:
+        config["data_format"] = "channels_first" if config["dim_ordering"] == "th" else "channels_last"
+    if kind in _GATE_ORDER and config.get("consume_less") != "gpu":
+        config["separate_gates"] = len(_GATE_ORDER[kind])
+    if kind == "Merge" and "layers" not in config and config["mode"] in _MERGES:
+        kind = _MERGES[config["mode"]]
+    elif kind == "BatchNormalization" and config.get("mode"):
+        kind = f"BatchNormalization(mode={config['mode']})"  # It uses each batch's own statistics, and is refused.
+    elif kind == "ZeroPadding2D" and len(config["padding"]) == 4:
+        config["padding"] = [config["padding"][:2], config["padding"][2:]]
+    return _KINDS.get(kind, kind), config
+
+
+def modernize_weights(model: LayerSpec, *, theano: bool) -> None:
+    for layer in model.walk():
+        if layer.config.get("separate_gates") and "cell" in layer.parts:
+            _join_gates(layer.parts["cell"], _GATE_ORDER[layer.kind])
+    for layer in model.walk():
+        if layer.weights and re.fullmatch(r"Conv\dD(Transpose)?|ConvLSTMCell", layer.kind):
+            for index in range(2 if layer.kind == "ConvLSTMCell" else 1):
+                layer.weights[index] = _kernel(layer, layer.weights[index], theano)
+
+
+def _join_gates(cell: LayerSpec, order: tuple[int, ...]) -> None:
+    """Keras 1 has a kernel, a recurrent kernel and a bias for each gate."""
+    joined = []
+    for role in range(3):
+        gates = [cell.weights[3 * gate + role].array() for gate in order]
+        is_filters_first = gates[0].ndim == 4 and cell.config.get("data_format") == "channels_first"
+        joined.append(Dense.of(np.concatenate(gates, 0 if is_filters_first else -1)))
+    cell.weights = joined
+    del cell.config["separate_gates"]
+
+
+def _kernel(layer: LayerSpec, stored: Dense, theano: bool) -> Dense:
+    kernel = stored.array()
+    if layer.version < (2, 0):
+        if layer.kind == "Conv1D":
+            kernel = kernel[:, 0] if kernel.shape[1] == 1 else kernel[..., 0].transpose()
+        elif layer.config.get("data_format") == "channels_first":
+            kernel = np.moveaxis(kernel, (0, 1), (-1, -2))
+        if layer.kind == "Conv2DTranspose":
+            kernel = kernel.swapaxes(-1, -2)
+    # Theano convolves, where TensorFlow correlates.
+    return Dense.of(np.flip(kernel, tuple(range(kernel.ndim - 2))) if theano else kernel)

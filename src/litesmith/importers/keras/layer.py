@@ -1,0 +1,219 @@
+"""A layer while it is being converted, and the table of the lowerings that know how."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from litesmith.errors import ConversionError, Problem
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.config import Config, LayerSpec, Version, decode, leaves, map_nested, parse_layer
+from litesmith.importers.keras.tensor import Tensor, builder
+from litesmith.importers.keras.weights import attach_in_order, snake_case, weight_counts
+from litesmith.ir import Location, Unknown
+
+LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
+
+_FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
+
+
+class Lowering(NamedTuple):
+    """`function` takes the layer and the arguments of its `call` method, and returns what that would."""
+
+    function: Callable[..., Any]
+    keeps_mask: bool = False
+    casts_inputs: bool = True
+
+
+BUILT_IN: dict[str, Lowering] = {}
+PLUG_INS: dict[str, Lowering] = {}
+
+
+def lowering(*kinds: str, keeps_mask: bool = False, casts_inputs: bool = True) -> Callable[[LoweringT], LoweringT]:
+    """Registers a function for built-in layer classes. With `keeps_mask`, the input's mask goes to the output."""
+
+    def register(function: LoweringT) -> LoweringT:
+        BUILT_IN.update(dict.fromkeys(kinds, Lowering(function, keeps_mask, casts_inputs)))
+        return function
+
+    return register
+
+
+def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT], LoweringT]:
+    """Teaches litesmith a custom Keras layer class, or one layer (such as a Lambda) by its own name.
+
+        @litesmith.keras_layer("Scale")
+        def scale(layer, x):
+            return layer.ops.tanh(x * layer.weights[0]) * layer.config["limit"]
+
+    The function gets the `Layer` and then the arguments of the layer's `call` method. Pass `keeps_mask=True`
+    where the layer sets `supports_masking`.
+    """
+
+    def register(function: LoweringT) -> LoweringT:
+        PLUG_INS[name] = Lowering(function, keeps_mask)
+        return function
+
+    return register
+
+
+def lowering_of(spec: LayerSpec) -> Lowering | None:
+    if spec.is_operation:
+        from litesmith.importers.keras.operations import lowering_of_operation
+
+        return PLUG_INS.get(spec.name) or lowering_of_operation(spec.kind)
+    if found := PLUG_INS.get(spec.name if spec.kind == "Lambda" else spec.kind) or PLUG_INS.get(spec.kind):
+        return found
+    if spec.kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer"):
+        from litesmith.importers.keras.tf_functions import lowering_of_function
+
+        return PLUG_INS.get(spec.name) or lowering_of_function(spec)
+    return None if spec.is_custom else BUILT_IN.get(spec.kind)
+
+
+class Layer:
+    """One layer of a Keras model. Plug-ins may use `name`, `config`, `weights`, `ops` and `sublayer`."""
+
+    ops = ops
+
+    def __init__(self, spec: LayerSpec, path: str = "", *, training: bool = False) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.path = path  # Unique in the whole model; empty for the model itself.
+        self.training = training
+        self.config: Config = {key: decode(value) for key, value in spec.config.items() if "initializer" not in key}
+
+    @property
+    def version(self) -> Version:
+        """That of the Keras that saved the model."""
+        return self.spec.version
+
+    @property
+    def policy(self) -> str:
+        policy = self.config.get("dtype") or "float32"
+        while isinstance(policy, dict):
+            config = policy.get("config", {})
+            policy = f"{config['mode']}_from_float32" if "mode" in config else config.get("name") or "float32"
+        return str(policy)
+
+    @property
+    def dtype(self) -> str:
+        """What it computes in. Half precision is a way to train fast; on a device, float32 is faster and closer."""
+        return "float64" if self.policy == "float64" else "float32"
+
+    @functools.cached_property
+    def weights(self) -> list[Tensor]:
+        """Its own weights: the trainable ones in the order of their creation, and then the others."""
+        stored = self.spec.weights
+        expected = None if lowering_of(self.spec) in PLUG_INS.values() else weight_counts(self.spec)
+        if expected is not None and len(stored) != sum(expected):
+            raise ConversionError(
+                f"the file has {len(stored)} weights for this layer, where its configuration needs {sum(expected)}",
+                hint="build the model before saving it, by calling it once",
+            )
+        return [self._converted(Tensor(builder().constant(dense))) for dense in stored]
+
+    def weights_if(self, *present: object) -> list[Any]:
+        """The weights spread over these places, with None in those that are false."""
+        remaining = iter(self.weights)
+        return [next(remaining) if is_present else None for is_present in present]
+
+    def sublayer(self, kind: str, weights: str | Sequence[Tensor] = (), **config: Any) -> Layer:
+        """A layer that this custom layer holds, to be called as in Keras.
+
+        `weights` is the attribute that holds it (in a .keras file) or a part of `self.weights` (in an .h5 file).
+        """
+        spec = parse_layer({"class_name": kind, "config": {"name": self.name, **config}}, self.version)
+        if not isinstance(weights, str):
+            attach_in_order(spec, [weight.value.constant for weight in weights if weight.value.constant])
+        elif self.spec.attach_inside is None:
+            raise ConversionError(
+                "an .h5 file does not record which attribute a weight belongs to",
+                hint="pass a slice of layer.weights to sublayer()",
+            )
+        else:
+            self.spec.attach_inside(spec, weights)
+        return Layer(spec, f"{self.path}/{weights if isinstance(weights, str) else kind}", training=self.training)
+
+    def inner(self, spec: LayerSpec, name: str) -> Layer:
+        return Layer(spec, f"{self.path}/{name}" if self.path else name, training=self.training)
+
+    def part(self, attribute: str) -> Layer:
+        return self.inner(self.spec.parts[attribute], attribute)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        b = builder()
+        around, b.location = b.location, Location(self.path, source_op=self.spec.kind)
+        try:
+            return self._lowered(list(args), kwargs)
+        except ConversionError as error:
+            error.problems = [problem._replace(at=problem.at or b.location) for problem in error.problems]
+            raise
+        except (Unknown, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ConversionError(
+                f"this {self.spec.kind} cannot be converted: {cause}", at=b.location, hint=WAY_OUT
+            ) from error
+        finally:
+            b.location = around
+
+    def _lowered(self, args: list[Any], kwargs: Config) -> Any:
+        found = lowering_of(self.spec)
+        if found is None:
+            raise ConversionError([unsupported(self.spec, self.path)])
+        if not found.casts_inputs:
+            return found.function(self, *args, **kwargs)
+        if "_from_" in self.policy:
+            raise ConversionError(
+                f"its weights were quantized by Keras ({self.policy})",
+                hint="convert the model as it was before model.quantize(), and pass --quantize",
+            )
+        # predict() overrules a recorded `training` in Keras 3.0 to 3.15, which record it even where nobody passed it.
+        training = kwargs.pop("training", None)
+        if training is not None and not (3, 0) <= self.version < (3, 16):
+            self.training = training is True
+        args = args or [kwargs.pop(next(name for name in _FIRST_ARGUMENT_NAMES if name in kwargs))]
+        args, kwargs = map_nested(self._converted, [args, kwargs])
+        if (given := kwargs.pop("mask", None)) is not None:
+            args[0] = _with_masks(args[0], leaves(given))
+        outputs = found.function(self, *args, **kwargs)
+        mask = leaves(args[0])[0].mask if found.keeps_mask else None
+        return outputs.with_mask(mask) if mask is not None else outputs
+
+    def _converted(self, x: Any) -> Any:
+        if isinstance(x, Tensor) and x.value.dtype.is_float and x.dtype != self.dtype and not self.spec.is_model:
+            return ops.cast(x, self.dtype).with_mask(x.mask)
+        return x
+
+
+def _with_masks(inputs: Any, masks: list[Tensor | None]) -> Any:
+    """A `mask` argument takes the place of the masks that the inputs carry."""
+    if isinstance(inputs, Tensor):
+        return inputs if masks[0] is None else inputs.with_mask(masks[0])
+    return [_with_masks(x, masks[index:] or [None]) for index, x in enumerate(leaves(inputs))]
+
+
+WAY_OUT = (
+    "export the model with model.export('saved_model') and convert that, "
+    "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
+)
+
+
+def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
+    more = f" (and {others} more like it)" if others else ""
+    if spec.kind == "Lambda":
+        message = f"the Lambda layer '{spec.name}' holds Python code, which litesmith never runs{more}"
+    else:
+        message = f"{described(spec)} is not supported{more}"
+    return Problem(message, Location(path), WAY_OUT)
+
+
+def described(spec: LayerSpec) -> str:
+    if spec.is_operation:
+        return f"the operation keras.ops.{snake_case(spec.kind)}"
+    if spec.kind in ("TFOpLambda", "SlicingOpLambda"):
+        return f"the function tf.{spec.config.get('function')}"
+    if spec.kind == "TensorFlowOpLayer":
+        return f"the op {spec.config.get('node_def', {}).get('op')}"
+    return f"the layer class {spec.kind}"

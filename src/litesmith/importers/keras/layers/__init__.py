@@ -1,0 +1,21 @@
+"""The lowerings of Keras's built-in layers. Importing this package registers them."""
+
+from litesmith.importers.keras import graph
+from litesmith.importers.keras.layer import BUILT_IN
+from litesmith.importers.keras.layers import (
+    activations,
+    attention,
+    audio,
+    basic,
+    merging,
+    normalization,
+    preprocessing,
+    recurrent,
+    reshaping,
+    windows,
+)
+
+__all__ = [
+    "BUILT_IN", "activations", "attention", "audio", "basic", "graph", "merging", "normalization", "preprocessing",
+    "recurrent", "reshaping", "windows",
+]  # fmt: skip

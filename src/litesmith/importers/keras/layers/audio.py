@@ -1,0 +1,76 @@
+"""Spectrograms."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.errors import ConversionError
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.config import Config
+from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.tensor import Tensor, tf_op
+from litesmith.ir import Array, dtypes
+
+_WINDOW_OFFSETS = {"hann": 0.5, "hamming": 0.54, None: 1.0}
+
+
+@lowering("MelSpectrogram")
+def mel_spectrogram(layer: Layer, x: Tensor) -> Tensor:
+    config = layer.config
+    length = config["fft_length"]
+    padded = ops.pad(ops.cast(x, "float32"), [*[(0, 0)] * (x.ndim - 1), (length // 2, length // 2)], "reflect")
+    frames = ops.extract_sequences(padded, length, config["sequence_stride"]) * _window(config)
+    (spectrum,) = tf_op("RFFT", frames.value, ops.array([length]).value, dtype=dtypes.C64)
+    (magnitude,) = tf_op("ComplexAbs", spectrum.value, dtype=dtypes.F32)
+    mel = magnitude ** config["mag_exp"] @ _mel_matrix(config)
+    if config["power_to_db"]:
+        floor = config["min_power"]
+        mel = 10 * ops.log10(ops.maximum(mel, floor)) - 10 * np.log10(max(abs(config["ref_power"]), floor))
+        mel = ops.maximum(mel, ops.amax(mel) - config["top_db"])
+    return ops.swapaxes(mel, -1, -2)
+
+
+def _window(config: Config) -> Array:
+    """A periodic window, in the middle of the transform's length."""
+    if config["window"] not in _WINDOW_OFFSETS:
+        raise ConversionError(f"the window {config['window']!r} is not supported")
+    size, offset = config["sequence_length"] or config["fft_length"], _WINDOW_OFFSETS[config["window"]]
+    period, margin = size - size % 2, config["fft_length"] - size
+    window = offset - (1 - offset) * np.cos(2 * np.pi * np.arange(size) / period)
+    return np.pad(window, (margin // 2, margin - margin // 2))
+
+
+def _mel_matrix(config: Config) -> Array:
+    """Triangles that are evenly spaced on the mel scale. The bin of frequency 0 belongs to none."""
+    nyquist = config["sampling_rate"] / 2
+    low, high = np.log1p(np.array([config["min_freq"], config["max_freq"] or nyquist]) / 700)
+    bins = np.log1p(np.linspace(0, nyquist, config["fft_length"] // 2 + 1) / 700)[1:, None]
+    peaks, spacing = np.linspace(low, high, config["num_mel_bins"] + 2, retstep=True)
+    return np.pad(np.maximum(0, 1 - np.abs(bins - peaks[1:-1]) / spacing), [(1, 0), (0, 0)])
+
+
+@lowering("STFTSpectrogram")
+def stft_spectrogram(layer: Layer, x: Tensor) -> Tensor:
+    """Its weights are the transform, as filters for the real and the imaginary part."""
+    config, mode, is_first = layer.config, layer.config["mode"], layer.config.get("data_format") == "channels_first"
+    signals = x if is_first else ops.swapaxes(x, 1, 2)
+    channels, stride = signals.static_size(1), config.get("frame_step") or config["frame_length"] // 2 or 1
+    signals = ops.reshape(signals, [-1, signals.size(2), 1])
+    parts = [ops.conv(signals, kernel, stride, config["padding"]) for kernel in layer.weights]
+    if mode in ("real", "imag", "stft"):
+        y = ops.concatenate(parts, -1)
+    elif mode == "angle":
+        y = ops.arctan2(parts[1], parts[0])
+    else:
+        y = ops.square(parts[0]) + ops.square(parts[1])
+    if mode == "psd":  # The frequencies between the two ends stand for their negatives too.
+        y = y * np.pad(np.full(y.static_size(-1) - 2, 2.0), 1, constant_values=1)
+    elif mode in ("magnitude", "log"):
+        y = ops.sqrt(ops.maximum(y, ops.EPSILON))
+        y = ops.log(y) if mode == "log" else y
+    steps, bins = y.size(1), y.static_size(2)
+    y = ops.reshape(y, [-1, channels, steps, bins])
+    if config.get("expand_dims"):
+        return y if is_first else ops.moveaxis(y, 1, -1)
+    y = ops.reshape(ops.swapaxes(y, 1, 2), [-1, steps, channels * bins])
+    return ops.swapaxes(y, 1, 2) if is_first else y

@@ -1,0 +1,132 @@
+"""Dense layers, embeddings, masks, wrappers, and the layers that do nothing at inference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from litesmith.errors import ConversionError
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.config import leaves, map_nested
+from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layers.activations import activated
+from litesmith.importers.keras.tensor import Size, Tensor, builder
+from litesmith.ops import tf
+
+
+def biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    """Adds one value for each place on the last axis."""
+    return x if bias is None else Tensor(builder().op(tf.BiasAdd, x.value, ops.ravel(bias).value))
+
+
+def kernel_and_bias(layer: Layer) -> list[Any]:
+    return layer.weights_if(True, layer.config.get("use_bias", True))
+
+
+@lowering("InputLayer", "Identity", "ActivityRegularization", "StochasticDepth", keeps_mask=True)
+def identity(layer: Layer, x: Any) -> Any:
+    return x
+
+
+@lowering("Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout")
+@lowering("GaussianDropout", "GaussianNoise")
+def noise(layer: Layer, x: Any) -> Any:
+    if layer.config.get("rate") or layer.config.get("stddev"):
+        refuse_training(layer)
+    return x
+
+
+def refuse_training(layer: Layer) -> None:
+    if layer.training:
+        raise ConversionError(
+            f"this {layer.spec.kind} is called with training=True, so the model's results are random",
+            hint="rebuild the model without training=True, load its weights and save it again",
+        )
+
+
+@lowering("Dense", keeps_mask=True)
+def dense(layer: Layer, x: Tensor) -> Tensor:
+    kernel, bias = kernel_and_bias(layer)
+    return activated(layer, biased(x @ kernel, bias))
+
+
+@lowering("TernaryDense", keeps_mask=True)
+def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
+    kernel, bias = kernel_and_bias(layer)
+    threshold, magnitude = layer.config.get("threshold"), ops.mean(ops.abs(kernel))
+    signs = ops.where(ops.abs(kernel) > (0.5 * magnitude if threshold is None else threshold), ops.sign(kernel), 0)
+    return activated(layer, biased(x @ (signs * magnitude if threshold is None else signs), bias))
+
+
+@lowering("EinsumDense")
+def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
+    kernel, bias = layer.weights_if(True, layer.config.get("bias_axes"))
+    y = ops.einsum(layer.config["equation"], x, kernel)
+    return activated(layer, y if bias is None else y + bias)
+
+
+@lowering("Embedding", "ReversibleEmbedding")
+def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
+    if not reverse:
+        return ops.gather(layer.weights[0], x).with_mask(x != 0 if layer.config.get("mask_zero") else None)
+    logits = x @ (layer.weights[1] if len(layer.weights) > 1 else ops.transpose(layer.weights[0]))
+    cap: float | None = layer.config.get("logit_soft_cap")
+    return logits if cap is None else ops.tanh(logits / cap) * cap
+
+
+@lowering("Masking")
+def masking(layer: Layer, x: Tensor) -> Tensor:
+    mask_value = layer.config.get("mask_value", 0.0)
+    mask = ops.any(x != mask_value, -1)
+    return (x if mask_value == 0 else ops.where(ops.expand_dims(mask, -1), x, 0)).with_mask(mask)
+
+
+@lowering("SpectralNormalization")
+def spectral_normalization(layer: Layer, x: Tensor) -> Any:
+    """Training has left the kernel normalised."""
+    return layer.part("layer")(x)
+
+
+@lowering("TimeDistributed")
+def time_distributed(layer: Layer, inputs: Any) -> Any:
+    """The steps join the batch."""
+    first = leaves(inputs)[0]
+    batch, steps = first.size(0), first.size(1)
+
+    def unfolded(y: Tensor) -> Tensor:
+        mask = first.mask if y.mask is None else unfolded(y.mask) if layer.version < (3, 0) else first.mask
+        return unfold_steps(y, batch, steps).with_mask(mask if layer.version < (3, 16) else None)
+
+    outputs = layer.part("layer")(map_nested(_folded_with_mask, inputs))
+    return map_nested(unfolded, outputs)
+
+
+def _folded_with_mask(x: Tensor) -> Tensor:
+    # A mask of whole steps says nothing about the inside of one.
+    return fold_steps(x).with_mask(fold_steps(x.mask) if x.mask is not None and x.mask.ndim > 2 else None)
+
+
+def fold_steps(x: Tensor) -> Tensor:
+    return ops.reshape(x, [-1, *ops.shape(x)[2:]])
+
+
+def unfold_steps(x: Tensor, batch: Size, steps: Size) -> Tensor:
+    return ops.reshape(x, [batch, steps, *ops.shape(x)[1:]])
+
+
+@lowering("Pipeline")
+def pipeline(layer: Layer, x: Any) -> Any:
+    for member in layer.spec.members:
+        x = layer.inner(member, member.name)(x)
+    return x
+
+
+@lowering("LayerScale")
+def layer_scale(layer: Layer, x: Tensor) -> Tensor:
+    """From `keras.applications`, as is the next."""
+    (gamma,) = layer.weights
+    return x * gamma
+
+
+@lowering("CustomScaleLayer")
+def scaled_sum(layer: Layer, inputs: list[Tensor]) -> Tensor:
+    return inputs[0] + ops.multiply(inputs[1], layer.config["scale"])

@@ -1,0 +1,161 @@
+"""Preprocessing of numbers and images. Augmentation is off at inference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from litesmith.errors import ConversionError
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
+from litesmith.importers.keras.layers.basic import refuse_training
+from litesmith.importers.keras.tensor import Tensor
+
+_RANDOM = """
+    Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur Grayscale Height Hue
+    Invert Perspective Posterization Rotation Saturation Sharpness Shear Translation Width Zoom
+"""
+_RESIZE_OPTIONS = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "fill_value")
+
+
+@lowering(*(f"Random{name}" for name in _RANDOM.split()))
+@lowering("AugMix", "CutMix", "Equalization", "MixUp", "Mosaic", "RandAugment", "Solarization")
+def augmentation(layer: Layer, x: Any) -> Any:
+    refuse_training(layer)
+    return ops.cast(x, layer.dtype) if isinstance(x, Tensor) else x
+
+
+@lowering("RandomCrop")
+def random_crop(layer: Layer, x: Tensor) -> Any:
+    """At inference Keras 2 resizes the middle of the image, and Keras 3 lets the image through."""
+    if layer.version >= (3, 0):
+        return augmentation(layer, x)
+    refuse_training(layer)
+    return ops.resize(x, _target_size(layer), crop_to_aspect_ratio=True)
+
+
+@lowering("Rescaling", keeps_mask=True)
+def rescaling(layer: Layer, x: Tensor) -> Tensor:
+    scale, offset = (np.asarray(layer.config.get(key, 0.0), layer.dtype) for key in ("scale", "offset"))
+    # Keras goes by a global setting that the file does not hold, so the shapes have to tell.
+    if scale.ndim == 1 and x.ndim == 4 and x.shape[1] == len(scale) != x.shape[-1]:
+        scale = scale[:, None, None]
+    y = ops.cast(x, layer.dtype) * scale
+    return y + offset if offset.any() else y
+
+
+@lowering("Normalization", keeps_mask=True)
+def normalization(layer: Layer, x: Tensor) -> Tensor:
+    x, axes = ops.cast(x, layer.dtype), layer.config.get("axis")
+    axes = sorted(ops.axes_of(x, () if axes is None else axes))
+    if layer.config.get("mean") is None:
+        mean, variance = (weight.value.array for weight in layer.weights[:2])
+    else:
+        kept = [x.static_size(axis) for axis in axes]
+        mean, variance = (np.asarray(layer.config[key], layer.dtype) for key in ("mean", "variance"))
+        mean, variance = (
+            each.reshape(kept) if each.size == np.prod(kept) else each * np.ones(kept) for each in (mean, variance)
+        )
+    shape = [x.shape[axis] if axis in axes else 1 for axis in range(axes[0], x.ndim)] if axes else []
+    center, deviation = (
+        ops.reshape(ops.cast(each, layer.dtype), shape) for each in (mean, np.maximum(np.sqrt(variance), ops.EPSILON))
+    )
+    return x * deviation + center if layer.config.get("invert") else (x - center) / deviation
+
+
+def _target_size(layer: Layer) -> list[int]:
+    return [layer.config["height"], layer.config["width"]]
+
+
+@lowering("Resizing")
+def resizing(layer: Layer, x: Tensor) -> Tensor:
+    options = {key: layer.config[key] for key in (*_RESIZE_OPTIONS, "data_format") if key in layer.config}
+    if layer.version < (3, 16) or not x.value.dtype.is_integer:
+        return ops.resize(ops.cast(x, layer.dtype), _target_size(layer), **options)
+    y = ops.resize(x, _target_size(layer), **options)
+    return y if y.dtype == x.dtype else ops.saturate_cast(ops.round(y), x.dtype)
+
+
+@lowering("CenterCrop")
+def center_crop(layer: Layer, x: Tensor) -> Tensor:
+    size = _target_size(layer)
+
+    def cropped(images: Tensor) -> Tensor:
+        if any(have is not None and have < wanted for have, wanted in zip(images.shape[1:], size, strict=False)):
+            return ops.resize(images, size, crop_to_aspect_ratio=True)
+        return ops.center_crop(images, *size)
+
+    return ops.on_images(cropped, ops.cast(x, layer.dtype), layer.config.get("data_format"))
+
+
+@lowering("AutoContrast")
+def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
+    bottom, top = layer.config.get("value_range", (0, 255))
+
+    def stretched(images: Tensor) -> Tensor:
+        low, high = ops.amin(images, (1, 2), True), ops.amax(images, (1, 2), True)
+        return ops.where(
+            high > low, (images - low) / ops.where(high > low, high - low, 1) * (top - bottom) + bottom, images
+        )
+
+    return ops.on_images(stretched, ops.cast(x, layer.dtype), None)
+
+
+@lowering("CategoryEncoding")
+def category_encoding(layer: Layer, x: Tensor, count_weights: Tensor | None = None) -> Tensor:
+    return _encoded(layer, x, layer.config["num_tokens"], count_weights)
+
+
+@lowering("Discretization")
+def discretization(layer: Layer, x: Tensor) -> Tensor:
+    boundaries = layer.config.get("bin_boundaries")
+    if boundaries is None:
+        raise ConversionError("the file does not hold the bins that this Discretization learned", hint=WAY_OUT)
+    bins = ops.digitize(ops.cast(x, "float32"), np.asarray(boundaries, np.float32))
+    is_int = layer.config.get("output_mode", "int") == "int"
+    return (
+        ops.cast(bins, layer.policy if "int" in layer.policy else "int64")
+        if is_int
+        else _encoded(layer, bins, len(boundaries) + 1)
+    )
+
+
+@lowering("IntegerLookup")
+def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
+    """The indices start with that of the mask, if there is one, and those of unknown numbers."""
+    config, mode = layer.config, layer.config.get("output_mode", "int")
+    if config.get("vocabulary") is None or isinstance(config["vocabulary"], str) or mode == "tf_idf":
+        raise ConversionError(
+            "IntegerLookup is supported only with a listed vocabulary, and without tf_idf", hint=WAY_OUT
+        )
+    x, mask_token, buckets = ops.cast(x, "int64"), config.get("mask_token"), config.get("num_oov_indices", 1)
+    masks = [mask_token] * (mask_token is not None and mode == "int")
+    special = masks + [config.get("oov_token", -1)] * buckets
+    listed = np.ravel(config["vocabulary"]).tolist()
+    tokens = np.array(listed if listed[: len(special)] == special else special + listed, np.int64)
+    if config.get("invert"):
+        is_known = (x >= 0) & (x < len(tokens))
+        return ops.where(is_known, ops.gather(tokens, ops.where(is_known, x, 0)), config.get("oov_token", -1))
+    hits = ops.cast(ops.expand_dims(x, -1) == tokens[len(special) :], "int32")
+    found = ops.cast(ops.sum(hits * np.arange(len(special) + 1, len(tokens) + 1, dtype=np.int32), -1), "int64") - 1
+    indices = ops.where(found >= 0, found, x % buckets + len(masks) if buckets else -1)
+    if mask_token is not None:
+        indices = ops.where(x == mask_token, 0 if masks else -1, indices)
+    if mode == "int":
+        return indices
+    return _encoded(layer, indices, config["max_tokens"] if config.get("pad_to_max_tokens") else len(tokens))
+
+
+def _encoded(layer: Layer, indices: Tensor, depth: int, weights: Tensor | None = None) -> Tensor:
+    mode = layer.config.get("output_mode", "multi_hot")
+    is_int = layer.spec.kind == "IntegerLookup" and layer.version >= (3, 0)
+    dtype = "int64" if is_int else layer.dtype
+    if mode == "one_hot":
+        return ops.one_hot(
+            ops.squeeze(indices, -1) if indices.ndim > 1 and indices.shape[-1] == 1 else indices, depth, dtype=dtype
+        )
+    hits = ops.one_hot(indices, depth, dtype=dtype)
+    if mode == "count":
+        return ops.sum(hits if weights is None else hits * ops.expand_dims(weights, -1), int(indices.ndim > 1))
+    return ops.amax(hits, int(indices.ndim > 1))

@@ -1,0 +1,98 @@
+"""The outermost model as a module with one signature."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from litesmith.errors import ConversionError
+from litesmith.importers.cutting import erase_dead_ops
+from litesmith.importers.keras import layers  # noqa: F401 - registers the built-in lowerings
+from litesmith.importers.keras.config import LayerSpec, Ref, leaves
+from litesmith.importers.keras.graph import calls_behind, declared_shape, run_graph, unsupported_layers
+from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.tensor import Tensor, as_value, building, dtype_named
+from litesmith.importers.selection import InputSpec, Selection, tensor_name
+from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
+from litesmith.ir.builtin import DEFAULT_SIGNATURE
+from litesmith.ops.tf import TfBuilder
+
+
+def build_module(model: LayerSpec, selection: Selection) -> Module:
+    """Layers outside the selected part are left out, so that a cut can get around one that does not convert."""
+    graph = model.graph
+    if graph is None:
+        raise ConversionError(
+            f"the model is of the class {model.kind}, whose code is not in the file",
+            hint="export it with model.export('saved_model') and convert that",
+        )
+    members = {member.name: member for member in model.members}
+    asked = [tensor_name(name) for name in selection.outputs]
+    wanted = [Ref(name, 0, 0) for name in asked] if asked and members.keys() >= set(asked) else graph.outputs
+    inputs = {ref.layer: key or ref.layer for key, ref in _keyed(graph.inputs)}
+    is_cut = wanted is not graph.outputs
+    for spec in selection.inputs:
+        if (name := tensor_name(spec.name)) in members and name not in inputs and spec.shape is not None:
+            inputs[name], is_cut = name, True
+
+    calls = calls_behind(graph, wanted, inputs)
+    if problems := unsupported_layers(model, [call for call in calls if call[0] not in inputs]):
+        raise ConversionError(problems)
+    if is_cut:
+        reached = {name for name, _ in calls}
+        inputs = {layer: name for layer, name in inputs.items() if layer in reached}
+
+    body = Block()
+    given = {
+        layer: Tensor(body.add_argument(_input_type(members[layer], selection.input(name)), name))
+        for layer, name in inputs.items()
+    }
+    b = TfBuilder(body)
+    with building(b):
+        computed = run_graph(Layer(model), leaves(wanted), given)
+        outputs = [[as_value(x) for x in leaves(output)] for output in computed]
+    b.create(Return, [value for values in outputs for value in values])
+    erase_dead_ops(body)
+    names = [key or ref.layer for (key, ref), values in zip(_keyed(wanted), outputs, strict=True) for _ in values]
+    function = Function.create("main", body)
+    function.export_as(DEFAULT_SIGNATURE, inputs.values(), _numbered(names))
+    return Module.create([function])
+
+
+def _keyed(nest: Any) -> list[tuple[str, Ref]]:
+    """Each `Ref` with the key that a dict has for it, or else with an empty one."""
+    if isinstance(nest, dict):
+        return [(key, ref) for key in sorted(nest) for ref in leaves(nest[key])]
+    return [("", ref) for ref in leaves(nest)]
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """The outputs of one layer are `name`, `name_1` and so on, as Keras calls them."""
+    counts: Counter[str] = Counter()
+    unique: list[str] = []
+    for name in names:
+        candidate = name
+        while candidate in unique or (candidate != name and candidate in names):
+            counts[name] += 1
+            candidate = f"{name}_{counts[name]}"
+        unique.append(candidate)
+    return unique
+
+
+def _input_type(layer: LayerSpec, spec: InputSpec) -> Type:
+    at = Location(layer.name)
+    if layer.kind != "InputLayer":
+        return spec.applied_to(Type(dtypes.F32, None))
+    if layer.config.get("ragged") or layer.config.get("sparse"):
+        raise ConversionError("a .tflite file has no sparse or ragged inputs", at=at, hint="declare a dense input")
+    try:
+        declared = Type.of(dtype_named(layer.config.get("dtype") or "float32"), declared_shape(layer))
+    except (TypeError, ValueError, KeyError) as error:
+        raise ConversionError(f"the input's type or shape is not valid: {error}", at=at) from error
+    if declared.dims is None and spec.shape is None:
+        raise ConversionError(
+            "the file does not record the shape of the model's input",
+            at=at,
+            hint=f"give it, as in --input {spec.name}=1,224,224,3",
+        )
+    return spec.applied_to(declared)

@@ -1,0 +1,54 @@
+"""Calls of `keras.ops` between layers. Keras stores each as a class whose configuration holds the options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from litesmith.importers.keras import ops
+from litesmith.importers.keras.layer import Layer, Lowering
+
+_NAMES = """
+    abs absolute adaptive_average_pool adaptive_max_pool add all amax amin any append arange arccos arccosh arcsin
+    arcsinh arctan arctan2 arctanh argmax argmin argsort array array_split average average_pool bitwise_and
+    bitwise_invert bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor broadcast_to cast cbrt
+    ceil celu clip concatenate conv conv_transpose convert_to_tensor copy cos cosh count_nonzero cumprod cumsum deg2rad
+    depth_to_space depthwise_conv diff digitize divide divide_no_nan dot dot_product_attention elu equal erf erfc
+    erfinv exp exp2 expand_dims expm1 extract_patches extract_sequences fabs flip fliplr flipud floor floor_divide fmod
+    full_like gelu get_item glu greater greater_equal hard_shrink hard_sigmoid hard_silu hard_tanh heaviside hstack hypot
+    inner isclose isfinite isinf isnan leaky_relu left_shift less less_equal lgamma log log10 log1p log2 log_sigmoid
+    log_softmax logaddexp logical_and logical_not logical_or logical_xor logsumexp matmul max max_pool maximum mean
+    median min minimum mish mod moments moveaxis multi_hot multiply nan_to_num negative norm normalize not_equal one_hot
+    ones_like outer power prod ptp rad2deg ravel reciprocal relu relu6 repeat reshape resize right_shift roll rot90 round
+    rsqrt saturate_cast scatter_update select selu separable_conv sigmoid sign silu sin sinh slice soft_shrink softmax
+    softplus softsign sort space_to_depth sparse_plus sparse_sigmoid sparsemax split sqrt square squareplus squeeze
+    stack std stop_gradient subtract sum swapaxes take take_along_axis tan tanh tanh_shrink tensordot threshold tile
+    top_k transpose tril triu true_divide trunc unstack var vstack where zeros_like
+"""
+
+
+def _batch_norm(x: Any, mean: Any, variance: Any, offset: Any = None, scale: Any = None, **options: Any) -> Any:
+    return ops.batch_normalization(x, mean, variance, offset=offset, scale=scale, **options)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(ops, name) for name in _NAMES.split()},
+    # These take their tensors in another order than the function of the same name does.
+    "batch_normalization": _batch_norm,
+    "einsum": lambda *operands, subscripts: ops.einsum(subscripts, *operands),
+    "layer_normalization": ops.layer_normalization,
+    "pad": lambda x, constant_values=None, **options: ops.pad(x, constant_values=constant_values, **options),
+    "rms_normalization": ops.rms_normalization,
+}
+_BY_CLASS = {name.replace("_", "").replace("normalization", "norm"): name for name in OPERATIONS}
+
+
+def lowering_of_operation(kind: str) -> Lowering | None:
+    if (name := _BY_CLASS.get(kind.lower())) is None:
+        return None
+
+    def call(layer: Layer, *args: Any, **kwargs: Any) -> Any:
+        options = {key: value for key, value in layer.config.items() if key != "name"}
+        return OPERATIONS[name](*args, **(options | kwargs))
+
+    return Lowering(call, casts_inputs=False)

@@ -1,0 +1,45 @@
+"""TensorFlowOpLayer, which TensorFlow 1.14 to 2.3 made of an op between layers. It holds the op's NodeDef as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import json_format
+
+from litesmith.errors import ConversionError
+from litesmith.formats.tensorflow import protos
+from litesmith.formats.tensorflow.op_signatures import signature_of
+from litesmith.importers.keras.config import leaves
+from litesmith.importers.keras.layer import WAY_OUT, Layer
+from litesmith.importers.keras.tensor import Tensor, as_value, builder
+from litesmith.importers.tensorflow.graph import Graph, Node
+from litesmith.importers.tensorflow.making import make_op
+from litesmith.ir.inference import infer
+from litesmith.ir.verifier import verify_op
+from litesmith.ops.nodedef.decoding import argument_dtypes, decode_attr
+
+
+def raw_op(layer: Layer, inputs: Any) -> Tensor | list[Tensor]:
+    described = layer.config["node_def"]
+    if not isinstance(described, dict) or (signature := signature_of(described["op"])) is None:
+        raise ConversionError("this TensorFlowOpLayer holds an op that litesmith cannot read", hint=WAY_OUT)
+    try:
+        attrs = {
+            key: decode_attr(json_format.ParseDict(value, protos.new("AttrValue"), ignore_unknown_fields=True))
+            for key, value in described.get("attr", {}).items()
+            if not key.startswith("_")
+        }
+    except json_format.ParseError as error:
+        raise ValueError(error) from error
+    arguments = leaves(inputs)
+    for index, constant in sorted(layer.config.get("constants", {}).items(), key=lambda item: int(item[0])):
+        arguments.insert(int(index), constant)
+    # JSON has forgotten the constants' types, but the op knows them.
+    types = [dtype for argument in signature.inputs for dtype in argument_dtypes(signature, argument, attrs)]
+    operands = [as_value(argument, dtype) for argument, dtype in zip(arguments, types, strict=True)]
+    node = Node(layer.path, described["op"], attrs=attrs)
+    op = make_op(node, signature, operands, Graph("", {}), builder().location)
+    builder().insert(op)
+    verify_op(op)
+    infer(op)
+    return Tensor(op.result) if len(op.results) == 1 else [Tensor(result) for result in op.results]
