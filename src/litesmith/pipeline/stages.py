@@ -5,35 +5,52 @@ from __future__ import annotations
 from litesmith.ir import Pass
 from litesmith.passes.control.calls import inline
 from litesmith.passes.control.forms import functional_to_regions
-from litesmith.passes.lower.stages import legalize_tf, prepare_tf
-from litesmith.passes.optimize.rounds import optimize
+from litesmith.passes.control.stages import legalize_control_flow_and_state, simplify_control_flow
+from litesmith.passes.lower.stages import drop_assertions, legalize_tf, prepare_tf
+from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.verify import runtime_verify
 from litesmith.pipeline.options import Options
+from litesmith.targets import find_target
 
 
 def to_tf(options: Options) -> list[Pass]:
     """From a model as imported to one flat, simplified function of tf ops for each signature."""
-    return [
-        functional_to_regions,
-        inline,
-        freeze_variables,  # Before folding, which needs weights as constants.
-        simplify,
-    ]
+    from litesmith.passes.tf.layout import optimize_layout
+
+    # TensorFlow has no channels-first kernels for CPUs.
+    return [*_flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
 
 
 def to_tfl(options: Options) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
+    target = find_target(options.target)
+    computes_in_float = options.quantize is None or options.quantize.mode in ("fp16", "weights")
     return [
-        *to_tf(options),
+        *_flatten(options),
+        simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
         prepare_tf,  # Lowering would break up dilated convolutions and GELU.
+        legalize_control_flow_and_state,
         legalize_tf.with_options(explain=True),
         cse,
         optimize,
+        thin_out,
+        # In integers, each part of a split sum would add its own rounding.
+        *([split_depthwise] if target.xnnpack and computes_in_float else []),
         *after_quantization(options),
     ]
 
 
 def after_quantization(options: Options) -> list[Pass]:
     return [runtime_verify.with_options(target=options.target)]
+
+
+def _flatten(options: Options) -> list[Pass]:
+    # Variables freeze before folding, which needs weights as constants.
+    passes = [functional_to_regions, inline, drop_assertions, freeze_variables, simplify]
+    if options.space_to_depth:
+        from litesmith.passes.tf.space_to_depth import space_to_depth
+
+        passes.append(space_to_depth)
+    return passes

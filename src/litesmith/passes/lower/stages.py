@@ -1,6 +1,7 @@
 """The passes that lower tf to tfl."""
 
 from litesmith.ir import Module, define_pass, rewrite
+from litesmith.ops import tf
 from litesmith.passes.fake_quant import LOWER_FAKE_QUANT
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS
@@ -17,6 +18,13 @@ REFUSAL = "litesmith.refusal"
 _SPELLED_OUT = PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT
 LEGALIZATION = CANONICAL + _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS
+
+
+@define_pass("tf-drop-assertions")
+def drop_assertions(module: Module) -> None:
+    """Removes assertions and prints, with whatever only they need."""
+    if any(isinstance(op, tf.Resultless) for op in module.walk()):
+        rewrite(module, INFERENCE_ONLY, folding=False)
 
 
 @define_pass("tfl-identify-dilated-conv")

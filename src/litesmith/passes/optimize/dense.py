@@ -6,6 +6,7 @@ from litesmith.ir import Outcome, Patterns, Skip, Value, dims
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, inverse, is_quantized, is_real_constant, is_weight, plain
+from litesmith.passes.simplify.movement import has_literal_shape
 
 DENSE = Patterns(TflBuilder)
 
@@ -77,6 +78,9 @@ def drop_reshape_after_dense(reshape: common.Reshaping, b: TflBuilder) -> Outcom
         return b.copy_of(dense, keep_num_dims=False)
     if (*shape[:-1], depth) == dense.x.shape and shape[-1:] == (units,):
         return b.copy_of(dense, keep_num_dims=True)
+    before = dense.x.made_only_for_this_by(common.Reshaping)
+    if before and shape[-1:] == (units,) and has_literal_shape(reshape.result):
+        return b.copy_of(dense, x=b.reshape(dense.x, [*shape[:-1], depth]), keep_num_dims=True)
     return None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
@@ -17,6 +19,7 @@ INPUT_FUSIONS = Patterns(TflBuilder)
 """Into the op after. These run last, because they would break up shapes such as hard swish."""
 
 _ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO_1"}
+_LINEAR_IN_FIRST_OPERAND: Any = (common.Reshaping, common.Transpose, tfl.BatchMatMul)
 _MOST_CANCELLATION = (
     64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
 )
@@ -93,6 +96,26 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
     return b.copy_of(layer, filter=filter, bias=layer.bias and b.mul(layer.bias, vector), activation=_activation(op))
 
 
+@FUSIONS.on(tfl.Mul, tfl.Div)
+def move_scale_to_its_layer(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
+    """(transpose(layer(x)) @ k) * c -> transpose(layer(x) * c) @ k, where it folds: the scale of attention scores"""
+    scale = as_scale(op, b) if op.activation == "NONE" else None
+    if scale is None or scale[1].type.size != 1 or not keeps_shape(op, scale[0]):
+        return None
+    path: list[Op] = []
+    value = scale[0]
+    while value.has_one_use and (step := absorbable(value, _LINEAR_IN_FIRST_OPERAND)):
+        path.append(step)
+        value = step.operands[0]
+    layer = absorbable(value, tfl.Affine)
+    if not path or layer is None or not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+        return None
+    value = b.mul(value, b.reshape(scale[1], []))
+    for step in reversed(path):
+        (value,) = b.rebuild(step, [value, *step.operands[1:]])
+    return value
+
+
 @FUSIONS.on(tfl.Convolution)
 def absorb_pad(conv: tfl.Convolution, b: TflBuilder) -> Outcome:
     """A VALID convolution of a padded image -> a SAME one, if that has the same zeros in front and the same size"""
@@ -146,8 +169,10 @@ def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     spread = _over_inputs(b, layer, shift[1]) if keeps_shape(step, shift[0]) else None
     if spread is None:
         return Skip("the constant is neither one value nor one for each input channel")
-    others = [axis for axis in range(layer.filter.rank) if axis != layer.output_axis]
-    added = b.sum(b.mul(layer.filter, spread), others)
+    if isinstance(layer, tfl.FullyConnected) and spread.rank:
+        added = b.reshape(b.matmul(layer.filter, b.reshape(spread, [-1, 1])), [-1])
+    else:
+        added = b.sum(b.mul(layer.filter, spread), set(range(layer.filter.rank)) - {layer.output_axis})
     if not np.abs(added.array).max(initial=0) <= _MOST_CANCELLATION:
         return Skip("the shift is so large that the sum would lose its digits")
     return b.copy_of(layer, x=shift[0], bias=_shifted_bias(b, layer, added))

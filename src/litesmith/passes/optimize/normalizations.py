@@ -36,6 +36,15 @@ def drop_shift_before_softmax(op: common.AlongLastAxis, b: TflBuilder) -> Outcom
     return b.copy_of(op, x=shift.x) if shift and _of_each_row(shift.y, tfl.Max) is shift.x else None
 
 
+@NORMALIZATIONS.on(tfl.Softmax, tfl.LogSoftmax)
+def drop_offset_before_softmax(op: common.AlongLastAxis, b: TflBuilder) -> Outcome:
+    """softmax(x + c) -> softmax(x), for one small number c. A large one rounds x, which masks count on."""
+    for x, offset in with_constant(add) if (add := plain(op.x, tfl.Add)) else ():
+        if add and isinstance(offset.uniform, float) and abs(offset.uniform) <= 1 and keeps_shape(add, x):
+            return b.copy_of(op, x=x)
+    return None
+
+
 @NORMALIZATIONS.on(tfl.Log)
 def recognise_log_softmax(op: common.Unary, b: TflBuilder) -> Outcome:
     softmax = absorbable(op.x, tfl.Softmax)
@@ -105,6 +114,25 @@ def centre_before_scaling(op: common.Binary, b: TflBuilder) -> Outcome:
                     centred = b.mul(b.sub(x, mean.result), k)
                     return centred if beta is None else b.add(centred, beta)
     return None
+
+
+@NORMALIZATIONS.on(tfl.Sub)
+def drop_mean_of_deviations(op: common.Binary, b: TflBuilder) -> Outcome:
+    """v - mean(x - mean(x))^2 -> v: deviations sum to zero, but for a rounding error that is squared here"""
+    squared = _squared(op.y)
+    outer = plain(squared, tfl.Mean) if squared and is_plain(op) else None
+    deviation = plain(outer.x, tfl.Sub) if outer else None
+    inner = plain(deviation.y, tfl.Mean) if deviation else None
+    if not (outer and deviation and inner and inner.x is deviation.x and op.x.dtype.is_float):
+        return None
+    return op.x if inner.keep_dims and inner.reduced_axes == outer.reduced_axes and keeps_shape(op, op.x) else None
+
+
+@NORMALIZATIONS.on(tfl.Relu)
+def drop_clamp_of_variance(op: common.Unary, b: TflBuilder) -> Outcome:
+    """relu(mean(d * d)) -> mean(d * d)"""
+    mean = plain(op.x, tfl.Mean)
+    return op.x if mean and _squared(mean.x) and is_plain(op) and op.x.dtype.is_float else None
 
 
 @NORMALIZATIONS.on(tfl.SquaredDifference)

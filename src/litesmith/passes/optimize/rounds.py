@@ -7,8 +7,10 @@ from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU
 from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly
 from litesmith.passes.optimize.dense import DENSE
+from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
 from litesmith.passes.optimize.reshapes import RESHAPES
+from litesmith.passes.optimize.thinning import THINNING
 from litesmith.passes.optimize.transposes import relayout
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
@@ -50,6 +52,20 @@ def push_transposes(module: Module) -> None:
         if not relayout(module):
             break
         rewrite(module, CANONICAL)
+
+
+@define_pass("tfl-compute-only-what-is-read")
+def thin_out(module: Module) -> None:
+    """Moves slices, strides and averages up through the layers that feed them."""
+    if rewrite(module, THINNING, folding=False).fired:
+        merge_equal_ops(module)
+        rewrite(module, GENERAL)
+
+
+@define_pass("tfl-split-large-depthwise")
+def split_depthwise(module: Module) -> None:
+    """Splits depthwise kernels of more than 25 taps, for XNNPACK."""
+    rewrite(module, DEPTHWISE_SPLIT, folding=False)
 
 
 @define_pass("tfl-optimize-batch-matmul")

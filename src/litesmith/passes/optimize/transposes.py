@@ -26,7 +26,7 @@ def relayout(root: Op) -> bool:
     return sum(group.take_cheapest_layout() for block in blocks for group in _groups(block)) > 0
 
 
-def _rank_of_images(op: Op) -> int:
+def rank_of_images(op: Op) -> int:
     """The rank of the operands whose axes `op` can take in any order; 0 if it cannot."""
     if op.dialect not in ("tf", "tfl") or is_quantized(op):
         return 0
@@ -50,7 +50,7 @@ _WITH_AXES = (common.Reduction, common.ArgExtreme, common.Scan, common.Reverse, 
 _WITH_AN_ENTRY_PER_AXIS = (common.Padding, common.Slice, common.Tile)
 
 
-def _images(op: Op) -> list[Value]:
+def images_of(op: Op) -> list[Value]:
     return op.data_operands if op.is_elementwise or isinstance(op, common.Concat) else op.data_operands[:1]
 
 
@@ -61,14 +61,14 @@ def _dropped_axes(op: Op) -> tuple[int, ...]:
 
 
 def _groups(block: Block) -> Iterator[_Group]:
-    ranks = {op: rank for op in block if (rank := _rank_of_images(op)) > 1}
+    ranks = {op: rank for op in block if (rank := rank_of_images(op)) > 1}
     order = {op: index for index, op in enumerate(ranks)}
     for seed in list(ranks):
         if not (rank := ranks.pop(seed, 0)):
             continue
         members, seen = [seed], set()
         for op in members:
-            for value in [*_images(op), *(() if _dropped_axes(op) else op.results)]:
+            for value in [*images_of(op), *(() if _dropped_axes(op) else op.results)]:
                 if value in seen or value.constant is not None or value.rank != rank:
                     continue
                 seen.add(value)
@@ -109,7 +109,7 @@ class _Group:
         self.ops, self.rank = ops, rank
         self.members = set(ops)
         self.inside = {result for op in ops if not _dropped_axes(op) for result in op.results}
-        images = (value for op in ops for value in _images(op))
+        images = (value for op in ops for value in images_of(op))
         self.inputs = list(dict.fromkeys(v for v in images if v not in self.inside and v.constant is None))
 
     def take_cheapest_layout(self) -> bool:
@@ -133,7 +133,7 @@ class _Group:
             elif layout != tuple(range(self.rank)) or self.members.issuperset(value.users):
                 yield _Cost.of(transpose.x, _then(transpose.permutation, layout), is_input=True)
         for op in self.ops:
-            back = _way_back(op, layout)
+            back = way_back(op, layout)
             for result in op.results:
                 wanted = set()
                 for user in result.users:
@@ -148,11 +148,11 @@ class _Group:
         for op in self.ops:
             b = Builder.of_dialect[op.dialect].before(op)
             assert isinstance(b, TensorBuilder)
-            for value in _images(op):
+            for value in images_of(op):
                 if value not in moved:
                     moved[value] = _laid_out(b, value, layout)
-            for old, new in zip(op.results, _rebuilt(b, op, moved, layout), strict=True):
-                restored = b.transpose(new, _way_back(op, layout))
+            for old, new in zip(op.results, rebuilt(b, op, moved, layout), strict=True):
+                restored = b.transpose(new, way_back(op, layout))
                 restored.name = old.name
                 old.replace_with(restored)
                 if old in self.inside:
@@ -160,7 +160,7 @@ class _Group:
             op.erase()
 
 
-def _way_back(op: Op, layout: Permutation) -> Permutation:
+def way_back(op: Op, layout: Permutation) -> Permutation:
     """The transpose that gives a result of `op` its first layout again."""
     dropped = _dropped_axes(op)
     return inverse(tuple(axis for axis in layout if axis not in dropped))
@@ -174,8 +174,8 @@ def _laid_out(b: TensorBuilder, value: Value, layout: Permutation) -> Value:
     return b.transpose(value, layout)
 
 
-def _rebuilt(b: TensorBuilder, op: Op, moved: dict[Value, Value], layout: Permutation) -> list[Value]:
-    images, place = _images(op), inverse(layout)
+def rebuilt(b: TensorBuilder, op: Op, moved: dict[Value, Value], layout: Permutation) -> list[Value]:
+    images, place = images_of(op), inverse(layout)
     if isinstance(op, common.Concat):
         return [b.concat([moved[value] for value in images], place[op.axis])]
     if isinstance(op, common.StridedSlice):
