@@ -42,9 +42,7 @@ def move_transposes(
         for op in inner_first(module, Op):
             _lift_transposes(op)
     else:
-        for op in module.walk():
-            if op.is_elementwise or fold_transpose_in_ops:
-                _sink_transposes(op)
+        _move_to_the_end(module, fold_transpose_in_ops)
     _tidy(module)
 
 
@@ -55,7 +53,15 @@ def optimize_layout(
     """Assigns formats, then moves transposes to the beginning, and what is left of them to the end."""
     assign_layout(module, force_data_format=force_data_format)
     move_transposes(module, direction="begin")
-    move_transposes(module, direction="end", fold_transpose_in_ops=not skip_fold_transpose_in_ops)
+    _move_to_the_end(module, not skip_fold_transpose_in_ops, forced=force_data_format)
+    _tidy(module)
+
+
+def _move_to_the_end(module: Module, folds: bool, forced: str = "") -> None:
+    """An op in the `forced` format keeps it, though the other might save a transpose."""
+    for op in module.walk():
+        if op.is_elementwise or (folds and not (formats.image_operands(op) and format_of(op) == forced)):
+            _sink_transposes(op)
 
 
 def _change_format(op: Op, wanted: DataFormat) -> None:
@@ -79,7 +85,7 @@ def _permutation(op: Op | None) -> Permutation | None:
 
 def _transposed(b: TfBuilder, value: Value, order: Permutation) -> Value:
     """It makes no second transpose of a transpose."""
-    if value.type.size == 1 and value.rank < len(order):
+    if value.type.is_static and value.type.size == 1 and value.rank < len(order):
         return value
     if value.producer is not None and (inner := _permutation(value.producer)):
         return b.transpose(value.producer.operands[0], [inner[axis] for axis in order])
@@ -90,7 +96,7 @@ def _images_of(op: Op, rank: int) -> list[Value]:
     """The operands that a transpose of that rank has to pass. None, if it cannot pass."""
     if op.dialect != "tf" or transposes.rank_of_images(op) != rank:
         return []
-    images = transposes.images(op)
+    images = transposes.images_of(op)
     return images if all(value.rank == rank or value.type.size == 1 for value in images) else []
 
 
