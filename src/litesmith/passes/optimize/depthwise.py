@@ -16,7 +16,7 @@ _MOST_PIECES = 8
 
 
 def _partitions(size: int) -> list[list[range]]:
-    """Ways to share out the taps of an odd axis. Each part is evenly spaced around the centre: a dilated SAME kernel."""
+    """Ways to share out the taps of an odd axis. Each part is centred and evenly spaced: a dilated SAME kernel."""
     mirrored = [range(tap, size - tap, max(size - 1 - 2 * tap, 1)) for tap in range(size // 2 + 1)]
     return [[range(size)], [range(0, size, 2), range(1, size, 2)], mirrored]
 

@@ -1,0 +1,121 @@
+import pytest
+
+from litesmith.ops import tfl
+from litesmith.passes.optimize.dense import DENSE
+from litesmith.passes.optimize.reshapes import RESHAPES
+from litesmith.passes.optimize.rounds import push_transposes
+from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
+
+PATTERNS = DENSE + RESHAPES
+rule = rule_tests(PATTERNS)
+
+
+@rule
+def test_matmul_by_weights_as_dense(g, miss):
+    return g.matmul(g.input(2, 4, 3), g.weights(1 + miss, 4, 5), adj_x=True)
+
+
+@rule
+def test_absorb_transposed_operand(g, miss):
+    return g.matmul(g.input(3, 3, 3), g.transpose(g.input(3, 3, 3), [2, 1, 0] if miss else [0, 2, 1]))
+
+
+@rule
+def test_absorb_transposed_result(g, miss):
+    return g.transpose(g.matmul(g.input(2, 3, 4), g.input(2, 5, 4), adj_y=True), [1, 0, 2] if miss else [0, 2, 1])
+
+
+@rule
+def test_drop_reshape_before_dense(g, miss):
+    return g.dense(g.reshape(g.input(2, 3, 4), [2, 12] if miss else [6, 4]))
+
+
+@rule
+def test_drop_reshape_after_dense(g, miss):
+    rows = g.op(tfl.FullyConnected, g.input(2, 3, 4), g.weights(5, 4), None)
+    return g.reshape(rows, [3, 2, 5] if miss else [2, 3, 5])
+
+
+@rule
+def test_fold_flattened_transpose_into_weights(g, miss):
+    return g.dense(g.reshape(g.transpose(g.input(2, 2, 3, 4), [1, 3, 0, 2] if miss else [0, 3, 1, 2]), [2, 24]))
+
+
+@rule
+def test_spell_as_reshape(g, miss):
+    return g.transpose(g.input(None, 1 + miss, 3), [0, 2, 1])
+
+
+@rule
+def test_spell_as_reshape__two_dynamic_sizes(g, miss):
+    return g.expand_dims(g.input(None, None if miss else 2), 1)
+
+
+@rule
+def test_drop_reduction_of_unit_axes(g, miss):
+    return g.mean(g.input(2, 1 + miss, 3), 1)
+
+
+@rule
+def test_let_reduction_reshape(g, miss):
+    return g.reshape(g.sum(g.input(3, 3), 1), [1, 3] if miss else [3, 1])
+
+
+@rule
+def test_sink_reshape(g, miss):
+    return g.add(g.reshape(g.input(2, 6), [3, 4] if miss else [2, 1, 6]), g.weights(4 if miss else 6))
+
+
+@rule
+def test_sink_reshape__both_operands(g, miss):
+    return g.sub(g.reshape(g.input(2, 6), [12]), g.reshape(g.input(*((6, 2) if miss else (2, 6))), [12]))
+
+
+@rule
+def test_sink_pad(g, miss):
+    x = g.expand_dims(g.pad(g.input(1, None, 2), [(0, 0), (2, 0), (0, 0)]), 1)
+    return g.relu(x) if miss else g.conv(x)
+
+
+@rule
+def test_reduce_before_squeeze(g, miss):
+    return g.mean(g.reshape(g.input(2, 1 + miss, 4, 3), [2, -1, 3]), 1)
+
+
+def test_every_rule_has_a_test():
+    assert untested(PATTERNS) == []
+
+
+TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+
+BETWEEN_TRANSPOSES = {
+    "constant on the left": lambda g, x: g.sub(1, g.div(g.weights(3, 1, 1), g.exp(x))),
+    "skip connection": lambda g, x: g.mul(g.sigmoid(x), g.add(x, g.relu(x))),
+    "pad": lambda g, x: g.pad(x, [(0, 0), (1, 0), (2, 3), (0, 4)], 1.0),
+    "concat of a split": lambda g, x: g.concat(g.split(x, [1, 2], 1)[::-1], -3),
+    "slices": lambda g, x: g.index(g.slice(x, [0, 1, 0, 2], [-1, 2, 3, -1]), ..., slice(None, None, -2)),
+    "reduction": lambda g, x: g.sub(x, g.mean(x, [2, 3], keep_dims=True)),
+    "scan and reversal": lambda g, x: g.tile(g.reverse(g.cumsum(x, 1), [-1]), [1, 2, 1, 3]),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_TRANSPOSES)
+def test_transposes_cancel_across(name):
+    module = build(
+        lambda g: g.transpose(BETWEEN_TRANSPOSES[name](g, g.transpose(g.input(None, 4, 5, 3), TO_NCHW)), TO_NHWC)
+    )
+    assert_keeps_numbers(module, push_transposes)
+    assert "transpose" not in op_names(module)
+
+
+@pytest.mark.parametrize(("axes", "transposes"), [([2, 3], 0), ([2], 1)])
+def test_a_reduction_leaves_only_the_order_of_its_other_axes(axes, transposes):
+    module = build(lambda g: g.mean(g.transpose(g.input(2, 4, 5, 3), TO_NCHW), axes))
+    assert_keeps_numbers(module, push_transposes)
+    assert op_names(module) == ["mean"] + ["transpose"] * transposes
+
+
+def test_a_transpose_stays_where_moving_it_would_add_another():
+    module = build(lambda g: g.add(g.transpose(g.input(3, 3), [1, 0]), g.input(3, 3)))
+    assert_keeps_numbers(module, push_transposes)
+    assert op_names(module) == ["transpose", "add"]
