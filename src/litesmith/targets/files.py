@@ -93,7 +93,7 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
     for key, fields in _of(dict)(table.pop("ops", {}), "ops").items():
         (name,) = _op_names([key], "ops")
         kernels[name] = kernels.get(name, Kernel())._replace(**_fields(fields, f"ops.{key}", _KERNEL_FIELDS))
-    return base._replace(**{"name": default_name, "kernels": kernels} | _fields(table, "", _TARGET_FIELDS))
+    return base._replace(name=default_name, kernels=kernels)._replace(**_fields(table, "", _TARGET_FIELDS))
 
 
 def _fields(table: object, where: str, readers: Mapping[str, Callable[[Any, str], object]]) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def _fields(table: object, where: str, readers: Mapping[str, Callable[[Any, str]
 def _of(kind: type[T]) -> Callable[[object, str], T]:
     def read(value: object, where: str) -> T:
         if type(value) is not kind:
-            wanted = {bool: "true or false", int: "a whole number", str: "a string", dict: "a table"}[kind]  # type: ignore[index]
+            wanted = {bool: "true or false", int: "a whole number", str: "a string", dict: "a table"}[kind]
             raise UsageError(f"{where} has to be {wanted}, not {value!r}")
         return value
 

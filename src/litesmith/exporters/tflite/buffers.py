@@ -56,7 +56,8 @@ class Buffers:
                 strings = data.array().ravel().tolist()
                 data = pack_strings([text.encode() if isinstance(text, str) else text for text in strings])
             elif data.size <= SMALL:
-                data = b"".join(_blocks_of(data)) if data.dtype.bits < 8 else data.array().tobytes()
+                blocks = _blocks_of(data) if data.dtype.bits < 8 else (data.array(),)
+                data = b"".join([block.tobytes() for block in blocks])
         if not data:
             return 0
         key = data if isinstance(data, bytes) else data.key()
