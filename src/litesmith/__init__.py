@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, UsageError
 
 if TYPE_CHECKING:
+    from litesmith.importers.keras.layer import keras_layer
     from litesmith.pipeline.api import Result, convert
     from litesmith.report.conversion import Report
 
@@ -21,10 +22,16 @@ __all__ = [
     "Result",
     "UsageError",
     "convert",
+    "keras_layer",
 ]
 
 # These bring NumPy and the compiler with them, so they load on first use.
-_LAZY = {"convert": "pipeline.api", "Result": "pipeline.api", "Report": "report.conversion"}
+_LAZY = {
+    "convert": "pipeline.api",
+    "Result": "pipeline.api",
+    "Report": "report.conversion",
+    "keras_layer": "importers.keras.layer",
+}
 
 
 def __getattr__(name: str) -> Any:

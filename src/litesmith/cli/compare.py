@@ -34,6 +34,10 @@ def run(args: argparse.Namespace) -> int:
         selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
         comparison = compare(first, second, args.sample, with_layers=args.layers)
+    if args.report:
+        from litesmith.pipeline.pages import write_comparison_page
+
+        write_comparison_page(comparison, second.module, args.report)
     limit = args.tolerance
     beyond = [row for row in comparison.outputs if limit is not None and (row.error is None or row.error > limit)]
     if args.json:

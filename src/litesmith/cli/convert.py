@@ -50,6 +50,10 @@ def run(args: argparse.Namespace) -> int:
 
         options = options._replace(**flags.selection_options(args))
         conversion = convert(args.model, args.out, options, runtime=runtime, observers=pass_observers.observers(args))
+    if args.report:
+        from litesmith.pipeline.pages import write_conversion_page
+
+        write_conversion_page(conversion, options, args.report)
     if args.json:
         print_json(conversion.report.as_dict())
     elif not args.quiet:

@@ -6,6 +6,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from litesmith.errors import UsageError
+
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
 
 
@@ -21,17 +23,19 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--output", action="append", default=[], metavar="NAME", help="a tensor to give as an output")
     group.add_argument("--signature", action="append", default=[], metavar="KEY", help="a signature to keep")
     group.add_argument("--debug-info", type=Path, metavar="FILE", help="a GraphDef's source locations")
+    group.add_argument(
+        "--plugin", action="append", default=[], type=Path, metavar="FILE.py", help="Python that defines custom layers"
+    )
 
 
 def selection_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The `Options` that `add_selection`'s flags stand for."""
-    inputs = ()
-    if args.input:
-        from litesmith.pipeline.input_specs import parse_input
+    """The `Options` that `add_selection`'s flags stand for. Runs the plug-ins too, as they are part of reading."""
+    from litesmith.pipeline.input_specs import parse_input
 
-        inputs = tuple(map(parse_input, args.input))
+    for plugin in args.plugin:
+        _run_plugin(plugin)
     return {
-        "inputs": inputs,
+        "inputs": tuple(map(parse_input, args.input)),
         "outputs": tuple(args.output),
         "signatures": tuple(args.signature),
         "debug_info": args.debug_info,
@@ -65,5 +69,23 @@ def target_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--report", type=Path, metavar="X.html", help="also write a page with the graph and its figures"
+        "--report", type=_page_path, metavar="X.html", help="also write a page with the graph and figures"
     )
+
+
+def _page_path(text: str) -> Path:
+    from litesmith.report.page import require_page
+
+    require_page(text)
+    return Path(text)
+
+
+def _run_plugin(path: Path) -> None:
+    import runpy
+
+    if not path.is_file():
+        raise UsageError("there is no such plug-in", file=str(path))
+    try:
+        runpy.run_path(str(path))
+    except Exception as error:
+        raise UsageError(f"the plug-in failed: {type(error).__name__}: {error}", file=str(path)) from error

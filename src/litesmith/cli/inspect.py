@@ -21,6 +21,10 @@ def run(args: argparse.Namespace) -> int:
     from litesmith.pipeline.inspection import inspect
 
     inspection, module = inspect(args.model, Options(**flags.selection_options(args), **flags.target_options(args)))
+    if args.report:
+        from litesmith.pipeline.pages import write_inspection_page
+
+        write_inspection_page(inspection, module, args.report)
     if args.json:
         print_json(inspection.as_dict())
     else:

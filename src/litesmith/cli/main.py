@@ -40,14 +40,14 @@ class Parser(argparse.ArgumentParser):
     """Reports wrong usage as our other errors are reported."""
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**{"allow_abbrev": False} | settings)
+        super().__init__(allow_abbrev=False, **settings)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # `-6,6` is a value, not a flag.
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, hint=f"see `{self.prog} --help`")
 
 
-def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> Parser:
     """The parser, with the arguments of `commands` only: loading a command costs start-up time."""
     parser = Parser(prog="litesmith", description="Compiles models into small, fast, checked .tflite files.")
     parser.add_argument("--version", action="version", version=f"litesmith {__version__}")

@@ -167,7 +167,9 @@ def _integers(
     type: Type, uses: InputUses, shape: tuple[int, ...], style: Style, seed: int, random: np.random.Generator
 ) -> Array:
     is_byte = type.dtype.bits == 8 and len(shape) > 1
-    bound = min(uses.rows or (256 if is_byte else 10), type.dtype.limits[1] + 1 if type.dtype.is_integer else math.inf)
+    bound = uses.rows or (256 if is_byte else 10)
+    if type.dtype.is_integer:
+        bound = min(bound, type.dtype.limits[1] + 1)
     count = math.prod(shape)
     if style is Style.MILD:
         return np.full(shape, min(1, bound - 1))
@@ -178,7 +180,7 @@ def _integers(
     if style is Style.FAINT:
         return random.integers(0, min(bound, 2), shape)
     if uses.rows and count <= bound:  # A scatter has no defined result where indices repeat.
-        return random.choice(int(bound), count, replace=False).reshape(shape)
+        return random.choice(bound, count, replace=False).reshape(shape)
     if uses.may_be_negative and type.dtype.kind == "int" and not uses.rows and style is not Style.PIXELS:
         return np.asarray(random.integers(1, 20, shape) * random.choice((-1, 1), shape))  # Never 0: it may divide.
     return random.integers(0, bound, shape)

@@ -10,6 +10,7 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.execute.array_files import StoredArray, open_arrays
+from litesmith.execute.trial import Call
 from litesmith.ir import Array, Function, Type
 
 Sample: TypeAlias = "dict[str, Array]"
@@ -29,13 +30,24 @@ def read_samples(source: SampleSource, function: Function, *, stacked: bool = Tr
     count = 0
     try:
         for count, sample in enumerate(_raw_samples(source, function, stacked), 1):
-            if (meant := _for_signature(sample, function)) is not None:
-                yield fit_sample(meant, function, f"sample {count - 1}")
+            yield from (call.inputs for call in _routed(sample, [function], f"sample {count - 1}"))
         if not count:
             raise ConversionError("there are no samples")
     except ConversionError as error:
         error.file = error.file or file
         raise
+
+
+def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool = True) -> Iterator[Call]:
+    """As `read_samples`, for several signatures. Each sample goes to those whose inputs it names."""
+    if len(functions) > 1 and not isinstance(source, (str, os.PathLike, Mapping)) and not hasattr(source, "__array__"):
+        for index, sample in enumerate(source() if callable(source) else source):  # It may not bear a second reading.
+            yield from _routed(sample, functions, f"sample {index}")
+        return
+    # If the arrays fit no signature, reading them for the first says why.
+    for function in [function for function in functions if names_fit(source, function)] or functions[:1]:
+        for sample in read_samples(source, function, stacked=stacked):
+            yield Call(function.signature_key, sample)
 
 
 def count_samples(source: SampleSource, function: Function, *, stacked: bool = True) -> int | None:
@@ -93,11 +105,14 @@ def _raw_samples(source: SampleSource, function: Function, stacked: bool) -> Ite
         yield dict(zip(columns, arrays, strict=True))
 
 
-def _for_signature(sample: Any, function: Function) -> Any:
-    """A sample may be `(signature key, inputs)`, as in TensorFlow; one for another signature gives None."""
+def _routed(sample: Any, functions: list[Function], label: str) -> list[Call]:
+    """A call for each signature that the sample is meant for. As in TensorFlow, it may be `(signature key, inputs)`."""
     if isinstance(sample, tuple) and len(sample) == 2 and isinstance(sample[0], str) and isinstance(sample[1], Mapping):
-        return sample[1] if sample[0] == function.signature_key else None
-    return sample
+        key, sample = sample
+        functions = [function for function in functions if function.signature_key == key]
+    elif isinstance(sample, Mapping):
+        functions = [function for function in functions if set(function.input_names) <= set(sample)] or functions[:1]
+    return [Call(function.signature_key, fit_sample(sample, function, label)) for function in functions]
 
 
 def _columns(source: SampleSource, function: Function) -> dict[str, _Column] | None:

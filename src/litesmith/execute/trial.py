@@ -197,7 +197,7 @@ def _errors(want: Array, got: Array) -> Array:
     errors = metrics.distances(want, got)
     if want.dtype.kind in "OS":
         return errors
-    return np.asarray(np.where(np.isnan(want), 0.0, errors) if _is_real(want) else errors) / metrics.peak(want)
+    return np.asarray((np.where(np.isnan(want), 0.0, errors) if _is_real(want) else errors) / metrics.peak(want))
 
 
 def _describe(errors: Array, is_exact: bool, tolerance: float) -> str:

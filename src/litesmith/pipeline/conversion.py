@@ -136,7 +136,7 @@ class _Job:
             if self._runtime is not None:
                 verdict, problem = self._verifier.check_file(self._module, path, self._runtime)
             else:
-                verdict, problem = self._verifier.check_module(load(path))
+                verdict, problem = self._verifier.check_module(writers.read_back(self._module, path, self._options.to))
         if problem is not None:
             self._refuse([problem])
         elif verdict.status == "inconclusive":

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -83,13 +83,13 @@ class Verifier:
 
 def samples_by_signature(source: SampleSource, module: Module) -> dict[str, list[Sample]]:
     """The user's samples, for each signature whose inputs they name."""
-    from litesmith.execute.samples import names_fit, read_samples
+    from litesmith.execute.samples import read_calls
 
-    if isinstance(source, Iterator):
-        source = list(itertools.islice(source, MOST_SAMPLES))  # Each signature reads it anew.
-    # If they fit none, reading them for the first says why.
-    functions = [function for function in module.entries if names_fit(source, function)] or module.entries[:1]
-    return {
-        function.signature_key: list(itertools.islice(read_samples(source, function, stacked=False), MOST_SAMPLES))
-        for function in functions
-    }
+    samples: dict[str, list[Sample]] = {}
+    for key, inputs in read_calls(source, module.entries, stacked=False):
+        kept = samples.setdefault(key, [])
+        if len(kept) < MOST_SAMPLES:
+            kept.append({name: array.copy() for name, array in inputs.items()})  # A generator may reuse its buffer.
+        elif len(samples) == len(module.entries) or not isinstance(source, (str, os.PathLike)):
+            break
+    return samples

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from litesmith.errors import ConversionError
 from litesmith.formats.atomic import atomic_folder, atomic_path
+from litesmith.importers import InputSpec, Selection, load
 
 if TYPE_CHECKING:
     from litesmith.ir import Module
@@ -30,6 +31,17 @@ def write(module: Module, path: Path, to: OutputFormat, *, shown_as: Path) -> No
         raise ConversionError(f"cannot write {shown_as}: {error.strerror or error}") from error
 
 
+def read_back(module: Module, path: Path, to: OutputFormat) -> Module:
+    """What a reader finds in the file that `module` was written to."""
+    if to != "pb":
+        return load(path)
+    # A GraphDef does not record its signature.
+    [written] = module.entries
+    read = load(path, Selection([InputSpec(name) for name in written.input_names], written.output_names))
+    read.entries[0].export_as(written.signature_key, read.entries[0].input_names, read.entries[0].output_names)
+    return read
+
+
 def size_of(path: Path) -> int:
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files)
@@ -41,6 +53,15 @@ def _write(module: Module, path: Path, to: OutputFormat) -> None:
 
         with path.open("w", encoding="utf-8", newline="\n") as text:
             text.writelines(module_lines(module, locations=True))
+    elif to == "pb":
+        from litesmith.exporters.tensorflow import write_graphdef
+
+        with path.open("wb") as graph:
+            write_graphdef(module, graph)
+    elif to == "saved-model":
+        from litesmith.exporters.tensorflow import write_saved_model
+
+        write_saved_model(module, path)
     else:
         from litesmith.exporters.tflite import write_tflite
 

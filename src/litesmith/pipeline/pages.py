@@ -1,0 +1,76 @@
+"""What each command puts on its HTML page."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from litesmith.execute.inputs import generate_inputs
+from litesmith.execute.interpreter import ExecutionError
+from litesmith.execute.progress import Progress
+from litesmith.pipeline.comparison import layer_rows
+from litesmith.report import describe, text
+from litesmith.report.page import Page, write_page
+
+if TYPE_CHECKING:
+    from litesmith.execute.samples import Sample
+    from litesmith.ir import Function, Module
+    from litesmith.pipeline.conversion import Conversion
+    from litesmith.pipeline.options import Options
+    from litesmith.report.comparison import Comparison, LayerRow
+    from litesmith.report.inspection import Inspection
+
+_LAYER_SAMPLES = 2
+_MOODS = {"passed": "good", "inconclusive": "doubtful", "failed": "bad", "skipped": "neutral"}
+
+
+def write_conversion_page(conversion: Conversion, options: Options, path: Path) -> None:
+    report, module = conversion.report, conversion.module
+    status = "failed" if report.problems else report.check.status
+    facts = report.rows()
+    if macs := describe.total_multiply_adds(module):
+        facts.insert(2, ("MACs", text.quantity(macs)))
+    layers = [] if module is conversion.float_module else _quantization_errors(conversion, options)
+    title = f"{report.source} \u2192 {report.output}"
+    _write(Page("convert", title, module, facts, f"check {status}", _MOODS[status], layers, report.problems), path)
+
+
+def write_inspection_page(inspection: Inspection, module: Module, path: Path) -> None:
+    blockers = inspection.blockers
+    badge = f"{text.plural(len(blockers), 'blocker') if blockers else 'converts'} for {inspection.target}"
+    mood = "bad" if blockers else "good"
+    _write(Page("inspect", inspection.source, module, inspection.rows(), badge, mood, problems=blockers), path)
+
+
+def write_comparison_page(comparison: Comparison, module: Module, path: Path) -> None:
+    title = f"{comparison.second} against {comparison.first}"
+    _write(Page("compare", title, module, comparison.rows(), layers=comparison.layers), path)
+
+
+def _write(page: Page, path: Path) -> None:
+    with Progress("drawing the report"):
+        write_page(page, path)
+
+
+def _quantization_errors(conversion: Conversion, options: Options) -> list[LayerRow]:
+    rows = []
+    for function in conversion.float_module.entries:
+        samples = list(itertools.islice(_samples_for(function, conversion, options), _LAYER_SAMPLES))
+        try:
+            samples = samples or [generate_inputs(function)]
+            rows += layer_rows(conversion.float_module, conversion.module, samples, function.signature_key)
+        except ExecutionError as error:
+            warnings.warn(f"the report has no errors by layer: {error.problems[0].message}", stacklevel=2)
+    return rows
+
+
+def _samples_for(function: Function, conversion: Conversion, options: Options) -> Iterator[Sample]:
+    yield from conversion.samples.get(function.signature_key, ())
+    if options.quantize is not None and options.quantize.calibration is not None:
+        from litesmith.quantize.data import CalibrationData
+
+        calls = CalibrationData(conversion.float_module, options.quantize, holds_out=False).stream()
+        yield from (call.inputs for call in calls if call.signature == function.signature_key)
