@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out.exists() and args.model.exists() and args.out.samefile(args.model):
         raise UsageError("the output would replace the model itself", hint="give -o another path")
     check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
-    options = Options(to=args.to or format_of(args.out), op_set=args.op_set, **check, **flags.target_options(args))
+    options = Options(op_set=args.op_set, **check, **flags.target_options(args, args.to or format_of(args.out)))
     options = options._replace(quantize=quantize_flags.from_args(args))
     options.validate()
     with contextlib.ExitStack() as stack:

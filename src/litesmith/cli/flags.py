@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from litesmith.errors import UsageError
+from litesmith.pipeline.options import OutputFormat, default_target
 
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
 
@@ -46,7 +47,6 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where it will run")
     group.add_argument(
         "--target",
-        default="litert",
         metavar="NAME",
         help="litert (default), litert:VERSION, micro, gpu, nnapi or a file",
     )
@@ -60,11 +60,10 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def target_options(args: argparse.Namespace) -> dict[str, Any]:
+def target_options(args: argparse.Namespace, to: OutputFormat = "tflite") -> dict[str, Any]:
     """The `Options` that `add_target`'s flags stand for."""
-    return {
-        name: getattr(args, name) for name in ("target", "allow_flex", "allow_custom", "unroll_loops", "space_to_depth")
-    }
+    switches = ("allow_flex", "allow_custom", "unroll_loops", "space_to_depth")
+    return {"to": to, "target": args.target or default_target(to)} | {name: getattr(args, name) for name in switches}
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:

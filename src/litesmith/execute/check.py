@@ -159,7 +159,7 @@ class _Checker:
         # A second run on one runner also shows state that leaks from a loop.
         spare = 2 if is_cheap else int(self._has_loops and leader.is_static)
         for other in self._within_budget(other for other in Style if other is not style):
-            if not evidence.gap and spare <= 0:
+            if evidence.is_sharp and spare <= 0:
                 break
             spare -= 1
             try:
@@ -167,10 +167,10 @@ class _Checker:
             except _Unfit:
                 continue
             if trial is not None:
-                had_gap = bool(evidence.gap)
+                was_sharp = evidence.is_sharp
                 evidence.add(trial, must_respond=is_cheap)
-                style = other if had_gap and not evidence.gap else style
-                self._wasted_work += trial.work if evidence.gap else 0
+                style = other if evidence.is_sharp and not was_sharp else style
+                self._wasted_work += 0 if evidence.is_sharp else trial.work
         found = self._first_fit(leader.second_sizes(sizes), (style,), attempt)
         if found is not None and found[2] is not None:
             evidence.add(found[2], must_respond=is_cheap)

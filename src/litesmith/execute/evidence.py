@@ -9,6 +9,8 @@ from litesmith.execute.input_uses import outputs_fed_by_inputs
 from litesmith.execute.trial import Trial
 from litesmith.ir import Array, Function
 
+_SATURATION = 1e-3
+
 
 class Evidence:
     """What the trials that passed have shown of each output of some signatures."""
@@ -24,6 +26,7 @@ class Evidence:
         # An output that no input could change has been seen whole after one run.
         self._wanted = [key for key, can_vary in outputs.items() if can_vary] or list(outputs)
         self._flaws = dict.fromkeys(self._wanted, "was never computed")
+        self._saturated = set(self._wanted)
         self._seen: dict[tuple[str, str], dict[tuple[int, ...], Array]] = {key: {} for key in self._wanted}
 
     @property
@@ -31,11 +34,18 @@ class Evidence:
         """What keeps the evidence from being conclusive; empty if nothing does."""
         return next((f"output '{name}' {flaw}" for (_, name), flaw in self._flaws.items()), "")
 
+    @property
+    def is_sharp(self) -> bool:
+        """Whether each output has shown more than a saturated softmax or sigmoid, which would hide most errors."""
+        return not self._flaws and not self._saturated
+
     def add(self, trial: Trial, *, must_respond: bool = False, trusts_scalars: bool = False) -> None:
         """An output counts once it has changed with the inputs or, unless `must_respond`, has unlike elements."""
         for call, outputs in zip(trial.calls, trial.outputs, strict=True):
             for name, array in outputs.items():
                 key = (call.signature, name)
+                if key in self._saturated and not _is_saturated(array):
+                    self._saturated.discard(key)
                 if key not in self._flaws:
                     continue
                 if not array.size:
@@ -57,3 +67,10 @@ class Evidence:
 
 def _differ(a: Array, b: Array, tolerance: float) -> bool:
     return metrics.relative_error(a, b) > (min(tolerance, 1e-2) if a.dtype.kind in "fcV" else 0)
+
+
+def _is_saturated(array: Array) -> bool:
+    if array.dtype.kind != "f":
+        return False
+    magnitudes = np.abs(array)
+    return bool((np.minimum(magnitudes, np.abs(magnitudes - 1)) < _SATURATION).all() and (magnitudes > 0.5).any())

@@ -16,7 +16,7 @@ from litesmith.execute.progress import showing_progress
 from litesmith.importers import InputSpec, Selection, load
 from litesmith.pipeline import conversion, writers
 from litesmith.pipeline.input_specs import input_spec, parse_input
-from litesmith.pipeline.options import Options, OutputFormat
+from litesmith.pipeline.options import Options, OutputFormat, default_target
 from litesmith.quantize import QuantizeOptions
 
 if TYPE_CHECKING:
@@ -32,8 +32,9 @@ class Result:
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name, "model")
         self._to: OutputFormat = options.to
+        in_folder = options._replace(to="tflite") if options.to == "cc" else options  # C is named after its file.
         try:
-            report = conversion.convert(model, self._path, options).report
+            report = conversion.convert(model, self._path, in_folder).report
         except BaseException:
             self._folder.cleanup()
             raise
@@ -47,8 +48,9 @@ class Result:
         return self._path.read_bytes()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model whole, or not at all."""
-        with writers.staged(Path(path), self._to) as scratch:
+        """Writes the model whole, or not at all. A `.tflite` model saved as `x.cc` becomes a C array."""
+        is_c = self._to == "cc" or (self._to == "tflite" and Path(path).suffix == ".cc")
+        with writers.staged(Path(path), "cc" if is_c else self._to) as scratch:
             try:
                 if self._path.is_dir():
                     shutil.copytree(self._path, scratch, dirs_exist_ok=True)
@@ -72,7 +74,7 @@ def convert(
     debug_info: str | os.PathLike[str] | None = None,
     to: OutputFormat = "tflite",
     op_set: str | None = None,
-    target: str | os.PathLike[str] = "litert",
+    target: str | os.PathLike[str] | None = None,
     allow_flex: bool = False,
     allow_custom: bool = False,
     unroll_loops: bool = False,
@@ -102,7 +104,7 @@ def convert(
         debug_info=None if debug_info is None else Path(debug_info),
         to=to,
         op_set=op_set,
-        target=os.fspath(target),
+        target=os.fspath(target or default_target(to)),
         allow_flex=allow_flex,
         allow_custom=allow_custom,
         unroll_loops=unroll_loops,

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,9 +15,11 @@ from litesmith.execute.progress import Progress
 from litesmith.execute.verdict import SKIPPED, Verdict
 from litesmith.importers import load
 from litesmith.ir import Module, Pass, run_passes
+from litesmith.passes.target.steer import fix_batch_size
 from litesmith.pipeline import stages, writers
 from litesmith.report.conversion import Measurements, Report
-from litesmith.report.describe import op_counts, signatures_of
+from litesmith.report.describe import footprint_of, op_counts, signatures_of
+from litesmith.targets import find_target
 
 if TYPE_CHECKING:
     from litesmith.execute.litert import LiteRT
@@ -58,6 +59,7 @@ def convert(
 ) -> Conversion:
     """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
     options.validate()
+    target = find_target(options.target)
     name = model.name if isinstance(model, Imported) else os.fspath(model)
     started = time.perf_counter()
     try:
@@ -71,6 +73,10 @@ def convert(
                 stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
             with Progress("reading"):
                 module = model.module if isinstance(model, Imported) else load(model, options.selection)
+            if options.is_for_litert:
+                fix_batch_size(
+                    module, target=target
+                )  # This changes what the model takes, so the check starts after it.
             conversion = _Job(Imported(name, module), output, options, runtime, observers).write_to(scratch)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
@@ -111,9 +117,11 @@ class _Job:
             source=self._name,
             output=os.fspath(self._output),
             size=writers.size_of(path),
+            target=self._options.target,
             signatures=signatures_of(result),
             source_ops=source_ops,
             ops=op_counts(result),
+            footprint=footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {},
             check=verdict,
             quantization=measurements,
             problems=self._problems,
@@ -148,14 +156,13 @@ class _Job:
         """A rewrite's fault would hide in quantization's noise, so the model is checked before it is quantized."""
         if self._verifier is None:
             return SKIPPED
-        with self._temporary_file() as path:
+        with writers.temporary_file() as path:
             with Progress("writing"):
                 writers.write(self._module, path, "tflite", shown_as=path)
             return self._check(path)
 
     def _quantize(self, path: Path) -> tuple[Module, Measurements]:
         from litesmith.quantize.lite import quantize
-        from litesmith.targets import find_target
 
         options, runtime = self._options, self._runtime
         assert options.quantize is not None and runtime is not None
@@ -170,11 +177,6 @@ class _Job:
             self._refuse([Problem("the quantized model could not be measured", hint="give inputs with --sample X.npz")])
         outcome.save_extras()
         return outcome.module, findings
-
-    @contextlib.contextmanager
-    def _temporary_file(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
-            yield Path(folder, "model.tflite")
 
     def _refuse(self, problems: Sequence[Problem]) -> None:
         if problems and not self._options.keep_failed:

@@ -9,27 +9,33 @@ from litesmith.execute.progress import Progress
 from litesmith.importers import detect, load
 from litesmith.ir import Module, run_passes
 from litesmith.ir.cloning import clone
+from litesmith.passes.target import verify
+from litesmith.passes.target.steer import fix_batch_size
 from litesmith.pipeline import stages
 from litesmith.pipeline.options import Options
 from litesmith.pipeline.writers import size_of
 from litesmith.report import describe
 from litesmith.report.inspection import Inspection
+from litesmith.targets import find_target
 
 
 def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
     """The findings, and the most telling form of the model: converted, unless it is blocked or was so already."""
+    target = find_target(options.target)
     with Progress("reading"):
         source = load(model, options.selection)
     converted = clone(source)
     blockers: list[Problem] = []
     try:
         with Progress("converting"):
+            fix_batch_size(converted, target=target)
             run_passes(converted, stages.to_tfl(options))
     except ConversionError as error:
         blockers = error.problems
     format = str(detect(model))
     # Conversion works out the shapes that a source leaves open, even if it does not get to its end.
     shown = source if format == "tflite" else converted
+    obstacles = list(verify.blockers(source, target)) if format == "tflite" and not blockers else []
     inspection = Inspection(
         source=str(model),
         format=format,
@@ -41,6 +47,7 @@ def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
         target=options.target,
         converted_ops=None if blockers else describe.op_counts(converted),
         blockers=blockers,
-        footprint={},
+        footprint={} if blockers or obstacles else describe.footprint_of(shown, target),
+        obstacles=obstacles,
     )
     return inspection, shown

@@ -80,6 +80,10 @@ class Options(NamedTuple):
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 
 
+def default_target(to: OutputFormat) -> str:
+    return "micro" if to == "cc" else "litert"
+
+
 def format_of(output: Path) -> OutputFormat:
     """The format that a file's name asks for."""
     if found := _BY_SUFFIX.get(output.suffix.lower()):

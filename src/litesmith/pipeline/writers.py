@@ -19,8 +19,23 @@ if TYPE_CHECKING:
 @contextlib.contextmanager
 def staged(output: Path, to: OutputFormat) -> Iterator[Path]:
     """A scratch path for the model, which becomes `output` if the block ends without an exception."""
-    with atomic_folder(output, marker="saved_model.pb") if to == "saved-model" else atomic_path(output) as scratch:
-        yield scratch
+    if to == "cc":
+        from litesmith.exporters.microcontroller import write_c_files
+
+        with temporary_file() as scratch:
+            yield scratch
+            write_c_files(load(scratch), scratch.read_bytes(), output)
+    else:
+        with atomic_folder(output, marker="saved_model.pb") if to == "saved-model" else atomic_path(output) as scratch:
+            yield scratch
+
+
+@contextlib.contextmanager
+def temporary_file() -> Iterator[Path]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder, "model.tflite")
 
 
 def write(module: Module, path: Path, to: OutputFormat, *, shown_as: Path) -> None:

@@ -27,9 +27,11 @@ class Report(NamedTuple):
     source: str
     output: str | None
     size: int
+    target: str
     signatures: list[SignatureInfo]
     source_ops: dict[str, int]
     ops: dict[str, int]
+    footprint: dict[str, int]
     check: Verdict
     quantization: Measurements | None
     problems: list[Problem]
@@ -43,6 +45,8 @@ class Report(NamedTuple):
             "source": self.source,
             "output": self.output,
             "size": self.size,
+            "target": self.target,
+            "footprint": self.footprint,
             "signatures": [signature.as_dict() for signature in self.signatures],
             "ops_before": sum(self.source_ops.values()),
             "ops_after": sum(self.ops.values()),
@@ -54,10 +58,13 @@ class Report(NamedTuple):
         }
 
     def rows(self) -> list[tuple[str, str]]:
+        is_for_another = self.target != "litert" and self.check.runs > 0
         return [
             ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
             ("size", text.size(self.size)),
+            *((kind, text.size(count)) for kind, count in self.footprint.items()),
             ("float check" if self.quantization else "check", str(self.check)),
+            *([("target", f"{self.target}; the check ran on this computer's LiteRT")] if is_for_another else ()),
             *(self.quantization.summary() if self.quantization else ()),
         ]
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from litesmith.ir import Dim, Function, Module, Op, Sym, Type, Unknown, Value
 from litesmith.ir.builtin import ConstantOp, NoValue
+
+if TYPE_CHECKING:
+    from litesmith.targets import Target
 
 
 class TensorInfo(NamedTuple):
@@ -94,6 +97,15 @@ def weight_bytes(module: Module) -> int:
     """The size of the constants and of the variables' stored values, each counted once."""
     stored = {id(dense): dense for op in module.walk() if (dense := _stored_tensor(op)) is not None}
     return sum(math.ceil(dense.size * dense.dtype.bits / 8) for dense in stored.values())
+
+
+def footprint_of(module: Module, target: Target) -> dict[str, int]:
+    """The bytes of flash and of arena that a target with no heap needs; nothing for other targets."""
+    if not target.static_arena:
+        return {}
+    from litesmith.exporters.microcontroller import footprint
+
+    return footprint(module)
 
 
 def multiply_adds(op: Op) -> int | None:

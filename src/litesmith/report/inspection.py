@@ -23,12 +23,16 @@ class Inspection(NamedTuple):
     target: str
     converted_ops: dict[str, int] | None
     blockers: list[Problem]
+    obstacles: list[Problem]
+    """Why a `.tflite` file would not run on the target as it is, though it would once converted."""
+
     footprint: dict[str, int]
     """Bytes of each kind of memory that the target needs, where it can be told."""
 
     def as_dict(self) -> dict[str, Any]:
         signatures = [signature.as_dict() for signature in self.signatures]
-        return {"ok": True} | self._asdict() | {"signatures": signatures, "blockers": problem_records(self.blockers)}
+        problems = {"blockers": problem_records(self.blockers), "obstacles": problem_records(self.obstacles)}
+        return {"ok": True} | self._asdict() | {"signatures": signatures} | problems
 
     def rows(self) -> list[tuple[str, str]]:
         macs = "depend on dynamic sizes; fix those with --input"
@@ -45,6 +49,9 @@ class Inspection(NamedTuple):
             self.source + "\n" + text.table([*signature_rows(self.signatures), *self.rows()], indent="  "),
             _op_table(f"{text.plural(sum(self.ops.values()), 'op')}:", self.ops),
         ]
+        if self.obstacles:
+            parts.append(f"As it is, it does not run on {self.target}:")
+            parts[-1] += "".join(f"\n{problem._replace(hint=None).render()}" for problem in self.obstacles)
         if self.converted_ops is None:
             parts.append(f"{text.plural(len(self.blockers), 'blocker')} for {self.target}:")
             parts[-1] += "".join(f"\n{problem.render()}" for problem in self.blockers)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pygraphviz
 
-NODE_WIDTH, NODE_HEIGHT = 188, 42
+NODE_WIDTH, NODE_HEIGHT = 216, 42
 
 _POINTS_PER_INCH = 72
 _RANK_GAP = 26

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ class Graph:
         self._add_block(function.body, "")
         for name, value in zip(function.output_names, function.body.results, strict=True):
             self._add({"op": "output", "name": name, "kind": "io", "shape": _shape(value)}, [value], [])
+        for node, label in zip(self.nodes, _without_shared_scopes([node["name"] for node in self.nodes]), strict=True):
+            node["label"] = label
 
     def _add_block(self, block: Block, inside: str) -> None:
         for op in block:
@@ -105,6 +108,16 @@ class Graph:
         }
         finite = {key: round(value, 6) for key, value in figures.items() if math.isfinite(value)}
         return finite | {"ownText": decibels(layer.own_snr_db), "accumulatedText": decibels(layer.accumulated_snr_db)}
+
+
+def _without_shared_scopes(names: list[str]) -> list[str]:
+    """Leading scopes that most names have tell nothing, and would crowd out the part that does."""
+    while scopes := Counter(name.partition("/")[0] for name in names if "/" in name).most_common(1):
+        [(scope, count)] = scopes
+        if count < 2 or 2 * count <= len(names):
+            break
+        names = [name.removeprefix(f"{scope}/") for name in names]
+    return names
 
 
 def _kind(op: Op, macs: int | None) -> str:

@@ -6,9 +6,9 @@ const lines = (title, rows) => section(title, rows, html("ul", { class: "lines" 
 
 function detailsOf(index, { nodes, edges }, visit) {
   const node = nodes[index];
-  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].name, 30)}`);
+  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].label, 30)}`);
   const figures = FIGURES.map(([, label, read]) => [label, read(node)]).concat([["Inside", node.inside]]);
-  const origins = (node.origins ?? []).map(([name, op]) => [op && html("span", {}, op), html("code", {}, name)]);
+  const origins = (node.origins ?? []).map(([name, op]) => [op && html("span", {}, op), html("code", { title: name }, ending(name, 40))]);
   return [
     html("h3", {}, node.op),
     html("p", {}, node.name),
@@ -31,7 +31,7 @@ function highlightsOf({ nodes }, visit) {
     const share = (node) => (sign < 0 ? (100 * node[key]) / nodes[top[0]][key] : 0);
     const item = (index, node = nodes[index]) => html("li", {}, html(
       "button", { click: () => visit(index), title: node.name, style: `--share: ${share(node)}%` },
-      html("span", {}, ending(node.name || node.op, 30)), html("span", {}, read(node)),
+      html("span", {}, ending(node.label || node.op, 34)), html("span", {}, read(node)),
     ));
     return section(title, top, html("ul", { class: "counts" }, top.map((index) => item(index))));
   }
@@ -46,7 +46,7 @@ function highlightsOf({ nodes }, visit) {
 
 function tableOf(nodes, shown, order, { sortBy, visit }) {
   const figures = FIGURES.filter(([, , read]) => nodes.some(read));
-  const columns = [["index", "#", (node) => node.index], ["op", "Op", (node) => node.op], ["name", "Name", (node) => node.name], ["shape", "Shape", (node) => node.shape], ...figures];
+  const columns = [["index", "#", (node) => node.index], ["op", "Op", (node) => node.op], ["name", "Name", (node) => node.label], ["shape", "Shape", (node) => node.shape], ...figures];
   const style = (key) => (key === "name" ? "name" : ["op", "shape", "device"].includes(key) ? "" : "number");
   const rank = (a, b) => (a === b ? 0 : a === undefined ? 1 : b === undefined ? -1 : order.sign * (a < b ? -1 : 1));
   const rows = nodes.map((node, index) => ({ ...node, index })).filter(({ index }) => shown?.has(index) ?? true);
@@ -78,7 +78,7 @@ function connectPlots(panel, nodes, [left, right], visit) {
     figure.onclick = (event) => visit(nearest(event));
     figure.onpointermove = (event) => {
       const node = nodes[nearest(event)];
-      panel.querySelector(".readout").textContent = `${read(node)} · ${node.op} ${ending(node.name, 60)}`;
+      panel.querySelector(".readout").textContent = `${read(node)} · ${node.op} ${ending(node.label, 60)}`;
     };
   });
 }

@@ -1,0 +1,70 @@
+"""What `litesmith place` found."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from litesmith.report import text
+
+if TYPE_CHECKING:
+    from litesmith.execute.verdict import Verdict
+
+_MOST_ROWS = 40
+_MOST_OP_KINDS = 4
+
+
+class Partition(NamedTuple):
+    name: str
+    device: str
+    inference_type: str
+    ops: dict[str, int]
+    cost: float
+    alternatives: dict[str, float]
+    """What its other views would cost, by names such as `CPU_FLOAT`."""
+
+
+class Placement(NamedTuple):
+    model: str
+    output: str | None
+    devices: list[str]
+    cost_file: str | None
+    partitions: list[Partition]
+    compute_cost: float
+    crossing_cost: float
+    is_optimal: bool
+    greedy_cost: float
+    cpu_cost: float
+    check: Verdict
+
+    @property
+    def cost(self) -> float:
+        return self.compute_cost + self.crossing_cost
+
+    def as_dict(self) -> dict[str, Any]:
+        nested = {"partitions": [each._asdict() for each in self.partitions], "check": self.check._asdict()}
+        return {"ok": True, "cost": self.cost} | self._asdict() | nested
+
+    def __str__(self) -> str:
+        rows = [
+            (each.name, each.device, each.inference_type, text.quantity(each.cost), _summary(each.ops))
+            for each in self.partitions[:_MOST_ROWS]
+        ]
+        lines = [text.table([("subgraph", "device", "type", "cost", "ops"), *rows], align="<<<><")]
+        if hidden := len(self.partitions) - len(rows):
+            lines.append(f"... and {hidden:,} more; --json lists them all")
+        parts = f"compute {text.quantity(self.compute_cost)}, crossings {text.quantity(self.crossing_cost)}"
+        totals = [
+            ("this plan", text.quantity(self.cost), f"{parts}; {'optimal' if self.is_optimal else 'the best found'}"),
+            ("greedy plan", text.quantity(self.greedy_cost)),
+            ("CPU alone", text.quantity(self.cpu_cost)),
+        ]
+        source = self.cost_file or "upstream's placeholder figures; --costs takes measured ones"
+        lines += ["", text.table(totals, align="<><"), f"costs: {source}"]
+        if self.output:
+            lines.append(f"wrote {self.output}; check: {self.check.status}")
+        return "\n".join(lines)
+
+
+def _summary(ops: dict[str, int]) -> str:
+    kinds = [f"{count} {name}" for name, count in ops.items()]
+    return ", ".join(kinds[:_MOST_OP_KINDS]) + ", ..." * (len(kinds) > _MOST_OP_KINDS)
