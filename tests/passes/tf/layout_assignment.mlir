@@ -1,4 +1,4 @@
-// RUN: litesmith opt %s -tf-layout-assignment=force-data-format=NCHW | FileCheck %s
+// RUN: litesmith opt %s --split-input-file -tf-layout-assignment=force-data-format=NCHW | FileCheck %s
 
 // CHECK-LABEL: @convolution
 // CHECK:       dense<[0, 3, 1, 2]> : tensor<4xi64>
@@ -39,6 +39,9 @@ func.func @filter_gradient(%x: tensor<1x6x8x2xf32>, %dy: tensor<1x3x4x4xf32>) ->
   return %0 : tensor<3x3x2x4xf32>
 }
 
+// -----
+
+// It is no image; upstream cannot run this one, because it takes it for one.
 // CHECK-LABEL: @bias_of_a_matrix
 // CHECK-NOT:   NCHW
 func.func @bias_of_a_matrix(%x: tensor<2x3xf32>, %b: tensor<3xf32>) -> tensor<2x3xf32> {

@@ -21,17 +21,17 @@ def inline(module: Module) -> None:
     calls = {function: [op for op in function.walk() if isinstance(op, CallOp)] for function in functions.values()}
     if not any(calls.values()):
         return
-    references = Counter(name for function in functions.values() for name in _references(function))
+    mentions = Counter(name for function in functions.values() for name in references(function))
     flat: set[Function] = set()
     for caller in _callees_first(functions, calls):
         for call in calls[caller]:
             callee = functions.get(call.callee)
             if callee is None or callee not in flat or not _can_inline(call, callee):
                 continue
-            references[call.callee] -= 1
-            is_last_use = not references[call.callee] and _is_private(callee)
+            mentions[call.callee] -= 1
+            is_last_use = not mentions[call.callee] and _is_private(callee)
             if not is_last_use:
-                references.update(_references(callee))
+                mentions.update(references(callee))
             _inline_call(call, callee, move=is_last_use)
         flat.add(caller)
 
@@ -99,7 +99,7 @@ def _live_functions(module: Module) -> dict[str, Function]:
     pending = [op for op in module.body if not isinstance(op, Function) or not _is_private(op) or op in entries]
     live = set(pending)
     while pending:
-        for name in _references(pending.pop()):
+        for name in references(pending.pop()):
             if (function := functions.get(name)) is not None and function not in live:
                 live.add(function)
                 pending.append(function)
@@ -112,7 +112,8 @@ def _erase_other_functions(module: Module, live: dict[str, Function]) -> None:
             function.erase()
 
 
-def _references(root: Op) -> Iterator[str]:
+def references(root: Op) -> Iterator[str]:
+    """The name of each function that `root` or an op inside it mentions, once for each mention."""
     for op in (root, *root.walk()):
         if op.name == "tfl.call_once":
             yield op.attrs["session_init_function"]

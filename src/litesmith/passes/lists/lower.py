@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from litesmith.ir import Block, Module, Op, Value, define_pass, dims, rewrite
+from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer, infer_block
 from litesmith.ops import tf
 from litesmith.ops.common.control import Branching, Loop
@@ -22,11 +23,23 @@ def lower_lists(module: Module) -> None:
         forward_invariants(loop)
     arrays_to_lists(module)
     rewrite(module, SHORTCUTS)
+    _separate_empty_lists(module)
     for function in module.functions:
         # What one list's elements are like often follows from another's, so the best known go first.
         while function.regions and (layouts := _next_layouts(function)):
             _Lowering(layouts).run(function.body)
             infer_block(function.body)
+
+
+def _separate_empty_lists(module: Module) -> None:
+    """Equal empty lists get merged like any equal ops, though they may be filled with different things."""
+    for empty in module.walk():
+        if isinstance(empty, (lists.TensorListReserve, lists.EmptyTensorList)):
+            uses = [(user, i) for user in empty.result.users for i, v in enumerate(user.operands) if v is empty.result]
+            for user, index in uses[1:]:
+                copy = clone(empty)
+                TfBuilder.before(empty).insert(copy)
+                user.set_operand(index, copy.result)
 
 
 def _next_layouts(function: Op) -> dict[Value, Layout]:

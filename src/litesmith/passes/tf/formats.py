@@ -64,7 +64,9 @@ def in_other_format(op: Op, b: TfBuilder, converted: Callable[[Value], Value]) -
     types = [result.type for result in op.results]
     if makes_image(op) and types[0].dims is not None:
         types[0] = types[0].with_shape(dims.permute(types[0].shape, order))
-    return b.create(type(op), operands, attrs, types=types).results
+    copy = type(op)(operands, attrs, types, location=op.location)
+    b.insert(copy)
+    return copy.results
 
 
 class Gpu(NamedTuple):
