@@ -28,11 +28,12 @@ from filecheck.parser import Parser
 
 from litesmith.cli.opt import read_command_line
 from litesmith.errors import LitesmithError
+from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Module
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse
 from litesmith.ir.text.chunks import SEPARATOR
-from litesmith.pipeline.equivalence import TOLERANCE, Verdict, comparable_functions, compare_function
+from litesmith.pipeline.equivalence import Verdict, comparable_functions, compare_function
 from litesmith.pipeline.opt import Opt
 
 _RUN = re.compile(r"^// RUN: *(.*)$", re.MULTILINE)

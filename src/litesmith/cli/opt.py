@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import inspect
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from litesmith.errors import UsageError
+from litesmith.errors import ConversionError, UsageError
 
 if TYPE_CHECKING:
-    from litesmith.ir import Pass
+    from litesmith.importers import Selection
+    from litesmith.ir import Module, Pass
     from litesmith.pipeline.opt import OptOptions
 
-TAKES_EXTRA_ARGUMENTS = True
-
 _PIPELINE = "--pass-pipeline"
+_BINARY_SUFFIXES = {".tflite": "tflite", ".pb": "graphdef"}
+_ALWAYS_SO = (
+    "--allow-unregistered-dialect", "--graphdef-to-mlir", "--mlir-disable-threading", "--mlir-print-local-scope",
+    "--tflite-flatbuffer-to-mlir",
+)  # fmt: skip
+"""Upstream's flags for what happens without them."""
+
 _PASSES_HELP = (
     "Every other flag names a pass, as in -canonicalize or -tf-layout-assignment='force-data-format=NHWC'. Passes run "
     "in the order given. Any flag may have one dash or two."
@@ -30,11 +38,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags of passes are many, keep their order and may have one dash, so `run` reads the words itself."""
+    """The flags of passes are many, keep their order and may have one dash, so `main` reads the words itself."""
     parser.usage = "litesmith opt [FILE] [-o OUT] [-PASS[='OPTION=VALUE ...']]... [options]"
     parser.epilog = _PASSES_HELP
     add = parser.add_argument
-    add("file", nargs="?", default="-", metavar="FILE", help="MLIR text; default: standard input, which is also -")
+    add("file", nargs="?", default="-", metavar="FILE", help="MLIR text, or a model; default: - for standard input")
     add("-o", "--output", default="-", metavar="OUT", help="default: standard output")
     add(_PIPELINE, metavar="PIPELINE", help="passes as in 'builtin.module(func.func(cse,canonicalize{...}))'")
     add("--list-passes", action="store_true", help="show every pass and its options")
@@ -56,23 +64,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="leave out the data of constants with more than N elements",
     )
-    for always_so in ("--allow-unregistered-dialect", "--mlir-print-local-scope", "--mlir-disable-threading"):
+    for flag, to in (("--mlir-to-tflite-flatbuffer", "tflite"), ("--mlir-to-graphdef", "graphdef")):
+        add(flag, dest="to", action="store_const", const=to, help=f"write a {to} file, as -o does by its suffix")
+    add("--tf-input-arrays", default="", metavar="A,B", help="a model's tensors that become arguments")
+    add("--tf-input-shapes", metavar="1,8:2", help="their shapes")
+    add("--tf-output-arrays", default="", metavar="A,B", help="a model's tensors that become results")
+    add("--tf-debug-info", metavar="FILE", help="a GraphDef's source locations")
+    for always_so in _ALWAYS_SO:
         add(always_so, action="store_true", help=argparse.SUPPRESS)
 
 
 def main(words: Sequence[str]) -> int:
-    from litesmith.importers.mlir import decode_text
+    from litesmith.ir.text.chunks import Chunk
     from litesmith.pipeline.opt import Opt
 
     args, options = read_command_line(words)
     if args.list_passes:
         _list_passes(as_json=args.json)
         return 0
-    if args.file == "-" and sys.stdin.isatty():
-        raise UsageError("no input", hint="name a file of MLIR text, or pipe one in")
-    file, raw = ("<stdin>", sys.stdin.buffer.read()) if args.file == "-" else (args.file, Path(args.file).read_bytes())
     opt = Opt(options, lambda message: print(message, file=sys.stderr))
-    _write(opt.run(decode_text(raw, file), file), args.output)
+    to = args.to or _BINARY_SUFFIXES.get(Path(args.output).suffix)
+    if to and (options.split_input or options.verify_diagnostics):
+        raise UsageError("--split-input-file and --verify-diagnostics need MLIR text as the output")
+    if to and args.output == "-" and sys.stdout.isatty():
+        raise UsageError("the output is binary", hint="name a file with -o")
+    source = _read_text(args.file)
+    if source is not None and not to:
+        data = opt.run(*source).encode(errors="surrogateescape")
+    else:
+        module = (
+            opt.read(Chunk(source[0]), source[1]) if source else opt.import_model(Path(args.file), _selection(args))
+        )
+        data = _encode(opt.transform(module), to) if to else opt.print(opt.transform(module)).encode()
+    _write(data, args.output)
     if args.timing:
         total = sum(opt.seconds.values())
         for name, seconds in (*opt.seconds.items(), ("total", total)):
@@ -132,14 +156,55 @@ def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[l
     return own, passes
 
 
-def _write(text: str, output: str) -> None:
+def _read_text(file: str) -> tuple[str, str] | None:
+    """The MLIR text and what to call its file; None if the file is a model of another format."""
+    from litesmith.importers import Format, detect
+    from litesmith.importers.mlir import decode_text
+
+    if file == "-":
+        if sys.stdin.isatty():
+            raise UsageError("no input", hint="name a file of MLIR text, or pipe one in")
+        return decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>"
+    path = Path(file)
+    # Text that is too broken to be told from its content should still get the parser's message.
+    with contextlib.suppress(ConversionError):
+        if path.is_dir() or (path.is_file() and detect(path) is not Format.MLIR):
+            return None
+    return decode_text(path.read_bytes(), file), file
+
+
+def _selection(args: argparse.Namespace) -> Selection:
+    from litesmith.importers import Selection
+    from litesmith.pipeline.input_specs import parse_input
+
+    names = [name for name in args.tf_input_arrays.split(",") if name]
+    shapes = args.tf_input_shapes.split(":") if args.tf_input_shapes is not None else None
+    if shapes is not None and len(shapes) != len(names):
+        raise UsageError(f"--tf-input-shapes has {len(shapes)} shapes for {len(names)} --tf-input-arrays")
+    specs = names if shapes is None else [f"{name}={shape}" for name, shape in zip(names, shapes, strict=True)]
+    outputs = [name for name in args.tf_output_arrays.split(",") if name]
+    return Selection(list(map(parse_input, specs)), outputs, (), args.tf_debug_info)
+
+
+def _encode(module: Module, to: str) -> bytes:
+    if to == "tflite":
+        from litesmith.exporters.tflite import tflite_bytes
+
+        return tflite_bytes(module)
+    from litesmith.exporters.tensorflow import write_graphdef
+
+    write_graphdef(module, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _write(data: bytes, output: str) -> None:
     if output == "-":
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(data)
         return
     from litesmith.formats.atomic import atomic_file
 
     with atomic_file(output) as file:
-        file.write(text.encode(errors="surrogateescape"))
+        file.write(data)
 
 
 def _list_passes(*, as_json: bool) -> None:

@@ -2,24 +2,55 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 
 import litesmith.ops  # noqa: F401  (Tells the parser where the dialects are defined.)
-from litesmith.errors import ConversionError
+from litesmith.errors import ConversionError, Problem
 from litesmith.importers.selection import Selection
-from litesmith.ir import Module
+from litesmith.ir import Module, Op
 from litesmith.ir.inference import infer_block
 from litesmith.ir.text import parse
-from litesmith.ir.verifier import verify
+from litesmith.ir.verifier import Leniency, verify
+
+_HELD_TO_THEIR_SHAPES = (
+    "tf.Conv2D",
+    "tf.Conv3D",
+    "tf.Reshape",
+    "tf.Transpose",
+    "tfl.conv_2d",
+    "tfl.reshape",
+    "tfl.transpose",
+)
+_UNCHECKED_UPSTREAM = ("tf.MatMul", "tf.Multinomial", "tfl.multinomial", "tfl.while")
 
 
 def import_mlir(path: Path, selection: Selection) -> Module:
     module = parse(decode_text(path.read_bytes(), str(path)), str(path))
-    verify(module)
+    for problem in verify_text(module):
+        warnings.warn(problem.render().replace("error: ", "", 1), stacklevel=2)
     if not module.entries:
         raise ConversionError("the module has no public function", hint="name the model's function @main")
     infer_block(module.body)
     return module
+
+
+def verify_text(module: Module) -> list[Problem]:
+    """Verifies a module that was parsed, and returns what is wrong with it but has to be borne.
+
+    Text that was written by hand often declares shapes that its ops cannot give, since upstream checks those of a few
+    ops only. Passes then keep the declared shapes, as upstream's do.
+    """
+    excuses = verify(module, _as_lenient_as_upstream)
+    module.trusts_declared_shapes = bool(excuses)
+    return excuses
+
+
+def _as_lenient_as_upstream(op: Op) -> Leniency:
+    if op.name in _UNCHECKED_UPSTREAM:
+        return Leniency.OWN_RULES
+    is_held = op.name in _HELD_TO_THEIR_SHAPES or (op.is_elementwise and all(r.type.is_static for r in op.results))
+    return Leniency.NONE if is_held else Leniency.RESULT_SHAPES
 
 
 def decode_text(raw: bytes, file: str) -> str:

@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
+from collections.abc import Callable
 
 from litesmith.errors import ConversionError, Problem
+from litesmith.ir.builtin import Call, Function, Module
 from litesmith.ir.core import Block, Op, Value
 from litesmith.ir.declarations import Operand, Operands
 from litesmith.ir.dims import Unknown
 
+_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What an op's rules raise on text that is far from any valid op, such as a string where a list belongs."""
+
 
 def verify_op(op: Op) -> None:
     """Checks one op by itself. It need not have results yet, so importers call this before inference."""
-    least, most, ranked = _operand_rules(type(op))  # type: ignore[arg-type]
+    _verify_form(op)
+    _verify_rules(op)
+
+
+def _verify_form(op: Op) -> None:
+    least, most, _ = _operand_rules(type(op))  # type: ignore[arg-type]
     count = len(op.operands)
     if count < least or (most is not None and count > most):
         expected = f"{least}" if least == most else f"{least} or more" if most is None else f"{least} to {most}"
         raise op.invalid(f"expected {expected} operands, but found {count}")
     for attr in op.declared_attrs.values():
         attr.check(op)
-    for name, operand in ranked:
+
+
+def _verify_rules(op: Op) -> None:
+    for name, operand in _operand_rules(type(op))[2]:  # type: ignore[arg-type]
         found = op.operands[operand.index].type
         if found.dims is not None and found.rank != operand.rank:
             raise op.invalid(f"requires {name} to be a {operand.rank}D tensor, but found {found}")
@@ -28,37 +42,87 @@ def verify_op(op: Op) -> None:
         op.verify()
 
 
-def verify(root: Op) -> None:
-    """Checks everything inside `root`, and reports all the broken ops at once."""
-    problems: list[Problem] = []
-    for region in root.regions:
-        _verify_block(region, set(), problems)
-    if problems:
-        raise ConversionError(problems)
+class Leniency(enum.IntEnum):
+    """Which faults of an op are borne."""
+
+    NONE = 0
+    RESULT_SHAPES = 1
+    OWN_RULES = 2  # Those too, and whatever its definition asks of its operands' types and shapes.
 
 
-def _verify_block(block: Block, visible: set[Value], problems: list[Problem]) -> None:
-    defined = list(block.arguments)
-    visible.update(defined)
-    # In a graph region, order means nothing and loops are cycles.
-    if block.parent is not None and block.parent.name == "tf_executor.graph":
-        visible.update(result for op in block for result in op.results)
-    for op in block:
-        try:
-            for index, operand in enumerate(op.operands):
-                if operand not in visible:
-                    raise op.invalid(f"operand #{index} does not dominate this use")
-            if op.is_terminator and op.next is not None:
-                raise op.invalid("must be the last operation in the parent block")
-            verify_op(op)
-            _verify_results(op)
-        except ConversionError as error:
-            problems += error.problems
+def verify(root: Op, leniency: Callable[[Op], Leniency] = lambda op: Leniency.NONE) -> list[Problem]:
+    """Checks everything inside `root`, and reports all the broken ops at once.
+
+    Faults that `leniency` bears are returned, not raised.
+    """
+    verifier = _Verifier(leniency)
+    verifier.regions(root)
+    if verifier.problems:
+        raise ConversionError(verifier.problems)
+    return verifier.excuses
+
+
+class _Verifier:
+    def __init__(self, leniency: Callable[[Op], Leniency]) -> None:
+        self.problems: list[Problem] = []
+        self.excuses: list[Problem] = []
+        self._leniency = leniency
+        self._visible: set[Value] = set()
+        self._functions: dict[str, Function] | None = None  # Of the module that is being verified, if one is.
+
+    def regions(self, op: Op) -> None:
+        outer = self._functions
+        if isinstance(op, Module):
+            self._functions = {}
+            for function in op.functions:
+                if self._functions.setdefault(function.sym_name, function) is not function:
+                    self.problems += function.invalid(f"redefines the symbol @{function.sym_name}").problems
         for region in op.regions:
-            _verify_block(region, visible, problems)
-        defined += op.results
-        visible.update(op.results)
-    visible.difference_update(defined)
+            self._block(region)
+        self._functions = outer
+
+    def _block(self, block: Block) -> None:
+        defined = list(block.arguments)
+        self._visible.update(defined)
+        for op in block:
+            try:
+                self._op(op)
+            except ConversionError as error:
+                self.problems += error.problems
+            except _MALFORMED as error:
+                self.problems += op.invalid(f"has operands or attributes that make no sense ({error})").problems
+            if op.regions:
+                self.regions(op)
+            defined += op.results
+            self._visible.update(op.results)
+        self._visible.difference_update(defined)
+
+    def _op(self, op: Op) -> None:
+        for index, operand in enumerate(op.operands):
+            if operand not in self._visible:
+                raise op.invalid(f"operand #{index} does not dominate this use")
+        if op.is_terminator and op.next is not None:
+            raise op.invalid("must be the last operation in the parent block")
+        _verify_form(op)
+        if isinstance(op, Call) and self._functions is not None:
+            _verify_call(op, self._functions.get(op.callee))
+        for check, needed in ((_verify_rules, Leniency.OWN_RULES), (_verify_results, Leniency.RESULT_SHAPES)):
+            try:
+                check(op)
+            except ConversionError as error:
+                if self._leniency(op) < needed:
+                    raise
+                self.excuses += error.problems
+                return
+
+
+def _verify_call(call: Call, callee: Function | None) -> None:
+    if callee is None:
+        raise call.invalid(f"'{call.callee}' does not reference a valid function")
+    if callee.regions and len(call.operands) != len(callee.arguments):
+        raise call.invalid(f"passes {len(call.operands)} operands, but @{call.callee} takes {len(callee.arguments)}")
+    if callee.regions and len(call.results) != len(callee.body.results):
+        raise call.invalid(f"has {len(call.results)} results, but @{call.callee} gives {len(callee.body.results)}")
 
 
 def _verify_results(op: Op) -> None:

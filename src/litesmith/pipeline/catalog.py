@@ -1,4 +1,4 @@
-"""Finds passes by their flags. A pass registers itself when its module is imported, and importing all of them is slow."""
+"""Finds passes by their flags. A pass registers itself when its module is imported, and importing all is slow."""
 
 from __future__ import annotations
 

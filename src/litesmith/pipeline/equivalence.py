@@ -15,11 +15,9 @@ from litesmith.errors import LitesmithError
 from litesmith.execute import metrics
 from litesmith.execute.inputs import InputGenerator, Sizes, Style
 from litesmith.execute.interpreter import Interpreter, as_real
+from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Function, Module, Unknown, Value
 from litesmith.ir.text.printer import print_op
-
-TOLERANCE = 1e-4
-"""Of each result's peak, as for a conversion."""
 
 _SYMBOL = re.compile(r'@("[^"]*"|[\w$.]+)')
 _MOST_ELEMENTS = 1 << 25
@@ -80,8 +78,8 @@ def _compare(before: Module, old: Function, after: Module, new: Function, tolera
     valid: Sizes | None = None
     for seed, style in enumerate(_STYLES):
         for size in [*itertools.islice(generator.second_sizes(valid), 2), valid] if valid else sizes:
-            inputs = list(generator.generate(size, style, seed).values())
-            inputs = [_restored(x, a, b) for x, a, b in zip(inputs, old.arguments, new.arguments, strict=True)]
+            arrays = list(generator.generate(size, style, seed).values())
+            inputs = [_restored(x, a, b) for x, a, b in zip(arrays, old.arguments, new.arguments, strict=True)]
             try:
                 wanted = _run(before, old, [pair[0] for pair in inputs])
             except (LitesmithError, Unknown) as error:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-import litesmith.ops  # noqa: F401  (Tells the parser where the dialects are defined.)
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, Problem
+from litesmith.importers import Format, Selection, detect, load, locate
+from litesmith.importers.mlir import verify_text
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.ir.text.chunks import SEPARATOR, Chunk, split_chunks, unmet_expectations
-from litesmith.ir.verifier import verify
+from litesmith.ir.verifier import Leniency, verify
 
 EVERY_PASS = "all"
 
@@ -62,10 +64,27 @@ class Opt:
             raise type(failures[0])([problem for failure in failures for problem in failure.problems], file=file)
         return f"{SEPARATOR}\n".join(outputs)
 
+    def import_model(self, path: Path, selection: Selection) -> Module:
+        """A GraphDef comes as it is, in islands; any other model as `convert` imports it."""
+        if (format := detect(locate(path))) in (Format.GRAPHDEF, Format.GRAPHDEF_TEXT) and path.is_file():
+            from litesmith.importers.tensorflow.islands import import_islands
+
+            try:
+                module = import_islands(path, selection, is_text=format is Format.GRAPHDEF_TEXT)
+                verify(module)
+            except LitesmithError as error:
+                error.file = error.file or str(path)
+                raise
+        else:
+            module = load(path, selection)
+        self._lap("(import)")
+        return module
+
     def read(self, chunk: Chunk, file: str) -> Module:
         module = parse(chunk.text, file, chunk.first_line)
         self._lap("(parse)")
-        verify(module)
+        for problem in verify_text(module):
+            self._say(problem.render().replace("error: ", "warning: ", 1))
         self._lap("(verify)")
         return module
 
@@ -92,14 +111,15 @@ class Opt:
 
     def _verify_after(self, each: Pass, module: Module) -> None:
         try:
-            verify(module)
+            verify(module, lambda op: Leniency.OWN_RULES if module.trusts_declared_shapes else Leniency.NONE)
         except ConversionError as error:
             first = error.problems[0]
             raise InternalError(f"the pass {each.name} left a broken op: {first.message}", at=first.at) from error
         self._lap("(verify)")
 
     def _check_numerics(self, each: Pass, before: Module, after: Module) -> None:
-        from litesmith.pipeline.equivalence import TOLERANCE, Verdict, compare_modules
+        from litesmith.execute.verdict import TOLERANCE
+        from litesmith.pipeline.equivalence import Verdict, compare_modules
 
         tolerance = TOLERANCE if self.options.tolerance is None else self.options.tolerance
         problems = []

@@ -56,6 +56,8 @@ def result_types(reader: OpReader, operands: Sequence[Value], count: int) -> Seq
 
 
 def constant(reader: OpReader, name: str, _: int) -> Parts:
+    if reader.sees("("):  # The elements of a quantized constant are of another type than its result.
+        return plain_op(reader, name, 1)
     attrs = reader.properties() | reader.dictionary()
     start = reader.position
     value = attrs["value"] = reader.attribute()

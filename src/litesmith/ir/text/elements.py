@@ -77,6 +77,7 @@ def from_literals(values: list[Any], dtype: DType) -> Array:
 def from_bytes(raw: bytes, dtype: DType, shape: tuple[int, ...]) -> Dense:
     """A constant from little-endian bytes, which hold all the elements or one."""
     size = math.prod(shape)
+    flat: Array
     if dtype is dtypes.BOOL:
         flat = np.frombuffer(raw, np.uint8)
         is_packed = len(raw) == (size + 7) // 8 != size

@@ -27,7 +27,7 @@ import numpy as np
 
 from litesmith.ir import dtypes
 from litesmith.ir.attributes import DenseArray, EnumCase, Struct, TypedInt
-from litesmith.ir.core import Block
+from litesmith.ir.core import Block, Value
 from litesmith.ir.dense import Dense
 from litesmith.ir.location import Location
 from litesmith.ir.text.builtin_forms import constant, finish_quantized_constant, result_types
@@ -172,7 +172,8 @@ def _window_entry(reader: OpReader) -> tuple[str, Any]:
 
 def _reduce(reader: OpReader, name: str, _: int) -> Parts:
     start = reader.position
-    inputs, initials = [], []
+    inputs: list[Value] = []
+    initials: list[Value] = []
     while not inputs or reader.take(","):
         reader.expect("(")
         inputs.append(reader.use())

@@ -75,7 +75,7 @@ class OpReader(AttributeReader):
 
     def uses(self) -> list[Value]:
         """Any number of values with commas between. It stops before a comma that something else follows."""
-        values = []
+        values: list[Value] = []
         while self.sees("%") and not (not values and self._sees_definition()):
             values.append(self.use())
             comma = self.position

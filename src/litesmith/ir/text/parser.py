@@ -15,6 +15,7 @@ from litesmith.ir.text.spellings import FORMAT_COMMENT, FORMAT_VERSION
 _FORMS = builtin_forms.FORMS | tensorflow_forms.FORMS
 _FINISHERS = {
     "func": builtin_forms.finish_function,
+    "tf": tensorflow_forms.finish,
     "tfl": builtin_forms.finish_quantized_constant,
     **dict.fromkeys(hlo_forms.DIALECTS, hlo_forms.finish),
 }

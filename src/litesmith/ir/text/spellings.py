@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from litesmith.ir.attributes import SymbolRef
-from litesmith.ir.types import OpaqueType, Type
+from litesmith.ir.types import Type
 
 FORMAT_VERSION = 1
 FORMAT_COMMENT = "// litesmith MLIR text, format "
 
-CONTROL = OpaqueType("!tf_executor.control")
-TOKEN = OpaqueType("!tf_executor.token")
 TENSOR_PROTO_PREFIX = b"tftensor$"
 
 HLO_LISTS = frozenset({

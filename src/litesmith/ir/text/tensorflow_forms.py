@@ -10,8 +10,17 @@ from litesmith.ir.attributes import DenseArray
 from litesmith.ir.core import Block, Value
 from litesmith.ir.location import NOWHERE
 from litesmith.ir.text.op_reader import Argument, Form, OpReader, Parts, build
-from litesmith.ir.text.spellings import CONTROL, TOKEN
+from litesmith.ir.tokens import CONTROL, TOKEN
 from litesmith.ir.types import OpaqueType, Type
+
+_RESULT_COUNTS = {"tf.Unpack": "num", "tf.Split": "num_split", "tf.SplitV": "num_split"}
+
+
+def finish(parts: Parts) -> Parts:
+    """Upstream leaves out an attribute that only counts the results; our ops make their results from it."""
+    if parts.name in _RESULT_COUNTS:
+        return parts._replace(attrs={_RESULT_COUNTS[parts.name]: len(parts.types)} | (parts.attrs or {}))
+    return parts
 
 
 def _terminated(block: Block, terminator: str, values: Sequence[Value] = ()) -> Block:

@@ -1,0 +1,26 @@
+"""The clean-up that upstream runs on a graph that was just imported."""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, define_pass, rewrite
+from litesmith.passes.control.calls import inline, remove_unused_functions
+from litesmith.passes.executor.functional import TRIVIAL_GRAPHS, prune_graphs
+from litesmith.passes.executor.islands import coarsen_islands
+from litesmith.passes.shapes.inference import infer_shapes
+from litesmith.passes.simplify import CANONICAL, cse
+from litesmith.passes.tf.scales import optimize_tf
+
+
+@define_pass("tf-standard-pipeline")
+def standard_pipeline(module: Module, *, enable_inliner: bool = False) -> None:
+    """Prunes and coarsens graphs, infers shapes, canonicalizes, optimizes and merges equal ops."""
+    prune_graphs(module)
+    coarsen_islands(module)
+    rewrite(module, CANONICAL + TRIVIAL_GRAPHS)
+    infer_shapes(module)
+    if enable_inliner:
+        inline(module)
+    remove_unused_functions(module)
+    rewrite(module, CANONICAL)
+    optimize_tf(module)
+    cse(module)
