@@ -66,10 +66,12 @@ class Irfft(spectra.RealTransform):
         return np.fft.irfftn(x, lengths.tolist(), range(-self.axes, 0))
 
 
+RFFT = named("tf.RFFT", Rfft, axes=1)
+RFFT2D = named("tf.RFFT2D", Rfft, axes=2)
+RFFT3D = named("tf.RFFT3D", Rfft, axes=3)
 for _axes, _suffix in enumerate(("", "2D", "3D"), 1):
     named(f"tf.FFT{_suffix}", Fft, axes=_axes, is_inverse=False)
     named(f"tf.IFFT{_suffix}", Fft, axes=_axes, is_inverse=True)
-    named(f"tf.RFFT{_suffix}", Rfft, axes=_axes)
     named(f"tf.IRFFT{_suffix}", Irfft, axes=_axes)
 
 

@@ -1,0 +1,28 @@
+"""How far each approximation may be from the true function. Tests hold the bounds, and the manual prints them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from litesmith.ir import Op
+from litesmith.passes.expression import FormulaT
+
+
+class Bound(NamedTuple):
+    """For float32 operands `within` a range, `|error| <= relative * max(|result|, floor)`."""
+
+    relative: float
+    floor: float
+    within: tuple[float, float]
+
+
+BOUNDS: dict[type[Op], Bound] = {}
+
+
+def error_bound(
+    op: type[Op], relative: float, *, floor: float = 0, within: tuple[float, float] = (-math.inf, math.inf)
+) -> Callable[[FormulaT], FormulaT]:
+    BOUNDS[op] = Bound(relative, floor, within)
+    return lambda formula: formula

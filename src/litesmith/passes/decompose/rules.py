@@ -1,0 +1,37 @@
+"""Every tf to tf decomposition."""
+
+from litesmith.passes.decompose import (
+    arrays,
+    bits,
+    boxes,
+    colours,
+    complex_numbers,
+    diagonals,
+    fourier,
+    functions,
+    linear_algebra,
+    resampling,
+    scattering,
+    searching,
+    special,
+    statistics,
+    windows,
+)
+
+DECOMPOSITIONS = (
+    complex_numbers.RULES  # First, because the formulas below are for real numbers.
+    + fourier.RULES
+    + functions.RULES
+    + special.RULES
+    + bits.RULES
+    + statistics.RULES
+    + searching.RULES
+    + scattering.RULES
+    + arrays.RULES
+    + diagonals.RULES
+    + linear_algebra.RULES
+    + windows.RULES
+    + resampling.RULES
+    + colours.RULES
+    + boxes.RULES
+)

@@ -1,0 +1,35 @@
+"""Fits ranks and element types to what the kernels take."""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, define_pass, dtypes, rewrite
+from litesmith.passes.simplify import CANONICAL, merge_equal_ops
+from litesmith.targets import Target, find_target
+
+WIDENED = {
+    dtypes.F16: dtypes.F32,
+    dtypes.BF16: dtypes.F32,
+    dtypes.F64: dtypes.F32,
+    dtypes.C128: dtypes.C64,
+}
+"""The type that each other float type is computed in."""
+
+
+@define_pass("tf-compute-in-float32")
+def compute_in_float32(module: Module) -> None:
+    """Makes tf ops compute in float32 whatever their float type. Inputs and outputs keep theirs."""
+    if any(op.dialect == "tf" and any(v.dtype in WIDENED for v in (*op.operands, *op.results)) for op in module.walk()):
+        from litesmith.passes.fit.precision import retype_floats
+
+        retype_floats(module)
+
+
+@define_pass("tfl-fit-kernels")
+def fit_kernels(module: Module, *, target: Target | str = "litert") -> None:
+    """Reshapes and casts around each op whose rank or element type the target's kernel does not take."""
+    target = find_target(target)
+    if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
+        from litesmith.passes.fit.rules import patterns_for
+
+        rewrite(module, patterns_for(target) + CANONICAL)
+        merge_equal_ops(module)

@@ -1,0 +1,110 @@
+"""Exact integer forms of ops that have no kernel for any type wide enough."""
+
+from __future__ import annotations
+
+from litesmith.ir import Op, dtypes
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import rare
+from litesmith.passes.expression import Expr, Formulas, stack
+from litesmith.targets import Target, operands
+
+RULES = Formulas()
+
+_BELOW_2_TO_THE_63 = 9e18
+_MOST_EXPONENT_BITS = 6
+
+
+def has_arithmetic_for(target: Target, op: Op) -> bool:
+    data = operands.data_type(op)
+    return (
+        data is not None
+        and data.dtype.is_integer
+        and target.takes("tfl.add", dtypes.I64 if data.dtype.bits > 32 else dtypes.I32)
+    )
+
+
+@RULES.formula(tfl.Abs)
+def absolute(x: Expr) -> Expr:
+    return x.at_least(0 - x)
+
+
+@RULES.formula(tfl.Sign)
+def sign(x: Expr) -> Expr:
+    return x.clip(-1, 1)
+
+
+@RULES.formula(tfl.Round, tfl.Floor, tfl.Ceil)
+def already_whole(x: Expr) -> Expr:
+    return x
+
+
+@RULES.formula(tfl.Square, tfl.SquaredDifference)
+def square(x: Expr, y: Expr | None = None) -> Expr:
+    x = x if y is None else x - y
+    return x * x
+
+
+@RULES.formula(tfl.FloorDiv)
+def floor_divide(x: Expr, y: Expr) -> Expr:
+    """A float32 estimate gains 22 bits of the quotient. Three gain all 63, and the last is rounded to what is left."""
+    rest, divisor = x - x % y, y.cast(dtypes.F32)
+    quotient = None
+    for step in range(3):
+        estimate = rest.cast(dtypes.F32) / divisor
+        part = (estimate.round() if step else estimate.clip(-_BELOW_2_TO_THE_63, _BELOW_2_TO_THE_63)).cast(x.dtype)
+        quotient, rest = part if quotient is None else quotient + part, rest - part * y
+    assert quotient is not None
+    return quotient + (rest.cast(dtypes.F32) / divisor).round().cast(x.dtype)
+
+
+@RULES.rule(tfl.Div)
+def divide(op: tfl.Fusable, x: Expr, y: Expr) -> Expr | None:
+    if op.attrs.get("fused_activation_function", "NONE") != "NONE":
+        return None
+    return x // y + ((x % y).differs(0) & (x < 0).differs(y < 0)).cast(x.dtype)
+
+
+@RULES.formula(tfl.Pow)
+def power(x: Expr, y: Expr) -> Expr:
+    """By repeated squaring. A larger exponent overflows unless the base is -1, 0 or 1, and then only its parity counts."""
+    exponent = (y < 1 << _MOST_EXPONENT_BITS).choose(y, y % 2 + 62).cast(dtypes.I32)
+    result = (exponent % 2).equals(1).choose(x, 1)
+    for bit in range(1, _MOST_EXPONENT_BITS):
+        x = x * x
+        result = result * (exponent // (1 << bit) % 2).equals(1).choose(x, 1)
+    return result
+
+
+@RULES.rule(tfl.ArgMax, tfl.ArgMin)
+def position_of_extreme(op: common.ArgExtreme, x: Expr, axis: Expr) -> Expr:
+    along = op.axis.scalar_int
+    extreme = x.max(along, keep_dims=True) if isinstance(op, common.ArgMax) else x.min(along, keep_dims=True)
+    return x.equals(extreme).cast(dtypes.I32).argmax(along).cast(op.result.dtype)
+
+
+@RULES.rule(tfl.Unpack)
+def unpack(op: common.Unpack, x: Expr) -> list[Expr]:
+    return [x.along(op.axis, index) for index in range(len(op.results))]
+
+
+@RULES.formula(tfl.ZerosLike)
+def zeros(x: Expr) -> Expr:
+    return x.full(0)
+
+
+@RULES.rule(tfl.BatchMatMul)
+def matrix_product(op: common.BatchMatMul, x: Expr, y: Expr) -> Expr:
+    wide = dtypes.I64 if x.dtype.bits > 32 else dtypes.I32
+    x, y = x.move_axis(-1, -2) if op.adj_x else x, y if op.adj_y else y.move_axis(-1, -2)
+    return (x.cast(wide).expand(-2) * y.cast(wide).expand(-3)).sum(-1).cast(op.result.dtype)
+
+
+@RULES.formula(rare.UnsortedSegmentSum)
+def segment_sum(data: Expr, ids: Expr, count: Expr) -> Expr:
+    """Rows with a negative id go to a spare row in front."""
+    shape = stack([count.reshape() + 1, *data.dims(ids.rank)])
+    return (
+        (ids.at_least(-1) + 1)
+        .reshape(-1, 1)
+        .op(rare.ScatterNd, data.reshape(ids.size(), *data.dims(ids.rank)), shape)[1:]
+    )
