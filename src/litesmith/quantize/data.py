@@ -4,26 +4,19 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from litesmith.errors import ConversionError
-from litesmith.execute.samples import Sample, SampleSource, count_samples, fit_sample, names_fit, read_samples
-from litesmith.ir import Function, Module
+from litesmith.execute.samples import SampleSource, count_samples, fit_sample, read_calls
+from litesmith.execute.trial import Call
+from litesmith.ir import Module
 from litesmith.quantize.options import QuantizeOptions
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 _HELD_OUT_EVERY = 8
 _MOST_HELD_OUT = 32
 _MOST_FOR_TUNING = 32
-
-
-class Call(NamedTuple):
-    """One run of a model."""
-
-    signature: str
-    inputs: Sample
 
 
 class CalibrationData:
@@ -91,29 +84,6 @@ class CalibrationData:
             reader = PhotoReader(function, self._options)
             for path in self._photos:
                 yield Call(function.signature_key, fit_sample(reader.read(path), function, f"the photo {path}"))
-
-
-def read_calls(source: SampleSource, entries: list[Function], *, stacked: bool = True) -> Iterator[Call]:
-    """Each sample, for every signature that it names the inputs of."""
-    if len(entries) > 1 and not isinstance(source, (str, os.PathLike, Mapping)) and not hasattr(source, "__array__"):
-        yield from _route(source() if callable(source) else source, entries)
-        return
-    for function in [function for function in entries if names_fit(source, function)] or entries[:1]:
-        for sample in read_samples(source, function, stacked=stacked):
-            yield Call(function.signature_key, sample)
-
-
-def _route(samples: Iterable[object], entries: list[Function]) -> Iterator[Call]:
-    """Shares out an iterable, which may not bear a second reading. A sample may be `(signature key, inputs)`."""
-    for index, sample in enumerate(samples):
-        takers = entries
-        if isinstance(sample, tuple) and len(sample) == 2 and isinstance(sample[0], str):
-            key, sample = sample
-            takers = [function for function in entries if function.signature_key == key]
-        elif isinstance(sample, Mapping):
-            takers = [function for function in entries if set(function.input_names) <= set(sample)] or entries[:1]
-        for function in takers:
-            yield Call(function.signature_key, fit_sample(sample, function, f"sample {index}"))
 
 
 def _copied(call: Call) -> Call:

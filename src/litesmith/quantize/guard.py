@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from litesmith.execute.metrics import decibels, energies
+from litesmith.execute.trial import Call
 from litesmith.ir import Array
-from litesmith.quantize.data import Call
 
 Outputs: TypeAlias = "Mapping[str, Array]"
 Status: TypeAlias = Literal["passed", "missed-goal", "collapsed", "inconclusive"]

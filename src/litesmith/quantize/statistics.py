@@ -67,6 +67,10 @@ def summarize(array: Array, request: Request) -> Batch | None:
     )
 
 
+def summarize_each(requests: Mapping[str, Request], arrays: Mapping[str, Array]) -> dict[str, Batch | None]:
+    return {name: summarize(arrays[name], request) for name, request in requests.items()}
+
+
 def _extremes(rows: Array) -> tuple[Array, Array]:
     channels = rows.shape[1]
     # NumPy reduces long rows much faster than short ones.

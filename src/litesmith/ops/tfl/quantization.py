@@ -30,9 +30,7 @@ class QuantizedConstant(ConstantOp, name="tfl.pseudo_qconst"):
 
 def quantize(builder: Builder, x: Value, quant: Quantization, *, volatile: bool = False) -> Value:
     type = x.type.with_quant(quant)
-    return builder.create(
-        Quantize, [x], {"qtype": type} | ({"volatile": UNIT} if volatile else {}), types=[type]
-    ).result
+    return builder.create(Quantize, [x], {"volatile": UNIT} if volatile else {}, types=[type]).result
 
 
 def dequantize(builder: Builder, x: Value) -> Value:
@@ -42,6 +40,6 @@ def dequantize(builder: Builder, x: Value) -> Value:
 
 def quantized_constant(builder: Builder, stored: Dense, quant: Quantization) -> Value:
     type = stored.type.with_quant(quant)
-    op = QuantizedConstant((), {"qtype": type, "value": stored}, [type], (), builder.location)
+    op = QuantizedConstant((), {"value": stored}, [type], (), builder.location)
     builder.insert(op)
     return op.result

@@ -1,0 +1,29 @@
+"""Runs a float model of any dialect on samples, and collects the statistics of chosen tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from litesmith.execute.interpreter import Interpreter
+from litesmith.execute.progress import Progress
+from litesmith.execute.trial import Call
+from litesmith.ir import Array, Module, Value
+from litesmith.quantize.statistics import Collector, Request, summarize
+
+
+def calibrate_in_interpreter(
+    module: Module, requests: Mapping[Value, Request], calls: Iterable[Call], total: int | None = None
+) -> dict[Value, Collector]:
+    """Each turn of a loop is a batch. A tensor that no sample reaches is left out."""
+    collectors = {value: Collector(request) for value, request in requests.items()}
+
+    def watch(value: Value, array: Array) -> None:
+        if (collector := collectors.get(value)) is not None:
+            collector.add(summarize(array, collector.request))
+
+    interpreter = Interpreter(module)
+    with Progress("calibrating", total) as progress:
+        for call in calls:
+            interpreter.run(call.inputs, call.signature, watch=watch)
+            progress.advance()
+    return {value: collector for value, collector in collectors.items() if collector.batches}

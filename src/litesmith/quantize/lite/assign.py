@@ -1,0 +1,236 @@
+"""Decides the quantized type of every tensor that an integer op reads or writes. It changes nothing."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from litesmith.ir import Array, Module, Op, Quantization, Value, dtypes
+from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import Quantize
+from litesmith.quantize import parameters
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, Use, is_constant, real_operands, real_results
+from litesmith.quantize.lite.sharing import Group, Ranges, widest
+from litesmith.quantize.parameters import Range
+
+
+class Assignment(NamedTuple):
+    """Where an op reads a value in another type than the stored one, the value is requantized."""
+
+    stored: dict[Value, Quantization]
+    read: dict[Use, Quantization]
+    missing: list[Value]  # Those that need a type, but have no range.
+
+
+def assign_types(
+    module: Module, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None = None
+) -> Assignment:
+    """Types that the model gives, as quantize and dequantize ops, stay as they are. `default` fills the last gaps."""
+    return _Solver(module, plan, ranges, kernels, default).solve()
+
+
+def given_type(value: Value) -> Quantization | None:
+    """The one type that all users of a value quantize it to."""
+    types = {user.result.type.quant if isinstance(user, Quantize) else None for user in value.users}
+    quant = types.pop() if len(types) == 1 else None
+    return quant if quant is not None and quant.is_per_tensor else None
+
+
+class _Solver:
+    def __init__(self, module: Module, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None) -> None:
+        self._module, self._plan, self._ranges, self._kernels, self._default = module, plan, ranges, kernels, default
+        self._bits = {
+            op: bits
+            for op in module.walk()
+            if (bits := plan(op).bits) and real_operands(op) and kernels.computes(op, bits) and self._is_float(op)
+        }
+        self._groups: dict[tuple[Value, int], Group] = {}
+        self._source: dict[Value, Value] = {}  # The operand that a result has its type from.
+        self._written: dict[Value, Group] = {}
+        self._joined: dict[Use, Group] = {}
+        self._found = Assignment({}, {}, [])
+
+    def solve(self) -> Assignment:
+        ties = [(carrier, bits) for carrier in rules.carriers(self._module) if (bits := self._carrier_bits(carrier))]
+        for carrier, bits in ties:
+            self._write_together(carrier.values, bits)
+        for op, bits in self._bits.items():
+            if self._write_results(op, bits):
+                ties.append((Carrier(op, [(op, index) for index, _ in real_operands(op)], real_results(op)), bits))
+        for carrier, _ in ties:
+            self._join(carrier)
+        for value, group in self._written.items():
+            if quant := self._resolve(group, value):
+                self._found.stored[value] = quant
+        for (op, index), group in self._joined.items():
+            self._read(op, index, self._resolve(group, op.operands[index]))
+        for op, bits in self._bits.items():
+            self._read_operands(op, bits)
+        return self._found
+
+    # Forming the groups.
+
+    @staticmethod
+    def _is_float(op: Op) -> bool:
+        return not any(value.type.quant for value in (*op.operands, *op.results))
+
+    def _carrier_bits(self, carrier: Carrier) -> int | None:
+        """It holds integers only if nothing would turn them straight back into floats."""
+        users = (user for value in carrier.values for user in value.users)
+        if all(user in self._bits or user.is_terminator or user.regions or not user.results for user in users):
+            return self._plan(carrier.owner).bits
+        return None
+
+    def _write_results(self, op: Op, bits: int) -> bool:
+        """Gives the results their groups. Returns whether several operands have to join those."""
+        results = real_results(op)
+        if isinstance(op, (tfl.BatchMatMul, tfl.Affine)) and not is_constant(op.operands[1]):
+            self._group(op.operands[1], bits).leader.is_symmetric = True  # XNNPACK takes no zero point there.
+        if fixed := rules.fixed_output(op, self._kernels.storage(bits)):
+            self._written[op.result] = self._groups[op.result, bits] = Group(bits, None, fixed)
+        elif rules.passes_type_on(op) or (op.name in rules.BOUNDED_BY_INPUT and self._knows_nothing(op.result, bits)):
+            operand = real_operands(op)[0][1]
+            group = self._joined[op, real_operands(op)[0][0]] = self._group(operand, bits)
+            for result in results:
+                self._written[result] = self._groups[result, bits] = group
+                self._source[result] = operand
+                self._learn_from(result, group.leader)
+        elif results:
+            self._write_together(results, bits)
+            return op.name in rules.SAME_SCALE
+        return False
+
+    def _knows_nothing(self, value: Value, bits: int) -> bool:
+        return self._ranges(value, bits) is None and given_type(value) is None and self._default is None
+
+    def _learn_from(self, later: Value, group: Group) -> None:
+        """What is known of a copy fills in for what is not known of the original."""
+        if (given := given_type(later)) and given.storage.bits == group.bits:
+            group.neighbours.append(given)
+        group.range = group.range or self._ranges(later, group.bits)
+
+    def _write_together(self, values: list[Value], bits: int) -> None:
+        given = given_type(values[0]) if len(values) == 1 else None
+        range = widest([self._ranges(value, bits) for value in values])
+        if given and given.storage.bits != bits:
+            range, given = parameters.range_of(given), None
+        group = Group(bits, range, given)
+        for value in values:
+            self._written[value] = self._groups[value, bits] = group
+
+    def _group(self, value: Value, bits: int) -> Group:
+        """The group of a value, as an op of that many bits reads it."""
+        if (value, bits) not in self._groups:
+            held = (rules.integers_behind(value) or value).type.quant
+            if held and held.is_per_tensor and held.storage is self._kernels.storage(bits):
+                group = Group(bits, None, held)
+            else:
+                group = Group(bits, parameters.range_of(held) if held else self._range(value, bits))
+            self._groups[value, bits] = group
+        return self._groups[value, bits]
+
+    def _range(self, value: Value, bits: int) -> Range | None:
+        if (known := self._ranges(value, bits)) or (data := rules.real_constant(value)) is None:
+            return known
+        finite = data[np.isfinite(data)]
+        return Range(float(finite.min(initial=0)), float(finite.max(initial=0)))
+
+    def _join(self, carrier: Carrier) -> None:
+        group = self._written[carrier.values[0]].leader
+        is_measured = group.range is not None
+        constants = []
+        for op, index in carrier.uses:
+            value = op.operands[index]
+            self._joined[op, index] = group
+            if is_constant(value):
+                constants.append(self._range(value, group.bits))
+            elif (other := self._group(value, group.bits).leader).pinned:
+                group.neighbours.append(other.pinned)
+            elif other is not group and self._may_share(value, other, group):
+                group.absorb(other)
+        if not is_measured and (group.range or group.neighbours):
+            group.range = widest([group.range, *constants, *map(parameters.range_of, group.neighbours)])
+
+    def _may_share(self, value: Value, own: Group, wider: Group) -> bool:
+        """A value that others read too keeps its own type if the shared one would cost it more than a bit."""
+        shared = parameters.range_of(wider.pinned) if wider.pinned else wider.range
+        source: Value | None = value
+        while source is not None and len(source.users) == 1:
+            source = self._source.get(source)
+        if source is None or own.range is None or shared is None:
+            return True
+        if wider.pinned and own.range.within(shared) != own.range:
+            return False
+        return shared.span <= 2 * own.range.span and own.range.span <= 2 * shared.span
+
+    # Reading off the types.
+
+    def _resolve(self, group: Group, value: Value) -> Quantization | None:
+        quant = group.leader.resolve(self._kernels, self._default)
+        if quant is None:
+            self._found.missing.append(value)
+        return quant
+
+    def _read(self, op: Op, index: int, quant: Quantization | None) -> None:
+        if quant is not None:
+            self._found.read[op, index] = quant
+
+    def _read_operands(self, op: Op, bits: int) -> None:
+        if op.name in rules.READERS:
+            self._read(op, 0, self._found.stored.get(op.operands[0]))
+            return
+        has_table = not self._kernels.has_integer(op, self._kernels.storage(bits))
+        bias = rules.bias_position(op) if isinstance(op, tfl.Affine) else None
+        for index, value in real_operands(op):
+            if (op, index) in self._joined or index == bias or (has_table and is_constant(value)):
+                continue
+            if index == 1 and (rules.weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
+                self._read(op, index, self._weights_type(op, value, bits))
+            else:
+                self._read(op, index, self._resolve(self._group(value, bits), value))
+        if isinstance(op, tfl.Affine):
+            self._read_bias(op, bits)
+
+    def _weights_type(self, op: Op, value: Value, bits: int) -> Quantization:
+        axis = rules.weight_axes(op).get(1)
+        if not (isinstance(op, tfl.Affine) and self._plan(op).per_channel and self._kernels.has_per_channel(op)):
+            axis = None
+        data = rules.real_constant(value)
+        assert data is not None
+        if (held := rules.integers_behind(value)) and (trained := self._as_trained(op, held, bits)):
+            return trained
+        if not self._kernels.signed:
+            return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
+        return parameters.for_weights(data, axis, dtypes.I8 if rules.is_heavy(op) else self._kernels.storage(bits))
+
+    def _as_trained(self, op: Op, held: Value, bits: int) -> Quantization | None:
+        """The type that weights were given, or one with the same steps that the kernel takes."""
+        quant = held.type.quant
+        assert quant is not None
+        if quant.block_size or quant.axis not in (None, rules.weight_axes(op).get(1)):
+            return None
+        if not self._kernels.signed or not any(quant.zero_points):
+            return quant if quant.storage.bits <= 8 else None
+        centred = parameters.symmetric(1, axis=quant.axis)._replace(
+            scales=quant.scales, zero_points=(0,) * len(quant.scales)
+        )
+        real = quant.dequantize(held.array)
+        if np.array_equal(centred.dequantize(centred.quantize(real)), real):
+            return centred
+        takes_zero_point = quant.is_per_tensor and bits == 8 and not isinstance(op, tfl.Filtering)
+        return parameters.with_signedness(quant, signed=True) if takes_zero_point else None
+
+    def _read_bias(self, op: tfl.Affine, bits: int) -> None:
+        read = self._found.read
+        x, weights = read.get((op, 2 if isinstance(op, tfl.TransposedConvolution) else 0)), read.get((op, 1))
+        if op.bias is None or x is None or weights is None:
+            return
+        data: Array | None = rules.real_constant(op.bias)
+        if data is None and rules.integers_behind(op.bias):
+            return
+        if data is not None and bits == 8 and is_constant(op.filter):
+            weights = read[op, 1] = parameters.with_room_for_bias(weights, x, data)
+        bias = parameters.for_bias(x, weights, dtypes.I32 if bits == 8 else dtypes.I64)
+        read[op, rules.bias_position(op)] = bias

@@ -1,0 +1,78 @@
+"""Runs candidates in LiteRT, beside the float model."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from litesmith.execute.interpreter import as_real, find_signature
+from litesmith.execute.litert import LiteRT
+from litesmith.execute.samples import Sample
+from litesmith.execute.trial import Call, Outputs
+from litesmith.exporters.tflite import write_tflite
+from litesmith.ir import Module
+from litesmith.quantize.lite.costs import total_cost
+
+THREADS = min(os.cpu_count() or 1, 4)
+
+_LEAST_PATIENCE_SECONDS = 60
+_SLOWEST_COMPUTER = 100  # Times the cost table.
+_SECONDS_FOR_TIMING = 0.2
+
+
+class Bench:
+    """Owns a folder for the files that it runs. Inputs and outputs are real numbers, whatever a model's edges are."""
+
+    def __init__(self, runtime: LiteRT) -> None:
+        self.runtime = runtime
+        self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
+        self._numbers = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._folder.cleanup()
+
+    def write(self, module: Module) -> Path:
+        path = Path(self._folder.name, f"{next(self._numbers)}.tflite")
+        with path.open("w+b") as file:
+            write_tflite(module, file)
+        return path
+
+    def run(self, module: Module, calls: Sequence[Call], path: Path | None = None) -> Outputs:
+        """Runs the calls in order, from a fresh state. `path` is the module's file, if it has been written."""
+        file = path or self.write(module)
+        cost = total_cost(module) / 1e9
+        self.runtime.load(file, threads=THREADS if cost > 0.005 else 1)
+        outputs = []
+        for call in calls:
+            self.runtime.start(stored_inputs(module, call), call.signature)
+            found = self.runtime.finish(_LEAST_PATIENCE_SECONDS + _SLOWEST_COMPUTER * cost)
+            function = find_signature(module, call.signature)
+            results = zip(function.output_names, function.body.results, strict=True)
+            outputs.append({name: as_real(value, found[name]) for name, value in results})
+        if path is None and os.name == "posix":  # Elsewhere a file cannot go while LiteRT maps it.
+            file.unlink()
+        return outputs
+
+    def latency(self, module: Module, call: Call) -> float:
+        """Of the module that ran last: the best of as many runs as fit in a moment."""
+        inputs, started = stored_inputs(module, call), time.perf_counter()
+        first = self.runtime.latency(inputs, call.signature, runs=1)
+        runs = min(20, int(_SECONDS_FOR_TIMING / (time.perf_counter() - started)))
+        return min(first, self.runtime.latency(inputs, call.signature, runs)) if runs else first
+
+
+def stored_inputs(module: Module, call: Call) -> Sample:
+    function = find_signature(module, call.signature)
+    return {
+        name: quant.quantize(array) if (quant := value.type.quant) and array.dtype.kind == "f" else array
+        for name, value in zip(function.input_names, function.arguments, strict=True)
+        for array in (call.inputs[name],)
+    }

@@ -1,0 +1,92 @@
+"""Makes the quantized module that a recipe describes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from litesmith.errors import ConversionError
+from litesmith.ir import Module, Op
+from litesmith.quantize.lite import finish, weights
+from litesmith.quantize.lite.annotate import annotate, make_signed
+from litesmith.quantize.lite.assign import Assignment, assign_types
+from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.fuse import fuse
+from litesmith.quantize.lite.kernels import Kernels
+from litesmith.quantize.lite.plan import plan_precisions
+from litesmith.quantize.lite.ranges import FinalRanges
+from litesmith.quantize.lite.repair.equalize import equalize
+from litesmith.quantize.lite.repair.masks import shrink_masks
+from litesmith.quantize.lite.repair.norms import harden_norms
+from litesmith.quantize.lite.repair.rounding import refine_weights
+from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
+from litesmith.quantize.parameters import Range
+from litesmith.quantize.recipe import Recipe
+
+
+class Decided(NamedTuple):
+    """A repaired float graph, and the types that its tensors are to get."""
+
+    draft: Draft
+    assignment: Assignment
+    applied: set[Repair]
+    reasons: dict[str, str]  # Why layers stay in float.
+
+
+class Built(NamedTuple):
+    """`recipe` lists only the repairs that changed something, and gives this same module again."""
+
+    module: Module
+    recipe: Recipe
+    layers: dict[Op, str]
+    reasons: dict[str, str]
+
+
+class Maker(NamedTuple):
+    """What stays the same between the candidates of one conversion."""
+
+    original: Draft
+    kernels: Kernels
+    options: QuantizeOptions
+
+    def decide(self, recipe: Recipe) -> Decided:
+        draft, repairs, options = self.original.copy(), recipe.repairs or (), self.options
+        applied: set[Repair] = set()
+        if recipe.default.bits:
+            make_signed(draft.module)
+        if "masks" in repairs and recipe.default.bits and shrink_masks(draft):
+            applied.add("masks")
+        reasons = plan_precisions(draft, recipe, self.kernels, integer_only=options.integer_only)
+        if "forms" in repairs and harden_norms(draft):
+            applied.add("forms")
+        if "equalize" in repairs and equalize(draft):
+            applied.add("equalize")
+        ranges = FinalRanges(draft, repairs)
+        default = options.default_range and Range(*options.default_range)
+        assignment = assign_types(draft.module, draft.precision, ranges, self.kernels, default)
+        if assignment.missing and not draft.statistics:
+            value = assignment.missing[0]
+            raise ConversionError(
+                f"{len(set(assignment.missing))} tensors have no range to quantize them by, such as '{value.name}'",
+                at=value.producer and value.producer.location,
+                hint="add --calibration with some real inputs, or --default-range MIN,MAX to try the model out",
+            )
+        return Decided(draft, assignment, applied | ranges.applied, reasons)
+
+    def build(self, recipe: Recipe) -> Built:
+        draft, assignment, applied, reasons = self.decide(recipe)
+        module, repairs = draft.module, recipe.repairs or ()
+        stored = weights.choose_weight_types(module, draft.precision, self.kernels)
+        applied |= refine_weights(draft, assignment.read | stored, repairs)
+        weights.store_scales_apart(stored, self.kernels)
+        weights.store_as_halves(module, draft.precision)
+        annotate(module, assignment._replace(read=assignment.read | stored))
+        fuse(module, draft.precision, self.kernels)
+        finish.remove_leftovers(module)
+        inputs, outputs = (finish.EDGE_TYPES[name] for name in self.options.edge_types)
+        finish.set_edge_types(module, inputs, outputs, draft.range)
+        return Built(module, recipe._replace(repairs=in_order(applied)), draft.layers, reasons)
+
+
+def in_order(repairs: Collection[Repair]) -> tuple[Repair, ...]:
+    return tuple(repair for repair in REPAIRS if repair in repairs)

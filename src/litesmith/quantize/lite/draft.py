@@ -1,0 +1,67 @@
+"""A float graph on its way to integers, with what is known and decided about it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from litesmith.ir import Module, Op, Value
+from litesmith.ir.cloning import clone
+from litesmith.quantize.lite.kernels import passes_type_on, real_operands, real_results
+from litesmith.quantize.parameters import Range
+from litesmith.quantize.recipe import FLOAT, Precision
+from litesmith.quantize.statistics import TensorStatistics
+
+
+class Draft:
+    """Repairs edit the graph without changing what it computes, and keep these tables true as they do."""
+
+    def __init__(self, module: Module, statistics: dict[Value, TensorStatistics], layers: dict[Op, str]) -> None:
+        self.module = module
+        self.statistics = statistics
+        self.layers = layers  # The name that a recipe knows each op by.
+        self.precisions: dict[Op, Precision] = {}
+        self.chosen_ranges: dict[Value, Range] = {}  # Those that a repair relies on, whatever was measured.
+
+    def copy(self) -> Draft:
+        values: dict[Value, Value] = {}
+        module = clone(self.module, values)
+        ops = dict(zip(self.module.walk(), module.walk(), strict=True))
+        statistics = {values[value]: found for value, found in self.statistics.items()}
+        return Draft(module, statistics, {ops[op]: name for op, name in self.layers.items()})
+
+    def precision(self, op: Op) -> Precision:
+        return self.precisions.get(op, FLOAT)
+
+    def bits(self, op: Op | None) -> int | None:
+        return None if op is None else self.precision(op).bits
+
+    def adopt(self, ops: Iterable[Op], like: Op) -> None:
+        """New ops belong to the layer of the op that they stand in for."""
+        for op in ops:
+            self.layers[op], self.precisions[op] = self.layers[like], self.precision(like)
+
+    def measured(self, value: Value) -> TensorStatistics | None:
+        """The statistics of a value, or else of the one that it is a copy of, whose channels may differ."""
+        while value not in self.statistics and value.producer is not None and passes_type_on(value.producer):
+            value = real_operands(value.producer)[0][1]
+        return self.statistics.get(value)
+
+    def range(self, value: Value) -> Range | None:
+        found = self.measured(value)
+        return found and found.range
+
+
+def name_layers(module: Module) -> dict[Op, str]:
+    """A name for each op that touches real numbers: its node's, with `#1`, `#2` where a node became several ops."""
+    names = {
+        op: op.location.name or (op.results and op.result.name) or op.source_name
+        for op in module.walk()
+        if not op.is_terminator and op.operands and (real_operands(op) or real_results(op))
+    }
+    totals, seen = Counter(names.values()), Counter[str]()
+    for op, name in names.items():
+        if totals[name] > 1:
+            seen[name] += 1
+            names[op] = f"{name}#{seen[name]}"
+    return names

@@ -1,0 +1,157 @@
+"""Turns `quantize(op(dequantize(x)))` into `op(x)`, so that the op computes on integers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
+from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.assign import given_type
+from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, integers_behind, real_operands, real_results
+
+CONVERSIONS = Patterns(Builder)
+
+
+@CONVERSIONS.on(Quantize)
+def quantize_constant(op: Quantize, b: Builder) -> Outcome:
+    quant = op.result.type.quant
+    if quant is None or (held := integers_behind(op.x) or op.x).constant is None:
+        return None
+    real = Dense.of(held.type.quant.dequantize(held.array)) if held.type.quant else held.constant
+    stored = quantized_constant(b, rules.stored_as(real, quant), quant)
+    stored.name = held.name
+    return stored
+
+
+@CONVERSIONS.on(Quantize)
+def skip_float_between_integers(op: Quantize, b: Builder) -> Outcome:
+    """quantize(dequantize(x)) -> x, or one requantization."""
+    held, quant = integers_behind(op.x) or op.x, op.result.type.quant
+    source = held.type.quant
+    if source is None or quant is None or source == quant:
+        return held if source and quant else None
+    if held is op.x or not (source.is_per_tensor and quant.is_per_tensor):
+        return None
+    if source.storage.bits == 16 and quant.storage is dtypes.U8:  # No kernel does that in one step.
+        held = quantize(b, held, quant._replace(storage=dtypes.I8, zero_points=(quant.zero_points[0] - 128,)))
+    return quantize(b, held, quant, volatile=op.is_volatile)
+
+
+def simplify_conversions(module: Module) -> None:
+    rewrite(module, CONVERSIONS, folding=False)
+
+
+def fuse(module: Module, plan: Plan, kernels: Kernels) -> None:
+    """An op with a float operand left over stays float, and so does one that `plan` wants float."""
+    rewrite(module, CONVERSIONS.without(skip_float_between_integers), folding=False)
+    for op in module.walk():
+        mode = plan(op)
+        if mode.bits and not op.regions and real_operands(op):
+            _make_integer(op, kernels)
+        elif mode.mode == "dynamic":
+            _make_hybrid(op, kernels)
+    for carrier in list(rules.carriers(module)):
+        _carry_integers(carrier)
+    simplify_conversions(module)
+
+
+def _make_integer(op: Op, kernels: Kernels) -> None:
+    held = {index: integers_behind(value) for index, value in real_operands(op)}
+    data = next((held[index] for index, value in real_operands(op) if not rules.is_constant(value)), None)
+    data = data or next(iter(held.values()))
+    if isinstance(op, tfl.Affine):
+        data = integers_behind(op.x)
+    if data is None or data.type.quant is None or not data.type.quant.is_per_tensor:
+        return
+    wanted = {result: given_type(result) for result in real_results(op) if result.users}
+    if None in wanted.values() or any(value.type.quant for value in op.operands):
+        return
+    if not kernels.has_integer(op, data.dtype):
+        if kernels.has_table(op, data.dtype) and (quant := wanted.get(op.result)):
+            _look_up(op, data, quant)
+        return
+    operands = {index: value for index, value in held.items() if value is not None}
+    if len(operands) < len(held) or not _kernel_takes(op, operands, data):
+        return
+    required = rules.fixed_output(op, data.dtype)
+    if op.name in rules.SAME_SCALE:
+        given = next(iter(wanted.values()), None)
+        required = given if len(operands) > 1 and given and given.storage is data.dtype else data.type.quant
+        builder = Builder.before(op)
+        operands = {
+            index: value if value.type.quant == required else quantize(builder, value, required)
+            for index, value in operands.items()
+        }
+    elif required is None and any(quant and quant.storage is not data.dtype for quant in wanted.values()):
+        return
+    for index, value in operands.items():
+        op.set_operand(index, value)
+    for result in real_results(op):
+        result.type = result.type.with_quant(required or wanted.get(result) or data.type.quant)
+
+
+def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
+    """Only weights and biases may differ from the data in storage, or have several scales."""
+    axes = rules.weight_axes(op)
+    for index, value in operands.items():
+        quant = value.type.quant
+        assert quant is not None
+        if index in axes:
+            if quant.axis not in (None, axes[index]) or quant.storage.bits > data.dtype.bits:
+                return False
+        elif isinstance(op, tfl.Affine) and index == rules.bias_position(op):
+            # A bias that is computed at run time has no kernel to make it 32 bits wide.
+            if isinstance(value.producer, Quantize):
+                return False
+        elif quant.storage is not data.dtype or not quant.is_per_tensor:
+            return False
+    return True
+
+
+def _look_up(op: Op, x: Value, quant: Quantization) -> None:
+    """Replaces a function that has no integer kernel by a table of its 256 values."""
+    assert x.type.quant is not None
+    reals = x.type.quant.dequantize(np.arange(-128, 128))
+    constants = (rules.real_constant(value) for value in op.operands)
+    with np.errstate(all="ignore"):
+        values = op.evaluate(*(reals if constant is None else constant.reshape(()) for constant in constants))
+        stored = quant.quantize(np.nan_to_num(values))
+    b = tfl.TflBuilder.before(op)
+    found = b.gather(quantized_constant(b, Dense.of(stored), quant), b.add(b.cast(x, dtypes.I32), 128))
+    found.name = op.result.name
+    op.result.replace_with(dequantize(b, found))
+    op.erase()
+
+
+def _make_hybrid(op: Op, kernels: Kernels) -> None:
+    held = {index: integers_behind(op.operands[index]) for index in rules.weight_axes(op)}
+    weights = {index: value for index, value in held.items() if value is not None and value.constant is not None}
+    if not weights or len(weights) < len(held):
+        return
+    for index, value in weights.items():
+        quant = value.type.quant
+        assert quant is not None
+        axes = (None, rules.weight_axes(op)[index]) if kernels.has_per_channel(op) else (None,)
+        if any(quant.zero_points) or quant.axis not in axes or not kernels.has_hybrid(op, quant.storage):
+            return
+    for index, value in weights.items():
+        op.set_operand(index, value)
+    if isinstance(op, (tfl.FullyConnected, tfl.BatchMatMul)) or op.name in rules.RECURRENT:
+        op.attrs["asymmetric_quantize_inputs"] = True
+
+
+def _carry_integers(carrier: Carrier) -> None:
+    """Where integers of one type go in and are wanted back, they need not be floats on the way."""
+    held = [integers_behind(op.operands[index]) for op, index in carrier.uses]
+    quant = held[0].type.quant if held and held[0] else None
+    if quant is None or any(value is None or value.type.quant != quant for value in held):
+        return
+    if any(value.users and given_type(value) != quant for value in carrier.values):
+        return
+    for (op, index), value in zip(carrier.uses, held, strict=True):
+        assert value is not None
+        op.set_operand(index, value)
+    for value in carrier.values:
+        value.type = value.type.with_quant(quant)

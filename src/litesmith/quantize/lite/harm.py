@@ -1,0 +1,89 @@
+"""Measures how much rounding each tensor to 8 bits harms the model's outputs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from litesmith.errors import ConversionError
+from litesmith.execute.interpreter import Interpreter
+from litesmith.execute.progress import Progress
+from litesmith.execute.trial import Call, Outputs, run_calls
+from litesmith.ir import Array, Quantization, Value
+from litesmith.quantize.guard import measure
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.build import Decided
+from litesmith.quantize.lite.costs import total_cost
+
+_BUDGET = 1e10
+"""For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""
+
+_COST_OF_A_STEP = 2e4
+_MOST_SAMPLES = 4
+
+
+def measure_harm(decided: Decided, calls: Sequence[Call]) -> dict[Value, float]:
+    """The noise-to-signal ratio at the outputs when one tensor is rounded, and all else is exact."""
+    module, types = decided.draft.module, _rounded_tensors(decided)
+    steps = 0
+
+    def count(value: Value, array: Array) -> None:
+        nonlocal steps
+        steps += 1
+
+    firsts = list({call.signature: call for call in reversed(calls)}.values())
+    want = run_calls(Interpreter(module), firsts, count)
+    runs = int(_BUDGET / (total_cost(module) + steps * _COST_OF_A_STEP))
+    if (samples := min(_MOST_SAMPLES, runs // max(len(types), 1))) > 1:
+        firsts += [call for call in calls[1:samples] if all(call is not first for first in firsts)]
+        want = run_calls(Interpreter(module), firsts)
+    expected = {value: _expected_harm(decided, value, quant) for value, quant in types.items()}
+    groups = _groups(expected, runs)
+    harm = {}
+    with Progress("ranking layers", len(groups)) as progress:
+        for group in groups:
+            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want)
+            total = sum(expected[value] for value in group)
+            harm |= {value: noise * expected[value] / total for value in group}
+            progress.advance()
+    return harm
+
+
+def _rounded_tensors(decided: Decided) -> dict[Value, Quantization]:
+    assignment = decided.assignment
+    read = {op.operands[index]: quant for (op, index), quant in assignment.read.items()}
+    return {
+        value: quant
+        for value, quant in (read | assignment.stored).items()
+        if quant.storage.bits == 8
+        and not rules.is_constant(value)
+        and not (value in assignment.stored and value.producer and rules.passes_type_on(value.producer))
+    }
+
+
+def _expected_harm(decided: Decided, value: Value, quant: Quantization) -> float:
+    """The step against a typical channel. It shares out what a group's run measures."""
+    found = decided.draft.measured(value)
+    power = 0.0 if found is None else float(np.median(found.power)) or float(found.power.mean())
+    return min(1.0, quant.scales[0] ** 2 / 12 / power) if power else 1e-9
+
+
+def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
+    """Tensors that the same kinds of op write and read, with like steps, tend to do like harm."""
+    kinds: defaultdict[tuple[str, bool], list[Value]] = defaultdict(list)
+    for value in sorted(expected, key=expected.__getitem__):
+        kinds[value.producer.name if value.producer else "", any(map(rules.is_heavy, value.users))].append(value)
+    size = -(-len(expected) // max(count, 1))
+    return [values[start : start + size] for values in kinds.values() for start in range(0, len(values), size)]
+
+
+def _noise_with(decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs) -> float:
+    def round_off(value: Value, array: Array) -> Array | None:
+        return types[value].dequantize(types[value].quantize(array)) if value in types else None
+
+    try:
+        return min(1.0, measure(calls, want, run_calls(Interpreter(decided.draft.module), calls, round_off)).noise)
+    except ConversionError:
+        return 1.0

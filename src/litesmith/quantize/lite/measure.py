@@ -1,0 +1,120 @@
+"""Calibrates a tfl module: in LiteRT where it can show every tensor, and else in the interpreter."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+from collections import deque
+from collections.abc import Iterable
+
+from litesmith.execute.check import is_stateful
+from litesmith.execute.litert import LiteRT
+from litesmith.execute.progress import Progress
+from litesmith.execute.trial import Call
+from litesmith.ir import Function, Module, Value
+from litesmith.ir.cloning import clone
+from litesmith.ops import tfl
+from litesmith.quantize.calibration import calibrate_in_interpreter
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.bench import THREADS, Bench
+from litesmith.quantize.lite.costs import total_cost
+from litesmith.quantize.options import Method
+from litesmith.quantize.statistics import Collector, Request, summarize_each
+
+_MOST_CHANNELS = 1 << 14
+_WORTH_A_SECOND_PROCESS = 2e7  # Nanoseconds a sample.
+
+
+def tensors_to_measure(module: Module) -> dict[str, Value]:
+    """By keys that stay the same from run to run. A mere copy is measured only where weights read it."""
+    return {
+        f"{index}:{value.name}": value
+        for index, value in enumerate(rules.definitions(module))
+        if rules.is_real(value)
+        and not rules.is_constant(value)
+        and (
+            value.producer is None
+            or not rules.passes_type_on(value.producer)
+            or _feeds_weights(value)
+            or _is_lookup(value)
+        )
+    }
+
+
+def fingerprint(module: Module) -> str:
+    """Of the ops, their types and a few elements of each constant."""
+    digest = hashlib.sha256()
+    for op in module.walk():
+        digest.update(f"{op.name}{[str(value.type) for value in op.results]}".encode())
+        if op.results and rules.is_real(op.result) and op.result.constant is not None:
+            digest.update(op.result.array.flat[:4].astype("<f2").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def calibrate(
+    module: Module, calls: Iterable[Call], total: int | None, method: Method, bench: Bench
+) -> dict[Value, Collector]:
+    requests = {
+        value: Request(_channels(value), _feeds_weights(value), method) for value in tensors_to_measure(module).values()
+    }
+    entries = module.entries
+    if any(op.regions for function in entries for op in function.walk()):
+        return calibrate_in_interpreter(module, requests, calls, total)
+    collectors = {value: Collector(request) for value, request in requests.items()}
+    copies: dict[Value, Value] = {}
+    exposed = clone(module, copies)
+    shown = {
+        function.signature_key: _expose(function, copy, requests, copies)
+        for function, copy in zip(entries, exposed.entries, strict=True)
+    }
+    path = bench.write(exposed)
+    is_long = total_cost(module) > _WORTH_A_SECOND_PROCESS and THREADS > 1 and not is_stateful(module)
+    with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
+        # Summing up takes one core and nearly as long as the model, so two processes beat twice the threads.
+        runtimes = [bench.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
+        for runtime in runtimes:
+            runtime.load(path, threads=THREADS // 2 if is_long else 1)
+        running: deque[tuple[LiteRT, dict[str, Value]]] = deque()
+
+        def collect(until: int) -> None:
+            while len(running) > until:
+                runtime, values = running.popleft()
+                for name, batch in runtime.finish().items():
+                    collectors[values[name]].add(batch)
+                progress.advance()
+
+        for call, runtime in zip(calls, itertools.cycle(runtimes)):
+            values = shown[call.signature]
+            asked = {name: requests[value] for name, value in values.items()}
+            runtime.start(call.inputs, call.signature, functools.partial(summarize_each, asked))
+            running.append((runtime, values))
+            collect(until=2 * len(runtimes))
+        collect(until=0)
+    return {value: collector for value, collector in collectors.items() if collector.batches}
+
+
+def _expose(
+    function: Function, copy: Function, requests: dict[Value, Request], copies: dict[Value, Value]
+) -> dict[str, Value]:
+    """Makes each tensor to measure an output of the copy."""
+    values = (*function.arguments, *(result for op in function.body for result in op.results))
+    shown = {str(index): value for index, value in enumerate(values) if value in requests}
+    if shown:
+        copy.export_as(function.signature_key, function.input_names, shown)
+        copy.body.terminator.set_operands(copies[value] for value in shown.values())
+    return shown
+
+
+def _feeds_weights(value: Value) -> bool:
+    return any(isinstance(user, tfl.Affine) and user.x is value for user in value.users)
+
+
+def _is_lookup(value: Value) -> bool:
+    return value.producer is not None and rules.is_constant(rules.real_operands(value.producer)[0][1])
+
+
+def _channels(value: Value) -> int:
+    last = (value.type.sizes or (1,))[-1]
+    return last if 0 < last <= _MOST_CHANNELS else 1

@@ -1,0 +1,136 @@
+"""Decides each op's precision: what the recipe asks for, as far as the kernels and the numbers allow."""
+
+from __future__ import annotations
+
+from litesmith.errors import ConversionError
+from litesmith.ir import Module, Op, Value, dtypes
+from litesmith.ops import tfl
+from litesmith.ops.tfl.control import ReadVariable, VarHandle
+from litesmith.ops.tfl.quantization import Dequantize, Quantize
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.kernels import Kernels, is_constant, real_operands, real_results
+from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
+from litesmith.quantize.statistics import HUGE
+
+_ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)
+
+
+def check_rules(draft: Draft, recipe: Recipe) -> None:
+    """A rule that matches nothing is a typing mistake, or was written for another model."""
+    for rule in recipe.rules:
+        if not any(_matches(rule, op, name) for op, name in draft.layers.items()):
+            what = " and ".join(f"the {key} '{text}'" for key, text in (("layer", rule.layer), ("op", rule.op)) if text)
+            hint = "`litesmith compare` lists the layers' names; * in a name stands for any text"
+            raise ConversionError(f"nothing in the model matches {what} of the recipe", hint=hint)
+
+
+def plan_precisions(draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_only: bool) -> dict[str, str]:
+    """Fills `draft.precisions`. Returns why each layer that was meant to be integer cannot be."""
+    reasons: dict[str, str] = {}
+    followers = []
+    decisive = _deciding_ops(draft.module)
+    for op, name in draft.layers.items():
+        rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
+        precision = rule.precision if rule else recipe.default
+        if precision.bits == 16 and integer_only and not kernels.computes(op, 16):
+            precision = INT8
+        if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
+            if reason := _obstacle(draft, op, precision.bits, kernels, op in decisive and rule is None):
+                reasons[name] = reason
+                precision = precision._replace(mode="dynamic")
+            elif rule is None and op.name in rules.MOVERS:
+                followers.append(op)
+        draft.precisions[op] = _runnable(op, precision, kernels)
+    draft.precisions |= {op: recipe.default for op in draft.module.walk() if isinstance(op, VarHandle)}
+    _follow_neighbours(draft, followers, kernels)
+    return reasons
+
+
+def _matches(rule: Rule, op: Op, name: str) -> bool:
+    if "*" not in rule.layer and "#" in rule.layer:
+        return rule.matches([name], op.source_name)
+    return rule.matches([name, op.location.name], op.source_name)
+
+
+def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bool) -> str | None:
+    if op.regions or op.name == "tfl.assign_variable":
+        return None
+    if not kernels.computes(op, bits):
+        return f"{kernels.target.name} has no {bits}-bit kernel for {op.source_name.upper()}"
+    if is_decisive:
+        return "an index, a size or a comparison depends on its exact value"
+    if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):
+        return "its bias is computed at run time"
+    ranges = [draft.range(value) for value in (*op.operands, *op.results) if rules.is_real(value)]
+    if any(range and range.peak >= HUGE for range in ranges):
+        return "it meets infinite or huge values"
+    return None
+
+
+def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:
+    """`dynamic` where a hybrid kernel is there and fast, else `weights`; and those only if there are weights."""
+    if precision.mode not in ("dynamic", "weights"):
+        return precision
+    if not rules.weight_axes(op) and not isinstance(op, tfl.Gather):
+        return FLOAT
+    # XNNPACK has no hybrid depthwise convolution, so its float one is faster.
+    is_hybrid = kernels.has_hybrid(op, dtypes.I4 if precision.weight_bits == 4 else dtypes.I8)
+    is_slow = isinstance(op, (tfl.DepthwiseConv2D, tfl.TransposeConv))
+    return precision if is_hybrid and not is_slow else precision._replace(mode="weights")
+
+
+def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels) -> None:
+    """An op that only copies needs no more bits than its source has or its readers use, and must not have fewer."""
+    following = set(movers)
+
+    def width(op: Op | None) -> int:
+        return (draft.bits(op) or 32) if op is not None else 32
+
+    given: dict[Op, int] = {}
+    for op in movers:
+        sources = [value.producer for _, value in real_operands(op) if not is_constant(value)]
+        widths = (given[s] if s in given else 8 if isinstance(s, Dequantize) else width(s) for s in sources)
+        given[op] = max(widths, default=32)
+    for op in reversed(movers):
+        readers = [user for result in op.results for user in result.users if user.name not in ("tfl.shape", "tfl.rank")]
+        needed = max((width(op) if user.is_terminator else width(user) for user in readers), default=8)
+        if any(user.is_terminator for user in readers) and real_results(op):
+            needed = max(needed, given[op] if any(v.producer in draft.layers for v in op.operands) else 8)
+        bits = min(given[op], needed)
+        if op in following and bits != width(op):
+            is_integer = bits < 32 and kernels.computes(op, bits)
+            wider = draft.precision(op)._replace(mode=("int8" if bits == 8 else "int16x8") if is_integer else "weights")
+            draft.precisions[op] = _runnable(op, wider, kernels)
+
+
+def _deciding_ops(module: Module) -> set[Op]:
+    """Arithmetic that no layer with weights comes before, and whose result is rounded or compared.
+
+    It works out sizes, indices and thresholds, where an error of one step is a different answer.
+    """
+    learned: set[Value] = set()
+    pending: list[Value] = []
+    for op in module.walk():
+        if rules.is_heavy(op) or not learned.isdisjoint(op.operands) or any(map(rules.is_heavy, op.walk())):
+            learned.update(real_results(op))
+        for region in op.regions:
+            learned.update(arg for arg, start in zip(region.arguments, op.operands, strict=False) if start in learned)
+        if isinstance(op, _ROUNDERS):
+            pending += op.results
+        elif op.is_elementwise and not real_results(op):
+            pending += op.operands
+    handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
+    found: set[Op] = set()
+    seen: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value in seen or value in learned or not rules.is_real(value):
+            continue
+        seen.add(value)
+        if value in handed_in:
+            pending += [op.operands[index] for op, index in handed_in[value]]
+        elif value.producer is not None:
+            found.add(value.producer)
+            pending += value.producer.operands
+    return found

@@ -1,0 +1,214 @@
+"""A whole quantization: calibrate, choose, build, and at last guard the written file."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from litesmith.errors import ConversionError, Problem, UsageError
+from litesmith.execute.litert import LiteRT
+from litesmith.execute.samples import Sample
+from litesmith.execute.trial import Call
+from litesmith.formats.atomic import atomic_file
+from litesmith.ir import Dense, Module, Op, Value
+from litesmith.ir.cloning import clone
+from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import Dequantize, Quantize
+from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.findings import Findings
+from litesmith.quantize.guard import Goal
+from litesmith.quantize.lite import compose, costs, measure
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite.build import Built, Maker, in_order
+from litesmith.quantize.lite.draft import Draft, name_layers
+from litesmith.quantize.lite.examine import examine
+from litesmith.quantize.lite.kernels import Kernels
+from litesmith.quantize.lite.plan import check_rules
+from litesmith.quantize.lite.search import Search
+from litesmith.quantize.options import REPAIRS, QuantizeOptions
+from litesmith.quantize.recipe import Precision, Recipe, read_recipe
+from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
+from litesmith.targets import Target
+
+DEFAULT_GOAL = Goal(snr_db=25.0)
+"""What `auto` works towards if the user sets no goal."""
+
+_TUNING_BUDGET = 8e8  # For each candidate, in the cost table's nanoseconds.
+_LEAST_TUNING_SAMPLES = 4
+
+
+class Outcome:
+    """A quantized module that has yet to be written, and then guarded."""
+
+    def __init__(
+        self, maker: Maker, built: Built, data: CalibrationData | None, given: list[Call], files: dict[Path, bytes]
+    ) -> None:
+        self.module = built.module
+        self._maker, self._built, self._data, self._given, self._files = maker, built, data, given, files
+
+    def unguarded(self) -> Findings:
+        built, options = self._built, self._maker.options
+        counted = [op for op in built.module.walk() if _computes(op)]
+        return Findings(
+            options.mode or built.recipe.default.mode,
+            dict(Counter(map(costs.arithmetic_of, counted)).most_common()),
+            built.recipe.repairs or (),
+            tuple((built.layers[op], reason) for op, reason in _left_in_float(built, asked_too=False).items()),
+            self._data.count if self._data else 0,
+            goal=Goal(options.min_snr, options.min_agreement),
+        )
+
+    def guard(self, path: Path | None, runtime: LiteRT) -> Findings:
+        """Runs the file against the float model. With no `path`, a file is written for the purpose."""
+        data = self._data
+        if self._given or data is None:
+            calls, evidence = self._given, "given"
+        else:
+            calls, evidence = (data.held_out, "held-out") if data.held_out else (data.tuning, "calibration")
+        with Bench(runtime) as bench:
+            return examine(self.unguarded(), self._maker, self._built, path, calls, evidence, bench)
+
+    def save_extras(self) -> None:
+        """Writes the recipe and the statistics, if they were asked for."""
+        for path, content in self._files.items():
+            with atomic_file(path) as file:
+                file.write(content)
+
+
+def quantize(
+    module: Module,
+    options: QuantizeOptions,
+    target: Target,
+    runtime: LiteRT,
+    samples: Mapping[str, Sequence[Sample]] | None = None,
+) -> Outcome:
+    """Leaves `module` as it is. The guard uses `samples`, by signature, in place of samples held out of calibration."""
+    options.check()
+    recipe = _starting_recipe(options, target)
+    is_static = any(precision.bits for precision in (recipe.default, *(rule.precision for rule in recipe.rules)))
+    module = clone(module)
+    compose.prepare(module, for_integers=is_static or options.calibration is not None or options.statistics is not None)
+    draft = Draft(module, {}, name_layers(module))
+    check_rules(draft, recipe)
+    maker = Maker(draft, Kernels(target), options)
+    given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
+    data = None if options.calibration is None else CalibrationData(module, options, holds_out=not given)
+    with Bench(runtime) as bench:
+        draft.statistics = _gather_statistics(module, options, data, recipe, bench)
+        built = _choose(maker, recipe, data.tuning if data else [], bench)
+    if options.integer_only and (floats := _left_in_float(built, asked_too=True)):
+        hint = "drop --integer-only to let it run in float"
+        raise ConversionError(
+            [Problem(f"an op cannot be integer: {why}", op.location, hint) for op, why in floats.items()]
+        )
+    files = {}
+    if options.save_recipe is not None:
+        files[Path(options.save_recipe)] = built.recipe.encode()
+    if options.save_statistics is not None:
+        keys = measure.tensors_to_measure(module).items()
+        tensors = {key: draft.statistics[value] for key, value in keys if value in draft.statistics}
+        files[Path(options.save_statistics)] = encode_statistics(tensors, measure.fingerprint(module))
+    return Outcome(maker, built, data, given, files)
+
+
+def _starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
+    recipe = None if options.recipe is None else read_recipe(options.recipe)
+    if recipe is None or options.mode not in (None, "auto", recipe.default.mode):
+        mode = "int8" if options.mode is None or options.mode == "auto" else options.mode
+        default = Precision(mode, options.weight_bits, options.block_size, options.per_channel)
+        recipe = recipe._replace(default=default) if recipe else Recipe(default)
+    stored = {"fp16": "f16", "weights": f"qi{recipe.default.weight_bits}"}.get(recipe.default.mode)
+    lacks_hybrid = recipe.default.mode == "dynamic" and not target.takes("tfl.fully_connected", "f32", "qi8")
+    if lacks_hybrid or (stored and not target.takes("tfl.dequantize", stored)):
+        raise UsageError(f"{target.name} has no kernels for the mode {recipe.default.mode}", hint="use --quantize int8")
+    return recipe
+
+
+def _gather_statistics(
+    module: Module, options: QuantizeOptions, data: CalibrationData | None, recipe: Recipe, bench: Bench
+) -> dict[Value, TensorStatistics]:
+    if data is None and options.statistics is None:
+        return {}
+    needs_none = recipe.default.mode == "fp16" and not recipe.rules and options.save_statistics is None
+    if not needs_none:
+        _load_weights(module)
+    if options.statistics is not None or needs_none:
+        for _ in data.stream() if data else ():
+            pass  # The samples still serve to choose repairs, and for the guard.
+        if options.statistics is None:
+            return {}
+        saved = read_statistics(options.statistics, measure.fingerprint(module))
+        return {value: saved[key] for key, value in measure.tensors_to_measure(module).items() if key in saved}
+    assert data is not None
+    collectors = measure.calibrate(module, data.stream(), data.expected_count(), options.calibration_method, bench)
+    fed = {call.signature for call in data.tuning}
+    if unfed := [function for function in module.entries if function.signature_key not in fed]:
+        key, names = unfed[0].signature_key, ", ".join(unfed[0].input_names)
+        hint = f"add samples of its inputs ({names}), or leave it out with --signature"
+        raise ConversionError(f"no calibration sample is for the signature '{key}'", hint=hint)
+    return {value: collector.statistics(options.percentile) for value, collector in collectors.items()}
+
+
+def _load_weights(module: Module) -> None:
+    """Each candidate reads them several times, so they are computed once."""
+    for op in module.walk():
+        if op.results and (data := op.result.constant) is not None and rules.is_real(op.result) and not data.is_splat:
+            op.attrs["value"] = op.result.constant = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
+
+
+def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Built:
+    options, module = maker.options, maker.original.module
+    is_replay = recipe.repairs is not None
+    wanted = set(REPAIRS if recipe.repairs is None else recipe.repairs) - set(options.skip_repairs)
+    if not maker.original.statistics:
+        if is_replay and wanted:
+            raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
+        wanted = set()
+    recipe = recipe._replace(repairs=in_order(wanted))
+    searches = options.mode == "auto" and options.recipe is None
+    if is_replay or not calls or not (wanted or searches):
+        return maker.build(recipe)
+    count = max(_LEAST_TUNING_SAMPLES, int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
+    calls = [call for function in module.entries for call in _first(calls, function.signature_key, count)]
+    search = Search(maker, bench, calls, bench.run(module, calls))
+    if not searches:
+        return search.drop_idle_repairs(search.try_out(recipe)).built
+    goal = Goal(options.min_snr, options.min_agreement)
+    best = search.reach(DEFAULT_GOAL if goal == Goal() else goal, recipe)
+    if goal == Goal() and not DEFAULT_GOAL.is_met_by(best.fidelity):
+        warnings.warn(f"auto aims at {DEFAULT_GOAL}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
+    return best.built
+
+
+def _first(calls: list[Call], signature: str, count: int) -> list[Call]:
+    return [call for call in calls if call.signature == signature][:count]
+
+
+def _computes(op: Op) -> bool:
+    """Whether it does something with real numbers, other than converting them or handing them on."""
+    if (
+        op.is_terminator
+        or op.regions
+        or not op.operands
+        or isinstance(op, (Quantize, Dequantize, tfl.Cast, tfl.ShapeOf))
+    ):
+        return False
+    return any(rules.is_real(value) or value.type.quant for value in (*op.operands, *op.results))
+
+
+def _left_in_float(built: Built, *, asked_too: bool) -> dict[Op, str]:
+    """The ops that were meant to be integer and are not, each with the reason; or else all that are not."""
+    found = {}
+    for op in built.module.walk():
+        if _computes(op) and op in built.layers and costs.arithmetic_of(op) in ("float", "dynamic"):
+            reason = built.reasons.get(
+                built.layers[op], "its neighbours or the recipe keep it in float" if asked_too else None
+            )
+            if reason:
+                found[op] = reason
+    return found

@@ -1,0 +1,1 @@
+"""Changes that make a model bear quantization better. Each is kept only if the result measures better."""

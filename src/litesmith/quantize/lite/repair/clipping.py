@@ -1,0 +1,108 @@
+"""Narrower ranges: without the part that no reader tells apart, and without rare extremes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from litesmith.ir import Array, Module, Op, Value
+from litesmith.ops import tfl
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.sharing import widest
+from litesmith.quantize.parameters import Range
+from litesmith.quantize.statistics import TensorStatistics
+
+EVERYTHING = Range(-math.inf, math.inf)
+
+_CLAMPS = {
+    "tfl.relu": Range(0, math.inf),
+    "tfl.relu6": Range(0, 6),
+    "tfl.relu_0_to_1": Range(0, 1),
+    "tfl.relu_n1_to_1": Range(-1, 1),
+    "tfl.hard_swish": Range(-3, math.inf),
+}
+_COST_OF_A_PEAK = 16
+"""A recorded peak stands for its neighbours too, and clipping errs one way while rounding averages out."""
+
+_CUTS = np.geomspace(1, 1 / 8, 37)
+
+
+def useful_ranges(module: Module, bits: int) -> dict[Value, Range]:
+    """For each value, the range outside of which its readers' results are the same, to that many bits."""
+    useful: dict[Value, Range] = {}
+    for value in reversed(list(rules.definitions(module))):
+        if rules.is_real(value) and value.constant is None:
+            useful[value] = widest([_needed_by(user, value, useful, bits) for user in value.users]) or EVERYTHING
+    return useful
+
+
+def _needed_by(op: Op, value: Value, useful: dict[Value, Range], bits: int) -> Range | None:
+    flat = (bits + 1) * math.log(2)  # exp(-flat) is half a step.
+    if op.name in ("tfl.shape", "tfl.rank"):
+        return None
+    if op.name in rules.MOVERS or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min)):
+        return widest([useful.get(result, EVERYTHING) for result in op.results])
+    if isinstance(op, tfl.Sigmoid):
+        return Range(-flat, flat)
+    if isinstance(op, tfl.Tanh):
+        return Range(-flat / 2, flat / 2)
+    if isinstance(op, tfl.Elu):
+        return Range(-flat, math.inf)
+    if isinstance(op, tfl.Gelu):
+        return Range(-math.sqrt(2 * flat), math.inf)
+    if isinstance(op, tfl.Mul) and any(
+        gate.x is value for other in op.operands if (gate := other.made_by(tfl.Sigmoid))
+    ):
+        return Range(-flat, math.inf)
+    if isinstance(op, (tfl.Maximum, tfl.Minimum, tfl.Add, tfl.Mul)):
+        return _needed_beside_constant(op, useful.get(op.result, EVERYTHING))
+    return _CLAMPS.get(op.name, EVERYTHING)
+
+
+def _needed_beside_constant(op: Op, after: Range) -> Range:
+    data = next((data for data in map(rules.real_constant, op.operands) if data is not None and data.size), None)
+    if data is None:
+        return EVERYTHING
+    least, most = float(data.min()), float(data.max())
+    if isinstance(op, tfl.Maximum):
+        return after.within(Range(least, math.inf))
+    if isinstance(op, tfl.Minimum):
+        return after.within(Range(-math.inf, most))
+    low, high = after.within(Range(*tfl.CLAMPS.get(op.attrs.get("fused_activation_function", ""), EVERYTHING)))
+    if isinstance(op, tfl.Add):
+        return Range(low - most, high - least)
+    return Range(min(low, 0) / least, max(high, 0) / least) if least > 0 else EVERYTHING
+
+
+def without_outliers(value: Value, found: TensorStatistics) -> Range:
+    """The 8-bit range with the least squared error, from rounding all values and from clipping the peaks."""
+    low, high = found.range
+    if len(found.highs) < 4 or _peaks_matter(value):
+        return found.range
+    count = found.row_count * found.mean.size
+    lows, highs = min(low, 0) * _CUTS, max(high, 0) * _CUTS
+    rounding = count * ((highs - lows[:, None]) / 255) ** 2 / 12
+    clipping = _excess(-found.lows, -lows)[:, None] + _excess(found.highs, highs)
+    best_low, best_high = np.unravel_index(np.argmin(rounding + _COST_OF_A_PEAK * clipping), rounding.shape)
+    return found.range.within(Range(float(lows[best_low]), float(highs[best_high])))
+
+
+def _excess(peaks: Array, limits: Array) -> Array:
+    """For each limit, the summed squares of what the peaks exceed it by."""
+    above = np.sort(peaks[peaks > limits.min()], None)[::-1].astype(np.float64)
+    counts = np.searchsorted(-above, -limits)
+    sums, squares = (np.append(0, np.cumsum(above**power))[counts] for power in (1, 2))
+    return np.asarray(squares - 2 * limits * sums + counts * limits**2)
+
+
+def _peaks_matter(value: Value) -> bool:
+    """Whether the greatest elements are the answer, or decide it."""
+    pending = [value]
+    while pending:
+        for user in pending.pop().users:
+            if user.is_terminator or isinstance(user, (tfl.Softmax, tfl.LogSoftmax, tfl.ArgMax, tfl.Max, tfl.Rsqrt)):
+                return True
+            if rules.passes_type_on(user):
+                pending += user.results
+    return False

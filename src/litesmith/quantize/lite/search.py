@@ -1,0 +1,191 @@
+"""Chooses by measuring: which repairs to keep, and for `auto`, which layers to give more bits."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from litesmith.execute.litert import LiteRTError
+from litesmith.execute.progress import Progress
+from litesmith.execute.trial import Call, Outputs
+from litesmith.ir import Op, Value
+from litesmith.ops import tfl
+from litesmith.quantize.guard import Fidelity, Goal, OutputFidelity, measure
+from litesmith.quantize.lite import costs
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
+from litesmith.quantize.lite.harm import measure_harm
+from litesmith.quantize.lite.repair.norms import find_norms
+from litesmith.quantize.options import Repair
+from litesmith.quantize.recipe import FLOAT, Precision, Recipe
+
+_GAIN_FOR_MORE_OPS = 1.0
+"""The decibels that a repair must bring if it makes the model slower."""
+
+_MARGIN = 0.5
+"""The decibels by which a candidate must beat the goal, since the guard judges it on other samples."""
+
+_CLOSE_COSTS = 1.03
+_MOST_HALVINGS = 6
+_BROKEN = Fidelity((OutputFidelity("", -120.0, None),), 0)
+
+
+class Candidate(NamedTuple):
+    built: Built
+    fidelity: Fidelity
+    cost: float
+
+
+class _Promotion(NamedTuple):
+    layers: dict[str, Precision]
+    gain: float  # The noise that it should take away.
+    cost: float
+
+
+class Search:
+    def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], want: Outputs) -> None:
+        self._maker, self._bench, self._calls, self._want = maker, bench, calls, want
+
+    def try_out(self, recipe: Recipe) -> Candidate:
+        built = self._maker.build(recipe)
+        try:
+            fidelity = measure(self._calls, self._want, self._bench.run(built.module, self._calls))
+        except LiteRTError:
+            fidelity = _BROKEN
+        return Candidate(built, fidelity, costs.total_cost(built.module))
+
+    def drop_idle_repairs(self, best: Candidate, is_enough: Callable[[Fidelity], bool] = lambda _: True) -> Candidate:
+        """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
+        applied = best.built.recipe.repairs or ()
+        with Progress("trying repairs", len(applied)) as progress:
+            for repair in reversed(applied):
+                kept = in_order(set(best.built.recipe.repairs or ()) - {repair})
+                other = self.try_out(best.built.recipe._replace(repairs=kept))
+                needed = _GAIN_FOR_MORE_OPS if other.cost * _CLOSE_COSTS < best.cost else 0
+                is_allowed = is_enough(other.fidelity) or not is_enough(best.fidelity)
+                if other.fidelity.score + needed >= best.fidelity.score and is_allowed:
+                    best = other
+                progress.advance()
+        return best
+
+    def reach(self, goal: Goal, recipe: Recipe) -> Candidate:
+        """The cheapest candidate that meets the goal, or else the closest."""
+        strict = goal._replace(snr_db=goal.snr_db and goal.snr_db + _MARGIN)
+        with Progress("searching"):
+            best = start = self.try_out(recipe)
+            rival = None if strict.is_met_by(start.fidelity) else self._dynamic(recipe, strict)
+        if rival is not None and rival.cost <= start.cost * _CLOSE_COSTS:
+            best = rival  # Promoting layers would only make int8 slower still.
+        elif not strict.is_met_by(start.fidelity):
+            best = self._promote(start, recipe, strict)
+            if rival is not None and (rival.cost <= best.cost or not strict.is_met_by(best.fidelity)):
+                best = rival
+        return self.drop_idle_repairs(best, strict.is_met_by)
+
+    def _dynamic(self, recipe: Recipe, goal: Goal) -> Candidate | None:
+        if not self._may_use_float or self._maker.options.edge_types != ("float32", "float32"):
+            return None
+        found = self.try_out(recipe._replace(default=recipe.default._replace(mode="dynamic")))
+        return found if goal.is_met_by(found.fidelity) else None
+
+    @property
+    def _may_use_float(self) -> bool:
+        return not self._maker.options.integer_only
+
+    def _promote(self, start: Candidate, recipe: Recipe, goal: Goal) -> Candidate:
+        """Makes the promotions that gain most for their cost, and looks for the fewest that are enough."""
+        simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
+        decided = self._maker.decide(recipe._replace(repairs=in_order(simple)))
+        promotions = self._promotions(decided, measure_harm(decided, self._calls))
+        left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
+
+        def with_first(count: int) -> Candidate:
+            layers = dict(itertools.chain.from_iterable(each.layers.items() for each in promotions[:count]))
+            ordered = [(name, layers[name]) for name in self._maker.original.layers.values() if name in layers]
+            return self.try_out(recipe._replace(rules=recipe.with_layers(ordered).rules))
+
+        allowed = 10 ** (-(goal.snr_db or 20) / 10)
+        (too_few, failed), best = (0, start), start
+        with Progress("promoting layers"):
+            while too_few < len(promotions):
+                allowed = min(allowed, left[too_few]) / 2
+                enough = int(np.argmax(left <= allowed)) if left[too_few] else (too_few + len(promotions) + 1) // 2
+                found = with_first(enough)
+                if goal.is_met_by(found.fidelity):
+                    break
+                (too_few, failed), best = (enough, found), max(best, found, key=lambda each: each.fidelity.score)
+                allowed /= 2
+            else:
+                return best
+            for _ in range(_MOST_HALVINGS):
+                if enough - too_few == 1 or found.cost <= failed.cost * _CLOSE_COSTS:
+                    break
+                middle = with_first(count := (too_few + enough) // 2)
+                if goal.is_met_by(middle.fidelity):
+                    enough, found = count, middle
+                else:
+                    too_few, failed = count, middle
+        return found
+
+    def _promotions(self, decided: Decided, harm: dict[Value, float]) -> list[_Promotion]:
+        draft = decided.draft
+        # The parts of a norm are of no use in 16 bits one by one.
+        units = {op: norm.ops for norm in find_norms(draft.module) for op in norm.ops}
+        found = []
+        for value, noise in harm.items():
+            ops = {each: None for op in _ops_around(value) if draft.bits(op) == 8 for each in units.get(op, [op])}
+            light = [op for op in ops if not rules.is_heavy(op)]
+            # Beside a layer with weights, promoting the other side lets `equalize` even out the channels.
+            can_bridge = light and all(isinstance(op, tfl.Affine) for op in ops if op not in light)
+            share = 1.0 if len(light) == len(ops) else _unevenness(decided, value) if can_bridge else 0.0
+            found += [
+                self._promotion(decided, light, noise * share),
+                self._promotion(decided, [*ops], noise * (1 - share)),
+            ]
+        ranked = sorted((each for each in found if each.layers and each.gain), key=lambda each: each.cost / each.gain)
+        rest = [op for op in draft.layers if op.block is not None and draft.bits(op) == 8]
+        ranked.append(self._promotion(decided, rest, 0))
+        if self._may_use_float:  # The last resort is float weights, the smallest first.
+            heavy = sorted(filter(rules.weight_axes, rest), key=lambda op: costs.size_of(op.operands[1]))
+            ranked += [_Promotion({draft.layers[op]: FLOAT}, 0, 0) for op in heavy]
+            ranked.append(_Promotion({draft.layers[op]: FLOAT for op in rest}, 0, 0))
+        return ranked
+
+    def _promotion(self, decided: Decided, ops: list[Op], gain: float) -> _Promotion:
+        layers, total = {}, 0.0
+        for op in ops:
+            choices: list[costs.Arithmetic] = ["int16x8"] if op.regions or self._maker.kernels.computes(op, 16) else []
+            if self._may_use_float:
+                has_weights = any(rules.is_constant(op.operands[index]) for index in rules.weight_axes(op))
+                is_hybrid = has_weights and self._maker.kernels.has_hybrid(op)
+                if is_hybrid or not has_weights or not choices:
+                    choices = ["dynamic" if is_hybrid or isinstance(op, tfl.Gather) else "float"]
+            if choices:
+                layers[decided.draft.layers[op]] = Precision(choices[0])
+                total += max(0.0, costs.cost_of(op, choices[0]) - costs.cost_of(op, "int8"))
+                total += sum(costs.conversion_cost(value, choices[0]) for value in op.results)
+        return _Promotion(layers, gain, total)
+
+
+def _ops_around(value: Value) -> Iterator[Op]:
+    """The ops that write or read a tensor, or a copy of it."""
+    if value.producer is not None:
+        yield value.producer
+    pending = [value]
+    while pending:
+        for user in pending.pop().users:
+            yield user.parent if user.is_terminator and user.parent is not None else user
+            if user.name in rules.MOVERS:
+                pending += user.results
+
+
+def _unevenness(decided: Decided, value: Value) -> float:
+    """The share of a tensor's rounding noise that would go if each channel had a scale of its own."""
+    found = decided.draft.statistics.get(value)
+    if found is None or not found.range.span:
+        return 0.0
+    return 1 - float(np.mean((np.maximum(found.highs.max(0), -found.lows.min(0)) / found.range.peak) ** 2))

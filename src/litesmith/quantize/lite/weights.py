@@ -1,0 +1,122 @@
+"""Smaller weights for ops that compute in float: integers of 8 or 4 bits, or float16."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
+from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import dequantize, quantized_constant
+from litesmith.quantize import parameters
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.kernels import Kernels, Plan, Use
+from litesmith.quantize.recipe import Precision
+
+LEAST_WEIGHTS = 1024
+"""Fewer elements than this are not worth their scales, or the error."""
+
+_LEAST_HALVED = 64
+_HALF_PEAKS = (2.0**-10, 65504.0)  # Below the first, float16 has too few digits left; above the second it overflows.
+_STORAGE = {8: dtypes.I8, 4: dtypes.I4}
+
+
+def choose_weight_types(
+    module: Module, plan: Plan, kernels: Kernels, least: int = LEAST_WEIGHTS
+) -> dict[Use, Quantization]:
+    """For the constant weights of each op that is planned as `weights` or `dynamic`."""
+    types: dict[Use, Quantization] = {}
+    for op in module.walk():
+        precision = plan(op)
+        if precision.mode not in ("weights", "dynamic"):
+            continue
+        axes = {0: 0} if isinstance(op, tfl.Gather) else rules.weight_axes(op)
+        constants = {index: op.operands[index] for index in axes if _is_float_constant(op.operands[index])}
+        if any(value.type.size >= least for value in constants.values()):
+            for index, value in constants.items():
+                if quant := _weight_type(op, value, axes[index], precision, kernels):
+                    types[op, index] = quant
+    return types
+
+
+def _is_float_constant(value: Value) -> bool:
+    return rules.is_real(value) and value.constant is not None and not value.constant.is_elided
+
+
+def _weight_type(op: Op, value: Value, axis: int, precision: Precision, kernels: Kernels) -> Quantization | None:
+    data, storage, block = value.array, _STORAGE[precision.weight_bits], precision.block_size
+    if isinstance(op, tfl.DepthwiseConv2D) or op.name in rules.RECURRENT:
+        storage = dtypes.I8  # They have few weights, and cannot bear to lose more.
+    if block and isinstance(op, tfl.FullyConnected) and data.shape[-1] % block == 0:
+        quant = parameters.for_blocks(data, block, storage)
+    elif isinstance(op, tfl.Gather):
+        has_rows = op.axis == 0 and not op.batch_dims and data.size >= 16 * len(data)
+        quant = parameters.for_weights(data, 0 if has_rows and precision.per_channel else None)
+    else:
+        is_hybrid = precision.mode == "dynamic" and kernels.has_hybrid(op, storage)
+        per_channel = precision.per_channel and (not is_hybrid or kernels.has_per_channel(op))
+        quant = parameters.for_weights(data, axis if per_channel else None, storage)
+    return quant if np.isfinite(quant.scales).all() else None
+
+
+def store_scales_apart(types: dict[Use, Quantization], kernels: Kernels) -> None:
+    """Builds the weights whose type no kernel reads from ops that do, and takes them out of `types`."""
+    for (op, index), quant in list(types.items()):
+        data = op.operands[index].constant
+        if data is None:
+            continue
+        if isinstance(op, tfl.Gather):
+            _gather_integers(op, data, quant)
+        elif quant.block_size and quant.storage is dtypes.I4 and kernels.target.runtime is None:
+            # Only the hybrid kernel reads blocks, so they go to it whatever the mode.
+            op.set_operand(index, quantized_constant(tfl.TflBuilder.before(op), rules.stored_as(data, quant), quant))
+        elif quant.block_size:
+            op.set_operand(index, _multiply_blocks(tfl.TflBuilder.before(op), data, quant))
+        else:
+            continue
+        del types[op, index]
+
+
+def _unscaled(b: tfl.TflBuilder, stored: Dense) -> Value:
+    return quantized_constant(b, stored, Quantization(stored.dtype, (1.0,), (0,)))
+
+
+def _gather_integers(op: tfl.Gather, table: Dense, quant: Quantization) -> None:
+    """Only the rows that are asked for become floats."""
+    b, stored, indices = tfl.TflBuilder.before(op), rules.stored_as(table, quant), op.operands[1]
+    held = quantized_constant(b, stored, quant) if quant.is_per_tensor else _unscaled(b, stored)
+    rows = dequantize(b, b.gather(held, indices, op.axis, op.batch_dims))
+    if not quant.is_per_tensor:
+        scales = np.array(quant.scales, np.float32).reshape(-1, *[1] * (len(table.shape) - 1))
+        rows = b.mul(rows, b.gather(b.constant(scales), indices))
+    rows.name, rows.type = op.result.name, op.result.type
+    op.result.replace_with(rows)
+    op.erase()
+
+
+def _multiply_blocks(b: tfl.TflBuilder, data: Dense, quant: Quantization) -> Value:
+    stored, count = rules.stored_as(data, quant), len(quant.scales)
+    blocks = Dense.deferred(stored.dtype, (count, data.size // count), stored.array)
+    scales = dequantize(b, b.constant(np.array(quant.scales, np.float16).reshape(-1, 1)))
+    return b.reshape(b.mul(dequantize(b, _unscaled(b, blocks)), scales), data.shape)
+
+
+def store_as_halves(module: Module, plan: Plan, least: int = _LEAST_HALVED) -> None:
+    """Stores the float constants of each op that is planned as `fp16` in half the space, if they fit."""
+    halves: dict[Value, Dense | None] = {}
+    widened: dict[tuple[Value, Block | None], Value] = {}
+    for op in module.walk():
+        for index, value in rules.real_operands(op) if plan(op).mode == "fp16" else ():
+            if value not in halves:
+                is_worth_it = _is_float_constant(value) and value.type.size >= least
+                halves[value] = _halved(value.constant) if is_worth_it and value.constant else None
+            if (half := halves[value]) is not None:
+                if (value, op.block) not in widened:
+                    b = tfl.TflBuilder.before(op)
+                    widened[value, op.block] = dequantize(b, b.constant(half))
+                op.set_operand(index, widened[value, op.block])
+
+
+def _halved(data: Dense) -> Dense | None:
+    if not _HALF_PEAKS[0] <= parameters.peaks(data.array(), None)[0] <= _HALF_PEAKS[1]:
+        return None
+    return Dense.deferred(dtypes.F16, data.shape, data.array, cost=data.cost + 1)
