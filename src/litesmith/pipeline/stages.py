@@ -6,10 +6,14 @@ from litesmith.ir import Pass
 from litesmith.passes.control.calls import inline
 from litesmith.passes.control.forms import functional_to_regions
 from litesmith.passes.control.stages import legalize_control_flow_and_state, simplify_control_flow
+from litesmith.passes.decompose import decompose
+from litesmith.passes.executor.functional import to_functional
+from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, prepare_tf
 from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
+from litesmith.passes.target.steer import substitute_ops
 from litesmith.passes.target.verify import runtime_verify
 from litesmith.pipeline.options import Options
 from litesmith.targets import find_target
@@ -29,8 +33,10 @@ def to_tfl(options: Options) -> list[Pass]:
     computes_in_float = options.quantize is None or options.quantize.mode in ("fp16", "weights")
     return [
         *_flatten(options),
+        compute_in_float32,
         simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
         prepare_tf,  # Lowering would break up dilated convolutions and GELU.
+        decompose.with_options(target=target),  # It may make loops.
         legalize_control_flow_and_state,
         legalize_tf.with_options(explain=True),
         cse,
@@ -38,17 +44,31 @@ def to_tfl(options: Options) -> list[Pass]:
         thin_out,
         # In integers, each part of a split sum would add its own rounding.
         *([split_depthwise] if target.xnnpack and computes_in_float else []),
+        # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
+        fit_kernels.with_options(target=target),
         *after_quantization(options),
     ]
 
 
 def after_quantization(options: Options) -> list[Pass]:
-    return [runtime_verify.with_options(target=options.target)]
+    """The last passes, which hold a model to its target. A quantized model goes through them a second time."""
+    passes = [substitute_ops.with_options(target=options.target)]
+    if options.allow_flex or options.allow_custom:
+        from litesmith.passes.target.foreign import keep_as_custom, keep_as_flex
+
+        allowed = [keep_as_flex] * options.allow_flex + [keep_as_custom] * options.allow_custom
+        passes += [keep.with_options(target=options.target) for keep in allowed]
+    passes.append(runtime_verify.with_options(target=options.target))
+    if find_target(options.target).static_arena:
+        from litesmith.passes.target.order import order_for_memory
+
+        passes.append(order_for_memory)
+    return passes
 
 
 def _flatten(options: Options) -> list[Pass]:
     # Variables freeze before folding, which needs weights as constants.
-    passes = [functional_to_regions, inline, drop_assertions, freeze_variables, simplify]
+    passes = [to_functional, functional_to_regions, inline, drop_assertions, freeze_variables, simplify]
     if options.space_to_depth:
         from litesmith.passes.tf.space_to_depth import space_to_depth
 

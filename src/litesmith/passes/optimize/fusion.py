@@ -9,7 +9,7 @@ import numpy as np
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
-from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, varies_only_on
+from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, plain, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
 
 FUSIONS = Patterns(TflBuilder)
@@ -20,6 +20,7 @@ INPUT_FUSIONS = Patterns(TflBuilder)
 
 _ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO_1"}
 _LINEAR_IN_FIRST_OPERAND: Any = (common.Reshaping, common.Transpose, tfl.BatchMatMul)
+_MOST_SHARING_LAYERS = 8
 _MOST_CANCELLATION = (
     64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
 )
@@ -141,9 +142,19 @@ def _over_inputs(b: TflBuilder, layer: tfl.Affine, constant: Value) -> Value | N
 
 
 def _step_before(layer: tfl.Affine) -> common.Elementwise | None:
-    if is_quantized(layer) or not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+    """The op before `layer`, if all its users can absorb it: a layer norm feeds the queries, keys and values."""
+    step, users = plain(layer.x, common.Elementwise), layer.x.users
+    if (
+        step is None
+        or len(users) > _MOST_SHARING_LAYERS
+        or not (len(users) == 1 or isinstance(layer, tfl.FullyConnected))
+    ):
         return None
-    return absorbable(layer.x, common.Elementwise) if layer.x.has_one_use else None
+    return step if all(isinstance(user, type(layer)) and _has_plain_weights(user) for user in users) else None
+
+
+def _has_plain_weights(layer: tfl.Affine) -> bool:
+    return not is_quantized(layer) and is_real_constant(layer.filter) and _has_constant_bias(layer)
 
 
 @INPUT_FUSIONS.on(tfl.Affine)

@@ -1,6 +1,7 @@
 """Rewrites that only ever make a graph simpler, in the tf dialect and in tfl alike."""
 
 from litesmith.ir import Module, define_pass, rewrite
+from litesmith.passes.executor.functional import TRIVIAL_GRAPHS
 from litesmith.passes.simplify.arithmetic import ARITHMETIC
 from litesmith.passes.simplify.cse import cse, merge_equal_ops
 from litesmith.passes.simplify.identities import IDENTITIES
@@ -14,7 +15,7 @@ CANONICAL = IDENTITIES + MOVEMENT + ARITHMETIC
 @define_pass("canonicalize")
 def canonicalize(module: Module) -> None:
     """Folds constants, and removes dead ops and ops that change nothing."""
-    rewrite(module, CANONICAL)
+    rewrite(module, CANONICAL + TRIVIAL_GRAPHS)
 
 
 @define_pass("simplify")
