@@ -23,17 +23,33 @@ UPSTREAM = HERE.parents[3] / "shared/mlir/tensorflow/compiler/mlir/tensorflow/te
 
 TO_NHWC, TO_NCHW = {"force_data_format": "NHWC"}, {"force_data_format": "NCHW"}
 RUNS = [
-    (layout.assign_layout.with_options(**TO_NCHW), "layout_assignment", "layout_optimization_layout_assignment_to_nchw"),
-    (layout.assign_layout.with_options(**TO_NHWC), "layout_optimization", "layout_optimization_layout_assignment_to_nhwc"),
+    (
+        layout.assign_layout.with_options(**TO_NCHW),
+        "layout_assignment",
+        "layout_optimization_layout_assignment_to_nchw",
+    ),
+    (
+        layout.assign_layout.with_options(**TO_NHWC),
+        "layout_optimization",
+        "layout_optimization_layout_assignment_to_nhwc",
+    ),
     (layout.assign_layout, "layout_by_device", "layout_optimization_layout_assignment_gpu_cc_70"),
-    (layout.move_transposes.with_options(direction="begin"), "move_transposes", "layout_optimization_move_transposes_begin"),
-    (layout.move_transposes.with_options(direction="end"), "move_transposes", "layout_optimization_move_transposes_end"),
+    (
+        layout.move_transposes.with_options(direction="begin"),
+        "move_transposes",
+        "layout_optimization_move_transposes_begin",
+    ),
+    (
+        layout.move_transposes.with_options(direction="end"),
+        "move_transposes",
+        "layout_optimization_move_transposes_end",
+    ),
     (layout.optimize_layout.with_options(**TO_NHWC), "layout_optimization", "layout_optimization_to_nhwc"),
     (layout.optimize_layout.with_options(**TO_NCHW), "move_transposes", "layout_optimization_to_nchw"),
     (fusion.fuse_contractions, "fused_kernel_matcher", "fused_kernel_matcher"),
     (fusion.fuse_batch_norms, "gpu_op_fusion", "gpu_fusion"),
     (scales.optimize_tf, "optimize", None),
-]  # fmt: skip
+]
 FILES = [
     (each, folder / f"{name}.mlir")
     for each, *names in RUNS
@@ -114,11 +130,19 @@ def assert_close(got, wanted):
     [
         (fusion.fuse_contractions, "fused_kernel_matcher", "convolution product biased_result_is_needed_too"),
         (scales.optimize_tf, "optimize", "per_channel"),
-        (space_to_depth.space_to_depth, "space_to_depth", "padded_by_three not_padded lopsided_with_a_gradient same_padding"),
-        (layout.move_transposes.with_options(direction="end"), "move_transposes", "before_a_sum into_a_mean_of_one_axis"),
+        (
+            space_to_depth.space_to_depth,
+            "space_to_depth",
+            "padded_by_three not_padded lopsided_with_a_gradient same_padding",
+        ),
+        (
+            layout.move_transposes.with_options(direction="end"),
+            "move_transposes",
+            "before_a_sum into_a_mean_of_one_axis",
+        ),
     ],
     ids=["fusion", "scale", "space-to-depth", "transposes"],
-)  # fmt: skip
+)
 def test_tensorflow_computes_the_same_after(tf, each, file, names):
     before = parse((HERE / f"{file}.mlir").read_text(), file)
     after = clone(before)

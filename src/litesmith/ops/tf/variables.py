@@ -216,7 +216,9 @@ def references_to_resources(root: Op) -> None:
     handles: dict[Value, Value] = {}
     for op in root.walk():
         if isinstance(op, VariableV2):
-            attrs = {name: op.attrs[name] for name in ("container", "initial_value") if name in op.attrs}
+            attrs: dict[str, Any] = {
+                name: op.attrs[name] for name in ("container", "initial_value") if name in op.attrs
+            }
             attrs["shared_name"] = op.attrs.get("shared_name") or op.location.name
             type = Type(RESOURCE.holding(op.result.type), ())
             handles[op.result] = Builder.before(op).create(VarHandleOp, (), attrs, types=[type]).result

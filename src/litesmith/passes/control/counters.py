@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Dim, Op, Outcome, Patterns, Unknown, Value, dims
+from litesmith.ir import Op, Outcome, Patterns, dims
 from litesmith.ops import tf
 from litesmith.ops.common.control import Loop
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf.control import ToBool
-from litesmith.passes.control.counting import counter, trip_count
+from litesmith.passes.control.counting import range_of
 
 COUNTERS = Patterns(TfBuilder)
 
@@ -37,17 +37,11 @@ def drop_idle_bound(op: Op, b: TfBuilder) -> Outcome:
     index, bound = op.operands
     if not isinstance(loop, Loop) or op.block is not loop.body or bound.type.dims != ():
         return None
-    least, most = _range_of(index, loop)
+    if (span := range_of(loop, index)) is None:
+        return None
+    least, most = span
     if dims.is_nonnegative(least - bound.elements[0]):
         if isinstance(op, (tf.Less, tf.GreaterEqual)):
             return b.constant(isinstance(op, tf.GreaterEqual))
         return index if isinstance(op, tf.Maximum) else None
     return index if isinstance(op, tf.Minimum) and dims.is_nonnegative(bound.elements[0] - most) else None
-
-
-def _range_of(value: Value, loop: Loop) -> tuple[Dim, Dim]:
-    position = counter(loop, value)
-    if position is None or (turns := trip_count(loop)) is None:
-        raise Unknown("the value is no counter with a known range")
-    ends = (position.first, position.first + (turns - 1) * position.step)
-    return ends if position.step > 0 else ends[::-1]

@@ -1,15 +1,16 @@
-"""What can be told of a tf loop's counters, and of how often it turns."""
+"""What can be told of a loop's counters, and of how often it turns."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from litesmith.ir import Block, Dim, Unknown, Value, dims
+from litesmith.ops import common
 from litesmith.ops.common.control import Loop
+from litesmith.passes.matching import plain
 
-_ADDITIONS = {"tf.Add": 1, "tf.AddV2": 1, "tf.Sub": -1}
 # `counter <op> limit` holds while `direction * (limit - counter) + slack > 0`.
-_COMPARISONS = {"tf.Less": (1, 0), "tf.LessEqual": (1, 1), "tf.Greater": (-1, 0), "tf.GreaterEqual": (-1, 1)}
+_COMPARISONS = {common.Less: (1, 0), common.LessEqual: (1, 1), common.Greater: (-1, 0), common.GreaterEqual: (-1, 1)}
 
 
 class Counter(NamedTuple):
@@ -41,8 +42,8 @@ def trip_count(loop: Loop) -> Dim | None:
     pending = [loop.condition.results[0]]
     while pending:
         test = pending.pop()
-        if test.producer is not None and test.producer.name == "tf.LogicalAnd":
-            pending += test.producer.operands
+        if both := test.made_by(common.LogicalAnd):
+            pending += both.operands
         elif (count := _turns_allowed_by(test, loop)) is not None:
             counts.append(count)
         else:
@@ -53,6 +54,17 @@ def trip_count(loop: Loop) -> Dim | None:
     return least
 
 
+def range_of(loop: Loop, value: Value) -> tuple[Dim, Dim] | None:
+    """The least and the greatest value that a counter has in the body."""
+    position = counter(loop, value)
+    if position is None or (turns := trip_count(loop)) is None:
+        return None
+    if not position.start.is_known and position.start.content is None:
+        return None
+    ends = (position.first, position.first + (turns - 1) * position.step)
+    return ends if position.step > 0 else ends[::-1]
+
+
 def surely_turns(loop: Loop) -> bool:
     count = trip_count(loop)
     return count is not None and dims.is_nonnegative(count - 1)
@@ -61,9 +73,10 @@ def surely_turns(loop: Loop) -> bool:
 def _turns_allowed_by(test: Value, loop: Loop) -> Dim | None:
     if test.is_known and not test.array.any():
         return 0
-    if test.producer is None or test.producer.name not in _COMPARISONS or test.type.dims != ():
+    kind = next((kind for kind in _COMPARISONS if test.made_by(kind)), None)
+    if test.producer is None or kind is None or test.type.dims != ():
         return None
-    direction, slack = _COMPARISONS[test.producer.name]
+    direction, slack = _COMPARISONS[kind]
     left, right = test.producer.operands
     for variable, limit, sign in ((left, right, direction), (right, left, -direction)):
         counted = counter(loop, variable, loop.condition)
@@ -80,11 +93,11 @@ def _turns_allowed_by(test: Value, loop: Loop) -> Dim | None:
 def _split_offset(value: Value) -> tuple[Value, int]:
     """`value` as another value plus a constant."""
     offset = 0
-    while (op := value.producer) is not None and op.name in _ADDITIONS and value.dtype.is_integer:
-        left, right = op.operands
+    while value.dtype.is_integer and (op := plain(value, common.Add) or plain(value, common.Sub)):
+        (left, right), sign = op.operands, 1 if isinstance(op, common.Add) else -1
         if right.is_known and right.type.dims == ():
-            value, offset = left, offset + _ADDITIONS[op.name] * right.scalar_int
-        elif left.is_known and left.type.dims == () and op.name != "tf.Sub":
+            value, offset = left, offset + sign * right.scalar_int
+        elif left.is_known and left.type.dims == () and sign == 1:
             value, offset = right, offset + left.scalar_int
         else:
             break

@@ -9,6 +9,7 @@ from litesmith.passes.control.simplify import simplify_regions
 from litesmith.passes.lists.arrays import arrays_to_lists
 from litesmith.passes.lists.lower import lower_lists
 from litesmith.passes.lists.shortcuts import SHORTCUTS
+from litesmith.passes.rnn.cells import CELLS
 from litesmith.passes.rnn.hoist import HOISTS
 from litesmith.passes.rnn.unroll import unroll_counted_loops
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
@@ -19,6 +20,7 @@ _RULES = CANONICAL + COUNTERS + SHORTCUTS
 
 
 def simplify_loops_and_state(module: Module, *, unroll: bool) -> None:
+    rewrite(module, CELLS)
     settle(module)
     freeze_variables(module)  # The only write may have been in a branch that is never taken.
     decompose_resource_ops(module)

@@ -1,13 +1,15 @@
-"""The two steps of a conversion that deal with control flow, lists, state and run-time sizes.
+"""The three steps of a conversion that deal with control flow, lists, state and run-time sizes.
 
 Most models have none of these, so each step looks first, and imports the passes only if it has work for them.
 """
 
 from __future__ import annotations
 
-from litesmith.ir import Module, Op, define_pass
+from litesmith.ir import Module, Op, Patterns, define_pass, rewrite
 from litesmith.ops import common
 from litesmith.passes.simplify import simplify
+
+_FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlockCell"}
 
 
 @define_pass("tf-simplify-control-flow")
@@ -15,7 +17,7 @@ def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
     """Simplifies loops, branches, variables and run-time sizes, and lowers lists. Inline and simplify first."""
     has_flow = has_sizes = has_fused = False
     for op in module.body.walk():
-        has_flow = has_flow or (op.dialect == "tf" and _is_control_flow_or_state(op))
+        has_flow = has_flow or op.name in _FUSED_CELLS or (op.dialect == "tf" and _is_control_flow_or_state(op))
         has_sizes = has_sizes or isinstance(op, common.ShapeOf)
         has_fused = has_fused or op.name.startswith("tf._Fused")
     if has_fused:
@@ -50,6 +52,19 @@ def legalize_control_flow_and_state(module: Module) -> None:
         legalize.legalize_variables(module)
         legalize.insert_call_once(module)
         legalize_control_flow(module)
+
+
+@define_pass("tfl-speed-up-loops")
+def speed_up_loops(module: Module, *, fuse_lstm: bool = True) -> None:
+    """Gives loops the forms that LiteRT runs fastest on a CPU. It goes last: folding would undo a part of it."""
+    if any(op.name == "tfl.while" for op in module.walk()):
+        from litesmith.passes.rnn.chunks import chunk_loop_outputs
+        from litesmith.passes.rnn.lstm import fuse_lstms
+
+        if fuse_lstm:
+            fuse_lstms(module)
+        chunk_loop_outputs(module)
+        rewrite(module, Patterns(), folding=False)
 
 
 def _is_control_flow_or_state(op: Op) -> bool:

@@ -39,7 +39,8 @@ def _takes_only_the_last(reader: Op) -> bool:
         and user.x is reader.result
         and user.x.type.dims is not None
         and user.begin.is_known
-        and user.spans[0]._replace(end=None) == Span(-1, dropped=True)
+        and (span := user.spans[0]) is not None
+        and span._replace(end=None) == Span(-1, dropped=True)
         for user in reader.result.users
     )
 

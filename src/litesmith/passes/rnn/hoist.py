@@ -23,11 +23,11 @@ def hoist_input_projections(module: Module) -> None:
 
 
 class Row(NamedTuple):
-    """`sequence[index]`, in a loop that walks along a sequence from outside."""
+    """`sequence[position]`, in a loop that walks along a sequence from outside."""
 
     loop: Loop
     sequence: Value
-    index: Value
+    position: Value
 
     def outside(self, b: TfBuilder) -> TfBuilder:
         assert self.loop.block is not None
@@ -37,7 +37,7 @@ class Row(NamedTuple):
         """`value`, usable before the loop; None if it changes from turn to turn."""
         if not _is_inside(value, self.loop):
             return value
-        return value.constant and self.outside(b).constant(value.constant)
+        return self.outside(b).constant(value.constant) if value.constant else None
 
 
 def _is_inside(value: Value, loop: Loop) -> bool:
@@ -64,7 +64,7 @@ def project_all_rows(op: common.BatchMatMul, b: TfBuilder) -> Outcome:
         return None
     if (weights := row.hoisted(b, op.y)) is None:
         return Skip("the weights change from turn to turn")
-    return b.gather(row.outside(b).matmul(row.sequence, weights, adj_y=op.adj_y), row.index)
+    return b.gather(row.outside(b).matmul(row.sequence, weights, adj_y=op.adj_y), row.position)
 
 
 @HOISTS.on(common.BatchMatMul)
@@ -90,7 +90,7 @@ def convolve_all_rows(op: tf.Conv2D, b: TfBuilder) -> Outcome:
     outside = row.outside(b)
     steps, batch, *image = row.sequence.shape
     convolved = outside.copy_of(op, x=outside.reshape(row.sequence, [steps * batch, *image]), filter=weights)
-    return b.gather(outside.reshape(convolved, [steps, batch, *convolved.shape[1:]], row.sequence), row.index)
+    return b.gather(outside.reshape(convolved, [steps, batch, *convolved.shape[1:]], row.sequence), row.position)
 
 
 @HOISTS.on(tf.BiasAdd, common.Add)
@@ -107,6 +107,6 @@ def add_bias_to_all_rows(op: Op, b: TfBuilder) -> Outcome:
         row = _row(term, op)
         if row and term.has_one_use and row.sequence.has_one_use and bias.rank <= term.rank:
             outside = row.outside(b)
-            biased = b.gather(outside.add(row.sequence, outside.constant(bias.constant)), row.index)
+            biased = b.gather(outside.add(row.sequence, outside.constant(bias.constant)), row.position)
             return b.add(*(biased if each is term else each for each in terms)) if inner else biased
     return None

@@ -80,7 +80,7 @@ def _fuse(bias_add: tf.BiasAdd, activation: Op | None, b: TfBuilder) -> Outcome:
 
 
 @BATCH_NORMS.on(tf.Relu)
-def fuse_relu_into_batch_norm(op: common.Relu, b: TfBuilder) -> Outcome:
+def fuse_relu_into_batch_norm(op: common.Unary, b: TfBuilder) -> Outcome:
     """relu(batch_norm(x) [+ side]) -> one op"""
     return _fuse_batch_norm(op.x, "Relu", b) if op.x.has_one_use else None
 

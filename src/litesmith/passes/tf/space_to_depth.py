@@ -6,7 +6,7 @@ with b * b times the channels, under a smaller filter with stride 1. The filter 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from litesmith.ir import Function, Module, Op, Patterns, Unknown, Value, define_pass, dims, rewrite
 from litesmith.ops import tf
@@ -108,7 +108,7 @@ class _Stem(NamedTuple):
         x = b.pad(x, [(0, 0), *((axis.low, max(axis.high, 0)) for axis in self.axes), (0, 0)])
         if any(axis.high < 0 for axis in self.axes):
             x = b.index(x, slice(None), *(slice(None, min(axis.high, 0) or None) for axis in self.axes))
-        plain = {"strides": (1, 1, 1, 1), "padding": "VALID", "explicit_paddings": ()}
+        plain: dict[str, Any] = {"strides": (1, 1, 1, 1), "padding": "VALID", "explicit_paddings": ()}
         for gradient in gradients:
             b = TfBuilder.before(gradient)
             in_blocks = b.op(type(gradient), x, b.ints(self._filter_shape), gradient.gradient, **gradient.attrs | plain)
@@ -162,7 +162,8 @@ def _stem_of(conv: tf.Conv2D) -> _Stem | None:
         return None
     lows = [low for low, _ in window.static_pads(conv.spatial(conv.x.shape))]
     outputs = map(dims.static, window.output(conv.spatial(conv.x.shape)))
-    image, chain = conv.x, []
+    image = conv.x
+    chain: list[Op] = []
     while (op := image.producer) is not None and (isinstance(op, tf.Cast) or _pads_spatially(op)):
         if isinstance(op, tf.Pad):
             lows = [low + dims.static(pair[0]) for low, pair in zip(lows, op.pairs[1:3], strict=True)]
