@@ -1,0 +1,64 @@
+"""StableHLO's portable bytecode, read and written by way of jaxlib and MLIR text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from litesmith.errors import ConversionError
+from litesmith.ir import Module
+
+MAGIC = b"ML\xefR"
+_WRITTEN_VERSION = "1.0.0"  # The oldest that promises to stay readable, so that older TensorFlows run what we write.
+
+
+def read_bytecode(data: bytes) -> Module:
+    from litesmith.ir.text import parse
+
+    mlir, stablehlo = _jaxlib()
+    with _context() as context:
+        try:
+            module = stablehlo.deserialize_portable_artifact(context, data)
+        except (ValueError, RuntimeError, mlir.MLIRError) as error:
+            raise ConversionError(
+                f"the StableHLO bytecode cannot be read: {str(error).splitlines()[0]}",
+                hint="if the file is not damaged, it is newer than this jaxlib: pip install --upgrade jaxlib",
+            ) from None
+        return parse(module.operation.get_asm(enable_debug_info=True), "")
+
+
+def write_bytecode(module: Module) -> bytes:
+    from litesmith.ir.text import print_module
+
+    mlir, stablehlo = _jaxlib()
+    with _context():
+        try:
+            return bytes(
+                stablehlo.serialize_portable_artifact(mlir.Module.parse(print_module(module)), _WRITTEN_VERSION)
+            )
+        except (ValueError, mlir.MLIRError) as error:
+            raise ConversionError(f"the functions are not portable StableHLO: {error}") from None
+
+
+def _jaxlib() -> tuple[Any, Any]:
+    try:
+        from jaxlib.mlir import ir
+        from jaxlib.mlir.dialects import stablehlo
+    except ImportError:
+        raise ConversionError(
+            "StableHLO bytecode is read and written with jaxlib, which is not installed",
+            hint="pip install 'litesmith[stablehlo]'",
+        ) from None
+    return ir, stablehlo
+
+
+def _context() -> Any:
+    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+
+    mlir, stablehlo = _jaxlib()
+    context, dialects = mlir.Context(), mlir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(dialects)
+    context.append_dialect_registry(dialects)
+    context.load_all_available_dialects()
+    stablehlo.register_dialect(context)
+    context.enable_multithreading(False)
+    return context

@@ -1,0 +1,201 @@
+"""StableHLO's products, convolutions and transforms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, Value, dims
+from litesmith.ir.attributes import Struct
+from litesmith.ops.common.base import normal_axis
+from litesmith.ops.common.slicing import integers_of
+from litesmith.ops.kernels import convolution
+from litesmith.ops.kernels.functions import widened
+from litesmith.ops.kernels.window import Window
+from litesmith.ops.stablehlo.base import HloOp, axes_in, other_axes, padded, pairs_in
+from litesmith.ops.stablehlo.shapes import int_list, padded_shape
+
+Axes = tuple[int, ...]
+
+
+class Product(HloOp):
+    lhs = Operand(0)
+    rhs = Operand(1)
+
+    @property
+    def data_operands(self) -> list[Value]:
+        return self.operands[:2]
+
+
+class Contraction(Product):
+    """The result has the batch axes, then the free axes of `lhs`, then those of `rhs`."""
+
+    def roles(self, side: str, rank: int) -> tuple[Axes, Axes]:
+        """The batch axes and the contracted axes of the operand "lhs" or "rhs"."""
+        raise NotImplementedError
+
+    def infer_shape(self) -> Shape:
+        parts = []
+        for side, shape in (("lhs", self.lhs.shape), ("rhs", self.rhs.shape)):
+            batch, contracted = (
+                [normal_axis(self, a, len(shape)) for a in axes] for axes in self.roles(side, len(shape))
+            )
+            parts.append(
+                [dims.permute(shape, axes) for axes in (batch, contracted, other_axes(len(shape), batch, contracted))]
+            )
+        (batch_sizes, depth, rows), (other_batch, other_depth, columns) = parts
+        pairs = zip(batch_sizes + depth, other_batch + other_depth, strict=False)
+        if (len(batch_sizes), len(depth)) != (len(other_batch), len(other_depth)) or any(
+            dims.differ(*pair) for pair in pairs
+        ):
+            raise self.invalid(
+                f"requires matching batch and contracting sizes, but found {self.lhs.type} and {self.rhs.type}"
+            )
+        return (*map(dims.merge, batch_sizes, other_batch), *rows, *columns)
+
+    def evaluate(self, lhs: Array, rhs: Array) -> Array:
+        stacks, sizes = [], []
+        for side, x in (("lhs", lhs), ("rhs", rhs)):
+            batch, contracted = self.roles(side, x.ndim)
+            groups = (batch, other_axes(x.ndim, batch, contracted), contracted)
+            sizes.append([[x.shape[axis] for axis in group] for group in groups])
+            exact = x.astype(np.int64) if x.dtype.kind in "iub" else widened(x)
+            stacks.append(
+                exact.transpose([axis for group in groups for axis in group]).reshape([*map(math.prod, sizes[-1])])
+            )
+        return np.asarray(stacks[0] @ stacks[1].swapaxes(1, 2)).reshape(sizes[0][0] + sizes[0][1] + sizes[1][1])
+
+
+class DotGeneral(Contraction, name="stablehlo.dot_general"):
+    numbers = Attr[Struct](name="dot_dimension_numbers")
+
+    def roles(self, side: str, rank: int) -> tuple[Axes, Axes]:
+        batch, contracted = (axes_in(self.numbers, f"{side}_{role}_dimensions") for role in ("batching", "contracting"))
+        return batch, contracted
+
+
+class Dot(Contraction, name="stablehlo.dot"):
+    def roles(self, side: str, rank: int) -> tuple[Axes, Axes]:
+        return (), (rank - 1 if side == "lhs" else 0,)
+
+
+class Einsum(Declared, Product, name="stablehlo.einsum"):
+    equation = Attr[str](name="einsum_config")
+
+    def evaluate(self, lhs: Array, rhs: Array) -> Array:
+        return np.asarray(np.einsum(self.equation, widened(lhs), widened(rhs), optimize=True))
+
+
+class Convolving(Product):
+    numbers = Attr[Struct](name="dimension_numbers")
+    window_strides, lhs_dilation, rhs_dilation = int_list(), int_list(), int_list()
+    window_reversal = Attr[tuple[bool, ...]]((), spelling="array<i1>")
+    feature_group_count = Attr(1)
+    batch_group_count = Attr(1)
+
+    def layout(self, tensor: str) -> list[int]:
+        """The axes of the "input" or "output" in the order batch, space, feature; of the "kernel" as space, in, out."""
+        spatial, fields = axes_in(self.numbers, f"{tensor}_spatial_dimensions"), self.numbers.fields
+        if tensor == "kernel":
+            return [*spatial, *(fields.get(f"kernel_{role}_feature_dimension", 0) for role in ("input", "output"))]
+        return [fields.get(f"{tensor}_batch_dimension", 0), *spatial, fields.get(f"{tensor}_feature_dimension", 0)]
+
+    @property
+    def spatial_rank(self) -> int:
+        return len(self.layout("input")) - 2
+
+    def per_axis(self, values: Sequence[int]) -> Axes:
+        return tuple(values) or (1,) * self.spatial_rank
+
+    @property
+    def reversed_axes(self) -> Axes:
+        return tuple(axis for axis, is_reversed in enumerate(self.window_reversal) if is_reversed)
+
+    @property
+    def edges(self) -> Sequence[tuple[Dim, Dim]]:
+        raise NotImplementedError
+
+    def window(self, size: Sequence[Dim]) -> Window:
+        return Window(tuple(size), self.per_axis(self.window_strides), self.per_axis(self.rhs_dilation), "VALID")
+
+    def verify(self) -> None:
+        rank = self.spatial_rank + 2
+        if any(sorted(self.layout(tensor)) != list(range(rank)) for tensor in ("input", "kernel", "output")):
+            raise self.invalid("requires dimension numbers that name each axis once")
+        steps = [self.per_axis(values) for values in (self.window_strides, self.lhs_dilation, self.rhs_dilation)]
+        if any(len(values) != rank - 2 for values in (*steps, self.edges)) or any(n < 1 for s in steps for n in s):
+            raise self.invalid("requires a padding, a positive stride and positive dilations for each spatial axis")
+        if self.lhs.rank != rank or self.rhs.rank != rank:
+            raise self.invalid(f"requires operands of rank {rank}, but found {self.lhs.type} and {self.rhs.type}")
+        channels, depth = self.lhs.shape[self.layout("input")[-1]], self.rhs.shape[self.layout("kernel")[-2]]
+        if min(self.feature_group_count, self.batch_group_count) < 1 or dims.differ(
+            channels, depth * self.feature_group_count
+        ):
+            raise self.invalid(f"has {channels} input features for {self.feature_group_count} groups of {depth}")
+
+    def infer_shape(self) -> Shape:
+        batch, *spatial, _ = dims.permute(self.lhs.shape, self.layout("input"))
+        *size, _, outputs = dims.permute(self.rhs.shape, self.layout("kernel"))
+        low, high = ([edge[side] for edge in self.edges] for side in (0, 1))
+        grown = padded_shape(tuple(spatial), low, high, [step - 1 for step in self.per_axis(self.lhs_dilation)])
+        slid = (max(n, 0) if isinstance(n, int) else n for n in self.window(size).output(grown))
+        return dims.permute((batch // self.batch_group_count, *slid, outputs), np.argsort(self.layout("output")))
+
+    def convolve(self, lhs: Array, rhs: Array, edges: Sequence[Sequence[int]]) -> Array:
+        x, kernel = (
+            lhs.transpose(self.layout("input")),
+            np.flip(rhs.transpose(self.layout("kernel")), self.reversed_axes),
+        )
+        gaps = [step - 1 for step in self.per_axis(self.lhs_dilation)]
+        x, window = padded(x, 0, [(0, 0), *edges, (0, 0)], [0, *gaps, 0]), self.window(kernel.shape[:-2])
+        groups = zip(np.split(x, self.batch_group_count), np.split(kernel, self.batch_group_count, -1), strict=True)
+        parts = [convolution.convolve(part, weights, window) for part, weights in groups]
+        return np.concatenate(parts, -1).transpose(np.argsort(self.layout("output")))
+
+
+class Convolution(Convolving, name="stablehlo.convolution"):
+    padding = Attr[Dense | None](None)
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        return pairs_in(self.padding, self.spatial_rank)
+
+    def evaluate(self, lhs: Array, rhs: Array) -> Array:
+        return self.convolve(lhs, rhs, self.edges)
+
+
+class DynamicConv(Convolving, name="stablehlo.dynamic_conv"):
+    padding = Operand(2)
+
+    @property
+    def edges(self) -> list[tuple[Dim, Dim]]:
+        amounts = integers_of(self.padding)
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
+
+    def evaluate(self, lhs: Array, rhs: Array, padding: Array) -> Array:
+        return self.convolve(lhs, rhs, padding.reshape(-1, 2).tolist())
+
+
+class BatchNormInference(HloOp, name="stablehlo.batch_norm_inference"):
+    x, scale, offset, mean, variance = Operand(0), *(Operand(index, rank=1) for index in range(1, 5))
+    epsilon = Attr[float]()
+    axis = Attr[int](name="feature_index")
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape
+
+    def evaluate(self, x: Array, scale: Array, offset: Array, mean: Array, variance: Array) -> Array:
+        y = (np.moveaxis(widened(x), self.axis, -1) - mean) / np.sqrt(widened(variance) + self.epsilon)
+        return np.moveaxis(y * scale + offset, -1, self.axis)
+
+
+class Fft(Declared, HloOp, name="stablehlo.fft"):
+    x = Operand(0)
+    kind = Attr[str](name="fft_type", choices=("FFT", "IFFT", "RFFT", "IRFFT"))
+    lengths = int_list("fft_length")
+
+    def evaluate(self, x: Array) -> Any:
+        return getattr(np.fft, f"{self.kind.lower()}n")(x, self.lengths, range(-len(self.lengths), 0))
