@@ -65,7 +65,8 @@ class Probe:
 
     def x(self, shape=None, name=None):
         type = self.type(self.shape if shape is None else tuple(shape), name)
-        if 0 < type.dtype.bits < 8:
+        if 0 < type.dtype.bits < 8 or type.dtype is dtypes.BF16 or type == Type(dtypes.STRING, ()):
+            # LiteRT's Python interface cannot be given these.
             return self.constant(type, self.values(type))
         return self.input(type, self.values(type))
 

@@ -14,10 +14,11 @@ import numpy as np
 
 
 def interpreter_for(runtime):
-    if runtime == "micro":
+    if runtime.startswith("micro"):
         from tflite_micro.python.tflite_micro.runtime import Interpreter
 
-        return lambda model, calls: run_micro(Interpreter.from_bytes(model, arena_size=1 << 29), calls)
+        action = report_arena if runtime == "micro-arena" else run_micro
+        return lambda model, calls: action(Interpreter.from_bytes(model, arena_size=1 << 30), calls)
     if runtime.startswith("old"):
         from tflite_runtime.interpreter import Interpreter, OpResolverType
     else:
@@ -56,6 +57,11 @@ def run_micro(interpreter, calls):
             outputs.append(np.array(interpreter.get_output(len(outputs))))
         answers.append(outputs)
     return answers
+
+
+def report_arena(interpreter, calls):
+    interpreter.print_allocations()
+    return "as printed"
 
 
 def answer(execute, job, log):

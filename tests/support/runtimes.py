@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -22,3 +23,9 @@ def run_all(runtime, jobs, python=sys.executable):
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         subprocess.run([python, "-P", _WORKER, runtime, asked, answered], check=True, env=environment)
         return pickle.loads(answered.read_bytes())
+
+
+def micro_arenas(models):
+    """The bytes of arena that LiteRT Micro reports for each file, or None if it does not load."""
+    reports = run_all("micro-arena", [(model, []) for model in models])
+    return [int(found[1]) if (found := re.search(r"allocation total (\d+)", report)) else None for report in reports]

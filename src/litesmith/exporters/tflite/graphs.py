@@ -240,7 +240,7 @@ class _Graph:
             index = self._outputs[position]
             if index in taken and not (is_loop and index == self._inputs[position]) and not value.dtype.is_handle:
                 self._outputs[position] = self._copy(index, value.type)
-            if not is_loop:
+            if not is_loop and value.constant is None:  # IF copies constants itself.
                 taken.add(index)
 
     def _copy(self, index: int, type: Type) -> int:

@@ -105,7 +105,7 @@ def _as_tensorflow_op(op: Op) -> Op | None:
     """The tf op that an elementwise op or a reduction came from, for the types that no builtin kernel takes."""
     if not (op.is_elementwise or isinstance(op, common.Reduction)) or not is_plain(op):
         return None
-    shared = type(op).__bases__[-1]
+    shared: type[Op] = type(op).__bases__[-1]
     if shared in (common.Unary, common.Binary):  # Then the op is defined by the tfl dialect alone.
         return None
     for kind in shared.__subclasses__():

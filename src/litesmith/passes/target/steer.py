@@ -17,10 +17,11 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
     if not any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
         return
     # Few models get this far, so the rules are imported late.
+    from litesmith.passes.fit.rules import patterns_for
     from litesmith.passes.target import formulas, layers, movement, searches
 
     substitutes = layers.LAYERS + formulas.FORMULAS + movement.MOVEMENT + searches.SEARCHES + formulas.IN_FLOAT
-    rewrite(module, substitutes.for_target(target))
+    rewrite(module, patterns_for(target) + substitutes.for_target(target))  # A substitute may need fitting in turn.
     merge_equal_ops(module)
 
 

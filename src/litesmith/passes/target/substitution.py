@@ -44,7 +44,7 @@ class Substitutes:
 
     def for_target(self, target: Target) -> Patterns:
         patterns = Patterns(TflBuilder)
-        replaceable = tuple(root for each in self._rules for root in each.roots if root is not Op)
+        replaceable = tuple(root for each in self._rules for root in each.roots if root.name)
         for each in self._rules:
             patterns.on(*each.roots)(_guarded(each, target, () if each.is_final else replaceable))
         return patterns

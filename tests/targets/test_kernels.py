@@ -1,0 +1,67 @@
+"""What a target's table promises, its runtime does."""
+
+import os
+import sys
+
+import pytest
+
+from litesmith.passes.target.verify import blockers
+from litesmith.targets import find_target
+from litesmith.targets.target import NO_LIMIT
+from support.kernel_probes import RECIPES, Probe, Question
+from support.kernel_variants import variant_probes
+from support.runtimes import run_all
+
+OLD_PYTHON = os.environ.get("LITESMITH_TFLITE_2_14_PYTHON")
+
+
+def promised(target):
+    """Each type of each operator, at its usual rank and at its limit."""
+    for name, recipe in RECIPES.items():
+        kernel = target.kernels.get(f"tfl.{name}")
+        for data, seconds in (kernel.types or {"f32": ()}).items() if kernel else ():
+            for second in seconds or [None]:
+                if (recipe.seconds or not second) and second != "bf16":  # Python cannot read such an output.
+                    yield Question(name, data, second, recipe.rank)
+            limit = target.max_rank(f"tfl.{name}", data, broadcast=recipe.broadcasts)
+            if limit < NO_LIMIT and not seconds and name != "prelu":
+                yield Question(name, data, None, limit, broadcast=recipe.broadcasts)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="each model runs in a forked process")
+@pytest.mark.parametrize(("name", "runtime"), [("litert", "litert"), ("micro", "micro"), ("litert:2.14", "old")])
+def test_what_is_accepted_runs_and_is_right(name, runtime):
+    if runtime == "old" and not OLD_PYTHON:
+        pytest.skip("LITESMITH_TFLITE_2_14_PYTHON names no interpreter with tflite-runtime 2.14")
+    if runtime == "micro":
+        pytest.importorskip("tflite_micro")
+    target = find_target(name)
+    probes = [*((str(question), Probe(question)) for question in promised(target)), *variant_probes()]
+    accepted = [(label, probe) for label, probe in probes if not list(blockers(probe.module, target))]
+    assert len(accepted) > 0.8 * len(probes)
+    answers = run_all(runtime, [probe.job for _, probe in accepted], OLD_PYTHON if runtime == "old" else sys.executable)
+    faults = {label: probe.fault(answer) for (label, probe), answer in zip(accepted, answers, strict=True)}
+    assert {label: fault for label, fault in faults.items() if fault} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "question", "reason"),
+    [
+        ("litert", Question("add", "f64", rank=2), "ADD on litert does not take f64, only f16, f32"),
+        ("litert", Question("pad", rank=6), "PAD on litert does not take rank 6, only up to 5"),
+        ("litert", Question("mean", rank=2, index="i64"), "i64 indices or sizes, only i32"),
+        ("micro", Question("gelu", rank=2), "micro has no GELU operator"),
+        ("micro", Question("conv_2d", "f32", "qi8"), "f32 with qi8, only with f32"),
+        ("micro", Question("pad", rank=2, computed=True), "computed at run time"),
+        ("2.14", Question("mul", rank=5, broadcast=True), "a broadcast of rank 5, only up to 4"),
+        ("litert:2.8", Question("gelu", rank=2), "version 1 of GELU, which came with 2.9"),
+        ("gpu", Question("relu", rank=5), "rank 5, only up to 4"),
+    ],
+)
+def test_reasons(name, question, reason):
+    assert reason in find_target(name).why_not(Probe(question).op)
+
+
+def test_a_rank_limit_for_broadcasts_leaves_equal_shapes_alone():
+    assert find_target("2.14").why_not(Probe(Question("mul", rank=5)).op) is None
