@@ -49,7 +49,10 @@ def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
         if size > max(ALWAYS_FOLDED_SIZE, MOST_GROWTH * sum(operand.size for operand in operands)):
             return None
         cost = 1 + sum(operand.cost for operand in operands)
-        cannot_fail = op.is_elementwise or (op.moves_data and all(o.size <= SMALL for o in operands[1:]))
+        cannot_fail = op.is_elementwise or (
+            op.moves_data
+            and all(v.constant and v.constant.size <= SMALL for v in op.operands if v not in op.data_operands)
+        )
         if size > SMALL and cost <= MOST_DEFERRED_STEPS and cannot_fail:
             return [
                 Dense.deferred(result.dtype, result.type.static_shape, lambda i=i: compute()[i], cost=cost)  # type: ignore[misc]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from litesmith.ir import Pass
 from litesmith.passes.control.calls import inline
 from litesmith.passes.control.forms import functional_to_regions
-from litesmith.passes.control.stages import legalize_control_flow_and_state, simplify_control_flow
+from litesmith.passes.control.stages import legalize_control_flow_and_state, simplify_control_flow, speed_up_loops
 from litesmith.passes.decompose import decompose
 from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, prepare_tf
-from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out
+from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out, winograd
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
@@ -35,17 +35,20 @@ def to_tfl(options: Options) -> list[Pass]:
         *_flatten(options),
         compute_in_float32,
         simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
-        prepare_tf,  # Lowering would break up dilated convolutions and GELU.
+        prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
         decompose.with_options(target=target),  # It may make loops.
         legalize_control_flow_and_state,
-        legalize_tf.with_options(explain=True),
+        legalize_tf.with_options(explain=True, long_tail=False),
         cse,
         optimize,
         thin_out,
         # In integers, each part of a split sum would add its own rounding.
         *([split_depthwise] if target.xnnpack and computes_in_float else []),
+        # Those who quantize want a small file, and this makes filters larger.
+        *([winograd] if target.xnnpack and options.quantize is None else []),
         # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
         fit_kernels.with_options(target=target),
+        *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),
         *after_quantization(options),
     ]
 

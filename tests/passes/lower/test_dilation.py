@@ -2,7 +2,7 @@ import pytest
 
 from litesmith.ops import tf
 from litesmith.passes.lower.dilation import DILATION
-from litesmith.passes.lower.stages import prepare_tf
+from litesmith.passes.lower.stages import identify_dilated_convolutions
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
 
 rule = rule_tests(DILATION, TfGraph)
@@ -50,7 +50,7 @@ def test_causal_padding_is_not_taken_for_same():
         return shuffled(g, g.input(1, 8, 2), inner, [2], [(4, 0)], [(0, 0)])
 
     module = build(causal, graph=TfGraph)
-    assert_keeps_numbers(module, prepare_tf)
+    assert_keeps_numbers(module, identify_dilated_convolutions)
     assert op_names(module) == ["ExpandDims", "Pad", "Conv2D", "Squeeze"]
 
 
@@ -63,6 +63,6 @@ def test_paddings_computed_from_a_dynamic_size_cancel(rate):
         return shuffled(g, x, g.conv, (rate, rate), paddings, g.pack([g.pack([0, amount]) for amount in extra]))
 
     module = build(dynamic, graph=TfGraph)
-    assert_keeps_numbers(module, prepare_tf)
+    assert_keeps_numbers(module, identify_dilated_convolutions)
     (conv,) = (op for op in module.walk() if isinstance(op, tf.Conv2D))
     assert (op_names(module), conv.padding, conv.dilations) == (["Conv2D"], "SAME", (1, rate, rate, 1))

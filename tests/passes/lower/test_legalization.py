@@ -6,7 +6,8 @@ import pytest
 
 from litesmith.ir import dtypes
 from litesmith.ops import tf
-from litesmith.passes.lower.stages import REFUSAL, legalize_tf
+from litesmith.passes.lower import REFUSAL
+from litesmith.passes.lower.stages import legalize_tf
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names
 
 

@@ -6,9 +6,10 @@ from litesmith.ops import tfl
 from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
 from litesmith.passes.optimize.rounds import split_depthwise, thin_out
 from litesmith.passes.optimize.thinning import THINNING
+from litesmith.passes.optimize.winograd import WINOGRAD
 from support.rules import assert_keeps_numbers, build, rule_tests, untested
 
-PATTERNS = THINNING + DEPTHWISE_SPLIT
+PATTERNS = THINNING + DEPTHWISE_SPLIT + WINOGRAD
 rule = rule_tests(PATTERNS)
 
 
@@ -47,6 +48,11 @@ def test_average_before_pointwise_convolution__mean(g, miss):
 @rule
 def test_split_large_depthwise_kernel(g, miss):
     return g.depthwise(g.input(1, None, 9, 2), (7, 7), stride=1 + miss, fused_activation_function="RELU")
+
+
+@rule
+def test_convolve_pairs_of_pixels(g, miss):
+    return g.conv(g.input(None, 15, 14 + miss, 64), outputs=65, fused_activation_function="RELU")
 
 
 def test_every_rule_has_a_test():

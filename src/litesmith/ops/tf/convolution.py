@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, Op, Operand, Shape, Value, dims
 from litesmith.ops.common import requested_shape, shape_of_rank
-from litesmith.ops.kernels import convolution
+from litesmith.ops.kernels.convolution import average_pool, convolve, convolve_transposed, max_pool
 from litesmith.ops.kernels.window import Window
 
 T = TypeVar("T")
@@ -123,7 +123,7 @@ class Convolution(Filtering):
         return self.slid_shape(shape_of_rank(self.x, self.rank), self.window, channels)
 
     def evaluate(self, x: Array, filter: Array) -> Array:
-        return self.from_channels_last(convolution.convolve(self.to_channels_last(x), *self.kernel_of(filter)))
+        return self.from_channels_last(convolve(self.to_channels_last(x), *self.kernel_of(filter)))
 
 
 class TransposedConvolution(Filtering):
@@ -145,7 +145,7 @@ class TransposedConvolution(Filtering):
             shape = (wanted[0], *self.spatial(wanted), wanted[self.channel_axis])
         else:
             shape = (len(x), *wanted, filter.shape[-2])
-        spread = convolution.convolve_transposed(self.to_channels_last(x), *self.kernel_of(filter), shape)
+        spread = convolve_transposed(self.to_channels_last(x), *self.kernel_of(filter), shape)
         return self.from_channels_last(spread)
 
 
@@ -213,9 +213,9 @@ class Pool(Windowed):
 
 class MaxPool(Pool, name="tf.MaxPool"):
     def pool(self, x: Array, window: Window) -> Array:
-        return convolution.max_pool(x, window)
+        return max_pool(x, window)
 
 
 class AvgPool(Pool, name="tf.AvgPool"):
     def pool(self, x: Array, window: Window) -> Array:
-        return convolution.average_pool(x, window)
+        return average_pool(x, window)

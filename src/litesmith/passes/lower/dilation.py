@@ -50,12 +50,13 @@ def dilate_convolution(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
     x, unit_axis = shuffle.x, None
     if expand and squeeze:
         places = set(_unit_axes(expand, expand.x, conv.x)) & set(_unit_axes(squeeze, squeeze.result, conv.result))
-        places &= set(conv.spatial(range(conv.rank)))
+        places &= set(range(1, conv.rank))
         if not places:
-            return Skip("the reshapes around the convolution do not add and remove one spatial axis")
+            return Skip("the reshapes around the convolution do not add and remove the same axis")
         unit_axis = min(places)
         block.insert(unit_axis, 1)
         margins.insert(unit_axis, (0, 0))
+        paddings.insert(unit_axis, (0, 0))
         x = b.expand_dims(x, unit_axis)
     if block[conv.channel_axis] != 1 or margins[conv.channel_axis] != (0, 0) or paddings[conv.channel_axis] != (0, 0):
         return Skip("the blocks cut across the channels")

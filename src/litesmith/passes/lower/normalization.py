@@ -41,6 +41,9 @@ def batch_norm_as_arithmetic(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
     if any(result.users for result in op.results[3:]):
         return Skip("a result that only a gradient needs is used")
 
+    if op.x.type.dims and op.scale.type.dims and dims.differ(op.x.shape[op.channel_axis], op.scale.shape[0]):
+        return Skip("it does not have one scale for each channel")
+
     def spread(vector: Value) -> Value:
         return b.reshape(vector, [-1, *[1] * (len(op.data_format) - 2)]) if op.channels_first else vector
 

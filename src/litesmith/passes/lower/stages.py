@@ -1,19 +1,18 @@
 """The passes that lower tf to tfl."""
 
-from litesmith.ir import Module, define_pass, rewrite
-from litesmith.ops import tf
+from litesmith.ir import Module, Outcome, Patterns, define_pass, dtypes, rewrite
+from litesmith.ops import tf, tfl
+from litesmith.passes.decompose import decompose
 from litesmith.passes.fake_quant import LOWER_FAKE_QUANT
+from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
-from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS
+from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.lower.einsum import EINSUM
 from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.lower.twins import TWINS
 from litesmith.passes.optimize.activations import GELU
 from litesmith.passes.simplify import CANONICAL
-
-REFUSAL = "litesmith.refusal"
-"""The attribute that says why an op was not lowered."""
 
 _SPELLED_OUT = PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT
@@ -46,12 +45,22 @@ def prepare_tf(
     unfold_batchmatmul: bool = False,
     allow_bf16_and_f16_type_legalization: bool = False,
     use_fake_quant_num_bits: bool = False,
+    lower_convolutions: bool = True,
 ) -> None:
-    """Finds dilated convolutions and GELU, and takes batch norm and Einsum apart.
+    """Finds dilated convolutions and GELU, takes batch norm and Einsum apart, and lowers convolutions.
 
-    The options are upstream's, and change nothing: BATCH_MATMUL is a builtin, and every float type is lowered.
+    Two of upstream's options change nothing: BATCH_MATMUL is a builtin, and fake quantization keeps its bits.
     """
     rewrite(module, INFERENCE_ONLY + PREPARATION)
+    if lower_convolutions:
+        early = Patterns(tfl.TflBuilder)
+
+        @early.on(tf.Conv2D, tf.DepthwiseConv2dNative)
+        def lower_wide_convolution(op: tf.Convolution, b: tfl.TflBuilder) -> Outcome:
+            is_allowed = op.x.dtype is dtypes.F32 or allow_bf16_and_f16_type_legalization
+            return lower_convolution(op, b) if is_allowed else None
+
+        rewrite(module, CANONICAL + early)
 
 
 @define_pass("tfl-legalize-tf")
@@ -61,11 +70,14 @@ def legalize_tf(
     run_tfl_runtime_verification: bool = True,
     preserve_assert_op: bool = False,
     explain: bool = False,
+    long_tail: bool = True,
 ) -> None:
     """Lowers tf ops to tfl. What kernels accept is left to -tfl-runtime-verify, whatever the first option says.
 
-    With `explain`, an op that stays is marked with the reason.
+    With `explain`, an op that stays is marked with the reason. Without `long_tail`, only everyday ops go.
     """
+    if long_tail:
+        decompose(module)
     done = rewrite(module, LEGALIZATION if preserve_assert_op else INFERENCE_ONLY + LEGALIZATION)
     for op, reason in done.skipped.items() if explain else ():
         if op.block is not None and op.dialect == "tf":

@@ -14,7 +14,7 @@ NORMALIZATIONS = Patterns(TflBuilder)
 ReductionT = TypeVar("ReductionT", bound=common.Reduction)
 
 
-def _of_each_row(value: Value, kind: type[ReductionT]) -> Value | None:
+def of_each_row(value: Value, kind: type[ReductionT]) -> Value | None:
     """`x`, if `value` reduces the last axis of `x`, and no other that matters, and broadcasts back against it."""
     op = plain(value, kind)
     if op is None or not op.keep_dims or op.x.rank - 1 not in op.reduced_axes:
@@ -26,14 +26,14 @@ def _of_each_row(value: Value, kind: type[ReductionT]) -> Value | None:
 def recognise_softmax(op: common.Binary, b: TflBuilder) -> Outcome:
     """exp(x) / sum(exp(x)) -> softmax(x)"""
     exp = plain(op.x, tfl.Exp)
-    return b.softmax(exp.x) if exp and is_plain(op) and _of_each_row(op.y, tfl.Sum) is op.x else None
+    return b.softmax(exp.x) if exp and is_plain(op) and of_each_row(op.y, tfl.Sum) is op.x else None
 
 
 @NORMALIZATIONS.on(tfl.Softmax, tfl.LogSoftmax)
 def drop_shift_before_softmax(op: common.AlongLastAxis, b: TflBuilder) -> Outcome:
     """softmax(x - max(x)) -> softmax(x)"""
     shift = plain(op.x, tfl.Sub)
-    return b.copy_of(op, x=shift.x) if shift and _of_each_row(shift.y, tfl.Max) is shift.x else None
+    return b.copy_of(op, x=shift.x) if shift and of_each_row(shift.y, tfl.Max) is shift.x else None
 
 
 @NORMALIZATIONS.on(tfl.Softmax, tfl.LogSoftmax)
@@ -75,7 +75,7 @@ def recognise_l2_normalization(op: common.Binary, b: TflBuilder) -> Outcome:
         root = plain(norm, tfl.Rsqrt if op.is_commutative else tfl.Sqrt)
         floor = plain(root.x, tfl.Maximum) if root and is_plain(op) else None
         for total, epsilon in with_constant(floor) if floor else ():
-            squares = _of_each_row(total, tfl.Sum)
+            squares = of_each_row(total, tfl.Sum)
             if squares is None or _squared(squares) is not x or not keeps_shape(op, x) or x.rank > 4:
                 continue
             if not is_close(epsilon.uniform, 1e-12):

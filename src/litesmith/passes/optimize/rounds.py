@@ -12,6 +12,7 @@ from litesmith.passes.optimize.normalizations import NORMALIZATIONS
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.thinning import THINNING
 from litesmith.passes.optimize.transposes import relayout
+from litesmith.passes.optimize.winograd import WINOGRAD
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS
@@ -68,6 +69,12 @@ def split_depthwise(module: Module) -> None:
     rewrite(module, DEPTHWISE_SPLIT, folding=False)
 
 
+@define_pass("tfl-winograd")
+def winograd(module: Module) -> None:
+    """Computes large 3x3 convolutions with a third fewer multiplications, for XNNPACK."""
+    rewrite(module, WINOGRAD, folding=False)
+
+
 @define_pass("tfl-optimize-batch-matmul")
 def optimize_matmuls(module: Module) -> None:
     """Turns products with weights into fully connected ops, and absorbs transposes into the others."""
@@ -75,6 +82,9 @@ def optimize_matmuls(module: Module) -> None:
 
 
 @define_pass("tfl-optimize-broadcast-like")
-def optimize_broadcasts(module: Module) -> None:
-    """Leaves broadcasting to the elementwise ops that do it anyway."""
+def optimize_broadcasts(module: Module, *, unsafe_fuse_dynamic_shaped_broadcast: bool = False) -> None:
+    """Leaves broadcasting to the elementwise ops that do it anyway.
+
+    Whatever upstream's option says, a dynamic broadcast goes if, and only if, the result provably keeps its shape.
+    """
     rewrite(module, CANONICAL + CONSTANTS.only(broadcast_implicitly))
