@@ -8,6 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -16,7 +17,17 @@ from litesmith.errors import ConversionError
 from litesmith.ir import Array
 
 _NPY_MAGIC = b"\x93NUMPY"
-_DAMAGE = (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError)
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class StoredArray:

@@ -15,6 +15,11 @@ from litesmith.ir import Array, Function, Module, Value
 if TYPE_CHECKING:
     from litesmith.execute.samples import Sample
 
+RESCALED = ";scaled"
+"""Ends the name of a tensor that equals the one with the rest of the name, times a factor for each last-axis channel."""
+
+_LEAST_ROWS_TO_FIT = 16  # With fewer, the fitted factors would swallow the error.
+
 
 class Difference:
     """How far a tensor is from its reference, over any number of samples."""
@@ -70,7 +75,8 @@ def compare_layers(
     Both run in the reference interpreter, on `samples` fitted to `reference`. A loop's turns are matched in order.
     """
     functions = find_signature(reference, signature), find_signature(other, signature)
-    names = {value.name for op in other.walk() for value in op.results} | {v.name for v in functions[1].arguments}
+    values = [*functions[1].arguments, *(value for op in other.walk() for value in op.results)]
+    names = {value.name.removesuffix(RESCALED) for value in values}
     layers: dict[str, LayerComparison] = {}
     interpreters = Interpreter(reference), Interpreter(other), Interpreter(other)
     for sample in samples:
@@ -117,8 +123,10 @@ def _measure(
 
     def measure(value: Value, array: Array) -> Array | None:
         turn = turns.get(value.name, 0)
-        known = wanted.get(value.name, ())
+        known = wanted.get(value.name.removesuffix(RESCALED), ())
         if turn >= len(known) or known[turn].shape != array.shape:
+            return None
+        if value.name.endswith(RESCALED) and math.prod(array.shape[:-1]) < _LEAST_ROWS_TO_FIT:
             return None
         if value.name not in layers:
             layers[value.name] = LayerComparison(value, Difference(), Difference())
@@ -126,10 +134,19 @@ def _measure(
         if layer.value is not value:
             return None
         turns[value.name] = turn + 1
-        (layer.own if is_isolated else layer.accumulated).add(known[turn], as_real(value, array))
-        return _as_stored(value, known[turn]) if is_isolated else None
+        got = as_real(value, array)
+        want = _rescaled_like(known[turn], got) if value.name.endswith(RESCALED) else known[turn]
+        (layer.own if is_isolated else layer.accumulated).add(want, got)
+        return _as_stored(value, want) if is_isolated else None
 
     interpreter.run(inputs, function.signature_key, watch=measure)
+
+
+def _rescaled_like(want: Array, got: Array) -> Array:
+    """`want` times the factor for each channel that brings it closest to `got`. A file does not record them."""
+    rows, other_rows = (array.reshape(-1, array.shape[-1]) for array in (want, got))
+    energies = np.einsum("ij,ij->j", rows, rows)
+    return np.asarray(want * (np.einsum("ij,ij->j", rows, other_rows) / np.where(energies > 0, energies, 1)))
 
 
 def _as_stored(value: Value, real: Array) -> Array:

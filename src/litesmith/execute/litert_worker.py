@@ -17,6 +17,8 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+_EMPTY_TENSOR = "Invalid tensor size"  # What LiteRT says when it is asked for a tensor with no elements.
+
 
 class Session:
     """One loaded model."""
@@ -50,7 +52,14 @@ class Session:
             return self._run_without_signature(inputs)
         runner = self._runner(signature)
         details = runner.get_input_details()
-        return dict(runner(**{name: _as_input(array, details.get(name)) for name, array in inputs.items()}))
+        try:
+            return dict(runner(**{name: _as_input(array, details.get(name)) for name, array in inputs.items()}))
+        except ValueError as error:
+            if _EMPTY_TENSOR not in str(error):
+                raise
+        return {
+            name: self._read(detail, runner._subgraph_index) for name, detail in runner.get_output_details().items()
+        }
 
     def tensors(self, inputs: dict[str, Any], signature: str | None, names: list[str] | None) -> dict[str, Any]:
         self.run(inputs, signature)
@@ -93,7 +102,12 @@ class Session:
             interpreter.set_tensor(detail["index"], _as_input(array, detail))
         interpreter.invoke()
         outputs = enumerate(interpreter.get_output_details())
-        return {f"output_{index}": interpreter.get_tensor(detail["index"]) for index, detail in outputs}
+        return {f"output_{index}": self._read(detail, 0) for index, detail in outputs}
+
+    def _read(self, detail: dict[str, Any], subgraph: int) -> Any:
+        if 0 in detail["shape"]:
+            return np.empty(detail["shape"], detail["dtype"])
+        return self._interpreter.get_tensor(detail["index"], subgraph)
 
 
 def _as_input(given: Any, detail: dict[str, Any] | None) -> Any:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -18,6 +17,7 @@ from litesmith.execute import metrics
 from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher
 from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Module, Value
+from litesmith.ops.common.randomness import Random
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import Sample
@@ -28,7 +28,6 @@ _WIDEST_QUANTIZED_TOLERANCE = 0.25
 _MOST_TIES = 0.1  # The share of an output's elements that may be excused as ties.
 _NUDGE = 64  # Times a value's own rounding error: about 16 units of the last place.
 _WORK_PER_OP = 2000  # What running an op costs, in elements.
-_RANDOM_OP = re.compile(r"random|multinomial|truncatednormal|\.rng", re.IGNORECASE)
 
 Outputs: TypeAlias = "list[dict[str, Array]]"
 """For each call, its outputs by name."""
@@ -98,6 +97,8 @@ class Trial:
         def picked(outputs: Outputs | None) -> Array | None:
             return None if outputs is None or outputs[index][name].shape != want.shape else outputs[index][name]
 
+        if self._redrawn and ((redrawn := picked(self._redrawn)) is None or metrics.relative_error(want, redrawn) > 0):
+            return Judgement(Finding.UNDECIDED, 0.0, self.tolerance, f"{subject} is random")
         if got.shape != want.shape:
             error, fault = np.inf, f"{subject} has the shape {list(got.shape)}, not {list(want.shape)}"
         else:
@@ -109,7 +110,7 @@ class Trial:
             if excused := self._excuse(want, errors, is_exact, picked):
                 return excused._replace(reason=excused.reason and f"{subject} {excused.reason}")
             fault = f"{subject} {_describe(errors, is_exact, self.tolerance)}"
-        doubt = self._doubt(want, picked, shapes_differ=got.shape != want.shape)
+        doubt = self._doubt(picked, shapes_differ=got.shape != want.shape)
         finding, reason = (Finding.UNDECIDED, f"{subject} {doubt}") if doubt else (Finding.DIFFERS, fault)
         return Judgement(finding, error, self.tolerance, reason)
 
@@ -139,12 +140,8 @@ class Trial:
             return Judgement(Finding.UNDECIDED, error, self.tolerance, "changes as much with rounding alone")
         return None
 
-    def _doubt(self, want: Array, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
+    def _doubt(self, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
         """Why a difference in this output proves nothing; empty if it does."""
-        if self._is_random:
-            redrawn = picked(self._probe(_redraw))
-            if redrawn is None or metrics.relative_error(want, redrawn) > 0:
-                return "is random"
         if self._meets_nan:
             return "comes from values that are not finite"
         if shapes_differ and any(other is not None and picked(other) is None for other in self._nudged):
@@ -174,8 +171,9 @@ class Trial:
         return any(seen)
 
     @functools.cached_property
-    def _is_random(self) -> bool:
-        return any(_RANDOM_OP.search(op.name) for op in self.source.walk())
+    def _redrawn(self) -> Outputs | None:
+        """Another run, if the model draws random numbers."""
+        return self._probe(None) if any(isinstance(op, Random) for op in self.source.walk()) else None
 
     @functools.cached_property
     def _is_quantized(self) -> bool:
@@ -225,11 +223,3 @@ def _nudging(sign: int) -> Watcher:
         return np.asarray(array + sign * size * rounding * random.choice((-1, 1), array.shape))
 
     return nudge
-
-
-def _redraw(value: Value, array: Array) -> Array | None:
-    """Other numbers from the same range, in place of random ones."""
-    if value.producer is None or not _RANDOM_OP.search(value.producer.name):
-        return None
-    rolled = np.roll(array, 1)
-    return np.asarray(rolled / 2 if value.dtype.is_float else rolled // 2, array.dtype)
