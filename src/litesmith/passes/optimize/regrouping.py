@@ -1,0 +1,183 @@
+"""Takes reshapes, transposes and slices through their neighbours, to where they merge or cost nothing."""
+
+from __future__ import annotations
+
+import math
+
+from litesmith.ir import Op, Outcome, Patterns, Shape, dims
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant, is_weight, plain
+
+REGROUPING = Patterns(TflBuilder)
+
+
+@REGROUPING.on(tfl.Transpose)
+def merge_transposes_across_reshape(op: common.Transpose, b: TflBuilder) -> Outcome:
+    """transpose(reshape(transpose(x))) -> transpose(reshape(x)), if the reshape merges no axes"""
+    reshape = absorbable(op.x, common.Reshaping)
+    first = absorbable(reshape.x, common.Transpose) if reshape else None
+    if first is None or is_quantized(op):
+        return None
+    shape = op.x.type.static_shape
+    groups = _axes_cut_from(first.result.type.static_shape, shape)
+    if groups is None:
+        return None
+    order = [axis for _, group in sorted(zip(first.permutation, groups, strict=True)) for axis in group]
+    return b.transpose(b.reshape(first.x, [shape[axis] for axis in order]), map(order.index, op.permutation))
+
+
+def _axes_cut_from(coarse: tuple[int, ...], fine: tuple[int, ...]) -> list[list[int]] | None:
+    """For each axis of `coarse`, the axes of `fine` that it is cut into; None if one of those spans two."""
+    groups: list[list[int]] = []
+    axis = 0
+    for size in coarse:
+        start = axis
+        while axis < len(fine) and math.prod(fine[start:axis]) < size:
+            axis += 1
+        if math.prod(fine[start:axis]) != size:
+            return None
+        groups.append(list(range(start, axis)))
+    if groups:
+        groups[-1] += range(axis, len(fine))
+    return groups or None
+
+
+def _turn_of(permutation: tuple[int, ...]) -> int | None:
+    """k, if the permutation moves the first k axes to the end, and does nothing else."""
+    turn = permutation[0]
+    return turn if turn and permutation == (*range(turn, len(permutation)), *range(turn)) else None
+
+
+@REGROUPING.on(tfl.BatchMatMul)
+def absorb_flattened_transpose(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """x @ matrix(transpose(y)) -> x @ matrix(y) with adj_y, if the transpose swaps the rows' axes with the columns'"""
+    for side, matrix, is_adjoint in (("x", op.x, op.adj_x), ("y", op.y, op.adj_y)):
+        reshape = absorbable(matrix, common.Reshaping)
+        transpose = absorbable(reshape.x, common.Transpose) if reshape else None
+        if transpose is None or matrix.rank != 2 or matrix.dtype.kind == "complex" or is_weight(op.y):
+            continue
+        turn, (rows, columns) = _turn_of(transpose.permutation), matrix.type.static_shape
+        if turn and dims.product(transpose.x.shape[:turn]) == columns:
+            return b.copy_of(op, **{side: b.reshape(transpose.x, (columns, rows)), f"adj_{side}": not is_adjoint})
+    return None
+
+
+@REGROUPING.on(tfl.Transpose)
+def absorb_transpose_of_unflattened_product(op: common.Transpose, b: TflBuilder) -> Outcome:
+    """transpose(reshape(x @ y)) -> reshape(y.T @ x.T), if the transpose swaps the rows' axes with the columns'"""
+    reshape = absorbable(op.x, common.Reshaping)
+    product = absorbable(reshape.x, tfl.BatchMatMul) if reshape else None
+    if product is None or product.result.rank != 2 or op.x.dtype.kind == "complex" or is_weight(product.x):
+        return None
+    turn = _turn_of(op.permutation)
+    if not turn or dims.product(op.x.shape[:turn]) != product.result.shape[0] or is_quantized(op):
+        return None
+    swapped = b.matmul(product.y, product.x, adj_x=not product.adj_y, adj_y=not product.adj_x)
+    return b.reshape(swapped, op.result.type.static_shape)
+
+
+@REGROUPING.on(common.Reshaping)
+def keep_unit_batch_through_product(op: common.Reshaping, b: TflBuilder) -> Outcome:
+    """reshape(reshape(x) @ y) loses the one of its reshapes that only adds or drops a batch of 1"""
+    product = absorbable(op.x, tfl.BatchMatMul)
+    before = absorbable(product.x, common.Reshaping) if product else None
+    if product is None or before is None or product.result.rank != 2 or is_weight(product.y) or is_quantized(op):
+        return None
+    wanted, matrix = op.result.type.static_shape, product.x.type.static_shape
+    if wanted[-2:] == product.result.shape:
+        return b.copy_of(product, x=b.reshape(before.x, (*wanted[:-2], *matrix)))
+    return b.reshape(b.copy_of(product, x=before.x), wanted) if before.x.shape[-2:] == matrix else None
+
+
+@REGROUPING.on(tfl.FullyConnected)
+def multiply_by_untransposed_matrix(op: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """fully_connected(x, transpose(y)) -> x @ y, where y is computed at run time"""
+    transpose = absorbable(op.filter, common.Transpose)
+    if transpose is None or transpose.permutation != (1, 0) or is_weight(op.filter) or op.bias or not is_plain(op):
+        return None
+    keeps_axes = (op.keep_num_dims and op.x.rank > 2) or (op.x.rank == 2 and op.x.shape[1] == op.filter.shape[1])
+    return b.matmul(op.x, transpose.x) if keeps_axes else None
+
+
+@REGROUPING.on(tfl.BatchMatMul)
+def sum_instead_of_multiplying_by_ones(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """A row of ones @ y -> the sum of the rows of y"""
+    if op.x.uniform != 1 or op.adj_x or op.adj_y or not is_plain(op) or op.y.dtype is not op.result.dtype:
+        return None
+    return (
+        b.sum(op.y, op.y.rank - 2, keep_dims=True) if op.result.shape == (*op.y.shape[:-2], 1, op.y.shape[-1]) else None
+    )
+
+
+@REGROUPING.on(tfl.FullyConnected)
+def let_dense_flatten_its_input(op: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """A matrix has no axes to keep, and a layer that keeps none can do without the reshape that made it."""
+    is_flattened = op.keep_num_dims and op.x.made_by(common.Reshaping) and op.x.rank == 2
+    return b.copy_of(op, keep_num_dims=False) if is_flattened else None
+
+
+@REGROUPING.on(tfl.Add, tfl.Sub, tfl.Mul, tfl.Div)
+def add_axes_after_arithmetic(op: common.Binary, b: TflBuilder) -> Outcome:
+    """layer(x) + c -> reshape(layer(x) + c'), where c only adds axes of size 1, and c' can fold into the layer"""
+    for layer, constant in op.either_order():
+        if absorbable(layer, tfl.Affine) and is_real_constant(constant) and constant.rank > layer.rank:
+            if op.result.shape[-layer.rank :] != layer.shape or op.result.type.size != layer.type.size:
+                return None
+            short = b.reshape(constant, constant.shape[-layer.rank :])
+            (result,) = b.rebuild(op, [short if value is constant else value for value in op.operands])
+            return b.reshape(result, op.result.shape)
+    return None
+
+
+@REGROUPING.on(tfl.Arithmetic)
+def drop_reshape_that_broadcasting_does(op: common.Binary, b: TflBuilder) -> Outcome:
+    """add(x, reshape(y, [1, 1, n])) -> add(x, y), where x has the rank of the result"""
+    for padded, other in op.either_order():
+        reshape = plain(padded, common.Reshaping)
+        if reshape is None or other is padded or other.rank < padded.rank or other.shape == padded.shape:
+            continue
+        added = padded.rank - reshape.x.rank
+        if added > 0 and padded.shape == (1,) * added + reshape.x.shape:
+            return b.rebuild(op, [reshape.x if value is padded else value for value in op.operands])
+    return None
+
+
+@REGROUPING.on(tfl.Concat)
+def rejoin_unpacked_as_reshape(op: tfl.Concat, b: TflBuilder) -> Outcome:
+    """concat(unpack(x, axis), axis) -> reshape(x)"""
+    unpack = plain(op.operands[0], tfl.Unpack)
+    if unpack is None or op.operands != unpack.results or not is_plain(op):
+        return None
+    if unpack.axis % unpack.x.rank != op.axis % op.result.rank:
+        return None
+    return b.reshape(unpack.x, op.result.shape)
+
+
+@REGROUPING.on(tfl.Gather)
+def gather_before_widening(op: tfl.Gather, b: TflBuilder) -> Outcome:
+    """gather(cast(x)) -> cast(gather(x)), if that moves narrower elements or casts fewer"""
+    cast = absorbable(op.params, tfl.Cast)
+    if cast is None or cast.x.dtype.name not in ("i8", "ui8", "i16", "i32") or cast.x.dtype.bits > op.result.dtype.bits:
+        return None
+    if dims.static(op.result.type.size) * cast.x.dtype.bits > dims.static(cast.x.type.size) * op.result.dtype.bits:
+        return None
+    return b.cast(b.gather(cast.x, op.indices, op.axis, op.batch_dims), op.result.dtype)
+
+
+@REGROUPING.on(tfl.Slice)
+def take_fewer_of_top_k(op: Op, b: TflBuilder) -> Outcome:
+    """top_k(x, k)[..., :n] -> top_k(x, n), if all that reads either result takes the first n"""
+    top = op.operands[0].producer
+    if top is None or top.name != "tfl.topk_v2" or is_quantized(top):
+        return None
+    shape = op.result.shape
+    users = [user for result in top.results for user in result.users]
+    if shape[:-1] != top.result.shape[:-1] or not all(_takes_the_start(user, shape) for user in users):
+        return None
+    top_again = b.rebuild(top, [top.operands[0], b.ints(dims.static(shape[-1]))])
+    return top_again[top.results.index(op.operands[0])]
+
+
+def _takes_the_start(op: Op, shape: Shape) -> bool:
+    return isinstance(op, tfl.Slice) and not any(op.operands[1].ints) and op.result.shape == shape

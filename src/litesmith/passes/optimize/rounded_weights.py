@@ -1,0 +1,76 @@
+"""Folds into layers whose weights were rounded by quantization-aware training, without rounding them again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip, Value
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.ops.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
+from litesmith.passes.matching import absorbable, is_real_constant, keeps_shape, varies_only_on
+from litesmith.passes.optimize.constants import activation_of, as_scale
+
+REARRANGING_ROUNDED_WEIGHTS = Patterns()
+"""For tf and tfl alike."""
+
+_SCALING = Patterns(TflBuilder)
+
+
+def _rounded_constant(value: Value) -> tuple[Value, Value] | None:
+    """(w, q), if `value` is dequantize(q), and q is the constant w or quantize(w)."""
+    cast = value.made_by(Dequantize)
+    if cast is None or cast.x.type.quant is None:
+        return None
+    rounding = cast.x.made_by(Quantize)
+    if rounding is not None:
+        return (rounding.x, cast.x) if is_real_constant(rounding.x) else None
+    return (cast.x, cast.x) if cast.x.is_known else None
+
+
+@REARRANGING_ROUNDED_WEIGHTS.on(common.Transpose, common.Reshaping)
+def rearrange_weights_before_rounding(op: Op, b: Builder) -> Outcome:
+    """transpose(dequantize(quantize(w))) -> dequantize(quantize(transpose(w))), so that a layer sees the type"""
+    found = _rounded_constant(op.operands[0])
+    if found is None or found[0] is found[1] or (quant := found[1].type.quant) is None:
+        return None
+    if quant.axis is not None and isinstance(op, common.Transpose):
+        quant = quant._replace(axis=op.permutation.index(quant.axis))
+    elif not quant.is_per_tensor:
+        return Skip("the axis with the scales may not survive")
+    (weights,) = b.rebuild(op, [found[0], *op.operands[1:]])
+    return dequantize(b, quantize(b, weights, quant)) if weights.constant else None
+
+
+@_SCALING.on(tfl.Mul, tfl.Div)
+def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
+    """layer(x, dequantize(q), bias) * c -> the same integers, with c's sign, under scales that are |c| times theirs"""
+    layer = next((layer for value in op.operands if (layer := absorbable(value, tfl.Affine))), None)
+    found = _rounded_constant(layer.filter) if layer else None
+    if layer is None or found is None or (scale := as_scale(op, b)) is None or (quant := found[1].type.quant) is None:
+        return None
+    if quant.axis != layer.output_axis % layer.filter.rank or any(quant.zero_points):
+        return Skip("the weights have no symmetric scale for each output channel")
+    if not (keeps_shape(op, layer.result) and varies_only_on(scale[1], -1, layer.result.rank)):
+        return Skip("the constant is neither one value nor one for each channel")
+    factors = np.broadcast_to(scale[1].array.ravel(), len(quant.scales))
+    if (
+        not factors.all()
+        or (factors.min() < 0 and sum(quant.limits))
+        or (layer.bias and not is_real_constant(layer.bias))
+    ):
+        return Skip("a factor is 0, the range of the integers cannot change sign, or the bias is no constant")
+    weights, is_stored = found[0].array, found[0] is found[1]
+    signs = np.sign(factors).astype(np.int8).reshape(-1, *[1] * (weights.ndim - 1 - quant.axis))
+    stored = (weights if is_stored else quant.quantize(weights)) * signs
+    scaled = quant._replace(scales=tuple((np.array(quant.scales) * np.abs(factors)).tolist()))
+    if is_stored:
+        rounded = quantized_constant(b, Dense.of(stored, quant.storage), scaled)
+    else:
+        rounded = quantize(b, b.constant(scaled.dequantize(stored)), scaled)
+    bias = layer.bias and b.mul(layer.bias, factors)
+    activation = activation_of(op).get("fused_activation_function", "NONE")
+    return b.copy_of(layer, filter=dequantize(b, rounded), bias=bias, activation=activation)
+
+
+ROUNDED_WEIGHTS = REARRANGING_ROUNDED_WEIGHTS + _SCALING
