@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import litesmith.ops  # noqa: F401  (Tells the parser where the dialects are def
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.selection import Selection
 from litesmith.ir import Module, Op
-from litesmith.ir.inference import infer_block
+from litesmith.ir.inference import infer, infer_block
 from litesmith.ir.text import parse
 from litesmith.ir.verifier import Leniency, verify
 
@@ -44,6 +45,20 @@ def verify_text(module: Module) -> list[Problem]:
     excuses = verify(module, _as_lenient_as_upstream)
     module.trusts_declared_shapes = bool(excuses)
     return excuses
+
+
+def relate_dynamic_sizes(module: Module) -> None:
+    """Works out which `?` are the same size, which text cannot say. Every type keeps its spelling."""
+    for function in module.functions:
+        if all(result.type.is_static for op in function.walk() for result in op.results):
+            continue
+        for op in function.walk():
+            declared = [result.type for result in op.results]
+            if declared and not op.regions:
+                with contextlib.suppress(ConversionError):
+                    infer(op)
+                for result, type in zip(op.results, declared, strict=True):
+                    result.type = result.type if result.type.sizes == type.sizes else type
 
 
 def _as_lenient_as_upstream(op: Op) -> Leniency:

@@ -18,6 +18,7 @@ from litesmith.execute.interpreter import Interpreter, as_real
 from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Function, Module, Unknown, Value
 from litesmith.ir.text.printer import print_op
+from litesmith.ir.types import NONE
 
 _SYMBOL = re.compile(r'@("[^"]*"|[\w$.]+)')
 _MOST_ELEMENTS = 1 << 25
@@ -113,8 +114,10 @@ def _obstacle(old: Function, new: Function) -> str | None:
     return None
 
 
-def _restored(array: Array, old: Value, new: Value) -> tuple[Array, Array]:
+def _restored(array: Array, old: Value, new: Value) -> tuple[Array | None, Array | None]:
     """The same numbers for both forms of an argument, which a pass may have quantized."""
+    if old.type == NONE:
+        return None, None
     if old.type.quant == new.type.quant:
         return array, array
     if new.type.quant is None:
@@ -123,7 +126,7 @@ def _restored(array: Array, old: Value, new: Value) -> tuple[Array, Array]:
     return array if old.type.quant else as_real(new, stored), stored
 
 
-def _run(module: Module, function: Function, arguments: list[Array]) -> list[Array]:
+def _run(module: Module, function: Function, arguments: list[Array | None]) -> list[Array]:
     def hold_to_its_type(value: Value, array: Array) -> None:
         if value.type.shape_conflicts(array.shape):
             raise Unknown(f"it gives the shape {list(array.shape)} for a {value.type}")

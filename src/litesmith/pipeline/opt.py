@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, Problem
 from litesmith.importers import Format, Selection, detect, load, locate
-from litesmith.importers.mlir import verify_text
+from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
@@ -85,6 +85,7 @@ class Opt:
         self._lap("(parse)")
         for problem in verify_text(module):
             self._say(problem.render().replace("error: ", "warning: ", 1))
+        relate_dynamic_sizes(module)
         self._lap("(verify)")
         return module
 
