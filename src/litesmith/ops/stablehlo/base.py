@@ -71,14 +71,19 @@ def padded(x: Array, value: Any, edges: Sequence[Sequence[int]], interior: Seque
 def apply_region(region: Block, arguments: Sequence[Array]) -> list[Array]:
     """Runs a region that is written for scalars on whole arrays."""
     known = dict(zip(region.arguments, arguments, strict=True))
+
+    def read(value: Value) -> Array:
+        array = known.get(value)
+        return value.array if array is None else array
+
     for op in region.ops()[:-1]:
         if op.result.constant is None:
             if not op.is_elementwise:
                 raise NotImplementedError(f"{op.name} in the region of a reduction has no NumPy meaning")
-            result = np.asarray(op.evaluate(*(known[v] if v in known else v.array for v in op.operands)))
+            result = np.asarray(op.evaluate(*map(read, op.operands)))
             known[op.result] = result if result.dtype == np.float64 else result.astype(op.result.dtype.numpy)
     shape = np.broadcast_shapes(*(argument.shape for argument in arguments))
-    return [np.broadcast_to(known[v] if v in known else v.array, shape) for v in region.results]
+    return [np.broadcast_to(read(value), shape) for value in region.results]
 
 
 def sole_op(region: Block) -> Op | None:

@@ -14,6 +14,9 @@ _WRITTEN_VERSION = "1.0.0"  # The oldest that promises to stay readable, so that
 def read_bytecode(data: bytes) -> Module:
     from litesmith.ir.text import parse
 
+    if not data.startswith(MAGIC):  # TensorFlow takes text in the place of bytecode too.
+        return parse(data.decode(errors="replace"), "")
+
     mlir, stablehlo = _jaxlib()
     with _context() as context:
         try:

@@ -176,7 +176,7 @@ class ReducePrecision(Unary, name="stablehlo.reduce_precision"):
     exponent_bits = Attr[int](spelling="i32")
     mantissa_bits = Attr[int](spelling="i32")
 
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self, *operands: Array) -> Any:
         fraction, exponent = np.frexp(operands[0].astype(np.float64))
         rounded = np.ldexp(np.rint(np.ldexp(fraction, self.mantissa_bits + 1)), exponent - self.mantissa_bits - 1)
         limit = np.ldexp(1.0, 1 << (self.exponent_bits - 1))

@@ -187,7 +187,7 @@ class BatchNormInference(HloOp, name="stablehlo.batch_norm_inference"):
     def infer_shape(self) -> Shape:
         return self.x.shape
 
-    def evaluate(self, x: Array, scale: Array, offset: Array, mean: Array, variance: Array) -> Array:
+    def evaluate(self, x: Array, scale: Array, offset: Array, mean: Array, variance: Array) -> Any:
         y = (np.moveaxis(widened(x), self.axis, -1) - mean) / np.sqrt(widened(variance) + self.epsilon)
         return np.moveaxis(y * scale + offset, -1, self.axis)
 

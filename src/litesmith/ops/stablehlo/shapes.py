@@ -171,7 +171,7 @@ class DynamicSlice(Moving, name="stablehlo.dynamic_slice"):
         return tuple(self.sizes)
 
     def evaluate(self, x: Array, *starts: Array) -> Array:
-        return x[_window(x.shape, starts, self.sizes)]
+        return np.asarray(x[_window(x.shape, starts, self.sizes)])
 
 
 class DynamicUpdateSlice(HloOp, name="stablehlo.dynamic_update_slice"):
