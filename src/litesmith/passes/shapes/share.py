@@ -2,7 +2,7 @@
 
 A model asks each tensor for its shape anew, and so ties small integer ops to every layer. Those ops block fusions,
 since they are a second user of the tensor, and they cut a delegate's partition. Here each size is read once, from
-the earliest tensor that has it, and each distinct vector of sizes is made once.
+an input or a tensor that has several users anyway, and each distinct vector of sizes is made once.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from litesmith.passes.shapes.sources import is_readable, sizes_of
 
 @define_pass("tf-share-dynamic-sizes")
 def share_dynamic_sizes(module: Module) -> None:
-    """Computes each run-time size, and each shape made of them, once and from the earliest tensor that has it."""
+    """Computes each run-time size, and each shape made of them, only once."""
     for function in module.functions:
         for body in function.regions:
             _Scope({}, {}).share_in(body)
@@ -47,7 +47,8 @@ class _Scope:
 
     def learn(self, values: list[Value]) -> None:
         for size, value in sizes_of(values).items():
-            self.sources.setdefault(size, value)
+            if size not in self.sources or _may_fuse(self.sources[size]):
+                self.sources[size] = value
 
     def shared(self, value: Value, user: Op, index: int) -> Value:
         b, elements = TfBuilder.before(user), value.elements
@@ -95,6 +96,11 @@ class _Scope:
             parts += [coefficient] * (coefficient != 1 or not monomial)
             terms.append(functools.reduce(b.mul, (self.scalar(b, part) for part in parts)))
         return functools.reduce(b.add, terms)
+
+
+def _may_fuse(value: Value) -> bool:
+    """Whether a rewrite might remove the tensor, as long as nothing asks for its shape."""
+    return value.producer is not None and sum(not isinstance(user, tf.ShapeOf) for user in value.users) < 2
 
 
 def _holds_sizes(value: Value) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from litesmith.ir import Block, Builder, Function, Module, Op, Return, Type, Value, define_pass
+from litesmith.ir import Block, Builder, DType, Function, Module, Op, Return, Type, Value, define_pass, op_class
 from litesmith.ir.builtin import INITIALIZER_TYPE
-from litesmith.ir.dtypes import RESOURCE
+from litesmith.ir.dtypes import F32, I32, RESOURCE
 from litesmith.ops.common import state
-from litesmith.ops.tf import TfBuilder, variables
+from litesmith.ops.tf import Reshape, ShapeOf, TfBuilder, variables
 from litesmith.ops.tfl import control as tfl
 from litesmith.passes.control.regions import replace_op, splice_block
 from litesmith.passes.state.handles import handles_by_state, users_of
@@ -38,11 +38,12 @@ def legalize_variables(module: Module) -> None:
             name += "_"
         names.add((first.container, name))
         attrs = {"container": first.container, "shared_name": name}
+        type = _storage_type(first.result.type)
         if value := next((handle.initial_value for handle in handles if handle.initial_value), None):
             start.location = first.location
-            resource = start.create(tfl.VarHandle, (), attrs, types=[first.result.type]).result
-            start.create(tfl.AssignVariable, [resource, start.constant(value)])
-        _replace_handles(handles, tfl.VarHandle, attrs, first.result.type)
+            resource = start.create(tfl.VarHandle, (), attrs, types=[type]).result
+            _assign(start, resource, start.constant(value))
+        _replace_handles(handles, tfl.VarHandle, attrs, type)
     if start.made:
         start.create(Return)
         initializer = Function.create(module.unused_name("initialize"), start.block, private=True)
@@ -115,5 +116,42 @@ def _replace_user(user: Op, resource: Value) -> None:
     assert twin is not None
     if twin is tfl.HashtableSize:
         replace_op(user, [b.reshape(b.op(twin, resource), ())])
+    elif twin is tfl.ReadVariable and _changes_shape(resource):
+        replace_op(user, [_read_any_shape(b, resource, user.result.type)])
+    elif twin is tfl.AssignVariable:
+        _assign(b, resource, user.operands[1])
+        user.erase()
     else:
         replace_op(user, b.results(twin, resource, *user.operands[1:], types=[r.type for r in user.results]))
+
+
+def _storage_type(handle: Type) -> Type:
+    """A variable whose shape may change is stored without a rank, and floats as their bits.
+
+    READ_VARIABLE resizes only a result that has no rank, and XNNPACK would hold a float variable to one shape.
+    """
+    held = handle.dtype.subtypes[0] if handle.dtype.subtypes else None
+    if held is None or held.is_static:
+        return handle
+    return handle.with_dtype(RESOURCE.holding(Type(I32 if held.dtype is F32 else held.dtype, None)))
+
+
+def _changes_shape(resource: Value) -> bool:
+    return any(held.dims is None for held in resource.dtype.subtypes)
+
+
+def _read_any_shape(b: TfBuilder, resource: Value, type: Type) -> Value:
+    value = b.op(tfl.ReadVariable, resource)
+    if type.dims is not None:
+        shape = b.op(ShapeOf, value, type=Type(I32, (type.rank,)))
+        value = b.op(Reshape, value, shape, type=type.with_dtype(value.dtype))
+    return _as_bits_of(b, value, type.dtype)
+
+
+def _assign(b: TfBuilder, resource: Value, value: Value) -> None:
+    stored = _as_bits_of(b, value, state.held_type(resource).dtype) if _changes_shape(resource) else value
+    b.create(tfl.AssignVariable, [resource, stored])
+
+
+def _as_bits_of(b: TfBuilder, value: Value, dtype: DType) -> Value:
+    return value if value.dtype is dtype else b.op(op_class("tfl.bitcast"), value, type=value.type.with_dtype(dtype))
