@@ -42,7 +42,7 @@ class Case:
             shapes = {name: array.shape for name, array in self.calls[0][0].items()}
             self.calls = [call for call in self.calls if all(call[0][name].shape == shapes[name] for name in shapes)]
             for name, shape in shapes.items():
-                if None in self.spec["inputs"][name]["shape"]:
+                if None in self.spec["inputs"][name]["shape"] or self.spec["format"].startswith("graphdef"):
                     self.flags = with_sizes(self.flags, name, shape)
 
     def convert(self, target, output):

@@ -44,6 +44,10 @@ class Target(NamedTuple):
     static_arena: bool = False  # Whether all memory is planned ahead, in one block.
     costs: Mapping[str, float] = MappingProxyType({})
 
+    def before_quantization(self) -> Target:
+        """The same, but taking any QUANTIZE and DEQUANTIZE: the quantizer has yet to absorb those of a trained model."""
+        return self._replace(kernels={**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()})
+
     def has(self, op: str) -> bool:
         return op in self.kernels
 

@@ -5,9 +5,10 @@ import pytest
 
 from litesmith.execute.interpreter import Interpreter
 from litesmith.ir import Quantization, Type, rewrite
-from litesmith.ir.dtypes import BOOL, F32, I8, I32
+from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32
 from litesmith.ops import tfl
 from litesmith.ops.tfl import rare
+from litesmith.ops.tfl.quantization import dequantize
 from litesmith.passes.target import formulas, layers, movement, searches
 from litesmith.passes.target.steer import fix_batch_size, substitute_ops
 from litesmith.passes.target.verify import blockers
@@ -118,7 +119,10 @@ CASES = [
     ("compare_with_every_class", MICRO, lambda g: g.one_hot(indices(g, 2, 3, below=5), 4, 2.0, -1.0, axis=1)),
     ("any_by_all", MICRO, lambda g: g.any(g.greater(g.input(9, 2), 0), 1)),
     ("all_by_any", lacking("reduce_all"), lambda g: g.all(g.greater(g.input(9, 2), 0), 1, True)),
-    ("multiply_halves", MICRO, lambda g: g.prod(g.input(2, 7, 3), [1, -1])),
+    ("combine_halves", MICRO, lambda g: g.prod(g.input(2, 7, 3), [1, -1])),
+    ("combine_halves", MICRO, lambda g: g.max(indices(g, 5, 3, below=99), 0, True)),
+    ("select_integers_by_products", MICRO, lambda g: g.where(g.input(9, 1, dtype=BOOL), indices(g, 3, below=99), -7)),
+    ("store_in_float", MICRO, lambda g: g.add(g.input(2), dequantize(g, g.constant([0.5, 3], F16)))),
     ("take_the_greatest_in_turn", MICRO, lambda g: g.results(rare.TopK, g.round(g.input(3, 6)), g.ints(5))),
     ("reduce_each_segment", MICRO, segments(rare.UnsortedSegmentSum)),
     ("reduce_each_segment", MICRO, segments(rare.UnsortedSegmentMax)),

@@ -36,11 +36,12 @@ class _Buffer:
 
 
 def _blocks_of(dense: Dense) -> Iterator[Array]:
+    """Nothing is computed until the first block is asked for."""
     pieces = (piece.astype(dense.dtype.numpy, copy=False) for piece in dense.pieces())
     blocks: Iterator[Array] = itertools.chain.from_iterable(map(row_major_blocks, pieces))
     if dense.dtype.bits < 8:
         blocks = pack_bits(blocks, dense.dtype.bits)
-    return (block.view(np.uint8) for block in blocks if block.size)
+    yield from (block.view(np.uint8) for block in blocks if block.size)
 
 
 class Buffers:

@@ -18,7 +18,7 @@ from litesmith.ops.nodedef.decoding import decode_attr
 from litesmith.ops.nodedef.encoding import node_attrs, node_def
 from litesmith.ops.tfl.custom import FLEX_PREFIX, Custom
 from litesmith.passes.control.regions import replace_op
-from litesmith.passes.lower.stages import REFUSAL
+from litesmith.passes.lower import REFUSAL
 from litesmith.passes.matching import is_plain
 from litesmith.targets import Target, find_target
 from litesmith.targets.flex import flex_ops

@@ -164,12 +164,18 @@ def spell_local_response_normalization(op: sequences.LocalResponseNormalization,
     return b.mul(op.x, b.pow(sums, -op.beta))
 
 
+@IN_FLOAT.on(Dequantize, quantized=True)
+def store_in_float(op: Dequantize, b: TflBuilder) -> Outcome:
+    (stored,) = op.operands
+    return None if stored.constant is None else b.constant(_real(b, stored).array, op.result.dtype)
+
+
 @IN_FLOAT.on(Op, quantized=True)
 def compute_in_float(op: Op, b: TflBuilder) -> Outcome:
     """The last resort, for a model that came quantized."""
     if not is_quantized(op) or op.regions or op.effect or isinstance(op, (Quantize, Dequantize)):
         return None
-    operands = [_real(b, value) if value.type.quant else value for value in op.operands]
+    operands = [_real(b, value) for value in op.operands]
     types = [r.type.with_dtype(r.type.quant.expressed) if r.type.quant else r.type for r in op.results]
     results = b.create(type(op), operands, dict(op.attrs), types=types).results
     return [
@@ -179,6 +185,6 @@ def compute_in_float(op: Op, b: TflBuilder) -> Outcome:
 
 
 def _real(b: TflBuilder, value: Value) -> Value:
-    if value.constant is None or value.type.quant is None:
-        return dequantize(b, value)
-    return b.constant(value.type.quant.dequantize(value.array))
+    if value.type.quant is None:
+        return value
+    return dequantize(b, value) if value.constant is None else b.constant(value.type.quant.dequantize(value.array))

@@ -144,6 +144,15 @@ def select_among_equal_shapes(op: common.SelectV2, b: TflBuilder) -> Outcome:
     return b.op(tfl.Select, *(b.broadcast_to(value, shape) for value in op.operands), type=op.result.type)
 
 
+@MOVEMENT.on(tfl.SelectV2)
+def select_integers_by_products(op: common.SelectV2, b: TflBuilder) -> Outcome:
+    """Exact for integers, which have no infinity to spoil a product with zero."""
+    if op.x.dtype.kind != "int":
+        return None
+    chosen = b.cast(op.condition, op.x.dtype)
+    return b.add(b.mul(chosen, op.x), b.mul(b.sub(1, chosen), op.y))
+
+
 @MOVEMENT.on(rare.MatrixDiag, rare.MatrixSetDiag)
 def select_the_diagonal(op: Op, b: TflBuilder) -> Outcome:
     rows, columns = op.result.type.static_shape[-2:]

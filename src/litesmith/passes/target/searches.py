@@ -41,16 +41,17 @@ def all_by_any(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.logical_not(b.any(b.logical_not(op.x), op.axes, op.keep_dims))
 
 
-@SEARCHES.on(tfl.Prod)
-def multiply_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
+@SEARCHES.on(tfl.Prod, tfl.Sum, tfl.Max, tfl.Min)
+def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     x = op.x
-    if not dims.static(x.type.size):
+    if not dims.static(x.type.size) or x.dtype.bits < 32:
         return None
+    combine = {"reduce_prod": b.mul, "sum": b.add, "reduce_max": b.maximum, "reduce_min": b.minimum}[op.source_name]
     for axis in op.axes.ints:
         while (size := dims.static(x.shape[axis])) > 1:
             half = size // 2
             first, second, *odd = b.split(x, [half, half, 1] if size % 2 else 2, axis % x.rank)
-            x = b.concat([b.mul(first, second), *odd], axis)
+            x = b.concat([combine(first, second), *odd], axis)
     return b.reshape(x, op.result.shape)
 
 

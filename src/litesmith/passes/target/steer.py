@@ -21,7 +21,13 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
     from litesmith.passes.target import formulas, layers, movement, searches
 
     substitutes = layers.LAYERS + formulas.FORMULAS + movement.MOVEMENT + searches.SEARCHES + formulas.IN_FLOAT
-    rewrite(module, patterns_for(target) + substitutes.for_target(target))  # A substitute may need fitting in turn.
+    fired = rewrite(module, patterns_for(target) + substitutes.for_target(target)).fired  # Each may need the other.
+    if count := fired[formulas.store_in_float.__name__]:
+        warnings.warn(
+            f"{target.name} cannot dequantize {count} of the weights, so they are stored as floats", stacklevel=2
+        )
+    if count := fired[formulas.compute_in_float.__name__]:
+        warnings.warn(f"{target.name} has no integer kernel for {count} of the ops, so they run in float", stacklevel=2)
     merge_equal_ops(module)
 
 

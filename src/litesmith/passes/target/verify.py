@@ -9,8 +9,9 @@ from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir import Call, ConstantOp, Function, Module, Op, define_pass
 from litesmith.ir.builtin import NoValue
 from litesmith.ops.tfl.custom import Custom
-from litesmith.passes.lower.stages import REFUSAL
+from litesmith.passes.lower import REFUSAL
 from litesmith.targets import Target, find_target
+from litesmith.targets.flex import flex_ops
 
 
 @define_pass("tfl-runtime-verify")
@@ -68,6 +69,6 @@ def _not_lowered(op: Op, source: str, target: Target) -> Problem:
 
         if signature_of(op.source_name) is None:
             hint = "if your application registers a kernel for it, keep it with --allow-custom"
-        elif target.flex:
+        elif target.flex and op.source_name in flex_ops():
             hint += "; or keep it as a TensorFlow op with --allow-flex"
     return Problem(message, op.location, hint)
