@@ -84,10 +84,9 @@ def main():
             x = np.ones((1, LARGE_WIDTH), np.float32)
             got = Interpreter(model_path=str(output)).get_signature_runner()(x=x)["y"]
             want = functools.reduce(np.matmul, map(large_weights, range(layers)), x)
+            gigabytes = output.stat().st_size / 1e9
             error = np.abs(got - want).max() / np.abs(want).max()
-            print(
-                f"{output.stat().st_size / 1e9:.2f} GB  {seconds:6.2f} s  {memory:5.0f} MiB  error in LiteRT {error:.1e}"
-            )
+            print(f"{gigabytes:.2f} GB  {seconds:6.2f} s  {memory:5.0f} MiB  error in LiteRT {error:.1e}")
             return error > 1e-4
     return 0
 

@@ -86,7 +86,7 @@ class Builder:
         folded = fold(op)
         if folded is None:
             return list(op.results)
-        op.erase()
+        self.made.pop().erase()
         return [self.constant(dense) for dense in folded]
 
     def op(self, kind: type[Op], *operands: Value | None, type: Type | None = None, **attrs: Any) -> Value:

@@ -23,6 +23,9 @@ CONTENT_LIMIT = 64
 """Inference follows the elements of tensors up to this size: enough for shapes, paddings and permutations."""
 
 
+_MOST_SCANNED_OPERANDS = 32  # A wider op keeps an index, or replacing each of its operands would be quadratic.
+
+
 class Value:
     """An op's result or a block's argument.
 
@@ -45,11 +48,11 @@ class Value:
 
     @property
     def shape(self) -> Shape:
-        return self.type.shape
+        return self.type.dims or self.type.shape
 
     @property
     def rank(self) -> int:
-        return len(self.type.shape)
+        return len(self.type.dims or self.type.shape)
 
     @property
     def array(self) -> Array:
@@ -109,7 +112,7 @@ class Value:
             return
         for user in list(self.users):
             if user is not except_in:
-                user.operands[:] = [other if operand is self else operand for operand in user.operands]
+                user._swap_operand(self, other)
                 other.users[user] = other.users.get(user, 0) + self.users.pop(user)
 
     def __repr__(self) -> str:
@@ -149,7 +152,7 @@ class Op:
     Change `operands` through `set_operand` and `set_operands` only, which keep the use lists.
     """
 
-    __slots__ = ("attrs", "block", "location", "next", "operands", "previous", "regions", "results")
+    __slots__ = ("_places", "attrs", "block", "location", "next", "operands", "previous", "regions", "results")
 
     name: ClassVar[str] = ""
     dialect: ClassVar[str] = ""
@@ -200,6 +203,7 @@ class Op:
         self.block: Block | None = None
         self.previous: Op | None = None
         self.next: Op | None = None
+        self._places: dict[Value, list[int]] | None = None
         for operand in self.operands:
             operand.users[self] = operand.users.get(self, 0) + 1
         for region in self.regions:
@@ -294,11 +298,12 @@ class Op:
 
     def set_operand(self, index: int, value: Value) -> None:
         self._release(self.operands[index])
+        self._places = None
         self.operands[index] = value
         value.users[self] = value.users.get(self, 0) + 1
 
     def set_operands(self, values: Iterable[Value]) -> None:
-        old, self.operands = self.operands, list(values)
+        old, self.operands, self._places = self.operands, list(values), None
         for operand in self.operands:
             operand.users[self] = operand.users.get(self, 0) + 1
         for operand in old:
@@ -325,6 +330,19 @@ class Op:
             for operand in op.operands:
                 operand.users.pop(op, None)
             op.operands = []
+
+    def _swap_operand(self, old: Value, new: Value) -> None:
+        if len(self.operands) <= _MOST_SCANNED_OPERANDS:
+            self.operands[:] = [new if operand is old else operand for operand in self.operands]
+            return
+        if self._places is None:
+            self._places = {}
+            for index, operand in enumerate(self.operands):
+                self._places.setdefault(operand, []).append(index)
+        places = self._places.pop(old)
+        self._places.setdefault(new, []).extend(places)
+        for index in places:
+            self.operands[index] = new
 
     def _release(self, operand: Value) -> None:
         if operand.users[self] == 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -80,6 +81,7 @@ def named(name: str) -> DType:
     return _by_name.get(name) or _define(name, "opaque", 0, "object")
 
 
+@functools.cache
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     return STRING if dtype.kind in "OSU" else _by_numpy_name[dtype.name]
 

@@ -102,7 +102,13 @@ class _Driver:
         self.stale: set[Op] = set()  # Ops with an operand about which more is known than when they were inferred.
 
     def run(self, root: Op) -> Rewrites:
-        self.queue.extend(root.walk())
+        # Most ops are constants, and for one in use there is nothing to do.
+        skips_constants = not any(
+            issubclass(kind, ConstantOp) for each in self.patterns.patterns for kind in each.roots
+        )
+        self.queue.extend(
+            op for op in root.walk() if not (skips_constants and isinstance(op, ConstantOp) and op.results[0].users)
+        )
         self.queued.update(self.queue)
         budget = self._MOST_FIRINGS_PER_OP * (len(self.queue) + 100)
         while self.queue:
@@ -129,8 +135,9 @@ class _Driver:
             builder = Builder.of_dialect.get(op.dialect, Builder).before(op)
             self.replace(op, [builder.constant(dense) for dense in folded], builder.made, "fold")
             return True
+        own = Builder.of_dialect.get(op.dialect, Builder)
         for pattern in self.patterns.for_root(type(op)):
-            builder = (pattern.builder or Builder.of_dialect.get(op.dialect, Builder))(op.block, op, op.location)
+            builder = (pattern.builder or own)(op.block, op, op.location)
             try:
                 outcome = pattern.rule(op, builder)
             except Unknown as missing:

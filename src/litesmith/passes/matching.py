@@ -18,7 +18,10 @@ def is_plain(op: Op) -> bool:
 
 
 def is_quantized(op: Op) -> bool:
-    return any(value.type.quant for value in op.results) or any(value.type.quant for value in op.operands)
+    for value in op.operands + op.results:  # noqa: SIM110 - most rules ask this, and a generator takes twice as long
+        if value.type.quant:
+            return True
+    return False
 
 
 def plain(value: Value, kind: type[OpT]) -> OpT | None:

@@ -9,6 +9,7 @@ from litesmith.passes.control.stages import legalize_control_flow_and_state, sim
 from litesmith.passes.decompose import decompose
 from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
+from litesmith.passes.hlo import legalize_hlo
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, prepare_tf
 from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out, winograd
 from litesmith.passes.simplify import cse, simplify
@@ -16,7 +17,7 @@ from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
 from litesmith.passes.target.verify import runtime_verify
 from litesmith.pipeline.options import Options
-from litesmith.targets import find_target
+from litesmith.targets import Target, find_target
 
 
 def to_tf(options: Options) -> list[Pass]:
@@ -49,29 +50,41 @@ def to_tfl(options: Options) -> list[Pass]:
         # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
         fit_kernels.with_options(target=target),
         *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),
-        *after_quantization(options),
+        *(_hold_to(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
 
 
 def after_quantization(options: Options) -> list[Pass]:
-    """The last passes, which hold a model to its target. A quantized model goes through them a second time."""
-    passes = [substitute_ops.with_options(target=options.target)]
-    if options.allow_flex or options.allow_custom:
-        from litesmith.passes.target.foreign import keep_as_custom, keep_as_flex
-
-        allowed = [keep_as_flex] * options.allow_flex + [keep_as_custom] * options.allow_custom
-        passes += [keep.with_options(target=options.target) for keep in allowed]
-    passes.append(runtime_verify.with_options(target=options.target))
-    if find_target(options.target).static_arena:
+    """The last passes, on the ops that will be written."""
+    target = find_target(options.target)
+    passes = _hold_to(target, options)
+    if target.static_arena:
         from litesmith.passes.target.order import order_for_memory
 
         passes.append(order_for_memory)
     return passes
 
 
+def _hold_to(target: Target, options: Options) -> list[Pass]:
+    passes = [substitute_ops]
+    if options.allow_flex or options.allow_custom:
+        from litesmith.passes.target.foreign import keep_as_custom, keep_as_flex
+
+        passes += [keep_as_flex] * options.allow_flex + [keep_as_custom] * options.allow_custom
+    return [each.with_options(target=target) for each in (*passes, runtime_verify)]
+
+
 def _flatten(options: Options) -> list[Pass]:
     # Variables freeze before folding, which needs weights as constants.
-    passes = [to_functional, functional_to_regions, inline, drop_assertions, freeze_variables, simplify]
+    passes = [
+        to_functional,
+        functional_to_regions,
+        legalize_hlo.with_options(explain=True),
+        inline,
+        drop_assertions,
+        freeze_variables,
+        simplify,
+    ]
     if options.space_to_depth:
         from litesmith.passes.tf.space_to_depth import space_to_depth
 

@@ -12,10 +12,11 @@ from litesmith.passes.lower.einsum import EINSUM
 from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.lower.twins import TWINS
 from litesmith.passes.optimize.activations import GELU
+from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS
 from litesmith.passes.simplify import CANONICAL
 
 _SPELLED_OUT = PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
-PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT
+PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT + REARRANGING_ROUNDED_WEIGHTS
 LEGALIZATION = CANONICAL + _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS
 
 

@@ -29,7 +29,8 @@ _TANH_SLOPE = math.sqrt(2 / math.pi)
 
 def _gated(op: Op) -> Iterator[tuple[Polynomial, float, Value, Op]]:
     """Each way to see a term `c * x * gate` in `op`, where `x` has the result's shape."""
-    if not op.result.dtype.is_float or not is_plain(op):
+    has_weights = any(value.constant and value.uniform is None for value in op.operands)
+    if has_weights or not op.result.dtype.is_float or not is_plain(op):
         return
     polynomial = expand(op.result)
     for factors, coefficient in polynomial.items():
@@ -45,8 +46,6 @@ def _scaled(b: TflBuilder, y: Value, factor: float) -> Value:
 @GELU.on(common.Mul, common.Add)
 def recognise_gelu(op: common.Binary, b: TflBuilder) -> Outcome:
     """x/2 * (1 + erf(x / sqrt 2)), x/2 * erfc(-x / sqrt 2), or the form with tanh"""
-    if isinstance(op, common.Add) and (op.x.constant or op.y.constant):
-        return None
     for polynomial, c, x, gate in _gated(op):
         if not isinstance(gate, (tf.Erf, tf.Erfc, common.Tanh)) or not is_plain(gate):
             continue

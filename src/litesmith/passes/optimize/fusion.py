@@ -44,7 +44,7 @@ def _layer_among(op: Op) -> tfl.Affine | None:
 def _per_channel(b: TflBuilder, constant: Value, image: Value) -> Value | None:
     """A constant that is applied to `image` as a scalar or a vector, if it varies along the last axis only."""
     if constant.rank <= 1 or varies_only_on(constant, -1, image.rank):
-        return b.reshape(constant, [] if constant.type.size == 1 else [-1])
+        return b.reshape(constant, [] if constant.type.size == 1 else constant.shape[-1:])
     return None if constant.uniform is None else b.constant(constant.uniform, constant.dtype)
 
 

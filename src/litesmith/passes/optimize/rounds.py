@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.optimize import fusion
-from litesmith.passes.optimize.activations import ACTIVATIONS, GELU
+from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
 from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly
 from litesmith.passes.optimize.dense import DENSE
 from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
+from litesmith.passes.optimize.regrouping import REGROUPING
 from litesmith.passes.optimize.reshapes import RESHAPES
+from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
+from litesmith.passes.optimize.selects import SELECTS
 from litesmith.passes.optimize.thinning import THINNING
 from litesmith.passes.optimize.transposes import relayout
 from litesmith.passes.optimize.winograd import WINOGRAD
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
-RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS
-GENERAL = RECOGNITION + fusion.FUSIONS + RESHAPES
+RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
+GENERAL = (
+    RECOGNITION.without(recognise_gelu, recognise_hard_swish) + fusion.FUSIONS + ROUNDED_WEIGHTS + RESHAPES + REGROUPING
+)
 
 _MOST_LAYOUT_ROUNDS = 4
 
@@ -78,7 +83,7 @@ def winograd(module: Module) -> None:
 @define_pass("tfl-optimize-batch-matmul")
 def optimize_matmuls(module: Module) -> None:
     """Turns products with weights into fully connected ops, and absorbs transposes into the others."""
-    rewrite(module, CANONICAL + DENSE)
+    rewrite(module, CANONICAL + DENSE + REGROUPING)
 
 
 @define_pass("tfl-optimize-broadcast-like")
