@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 _CHEAP_WORK = 2e6  # A trial below this takes milliseconds, so the check makes more of them than it has to.
-_SEARCH_WORK = 1e9  # Once failed attempts have cost this much, no more are made.
-_RUNAWAY_WORK = 3e9  # Generated inputs that drive a loop past this are given up.
+_SEARCH_WORK = 1_000_000_000  # Once failed attempts have cost this much, no more are made.
+_RUNAWAY_WORK = 1e8  # Made-up parameters that drive a loop past this are given up.
 
 
 def check(
@@ -138,13 +138,14 @@ class _Checker:
     def _try_generated(self, functions: list[Function], evidence: Evidence) -> None:
         generators = [self._generators[function.signature_key] for function in functions]
         leader = next((generator for generator in generators if not generator.is_static), generators[0])
+        has_scalars = any(generator.has_scalars for generator in generators)
         has_parameters = any(generator.has_parameters for generator in generators)
 
         def attempt(sizes: Sizes, style: Style) -> Trial | None:
             return self._attempt(
                 self._generate(functions, sizes, style),
                 mildest=(lambda: self._generate(functions, sizes, Style.MILD)) if has_parameters else None,
-                most_work=_RUNAWAY_WORK if self._has_loops else float("inf"),
+                most_work=_RUNAWAY_WORK if self._has_loops and has_scalars else float("inf"),
             )
 
         # Parameters may be why the source rejects some inputs; otherwise only the sizes can be.
@@ -213,7 +214,7 @@ class _Checker:
         except ConversionError as error:
             self._needs_reset = True
             # The runtime may be stricter about made-up integers than the reference, such as with a zero divisor.
-            if mildest is None or not self._accepts(mildest()):
+            if mildest is None or not self._accepts(mildest(), most_work):
                 raise _Fault(_crash(error), trial) from error
             judgement = Judgement(Finding.UNDECIDED, reason=error.problems[0].message)
         if judgement.finding is Finding.DIFFERS:
@@ -226,9 +227,9 @@ class _Checker:
         self.runs += len(calls)
         return trial
 
-    def _accepts(self, calls: list[Call]) -> bool:
+    def _accepts(self, calls: list[Call], most_work: float) -> bool:
         try:
-            return self._attempt(calls, most_work=_RUNAWAY_WORK) is not None
+            return self._attempt(calls, most_work=most_work) is not None
         except _Unfit:
             return False
 
@@ -247,7 +248,7 @@ class _Checker:
                 return
             doubt = "the outputs are empty"
         self._doubt = self._doubt or doubt
-        self._wasted_work += trial.work
+        self._wasted_work += trial.work if trial.work <= most_work else _SEARCH_WORK // 3
         raise _Unfit
 
     def _fresh_runner(self) -> Runner:

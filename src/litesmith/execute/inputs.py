@@ -22,6 +22,7 @@ MOST_ELEMENTS = 1 << 22
 _EXTENTS = (32, 64, 128, 256, 512, 1024, 4096, 16384, 65536, 12, 4, 2, 1)
 _SEQUENCE_EXTENT = 12
 _MASK_NAME = re.compile(r"mask|keep$|padding", re.IGNORECASE)
+_EXTENT_NAME = re.compile(r"size|length|width|height", re.IGNORECASE)
 _WORDS = b"the of and a to in is for import return if else def class int void = ( ) ; 0 1".split()
 
 
@@ -64,6 +65,10 @@ class InputGenerator:
     @property
     def is_static(self) -> bool:
         return all(type.is_static for _, type, _ in self._inputs)
+
+    @property
+    def has_scalars(self) -> bool:
+        return any(type.size == 1 for _, type, _ in self._inputs)
 
     @property
     def has_parameters(self) -> bool:
@@ -143,6 +148,8 @@ def _values(
         return np.asarray(random.random(shape) < 0.7) if math.prod(shape) > 1 else np.full(shape, seed % 2 == 0)
     if type.dtype.is_integer or uses.rows:
         return _integers(type, uses, shape, style, seed, random)
+    if not shape and _EXTENT_NAME.search(name):
+        return np.asarray(random.uniform(16, 24))
     if kind == "complex":
         return np.asarray(_reals(shape, style, random) + 1j * _reals(shape, style, random))
     return _reals(shape, style, random)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from litesmith.execute.samples import Sample
 
 RESCALED = ";scaled"
-"""Ends the name of a tensor that equals the one with the rest of the name, times a factor for each last-axis channel."""
+"""Ends the name of a tensor that equals the one without this suffix, times a factor for each last-axis channel."""
 
 _LEAST_ROWS_TO_FIT = 16  # With fewer, the fitted factors would swallow the error.
 

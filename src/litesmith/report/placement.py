@@ -41,7 +41,7 @@ class Placement(NamedTuple):
         return self.compute_cost + self.crossing_cost
 
     def as_dict(self) -> dict[str, Any]:
-        nested = {"partitions": [each._asdict() for each in self.partitions], "check": self.check._asdict()}
+        nested = {"partitions": [each._asdict() for each in self.partitions], "check": self.check.as_dict()}
         return {"ok": True, "cost": self.cost} | self._asdict() | nested
 
     def __str__(self) -> str:
@@ -52,17 +52,20 @@ class Placement(NamedTuple):
         lines = [text.table([("subgraph", "device", "type", "cost", "ops"), *rows], align="<<<><")]
         if hidden := len(self.partitions) - len(rows):
             lines.append(f"... and {hidden:,} more; --json lists them all")
+        return "\n".join([*lines, "", text.table(self.facts())])
+
+    def facts(self) -> list[tuple[str, str]]:
         parts = f"compute {text.quantity(self.compute_cost)}, crossings {text.quantity(self.crossing_cost)}"
-        totals = [
-            ("this plan", text.quantity(self.cost), f"{parts}; {'optimal' if self.is_optimal else 'the best found'}"),
+        facts = [
+            (
+                "this plan",
+                f"{text.quantity(self.cost)} ({parts}): {'optimal' if self.is_optimal else 'the best found'}",
+            ),
             ("greedy plan", text.quantity(self.greedy_cost)),
             ("CPU alone", text.quantity(self.cpu_cost)),
+            ("costs", self.cost_file or "upstream's placeholders; --costs takes measured ones"),
         ]
-        source = self.cost_file or "upstream's placeholder figures; --costs takes measured ones"
-        lines += ["", text.table(totals, align="<><"), f"costs: {source}"]
-        if self.output:
-            lines.append(f"wrote {self.output}; check: {self.check.status}")
-        return "\n".join(lines)
+        return [*facts, ("wrote", self.output), ("check", str(self.check))] if self.output else facts
 
 
 def _summary(ops: dict[str, int]) -> str:

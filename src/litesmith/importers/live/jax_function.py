@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def import_jax_function(
     exported = export.export(jax.jit(flattened, keep_unused=True), platforms=["cpu"])
     path.write_bytes(exported(*(_abstract(spec, scope) for spec in inputs)).mlir_module_serialized)
     module = load(path)
+    for op in module.walk():  # The user's stack begins where we called their function.
+        op.location.frames = tuple(takewhile(lambda frame: frame.file != __file__, op.location.frames))
     rename_signature(module.entries[0], [spec.name for spec in inputs], names, DEFAULT_SIGNATURE)
     return module
 

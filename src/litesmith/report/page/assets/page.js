@@ -87,7 +87,9 @@ $("#function").hidden = data.graphs.length < 2;
 $("#function").onchange = (event) => showFunction(event.target.selectedIndex);
 $("#colour").onchange = paint;
 $("#search").oninput = search;
-$("#search").onkeydown = (event) => event.key === "Enter" && visitMatch(event.shiftKey ? -1 : 1);
+$("#search").onkeydown = (event) => {
+  if (event.key === "Enter") visitMatch(event.shiftKey ? -1 : 1);
+};
 for (const button of $("#views").children) button.onclick = () => showView(button.dataset.view);
 for (const button of document.querySelectorAll("[data-search]")) {
   button.onclick = () => {
