@@ -21,7 +21,7 @@ from litesmith.passes.rnn.lstm import fuse_lstms
 from litesmith.pipeline.options import Options
 from litesmith.pipeline.stages import to_tfl
 
-SIZES = [(24, 8, 32), (50, 40, 64), (50, 40, 96), (50, 40, 128), (50, 128, 512), (256, 40, 128), (1000, 40, 128)]
+SIZES = [(24, 8, 32), (50, 40, 48), (50, 40, 64), (50, 40, 128), (50, 128, 512), (256, 40, 128), (1000, 40, 128)]
 """Steps, inputs and units."""
 
 FORMS = {

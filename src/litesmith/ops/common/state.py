@@ -13,6 +13,9 @@ import numpy as np
 from litesmith.ir import Array, Attr, Declared, Dense, DType, Effect, Machine, Op, Operand, Shape, Type, Unknown, Value
 from litesmith.ir.dtypes import I64, RESOURCE
 
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""The shared name with which TensorFlow asks for state that is not shared."""
+
 
 def handle_to(target: object) -> Array:
     handle = np.empty((), object)
@@ -51,7 +54,8 @@ class Handle(Declared):
 
     @property
     def key(self) -> Hashable:
-        return self.container, self.shared_name or self.location.name or self
+        name = "" if self.shared_name == _ANONYMOUS else self.shared_name
+        return self.container, name or self.location.name or self
 
     def infer_dtype(self) -> DType:
         return self.result.dtype if self.results else RESOURCE

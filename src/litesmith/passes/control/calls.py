@@ -14,8 +14,11 @@ from litesmith.passes.control.regions import splice_block
 
 
 @define_pass("inline")
-def inline(module: Module) -> None:
-    """Replaces each call by the body of its function. Recursive calls stay."""
+def inline(module: Module, *, default_pipeline: str = "") -> None:
+    """Replaces each call by the body of its function. Recursive calls stay.
+
+    Upstream's option changes nothing: to simplify the result, name the passes after this one.
+    """
     functions = _live_functions(module)
     _erase_other_functions(module, functions)
     calls = {function: [op for op in function.walk() if isinstance(op, CallOp)] for function in functions.values()}

@@ -8,17 +8,39 @@ from litesmith.ir.inference import infer, infer_block
 from litesmith.ops import tf
 from litesmith.ops.common.control import Branching, Loop
 from litesmith.ops.tf import TfBuilder, lists
+from litesmith.passes.control.calls import inline
+from litesmith.passes.control.forms import functional_to_regions
 from litesmith.passes.control.regions import add_variable, forward_invariants, inner_first, remove_results
 from litesmith.passes.lists.arrays import arrays_to_lists
 from litesmith.passes.lists.collectors import simplify_collectors
 from litesmith.passes.lists.families import Family, find_links, linked_to
 from litesmith.passes.lists.shortcuts import SHORTCUTS
 from litesmith.passes.lists.storage import Layout, Stored
+from litesmith.passes.lower import REFUSAL
+
+_UNRANKED = "the elements of its list have no one known rank; give the list an element_shape"
+_ESCAPES = "its list is an input or an output of the model, holds lists, or is used by an op that is no list op"
 
 
 @define_pass("tfl-lower-static-tensor-list", "tf-tensor-list-ops-decomposition", "tf-tensor-array-ops-decomposition")
+def lower_tensor_lists(
+    module: Module,
+    *,
+    allow_tensorlist_pass_through: bool = True,
+    default_to_single_batch: bool = False,
+    enable_dynamic_update_slice: bool = True,
+) -> None:
+    """Lowers TensorLists and TensorArrays to tensors, whether or not their sizes are static. It inlines first.
+
+    The options are upstream's, and change nothing: a list that cannot be lowered stays, and no size is guessed.
+    """
+    functional_to_regions(module)
+    inline(module)
+    infer_block(module.body)
+    lower_lists(module)
+
+
 def lower_lists(module: Module) -> None:
-    """Lowers TensorLists and TensorArrays to tensors, whether or not their sizes are static. Inline first."""
     for loop in inner_first(module, Loop):
         forward_invariants(loop)
     arrays_to_lists(module)
@@ -56,13 +78,22 @@ def _next_layouts(function: Op) -> dict[Value, Layout]:
             continue
         family = Family(linked_to(maker.result, links))
         seen.update(family.values)
-        if family.is_closed(loop_arguments) and (layout := family.layout()):
+        layout = family.layout() if family.is_closed(loop_arguments) else None
+        if layout is None:
+            _explain(family, _UNRANKED if family.is_closed(loop_arguments) else _ESCAPES)
+        else:
             layouts = dict.fromkeys(family.values, layout)
             if layout.is_ragged:
                 ragged.append((None in family.written_shapes, layouts))
             else:
                 even |= layouts
     return even or min(ragged, key=lambda each: each[0], default=(False, {}))[1]
+
+
+def _explain(family: Family, reason: str) -> None:
+    for op in family.ops:
+        if isinstance(op, lists.ListOp):
+            op.attrs[REFUSAL] = reason
 
 
 class _Lowering:

@@ -20,7 +20,7 @@ from litesmith.passes.control.regions import inner_first, replace_op
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.rnn.outputs import outputs_of
 
-MOST_UNITS = 64
+MOST_UNITS = 48
 
 OpT = TypeVar("OpT", bound=Op)
 

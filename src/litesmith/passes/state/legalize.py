@@ -12,6 +12,7 @@ from litesmith.ops.common import state
 from litesmith.ops.tf import Reshape, ShapeOf, TfBuilder, variables
 from litesmith.ops.tfl import control as tfl
 from litesmith.passes.control.regions import replace_op, splice_block
+from litesmith.passes.lower import REFUSAL
 from litesmith.passes.state.handles import handles_by_state, users_of
 from litesmith.passes.state.tables import BUILTIN_TYPES, adapt_constant_tables
 
@@ -60,6 +61,9 @@ def legalize_tables(module: Module) -> None:
         if handles[0].dialect == "tf" and types in BUILTIN_TYPES and _has_twins(handles) and _is_filled_once(handles):
             attrs = {"table_id": table_id, "key_dtype": types[0], "value_dtype": types[1]}
             _replace_handles(handles, tfl.Hashtable, attrs, Type(RESOURCE, (1,)))
+        elif handles[0].dialect == "tf":
+            for op in (*handles, *users_of(handles)):
+                op.attrs[REFUSAL] = "LiteRT's tables are filled once, and hold one number or string for each key"
 
 
 @define_pass("tfl-insert-call-once-op")
