@@ -4,7 +4,7 @@ import pytest
 
 from litesmith.ops import tfl
 from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
-from litesmith.passes.optimize.rounds import split_depthwise, thin_out
+from litesmith.passes.optimize.rounds import split_depthwise, thin_out, winograd
 from litesmith.passes.optimize.thinning import THINNING
 from litesmith.passes.optimize.winograd import WINOGRAD
 from support.rules import assert_keeps_numbers, build, rule_tests, untested
@@ -66,6 +66,17 @@ def test_split_kernels_hold_each_tap_once(size, count):
     taps = [math.prod(op.window.size) for op in module.walk() if isinstance(op, tfl.DepthwiseConv2D)]
     assert (len(taps), sum(taps)) == (count, math.prod(size))
     assert max(taps) <= 25
+
+
+def test_winograd_spends_its_bytes_on_the_largest_images():
+    def network(g):
+        small, large = (g.conv(g.input(1, side, side, 64), outputs=64) for side in (14, 16))
+        return [small, large, g.dense(g.input(1, 500), 500)]  # Room for one filter to grow, but not for two.
+
+    module = build(network)
+    assert_keeps_numbers(module, winograd)
+    convolutions = [(op.window.size, op.result.shape[1]) for op in module.walk() if isinstance(op, tfl.Conv2D)]
+    assert convolutions == [((3, 3), 14)] + [((3, 1), 16)] * 4
 
 
 def test_two_strided_convolutions_share_one_thinned_block():

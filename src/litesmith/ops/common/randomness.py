@@ -28,12 +28,12 @@ class RandomFill(Random):
 
 class RandomUniform(RandomFill):
     def evaluate(self, shape: Array) -> Array:
-        return self.generator.random(shape.tolist(), np.float32)
+        return np.asarray(self.generator.random(shape.tolist(), np.float32))
 
 
 class RandomNormal(RandomFill):
     def evaluate(self, shape: Array) -> Array:
-        return self.generator.standard_normal(shape.tolist())
+        return np.asarray(self.generator.standard_normal(shape.tolist()))
 
 
 class Multinomial(Random):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
@@ -15,7 +16,7 @@ from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
 from litesmith.passes.optimize.thinning import THINNING
 from litesmith.passes.optimize.transposes import relayout
-from litesmith.passes.optimize.winograd import WINOGRAD
+from litesmith.passes.optimize.winograd import use_winograd
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
@@ -60,10 +61,15 @@ def push_transposes(module: Module) -> None:
         rewrite(module, CANONICAL)
 
 
+def _may_add_ops(module: Module) -> bool:
+    """A `.tflite` file comes back with no more ops than it had: it may have been shaped for some device."""
+    return DESCRIPTION_ATTR not in module.attrs
+
+
 @define_pass("tfl-compute-only-what-is-read")
 def thin_out(module: Module) -> None:
     """Moves slices, strides and averages up through the layers that feed them."""
-    if rewrite(module, THINNING, folding=False).fired:
+    if _may_add_ops(module) and rewrite(module, THINNING, folding=False).fired:
         merge_equal_ops(module)
         rewrite(module, GENERAL)
 
@@ -71,13 +77,15 @@ def thin_out(module: Module) -> None:
 @define_pass("tfl-split-large-depthwise")
 def split_depthwise(module: Module) -> None:
     """Splits depthwise kernels of more than 25 taps, for XNNPACK."""
-    rewrite(module, DEPTHWISE_SPLIT, folding=False)
+    if _may_add_ops(module):
+        rewrite(module, DEPTHWISE_SPLIT, folding=False)
 
 
 @define_pass("tfl-winograd")
 def winograd(module: Module) -> None:
     """Computes large 3x3 convolutions with a third fewer multiplications, for XNNPACK."""
-    rewrite(module, WINOGRAD, folding=False)
+    if _may_add_ops(module):
+        use_winograd(module)
 
 
 @define_pass("tfl-optimize-batch-matmul")

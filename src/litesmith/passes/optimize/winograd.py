@@ -10,7 +10,7 @@ import functools
 
 import numpy as np
 
-from litesmith.ir import Outcome, Patterns, Skip, dims
+from litesmith.ir import ConstantOp, Module, Outcome, Patterns, dims, rewrite
 from litesmith.ops import tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_quantized, is_real_constant
@@ -21,20 +21,46 @@ _OF_PIXELS = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]
 _OF_TAPS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
 
 _FEWEST_CHANNELS = 64  # With fewer, the additions cost what the products save.
-_FEWEST_PIXELS = 196  # The filter grows by a third, which is worth it only where it is used this often.
+_FEWEST_PIXELS = 196  # A filter grows by a third, which is worth it only where it is used this often,
+_MOST_GROWTH = 0.05  # and only up to this share of the model's size.
+
+
+def use_winograd(module: Module) -> None:
+    """Rewrites the convolutions that gain most for the bytes that they add: those on the largest images."""
+    constants = {op.result.constant for op in module.walk() if isinstance(op, ConstantOp)}
+    budget = _MOST_GROWTH * sum(constant.size for constant in constants if constant)
+    candidates = [op for op in module.walk() if isinstance(op, tfl.Conv2D) and _gains(op)]
+    chosen = set()
+    for conv in sorted(candidates, key=_pixels, reverse=True):
+        if (growth := dims.static(conv.filter.type.size) / 3) <= budget:
+            budget -= growth
+            chosen.add(conv)
+    if chosen:
+        patterns = Patterns(TflBuilder)
+        patterns.on(tfl.Conv2D)(lambda conv, b: convolve_pairs_of_pixels(conv, b) if conv in chosen else None)
+        rewrite(module, patterns, folding=False)
+
+
+def _pixels(conv: tfl.Conv2D) -> int:
+    return dims.static(conv.x.shape[1] * conv.x.shape[2])
+
+
+def _gains(conv: tfl.Conv2D) -> bool:
+    """Whether it is a large, plain 3x3 convolution of an image whose width is even."""
+    if conv.window != ((3, 3), (1, 1), (1, 1), "SAME") or is_quantized(conv) or not is_real_constant(conv.filter):
+        return False
+    outputs, _, _, channels = conv.filter.type.static_shape
+    _, height, width, depth = conv.x.type.sizes or (-1,) * 4
+    is_large = min(channels, outputs) >= _FEWEST_CHANNELS and height > 0 and height * width >= _FEWEST_PIXELS
+    return is_large and width % 2 == 0 and depth == channels
 
 
 @WINOGRAD.on(tfl.Conv2D)
 def convolve_pairs_of_pixels(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
     """A 3x3 convolution -> four 3x1 convolutions of half the width, between sums of pixels and sums of products"""
-    if conv.window != ((3, 3), (1, 1), (1, 1), "SAME") or is_quantized(conv) or not is_real_constant(conv.filter):
+    if not _gains(conv):
         return None
     outputs, _, _, channels = conv.filter.type.static_shape
-    height, width = map(dims.static, conv.x.shape[1:3])
-    if width % 2 or conv.x.shape[3] != channels:
-        return Skip("the width is odd, or the convolution is grouped")
-    if min(channels, outputs) < _FEWEST_CHANNELS or height * width < _FEWEST_PIXELS:
-        return Skip("it is too small to gain")
     dtype = conv.filter.dtype
     columns = b.split(conv.filter, 3, 2)
     products = []
