@@ -16,6 +16,8 @@ LEFT_OUT = re.compile(
     "Embedding|MultiDevice|Infeed|Outfeed|Sdca|Anonymous|Minibatch|XlaSparse|CandidateSampler|Writer|^Write|Requantize$"
 )
 UNLISTED = (
+    "CustomAggregator",
+    "DumpTensor",
     "_FusedConv2D",
     "_FusedMatMul",
     "_FusedBatchNormEx",

@@ -6,6 +6,7 @@ from litesmith.exporters.tensorflow.nodes import GraphWriter, node_name
 from litesmith.ir import Op, Value
 from litesmith.ops.nodedef.encoding import new_node
 
+_ATTRS = ("frame_name", "is_constant", "parallel_iterations", "num_outs")
 _OUTPUTS = {"Switch": ("output_false:0", "output_true:0"), "Merge": ("output:0", "value_index:0")}
 
 
@@ -24,9 +25,8 @@ def write_executor_graph(writer: GraphWriter, graph: Op) -> None:
             inputs = [writer.tensor(data[0]), *(f"^{name}" for name in before[1:])]
             writer.emit(new_node("NextIteration", before[0], inputs, {"T": data[0].dtype}))
         else:
-            controls.update(
-                dict.fromkeys(filter(_is_token, op.results), [_write_control_flow(writer, op, data, before)])
-            )
+            name = _write_control_flow(writer, op, data, before)
+            controls.update((token, [name]) for token in op.results if _is_token(token))
     fetched = [writer.tensor(value) for value in body.results if not _is_token(value)]
     writer.tensors.update(zip(graph.results, fetched, strict=True))
     targets = [name for value in body.results for name in controls.get(value, ())]
@@ -39,11 +39,7 @@ def _write_control_flow(writer: GraphWriter, op: Op, data: list[Value], before: 
     name = writer.names.take(node_name(op.location.name or kind))
     results = [value for value in op.results if not _is_token(value)]
     if kind != "NextIteration":
-        attrs = {
-            key: op.attrs[key]
-            for key in ("frame_name", "is_constant", "parallel_iterations", "num_outs")
-            if key in op.attrs
-        }
+        attrs = {key: value for key, value in op.attrs.items() if key in _ATTRS}
         attrs |= {} if kind in ("LoopCond", "ControlTrigger") else {"T": data[0].dtype}
         attrs |= {"N": len(data)} if kind == "Merge" else {}
         writer.emit(new_node(kind, name, [*map(writer.tensor, data), *(f"^{node}" for node in before)], attrs))

@@ -118,7 +118,7 @@ class GraphWriter:
         if resource:
             self.tensors[op.result] = self.tensor(resource)
             return None
-        if isinstance(op, CallOp):
+        if isinstance(op, CallOp) and op.callee:  # An XlaCallModule that holds its bytecode calls nothing of ours.
             return self.call(self.library.function(op.callee), wanted, op.operands, op.results, controls)
         if isinstance(op, (Branching, Loop)):
             return self._write_regions(op, wanted, controls)
@@ -279,7 +279,9 @@ class FunctionWriter(GraphWriter):
         self.must_compile = must_compile
         returned = {}
         for index, result in enumerate(results):
-            copy = self.add("Identity", "Identity", [self.tensor(result)], T=result.dtype)
+            # Once TensorFlow has inlined a call, it drops the writes that no result waits for.
+            inputs = [self.tensor(result), *(f"^{write}" for write in self.writes)]
+            copy = self.add("Identity", "Identity", inputs, T=result.dtype)
             returned[f"result_{index}_"] = f"{copy}:output:0"
         arguments: dict[Source, str] = {**self._arguments, **self.captured}  # type: ignore[dict-item]
         signature = {

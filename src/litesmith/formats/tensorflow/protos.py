@@ -75,6 +75,14 @@ BundleEntryProto 1=dtype:DataType 2=shape:TensorShapeProto 3=shard_id:int32 4=of
 TensorSliceProto 1=extent:Extent*;
 Extent 1=start:int64 2=length:int64?;
 
+XlaDotDimensions 1=lhs_contracting:int64* 2=rhs_contracting:int64* 3=lhs_batch:int64* 4=rhs_batch:int64*;
+XlaConvolutionDimensions 7=input_batch:int64 8=input_feature:int64 11=input_spatial:int64* 3=kernel_input:int64
+    4=kernel_output:int64 6=kernel_spatial:int64* 9=output_batch:int64 10=output_feature:int64 12=output_spatial:int64*;
+UniformConvolutionDimensions 1=input_batch:int64 2=input_feature:int64 3=input_spatial:int64* 4=kernel_input:int64
+    5=kernel_output:int64 6=kernel_spatial:int64* 7=output_batch:int64 8=output_feature:int64 9=output_spatial:int64*;
+
+QuantizationUnit 2=node_name:string 3=func_name:string;
+
 GraphDebugInfo 1=files:string* 2=traces:NamedTrace* 4=frames_by_id:NumberedFrame* 5=name_to_trace_id:TraceNumber*
     6=traces_by_id:NumberedTrace*;
 NamedTrace 1=key:string 2=value:StackTrace;

@@ -11,7 +11,7 @@ from litesmith.importers.selection import Selection, tensor_name
 from litesmith.importers.tensorflow.boundary import Boundary
 from litesmith.importers.tensorflow.graph import Tensor, parse_tensor
 from litesmith.importers.tensorflow.translation import Scope, Source, Translator
-from litesmith.ir import Function, Return, Type, Value
+from litesmith.ir import Function, Module, Return, Type, Value
 from litesmith.ir.builtin import INITIALIZER_TYPE
 
 
@@ -38,6 +38,15 @@ def build_entries(source: Source, entries: Mapping[str, Entry], selection: Selec
         function.export_as(key, inputs, names)
         functions.append(function)
     return functions
+
+
+def build_module(functions: Sequence[Function]) -> Module:
+    module = Module.create(functions)
+    if any(op.name == "tf.XlaCallModule" for op in module.walk()):
+        from litesmith.ops.tf.xla import deserialize_calls
+
+        deserialize_calls(module)
+    return module
 
 
 def build_initializer(source: Source, targets: Sequence[str]) -> tuple[Function, Translator]:

@@ -11,7 +11,7 @@ from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.debug_info import SourceStacks
-from litesmith.importers.tensorflow.entries import Entry, build_entries
+from litesmith.importers.tensorflow.entries import Entry, build_entries, build_module
 from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor, spell_tensor
 from litesmith.importers.tensorflow.making import result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
@@ -46,7 +46,7 @@ def _import(mapped: MappedFile, selection: Selection) -> Module:
     source = Source(file, source_stacks(file, selection), lambda name: None)
     (function,) = build_entries(source, {DEFAULT_SIGNATURE: Entry({}, outputs)}, selection)
     function.attrs["sym_name"] = "main"
-    module = Module.create([function])
+    module = build_module([function])
     require_values(module, "freeze the graph, or export it as a SavedModel")
     return module
 

@@ -10,7 +10,7 @@ from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos, wire
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow import state
-from litesmith.importers.tensorflow.entries import Entry, build_entries, build_initializer, raise_problems
+from litesmith.importers.tensorflow.entries import Entry, build_entries, build_initializer, build_module, raise_problems
 from litesmith.importers.tensorflow.graph import Graph, Node, parse_tensor
 from litesmith.importers.tensorflow.graphdef import source_stacks
 from litesmith.importers.tensorflow.reader import GraphFile
@@ -39,10 +39,10 @@ def import_saved_model(path: Path, selection: Selection) -> Module:
     source = Source(
         file, source_stacks(file, selection), lambda name: asset_paths.get(name) or next(iter(stored.of(name)), None)
     )
-    module = Module.create(build_entries(source, _entries(file, meta, selection), selection))
+    module = build_module(build_entries(source, _entries(file, meta, selection), selection))
     if any(map(_may_be_initialized, module.walk())):
         initializer, translator = build_initializer(source, _init_targets(file.main, meta, stored))
-        state.trim_initializer(initializer, module.functions)
+        state.trim_initializer(initializer, module.entries)
         state.read_vocabularies(initializer, folder / "assets")
         raise_problems(translator)
         if initializer.body.first is not initializer.body.last:

@@ -112,7 +112,7 @@ def encode_attr(value: Any, kind: str | None = None) -> Fields:
 
 
 def _encode_item(value: Any, kind: str | None) -> tuple[str, Any]:
-    kind = kind or next((kind for types, kind in _KINDS if isinstance(value, types)), None)  # type: ignore[arg-type]
+    kind = kind or next((kind for types, kind in _KINDS if isinstance(value, types)), None)
     match kind, value:
         case "string", str() | bytes():
             return "s", value.encode(errors="surrogateescape") if isinstance(value, str) else value

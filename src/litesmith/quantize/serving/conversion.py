@@ -1,0 +1,219 @@
+"""A whole quantization for serving: lift, calibrate, swap, lower, and at last guard what was written."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from litesmith.errors import ConversionError, UsageError
+from litesmith.execute.inputs import InputGenerator
+from litesmith.execute.interpreter import ExecutionError, Interpreter
+from litesmith.execute.metrics import snr_db
+from litesmith.execute.progress import Progress
+from litesmith.execute.samples import Sample
+from litesmith.execute.trial import Call, run_calls
+from litesmith.formats.atomic import atomic_file, atomic_folder
+from litesmith.ir import Array, Function, Module, run_passes
+from litesmith.ir.cloning import clone
+from litesmith.ops.other.quant import QuantizeCast
+from litesmith.ops.tf.probes import DumpTensor
+from litesmith.passes.lower.stages import lower_einsum
+from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.findings import Fault, Findings
+from litesmith.quantize.guard import Goal, judge, measure
+from litesmith.quantize.options import METHODS, QuantizeOptions
+from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
+from litesmith.quantize.serving.lowering import lowering_passes
+from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
+from litesmith.quantize.serving.swapping import Swapped, quantize_units
+from litesmith.quantize.statistics import encode_statistics, read_statistics
+
+_GENERATED_SAMPLES = 2
+_SIZES_TRIED = 8
+_FAULTS_SHOWN = 5
+_DUMP_MARKER = "litesmith-dumps"
+_PRECISIONS = {"ptq": "int8", "drq": "dynamic", "weight_only": "weights", None: "float"}
+
+
+class Quantizer:
+    """Quantizes a flat module of tf ops, which it leaves as it is. `module` is the result, ready to be written.
+
+    The guard uses `samples`, by signature, in place of samples held out of calibration.
+    """
+
+    def __init__(
+        self,
+        source: Module,
+        options: QuantizeOptions,
+        serving: ServingOptions,
+        samples: Mapping[str, Sequence[Sample]] | None = None,
+    ) -> None:
+        serving.check(options)
+        self._source, self._options, self._serving = source, options, serving
+        self._scheme, self._op_set = SCHEMES[options.mode], OP_SETS[serving.op_set]
+        self._given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
+        self._data = (
+            None if options.calibration is None else CalibrationData(source, options, holds_out=not self._given)
+        )
+        self._statistics: bytes | None = None
+        self._lifted = self._lift(clone(source))
+        if self._scheme == "ptq":
+            self._calibrate()
+        elif self._data:
+            for _ in self._data.stream():
+                pass  # The samples serve the guard only.
+        self.module = clone(self._lifted)
+        with Progress("quantizing"):
+            self._swapped = self._swap(self.module)
+            run_passes(self.module, lowering_passes(self._op_set))
+        if not any(each.scheme for each in self._swapped):
+            warnings.warn("no layer was quantized", stacklevel=2)
+
+    def unguarded(self) -> Findings:
+        return Findings(
+            f"{self._options.mode} for {self._serving.op_set}",
+            dict(Counter(_PRECISIONS[each.scheme] for each in self._swapped).most_common()),
+            float_ops=tuple((each.name, each.reason) for each in self._swapped if each.scheme is None),
+            calibration_samples=self._data.count if self._data and self._scheme == "ptq" else 0,
+            goal=Goal(self._options.min_snr, self._options.min_agreement),
+        )
+
+    def guard(self, written: Module) -> Findings:
+        """Runs the model, as it was read back from its file, against the float one."""
+        findings = self.unguarded()
+        with Progress("measuring"):
+            calls, kind = self._evidence()
+            if not calls:
+                return findings._replace(
+                    status="inconclusive", evidence="it has no inputs to run on; add --sample X.npz"
+                )
+            keys = [function.signature_key for function in written.entries]
+            # A GraphDef does not keep its signature's key.
+            renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
+            fidelity = measure(
+                calls, run_calls(Interpreter(self._source), calls), run_calls(Interpreter(written), renamed)
+            )
+        status, evidence = judge(fidelity, findings.goal), f"{len(calls)} {kind} sample{'s' * (len(calls) != 1)}"
+        if status == "inconclusive":
+            return findings._replace(
+                status=status, evidence=f"the float model's outputs are empty or zero on {evidence}"
+            )
+        findings = findings._replace(status=status, fidelity=fidelity, evidence=evidence)
+        if status == "passed":
+            return findings
+        return findings._replace(faults=self._faults(calls[0]), advice="leave those layers out with --skip-layer")
+
+    def save_extras(self) -> None:
+        """Writes the statistics and the tensor dumps, if they were asked for."""
+        if self._statistics is not None and self._options.save_statistics is not None:
+            with atomic_file(self._options.save_statistics) as file:
+                file.write(self._statistics)
+        if self._serving.dump_tensors is not None:
+            with Progress("dumping tensors"), atomic_folder(self._serving.dump_tensors, marker=_DUMP_MARKER) as folder:
+                (folder / _DUMP_MARKER).touch()
+                for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
+                    dumps.write_dumps(module, self._evidence()[0], Path(folder))
+
+    def _lift(self, module: Module) -> Module:
+        serving, is_static = self._serving, self._scheme == "ptq"
+        least = (0 if is_static else LEAST_WEIGHTS) if serving.min_weights is None else serving.min_weights
+        lift = (
+            lifting.lift_layers if is_static else lifting.lift_products.with_options(quantization_method=self._scheme)
+        )
+        passes = [
+            prepare.widen_bfloat16,
+            prepare.fake_quant_to_casts,
+            *[lower_einsum] * (self._op_set == "UNIFORM_QUANTIZED" and "Einsum" not in serving.skip_ops),
+            prepare.prepare_lifting,
+            lift.with_options(
+                target_opset=self._op_set,
+                skip_layers=serving.skip_layers,
+                skip_ops=serving.skip_ops,
+                min_num_elements_for_weights=least,
+            ),
+        ]
+        run_passes(module, passes)
+        for unit in units.quantizable_units(module):
+            # Two rounded factors, such as attention's, cost much accuracy and save no space.
+            if units.constant_behind(unit.weights) is None:
+                unit.leave_in_float("its weights are not constant")
+        return module
+
+    def _calibrate(self) -> None:
+        module, options, data = self._lifted, self._options, self._data
+        case = aggregators.TEST_CASES[METHODS.index(options.calibration_method)]
+        aggregators.insert_aggregators(module, test_case=case, percentile=options.percentile)
+        probes = {op.id.rpartition("_calibration_method")[0]: op for op in aggregators.aggregators_of(module)}
+        graph = hashlib.sha256(repr([(key, op.x.name, op.x.type) for key, op in probes.items()]).encode()).hexdigest()
+        if options.statistics is not None:
+            for key, statistics in read_statistics(options.statistics, graph).items():
+                probes[key].attrs["min"], probes[key].attrs["max"] = statistics.range
+            for _ in data.stream() if data else ():
+                pass
+        elif data:
+            seen = aggregators.calibrate(module, data.stream(), data.expected_count())
+            if not data.count:
+                raise ConversionError("the calibration data holds no sample")
+            tensors = {key: seen[op.id].statistics(options.percentile) for key, op in probes.items() if op.id in seen}
+            self._statistics = encode_statistics(tensors, graph)
+        elif probes and options.default_range is None and not any(isinstance(op, QuantizeCast) for op in module.walk()):
+            raise UsageError("--quantize int8 needs the ranges of the activations", hint="add --calibration")
+        for op in probes.values():
+            if op.min is None and options.default_range is not None:
+                op.attrs["min"], op.attrs["max"] = options.default_range
+        aggregators.aggregators_to_statistics(module)
+
+    def _swap(self, module: Module) -> list[Swapped]:
+        return quantize_units(module, self._scheme, self._op_set, "all" if self._options.per_channel else "tensor")
+
+    def _evidence(self) -> tuple[list[Call], str]:
+        data = self._data
+        if self._given:
+            return self._given, "given"
+        if data:
+            return (data.held_out, "held-out") if data.held_out else (data.tuning, "calibration")
+        if self._options.statistics is not None:
+            return [], ""  # Generated inputs lie outside the ranges that real ones gave.
+        return [call for function in self._source.entries for call in self._generated(function)], "generated"
+
+    def _generated(self, function: Function) -> list[Call]:
+        """Inputs of the first sizes that the model accepts."""
+        generator, key = InputGenerator(function), function.signature_key
+        for sizes in itertools.islice(generator.first_sizes(), _SIZES_TRIED):
+            calls = [Call(key, generator.generate(sizes, seed=seed)) for seed in range(_GENERATED_SAMPLES)]
+            try:
+                run_calls(Interpreter(self._source), calls)
+            except ExecutionError:
+                continue
+            return calls
+        return []
+
+    def _debug_modules(self, debugger: Debugger) -> list[Module]:
+        """For the whole model there are two: one in float, and one quantized."""
+        module = clone(self._lifted)
+        dumps.add_dumps(module, debugger_type=debugger)
+        in_float = [clone(module)] if debugger == "whole_model" else []
+        for op in module.walk() if in_float else ():
+            if isinstance(op, DumpTensor):
+                op.attrs["file_name"] = dumps.QUANTIZED_FILE
+        self._swap(module)
+        return [*in_float, module]
+
+    def _faults(self, call: Call) -> list[Fault]:
+        results: dict[tuple[str, str], dict[str, Array]] = defaultdict(dict)
+        op_types = {each.name: each.op_type for each in self._swapped}
+
+        def keep(op: DumpTensor, array: Array) -> None:
+            results[op.node_name, op.log_dir_path][op.file_name] = array
+
+        with Progress("finding the layers at fault"):
+            dumps.run_with_dumps(self._debug_modules("float_per_layer")[0], [call], keep)
+        faults = [
+            Fault(name, op_types.get(name, ""), snr_db(pair[dumps.FLOAT_FILE], pair[dumps.QUANTIZED_FILE]))
+            for (name, _), pair in results.items()
+        ]
+        return sorted(faults, key=lambda fault: fault.snr_db)[:_FAULTS_SHOWN]

@@ -1,0 +1,52 @@
+"""Takes models that are quantized already, as uniform ops or as StableHLO, to integer tfl ops.
+
+They go the way of quantization-aware graphs: as float ops between dequantize and quantize ops, which are lowered
+and fused as any others are, and then take the integers themselves. The work is imported only if there is any.
+"""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, Op, define_pass
+
+_MARK = "litesmith.was_quantized"
+
+
+@define_pass("stablehlo-quantized-ops-to-tfl-qdq")
+def open_quantized_ops(module: Module) -> None:
+    """Spells uniform quantized ops and quantized StableHLO as float ops between tfl.dequantize and tfl.quantize."""
+    if any(map(_is_quantized, module.walk())):
+        from litesmith.quantize.serving.qdq import spell_as_floats
+        from litesmith.quantize.serving.uniform_to_hlo import lower_uniform_ops
+
+        lower_uniform_ops(module)
+        spell_as_floats(module)
+        module.attrs[_MARK] = True
+
+
+@define_pass("tfl-fuse-opened-quantized-ops")
+def close_quantized_ops(module: Module) -> None:
+    """Makes integer ops again of those that -stablehlo-quantized-ops-to-tfl-qdq opened, once they are lowered."""
+    if module.attrs.pop(_MARK, False):
+        from litesmith.quantize.lite import passes
+
+        passes.prepare_quantize(module, quantize_signed=True, post_training_quantize=True)
+        passes.quantize_ops(module)
+        passes.post_quantize(module, emit_quant_adaptor_ops=True)
+
+
+@define_pass("uniform-quantized-stablehlo-to-tfl")
+def quantized_stablehlo_to_tfl(module: Module) -> None:
+    """Lowers StableHLO on quantized types to integer tfl ops."""
+    from litesmith.passes.control.calls import inline
+    from litesmith.passes.hlo import legalize_hlo
+    from litesmith.passes.lower.stages import legalize_tf
+    from litesmith.passes.optimize.rounds import optimize
+
+    for step in (inline, open_quantized_ops, legalize_hlo, legalize_tf, optimize, close_quantized_ops):
+        step(module)
+
+
+def _is_quantized(op: Op) -> bool:
+    if op.dialect == "tf":
+        return op.name.startswith("tf.Uniform") and "uantize" in op.name
+    return op.dialect in ("stablehlo", "mhlo") and any(value.type.quant for value in (*op.operands, *op.results))

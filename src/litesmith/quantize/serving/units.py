@@ -1,0 +1,111 @@
+"""Units: calls of the composite functions that layers were lifted into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from litesmith.ir import Function, Module, Op, Value
+from litesmith.ir.attributes import SymbolRef
+from litesmith.ops.other.quant import DequantizeCast, QuantizeCast
+from litesmith.quantize.serving.layers import KINDS, Layer, layer_at
+from litesmith.quantize.serving.options import Scheme
+
+COMPOSITE = "tf_quant.composite_function"
+TRAIT = "_tfl_quant_trait"
+QUANTIZABLE = "fully_quantizable"
+ENTRY_FUNCTION = "_entry_function"
+METHOD = "_quantization_method"
+REASON = "litesmith.left_in_float"
+"""The attribute of a call that says why it is not quantized."""
+
+PLAIN_CALL = {"config": "", "config_proto": "", "executor_type": ""}
+
+
+class Unit(NamedTuple):
+    call: Op
+    function: Function
+    layer: Layer
+
+    @property
+    def name(self) -> str:
+        return self.call.location.name or self.function.sym_name
+
+    @property
+    def is_quantizable(self) -> bool:
+        return self.call.attrs.get(TRAIT) == QUANTIZABLE and "no_quantization" not in self.call.attrs.get(METHOD, "")
+
+    @property
+    def scheme(self) -> Scheme | None:
+        """What the call itself asks for, as those of StableHLO may."""
+        method = self.call.attrs.get(METHOD, "")
+        return "weight_only" if "weight_only_ptq" in method else "ptq" if "static_range_ptq" in method else None
+
+    @property
+    def weights(self) -> Value:
+        return self.call.operands[self.layer.weight_index]
+
+    @property
+    def bias(self) -> Value | None:
+        return self.layer.bias and self.call.operands[self.function.arguments.index(self.layer.bias)]
+
+    def leave_in_float(self, reason: str) -> None:
+        self.call.attrs.pop(TRAIT, None)
+        self.call.attrs.setdefault(REASON, reason)
+        self.layer.product.attrs.pop("attr_map", None)
+
+
+def callee_attr(call: Op) -> str:
+    return ENTRY_FUNCTION if ENTRY_FUNCTION in call.attrs else "f"
+
+
+def is_composite(function: Function) -> bool:
+    is_marked = COMPOSITE in function.attrs or f"tf.{COMPOSITE}" in function.attrs
+    return is_marked or function.sym_name.startswith("composite_")
+
+
+def outer_ops(module: Module) -> Iterator[Op]:
+    """The ops that are in no composite function."""
+    return (op for function in module.functions if not is_composite(function) for op in function.walk())
+
+
+def units_of(module: Module) -> list[Unit]:
+    """A composite function that holds anything but one layer on its arguments is no unit."""
+    composites = {function.sym_name: function for function in module.functions if is_composite(function)}
+    units = []
+    for call in outer_ops(module):
+        name = call.attrs.get(callee_attr(call))
+        function = composites.get(name) if isinstance(name, SymbolRef) else None
+        if function and len(call.operands) == len(function.arguments) and (layer := _layer_of(function)):
+            units.append(Unit(call, function, layer))
+    return units
+
+
+def quantizable_units(module: Module) -> list[Unit]:
+    return [unit for unit in units_of(module) if unit.is_quantizable]
+
+
+def quantized_source(value: Value) -> Value | None:
+    """The quantized tensor that `value` is the real form of."""
+    cast = value.made_by(DequantizeCast)
+    return cast.x if cast and cast.x.type.quant else None
+
+
+def constant_behind(value: Value) -> Value | None:
+    """The float constant that `value` is, but for rounding to a quantized type."""
+    source = quantized_source(value)
+    cast = source and source.made_by(QuantizeCast)
+    value = cast.x if cast else value
+    return value if value.constant is not None and not value.constant.is_elided else None
+
+
+def _layer_of(function: Function) -> Layer | None:
+    product = next((op for op in function.body if op.name in KINDS), None)
+    layer = product and layer_at(product, lambda value: value.producer is None)
+    if layer is None or function.body.results != [layer.result]:
+        return None
+    # The weights of a depthwise convolution may be reshaped on their way in.
+    given = [
+        op.operands[0] if (op := value.producer) and op.name == "tf.Reshape" else value for value in layer.arguments
+    ]
+    return layer if given == function.arguments else None
