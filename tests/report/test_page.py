@@ -1,5 +1,6 @@
 """The HTML report, in a real browser."""
 
+import itertools
 import json
 import re
 import shutil
@@ -92,7 +93,7 @@ def test_two_thousand_ops_are_laid_out_apart_and_can_be_found(visit, tmp_path):
     centres = [(node["y"], node["x"]) for node in graph["nodes"]]
     assert all(centres[source][0] + height < centres[target][0] for source, target, _ in graph["edges"])
     ordered = sorted(centres)
-    assert all(b[0] - a[0] >= height or b[1] - a[1] >= width for a, b in zip(ordered, ordered[1:], strict=False))
+    assert all(b[0] - a[0] >= height or b[1] - a[1] >= width for a, b in itertools.pairwise(ordered))
     tab = visit(tmp_path / "r.html")
     assert tab.locator(".node").count() == 2002
     tab.click("#zoom-fit")

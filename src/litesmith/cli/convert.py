@@ -14,6 +14,7 @@ from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL -o OUT [options]"
     parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
     parser.add_argument(
         "-o", dest="out", type=Path, required=True, metavar="OUT", help="x.tflite, x.mlir, x.pb or x.cc"

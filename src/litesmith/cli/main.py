@@ -94,6 +94,8 @@ def run() -> NoReturn:
     gc.disable()
     # OpenBLAS's idle threads spin for a tenth of a second, on the core that LiteRT's process needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if "--no-verify" in sys.argv and not any(word.startswith(("--quantize", "--recipe")) for word in sys.argv):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing will multiply large matrices.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that temporary files go.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
