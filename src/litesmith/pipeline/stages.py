@@ -17,6 +17,7 @@ from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
 from litesmith.passes.target.verify import runtime_verify
 from litesmith.pipeline.options import Options
+from litesmith.quantize.serving.to_lite import close_quantized_ops, open_quantized_ops
 from litesmith.targets import Target, find_target
 
 
@@ -34,6 +35,8 @@ def to_tfl(options: Options) -> list[Pass]:
     computes_in_float = options.quantize is None or options.quantize.mode in ("fp16", "weights")
     return [
         *_flatten(options),
+        open_quantized_ops,
+        legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
         compute_in_float32,
         simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
         prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
@@ -42,6 +45,7 @@ def to_tfl(options: Options) -> list[Pass]:
         legalize_tf.with_options(explain=True, long_tail=False),
         cse,
         optimize,
+        close_quantized_ops,
         thin_out,
         # In integers, each part of a split sum would add its own rounding.
         *([split_depthwise] if target.xnnpack and computes_in_float else []),

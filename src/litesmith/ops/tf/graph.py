@@ -43,6 +43,7 @@ DeepCopy = named("tf.DeepCopy", PassThrough)
 GuaranteeConst = named("tf.GuaranteeConst", PassThrough)
 CheckNumerics = named("tf.CheckNumerics", PassThrough)
 CheckNumericsV2 = named("tf.CheckNumericsV2", PassThrough)
+XlaSharding = named("tf.XlaSharding", PassThrough)
 PlaceholderWithDefault = named("tf.PlaceholderWithDefault", PassThrough)
 
 
