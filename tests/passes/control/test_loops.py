@@ -74,6 +74,7 @@ def test_what_was_inferred_for_the_first_turn_alone_is_forgotten():
         (1, 3, lambda b, i: b.less_equal(i, 7), 3),
         (4, -1, lambda b, i: b.greater_equal(i, 0), 5),
         (0, 2, lambda b, i: b.logical_and(b.greater(9, b.add(i, 2)), b.less(i, 20)), 4),
+        (0, 1, lambda b, i: b.greater(b.sub(b.sub(6, i), 1), 1), 4),
         (7, 1, lambda b, i: b.less(i, 5), 0),
         (0, 1, lambda b, i: b.less(b.mul(i, i), 5), None),
         (0, -1, lambda b, i: b.less(i, 5), None),

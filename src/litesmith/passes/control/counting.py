@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from litesmith.ir import Block, Dim, Unknown, Value, dims
+from litesmith.ir import Block, Dim, Value, dims
 from litesmith.ops import common
 from litesmith.ops.common.control import Loop
 from litesmith.passes.matching import plain
@@ -14,26 +14,24 @@ _COMPARISONS = {common.Less: (1, 0), common.LessEqual: (1, 1), common.Greater: (
 
 
 class Counter(NamedTuple):
-    """An integer that is `start + offset + turn * step`."""
+    """An integer that is `first + turn * step`. `first` is None if it depends on the data."""
 
-    start: Value
-    offset: int
+    first: Dim | None
     step: int
-
-    @property
-    def first(self) -> Dim:
-        return self.start.elements[0] + self.offset
 
 
 def counter(loop: Loop, value: Value, region: Block | None = None) -> Counter | None:
-    """`value` as a counter, if it is one of the region's arguments that counts, give or take a constant."""
+    """`value` as a counter, if it is one of the region's arguments that counts, give or take a sign and an offset."""
     arguments = (region or loop.body).arguments
-    base, offset = _split_offset(value)
+    base, sign, offset = _as_line(value, loop)
     if base not in arguments or not base.dtype.is_integer or base.type.dims != ():
         return None
     index = arguments.index(base)
-    previous, step = _split_offset(loop.body.results[index])
-    return Counter(loop.operands[index], offset, step) if step and previous is loop.body.arguments[index] else None
+    previous, direction, step = _as_line(loop.body.results[index], loop)
+    if previous is not loop.body.arguments[index] or direction != 1 or not isinstance(step, int) or not step:
+        return None
+    start = _fixed(loop.operands[index], loop)
+    return Counter(None if start is None else sign * start + offset, sign * step)
 
 
 def trip_count(loop: Loop) -> Dim | None:
@@ -57,9 +55,7 @@ def trip_count(loop: Loop) -> Dim | None:
 def range_of(loop: Loop, value: Value) -> tuple[Dim, Dim] | None:
     """The least and the greatest value that a counter has in the body."""
     position = counter(loop, value)
-    if position is None or (turns := trip_count(loop)) is None:
-        return None
-    if not position.start.is_known and position.start.content is None:
+    if position is None or position.first is None or (turns := trip_count(loop)) is None:
         return None
     ends = (position.first, position.first + (turns - 1) * position.step)
     return ends if position.step > 0 else ends[::-1]
@@ -79,26 +75,30 @@ def _turns_allowed_by(test: Value, loop: Loop) -> Dim | None:
     direction, slack = _COMPARISONS[kind]
     left, right = test.producer.operands
     for variable, limit, sign in ((left, right, direction), (right, left, -direction)):
-        counted = counter(loop, variable, loop.condition)
-        is_fixed = limit.is_known or (limit.producer is not None and limit.producer.block is not loop.condition)
-        if counted is not None and is_fixed and counted.step * sign > 0:
-            try:
-                distance = sign * (limit.elements[0] - counted.first) + slack
-            except Unknown:
-                return None
-            return dims.maximum(dims.ceil_div(distance, abs(counted.step)), 0)
+        counted, end = counter(loop, variable, loop.condition), _fixed(limit, loop)
+        if counted is not None and counted.first is not None and end is not None and counted.step * sign > 0:
+            return dims.maximum(dims.ceil_div(sign * (end - counted.first) + slack, abs(counted.step)), 0)
     return None
 
 
-def _split_offset(value: Value) -> tuple[Value, int]:
-    """`value` as another value plus a constant."""
-    offset = 0
-    while value.dtype.is_integer and (op := plain(value, common.Add) or plain(value, common.Sub)):
-        (left, right), sign = op.operands, 1 if isinstance(op, common.Add) else -1
-        if right.is_known and right.type.dims == ():
-            value, offset = left, offset + sign * right.scalar_int
-        elif left.is_known and left.type.dims == () and sign == 1:
-            value, offset = right, offset + left.scalar_int
+def _fixed(value: Value, loop: Loop) -> Dim | None:
+    """What is known of an integer scalar that is the same on every turn."""
+    if value.type.dims != () or not value.dtype.is_integer:
+        return None
+    is_outside = value.producer is not None and value.producer.parent is not loop
+    return value.elements[0] if value.is_known or (is_outside and value.content is not None) else None
+
+
+def _as_line(value: Value, loop: Loop) -> tuple[Value, int, Dim]:
+    """`value` as `sign * base + offset`."""
+    sign = 1
+    offset: Dim = 0
+    while (op := plain(value, common.Add) or plain(value, common.Sub)) and op.parent is loop:
+        second_sign = sign if isinstance(op, common.Add) else -sign
+        if (term := _fixed(op.y, loop)) is not None:
+            value, offset = op.x, offset + second_sign * term
+        elif (term := _fixed(op.x, loop)) is not None:
+            value, sign, offset = op.y, second_sign, offset + sign * term
         else:
             break
-    return value, offset
+    return value, sign, offset

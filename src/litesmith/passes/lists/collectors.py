@@ -7,7 +7,7 @@ from litesmith.ops import tf
 from litesmith.ops.common import Span
 from litesmith.ops.common.control import Loop
 from litesmith.ops.tf import TfBuilder, lists
-from litesmith.passes.control.counting import counter, trip_count
+from litesmith.passes.control.counting import Counter, counter, trip_count
 from litesmith.passes.control.regions import add_variable, remove_results, replace_op
 
 
@@ -20,7 +20,7 @@ def simplify_collectors(loop: Loop) -> None:
         if loop.condition.arguments[index].users or not (write.source.has_one_use and write.result.has_one_use):
             continue
         position, size = counter(loop, write.index), reserve.num_elements
-        if position is None or position.step != 1 or position.start.uniform != -position.offset:
+        if position != Counter(first=0, step=1):
             continue
         readers = list(loop.results[index].users)
         grows = write.grows and size.uniform == 0

@@ -15,7 +15,7 @@ from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.ops.tfl.control import While
 from litesmith.ops.tfl.recurrent import SequenceLstm
-from litesmith.passes.control.counting import counter, surely_turns, trip_count
+from litesmith.passes.control.counting import Counter, counter, surely_turns, trip_count
 from litesmith.passes.control.regions import inner_first, replace_op
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.rnn.outputs import outputs_of
@@ -74,9 +74,9 @@ def _match(loop: While, output: Value) -> _Cell:
     _need(returned.get(cell) is new_cell)
     inputs = [_from(admit, tfl.Sigmoid).x, _from(forget, tfl.Sigmoid).x, _from(candidate, tfl.Tanh).x]
     parts = [_without_shift(value) for value in (*inputs, _from(emit, tfl.Sigmoid).x)]
-    split = _from(parts[0][0], common.Split)
-    _need(len(split.results) == 4 and all(part in split.results for part, _ in parts))
-    row, recurrent = _with(_from(split.x, tfl.Add), tfl.Gather)
+    totals, quarters = zip(*(_quarter(part) for part, _ in parts), strict=True)
+    _need(len(set(totals)) == 1)
+    row, recurrent = _with(_from(totals[0], tfl.Add), tfl.Gather)
     gather, recurrence = _from(row, tfl.Gather), _from(recurrent, tfl.FullyConnected)
     projection = _from(gather.operands[0], tfl.FullyConnected)
     units = output.type.static_shape[-1]
@@ -85,11 +85,19 @@ def _match(loop: While, output: Value) -> _Cell:
     _need(projection.keep_num_dims and recurrent.shape == (1, 4 * units))
     _need(all(is_real_constant(v) for op in (projection, recurrence) for v in (op.filter, op.bias) if v))
     _need(all(loop.operands[loop.body.arguments.index(state)].uniform == 0 for state in (output, cell)))
-    time = counter(loop, gather.indices)
-    _need(time and (time.first, time.step) == (0, 1) and trip_count(loop) == projection.result.shape[0])
+    _need(counter(loop, gather.indices) == Counter(first=0, step=1) and trip_count(loop) == projection.result.shape[0])
     _need(not loop.effect)
-    gates = [(split.results.index(part), shift) for part, shift in parts]
+    gates = [(quarter, shift) for quarter, (_, shift) in zip(quarters, parts, strict=True)]
     return _Cell(projection, recurrence, gates, gather.indices, units)
+
+
+def _quarter(part: Value) -> tuple[Value, int]:
+    """The row of which `part` is a quarter, and which one it is."""
+    cut = plain(part, common.Split) or _from(part, common.Slice)
+    units = part.type.static_shape[-1]
+    start = cut.results.index(part) * units if isinstance(cut, common.Split) else cut.begin.ints[-1]
+    _need(part.shape == (1, units) and cut.x.shape == (1, 4 * units) and start % units == 0)
+    return cut.x, start // units
 
 
 def _without_shift(value: Value) -> tuple[Value, float]:
