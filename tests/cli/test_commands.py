@@ -100,6 +100,8 @@ def test_all_blockers_come_in_one_message(command, tmp_path, older):
     [
         ["frobnicate"],
         ["convert", EXAMPLE],
+        ["compare", EXAMPLE],
+        ["convert", EXAMPLE, "-o", "m.tflite", "--quantize", "fp16", "--min-weights", "5"],
         ["convert", EXAMPLE, "-o", "m.onnx"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--no-such-flag"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--input", "image=1,24,24,1:float33"],
@@ -201,6 +203,16 @@ def test_compare_takes_a_quantized_file_with_integer_inputs(command, tmp_path):
     assert record["samples"] == len(np.load(EXAMPLE_SAMPLES)["image"])
     assert record["outputs"][0]["top1_agreement"] > 0.9
     assert any(15 < float(layer["own_snr_db"]) < 70 for layer in record["layers"])
+
+
+def test_a_quantized_saved_model_records_tensors_that_compare_reads(command, tmp_path):
+    words = ("--to", "saved-model", "--quantize", "int8", "--calibration", EXAMPLE_SAMPLES, "--skip-op", "MatMul")
+    status, out, _ = command(
+        "convert", EXAMPLE, "-o", tmp_path / "m", *words, "--dump-tensors", tmp_path / "d", "--json"
+    )
+    assert (status, json.loads(out)["check"]["status"]) == (0, "passed")
+    layers = json.loads(command("compare", tmp_path / "d", "--json")[1])["layers"]
+    assert layers and all(15 < layer["snr_db"] < 70 and "dense" not in layer["name"] for layer in layers)
 
 
 def test_the_flags_of_tflite_convert(command, tmp_path):

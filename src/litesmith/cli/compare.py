@@ -8,13 +8,19 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_json
-from litesmith.errors import CheckError
+from litesmith.errors import CheckError, UsageError
 from litesmith.pipeline.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", type=Path, metavar="A", help="the reference: " + flags.PATH_HELP)
-    parser.add_argument("second", type=Path, metavar="B", help="the model to hold against it")
+    parser.add_argument(
+        "second",
+        type=Path,
+        nargs="?",
+        metavar="B",
+        help="the model to hold against it; without it, A is a --dump-tensors folder",
+    )
     parser.add_argument("--sample", type=Path, metavar="X.npz", help="the inputs by name (default: generated ones)")
     parser.add_argument("--tolerance", type=float, metavar="T", help="exit 3 if an output errs by more of its peak")
     parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
@@ -23,6 +29,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    return _compare_models(args) if args.second else _compare_dumps(args)
+
+
+def _compare_dumps(args: argparse.Namespace) -> int:
+    from litesmith.pipeline.comparison import compare_dumps
+
+    if args.report or args.sample or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
+        raise UsageError("compare needs two models, or else a folder that --dump-tensors wrote and no other flag")
+    comparison = compare_dumps(args.first)
+    if args.json:
+        print_json(comparison.as_dict())
+    else:
+        print(comparison)
+    return 0
+
+
+def _compare_models(args: argparse.Namespace) -> int:
     from litesmith.importers import Format, detect
     from litesmith.pipeline.comparison import compare
     from litesmith.pipeline.running import Model

@@ -11,6 +11,7 @@ from litesmith.cli import flags, pass_observers, quantize_flags
 from litesmith.cli.output import print_json
 from litesmith.errors import UsageError
 from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_of
+from litesmith.quantize.serving.options import DEBUGGERS, LAYER_OPS, ServingOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_selection(parser)
     flags.add_target(parser)
     quantize_flags.add_arguments(parser)
+    _add_serving_flags(parser)
     group = parser.add_argument_group("the check")
     group.add_argument("--sample", type=Path, metavar="X.npz", help="inputs to check with, in place of generated ones")
     group.add_argument("--tolerance", type=float, metavar="T", help="as a share of an output's peak (default: 1e-4)")
@@ -39,7 +41,10 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("the output would replace the model itself", hint="give -o another path")
     check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
     options = Options(op_set=args.op_set, **check, **flags.target_options(args, args.to or format_of(args.out)))
-    options = options._replace(quantize=quantize_flags.from_args(args))
+    serving = {name: getattr(args, name) for name in ServingOptions._fields if name != "op_set" and name in args}
+    options = options._replace(
+        quantize=quantize_flags.from_args(args), serving=ServingOptions(**serving) if serving else None
+    )
     options.validate()
     with contextlib.ExitStack() as stack:
         runtime = None
@@ -63,3 +68,14 @@ def run(args: argparse.Namespace) -> int:
         print(conversion.failure, file=sys.stderr)
         return conversion.failure.exit_status
     return 0
+
+
+def _add_serving_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("quantizing a SavedModel", argument_default=argparse.SUPPRESS).add_argument
+    add("--skip-layer", dest="skip_layers", action="append", metavar="REGEX", help="leave matching layers in float")
+    add(
+        "--skip-op", dest="skip_ops", action="append", choices=LAYER_OPS, metavar="TYPE", help="leave such ops in float"
+    )
+    add("--min-weights", type=int, metavar="N", help="leave layers with fewer weights in float")
+    add("--dump-tensors", type=Path, metavar="DIR", help="record each layer in both forms, for `compare DIR`")
+    add("--debugger", choices=DEBUGGERS, help="what each recorded layer is fed (default: float-per-layer)")

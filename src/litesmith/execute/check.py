@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from litesmith.errors import ConversionError
 from litesmith.execute.evidence import Evidence
@@ -46,8 +46,11 @@ def check(
         judgement = fault.judgement
         return Verdict("failed", judgement.reason, judgement.error, judgement.tolerance, checker.runs), fault.trial
     worst = max(checker.passed, key=lambda each: each.error, default=Judgement(Finding.AGREES))
-    status: Literal["passed", "inconclusive"] = "inconclusive" if gaps else "passed"
-    return Verdict(status, gaps[0] if gaps else "", worst.error, worst.tolerance, checker.runs), None
+    verdict = Verdict("passed", "", worst.error, worst.tolerance, checker.runs)
+    if not gaps:
+        return verdict, None
+    hint = f"give {'other' if samples else 'real'} inputs with --sample X.npz" if checker.can_run_source else None
+    return verdict._replace(status="inconclusive", reason=gaps[0], hint=hint), None
 
 
 def is_stateful(module: Module) -> bool:
@@ -79,6 +82,7 @@ class _Checker:
     ) -> None:
         self.passed: list[Judgement] = []
         self.runs = 0
+        self.can_run_source = True
         self._source, self._runner, self._samples, self._tolerance = source, runner, samples, tolerance
         self._guides = {function.signature_key: function for function in result.entries}
         self._generators = {
@@ -106,6 +110,7 @@ class _Checker:
             else:
                 self._try_generated(functions, evidence)
         except _Hopeless as hopeless:
+            self.can_run_source = False
             return str(hopeless)
         return evidence.gap and (self._doubt or evidence.gap)
 

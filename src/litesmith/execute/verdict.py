@@ -16,6 +16,8 @@ class Verdict(NamedTuple):
     error: float = 0.0
     tolerance: float = TOLERANCE
     runs: int = 0
+    hint: str | None = None
+    """What would make an inconclusive check conclusive, if anything would."""
 
     def as_dict(self) -> dict[str, Any]:
         measured = self.runs or self.status == "failed"

@@ -18,6 +18,7 @@ from litesmith.pipeline import conversion, writers
 from litesmith.pipeline.input_specs import input_spec, parse_input
 from litesmith.pipeline.options import Options, OutputFormat, default_target
 from litesmith.quantize import QuantizeOptions
+from litesmith.quantize.serving.options import ServingOptions
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
@@ -97,6 +98,7 @@ def convert(
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.
     """
+    serving = {name: quantization.pop(name) for name in ServingOptions._fields if name in quantization}
     options = Options(
         inputs=_input_specs(inputs),
         outputs=_listed(outputs),
@@ -110,6 +112,7 @@ def convert(
         unroll_loops=unroll_loops,
         space_to_depth=space_to_depth,
         quantize=_quantize_options(quantize, quantization),
+        serving=ServingOptions(**serving) if serving else None,
         verify=verify,
         sample=sample,
         tolerance=tolerance,

@@ -12,9 +12,11 @@ from litesmith.execute.interpreter import ExecutionError, as_real
 from litesmith.execute.layers import Difference, compare_layers, inputs_for
 from litesmith.execute.progress import Progress
 from litesmith.execute.samples import fit_sample
-from litesmith.report.comparison import Comparison, LayerRow, OutputRow
+from litesmith.report.comparison import Comparison, DumpComparison, DumpRow, LayerRow, OutputRow
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from litesmith.execute.samples import Sample, SampleSource
     from litesmith.ir import Array, Module
     from litesmith.pipeline.running import Model
@@ -50,6 +52,21 @@ def compare(first: Model, second: Model, source: SampleSource | None, *, with_la
     except ExecutionError as error:
         return comparison._replace(layers_missing=error.problems[0].message)
     return comparison._replace(layers=layers, layers_missing="" if layers else "no tensor has the same name in both")
+
+
+def compare_dumps(folder: Path) -> DumpComparison:
+    """The float and the quantized tensors that a SavedModel recorded as it ran."""
+    from litesmith.quantize.serving.dumps import read_dumps
+
+    rows = []
+    for dump in read_dumps(folder):
+        difference, runs = Difference(), 0
+        for runs, (want, got) in enumerate(dump.pairs(), 1):
+            if want.shape != got.shape:
+                raise ConversionError(f"the two tensors of run {runs} differ in shape", file=str(dump.folder))
+            difference.add(want, got)
+        rows.append(DumpRow(dump.layer, runs, difference.error, difference.snr_db))
+    return DumpComparison(rows)
 
 
 def layer_rows(reference: Module, other: Module, samples: list[Sample], signature: str | None) -> list[LayerRow]:

@@ -6,9 +6,9 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from litesmith.errors import CheckError, LitesmithError, Problem
 from litesmith.execute.progress import Progress
@@ -17,7 +17,7 @@ from litesmith.importers import load
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.passes.target.steer import fix_batch_size
 from litesmith.pipeline import stages, writers
-from litesmith.report.conversion import Measurements, Report
+from litesmith.report.conversion import Report
 from litesmith.report.describe import footprint_of, op_counts, signatures_of
 from litesmith.targets import find_target
 
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from litesmith.ir.passes import Observer
     from litesmith.pipeline.options import Options
     from litesmith.pipeline.verification import Verifier
+    from litesmith.quantize import QuantizeOptions
+    from litesmith.quantize.findings import Findings
+
+_Quantized: TypeAlias = "tuple[Module, Findings, Callable[[], None]]"
+"""The result, what was measured of it, and a function that saves its recipe and statistics."""
 
 
 class Imported(NamedTuple):
@@ -112,10 +117,11 @@ class _Job:
             verdict, result, measurements = self._check(path), self._module, None
         else:
             verdict = self._check_float_form()
-            result, measurements = self._quantize(path)
+            result, measurements = self._quantize(self._options.quantize, path)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
+            companions=writers.companions_of(self._output, self._options.to),
             size=writers.size_of(path),
             target=self._options.target,
             signatures=signatures_of(result),
@@ -137,46 +143,69 @@ class _Job:
         with Progress("writing"):
             writers.write(module, path, self._options.to, shown_as=self._output)
 
-    def _check(self, path: Path) -> Verdict:
+    def _check(self, path: Path | None) -> Verdict:
+        """Checks the file at `path`; with None, the module as it is."""
         if self._verifier is None:
             return SKIPPED
         with Progress("checking"):
-            if self._runtime is not None:
+            if path is None:
+                verdict, problem = self._verifier.check_module(self._module)
+            elif self._runtime is not None:
                 verdict, problem = self._verifier.check_file(self._module, path, self._runtime)
             else:
                 verdict, problem = self._verifier.check_module(writers.read_back(self._module, path, self._options.to))
         if problem is not None:
             self._refuse([problem])
         elif verdict.status == "inconclusive":
-            advice = "" if self._samples else "; give real inputs with --sample X.npz"
+            advice = f"; {verdict.hint}" if verdict.hint else ""
             warnings.warn(f"the check is inconclusive: {verdict.reason}{advice}", stacklevel=2)
         return verdict
 
     def _check_float_form(self) -> Verdict:
         """A rewrite's fault would hide in quantization's noise, so the model is checked before it is quantized."""
-        if self._verifier is None:
-            return SKIPPED
+        if self._verifier is None or self._runtime is None:
+            return self._check(None)
         with writers.temporary_file() as path:
             with Progress("writing"):
                 writers.write(self._module, path, "tflite", shown_as=path)
             return self._check(path)
 
-    def _quantize(self, path: Path) -> tuple[Module, Measurements]:
+    def _quantize(self, options: QuantizeOptions, path: Path) -> tuple[Module, Findings]:
+        quantize = self._quantize_for_litert if self._options.is_for_litert else self._quantize_for_serving
+        module, findings, save_extras = quantize(options, path)
+        self._refuse(findings.problems)
+        if self._options.require_check and findings.status == "inconclusive":
+            self._refuse([Problem("the quantized model could not be measured", hint="give inputs with --sample X.npz")])
+        save_extras()
+        return module, findings
+
+    def _quantize_for_litert(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
         from litesmith.quantize.lite import quantize
 
         options, runtime = self._options, self._runtime
-        assert options.quantize is not None and runtime is not None
-        outcome = quantize(self._module, options.quantize, find_target(options.target), runtime, self._samples)
+        assert runtime is not None
+        outcome = quantize(self._module, quantization, find_target(options.target), runtime, self._samples)
         self._run_passes(outcome.module, stages.after_quantization(options))
         self._write(outcome.module, path)
-        findings = (
-            outcome.guard(None if options.to == "mlir" else path, runtime) if options.verify else outcome.unguarded()
+        file = None if options.to == "mlir" else path
+        return (
+            outcome.module,
+            outcome.guard(file, runtime) if options.verify else outcome.unguarded(),
+            outcome.save_extras,
         )
-        self._refuse(findings.problems)
-        if options.require_check and findings.status == "inconclusive":
-            self._refuse([Problem("the quantized model could not be measured", hint="give inputs with --sample X.npz")])
-        outcome.save_extras()
-        return outcome.module, findings
+
+    def _quantize_for_serving(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
+        from litesmith.quantize.serving.conversion import Quantizer
+
+        options = self._options
+        outcome = Quantizer(self._module, quantization, options.serving_options, self._samples)
+        self._write(outcome.module, path)
+        findings = (
+            outcome.guard(writers.read_back(outcome.module, path, options.to))
+            if options.verify
+            else outcome.unguarded()
+        )
+        return outcome.module, findings._replace(size=writers.size_of(path)), outcome.save_extras
 
     def _refuse(self, problems: Sequence[Problem]) -> None:
         if problems and not self._options.keep_failed:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
     from litesmith.importers.selection import InputSpec, Selection
     from litesmith.quantize import QuantizeOptions
+    from litesmith.quantize.serving.options import ServingOptions
 
 OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
 
@@ -41,6 +42,7 @@ class Options(NamedTuple):
     space_to_depth: bool = False
     quantize: QuantizeOptions | None = None
     op_set: str | None = None
+    serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
 
     # How to check it.
     verify: bool = True
@@ -54,6 +56,13 @@ class Options(NamedTuple):
         from litesmith.importers.selection import Selection
 
         return Selection(self.inputs, self.outputs, self.signatures, self.debug_info)
+
+    @property
+    def serving_options(self) -> ServingOptions:
+        from litesmith.quantize.serving.options import ServingOptions
+
+        given = self.serving or ServingOptions()
+        return given._replace(op_set=self.op_set or given.op_set)
 
     @property
     def is_for_litert(self) -> bool:
@@ -72,8 +81,15 @@ class Options(NamedTuple):
             raise UsageError(f"there is no op set '{self.op_set}'", hint=f"choose from {', '.join(OP_SETS)}")
         if self.op_set is not None and self.is_for_litert:
             raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if self.quantize is None and self.op_set not in (None, "tf"):
+            raise UsageError(f"--op-set {self.op_set} is a way to quantize", hint="add --quantize int8")
+        if self.serving is not None and (self.quantize is None or self.is_for_litert):
+            flags = "--skip-layer, --skip-op, --min-weights, --dump-tensors and --debugger"
+            raise UsageError(f"{flags} are for quantizing a SavedModel", hint="add --quantize and --to saved-model")
         if self.quantize is not None:
             self.quantize.check()
+            if not self.is_for_litert:
+                self.serving_options.check(self.quantize)
         if self.require_check and not self.verify:
             raise UsageError("--require-check and --no-verify contradict each other")
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 MOST_SAMPLES = 100
 """A data set that is given as the sample is read only this far."""
 
-_ASK_FOR_SAMPLE = "give real inputs with --sample X.npz"
-
 
 class Finding(NamedTuple):
     """A verdict, and the problem that it is if the file must be refused for it."""
@@ -46,7 +44,9 @@ class Verifier:
     def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Finding:
         """Runs the `.tflite` file that was written from `module` in LiteRT."""
         if foreign := sorted({str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}):
-            return self._conclude(Verdict("inconclusive", f"it has no kernels to run {', '.join(foreign)} with"))
+            return self._conclude(
+                Verdict("inconclusive", f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}")
+            )
         runtime.load(path)
         verdict, trial = check(
             self.source, module, LiteRTRunner(runtime), samples=self.samples, tolerance=self._options.tolerance
@@ -64,7 +64,7 @@ class Verifier:
         self, verdict: Verdict, trial: Trial | None = None, file: tuple[LiteRT, Path] | None = None
     ) -> Finding:
         if verdict.status == "inconclusive" and self._options.require_check:
-            return Finding(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=_ASK_FOR_SAMPLE))
+            return Finding(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=verdict.hint))
         if verdict.status != "failed":
             return Finding(verdict)
         message = f"the converted model failed its check: {verdict.reason}"

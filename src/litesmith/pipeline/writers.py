@@ -57,6 +57,14 @@ def read_back(module: Module, path: Path, to: OutputFormat) -> Module:
     return read
 
 
+def companions_of(output: Path, to: OutputFormat) -> list[str]:
+    if to != "cc":
+        return []
+    from litesmith.exporters.microcontroller import companions
+
+    return [str(path) for path in companions(output)]
+
+
 def size_of(path: Path) -> int:
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files)

@@ -84,6 +84,26 @@ class Comparison(NamedTuple):
         return "\n\n".join(parts)
 
 
+class DumpRow(NamedTuple):
+    name: str
+    runs: int
+    error: float
+    snr_db: float
+
+
+class DumpComparison(NamedTuple):
+    """Whether the errors are the layers' own or accumulated was decided when they were recorded."""
+
+    layers: list[DumpRow]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"ok": True, "layers": [row._asdict() for row in self.layers]}
+
+    def __str__(self) -> str:
+        rows = [(row.name, row.runs, f"{row.error:.1e}", decibels(row.snr_db)) for row in self.layers]
+        return text.table([("layer", "runs", "error", "SNR"), *rows], align="<>>>")
+
+
 def decibels(snr: float) -> str:
     return "exact" if snr == math.inf else f"{snr:.1f} dB"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from litesmith.report import text
 from litesmith.report.describe import SignatureInfo, signature_rows
@@ -11,14 +11,7 @@ from litesmith.report.problems import problem_records
 if TYPE_CHECKING:
     from litesmith.errors import Problem
     from litesmith.execute.verdict import Verdict
-
-
-class Measurements(Protocol):
-    """What quantization has to say of its result."""
-
-    def summary(self) -> list[tuple[str, str]]: ...
-
-    def as_dict(self) -> dict[str, Any]: ...
+    from litesmith.quantize.findings import Findings
 
 
 class Report(NamedTuple):
@@ -26,6 +19,9 @@ class Report(NamedTuple):
 
     source: str
     output: str | None
+    companions: list[str]
+    """Other files that were written beside the output."""
+
     size: int
     target: str
     signatures: list[SignatureInfo]
@@ -33,7 +29,7 @@ class Report(NamedTuple):
     ops: dict[str, int]
     footprint: dict[str, int]
     check: Verdict
-    quantization: Measurements | None
+    quantization: Findings | None
     problems: list[Problem]
     """Why the result failed its check. There are none unless `keep_failed` was set."""
 
@@ -44,6 +40,7 @@ class Report(NamedTuple):
             "ok": not self.problems,
             "source": self.source,
             "output": self.output,
+            "companions": self.companions,
             "size": self.size,
             "target": self.target,
             "footprint": self.footprint,
@@ -62,13 +59,13 @@ class Report(NamedTuple):
         return [
             ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
             ("size", text.size(self.size)),
-            *((kind, text.size(count)) for kind, count in self.footprint.items()),
+            *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
             ("float check" if self.quantization else "check", str(self.check)),
             *([("target", f"{self.target}; the check ran on this computer's LiteRT")] if is_for_another else ()),
             *(self.quantization.summary() if self.quantization else ()),
         ]
 
     def __str__(self) -> str:
-        title = f"wrote {self.output}" if self.output else f"converted {self.source}"
+        title = f"wrote {', '.join([self.output, *self.companions])}" if self.output else f"converted {self.source}"
         rows = [*signature_rows(self.signatures), *self.rows()]
         return f"{title} in {self.seconds:.2f} s\n{text.table(rows, indent='  ')}"
