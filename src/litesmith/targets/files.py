@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -118,7 +119,7 @@ def _of(kind: type[T]) -> Callable[[object, str], T]:
 def _words(value: object, where: str, choices: Collection[str] = ()) -> tuple[str, ...]:
     """A list of strings, or one string of words."""
     words = value.split() if isinstance(value, str) else value
-    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+    if not isinstance(words, list) or set(map(type, words)) - {str}:
         raise UsageError(f"{where} has to be a list of names, not {value!r}")
     for word in words:
         if choices and word not in choices:
@@ -135,8 +136,10 @@ def _types(value: object, where: str) -> dict[str, tuple[str, ...]]:
     """Reads `f32 qi8`, or pairs such as `f32:f32,qi8 qi8,qi16:qi8`."""
     types: dict[str, tuple[str, ...]] = {}
     for word in _words(value, where):
-        firsts, seconds = (_words(part.replace(",", " "), where, _TYPES) for part in word.partition(":")[::2])
-        types |= {first: types.get(first, ()) + seconds for first in firsts}
+        firsts, _, seconds = word.partition(":")
+        for first in firsts.split(","):
+            types[first] = types.get(first, ()) + (tuple(seconds.split(",")) if seconds else ())
+    _words([*types, *itertools.chain(*types.values())], where, _TYPES)
     return types
 
 

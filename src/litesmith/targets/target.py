@@ -45,7 +45,7 @@ class Target(NamedTuple):
     costs: Mapping[str, float] = MappingProxyType({})
 
     def before_quantization(self) -> Target:
-        """The same, but taking any QUANTIZE and DEQUANTIZE: the quantizer has yet to absorb those of a trained model."""
+        """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb."""
         return self._replace(kernels={**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()})
 
     def has(self, op: str) -> bool:

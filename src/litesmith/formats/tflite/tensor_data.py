@@ -16,33 +16,44 @@ Array: TypeAlias = "np.ndarray[Any, Any]"
 BLOCK_BYTES = 1 << 19
 """A block is made and written while it is still in the cache."""
 
-_TILE = 128
-"""A transposing copy reads this many cache lines in turn, and finds each still cached when it comes back."""
+_TILE_ROWS, _TILE_COLUMNS, _TILE_PADDING = 128, 256, 16
 
 
 def row_major_blocks(array: Array) -> Iterator[Array]:
     """Flat arrays that hold the elements in order. A transposed or broadcast array is never copied whole."""
-    if array.flags.c_contiguous:
-        yield array.reshape(-1)
-    elif array.nbytes <= BLOCK_BYTES:
-        yield _contiguous(array)
+    if array.flags.c_contiguous or array.nbytes <= BLOCK_BYTES // 8:
+        yield array.ravel()
+        return
+    array = _with_fewest_axes(array)
+    if array.ndim == 2 and array.strides[0] == array.itemsize:
+        yield from _transposed_blocks(array)
+    elif rows := BLOCK_BYTES * len(array) // array.nbytes:
+        yield from (array[start : start + rows].ravel() for start in range(0, len(array), rows))
     else:
-        # Sixteen rows use all of each cache line that a transposed read brings in.
-        least = 16 if array.strides[0] == array.itemsize else 0
-        rows = max(least, BLOCK_BYTES * len(array) // array.nbytes)
-        if rows:
-            yield from (_contiguous(array[start : start + rows]) for start in range(0, len(array), rows))
-        else:
-            yield from itertools.chain.from_iterable(map(row_major_blocks, array))
+        yield from itertools.chain.from_iterable(map(row_major_blocks, array))
 
 
-def _contiguous(array: Array) -> Array:
-    if array.shape[-1] <= _TILE or abs(array.strides[-1]) <= array.itemsize:
-        return np.ascontiguousarray(array).reshape(-1)
-    copy = np.empty(array.shape, array.dtype)
-    for start in range(0, array.shape[-1], _TILE):
-        copy[..., start : start + _TILE] = array[..., start : start + _TILE]
-    return copy.reshape(-1)
+def _with_fewest_axes(array: Array) -> Array:
+    """A view in which axes that step through memory as one are one: an OHWI view of an HWIO filter is a matrix."""
+    array = array.squeeze()
+    shape = [array.shape[0]]
+    for size, stride, outer_stride in zip(array.shape[1:], array.strides[1:], array.strides, strict=False):
+        shape.append(shape.pop() * size if outer_stride == stride * size else size)
+    return array.reshape(shape)
+
+
+def _transposed_blocks(matrix: Array) -> Iterator[Array]:
+    """Goes through a small padded tile. Read in place, a column of a power-of-two matrix falls into one cache set."""
+    tile = np.empty((_TILE_COLUMNS, _TILE_ROWS + _TILE_PADDING), matrix.dtype)
+    for first in range(0, len(matrix), _TILE_ROWS):
+        rows = matrix[first : first + _TILE_ROWS]
+        block = np.empty(rows.shape, matrix.dtype)
+        for start in range(0, rows.shape[1], _TILE_COLUMNS):
+            columns = rows[:, start : start + _TILE_COLUMNS].T
+            staged = tile[: len(columns), : len(rows)]
+            staged[...] = columns
+            block[:, start : start + _TILE_COLUMNS] = staged.T
+        yield block.ravel()
 
 
 def pack_bits(blocks: Iterable[Array], bits: int) -> Iterator[Array]:

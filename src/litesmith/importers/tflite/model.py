@@ -50,8 +50,7 @@ def _read(file: MappedFile) -> Module:
     graphs = Graphs(model, buffers, module)
     for signature in sorted(model["signature_defs"], key=lambda each: each["subgraph_index"]) or [None]:
         _read_signature(graphs, signature or View.empty(schema.SIGNATURE))
-    if model["description"]:
-        module.attrs[schema.DESCRIPTION_ATTR] = model["description"]
+    module.attrs[schema.DESCRIPTION_ATTR] = model["description"]
     if kept := [item for item in model["metadata"] if item["name"] not in _STALE_METADATA]:
         module.attrs[schema.METADATA_ATTR] = {
             item["name"]: buffers.read(*buffers.span(item["buffer"])) for item in kept
