@@ -57,6 +57,10 @@ def _compare_models(args: argparse.Namespace) -> int:
         selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
         comparison = compare(first, second, args.sample, with_layers=args.layers)
+    if args.sample is None and not args.quiet:
+        print(
+            "note: the inputs are generated noise; to judge quantization, give real ones with --sample", file=sys.stderr
+        )
     if args.report:
         from litesmith.pipeline.pages import write_comparison_page
 

@@ -92,10 +92,7 @@ def run() -> NoReturn:
     """The console script: `main` in a process that is tuned to live for a second."""
     # A module is one large cycle that lives to the end, so collections would only rescan it.
     gc.disable()
-    # OpenBLAS's idle threads spin for a tenth of a second, on the core that LiteRT's process needs.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    if "--no-verify" in sys.argv and not any(word.startswith(("--quantize", "--recipe")) for word in sys.argv):
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing will multiply large matrices.
+    _limit_blas_threads(sys.argv[1:])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that temporary files go.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -104,6 +101,14 @@ def run() -> NoReturn:
     atexit.register(lambda: _exit_at_once(status[0]))  # The first to be registered runs last.
     status[0] = main()
     sys.exit(status[0])
+
+
+def _limit_blas_threads(words: list[str]) -> None:
+    """OpenBLAS reads these when NumPy is imported. Its threads must not fight LiteRT's process for a core."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Otherwise idle ones spin for a tenth of a second.
+    if words[:1] == ["convert"] and not any(word.startswith(("--quantize", "--recipe")) for word in words):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1" if "--no-verify" in words else str(max(1, cores - 1)))
 
 
 def _exit_at_once(status: int) -> NoReturn:

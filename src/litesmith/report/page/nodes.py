@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from litesmith.execute.layers import RESCALED
 from litesmith.ir import Block, Dense, Function, Op, Value
 from litesmith.ir.builtin import ConstantOp, NoValue
 from litesmith.report import describe, text
@@ -38,7 +39,11 @@ class Graph:
         self._add_block(function.body, "")
         for name, value in zip(function.output_names, function.body.results, strict=True):
             self._add({"op": "output", "name": name, "kind": "io", "shape": _shape(value)}, [value], [])
-        for node, label in zip(self.nodes, _without_shared_scopes([node["name"] for node in self.nodes]), strict=True):
+        for node, label in zip(
+            self.nodes,
+            _without_shared_scopes([node["name"].removesuffix(RESCALED) for node in self.nodes]),
+            strict=True,
+        ):
             node["label"] = label
 
     def _add_block(self, block: Block, inside: str) -> None:

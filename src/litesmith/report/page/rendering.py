@@ -16,7 +16,8 @@ def render(page: Page) -> str:
     layers = {layer.name: layer for layer in page.layers}
     entries = page.module.entries
     functions = entries + [f for f in page.module.functions if f not in entries and f.regions and f.body.last]
-    graphs, plots = [], []
+    graphs: list[dict[str, object]] = []
+    plots = []
     for function in functions:
         graph = Graph(function, layers, page.problems)
         centres, routes = lay_out(len(graph.nodes), graph.edges)
