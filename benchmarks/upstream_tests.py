@@ -8,9 +8,9 @@ Numbers: the function is interpreted before and after. It cannot be if it has an
 declared types are not those that its ops give. Quantization passes are allowed a tenth of the result's peak. The
 ranges in their tests are arbitrary, and clamp most inputs; where that alone makes the difference, it does not count.
 
-Rewrite: `as upstream` if the result has the ops that the CHECK lines describe (see check_lines.py); `better` if not, but
-it provably computes the same with fewer ops than they list, or with as many after some rewrite of ours. Anything else
-is `missed`, even where upstream's rewrite is wrong and we decline it on purpose.
+Rewrite: `as upstream` if the result has the ops that the CHECK lines describe (see check_lines.py); `better` if not,
+but it computes the same with fewer ops than they list, or with as many after some rewrite of ours. Anything else is
+`missed`, even where upstream's rewrite is wrong and we decline it on purpose.
 """
 
 from __future__ import annotations

@@ -192,7 +192,9 @@ def _encode(module: Module, to: str) -> bytes:
 
         return tflite_bytes(module)
     from litesmith.exporters.tensorflow import write_graphdef
+    from litesmith.passes.executor.islands import break_up_islands
 
+    break_up_islands(module)  # A node is one op.
     write_graphdef(module, buffer := io.BytesIO())
     return buffer.getvalue()
 

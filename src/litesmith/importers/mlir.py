@@ -6,13 +6,13 @@ import contextlib
 import warnings
 from pathlib import Path
 
-import litesmith.ops  # noqa: F401  (Tells the parser where the dialects are defined.)
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.selection import Selection
-from litesmith.ir import Module, Op
+from litesmith.ir import Module, Op, op_class
 from litesmith.ir.inference import infer, infer_block
 from litesmith.ir.text import parse
 from litesmith.ir.verifier import Leniency, verify
+from litesmith.ops.other.saved_model import GlobalTensor, bound_inputs, remove_arguments
 
 _HELD_TO_THEIR_SHAPES = (
     "tf.Conv2D",
@@ -32,8 +32,26 @@ def import_mlir(path: Path, selection: Selection) -> Module:
         warnings.warn(problem.render().replace("error: ", "", 1), stacklevel=2)
     if not module.entries:
         raise ConversionError("the module has no public function", hint="name the model's function @main")
+    _make_variables_of_global_tensors(module)
     infer_block(module.body)
     return module
+
+
+def _make_variables_of_global_tensors(module: Module) -> None:
+    """A SavedModel as upstream imports it takes its variables as arguments, which are no inputs of the model."""
+    for function, bound in bound_inputs(module):
+        for argument, tensor in bound.items():
+            attrs = {"shared_name": tensor.sym_name, "initial_value": tensor.value}
+            handle = op_class("tf.VarHandleOp")((), attrs, [argument.type], (), tensor.location)
+            function.body.insert(handle, function.body.first)
+            argument.replace_with(handle.result)
+        remove_arguments(function, bound)
+    for op in module.walk():
+        # A cast of a handle only changes what is known of its variable.
+        if isinstance(op, GlobalTensor) or (op.name == "tf.Cast" and op.result.dtype.kind == "resource"):
+            for result in op.results:
+                result.replace_with(op.operands[0])
+            op.erase()
 
 
 def verify_text(module: Module) -> list[Problem]:

@@ -40,6 +40,12 @@ def test_recognise_selected_leaky_relu(g, miss):
 
 
 @rule
+def test_recognise_selected_leaky_relu__per_channel(g, miss):
+    x = g.input(1, 3, 3, 3)
+    return g.where(g.greater(x, 0), x, g.mul(g.weights(3, 1) if miss else g.weights(1, 1, 3), x))
+
+
+@rule
 def test_recognise_elu(g, miss):
     x = g.input(2, 8)
     positive = g.greater(x, 0)

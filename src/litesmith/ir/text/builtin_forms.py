@@ -34,7 +34,8 @@ def plain_op(reader: OpReader, name: str, result_count: int) -> Parts:
     attrs |= reader.dictionary()
     if "." not in name or ((operands or result_count) and not reader.sees(":")):
         raise Malformed(
-            f"the custom form of '{name}' is not known: write the op in the generic form", start - len(name)
+            f"the custom form of '{name}' is not known: write the op in the generic form",
+            reader.text.rfind(name, 0, start),
         )
     return Parts(name, operands, attrs, result_types(reader, operands, result_count))
 

@@ -30,9 +30,9 @@ def break_up_islands(module: Module) -> None:
         has_dead_tensors = any(isinstance(node, V1ControlFlow) for node in graph.body)
         for island in graph.body:
             if isinstance(island, Island) and (len(island.ops) != 1 or island.ops[0].results != island.handed_on):
-                writers = _break_up(island)
+                targets = _break_up(island, controls_each_op=has_dead_tensors)
                 if not has_dead_tensors:
-                    _add_controls(graph.body.terminator, writers)
+                    _add_controls(graph.body.terminator, targets)
 
 
 def _gather_fetches(graph: Graph) -> None:
@@ -60,6 +60,13 @@ class _Coarsening:
             self._conditions[node] = frozenset(v for v in used if isinstance(v.producer, V1ControlFlow)).union(
                 *(self._conditions[earlier] for earlier in self._waits[node] if isinstance(earlier, Island))
             )
+        # A control edge is what puts a constant into a branch or a loop's frame, and merging would lose it.
+        self._pivots = [
+            (node, control.producer)
+            for node in self._waits
+            for control in controls_of(node.operands)
+            if control.producer and self._conditions[control.producer]
+        ]
 
     def groups(self) -> list[list[Op]]:
         while self._sweep(upwards=True) | self._sweep(upwards=False):
@@ -71,6 +78,10 @@ class _Coarsening:
 
     def _sweep(self, *, upwards: bool) -> bool:
         neighbours: dict[Op, set[Op]] = defaultdict(set)
+        apart: dict[Op, set[Op]] = defaultdict(set)
+        for node, pivot in self._pivots:
+            apart[self._find(node)].add(pivot)
+            apart[self._find(pivot)].add(node)
         for node, earlier in self._waits.items():
             for other in earlier:
                 mover, fixed = (node, other) if upwards else (other, node)
@@ -82,9 +93,12 @@ class _Coarsening:
             nearest = (max if upwards else min)(others, key=self._position.__getitem__, default=None)
             if not (isinstance(group, Island) and isinstance(nearest, Island)):
                 continue
+            if nearest in map(self._find, apart[group]):
+                continue
             serves_only_it = not upwards and len(others) == 1 and group not in writers
             if serves_only_it or self._conditions[group] == self._conditions[nearest]:
                 self._leader[group], merged = nearest, True
+                apart[nearest] |= apart[group]
         return merged
 
     def _find(self, node: Op) -> Op:
@@ -118,8 +132,8 @@ def _merge(islands: list[Island]) -> Island:
     return merged
 
 
-def _break_up(island: Island) -> list[Value]:
-    """Returns the control tokens of the last ops that write."""
+def _break_up(island: Island, *, controls_each_op: bool) -> list[Value]:
+    """Returns the control tokens that keep those ops alive whose results nothing uses."""
     graph = island.block
     assert graph is not None
     if not island.ops:
@@ -129,8 +143,10 @@ def _break_up(island: Island) -> list[Value]:
     for op, earlier in waits.items():
         read = {value.producer for each in (op, *op.walk()) for value in each.operands}
         controls = [homes[other].control for other in earlier if homes[other] not in read]
+        if controls_each_op or not earlier:
+            controls += island.operands
         op.detach()
-        home = homes[op] = Island.holding([op], op.results, controls if earlier else island.operands, op.location)
+        home = homes[op] = Island.holding([op], op.results, controls, op.location)
         graph.insert(home, island)
         for inner, outer in zip(op.results, home.results, strict=False):
             inner.replace_with(outer, except_in=home.body.terminator)
@@ -144,7 +160,7 @@ def _break_up(island: Island) -> list[Value]:
             _add_controls(_node_of(user), writers)
         result.replace_with(value)
     island.erase()
-    return writers
+    return [*writers, *(c for c in last if c.producer and not any(result.users for result in c.producer.results))]
 
 
 def _fill(island: Island) -> None:
@@ -168,4 +184,4 @@ def _swap_control(user: Op, old: Value, new: Iterable[Value]) -> None:
 
 
 def _add_controls(node: Op, controls: Iterable[Value]) -> None:
-    node.set_operands([*node.operands, *(control for control in controls if node not in control.users)])
+    node.set_operands([*node.operands, *(control for control in dict.fromkeys(controls) if node not in control.users)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from litesmith.ir import Module, define_pass, rewrite
+from litesmith.ops.other.executor import V1ControlFlow
 from litesmith.passes.control.calls import inline, remove_unused_functions
 from litesmith.passes.executor.functional import TRIVIAL_GRAPHS, prune_graphs
 from litesmith.passes.executor.islands import coarsen_islands
@@ -16,6 +17,9 @@ def standard_pipeline(module: Module, *, enable_inliner: bool = False) -> None:
     """Prunes and coarsens graphs, infers shapes, canonicalizes, optimizes and merges equal ops."""
     prune_graphs(module)
     coarsen_islands(module)
+    if any(isinstance(op, V1ControlFlow) for op in module.walk()):
+        infer_shapes(module)
+        return  # An op that folded to a constant would leave its branch, or its loop's frame.
     rewrite(module, CANONICAL + TRIVIAL_GRAPHS)
     infer_shapes(module)
     if enable_inliner:

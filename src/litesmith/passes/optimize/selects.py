@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.ir import Op, Outcome, Patterns, Value, dtypes
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
-from litesmith.passes.matching import is_plain, is_quantized, keeps_shape, plain, with_constant
+from litesmith.passes.matching import is_plain, is_quantized, keeps_shape, plain, varies_only_on, with_constant
 from litesmith.passes.optimize.normalizations import of_each_row
 
 SELECTS = Patterns(TflBuilder)
@@ -60,12 +60,19 @@ def _by_sign(op: Op | None) -> tuple[Value, Value, Value] | None:
 
 @SELECTS.on(*_SELECTS)
 def recognise_selected_leaky_relu(op: Op, b: TflBuilder) -> Outcome:
-    """select(x > 0, x, a * x) -> leaky_relu(x, a)"""
+    """select(x > 0, x, a * x) -> leaky_relu(x, a), or prelu(x, a) if there is an `a` for each channel"""
     if (sides := _by_sign(op)) is None or sides[1] is not sides[0]:
         return None
     for source, slope in with_constant(mul) if (mul := plain(sides[2], tfl.Mul)) else ():
         if source is sides[0] and isinstance(slope.uniform, float) and abs(slope.uniform) < 1:
             return b.leaky_relu(source, slope.uniform)
+        if (
+            source is sides[0]
+            and source.dtype is dtypes.F32
+            and 0 < source.rank <= 4
+            and slope.type.size == source.shape[-1]
+        ):
+            return b.op(tfl.Prelu, source, b.reshape(slope, [-1])) if varies_only_on(slope, -1, source.rank) else None
     return None
 
 

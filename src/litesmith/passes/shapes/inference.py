@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 
 from litesmith.errors import ConversionError
@@ -63,9 +64,10 @@ class _Inference:
             special = callees  # A branch that does not fit these shapes may be one that never runs on them.
         _set_callees(op, [SymbolRef(function.sym_name) for function in special])
         changed = False
-        if isinstance(op, tf.While):
-            for result, argument in zip(op.results, special[1].arguments, strict=False):
-                refined = _refined(result.type, argument.type)
+        if isinstance(op, tf.Functional):
+            sources = [special[1].arguments] if isinstance(op, tf.While) else [each.body.results for each in special]
+            for result, *values in zip(op.results, *sources, strict=False):
+                refined = _refined(result.type, functools.reduce(_common, (value.type for value in values)))
                 changed |= refined.sizes != result.type.sizes
                 result.type = refined
         return infer(op) or changed or special != callees
