@@ -30,8 +30,8 @@ def resample(x: Array, size: Array, matrix: Callable[[int, int, int], Array]) ->
 def bicubic_matrix(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
     half = np.float32(0.5 * half_pixel_centers)
     places = (np.arange(new, dtype=np.float32) + half) * _step(old, new, align_corners) - half
-    places = np.rint(places.astype(np.float64) * CUBIC_TABLE_STEPS) / CUBIC_TABLE_STEPS
-    weights = _cubic(np.abs(np.arange(-2, old + 2) - places[:, None]), -0.5 if half_pixel_centers else -0.75)
+    rounded = np.rint(places.astype(np.float64) * CUBIC_TABLE_STEPS) / CUBIC_TABLE_STEPS
+    weights = _cubic(np.abs(np.arange(-2, old + 2) - rounded[:, None]), -0.5 if half_pixel_centers else -0.75)
     return _normalised(weights[:, 2:-2]) if half_pixel_centers else _edges_repeated(weights, 2, 2)
 
 
@@ -92,7 +92,9 @@ def _filter(name: str, d: Array) -> Array:
         case "keyscubic":
             return _cubic(d, -0.5)
         case "mitchellcubic":
-            return np.select([d < 1, d < 2], [np.polyval((21, -36, 0, 16), d), np.polyval((-7, 36, -60, 32), d)]) / 18
+            return np.select(
+                [d < 1, d < 2], [np.polyval((21, -36, 0, 16), d) / 18, np.polyval((-7, 36, -60, 32), d) / 18]
+            )
     return np.asarray(np.sinc(d) * np.sinc(d / radius) * (d <= radius))
 
 

@@ -31,7 +31,7 @@ class Reverse(Rearranges, name="tf.Reverse"):
         return self.x.shape
 
     def evaluate(self, x: Array, flags: Array) -> Array:
-        return np.flip(x, np.flatnonzero(flags).tolist())
+        return np.flip(x, tuple(np.flatnonzero(flags).tolist()))
 
 
 class Empty(TypedByAttr, name="tf.Empty"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Band(NamedTuple):
         *batch, rows, columns = shape
         return (*batch, *([self.width] if self.width > 1 else []), self.length(rows, columns))
 
-    def places(self, rows: int, columns: int) -> Iterator[tuple[tuple[object, ...], tuple[object, ...]]]:
+    def places(self, rows: int, columns: int) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
         """For each diagonal, its index in the matrices and its index in the packed form."""
         for diagonal in range(self.low, self.high + 1):
             steps = np.arange(dims.static(Band(diagonal, diagonal, self.align).length(rows, columns)))

@@ -16,8 +16,8 @@ UniqueWithCounts = named("tf.UniqueWithCounts", searching.Unique, result_names=(
 Bucketize = named("tf.Bucketize", searching.Bucketize)
 
 
-class FixedTopK(Op):
-    """A top k whose `k` is an attribute. The approximate op may be exact, and here it is."""
+class ApproxTopK(Op, name="tf.ApproxTopK"):
+    """It is allowed to be exact, and here it is."""
 
     x = Operand(0)
     k = Attr[int]()
@@ -36,10 +36,6 @@ class FixedTopK(Op):
         rows = np.moveaxis(x if self.is_max_k else -x, self.axis, -1)
         indices = np.moveaxis(searching.top_k(rows, self.k)[1], -1, self.axis)
         return [np.take_along_axis(x, indices, self.axis), indices]
-
-
-TopK = named("tf.TopK", FixedTopK)
-ApproxTopK = named("tf.ApproxTopK", FixedTopK)
 
 
 class NthElement(Op, name="tf.NthElement"):

@@ -56,7 +56,7 @@ class Conv(Op, name="tf.Conv"):
         if rank not in (4, 5):
             raise self.invalid("requires two or three spatial axes")
         spatial = "DHW"[2 - rank :]
-        attrs = {name: self.attrs[name] for name in ("strides", "padding", "explicit_paddings") if name in self.attrs}
+        attrs = {name: value for name, value in self.attrs.items() if name in Conv2D.declared_attrs}
         attrs["data_format"] = f"N{spatial}C" if self.data_format == "CHANNELS_LAST" else f"NC{spatial}"
         attrs["dilations"] = self.attrs.get("dilations") or (1,) * rank
         return (Conv2D if rank == 4 else Conv3D)(attrs=attrs, location=self.location)

@@ -73,14 +73,20 @@ class MatrixSetDiag(Op, name="tfl.matrix_set_diag"):
 
 
 class NonMaxSuppression(boxes.Suppression):
-    """Unlike TensorFlow's ops it always pads, and it drops a box whose overlap just equals the threshold."""
+    """Unlike TensorFlow's ops it always pads, drops a box at the threshold, and repeats a box with no area."""
 
     most_overlap = Operand(3)
     least_score = Operand(4)
 
-    def kept(self, corners: Array, scores: Array, most: Array, overlap: Array, *rest: Array) -> list[Array]:
+    def kept(self, corners: Array, all_scores: Array, most: Array, overlap: Array, *rest: Array) -> list[Array]:
         just_below = np.nextafter(overlap, -1, dtype=overlap.dtype).item()
-        indices, scores = boxes.suppress(corners, scores, most.item(), just_below, *(value.item() for value in rest))
+        indices, scores = boxes.suppress(
+            corners, all_scores, most.item(), just_below, *(value.item() for value in rest)
+        )
+        flat = np.flatnonzero((corners[indices, :2] == corners[indices, 2:]).any(1))
+        if len(flat):
+            picks = np.minimum(np.arange(min(most.item(), (all_scores > rest[0]).sum())), flat[0])
+            indices, scores = indices[picks], scores[picks]
         return [boxes.zero_padded(indices, most.item()), boxes.zero_padded(scores, most.item()), np.array(len(indices))]
 
 

@@ -82,7 +82,9 @@ class EmbeddingLookupSparse(Lookup, name="tfl.embedding_lookup_sparse"):
             return scatter(np.zeros((*dense_shape[:-1], *rows.shape[1:])), indices[:, :-1], rows, "sum")
 
         weights = weights.reshape(-1, *[1] * (table.ndim - 1))
-        divisor = {"SUM": 1, "MEAN": totals(weights), "SQRTN": np.sqrt(totals(weights * weights))}[self.combiner]
+        if self.combiner == "SUM":
+            return totals(table[ids] * weights)
+        divisor = totals(weights) if self.combiner == "MEAN" else np.sqrt(totals(weights * weights))
         return np.asarray(totals(table[ids] * weights) / np.where(divisor == 0, 1, divisor))
 
 

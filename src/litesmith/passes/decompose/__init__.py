@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.ir import Declared, Module, Op, define_pass, rewrite
 from litesmith.ops import tf
-from litesmith.passes.lower.stages import REFUSAL
+from litesmith.passes.lower import REFUSAL
 from litesmith.targets import Target, find_target
 
 _EVERYDAY = frozenset(kind for kind in vars(tf).values() if isinstance(kind, type)) - {tf.Erf, tf.Erfc}
@@ -18,8 +18,9 @@ def decompose(module: Module, *, target: Target | str = "litert") -> None:
     from litesmith.passes.decompose import builtins, rules
 
     rewrite(module, rules.DECOMPOSITIONS)
-    # Only now, because the rules above make some of these ops, and look through others.
-    done = rewrite(module, builtins.patterns_for(find_target(target)) + rules.DECOMPOSITIONS)
+    # Builtins come after, because decompositions make some of their ops and look through others.
+    done = rewrite(module, rules.DECOMPOSITIONS + builtins.patterns_for(find_target(target)))
+    rewrite(module, builtins.LAST)
     for op, reason in done.skipped.items():
         if op.block is not None and _may_need_it(op):
             op.attrs[REFUSAL] = reason

@@ -6,6 +6,7 @@ from litesmith.ir import Op, dtypes
 from litesmith.ops import tf as everyday
 from litesmith.ops.tf import arrays as tf
 from litesmith.ops.tf import variants
+from litesmith.ops.tf.ranges import Dequantize
 from litesmith.passes.decompose.scattering import segments
 from litesmith.passes.expression import Expr, Formulas, concat, stack
 
@@ -53,6 +54,21 @@ def unravel_index(indices: Expr, sizes: Expr) -> Expr:
         coordinates.append(indices % size)
         indices = indices // size
     return stack(coordinates[::-1])
+
+
+@RULES.rule(Dequantize)
+def dequantize(op: Dequantize, x: Expr, low: Expr, high: Expr) -> Expr:
+    stored = x.cast(dtypes.F32)
+    if op.axis >= 0:
+        low, high = (each.reshape(-1, *[1] * (x.rank - 1 - op.axis)) for each in (low, high))
+    least, greatest = x.dtype.limits
+    if op.mode == "SCALED":
+        step = (low / (least + op.narrow_range)).at_least(high / greatest) if least else high / greatest
+        return (stored * step).cast(op.result.dtype)
+    step = (high - low) / (greatest - least)
+    if op.mode == "MIN_FIRST":
+        low = step.equals(0).choose(low, (low / step).sign() * (abs(low / step) + 0.5).floor() * step)
+    return ((stored - least) * step + low).cast(op.result.dtype)
 
 
 @RULES.rule(variants.ShapeN)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from litesmith.ir import Op
 from litesmith.passes.expression import FormulaT
+
+LARGEST = 1e37
+"""Bounds hold for operands and results up to this size. Beyond it LiteRT's own exp, log and sqrt saturate."""
 
 
 class Bound(NamedTuple):
@@ -22,7 +24,7 @@ BOUNDS: dict[type[Op], Bound] = {}
 
 
 def error_bound(
-    op: type[Op], relative: float, *, floor: float = 0, within: tuple[float, float] = (-math.inf, math.inf)
+    op: type[Op], relative: float, *, floor: float = 0, within: tuple[float, float] = (-LARGEST, LARGEST)
 ) -> Callable[[FormulaT], FormulaT]:
     BOUNDS[op] = Bound(relative, floor, within)
     return lambda formula: formula

@@ -6,12 +6,14 @@ from litesmith.ir import Op, Patterns, dtypes
 from litesmith.ops.common import bits, randomness, scattering, searching, sequences, spectra, twin
 from litesmith.ops.tf import arithmetic, signals
 from litesmith.ops.tfl import rare as tfl
+from litesmith.passes.decompose import boxes
 from litesmith.passes.decompose.fourier import is_power_of_two, real_transform_by_matrix
 from litesmith.passes.decompose.functions import atan2
 from litesmith.passes.expression import Expr, Formulas, stack
 from litesmith.targets import Target
 
 _RULES = Formulas(takes_complex=True)
+LAST = Formulas()
 
 _I32_OPERANDS: dict[type[Op], tuple[int, ...]] = {
     bits.Bitcast: (),
@@ -44,7 +46,7 @@ def patterns_for(target: Target) -> Patterns:
         fallbacks.formula(arithmetic.Atan2)(atan2)
     if not target.has(tfl.Rfft2D.name):
         fallbacks.rule(signals.Rfft)(real_transform_by_matrix)
-    return fallbacks + _RULES
+    return fallbacks + _RULES + boxes.RULES
 
 
 @_RULES.rule(*_I32_OPERANDS)
@@ -109,7 +111,7 @@ def builtin_transform(op: signals.Rfft, x: Expr, lengths: Expr) -> Expr | None:
     return x.expand(-2).op(tfl.Rfft2D, [1, *sizes]).reshape(*x.dims(0, -1), sizes[0] // 2 + 1)
 
 
-@_RULES.rule(signals.Complex)
+@LAST.rule(signals.Complex)
 def complex_from_parts(op: Op, real: Expr, imag: Expr) -> Expr:
     """No builtin makes complex numbers, but in memory they are pairs."""
     return stack([real.broadcast_with(imag), imag.broadcast_with(real)], -1).retyped(tfl.Bitcast, op.result.dtype)

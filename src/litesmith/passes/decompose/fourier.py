@@ -31,7 +31,7 @@ def _times(x: Expr, matrix: Array) -> Expr:
 
 
 def _turns(rows: int, columns: int, period: int) -> Array:
-    return np.exp(-2j * np.pi / period * (np.outer(np.arange(rows), np.arange(columns)) % period))
+    return np.asarray(np.exp(-2j * np.pi / period * (np.outer(np.arange(rows), np.arange(columns)) % period)))
 
 
 def spectrum_by_matrix(x: Expr, length: int) -> Parts:

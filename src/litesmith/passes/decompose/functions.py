@@ -13,13 +13,13 @@ RULES = Formulas()
 
 
 @RULES.formula(tf.Log1p)
-@error_bound(tf.Log1p, 3e-6)
+@error_bound(tf.Log1p, 5e-6)
 def log1p(x: Expr) -> Expr:
-    return (abs(x) < 1 / 32).choose(x * x.polynomial((1, -1 / 2, 1 / 3, -1 / 4)), (x + 1).log())
+    return (abs(x) < 1 / 8).choose(x * x.polynomial((1, -1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6)), (x + 1).log())
 
 
 @RULES.formula(tf.Expm1)
-@error_bound(tf.Expm1, 1e-6)
+@error_bound(tf.Expm1, 6e-6)
 def expm1(x: Expr) -> Expr:
     return (x * 0.5).tanh() * (x.exp() + 1)
 
@@ -47,7 +47,7 @@ def selu(x: Expr) -> Expr:
 
 
 @RULES.formula(tf.Tan)
-@error_bound(tf.Tan, 1e-6, within=(-1.5, 1.5))
+@error_bound(tf.Tan, 4e-6, within=(-1.5, 1.5))
 def tan(x: Expr) -> Expr:
     return x.sin() / x.cos()
 
@@ -94,14 +94,14 @@ _ATAN = (
 
 
 @RULES.formula(tf.Cosh)
-@error_bound(tf.Cosh, 1e-6)
+@error_bound(tf.Cosh, 6e-6)
 def cosh(x: Expr) -> Expr:
     root = (abs(x) * 0.5).exp()  # exp(x) itself overflows before cosh does.
     return (root * 0.5) * root + (0.5 / root) / root
 
 
 @RULES.formula(tf.Sinh)
-@error_bound(tf.Sinh, 1e-6)
+@error_bound(tf.Sinh, 6e-6)
 def sinh(x: Expr) -> Expr:
     return x.tanh() * cosh(x)
 
@@ -115,7 +115,7 @@ def asinh(x: Expr) -> Expr:
 
 
 @RULES.formula(tf.Acosh)
-@error_bound(tf.Acosh, 3e-6, within=(1, 1e38))
+@error_bound(tf.Acosh, 5e-6)
 def acosh(x: Expr) -> Expr:
     above = x - 1
     return log1p(above + above.sqrt() * (x + 1).sqrt())

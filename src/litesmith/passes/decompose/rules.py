@@ -3,7 +3,6 @@
 from litesmith.passes.decompose import (
     arrays,
     bits,
-    boxes,
     colours,
     complex_numbers,
     diagonals,
@@ -33,5 +32,4 @@ DECOMPOSITIONS = (
     + windows.RULES
     + resampling.RULES
     + colours.RULES
-    + boxes.RULES
 )

@@ -17,8 +17,8 @@ def top_k(x: Expr, k: Term) -> list[Expr]:
     return x.results(tf.TopKV2, x.constant(k, dtypes.I32))
 
 
-@RULES.rule(tf.FixedTopK)
-def fixed_top_k(op: tf.FixedTopK, x: Expr) -> list[Expr]:
+@RULES.rule(tf.ApproxTopK)
+def approximate_top_k(op: tf.ApproxTopK, x: Expr) -> list[Expr]:
     values, indices = top_k((x if op.is_max_k else -x).move_axis(op.axis, -1), op.k)
     return [(values if op.is_max_k else -values).move_axis(-1, op.axis), indices.move_axis(-1, op.axis)]
 

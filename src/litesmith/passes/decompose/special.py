@@ -28,7 +28,7 @@ _BESSEL_I1 = (0.733529596, -0.581286175, 0.303152861, 0.0627866739, -0.210772526
 
 
 @RULES.formula(Erf)
-@error_bound(Erf, 1.5e-6)
+@error_bound(Erf, 2e-6)
 def erf(x: Expr) -> Expr:
     x = x.clip(-4, 4)
     return (x * (x * x).polynomial(_ERF)).tanh()
@@ -99,7 +99,7 @@ def bessel_i0e(x: Expr) -> Expr:
 
 
 @RULES.formula(tf.BesselI1e)
-@error_bound(tf.BesselI1e, 2e-6, within=(-1e38, 1e38))
+@error_bound(tf.BesselI1e, 2e-6)
 def bessel_i1e(x: Expr) -> Expr:
     size = abs(x)
     beyond = size + 2

@@ -33,7 +33,7 @@ def _scan(op: Scan, x: Expr, combine: Callable[[Expr, Expr], Expr], neutral: flo
     if op.exclusive:
         x = earlier(x, places, 1)
     if not length.value.is_known:
-        return repeat([length.constant(1), x], lambda gap: gap < length, step)[1]
+        return repeat([length.constant(1), x], lambda gap, _: gap < length, step)[1]
     for level in range(max(length.value.scalar_int - 1, 0).bit_length()):
         x = combine(x, earlier(x, places, 1 << level))
     return x

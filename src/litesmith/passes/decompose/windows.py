@@ -66,7 +66,7 @@ def _pooled(kind: type[Op], x: Expr, window: Window) -> Expr:
 
 @RULES.rule(tf.Dilation2D)
 def dilation(op: tf.Dilation2D, x: Expr, filter: Expr) -> Expr:
-    height = filter.value.uniform
+    height: float | None = filter.value.uniform
     if height is not None and op.window.dilations == (1, 1) and x.dtype.is_float:
         return _pooled(everyday.MaxPool, x, op.window) + height
     if not x.dtype.is_float:  # Its padding has to stay the lowest after the filter is added.

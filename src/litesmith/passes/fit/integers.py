@@ -66,7 +66,7 @@ def divide(op: tfl.Fusable, x: Expr, y: Expr) -> Expr | None:
 
 @RULES.formula(tfl.Pow)
 def power(x: Expr, y: Expr) -> Expr:
-    """By repeated squaring. A larger exponent overflows unless the base is -1, 0 or 1, and then only its parity counts."""
+    """By repeated squaring. A larger exponent overflows unless the base is -1, 0 or 1, where only parity counts."""
     exponent = (y < 1 << _MOST_EXPONENT_BITS).choose(y, y % 2 + 62).cast(dtypes.I32)
     result = (exponent % 2).equals(1).choose(x, 1)
     for bit in range(1, _MOST_EXPONENT_BITS):

@@ -10,10 +10,12 @@ from typing import Any
 from litesmith.ir import Op, Outcome, dims, dtypes
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
-from litesmith.passes.expression import Expr, Replacement, stack
+from litesmith.passes.expression import Expr, stack
+from litesmith.passes.fit.blocks import batch_to_space, space_to_batch
 from litesmith.targets import Target, operands
 
 Groups = list[list[int]]
+Replacement = Expr | list[Expr] | None
 
 _LEAST_RANK = 3  # An axis, with all those before it and all those after it.
 
@@ -238,26 +240,6 @@ def _squeeze(op: common.Squeeze, most: int, x: Expr) -> Replacement:
     return x.reshape(*(x.dim(axis) for axis in range(x.rank) if axis not in dropped))
 
 
-def _space_to_batch(op: Op, most: int, x: Expr, block: Expr, paddings: Expr) -> Replacement:
-    sizes = block.value.ints
-    x = x.pad({axis: (paddings[axis - 1, 0], paddings[axis - 1, 1]) for axis in range(1, len(sizes) + 1)})
-    counts, rest = [x.dim(axis) // size for axis, size in enumerate(sizes, 1)], x.dims(len(sizes) + 1)
-    blocks = x.reshape(x.dim(0), *itertools.chain(*zip(counts, sizes, strict=True)), x.size(len(sizes) + 1))
-    inner = 2 * len(sizes) + 1
-    moved = blocks.transpose(*range(2, inner, 2), 0, *range(1, inner + 1, 2))
-    return moved.reshape(moved.size(0, len(sizes) + 1), *counts, *rest)
-
-
-def _batch_to_space(op: Op, most: int, x: Expr, block: Expr, crops: Expr) -> Replacement:
-    sizes, n = block.value.ints, len(block.value.ints)
-    batch, counts, rest = x.dim(0) // dims.static(dims.product(sizes)), x.dims(1, n + 1), x.dims(n + 1)
-    blocks = x.reshape(*sizes, batch, *counts, x.size(n + 1))
-    moved = blocks.transpose(n, *itertools.chain(*((n + 1 + i, i) for i in range(n))), 2 * n + 1)
-    lengths = [count * size for count, size in zip(counts, sizes, strict=True)]
-    cuts = (slice(crops[i, 0], length - crops[i, 1]) for i, length in enumerate(lengths))
-    return moved.reshape(batch, *lengths, *rest)[(slice(None), *cuts)]
-
-
 _RULES: dict[type[Op] | tuple[type[Op], ...], Callable[..., Replacement]] = {
     common.Padding: _pad,
     common.Tile: _tile,
@@ -274,6 +256,6 @@ _RULES: dict[type[Op] | tuple[type[Op], ...], Callable[..., Replacement]] = {
     common.Pack: _pack,
     common.Unpack: _unpack,
     common.Squeeze: _squeeze,
-    common.SpaceToBatchND: _space_to_batch,
-    common.BatchToSpaceND: _batch_to_space,
+    common.SpaceToBatchND: lambda op, most, *values: space_to_batch(*values),
+    common.BatchToSpaceND: lambda op, most, *values: batch_to_space(*values),
 }

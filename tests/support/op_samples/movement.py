@@ -1,0 +1,98 @@
+"""Ops that tell shapes, or make, move and pick elements."""
+
+import numpy as np
+
+from support.op_samples.sample import Fixed, bools, call, f32, floats, i32, i64, ints
+
+DEEP = floats(2, 3, 2, 2, 3, 2, 4)
+TYPES = ("bool", "i1", "i8", "u2", "f2", "f8", "c8")
+
+
+def of_type(dtype, *shape):
+    return ints(*shape, low=0, high=5).astype(dtype)
+
+
+SAMPLES = [
+    *(call(op, floats(2, 3, 4)) for op in ("Shape", "Size", "Rank")),
+    *(call(op, floats(2, 3, 4), out_type="int64") for op in ("Shape", "Size")),
+    call("ShapeN", (floats(2, 3), floats(4))),
+    call("Reshape", floats(2, 3, 4), [4, -1]),
+    call("Reshape", floats(1, 1), Fixed(i32([]))),
+    call("Reshape", floats(2, 6), i64([3, 4]), dynamic="none"),
+    call("Squeeze", floats(1, 3, 1, 2), axis=[0, -2]),
+    call("Squeeze", floats(1, 3, 1, 2), dynamic="none"),
+    *(call("ExpandDims", floats(2, 3), axis) for axis in (0, -1, 1)),
+    call("Transpose", floats(2, 3, 4), [2, 0, 1]),
+    call("Transpose", floats(2, 3, 4), Fixed(i64([1, 0, 2]))),
+    call("Transpose", floats(2, 3, 2, 2, 3, 2, 2, 2, 2), [8, 6, 4, 2, 0, 7, 5, 3, 1]),
+    *(call("Pack", (floats(2, 3), floats(2, 3)), axis=axis) for axis in (0, -1)),
+    *(call("Unpack", floats(2, 3, 2), num=2, axis=axis) for axis in (0, -1)),
+    call("ConcatV2", (floats(2, 3), floats(2, 0), floats(2, 1)), -1),
+    call("Concat", 0, (ints(2, 3), ints(1, 3))),
+    call("Split", -1, floats(2, 6), num_split=3),
+    call("SplitV", floats(6, 2), [1, -1, 2], 0, num_split=3),
+    call("Slice", floats(4, 5), [1, 2], [2, -1]),
+    call("Slice", floats(4, 5), i32([1, 2]), [2, 2], dynamic="none"),
+    call("Slice", DEEP, [0, 1, 1, 0, 1, 1, 1], [1, 2, 1, 1, -1, 1, 2]),
+    call("StridedSlice", floats(5, 6), [1, -1], [9, 0], [2, -2]),
+    call("StridedSlice", floats(5, 6), [0, 0], [0, 0], [-1, 1], begin_mask=3, end_mask=3),
+    call("StridedSlice", floats(5, 6), [-1, 2], [0, 2], [1, 1], shrink_axis_mask=1),
+    call("StridedSlice", floats(2, 3, 4), [0, 0, 1], [0, 0, 2], [1, 1, 1], ellipsis_mask=1, new_axis_mask=2),
+    call("StridedSlice", floats(5, 6), i32([2]), i32([3]), [1], shrink_axis_mask=1, dynamic="none"),
+    call(
+        "StridedSlice", DEEP, [1, 2, 0, 1, 0, 1, 3], [2, 0, 1, 2, 3, 2, 0], [1, -1, 1, 1, 2, 1, -2], shrink_axis_mask=4
+    ),
+    call("Pad", floats(2, 3), [[1, 0], [2, 1]]),
+    call("Pad", DEEP[0], [[0, 1], [1, 1], [0, 1], [1, 0], [0, 1], [2, 0]]),
+    call("PadV2", ints(2, 3), [[1, 0], [2, 1]], 7),
+    *(call("MirrorPad", floats(3, 4), [[1, 2], [2, 0]], mode=mode) for mode in ("REFLECT", "SYMMETRIC")),
+    call("Tile", floats(2, 3), [2, 3]),
+    call("Tile", DEEP, [1, 2, 1, 1, 1, 2, 1]),
+    call("BroadcastTo", floats(3, 1), [2, 3, 4]),
+    call("BroadcastArgs", i32([2, 1, 4]), i32([3, 1])),
+    call("Fill", [2, 3], floats()),
+    call("Fill", i32([2, 3]), 7, dynamic="none"),
+    call("Empty", i32([2, 3]), dtype="float32", init=True, dynamic="none"),
+    call("Range", i32(9), i32(-2), i32(-3)),
+    call("Range", f32(0.5), f32(3), f32(0.75)),
+    call("Range", i64(2), i64(9), i64(2)),
+    *(call("LinSpace", floats(), floats(), count) for count in (1, 7)),
+    call("LinSpace", floats(), floats(), i32(5)),
+    call("ReverseV2", floats(2, 3, 4), [0, -1]),
+    call("ReverseV2", DEEP, [1, 4]),
+    call("Reverse", floats(2, 3), Fixed(np.array([False, True]))),
+    call("ReverseSequence", floats(3, 5, 2), i32([5, 0, 3]), seq_dim=1),
+    call("ReverseSequence", ints(5, 2, 3), i64([2, 1, 4]), seq_dim=0, batch_dim=2),
+    call("Roll", floats(4, 5), [1, -7], [0, -1]),
+    call("Roll", floats(4, 5), [2, 2, 1], [0, 0, 1]),
+    call("Roll", floats(4, 5), i32(-3), 1),
+    call("Gather", floats(5, 3), ints(2, 2, low=0, high=5)),
+    call("GatherV2", floats(2, 5, 3), ints(4, low=0, high=5, dtype="i8"), -2),
+    call("GatherV2", floats(2, 4, 5), ints(2, 3, low=0, high=5), 2, batch_dims=1),
+    call("GatherV2", floats(5, 3), i32(2), 0),
+    call("GatherNd", floats(3, 4, 2), ints(5, 2, low=0, high=3), dynamic="none"),
+    call("OneHot", i32([[0, 2], [-1, 7]]), 3, 1.0, 0.0),
+    call("OneHot", i64([[0, 2], [-1, 7]]), 3, 5, -5, axis=1),
+    call("SpaceToDepth", floats(2, 4, 6, 3), block_size=2),
+    call("DepthToSpace", floats(2, 2, 3, 8), block_size=2),
+    call("SpaceToBatchND", floats(2, 5, 4, 3), [2, 3], [[1, 0], [1, 1]]),
+    call("SpaceToBatchND", floats(2, 5, 3), [2], [[0, 1]]),
+    call("SpaceToBatchND", floats(1, 4, 2, 3, 2), [2, 1, 3], [[0, 0], [1, 0], [0, 0]], dynamic="batch"),
+    call("BatchToSpaceND", floats(12, 3, 2, 3), [2, 3], [[1, 0], [1, 1]]),
+    call("BatchToSpaceND", floats(6, 2, 2, 1, 2), [2, 1, 3], [[1, 0], [0, 0], [0, 1]], dynamic="batch"),
+    call("SpaceToBatch", floats(1, 3, 4, 2), [[1, 0], [0, 0]], block_size=2),
+    call("BatchToSpace", floats(4, 2, 2, 2), [[1, 0], [0, 0]], block_size=2),
+    call("InvertPermutation", i32([2, 0, 3, 1])),
+    call("UnravelIndex", i32([0, 7, 23]), [2, 3, 4]),
+    call("UnravelIndex", i32(13), i32([2, 3, 4]), dynamic="none"),
+    *(call("Transpose", of_type(t, 2, 3), [1, 0]) for t in TYPES),
+    *(call("ConcatV2", (of_type(t, 2, 3), of_type(t, 1, 3)), 0) for t in TYPES),
+    *(call("Pack", (of_type(t, 3), of_type(t, 3))) for t in TYPES),
+    *(call("Unpack", of_type(t, 2, 3), num=2) for t in TYPES),
+    *(call("Split", 1, of_type(t, 2, 4), num_split=2) for t in TYPES),
+    *(call("Pad", of_type(t, 2, 3), [[1, 0], [0, 2]]) for t in TYPES),
+    *(call("Tile", of_type(t, 2, 3), [2, 1]) for t in TYPES if t != "u2"),
+    *(call("GatherV2", of_type(t, 4, 3), [3, 0], 0) for t in TYPES),
+    *(call("StridedSlice", of_type(t, 4, 3), [1], [4], [2]) for t in TYPES),
+    *(call("SelectV2", bools(3), of_type(t, 2, 3), of_type(t, 2, 3)) for t in TYPES),
+]

@@ -1,0 +1,136 @@
+"""Prints ops.md from the op registry, the tests' samples and the importers' tables.
+
+python tools/write_ops_page.py > docs/ops.md
+"""
+
+import sys
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from litesmith.formats.tflite.builtins import BY_OP_NAME
+from litesmith.importers import keras
+from litesmith.ir import registry
+from litesmith.passes.decompose import rules  # noqa: F401 - it states the bounds
+from litesmith.passes.decompose.bounds import BOUNDS, LARGEST
+from litesmith.passes.decompose.fourier import LONGEST_MATRIX
+from litesmith.passes.decompose.linear_algebra import MOST_ROWS
+from support import op_samples
+
+PAGE = """\
+# Ops and layers
+
+What litesmith converts to builtin operators. `python tools/write_ops_page.py > docs/ops.md` writes this page from the code.
+For one model, `litesmith inspect MODEL` lists everything that would block its conversion.
+
+## TensorFlow ops
+
+The tests call each of these in eager TensorFlow, and compare litesmith's interpreter and the converted file in LiteRT
+with it. An op marked † is tested with at most its batch size dynamic; the others are tested with every size dynamic.
+
+{families}
+
+### Control flow, state, random numbers and quantization
+
+These are defined too: litesmith reads, checks and interprets them, and lowers those that LiteRT can express.
+
+{others}
+
+## Conditions
+
+| ops | condition |
+|---|---|
+| MatrixInverse, determinants, solves, Cholesky | Static matrices of at most {most_rows} rows. A singular matrix gives infinities or NaN, where TensorFlow raises. |
+| Fourier transforms | Constant lengths. A power of two uses RFFT2D; another length is a matrix product, and above {longest} it needs two factors of at most that. |
+| Roll, scans, MatrixDiag and kin | Constant axes and diagonal numbers. |
+| Non-maximum suppression | Equal scores, overlaps at the threshold and boxes without area behave as in TensorFlow, which costs a sort and a few ops. The soft and the combined form use WHILE. |
+| Cumprod, CumulativeLogsumexp | A dynamic length uses WHILE. |
+| TensorScatterUpdate | Of several updates to one place the last stands. |
+| Random ops | They have TensorFlow's distributions, but not its sequences. |
+
+## Element types and ranks
+
+| in the model | in the file |
+|---|---|
+| float16, bfloat16, float64, complex128 | Inputs and outputs keep their types; the ops between them compute in float32. A cast to half precision stays where its rounding can be seen. Float64 gives a warning. |
+| complex64 | Arithmetic is done on the real and the imaginary part. |
+| small integers, bool | Cast to a type that the kernel has, and back. Overflow wraps as before. |
+| int64 | Exact over the whole range, division included. On a target without int64 arithmetic it becomes int32, with a warning. |
+| a rank above a kernel's | Axes that the op treats alike are merged, and the op is applied in steps if that is not enough. |
+
+## Error bounds
+
+These functions have no builtin, and are computed from others. Each bound is on `|error| / max(|result|, floor)`. The
+tests hold it against float64 at about 90,000 points, with XNNPACK and with the reference kernels, for float32 operands
+and results of up to {largest:g} in size (AMD EPYC, Zen 3, AVX2). Softplus is also within 4e-4 of its result down to -80.
+
+| op | bound | floor | operands |
+|---|---|---|---|
+{bounds}
+
+## StableHLO ops
+
+{stablehlo}
+
+## Keras
+
+Layers:
+
+{layers}
+
+`keras.ops`:
+
+{operations}
+
+TensorFlow functions in `TFOpLambda` layers:
+
+{functions}
+
+## TFLite operators
+
+Every builtin operator is read and written again. All but these can be interpreted too, which `run`, `compare` and the
+check need:
+
+{uninterpreted}
+"""  # noqa: E501 - a row of a table has to be one line
+
+
+def listed(names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(sorted(set(names))), 120, break_on_hyphens=False)
+
+
+def names_in(dialect: str) -> set[str]:
+    return {op.name.partition(".")[2] for op in registry.defined_ops(dialect)}
+
+
+def family(module) -> str:
+    is_dynamic = {sample.op for sample in module.SAMPLES if sample.dynamic == "all"}
+    names = (sample.op + ("" if sample.op in is_dynamic else "†") for sample in module.SAMPLES)
+    return f"### {module.__doc__.strip().rstrip('.')}\n\n{listed(names)}"
+
+
+def bound_row(op, bound) -> str:
+    operands = "all" if bound.within == (-LARGEST, LARGEST) else "{:g} to {:g}".format(*bound.within)
+    return f"| {op.name.removeprefix('tf.')} | {bound.relative:g} | {bound.floor:g} | {operands} |"
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")
+    page = PAGE.format(
+        families="\n\n".join(map(family, op_samples.FAMILIES)),
+        others=listed(
+            f"`{n}`" if n.startswith("_") else n for n in names_in("tf") - {s.op for s in op_samples.SAMPLES}
+        ),
+        most_rows=MOST_ROWS,
+        longest=LONGEST_MATRIX,
+        largest=LARGEST,
+        bounds="\n".join(sorted(bound_row(op, bound) for op, bound in BOUNDS.items())),
+        stablehlo=listed(names_in("stablehlo")),
+        layers=listed(keras.supported_layers()),
+        operations=listed(keras.supported_operations()),
+        functions=listed(f"`{name}`" if "__" in name else name for name in keras.supported_tf_functions()),
+        uninterpreted=listed(name.removeprefix("tfl.").upper() for name in BY_OP_NAME if not registry.find(name)),
+    )
+    print(page, end="")
