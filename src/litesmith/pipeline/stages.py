@@ -10,7 +10,7 @@ from litesmith.passes.decompose import decompose
 from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.hlo import legalize_hlo
-from litesmith.passes.lower.stages import drop_assertions, legalize_tf, prepare_tf
+from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out, winograd
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
@@ -38,6 +38,7 @@ def to_tfl(options: Options) -> list[Pass]:
         open_quantized_ops,
         legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
         compute_in_float32,
+        lower_einsum,  # Before the run-time sizes are shared, because it asks for some.
         simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
         prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
         decompose.with_options(target=target),  # It may make loops.

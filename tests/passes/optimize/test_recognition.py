@@ -112,7 +112,7 @@ def test_recognise_l2_normalization__axes(g, miss):
 
 @rule
 def test_recognise_l2_normalization__epsilon(g, miss):
-    return l2_normalized(g, [1], 1e-4 if miss else 1e-12)
+    return l2_normalized(g, [1], 0.0 if miss else 1.0)
 
 
 @rule

@@ -36,7 +36,8 @@ def identify_dilated_convolutions(module: Module) -> None:
 @define_pass("tf-einsum")
 def lower_einsum(module: Module) -> None:
     """Spells Einsum as transposes, reshapes, sums and a matrix product."""
-    rewrite(module, EINSUM)
+    if any(isinstance(op, tf.Einsum) for op in module.walk()):
+        rewrite(module, EINSUM)
 
 
 @define_pass("tfl-prepare-tf")

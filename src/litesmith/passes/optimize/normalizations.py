@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TypeVar
 
 from litesmith.ir import Outcome, Patterns, Skip, Value
@@ -10,6 +11,8 @@ from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_close, is_plain, is_quantized, keeps_shape, plain, with_constant
 
 NORMALIZATIONS = Patterns(TflBuilder)
+
+_KERNEL_EPSILON = 1e-12
 
 ReductionT = TypeVar("ReductionT", bound=common.Reduction)
 
@@ -70,7 +73,7 @@ def _squared(value: Value) -> Value | None:
 
 @NORMALIZATIONS.on(tfl.Mul, tfl.Div)
 def recognise_l2_normalization(op: common.Binary, b: TflBuilder) -> Outcome:
-    """x * rsqrt(max(sum(x * x), 1e-12)) -> l2_normalization(x)"""
+    """x * rsqrt(max(sum(x * x), epsilon)) -> l2_normalization(x), of x scaled if epsilon is not the kernel's"""
     for x, norm in op.either_order() if op.is_commutative else op.either_order()[:1]:
         root = plain(norm, tfl.Rsqrt if op.is_commutative else tfl.Sqrt)
         floor = plain(root.x, tfl.Maximum) if root and is_plain(op) else None
@@ -78,9 +81,12 @@ def recognise_l2_normalization(op: common.Binary, b: TflBuilder) -> Outcome:
             squares = of_each_row(total, tfl.Sum)
             if squares is None or _squared(squares) is not x or not keeps_shape(op, x) or x.rank > 4:
                 continue
-            if not is_close(epsilon.uniform, 1e-12):
-                return Skip("the kernel's epsilon is 1e-12")
-            return b.op(tfl.L2Normalization, x)
+            if not isinstance(epsilon.uniform, float) or not 1e-16 <= epsilon.uniform <= 1:
+                return Skip("epsilon is too far from the kernel's")
+            if is_close(epsilon.uniform, _KERNEL_EPSILON):
+                return b.op(tfl.L2Normalization, x)
+            # A scale changes nothing but where the floor sets in.
+            return b.op(tfl.L2Normalization, b.mul(x, math.sqrt(_KERNEL_EPSILON / epsilon.uniform)))
     return None
 
 
