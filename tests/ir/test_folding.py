@@ -20,6 +20,13 @@ def test_large_weights_are_read_only_when_the_result_is():
     assert len(reads) == 1
 
 
+def test_equal_folds_of_shared_weights_are_known_to_be_equal():
+    b = builder()
+    weights = b.constant(np.arange(128 * 64, dtype=np.float32).reshape(128, 64))
+    first, second, other = (b.mul(b.transpose(weights, [1, 0]), scale).constant.key() for scale in (2, 2, 3))
+    assert first == second != other
+
+
 def test_a_splat_is_never_expanded():
     b = builder()
     huge = b.full([960, 960, 3000, 512], 2, dtypes.I8)

@@ -21,7 +21,7 @@ SMALL = 4096
 class Dense:
     """An immutable tensor of known type, whose elements are in memory, one repeated value, deferred or elided."""
 
-    __slots__ = ("_array", "_compute", "_pieces", "cost", "dtype", "is_splat", "shape", "size")
+    __slots__ = ("_array", "_compute", "_pieces", "_recipe", "cost", "dtype", "is_splat", "shape", "size")
 
     def __init__(self, dtype: DType, shape: tuple[int, ...]) -> None:
         """Makes an elided constant: one that has a type but no data, and so can be moved but never folded."""
@@ -33,6 +33,7 @@ class Dense:
         self._array: Array | None = None
         self._compute: Callable[[], Array] | None = None
         self._pieces: Callable[[], Iterator[Array]] | None = None
+        self._recipe: Callable[[], Hashable] | None = None
 
     @staticmethod
     def of(values: ArrayLike, dtype: DType | None = None) -> Dense:
@@ -57,13 +58,15 @@ class Dense:
         *,
         cost: int = 1,
         pieces: Callable[[], Iterator[Array]] | None = None,
+        recipe: Callable[[], Hashable] | None = None,
     ) -> Dense:
         """A constant that `compute` makes each time that it is read.
 
         `cost` counts the steps behind it. `pieces` gives the same elements in row-major order, a part at a time.
+        `recipe` describes the computation, so that two equal ones are known to be so without being done.
         """
         dense = Dense(dtype, shape)
-        dense._compute, dense._pieces, dense.cost = compute, pieces, cost
+        dense._compute, dense._pieces, dense._recipe, dense.cost = compute, pieces, recipe, cost
         dense.is_splat = dense.size == 1
         return dense
 
@@ -100,6 +103,8 @@ class Dense:
 
     def key(self) -> Hashable:
         """Equal for constants that are known to hold the same bits."""
+        if self._recipe is not None and self.size > SMALL:
+            return self._recipe()
         if self.is_elided or self.dtype.numpy.hasobject or (self.size > SMALL and not self.is_splat):
             return id(self)
         array = self.array()

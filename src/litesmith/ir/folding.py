@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from litesmith.ir import dims
+from litesmith.ir.attributes import attribute_key
 from litesmith.ir.core import Effect, Op
 from litesmith.ir.dense import SMALL, Dense
 from litesmith.ir.dtypes import Array
@@ -38,10 +41,6 @@ def fold(op: Op) -> list[Dense] | None:
 
 
 def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
-    def compute() -> list[Array]:
-        with np.errstate(all="ignore"):
-            return results_of(op, op.evaluate(*(operand.array() for operand in operands)))
-
     if all(result.type.is_static for result in op.results):
         if len(op.results) == 1 and (splat := _fold_splat(op, operands)):
             return [splat]
@@ -54,14 +53,27 @@ def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
             and all(v.constant and v.constant.size <= SMALL for v in op.operands if v not in op.data_operands)
         )
         if size > SMALL and cost <= MOST_DEFERRED_STEPS and cannot_fail:
-            return [
-                Dense.deferred(result.dtype, result.type.static_shape, lambda i=i: compute()[i], cost=cost)  # type: ignore[misc]
-                for i, result in enumerate(op.results)
-            ]
-    arrays = compute()
+            return [_deferred(op, operands, index, cost) for index in range(len(op.results))]
+    arrays = _compute(op, operands)
     if any(result.type.shape_conflicts(array.shape) for result, array in zip(op.results, arrays, strict=True)):
         return None
     return [Dense.of(array, result.dtype) for result, array in zip(op.results, arrays, strict=True)]
+
+
+def _compute(op: Op, operands: list[Dense]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        return results_of(op, op.evaluate(*(operand.array() for operand in operands)))
+
+
+def _deferred(op: Op, operands: list[Dense], index: int, cost: int) -> Dense:
+    type = op.results[index].type
+
+    def recipe() -> Hashable:
+        return op.name, index, type, attribute_key(op.attrs), *(operand.key() for operand in operands)
+
+    return Dense.deferred(
+        type.dtype, type.static_shape, lambda: _compute(op, operands)[index], cost=cost, recipe=recipe
+    )
 
 
 def _fold_splat(op: Op, operands: list[Dense]) -> Dense | None:

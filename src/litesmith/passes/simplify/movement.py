@@ -9,6 +9,8 @@ from litesmith.passes.matching import absorbable, is_plain, is_quantized
 
 MOVEMENT = Patterns()
 
+_MOST_MERGED_PARTS = 256  # Without a bound, merging a long chain link by link would be quadratic.
+
 
 def has_literal_shape(value: Value) -> bool:
     """Whether a constant can spell the shape of `value`, with a -1 for at most one dynamic size."""
@@ -84,7 +86,7 @@ def merge_concats(op: common.Concat, b: TensorBuilder) -> Outcome:
         inner = absorbable(value, common.Concat)
         is_flat = inner is not None and value.has_one_use and inner.axis % rank == op.axis % rank
         parts += inner.values if inner and is_flat else [value]
-    return b.concat(parts, op.axis) if len(parts) > len(op.values) else None
+    return b.concat(parts, op.axis) if len(op.values) < len(parts) <= _MOST_MERGED_PARTS else None
 
 
 @MOVEMENT.on(common.Concat, common.Pack)
