@@ -10,6 +10,7 @@ from litesmith.ops.tf import control, lists
 from litesmith.ops.tf.loops import scan
 from litesmith.passes.control.counters import COUNTERS
 from litesmith.passes.control.counting import trip_count
+from litesmith.passes.control.legalize import legalize_control_flow
 from litesmith.passes.control.rounds import settle
 from litesmith.passes.control.stages import simplify_control_flow
 from litesmith.passes.lists.lower import lower_lists
@@ -270,5 +271,18 @@ def test_each_vector_of_sizes_is_made_once(is_shared):
     module = made(make)
     assert_keeps_numbers(module, share_dynamic_sizes)
     count = 1 if is_shared else 3
-    assert [op_names(module).count(name) for name in ("Shape", "Pack")] == [count, count]
+    assert [op_names(module).count(name) for name in ("Shape", "ConcatV2")] == [count, count]
     assert all(op.x.producer is None for op in module.walk() if isinstance(op, tf.ShapeOf))
+
+
+@pytest.mark.parametrize("may_differ", [True, False])
+def test_branches_whose_shapes_may_differ_get_a_result_that_always_does(may_differ):
+    def make(g):
+        x, regions = g.input(None), [Block(), Block()]
+        for region, value in zip(regions, (x, g.input(None) if may_differ else x), strict=True):
+            g.at(region).create(control.Yield, [g.at(region).neg(value)])
+        return g.create(control.IfRegion, [g.input(dtype=dtypes.BOOL)], regions=regions).results
+
+    module = made(make)
+    assert_keeps_numbers(module, legalize_control_flow)
+    assert len(module.entries[0].body.results[0].producer.results) == 1 + may_differ

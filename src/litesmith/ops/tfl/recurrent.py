@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Effect, Machine, Operand, Operands, Shape
+from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape
 from litesmith.ops.kernels.functions import sigmoid
 from litesmith.ops.tfl.activation import Fusable
 
@@ -22,8 +22,8 @@ class Recurrent(Fusable):
     parameters = Operands(1)
     time_major = Attr(False)
 
-    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> list[Array]:
-        """The next states, of which the first is the output. `parameters` are indexed like the operands."""
+    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> tuple[Array, list[Array]]:
+        """The output and the next states. `parameters` are indexed like the operands."""
         raise NotImplementedError
 
     @property
@@ -35,35 +35,91 @@ class Recurrent(Fusable):
         return (*self.x.shape[:-1], output_state.shape[-1]) if output_state.rank == 2 else None
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
-        x = operands[0] if self.is_sequence else operands[0][:, None]
-        time_axis = 0 if self.is_sequence and self.time_major else 1
-        kept = zip(
-            self.operands[self.states],
-            operands[self.states],
-            machine.state.get(self, operands[self.states]),
-            strict=True,
-        )
-        states = [
-            (last if value.constant else given).reshape(x.shape[1 - time_axis], -1) for value, given, last in kept
-        ]
-        outputs = np.empty((*x.shape[:2], states[0].shape[1]), x.dtype)
-        for row, output in zip(np.moveaxis(x, time_axis, 0), np.moveaxis(outputs, time_axis, 0), strict=True):
-            states = self.step(row, operands, states)
-            output[...] = states[0]
-        machine.state[self] = states
-        return outputs if self.is_sequence else outputs[:, 0]
+        given = operands[self.states]
+        kept = zip(self.operands[self.states], given, machine.state.get(self, given), strict=True)
+        outputs, machine.state[self] = self.run(operands, [last if v.constant else new for v, new, last in kept])
+        return outputs
+
+    def run(self, operands: Sequence[Any], states: list[Array]) -> tuple[Any, list[Array]]:
+        if self.is_sequence:
+            return self.walk(operands[0], operands, states)
+        return self.step(operands[0], operands, [state.reshape(len(operands[0]), -1) for state in states])
+
+    def walk(
+        self, x: Array, parameters: Sequence[Any], states: list[Array], direction: int = 1
+    ) -> tuple[Array, list[Array]]:
+        rows = x if self.time_major else x.swapaxes(0, 1)
+        states = [state.reshape(rows.shape[1], -1) for state in states]
+        outputs = np.empty((len(rows), *states[0].shape), x.dtype)
+        for time in range(len(rows))[::direction]:
+            outputs[time], states = self.step(rows[time], parameters, states)
+        return outputs if self.time_major else outputs.swapaxes(0, 1), states
+
+
+class Bidirectional(Recurrent):
+    """Two layers, of which the second walks backwards. An auxiliary input has weights of its own in both; or, if it
+    has none, it is the second layer's input."""
+
+    merge_outputs = Attr(False)
+
+    def layers(self, operands: Sequence[Any]) -> tuple[Any, list[tuple[Sequence[Any], Sequence[Any]]]]:
+        """The auxiliary input; and for each layer its parameters, and the auxiliary twins of its input weights."""
+        raise NotImplementedError
+
+    def infer_shape(self) -> Shape | None:
+        return None
+
+    def run(self, operands: Sequence[Any], states: list[Array]) -> tuple[Any, list[Array]]:
+        auxiliary, layers = self.layers([*operands, *[None] * 9])
+        count, outputs, last = len(states) // 2, [], []
+        for side, (own, extra) in enumerate(layers):
+            x, parameters = operands[0], [None, *own]
+            if extra[-1] is not None:
+                x = np.concatenate([x, auxiliary], -1)
+                for index, weights in enumerate(extra, 1):
+                    parameters[index] = weights if weights is None else np.hstack([parameters[index], weights])
+            elif side and auxiliary is not None:
+                x = auxiliary
+            output, kept = self.walk(x, parameters, states[side * count :][:count], -1 if side else 1)
+            outputs.append(output)
+            last += kept
+        return np.concatenate(outputs, -1) if self.merge_outputs else outputs, last
 
 
 class Rnn(Recurrent, name="tfl.rnn"):
     states = slice(4, 5)
 
-    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> list[Array]:
+    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> tuple[Array, list[Array]]:
         weights, recurrent, bias = parameters[1:4]
-        return [self.activate(x @ weights.T + states[0] @ recurrent.T + bias)]
+        output = self.activate(x @ weights.T + states[0] @ recurrent.T + bias)
+        return output, [output]
 
 
 class SequenceRnn(Rnn, name="tfl.unidirectional_sequence_rnn"):
     is_sequence = True
+
+
+class BidirectionalRnn(Bidirectional, Rnn, name="tfl.bidirectional_sequence_rnn"):
+    states = slice(4, 9, 4)
+
+    def layers(self, operands: Sequence[Any]) -> tuple[Any, list[tuple[Sequence[Any], Sequence[Any]]]]:
+        return operands[9], [(operands[1:4], operands[10:11]), (operands[5:8], operands[11:12])]
+
+
+class Svdf(Recurrent, name="tfl.svdf"):
+    """Each filter remembers its last responses to the input, and weighs them over time. `rank` filters make a unit."""
+
+    states = slice(4, 5)
+    rank = Attr[int](spelling="i32")
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape[0], self.operands[1].shape[0] // self.rank
+
+    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> tuple[Array, list[Array]]:
+        features, times, bias = parameters[1:4]
+        memory = np.dstack([states[0].reshape(-1, *times.shape)[..., 1:], x @ features.T])
+        total = (memory * times).reshape(len(x), len(times) // self.rank, -1).sum(-1)
+        return self.activate(total if bias is None else total + bias), [memory]
 
 
 class Lstm(Recurrent, name="tfl.lstm"):
@@ -78,7 +134,7 @@ class Lstm(Recurrent, name="tfl.lstm"):
     proj_clip = Attr(0.0)
     diagonal_recurrent_tensors = Attr(False)
 
-    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> list[Array]:
+    def step(self, x: Array, parameters: Sequence[Any], states: Sequence[Array]) -> tuple[Array, list[Array]]:
         output, cell = states
         scales = parameters[20:24] or [None] * 4
 
@@ -98,11 +154,31 @@ class Lstm(Recurrent, name="tfl.lstm"):
         if parameters[16] is not None:
             projected = output @ parameters[16].T
             output = _clipped(projected if parameters[17] is None else projected + parameters[17], self.proj_clip)
-        return [output, cell]
+        return output, [output, cell]
 
 
 class SequenceLstm(Lstm, name="tfl.unidirectional_sequence_lstm"):
     is_sequence = True
+
+
+class BidirectionalLstm(Bidirectional, Lstm, name="tfl.bidirectional_sequence_lstm"):
+    states = slice(35, 39)
+
+    def layers(self, operands: Sequence[Any]) -> tuple[Any, list[tuple[Sequence[Any], Sequence[Any]]]]:
+        return operands[39], [(operands[1:18], operands[40:44]), (operands[18:35], operands[44:48])]
+
+
+class BasicLstm(Declared, name="tfl.basic_lstm"):
+    """One step, with the states as plain operands. The last two results are the kernel's scratch tensors."""
+
+    parameters = Operands()
+
+    def evaluate(self, x: Array, output: Array, weights: Array, bias: Array, cell: Array) -> list[Array]:
+        joined = np.concatenate([x, output], -1)
+        total = joined @ weights.T + bias
+        admit, candidate, forget, emit = np.split(total, 4, -1)
+        cell = sigmoid(admit) * np.tanh(candidate) + sigmoid(forget) * cell
+        return [sigmoid(emit) * np.tanh(cell), cell, joined, total]
 
 
 def _clipped(x: Array, limit: float) -> Array:

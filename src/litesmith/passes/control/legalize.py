@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from litesmith.ir import Block, Module, Op, Value, define_pass
+from litesmith.ir import Block, Module, Op, Type, Value, define_pass
+from litesmith.ir.dtypes import I32
 from litesmith.ops.common.control import Branching, Loop
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf import control as tf
@@ -39,7 +40,32 @@ def _take_regions(op: Op) -> list[Block]:
 
 
 def _create(b: TfBuilder, kind: type[Op], operands: Sequence[Value], like: Op, regions: list[Block]) -> list[Value]:
-    return b.create(kind, operands, types=[result.type for result in like.results], regions=regions).results
+    op = b.create(kind, operands, types=[result.type for result in like.results], regions=regions)
+    results = list(op.results)
+    if isinstance(op, tfl.If) and _may_differ_in_shape(op):
+        _keep_dynamic(op)
+    return results
+
+
+def _may_differ_in_shape(branch: Branching) -> bool:
+    pairs = list(zip(*(region.results for region in branch.regions), strict=True))
+    if any(first.type.shape_conflicts(second.type.dims) for first, second in pairs):
+        return False  # They always do.
+    pairs += (
+        pair for op in branch.walk() if isinstance(op, Loop) for pair in zip(op.operands, op.results, strict=True)
+    )
+    return any(first.type.dims is None or first.type.dims != second.type.dims for first, second in pairs)
+
+
+def _keep_dynamic(branch: Branching) -> None:
+    """Adds a result that nothing uses, whose shape differs between the regions.
+
+    If LiteRT's IF has once found the shapes equal, it writes to freed memory on a later call where they are not.
+    """
+    branch.results.append(Value(Type.of(I32, [None]), branch))
+    for size, region in enumerate(branch.regions, 1):
+        marker = TfBuilder.before(region.terminator).ints([0] * size)
+        region.terminator.set_operands([*region.results, marker])
 
 
 def _nested_ifs(b: TfBuilder, case: Branching, regions: list[Block]) -> list[Value]:

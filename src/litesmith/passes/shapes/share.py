@@ -69,6 +69,12 @@ class _Scope:
         for size in elements:
             if size in self.sources and self.sources[size].shape == elements:
                 return self.shape(b, self.sources[size])
+        count = 1 + max(axis for axis, size in enumerate(elements) if isinstance(size, Sym))
+        source = self.sources.get(elements[0])
+        if 1 < count < len(elements) and source is not None and source.shape[:count] == elements[:count]:
+            if (source, count) not in self.made:
+                self.made[source, count] = b.index(self.shape(b, source), slice(None, count))
+            return b.concat([self.made[source, count], b.sizes(elements[count:])], 0)
         return b.pack([self.scalar(b, size) for size in elements])
 
     def shape(self, b: TfBuilder, tensor: Value) -> Value:
