@@ -9,12 +9,13 @@ from litesmith.ops import tfl
 from litesmith.ops.tf import fake_quant as tf
 from litesmith.ops.tfl.quantization import Dequantize, dequantize, quantize, quantized_constant
 
-LOWER_FAKE_QUANT = Patterns(tfl.TflBuilder)
+_FAKE_QUANT = Patterns(tfl.TflBuilder)
+QUANTIZED_CONSTANTS = Patterns(tfl.TflBuilder)
 
 _TINY = 1e-30
 
 
-@LOWER_FAKE_QUANT.on(tf.Simulated)
+@_FAKE_QUANT.on(tf.Simulated)
 def fake_quant_as_types(op: tf.Simulated, b: tfl.TflBuilder) -> Outcome:
     """fake_quant(x) -> dequantize(quantize(x)), and a constant is stored as integers."""
     if op.x.dtype is not dtypes.F32:
@@ -32,7 +33,7 @@ def fake_quant_as_types(op: tf.Simulated, b: tfl.TflBuilder) -> Outcome:
     return dequantize(b, quantize(b, x, quant._replace(narrowed=None)))
 
 
-@LOWER_FAKE_QUANT.on(tf.FakeQuant)
+@_FAKE_QUANT.on(tf.FakeQuant)
 def fake_quant_as_arithmetic(op: tf.FakeQuant, b: tfl.TflBuilder) -> Outcome:
     """For a range that is computed at run time, or that has more than 256 levels."""
     low, high = b.alike(op.x, op.min, op.max)[1:] if isinstance(op, tf.FakeQuantWithMinMaxArgs) else op.operands[1:]
@@ -43,7 +44,7 @@ def fake_quant_as_arithmetic(op: tf.FakeQuant, b: tfl.TflBuilder) -> Outcome:
     return b.mul(b.floor(b.add(b.mul(clamped, inverse), 0.5)), step)
 
 
-@LOWER_FAKE_QUANT.on(tf.QuantizeAndDequantizeV2)
+@_FAKE_QUANT.on(tf.QuantizeAndDequantizeV2)
 def quantize_and_dequantize_as_arithmetic(op: tf.QuantizeAndDequantizeV2, b: tfl.TflBuilder) -> Outcome:
     first, last = op.limits(op.bits.scalar_int if isinstance(op, tf.QuantizeAndDequantizeV3) else op.num_bits)
     x, axis = op.x, op.channel_axis
@@ -61,17 +62,19 @@ def quantize_and_dequantize_as_arithmetic(op: tf.QuantizeAndDequantizeV2, b: tfl
     return b.div(b.clip(steps, first, last) if op.range_given else steps, inverse)
 
 
-@LOWER_FAKE_QUANT.on(tfl.Transpose, tfl.Reshape, tfl.ExpandDims, tfl.Squeeze)
+@QUANTIZED_CONSTANTS.on(tfl.Transpose, tfl.Reshape, tfl.ExpandDims, tfl.Squeeze)
 def rearrange_quantized_constant(op: Op, b: tfl.TflBuilder) -> Outcome:
     """transpose(dequantize(integers)) -> dequantize(transposed integers), so that a layer sees its weights' type."""
     cast = op.operands[0].made_by(Dequantize)
-    if cast is None or cast.x.constant is None or cast.x.type.quant is None:
+    held = cast.x if cast else op.operands[0]
+    if held.constant is None or held.type.quant is None:
         return None
-    quant = _follow_axis(op, cast.x, cast.x.type.quant)
-    if quant is None:
-        return Skip("the axis with the scales does not survive")
-    stored = op.evaluate(cast.x.array, *(operand.array for operand in op.operands[1:]))
-    return dequantize(b, quantized_constant(b, Dense.of(stored, quant.storage), quant))
+    quant = _follow_axis(op, held, held.type.quant)
+    if quant is None or op.result.type.quant not in (None, quant):
+        return Skip("the scales do not survive")
+    stored = op.evaluate(held.array, *(operand.array for operand in op.operands[1:]))
+    moved = quantized_constant(b, Dense.of(stored, quant.storage), quant)
+    return dequantize(b, moved) if cast else moved
 
 
 def _follow_axis(op: Op, x: Value, quant: Quantization) -> Quantization | None:
@@ -88,3 +91,6 @@ def _follow_axis(op: Op, x: Value, quant: Quantization) -> Quantization | None:
             repeats = size // old[quant.axis]
             return quant._replace(axis=axis, scales=quant.scales * repeats, zero_points=quant.zero_points * repeats)
     return None
+
+
+LOWER_FAKE_QUANT = _FAKE_QUANT + QUANTIZED_CONSTANTS

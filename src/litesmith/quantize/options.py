@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Mode: TypeAlias = Literal["fp16", "weights", "dynamic", "int8", "int16x8", "auto"]
 IoType: TypeAlias = Literal["float32", "int8", "uint8", "int16"]
 Method: TypeAlias = Literal["min-max", "average-min-max", "percentile", "mse", "mse-max-frequency", "mse-symmetric"]
-Repair: TypeAlias = Literal["masks", "ignored-ranges", "forms", "equalize", "outliers", "bias", "rounding"]
+Repair: TypeAlias = Literal["masks", "ignored-ranges", "forms", "equalize", "headroom", "outliers", "bias", "rounding"]
 FilePath: TypeAlias = "str | os.PathLike[str]"
 
 MODES: tuple[Mode, ...] = get_args(Mode)

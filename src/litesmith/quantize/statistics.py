@@ -113,6 +113,12 @@ class TensorStatistics(NamedTuple):
             self.lows * by, self.highs * by, self.mean * by, self.power * by**2, self.row_count, rows
         )
 
+    def of_channels(self, channels: Array) -> TensorStatistics:
+        lows, highs, mean, power = (array[..., channels] for array in (self.lows, self.highs, self.mean, self.power))
+        return TensorStatistics(
+            lows, highs, mean, power, self.row_count, None if self.rows is None else self.rows[:, channels]
+        )
+
     def clipped(self, range: Range) -> TensorStatistics:
         lows, highs, mean = (array.clip(*range) for array in (self.lows, self.highs, self.mean))
         return self._replace(lows=lows, highs=highs, mean=mean, power=np.minimum(self.power, range.peak**2))

@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Builder, ConstantOp, Dense, Quantization, Value, dtypes
+import numpy as np
+
+from litesmith.ir import (
+    Array,
+    Builder,
+    ConstantOp,
+    Dense,
+    DType,
+    Effect,
+    Op,
+    Operand,
+    Quantization,
+    Shape,
+    Value,
+    dtypes,
+)
 from litesmith.ir.attributes import UNIT
 from litesmith.ops.other.quant import Cast
 
@@ -26,6 +41,24 @@ class Dequantize(Cast, name="tfl.dequantize"):
 
 class QuantizedConstant(ConstantOp, name="tfl.pseudo_qconst"):
     """Its data are the stored integers."""
+
+
+class NumericVerify(Op, name="tfl.NumericVerify"):
+    """How far an integer op's result is from that of the same op in float."""
+
+    x = Operand(0)
+    reference = Operand(1)
+    is_foldable = False
+    own_effect = Effect.WRITES  # It is there to be looked at, so it stays though nothing reads it.
+
+    def infer_dtype(self) -> DType:
+        return self.reference.dtype
+
+    def infer_shape(self) -> Shape | None:
+        return self.reference.type.dims
+
+    def evaluate(self, x: Array, reference: Array) -> Array:
+        return np.asarray(x - reference)
 
 
 def quantize(builder: Builder, x: Value, quant: Quantization, *, volatile: bool = False) -> Value:

@@ -9,8 +9,8 @@ from litesmith.quantize.lite.kernels import integers_behind, is_constant
 from litesmith.quantize.parameters import with_signedness
 
 
-def annotate(module: Module, assignment: Assignment) -> None:
-    blocks = {value: region for op in module.walk() for region in op.regions for value in region.arguments}
+def annotate(root: Op, assignment: Assignment) -> None:
+    blocks = {value: region for op in (root, *root.walk()) for region in op.regions for value in region.arguments}
 
     def after(value: Value) -> Builder:
         return Builder.after(value.producer) if value.producer else Builder(blocks[value], blocks[value].first)
@@ -22,7 +22,7 @@ def annotate(module: Module, assignment: Assignment) -> None:
             value.replace_with(dequantize(builder, stored), except_in=stored.producer)
 
     made: dict[tuple[Value, Quantization, Block | None], Value] = {}
-    order = {op: position for position, op in enumerate(module.walk())}
+    order = {op: position for position, op in enumerate(root.walk())}
     for (op, index), quant in sorted(assignment.read.items(), key=lambda item: order[item[0][0]]):
         value = op.operands[index]
         if (held := integers_behind(value)) is not None and held.type.quant == quant:
@@ -31,8 +31,17 @@ def annotate(module: Module, assignment: Assignment) -> None:
         key = (value, quant, op.block if is_constant(value) else None)
         if key not in made:
             builder = Builder.before(op) if is_constant(value) else after(value)
-            made[key] = dequantize(builder, quantize(builder, value, quant, volatile=True))
+            requantizes = held is not None and not is_constant(value) and _requantizes(held, quant)
+            made[key] = dequantize(
+                builder, quantize(builder, held if held and requantizes else value, quant, volatile=True)
+            )
         op.set_operand(index, made[key])
+
+
+def _requantizes(held: Value, quant: Quantization) -> bool:
+    """Whether one kernel goes from the one type to the other."""
+    source = held.type.quant
+    return source is not None and source.is_per_tensor and quant.is_per_tensor and quant.storage.bits <= 16
 
 
 def make_signed(module: Module) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.ir import Array, Module, Op, Quantization, Value, dtypes
+from litesmith.ir import Array, Op, Quantization, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import Quantize
 from litesmith.quantize import parameters
@@ -24,11 +24,9 @@ class Assignment(NamedTuple):
     missing: list[Value]  # Those that need a type, but have no range.
 
 
-def assign_types(
-    module: Module, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None = None
-) -> Assignment:
+def assign_types(root: Op, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None = None) -> Assignment:
     """Types that the model gives, as quantize and dequantize ops, stay as they are. `default` fills the last gaps."""
-    return _Solver(module, plan, ranges, kernels, default).solve()
+    return _Solver(root, plan, ranges, kernels, default).solve()
 
 
 def given_type(value: Value) -> Quantization | None:
@@ -39,11 +37,11 @@ def given_type(value: Value) -> Quantization | None:
 
 
 class _Solver:
-    def __init__(self, module: Module, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None) -> None:
-        self._module, self._plan, self._ranges, self._kernels, self._default = module, plan, ranges, kernels, default
+    def __init__(self, root: Op, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None) -> None:
+        self._root, self._plan, self._ranges, self._kernels, self._default = root, plan, ranges, kernels, default
         self._bits = {
             op: bits
-            for op in module.walk()
+            for op in root.walk()
             if (bits := plan(op).bits) and real_operands(op) and kernels.computes(op, bits) and self._is_float(op)
         }
         self._groups: dict[tuple[Value, int], Group] = {}
@@ -53,7 +51,7 @@ class _Solver:
         self._found = Assignment({}, {}, [])
 
     def solve(self) -> Assignment:
-        ties = [(carrier, bits) for carrier in rules.carriers(self._module) if (bits := self._carrier_bits(carrier))]
+        ties = [(carrier, bits) for carrier in rules.carriers(self._root) if (bits := self._carrier_bits(carrier))]
         for carrier, bits in ties:
             self._write_together(carrier.values, bits)
         for op, bits in self._bits.items():
@@ -186,12 +184,22 @@ class _Solver:
         for index, value in real_operands(op):
             if (op, index) in self._joined or index == bias or (has_table and is_constant(value)):
                 continue
-            if index == 1 and (rules.weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
+            if index in rules.weight_axes(op) and not is_constant(value) and (held := rules.integers_behind(value)):
+                self._read(op, index, self._computed_weights_type(op, held, bits))
+            elif index == 1 and (rules.weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
                 self._read(op, index, self._weights_type(op, value, bits))
             else:
                 self._read(op, index, self._resolve(self._group(value, bits), value))
         if isinstance(op, tfl.Affine):
             self._read_bias(op, bits)
+
+    def _computed_weights_type(self, op: Op, held: Value, bits: int) -> Quantization:
+        quant = held.type.quant
+        assert quant is not None
+        takes_zero_point = not self._kernels.signed or isinstance(op, tfl.BatchMatMul)
+        if quant.storage is self._kernels.storage(bits) and (takes_zero_point or not any(quant.zero_points)):
+            return quant
+        return parameters.symmetric(parameters.range_of(quant).peak, self._kernels.storage(bits))
 
     def _weights_type(self, op: Op, value: Value, bits: int) -> Quantization:
         axis = rules.weight_axes(op).get(1)
@@ -225,7 +233,7 @@ class _Solver:
     def _read_bias(self, op: tfl.Affine, bits: int) -> None:
         read = self._found.read
         x, weights = read.get((op, 2 if isinstance(op, tfl.TransposedConvolution) else 0)), read.get((op, 1))
-        if op.bias is None or x is None or weights is None:
+        if op.bias is None or x is None or weights is None or weights.axis not in (None, op.output_axis):
             return
         data: Array | None = rules.real_constant(op.bias)
         if data is None and rules.integers_behind(op.bias):

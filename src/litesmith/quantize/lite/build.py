@@ -16,8 +16,8 @@ from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import plan_precisions
 from litesmith.quantize.lite.ranges import FinalRanges
 from litesmith.quantize.lite.repair.equalize import equalize
+from litesmith.quantize.lite.repair.forms import use_robust_forms
 from litesmith.quantize.lite.repair.masks import shrink_masks
-from litesmith.quantize.lite.repair.norms import harden_norms
 from litesmith.quantize.lite.repair.rounding import refine_weights
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.parameters import Range
@@ -57,7 +57,7 @@ class Maker(NamedTuple):
         if "masks" in repairs and recipe.default.bits and shrink_masks(draft):
             applied.add("masks")
         reasons = plan_precisions(draft, recipe, self.kernels, integer_only=options.integer_only)
-        if "forms" in repairs and harden_norms(draft):
+        if "forms" in repairs and use_robust_forms(draft):
             applied.add("forms")
         if "equalize" in repairs and equalize(draft):
             applied.add("equalize")

@@ -14,16 +14,16 @@ Arithmetic: TypeAlias = Literal["float", "dynamic", "int8", "int16x8"]
 ARITHMETICS: tuple[Arithmetic, ...] = ("float", "dynamic", "int8", "int16x8")
 
 NANOSECONDS = {
-    "convolution": (0.024, 0.021, 0.019, 0.5),
-    "dense": (0.024, 0.021, 0.019, 0.5),
-    "product": (0.026, 0.026, 0.03, 0.8),
-    "depthwise": (0.1, 0.1, 0.1, 2.0),
-    "arithmetic": (0.2, 0.2, 0.2, 4.0),
-    "reduction": (0.1, 0.1, 0.1, 4.0),
-    "function": (0.8, 0.8, 0.5, 2.0),
-    "softmax": (0.8, 0.8, 4.0, 8.0),
-    "copy": (0.2, 0.2, 0.1, 0.3),
-    "conversion": (0.15, 0.15, 0.15, 1.0),
+    "convolution": (0.022, 0.027, 0.024, 0.54),
+    "dense": (0.022, 0.02, 0.02, 0.44),
+    "product": (0.025, 0.025, 0.028, 0.65),
+    "depthwise": (0.053, 0.053, 0.07, 2.4),
+    "arithmetic": (0.16, 0.16, 0.26, 4.2),
+    "reduction": (0.085, 0.085, 0.031, 4.9),
+    "function": (0.41, 0.41, 0.37, 1.4),
+    "softmax": (0.53, 0.53, 2.4, 6.6),
+    "copy": (0.17, 0.17, 0.047, 0.5),
+    "conversion": (0.08, 0.08, 0.16, 1.2),
 }
 """For each multiply-add or element, in the order of `ARITHMETICS`.
 

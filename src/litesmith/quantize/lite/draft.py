@@ -21,6 +21,8 @@ class Draft:
         self.statistics = statistics
         self.layers = layers  # The name that a recipe knows each op by.
         self.precisions: dict[Op, Precision] = {}
+        self.equalized: set[Value] = set()  # Their statistics hold the headroom that they need.
+        self.restorers: set[Op] = set()  # Bridges that must give their tensor back in its true scale, exactly.
         self.chosen_ranges: dict[Value, Range] = {}  # Those that a repair relies on, whatever was measured.
 
     def copy(self) -> Draft:

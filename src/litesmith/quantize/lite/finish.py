@@ -7,6 +7,7 @@ from collections.abc import Callable
 from litesmith.errors import ConversionError
 from litesmith.ir import Builder, DType, Function, Module, Outcome, Patterns, Quantization, Value, dtypes, rewrite
 from litesmith.ops.tfl.quantization import Dequantize, Quantize, dequantize, quantize
+from litesmith.passes.fake_quant import QUANTIZED_CONSTANTS
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type
@@ -41,7 +42,7 @@ def requantize_in_producer(op: Quantize, b: Builder) -> Outcome:
 
 
 def remove_leftovers(module: Module) -> None:
-    rewrite(module, LEFTOVERS, folding=False)
+    rewrite(module, LEFTOVERS + QUANTIZED_CONSTANTS, folding=False)
 
 
 def expose_integers(function: Function) -> None:
@@ -50,7 +51,7 @@ def expose_integers(function: Function) -> None:
         if rules.is_real(argument) and (quant := given_type(argument)):
             argument.type = argument.type.with_quant(quant)
     for index, result in enumerate(function.body.results):
-        if held := rules.integers_behind(result):
+        if result.has_one_use and (held := rules.integers_behind(result)):
             function.body.terminator.set_operand(index, held)
 
 

@@ -157,11 +157,11 @@ class Carrier(NamedTuple):
     values: list[Value]
 
 
-def carriers(module: Module) -> Iterator[Carrier]:
+def carriers(root: Op) -> Iterator[Carrier]:
     """Those of real numbers."""
     variables: dict[object, Carrier] = {}
     escaped = set()
-    for op in module.walk():
+    for op in root.walk():
         if isinstance(op, control.While):
             for index, _ in real_operands(op):
                 values = [op.body.arguments[index], op.condition.arguments[index], op.results[index]]
@@ -217,6 +217,10 @@ class Kernels(NamedTuple):
         if not weight_axes(op) or not self.target.takes(op.name, "f32", f"q{type_name(weights)}"):
             return False
         return not isinstance(op, tfl.Conv2D) or (op.x.type.dims or (0,))[-1] == op.filter_shape[-1]
+
+    @property
+    def dequantizes_per_channel(self) -> bool:
+        return "per_channel" not in self.target.kernels["tfl.dequantize"].without
 
     def has_per_channel(self, op: Op) -> bool:
         """Whether the kernel takes a scale for each output channel."""

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from litesmith.errors import UsageError
-from litesmith.ir import Builder, Module, Op, Value, define_pass
+from litesmith.ir import Builder, Function, Module, Op, Value, define_pass, dtypes
 from litesmith.ops.other.quant import Statistics
-from litesmith.ops.tfl.quantization import Quantize, dequantize, quantize
+from litesmith.ops.tfl.quantization import NumericVerify, Quantize, dequantize, quantize
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import finish, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed
 from litesmith.quantize.lite.assign import Assignment, assign_types
 from litesmith.quantize.lite.fuse import fuse, simplify_conversions
-from litesmith.quantize.lite.kernels import Kernels, is_real
+from litesmith.quantize.lite.kernels import Kernels, fixed_output, is_real
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision
 from litesmith.targets import find_target
@@ -42,31 +42,53 @@ def prepare_quantize(
     """
     if activation_number_of_bits not in (8, 16):
         raise UsageError("activation-number-of-bits must be 8 or 16")
-    kernels, bits = _kernels(signed=quantize_signed), activation_number_of_bits
     if quantize_signed:
         make_signed(module)
-    ranges = _take_statistics(module, kernels)
-    if not (post_training_quantize or disable_set_input_nodes_quantization_params):
-        for function in module.functions:
-            if function.regions and function.sym_name in ("main", *quantize_allowlist):
-                ranges = _input_ranges(function.arguments, input_ranges) | ranges
-    precision = Precision("int8" if bits == 8 else "int16x8", per_channel=not disable_per_channel)
-    assignment = assign_types(module, lambda op: precision, lambda value, _: ranges.get(value), kernels)
+    sets_inputs = not (post_training_quantize or disable_set_input_nodes_quantization_params)
+    for function in module.functions:
+        given = {value.dtype for op in function.walk() for value in op.operands if _is_given_activation(value)}
+        kernels = _kernels(signed=quantize_signed or dtypes.I8 in given or given == {dtypes.I16})
+        bits = 16 if given == {dtypes.I16} else activation_number_of_bits
+        ranges = _take_statistics(function, kernels)
+        if sets_inputs and function.regions and function.sym_name in ("main", *quantize_allowlist):
+            ranges = _input_ranges(function.arguments, input_ranges) | ranges
+        precision = Precision("int8" if bits == 8 else "int16x8", per_channel=not disable_per_channel)
+        _spread_types(function, ranges, precision, kernels, adds_fixed_types=qdq_conversion_mode == "None")
+
+
+def _is_given_activation(value: Value) -> bool:
+    return value.type.quant is not None and value.type.quant.is_per_tensor and value.dtype.bits in (8, 16)
+
+
+def _spread_types(
+    function: Function, ranges: dict[Value, Range], precision: Precision, kernels: Kernels, *, adds_fixed_types: bool
+) -> None:
+    def plan(op: Op) -> Precision:
+        return precision if adds_fixed_types or not fixed_output(op, dtypes.I8) else FLOAT
+
+    assignment = assign_types(function, plan, lambda value, _: ranges.get(value), kernels)
+    # What no op gave a type to gets that of its own range: values with statistics, and constants that are returned.
+    for value in function.body.results if function.regions and function.body.last else ():
+        if is_real(value) and value.constant is not None and value.is_known and value.constant.size:
+            ranges[value] = Range(float(value.array.min()), float(value.array.max()))
     read = {op.operands[index]: quant for (op, index), quant in assignment.read.items()}
     for value, range in ranges.items():
-        assignment.stored.setdefault(value, read.get(value) or parameters.for_activation(range, kernels.storage(bits)))
-    annotate(module, assignment)
+        own = parameters.for_activation(range, kernels.storage(precision.bits or 8))
+        assignment.stored.setdefault(value, read.get(value, own))
+    annotate(function, assignment)
 
 
-def _take_statistics(module: Module, kernels: Kernels) -> dict[Value, Range]:
+def _take_statistics(function: Function, kernels: Kernels) -> dict[Value, Range]:
     """Removes the statistics ops. Those for each index of an axis become their pair at once."""
     ranges: dict[Value, Range] = {}
-    for op in module.walk():
+    for op in function.walk():
         if not isinstance(op, Statistics):
             continue
         result = op.x
         if op.axis_stats is None:
-            ranges[op.x] = Range(*op.layer_stats.array().tolist())
+            low, high = op.layer_stats.array().tolist()
+            margin = parameters.NARROWEST_RANGE if high - low < parameters.NARROWEST_RANGE else 0
+            ranges[op.x] = Range(low - margin, high + margin)
         else:
             lows, highs = op.axis_stats.array().T
             quant, b = parameters.from_range(lows, highs, kernels.storage(8), axis=op.axis), Builder.before(op)
@@ -109,9 +131,14 @@ def prepare_dynamic_range(
     if enable_float16_quantization:
         weights.store_as_halves(module, lambda op: Precision("fp16"), least=1)
         return
-    precision, kernels = Precision("dynamic", per_channel=enable_dynamic_range_per_channel_quantization), _kernels()
-    types = weights.choose_weight_types(module, lambda op: precision, kernels, min_elements_for_weights)
-    weights.store_scales_apart(types, kernels)
+
+    def plan(op: Op) -> Precision:
+        # `convert` gives a table a scale for each row, but needs more ops than a pair for that.
+        return Precision(
+            "dynamic", per_channel=enable_dynamic_range_per_channel_quantization and op.name != "tfl.gather"
+        )
+
+    types = weights.choose_weight_types(module, plan, _kernels(), min_elements_for_weights)
     annotate(module, Assignment({}, types, []))
 
 
@@ -123,28 +150,45 @@ def quantize_ops(
     enable_weight_only_quantization: bool = False,
     ops_blocklist: tuple[str, ...] = (),
     locs_blocklist: tuple[str, ...] = (),
+    numeric_verify: bool = False,
     legacy_quantize: bool = False,
     qdq_conversion_mode: str = "None",
 ) -> None:
-    """Makes each op between dequantize and quantize ops compute on the integers, and quantizes constants."""
+    """Makes each op between dequantize and quantize ops compute on the integers, and quantizes constants.
+
+    With `numeric-verify`, each such op is also computed in float, and `tfl.NumericVerify` gives the difference.
+    """
     precision = Precision("dynamic") if enable_dynamic_range_quantization else INT8
 
     def plan(op: Op) -> Precision:
         is_blocked = op.name in ops_blocklist or any(at.name in locs_blocklist for at in op.location.origins())
         return FLOAT if is_blocked or enable_weight_only_quantization else precision
 
+    floats = [op for op in module.walk() if op.operands and len(op.results) == 1 and is_real(op.result)]
     fuse(module, plan, _kernels())
+    for op in floats if numeric_verify else ():
+        if op.block is not None and op.result.type.quant and not op.regions:
+            b = Builder.after(op)
+            operands = [dequantize(b, value) if value.type.quant else value for value in op.operands]
+            reference = b.create(type(op), operands, dict(op.attrs), types=[op.result.type.with_dtype(dtypes.F32)])
+            b.create(NumericVerify, [op.result, reference.result])
 
 
 @define_pass("tfl-post-quantize")
 def post_quantize(module: Module, *, emit_quant_adaptor_ops: bool = False) -> None:
     """Removes the pairs that no integer op took, and the conversions at the edges of each function."""
-    finish.remove_leftovers(module)
     if not emit_quant_adaptor_ops:
-        for function in module.entries if module.function("main") is None else module.functions:
+        for function in module.functions:
             if function.regions and function.sym_visibility == "public":
                 finish.expose_integers(function)
     simplify_conversions(module)
+    finish.remove_leftovers(module)
+
+
+@define_pass("tfl-post-quantize-remove-qdq")
+def remove_pairs(module: Module) -> None:
+    """Removes the quantize and dequantize pairs that a pass put in and no integer op took."""
+    finish.remove_leftovers(module)
 
 
 @define_pass("tfl-modify-io-nodes")

@@ -43,7 +43,7 @@ def plan_precisions(draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_o
                 followers.append(op)
         draft.precisions[op] = _runnable(op, precision, kernels)
     draft.precisions |= {op: recipe.default for op in draft.module.walk() if isinstance(op, VarHandle)}
-    _follow_neighbours(draft, followers, kernels)
+    _follow_neighbours(draft, followers, kernels, integer_only=integer_only)
     return reasons
 
 
@@ -80,28 +80,33 @@ def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     return precision if is_hybrid and not is_slow else precision._replace(mode="weights")
 
 
-def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels) -> None:
+def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels, *, integer_only: bool) -> None:
     """An op that only copies needs no more bits than its source has or its readers use, and must not have fewer."""
-    following = set(movers)
+    owners = {value: op for op in draft.layers for region in op.regions for value in region.arguments}
+    given: dict[Op, int] = {}
 
     def width(op: Op | None) -> int:
-        return (draft.bits(op) or 32) if op is not None else 32
+        return draft.bits(op) or 32
 
-    given: dict[Op, int] = {}
+    def width_of_source(value: Value) -> int:
+        source = owners.get(value, value.producer)
+        if held := rules.integers_behind(value):
+            return max(8, held.dtype.bits)
+        return given[source] if source is not None and source in given else width(source)
+
     for op in movers:
-        sources = [value.producer for _, value in real_operands(op) if not is_constant(value)]
-        widths = (given[s] if s in given else 8 if isinstance(s, Dequantize) else width(s) for s in sources)
-        given[op] = max(widths, default=32)
+        given[op] = max((width_of_source(v) for _, v in real_operands(op) if not is_constant(v)), default=32)
     for op in reversed(movers):
-        readers = [user for result in op.results for user in result.users if user.name not in ("tfl.shape", "tfl.rank")]
-        needed = max((width(op) if user.is_terminator else width(user) for user in readers), default=8)
-        if any(user.is_terminator for user in readers) and real_results(op):
-            needed = max(needed, given[op] if any(v.producer in draft.layers for v in op.operands) else 8)
+        readers = (user for result in op.results for user in result.users if user.name not in rules.READERS)
+        widths = (
+            8 if isinstance(user, Quantize) else width(user.parent if user.is_terminator else user) for user in readers
+        )
+        needed = max(widths, default=8)
         bits = min(given[op], needed)
-        if op in following and bits != width(op):
-            is_integer = bits < 32 and kernels.computes(op, bits)
-            wider = draft.precision(op)._replace(mode=("int8" if bits == 8 else "int16x8") if is_integer else "weights")
-            draft.precisions[op] = _runnable(op, wider, kernels)
+        if bits == 32 and not integer_only:
+            draft.precisions[op] = _runnable(op, draft.precision(op)._replace(mode="weights"), kernels)
+        elif bits < 32 and kernels.computes(op, bits):
+            draft.precisions[op] = draft.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")
 
 
 def _deciding_ops(module: Module) -> set[Op]:

@@ -40,6 +40,8 @@ DEFAULT_GOAL = Goal(snr_db=25.0)
 
 _TUNING_BUDGET = 8e8  # For each candidate, in the cost table's nanoseconds.
 _LEAST_TUNING_SAMPLES = 4
+_MANY_WEIGHTS = 1 << 23
+"""Past this, the two repairs that gain least at 8 bits are not worth the time that it takes to try them."""
 
 
 class Outcome:
@@ -169,6 +171,8 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
         if is_replay and wanted:
             raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
         wanted = set()
+    if not is_replay and recipe.default.weight_bits == 8 and _weight_count(module) > _MANY_WEIGHTS:
+        wanted -= {"rounding", "outliers"}
     recipe = recipe._replace(repairs=in_order(wanted))
     searches = options.mode == "auto" and options.recipe is None
     if is_replay or not calls or not (wanted or searches):
@@ -183,6 +187,10 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     if goal == Goal() and not DEFAULT_GOAL.is_met_by(best.fidelity):
         warnings.warn(f"auto aims at {DEFAULT_GOAL}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
     return best.built
+
+
+def _weight_count(module: Module) -> int:
+    return sum(costs.size_of(op.operands[index]) for op in module.walk() for index in rules.weight_axes(op))
 
 
 def _first(calls: list[Call], signature: str, count: int) -> list[Call]:

@@ -11,7 +11,13 @@ from litesmith.ir import Op, Value
 from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.repair.clipping import EVERYTHING, useful_ranges, without_outliers
+from litesmith.quantize.lite.repair.clipping import (
+    EVERYTHING,
+    feeding_gates,
+    useful_ranges,
+    with_headroom,
+    without_outliers,
+)
 from litesmith.quantize.options import Repair
 from litesmith.quantize.parameters import Range, peaks
 
@@ -37,6 +43,7 @@ class FinalRanges:
     def _at(self, bits: int) -> dict[Value, Range]:
         draft = self._draft
         useful = useful_ranges(draft.module, bits) if "ignored-ranges" in self._repairs else {}
+        gated = feeding_gates(draft.module) if useful and bits == 8 else set()
         ranges: dict[Value, Range] = {}
         for value in rules.definitions(draft.module):
             op, found = value.producer, draft.statistics.get(value)
@@ -44,8 +51,13 @@ class FinalRanges:
                 ranges[value] = draft.chosen_ranges[value]
             elif found is not None:
                 range = found.range.times(_HEADROOM) if bits == 16 else found.range
-                if bits == 8 and "outliers" in self._repairs:
-                    range = self._note("outliers", range, without_outliers(value, found))
+                if bits == 8 and value not in draft.equalized:
+                    if "headroom" in self._repairs and op is not None:
+                        range = self._note("headroom", range, with_headroom(found))
+                    if "outliers" in self._repairs:
+                        range = self._note("outliers", range, without_outliers(value, found) or range)
+                if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
+                    range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))
                 least = _least_span(op, ranges, bits) if op is not None and draft.bits(op) == bits else 0
                 ranges[value] = range if range.span >= least else Range(range.low, min(range.low, 0) + least)

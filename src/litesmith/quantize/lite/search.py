@@ -26,6 +26,9 @@ from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 _GAIN_FOR_MORE_OPS = 1.0
 """The decibels that a repair must bring if it makes the model slower."""
 
+_GAIN_FOR_CLIPPING = 0.5
+"""Candidates run on samples that calibration saw, which flatters tight ranges."""
+
 _MARGIN = 0.5
 """The decibels by which a candidate must beat the goal, since the guard judges it on other samples."""
 
@@ -60,12 +63,14 @@ class Search:
 
     def drop_idle_repairs(self, best: Candidate, is_enough: Callable[[Fidelity], bool] = lambda _: True) -> Candidate:
         """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
-        applied = best.built.recipe.repairs or ()
+        # Headroom is for unseen samples, so those at hand cannot judge it.
+        applied = [repair for repair in best.built.recipe.repairs or () if repair != "headroom"]
         with Progress("trying repairs", len(applied)) as progress:
             for repair in reversed(applied):
                 kept = in_order(set(best.built.recipe.repairs or ()) - {repair})
                 other = self.try_out(best.built.recipe._replace(repairs=kept))
                 needed = _GAIN_FOR_MORE_OPS if other.cost * _CLOSE_COSTS < best.cost else 0
+                needed = max(needed, _GAIN_FOR_CLIPPING if repair == "outliers" else 0)
                 is_allowed = is_enough(other.fidelity) or not is_enough(best.fidelity)
                 if other.fidelity.score + needed >= best.fidelity.score and is_allowed:
                     best = other

@@ -53,7 +53,9 @@ def _weight_type(op: Op, value: Value, axis: int, precision: Precision, kernels:
         quant = parameters.for_weights(data, 0 if has_rows and precision.per_channel else None)
     else:
         is_hybrid = precision.mode == "dynamic" and kernels.has_hybrid(op, storage)
-        per_channel = precision.per_channel and (not is_hybrid or kernels.has_per_channel(op))
+        per_channel = precision.per_channel and (
+            kernels.has_per_channel(op) if is_hybrid else kernels.dequantizes_per_channel
+        )
         quant = parameters.for_weights(data, axis if per_channel else None, storage)
     return quant if np.isfinite(quant.scales).all() else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Channels:
     the absorbers, leaves the model's results as they were.
     """
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, pinned: Iterable[Value] = ()) -> None:
         self._parents = [PINNED]
         self._ids: dict[Value, Array] = {}
         self._absorbers: list[Absorber] = []
@@ -43,6 +44,8 @@ class Channels:
             if not is_followed:
                 for value in op.operands:
                     self._pin(value)
+        for value in pinned:
+            self._pin(value)
         roots = np.array([self._root(id) for id in range(len(self._parents))])
         self.count = len(roots)
         self.ids = {value: roots[ids] for value, ids in self._ids.items() if roots[ids].any()}

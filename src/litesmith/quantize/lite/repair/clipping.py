@@ -1,8 +1,9 @@
-"""Narrower ranges: without the part that no reader tells apart, and without rare extremes."""
+"""Better ranges: without what no reader tells apart, without rare extremes, or with room for unseen ones."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
@@ -22,9 +23,12 @@ _CLAMPS = {
     "tfl.relu_n1_to_1": Range(-1, 1),
     "tfl.hard_swish": Range(-3, math.inf),
 }
-_COST_OF_A_PEAK = 16
+COST_OF_A_PEAK = 64
 """A recorded peak stands for its neighbours too, and clipping errs one way while rounding averages out."""
 
+_COST_BEFORE_A_GATE = 0.05
+_CENTRED = 0.25
+_CENTRED_ENDS = 0.7
 _CUTS = np.geomspace(1, 1 / 8, 37)
 
 
@@ -75,17 +79,53 @@ def _needed_beside_constant(op: Op, after: Range) -> Range:
     return Range(min(low, 0) / least, max(high, 0) / least) if least > 0 else EVERYTHING
 
 
-def without_outliers(value: Value, found: TensorStatistics) -> Range:
-    """The 8-bit range with the least squared error, from rounding all values and from clipping the peaks."""
+def feeding_gates(module: Module) -> set[Value]:
+    """The values that only end up, copied and summed, in a sigmoid or a tanh. Those flatten whatever is clipped."""
+    onward = {use: carrier.values for carrier in rules.carriers(module) for use in carrier.uses}
+    sources: defaultdict[Value, list[Value]] = defaultdict(list)
+    pending = []
+    for op in module.walk():
+        passes_on = op.name in rules.MOVERS or isinstance(op, (tfl.Add, tfl.Sub))
+        for index, value in rules.real_operands(op):
+            if (op, index) in onward or passes_on:
+                for later in onward.get((op, index), op.results):
+                    sources[later].append(value)
+            elif not isinstance(op, (tfl.Sigmoid, tfl.Tanh)):
+                pending.append(value)
+    others: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in others:
+            others.add(value)
+            pending += sources[value]
+    return {value for value in rules.definitions(module) if value not in others}
+
+
+def with_headroom(found: TensorStatistics) -> Range:
+    """A tensor that is centred on zero will reach on either side what calibration saw on one."""
+    low, high = found.range
+    is_centred = (found.mean**2).mean() < _CENTRED * found.power.mean() and min(
+        -low, high
+    ) > _CENTRED_ENDS * found.range.peak
+    return Range(-found.range.peak, found.range.peak) if is_centred else found.range
+
+
+def without_outliers(value: Value, found: TensorStatistics, *, feeds_gate: bool = False) -> Range | None:
+    """The 8-bit range with the least squared error, from rounding all values and from clipping the peaks.
+
+    None if that is the whole range.
+    """
     low, high = found.range
     if len(found.highs) < 4 or _peaks_matter(value):
-        return found.range
+        return None
     count = found.row_count * found.mean.size
     lows, highs = min(low, 0) * _CUTS, max(high, 0) * _CUTS
     rounding = count * ((highs - lows[:, None]) / 255) ** 2 / 12
     clipping = _excess(-found.lows, -lows)[:, None] + _excess(found.highs, highs)
-    best_low, best_high = np.unravel_index(np.argmin(rounding + _COST_OF_A_PEAK * clipping), rounding.shape)
-    return found.range.within(Range(float(lows[best_low]), float(highs[best_high])))
+    best_low, best_high = np.unravel_index(
+        np.argmin(rounding + (_COST_BEFORE_A_GATE if feeds_gate else COST_OF_A_PEAK) * clipping), rounding.shape
+    )
+    cut = found.range.within(Range(float(lows[best_low]), float(highs[best_high])))
+    return None if cut == found.range else cut
 
 
 def _excess(peaks: Array, limits: Array) -> Array:

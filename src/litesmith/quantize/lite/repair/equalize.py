@@ -11,32 +11,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from litesmith.execute.layers import RESCALED
 from litesmith.ir import Array, Dense, Op, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.repair.channels import PINNED, Absorber, Channels
+from litesmith.quantize.lite.repair.clipping import COST_OF_A_PEAK
 from litesmith.quantize.statistics import TensorStatistics
-
-SCALED_SUFFIX = ";scaled"
-"""Ends the name of a tensor that is its namesake times a positive number for each channel."""
 
 _STRENGTHS = (0.25, 0.5, 0.7, 0.85, 1.0)
 _LEAST_GAIN = 1.1
 _LEAST_GAIN_OF_BRIDGE = 3.0
+_HEADROOMS = (1.0, 1.1, 1.25, 1.5, 2.0)
 _SAMPLED_ROWS = 64
 
 
 def equalize(draft: Draft) -> bool:
     bridges = _add_bridges(draft)
-    channels = Channels(draft.module)
+    channels = Channels(draft.module, [op.result for op in draft.restorers])
     scales = np.ones(channels.count)
     for family in _families(draft, channels):
         family.choose(scales, _LEAST_GAIN_OF_BRIDGE if family.touches(bridges) else _LEAST_GAIN)
     _rescale_constants(channels.absorbers, scales)
     for value, ids in channels.ids.items():
         if (scales[ids] != 1).any():
-            value.name = value.name and value.name.removesuffix(SCALED_SUFFIX) + SCALED_SUFFIX
+            value.name = value.name and value.name.removesuffix(RESCALED) + RESCALED
             if value in draft.statistics:
                 draft.statistics[value] = draft.statistics[value].scaled(1 / scales[ids])
     for bridge in bridges:
@@ -98,27 +98,41 @@ class _Family:
         return any(reader.op in bridges for reader in self.readers) or any(v.producer in bridges for v in self.tensors)
 
     def choose(self, scales: Array, least_gain: float) -> None:
-        """Sets the family's entries of `scales`, if some strength promises that much less noise."""
-        rounded = [(self._draft.statistics[v], ids) for v, ids in self.tensors.items() if self._is_rounded(v)]
+        """Sets the family's entries of `scales`, if some choice promises that much less noise.
+
+        Scales fit the peaks that calibration saw, and other samples peak in other channels. So each choice is
+        fitted to half of the samples and judged on the rest, and its tensors get the headroom that this shows.
+        """
+        statistics = self._draft.statistics
+        rounded = [value for value in self.tensors if self._is_rounded(value)]
         if not rounded or not self.readers:
             return
         members = np.unique(np.concatenate([[PINNED], *self.tensors.values()]))
         places = np.zeros(len(scales), np.intp)
         places[members] = np.arange(len(members))
-        tensors = [(found, places[ids]) for found, ids in rounded]
-        sizes = _channel_sizes(tensors, len(members))
+        tensors = [(statistics[value], places[self.tensors[value]]) for value in rounded]
         power = np.zeros(len(members))
         for found, ids in tensors:
             np.maximum.at(power, ids, found.power)
         noise = _Noise(tensors, [self._reader(each, places[each.ids], power) for each in self.readers], len(members))
-        best = min((sizes**strength for strength in _STRENGTHS), key=noise)
-        if noise(best) * least_gain < noise(np.ones(len(members))):
-            scales[members] = best
+        fitted = _channel_sizes(tensors, len(members), slice(0, None, 2))
+        tried = {strength: noise(fitted**strength) for strength in _STRENGTHS}
+        strength = min(tried, key=lambda strength: tried[strength][0])
+        if tried[strength][0] * least_gain < noise(np.ones(len(members)))[0]:
+            chosen = _channel_sizes(tensors, len(members), slice(None)) ** strength
+            if any(reader.op in self._draft.restorers for reader in self.readers):
+                step = chosen.max() / 255  # A restorer's 8-bit constant has to hold the scales exactly.
+                chosen = np.maximum(np.rint(chosen / step), 1) * step
+            scales[members[1:]] = chosen[1:]
+            for value, headroom in zip(rounded, tried[strength][1], strict=True):
+                found = statistics[value]
+                statistics[value] = found._replace(lows=found.lows * headroom, highs=found.highs * headroom)
+            self._draft.equalized.update(rounded)
 
     def _is_rounded(self, value: Value) -> bool:
         draft = self._draft
         found = draft.statistics.get(value)
-        if found is None or found.mean.size != len(self.tensors[value]):
+        if found is None or found.mean.size != len(self.tensors[value]) or value in draft.equalized:
             return False
         return draft.bits(value.producer) == 8 or any(_rounds_input(draft, user) for user in value.users)
 
@@ -132,7 +146,7 @@ class _Family:
         precision = self._draft.precision(op)
         shares_a_scale = rules.is_heavy(op) and not isinstance(op, tfl.DepthwiseConv2D)
         is_rounded = (shares_a_scale and precision.mode not in ("float", "fp16")) or (
-            isinstance(op, tfl.Mul) and precision.bits == 8
+            isinstance(op, tfl.Mul) and precision.bits == 8 and op not in self._draft.restorers
         )
         found = self._draft.statistics.get(op.x if isinstance(op, tfl.Affine) else op.operands[1 - absorber.index])
         own_power = found.power if found is not None and found.power.size == len(ids) else power[ids]
@@ -152,36 +166,46 @@ class _Noise:
     """The noise-to-signal ratio after a family's readers, as a function of its scales."""
 
     def __init__(self, tensors: list[tuple[TensorStatistics, Array]], readers: list[_Reader], count: int) -> None:
-        self._tensors = [(found.lows.min(0), found.highs.max(0), ids) for found, ids in tensors]
-        self._readers = readers
-        self._importance = sum(np.bincount(r.ids, r.gains / r.signal, count) for r in readers) / np.float64(
-            len(readers)
-        )
+        self._tensors, self._readers = tensors, readers
+        self._importance = np.mean([np.bincount(r.ids, r.gains / r.signal, count) for r in readers], 0)
 
-    def __call__(self, scales: Array) -> float:
-        total = 0.0
-        for low, high, ids in self._tensors:
-            by = scales[ids]
-            step = (max((high / by).max(), 0) - min((low / by).min(), 0)) / 255
-            total += step**2 * (self._importance[ids] @ by**2)
+    def __call__(self, scales: Array) -> tuple[float, list[float]]:
+        """With it comes the best headroom for each tensor."""
+        total, headrooms = 0.0, []
+        for found, ids in self._tensors:
+            by = scales[ids].astype(np.float32)
+            noises = _tensor_noises(found.lows / by, found.highs / by, self._importance[ids] * by**2, found.row_count)
+            total += noises.min()
+            headrooms.append(_HEADROOMS[noises.argmin()])
         for reader in self._readers:
             if reader.levels:
                 by = scales[reader.ids]
                 steps = 2 * (reader.rows * by.astype(np.float32)).max(1) / reader.levels
-                total += np.mean(steps.astype(np.float64) ** 2) * np.sum(reader.power / by**2) / reader.signal
-        return total
+                total += np.mean(steps.astype(np.float64) ** 2) / 12 * np.sum(reader.power / by**2) / reader.signal
+        return total, headrooms
 
 
-def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int) -> Array:
+def _tensor_noises(lows: Array, highs: Array, weights: Array, row_count: int) -> Array:
+    """For each headroom over the range of the even slots: the noise of rounding, and of clipping the odd slots."""
+    low, high = min(float(lows[::2].min()), 0), max(float(highs[::2].max()), 0)
+    noises = ((high - low) * np.array(_HEADROOMS) / 255) ** 2 / 12 * weights.sum()
+    for peaks, limit in ((highs[1::2], high), (-lows[1::2], -low)):
+        slots, channels = np.nonzero(peaks > limit)
+        excess = np.maximum(peaks[slots, channels] - limit * np.array(_HEADROOMS)[:, None], 0)
+        noises += excess**2 @ weights[channels] * min(1, COST_OF_A_PEAK * len(highs) / row_count) / (len(highs) / 2)
+    return np.asarray(noises)
+
+
+def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int, slots: slice) -> Array:
     """How much room each channel needs, against a typical one, or against those that cannot be scaled."""
     sizes, activity = np.zeros(count), np.zeros(count)
     for found, ids in tensors:
-        peaks = np.sort(np.maximum(found.highs, -found.lows), 0)
-        # A channel whose peaks vary much will exceed them on other samples, so it gets more room.
-        np.maximum.at(sizes, ids, 2 * peaks[-1] - peaks[len(peaks) * 3 // 4])
+        peaks = np.maximum(found.highs[slots], -found.lows[slots]).astype(np.float64)
+        np.maximum.at(sizes, ids, np.sqrt((peaks**2).mean(0)))
         np.maximum.at(activity, ids, (peaks > 0).mean(0))
     alive = sizes[sizes > 0]
     typical = sizes[PINNED] or (float(np.median(alive)) if alive.size else 1.0)
+    # A channel that seldom fires has not shown how high it goes.
     sizes = np.where(activity > 0.5, sizes / typical, np.maximum(sizes / typical, 1))
     sizes[PINNED] = 1
     return np.asarray(sizes.clip(1e-6, 1e6))

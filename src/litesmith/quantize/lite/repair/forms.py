@@ -1,0 +1,216 @@
+"""Forms of layer norm and of activations that compute the same in float, but survive integers.
+
+A transformer has a few channels and a few tokens whose values are a hundred times the others'. A norm as it is
+usually spelt stores squares, with twice the digits, and takes the root of variances that differ a thousandfold.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from litesmith.ir import Array, Op, Value, dims
+from litesmith.ops import tfl
+from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.repair.equalize import add_bridge
+from litesmith.quantize.lite.repair.norms import Norm, find_norms
+from litesmith.quantize.parameters import Range
+from litesmith.quantize.statistics import TensorStatistics
+
+_LEVEL_RATIOS = {8: 9, 16: 32}
+"""The ratio of variances that one scale serves. The 16-bit RSQRT interpolates between only 256 points."""
+
+_MOST_LEVELS = 5
+_HEADROOM = 1.5
+_HANDOVER = 0.75  # The share of a level's range from which the next level takes over.
+_UNEVEN = 8  # The ratio of the largest channel to a typical one at which a plain 8-bit norm fails.
+_LARGEST_DRIFT = 4
+_SPLIT_SHARE = 32
+_LEAST_SPLIT_GAIN = 2
+
+
+def use_robust_forms(draft: Draft) -> bool:
+    changed = False
+    streams = []
+    norms = [norm for norm in find_norms(draft.module) if _is_measured(draft, norm)]
+    # One norm that needs the true scale of a residual stream would keep all of the stream in it.
+    has_outliers = any(_has_outliers(draft, norm) for norm in norms)
+    for norm in norms:
+        widths = {draft.bits(op) for op in norm.ops}
+        if widths == {16}:
+            _NormWriter(draft, norm, 16).write_wide()
+        elif widths == {8} and has_outliers and _has_small_mean(draft, norm):
+            _NormWriter(draft, norm, 8).write_narrow()
+            streams.append(norm.x)
+        else:
+            continue
+        changed = True
+    _bridge_streams(draft, streams)
+    for op in draft.module.walk():
+        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(draft, op)
+    for op in reversed(list(draft.module.walk())) if changed else ():
+        if op.is_dead:
+            op.erase()
+    return changed
+
+
+def _profile(found: TensorStatistics) -> Array:
+    """Each channel's usual peak, against a typical channel's."""
+    sizes = np.maximum(found.highs, -found.lows).mean(0) + 1e-30
+    return np.asarray(sizes / np.median(sizes))
+
+
+def _is_measured(draft: Draft, norm: Norm) -> bool:
+    return norm.x.rank <= 4 and all(value in draft.statistics for value in (norm.x, norm.variance, norm.result))
+
+
+def _has_outliers(draft: Draft, norm: Norm) -> bool:
+    low, high = (end + norm.epsilon for end in draft.statistics[norm.variance].range)
+    return bool(_profile(draft.statistics[norm.x]).max() > _UNEVEN) or high > _LEVEL_RATIOS[16] * low
+
+
+def _has_small_mean(draft: Draft, norm: Norm) -> bool:
+    """The 8-bit form takes the mean off last."""
+    found = draft.statistics[norm.x]
+    return found.mean.size > 1 and bool(found.power.mean() < 2 * draft.statistics[norm.variance].mean[0])
+
+
+class _NormWriter:
+    """Sums the squares in a product's accumulator, once for each level of variance."""
+
+    def __init__(self, draft: Draft, norm: Norm, bits: int) -> None:
+        assert norm.result.producer is not None
+        self._draft, self._norm, self._like = draft, norm, norm.result.producer
+        self._b = tfl.TflBuilder.before(self._like)
+        self._depth = dims.static(norm.x.shape[-1])
+        low, high = (self._depth * (end + norm.epsilon) for end in draft.statistics[norm.variance].range)
+        ratio, most = _LEVEL_RATIOS[bits], max(high * _HEADROOM, 1e-20)
+        least = max(low / _HEADROOM, most / ratio**_MOST_LEVELS)
+        count = math.ceil(math.log(most / least, ratio) - 1e-9)
+        self._bounds: list[float] = np.geomspace(least, most, count + 1).tolist()  # Of the sums of squares.
+
+    def write_wide(self) -> None:
+        """RSQRT errs upwards both where its input is clipped and where that is too small, so the least is right."""
+        b, deviation, largest = self._b, self._norm.deviation, self._bounds[0] ** -0.5
+        roots = [self._ranged(b.rsqrt(self._squares(deviation, top)), 0, largest) for top in self._bounds[1:]]
+        root = functools.reduce(lambda x, y: self._ranged(b.minimum(x, y), 0, largest), roots)
+        inverse = self._ranged(b.mul(root, math.sqrt(self._depth)), 0, largest * math.sqrt(self._depth))
+        self._norm.inverse.replace_with(inverse)
+        self._draft.adopt(b.made, self._like)
+
+    def write_narrow(self) -> None:
+        """`x` may keep a scale for each channel. Each level serves the tokens that the one below cannot hold."""
+        b, draft, norm = self._b, self._draft, self._norm
+        found, given = draft.statistics[norm.result], draft.statistics[norm.x]
+        whole, is_centred = found.range.times(1.05), norm.deviation is not norm.x
+        parts: list[Value] = []
+        overflow = None  # From 0 to 6, as the level below fills up.
+        for bottom, top in zip(self._bounds, self._bounds[1:], strict=False):
+            reach = given.range.times(_HEADROOM).within(Range(-math.sqrt(top), math.sqrt(top)))
+            x = self._restored(norm.x, reach)
+            if is_centred:
+                x = self._centred(x, reach, math.sqrt(top / self._depth))
+            total = self._squares(x, top)
+            largest = (bottom * _HANDOVER if parts else bottom) ** -0.5
+            inverse, gain = self._ranged(b.rsqrt(total), 0, largest), math.sqrt(self._depth)
+            if overflow is not None:
+                inverse, largest, gain = self._ranged(b.mul(inverse, overflow), 0, 6 * largest), 6 * largest, gain / 6
+            if top != self._bounds[-1]:
+                overflow = self._overflow(total, top)
+                room = self._ranged(b.sub(6, overflow), 0, 6)
+                inverse, largest, gain = self._ranged(b.mul(inverse, room), 0, 6 * largest), 6 * largest, gain / 6
+            scaled = b.mul(norm.x, self._ranged(b.mul(inverse, gain), 0, largest * gain))
+            peaks = np.minimum(
+                np.maximum(found.highs, -found.lows), np.maximum(given.highs, -given.lows) * largest * gain
+            )
+            draft.statistics[scaled] = found._replace(lows=-1.1 * peaks, highs=1.1 * peaks)
+            draft.equalized.add(scaled)
+            parts.append(self._restored(scaled, whole))
+        result = functools.reduce(lambda x, y: self._ranged(b.add(x, y), *whole), parts)
+        result = self._centred(result, whole, 1) if is_centred else result
+        draft.statistics[result], result.name = found, norm.result.name
+        norm.result.replace_with(result)
+        draft.adopt(b.made, self._like)
+
+    def _ranged(self, value: Value, low: float, high: float) -> Value:
+        self._draft.chosen_ranges[value] = Range(low, high)
+        self._draft.statistics[value] = TensorStatistics.spanning(Range(low, high))
+        return value
+
+    def _squares(self, x: Value, top: float) -> Value:
+        b, epsilon = self._b, self._depth * self._norm.epsilon
+        row = b.expand_dims(x, x.rank - 1)
+        total = b.squeeze(self._ranged(b.matmul(row, row, adj_y=True), 0, top), x.rank)
+        return self._ranged(b.add(total, epsilon), 0, top) if epsilon > 1e-5 * self._bounds[0] else total
+
+    def _restored(self, x: Value, range: Range) -> Value:
+        """`x` in its true scale, whatever `equalize` does to it."""
+        bridge = self._b.create(tfl.Mul, [x, self._b.constant(np.ones(self._depth, np.float32))])
+        self._draft.restorers.add(bridge)
+        return self._ranged(bridge.result, *range)
+
+    def _centred(self, x: Value, range: Range, largest_mean: float) -> Value:
+        mean = self._ranged(self._b.mean(x, x.rank - 1, True), -largest_mean, largest_mean)
+        return self._ranged(self._b.sub(x, mean), *range)
+
+    def _overflow(self, total: Value, top: float) -> Value:
+        b, width = self._b, top * (1 - _HANDOVER) * 0.8
+        excess = self._ranged(b.sub(total, top * _HANDOVER), 0, width)
+        return self._ranged(b.op(tfl.Mul, *b.alike(excess, 6 / width), fused_activation_function="RELU6"), 0, 6)
+
+
+def _bridge_streams(draft: Draft, sums: list[Value]) -> None:
+    """Lets a residual stream change its channels' scales where their sizes have drifted apart."""
+    bounds: dict[Value, tuple[Array, Array]] = {}
+    for value in sums:
+        add = value.made_by(tfl.Add)
+        least = most = _profile(draft.statistics[value])
+        for earlier in add.operands if add else ():
+            if add is not None and earlier in draft.statistics and (earlier in bounds or earlier.made_by(tfl.Add)):
+                before = bounds.get(earlier) or (_profile(draft.statistics[earlier]),) * 2
+                low, high = np.minimum(least, before[0]), np.maximum(most, before[1])
+                if (high / low).max() > _LARGEST_DRIFT:
+                    add_bridge(draft, earlier, [add], add)
+                else:
+                    least, most = low, high
+        bounds[value] = least, most
+
+
+def _split_off_large_channels(draft: Draft, op: Op) -> bool:
+    """dense -> activation -> dense: the largest channels get an activation of their own, and are then scaled down."""
+    first, second = op.operands[0].made_only_for_this_by(tfl.FullyConnected), op.result.only_user
+    if first is None or not isinstance(second, tfl.FullyConnected) or op.result not in draft.statistics:
+        return False
+    weights = (first.filter, second.filter, first.bias or first.filter)
+    if {draft.bits(each) for each in (first, op, second)} != {8} or any(value.constant is None for value in weights):
+        return False
+    before, after = draft.statistics[first.result], draft.statistics[op.result]
+    peaks = after.highs.max(0)
+    order, count = np.argsort(peaks, kind="stable"), len(peaks) // _SPLIT_SHARE // 8 * 8
+    if (
+        not count
+        or second.filter.shape[1] != len(peaks)
+        or not 0 < _LEAST_SPLIT_GAIN * peaks[order[-count - 1]] <= peaks.max()
+    ):
+        return False
+    b, ratio = tfl.TflBuilder.before(second), float(peaks.max() / peaks[order[-count - 1]])
+    parts = []
+    for channels in (order[:-count], order[-count:]):
+        bias = first.bias and b.constant(first.bias.array[channels])
+        x = b.copy_of(first, filter=b.constant(first.filter.array[channels]), bias=bias)
+        draft.adopt(b.made, first)
+        b.made.clear()
+        parts.append(b.copy_of(op, x=x))
+        draft.statistics[x], draft.statistics[parts[-1]] = before.of_channels(channels), after.of_channels(channels)
+        draft.adopt(b.made, op)
+        b.made.clear()
+    factors = np.append(np.ones(len(peaks) - count), np.full(count, ratio)).astype(np.float32)
+    shrunk = b.mul(parts[1], 1 / ratio)
+    joined = b.concat([parts[0], shrunk], shrunk.rank - 1)
+    draft.statistics[shrunk] = draft.statistics[parts[1]].scaled(1 / ratio)
+    draft.statistics[joined] = after.of_channels(order).scaled(1 / factors)
+    second.set_operands([joined, b.constant(second.filter.array[:, order] * factors), *second.operands[2:]])
+    draft.adopt(b.made, op)
+    return True
