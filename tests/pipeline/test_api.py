@@ -91,6 +91,15 @@ def test_a_result_can_be_saved_as_c(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["shapes.cc", "shapes.h", "shapes_ops.h"]
 
 
+@pytest.mark.parametrize("mode", ["dynamic", "int16x8"])
+def test_a_quantized_file_is_held_to_what_it_computes_in_litert(tmp_path, mode):
+    model = model_file(tmp_path, lambda g: g.tanh(g.matmul(g.input(1, 64), g.weights(64, 64))))
+    samples = {"calibration": np.random.default_rng(0).normal(size=(16, 64))} if mode == "int16x8" else {}
+    quantized = bytes(litesmith.convert(model, quantize=mode, verify=False, **samples))
+    assert litesmith.convert(quantized).report.check[:3] == ("passed", "", 0)
+    assert litesmith.convert(quantized, to="mlir").report.check.status == "passed"
+
+
 def test_quantization_takes_its_keywords():
     samples = np.load(EXAMPLE_SAMPLES)["image"]
     report = litesmith.convert(EXAMPLE, quantize="int8", calibration=samples, io_type="uint8").report

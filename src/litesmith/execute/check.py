@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from litesmith.errors import ConversionError
 from litesmith.execute.evidence import Evidence
 from litesmith.execute.inputs import InputGenerator, Sizes, Style
 from litesmith.execute.interpreter import ExecutionError
-from litesmith.execute.trial import Call, Finding, Judgement, Trial
+from litesmith.execute.trial import Call, Finding, Judgement, Outputs, Trial
 from litesmith.execute.verdict import Verdict
 from litesmith.ir import Effect, Function, Module
 
 if TYPE_CHECKING:
     from litesmith.execute.runners import Runner
     from litesmith.execute.samples import Sample
+
+Witness: TypeAlias = "Callable[[Sequence[Call]], Outputs | None]"
+"""Runs the source in its own runtime, if it can. Integer kernels round in ways that the reference only comes near."""
 
 _T = TypeVar("_T")
 
@@ -32,12 +35,13 @@ def check(
     *,
     samples: dict[str, list[Sample]] | None = None,
     tolerance: float | None = None,
+    witness: Witness | None = None,
 ) -> tuple[Verdict, Trial | None]:
     """Holds `runner`, which runs the converted model, against `source`. A failure comes with its trial.
 
     Signatures that have no `samples` get generated inputs; `result`, the converted IR, only guides their choice.
     """
-    checker = _Checker(source, result, runner, samples or {}, tolerance)
+    checker = _Checker(source, result, runner, samples or {}, tolerance, witness)
     try:
         gaps = [gap for functions in checker.groups() if (gap := checker.check_group(functions))]
         if not checker.passed:
@@ -78,8 +82,15 @@ class _Hopeless(Exception):
 
 class _Checker:
     def __init__(
-        self, source: Module, result: Module, runner: Runner, samples: dict[str, list[Sample]], tolerance: float | None
+        self,
+        source: Module,
+        result: Module,
+        runner: Runner,
+        samples: dict[str, list[Sample]],
+        tolerance: float | None,
+        witness: Witness | None,
     ) -> None:
+        self._witness = witness
         self.passed: list[Judgement] = []
         self.runs = 0
         self.can_run_source = True
@@ -215,7 +226,7 @@ class _Checker:
             self._fresh_runner().start(calls)
         self._needs_reset = self._is_stateful
         try:
-            judgement = trial.judge(self._runner.finish(trial.work))
+            judgement = self._judge(trial, self._runner.finish(trial.work))
         except ConversionError as error:
             self._needs_reset = True
             # The runtime may be stricter about made-up integers than the reference, such as with a zero divisor.
@@ -231,6 +242,10 @@ class _Checker:
         self.passed.append(judgement)
         self.runs += len(calls)
         return trial
+
+    def _judge(self, trial: Trial, outputs: Outputs) -> Judgement:
+        witnessed = self._witness(trial.calls) if self._witness else None
+        return (witnessed and trial.judge_against(witnessed, outputs)) or trial.judge(outputs)
 
     def _accepts(self, calls: list[Call], most_work: float) -> bool:
         try:

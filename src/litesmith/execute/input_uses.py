@@ -33,7 +33,7 @@ _INDEX_BOUNDS: dict[str, tuple[int, Callable[[Op], Dim]]] = {
 """For ops that take indices: which operand they are, and what they must stay below."""
 
 _KEEPS_VALUES = ("cast", "convert", "identity", "select", "selectv2", "select_v2")
-_NEEDS_NONNEGATIVE = ("shift", "pow", "range", "fill", "count")
+_TAKES_EXPONENT = ("shift", "pow")
 
 
 class InputUses(NamedTuple):
@@ -102,7 +102,7 @@ def _keeps_values(op: Op, operand: Value, _: Value) -> bool:
 def _is_arithmetic(op: Op, operand: Value) -> bool:
     if op.is_terminator:
         return isinstance(op.parent, Function)
-    if op.regions or op.name in _INDEX_BOUNDS or any(word in op.name.lower() for word in _NEEDS_NONNEGATIVE):
+    if op.regions or (any(word in op.name.lower() for word in _TAKES_EXPONENT) and operand is op.operands[-1]):
         return False
     return op.is_elementwise or (op.moves_data and operand in op.data_operands)
 

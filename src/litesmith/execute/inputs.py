@@ -189,5 +189,6 @@ def _integers(
     if uses.rows and count <= bound:  # A scatter has no defined result where indices repeat.
         return random.choice(bound, count, replace=False).reshape(shape)
     if uses.may_be_negative and type.dtype.kind == "int" and not uses.rows and style is not Style.PIXELS:
-        return np.asarray(random.integers(1, 20, shape) * random.choice((-1, 1), shape))  # Never 0: it may divide.
+        largest = min(1000 if style is Style.WIDE else 20, type.dtype.limits[1])
+        return np.asarray(random.integers(1, largest, shape) * random.choice((-1, 1), shape))  # Never 0: it may divide.
     return random.integers(0, bound, shape)

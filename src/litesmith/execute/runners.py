@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.trial import Call, Outputs, run_calls
-from litesmith.ir import Module
+from litesmith.ir import Array, Function, Module
 
 if TYPE_CHECKING:
     from litesmith.execute.litert import LiteRT
@@ -30,6 +30,14 @@ class Runner(Protocol):
 
     def prepare(self) -> None:
         """Goes as far as it can with no inputs."""
+
+
+def outputs_by_name(outputs: Mapping[str, Array], function: Function) -> dict[str, Array]:
+    """LiteRT's outputs in the signature's order. A file with no signature gives them by position."""
+    names = function.output_names
+    if set(outputs) == set(names):
+        return {name: outputs[name] for name in names}
+    return dict(zip(names, outputs.values(), strict=True))
 
 
 class LiteRTRunner:

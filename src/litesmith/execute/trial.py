@@ -16,7 +16,7 @@ import numpy as np
 from litesmith.execute import metrics
 from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher
 from litesmith.execute.verdict import TOLERANCE
-from litesmith.ir import Array, Module, Value
+from litesmith.ir import Array, Module, Op, Value
 from litesmith.ops.common.randomness import Random
 
 if TYPE_CHECKING:
@@ -84,6 +84,16 @@ class Trial:
             for name in wanted
         ]
         return max(judgements, key=lambda each: each[:2], default=Judgement(Finding.AGREES))
+
+    def judge_against(self, witnessed: Outputs, outputs: Outputs) -> Judgement | None:
+        """A pass if `outputs` are within the plain tolerance of another run of the source; else None."""
+        pairs = [(want[name], got.get(name)) for want, got in zip(witnessed, outputs, strict=True) for name in want]
+        if any(got is None or got.shape != want.shape or got.dtype != want.dtype for want, got in pairs):
+            return None
+        errors = [(metrics.relative_error(want, got), _is_real(want)) for want, got in pairs if got is not None]
+        if any(error > self.tolerance * is_real for error, is_real in errors):
+            return None
+        return Judgement(Finding.AGREES, max(errors, default=(0.0,))[0], self.tolerance)
 
     def _judge_output(self, index: int, name: str, got: Array | None) -> Judgement:
         want = self.outputs[index][name]
@@ -210,6 +220,8 @@ def _nudging(sign: int) -> Watcher:
     random = np.random.default_rng(0)
 
     def nudge(value: Value, array: Array) -> Array | None:
+        if value.dtype.is_float and any(map(_is_hybrid, value.users)):
+            return np.asarray(array + sign * metrics.peak(array) / 254 * random.uniform(-1, 1, array.shape))
         if value.producer is None or value.producer.moves_data:
             return None
         if quant := value.type.quant:  # Integer kernels round their own way, and land a step aside now and then.
@@ -223,3 +235,8 @@ def _nudging(sign: int) -> Watcher:
         return np.asarray(array + sign * size * rounding * random.choice((-1, 1), array.shape))
 
     return nudge
+
+
+def _is_hybrid(op: Op) -> bool:
+    """Whether it takes floats and integer weights. LiteRT then rounds the floats to 8 bits as it runs."""
+    return any(operand.type.quant and operand.constant is not None for operand in op.operands)

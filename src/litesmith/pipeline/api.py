@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError, UsageError
 from litesmith.execute.progress import showing_progress
-from litesmith.importers import InputSpec, Selection, load
+from litesmith.importers import InputSpec, Selection
 from litesmith.pipeline import conversion, writers
 from litesmith.pipeline.input_specs import input_spec, parse_input
 from litesmith.pipeline.options import Options, OutputFormat, default_target
@@ -131,14 +131,14 @@ def convert(
 def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
     """A path, a file's content or a live object as IR, whose weights can be read until the block ends."""
     if isinstance(model, (str, os.PathLike)):
-        yield conversion.Imported(os.fspath(model), load(model, selection))
+        yield conversion.read(model, selection)
         return
     from litesmith.importers.live import import_live, name_of
 
     with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
         if isinstance(model, bytes):
             Path(folder, "model").write_bytes(model)
-            yield conversion.Imported("the model", load(Path(folder, "model"), selection))
+            yield conversion.read(Path(folder, "model"), selection)._replace(name="the model")
         else:
             yield conversion.Imported(name_of(model), import_live(model, selection, Path(folder)))
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from litesmith.errors import CheckError, LitesmithError, Problem
 from litesmith.execute.progress import Progress
 from litesmith.execute.verdict import SKIPPED, Verdict
-from litesmith.importers import load
+from litesmith.importers import Selection, load
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.passes.target.steer import fix_batch_size
 from litesmith.pipeline import stages, writers
@@ -39,6 +39,7 @@ class Imported(NamedTuple):
 
     name: str
     module: Module
+    path: Path | None = None
 
 
 class Conversion(NamedTuple):
@@ -52,6 +53,10 @@ class Conversion(NamedTuple):
     samples: dict[str, list[Sample]]
     failure: CheckError | None
     """Why the file would have been refused, had `keep_failed` not been set."""
+
+
+def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
+    return Imported(os.fspath(path), load(path, selection), Path(path))
 
 
 def convert(
@@ -77,12 +82,11 @@ def convert(
             if runtime is not None:
                 stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
             with Progress("reading"):
-                module = model.module if isinstance(model, Imported) else load(model, options.selection)
+                source = model if isinstance(model, Imported) else read(model, options.selection)
             if options.is_for_litert:
-                fix_batch_size(
-                    module, target=target
-                )  # This changes what the model takes, so the check starts after it.
-            conversion = _Job(Imported(name, module), output, options, runtime, observers).write_to(scratch)
+                # This changes what the model takes, so the check starts after it.
+                fix_batch_size(source.module, target=target)
+            conversion = _Job(source, output, options, runtime, observers).write_to(scratch)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
             error.file = error.file or name
@@ -94,7 +98,7 @@ class _Job:
     def __init__(
         self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
-        self._name, self._module = source
+        self._name, self._module = source.name, source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
         self._passes = stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
         self._problems: list[Problem] = []
@@ -107,7 +111,7 @@ class _Job:
         if options.verify:
             from litesmith.pipeline.verification import Verifier
 
-            self._verifier = Verifier(self._module, self._passes, self._samples, options)
+            self._verifier = Verifier(self._module, self._passes, self._samples, options, source.path)
 
     def write_to(self, path: Path) -> Conversion:
         source_ops = op_counts(self._module)

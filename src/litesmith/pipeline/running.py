@@ -11,8 +11,10 @@ from litesmith.errors import LitesmithError
 from litesmith.execute.inputs import InputGenerator, Style
 from litesmith.execute.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.execute.litert import LiteRT
+from litesmith.execute.runners import outputs_by_name
 from litesmith.execute.samples import read_samples
-from litesmith.importers import Format, Selection, detect, load
+from litesmith.importers import Selection, load
+from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import Sample, SampleSource
@@ -31,7 +33,7 @@ class Model:
         self.function = find_signature(self.module, selection.signatures[0] if selection.signatures else None)
         self._interpreter = Interpreter(self.module)
         self._runtime = None
-        if detect(path) is Format.TFLITE and path.is_file() and not (interpret or is_cut):
+        if is_tflite_file(path) and not (interpret or is_cut):
             self._runtime = LiteRT()
             self._runtime.load(path)
 
@@ -47,13 +49,10 @@ class Model:
         return "LiteRT" if self._runtime else "the reference interpreter"
 
     def run(self, sample: Sample) -> dict[str, Array]:
-        key, names = self.function.signature_key, self.function.output_names
         with self._naming_the_file():
             if self._runtime is None:
-                return self._interpreter.run(sample, key)
-            outputs = self._runtime.run(sample, key)
-        is_named = set(outputs) == set(names)
-        return {name: outputs[name] for name in names} if is_named else dict(zip(names, outputs.values(), strict=True))
+                return self._interpreter.run(sample, self.function.signature_key)
+            return outputs_by_name(self._runtime.run(sample, self.function.signature_key), self.function)
 
     def samples(self, source: SampleSource | None) -> Iterator[Sample]:
         """The user's samples, or else seeded ones of a size that the model accepts."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,15 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.errors import Problem
 from litesmith.execute.check import check
-from litesmith.execute.runners import InterpreterRunner, LiteRTRunner
+from litesmith.execute.interpreter import find_signature
+from litesmith.execute.litert import LiteRT, LiteRTError
+from litesmith.execute.runners import InterpreterRunner, LiteRTRunner, outputs_by_name
 from litesmith.execute.verdict import Verdict
 from litesmith.ir import Module, Pass
 from litesmith.ir.cloning import clone
+from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
-    from litesmith.execute.litert import LiteRT
     from litesmith.execute.samples import Sample, SampleSource
-    from litesmith.execute.trial import Trial
+    from litesmith.execute.trial import Call, Outputs, Trial
     from litesmith.pipeline.options import Options
 
 MOST_SAMPLES = 100
@@ -35,8 +38,15 @@ class Verifier:
     """Keeps a module as it was imported, to hold what is made of it against that."""
 
     def __init__(
-        self, module: Module, passes: Sequence[Pass], samples: dict[str, list[Sample]], options: Options
+        self,
+        module: Module,
+        passes: Sequence[Pass],
+        samples: dict[str, list[Sample]],
+        options: Options,
+        file: Path | None = None,
     ) -> None:
+        is_whole = not (options.inputs or options.outputs)
+        self._source_file = file if file and is_whole and is_tflite_file(file) else None
         self.source = clone(module)
         self.samples = samples
         self._passes, self._options = passes, options
@@ -49,7 +59,12 @@ class Verifier:
             )
         runtime.load(path)
         verdict, trial = check(
-            self.source, module, LiteRTRunner(runtime), samples=self.samples, tolerance=self._options.tolerance
+            self.source,
+            module,
+            LiteRTRunner(runtime),
+            samples=self.samples,
+            tolerance=self._options.tolerance,
+            witness=self._run_source_file,
         )
         return self._conclude(verdict, trial, (runtime, path))
 
@@ -59,6 +74,16 @@ class Verifier:
         return self._conclude(
             *check(self.source, module, runner, samples=self.samples, tolerance=self._options.tolerance)
         )
+
+    def _run_source_file(self, calls: Sequence[Call]) -> Outputs | None:
+        if self._source_file is None:
+            return None
+        with LiteRT() as runtime, contextlib.suppress(LiteRTError):
+            runtime.load(self._source_file)
+            return [
+                outputs_by_name(runtime.run(inputs, key), find_signature(self.source, key)) for key, inputs in calls
+            ]
+        return None
 
     def _conclude(
         self, verdict: Verdict, trial: Trial | None = None, file: tuple[LiteRT, Path] | None = None

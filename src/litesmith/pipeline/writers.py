@@ -65,6 +65,14 @@ def companions_of(output: Path, to: OutputFormat) -> list[str]:
     return [str(path) for path in companions(output)]
 
 
+def is_tflite_file(path: Path) -> bool:
+    """Whether LiteRT can open it as it is, which it cannot do with an archive or a folder around a model."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"TFL3"
+
+
 def size_of(path: Path) -> int:
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files)
