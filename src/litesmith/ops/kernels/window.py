@@ -30,7 +30,7 @@ class Window(NamedTuple):
         if self.padding == "SAME":
             return tuple(map(dims.ceil_div, spatial, self.strides))
         axes = zip(spatial, self.pads(spatial), self.extents, self.strides, strict=True)
-        return tuple((n + low + high - extent + stride) // stride for n, (low, high), extent, stride in axes)
+        return tuple(_steps(n + low + high - extent + stride, stride) for n, (low, high), extent, stride in axes)
 
     def pads(self, spatial: Sequence[Dim]) -> tuple[tuple[Dim, Dim], ...]:
         if not isinstance(self.padding, str):
@@ -56,6 +56,11 @@ class Window(NamedTuple):
         for tap in itertools.product(*(range(dims.static(size)) for size in self.size)):
             axes = zip(tap, self.dilations, self.strides, map(dims.static, output), strict=True)
             yield tap, (slice(None), *(slice(t * d, t * d + max((n - 1) * s + 1, 0), s) for t, d, s, n in axes))
+
+
+def _steps(span: Dim, stride: int) -> Dim:
+    """TensorFlow rounds towards zero, so a window a little larger than its input gives an empty result."""
+    return -(-span // stride) if isinstance(span, int) and span < 0 else span // stride
 
 
 def pad_with(x: Array, pads: Sequence[Sequence[int]], value: object) -> Array:
