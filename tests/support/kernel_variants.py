@@ -46,6 +46,15 @@ _VARIANTS = (
         "f32",
         lambda p: p.make(x := p.x(_IMAGE), w := p.x([2, 2, 2, 4]), p.bias(x, w, 2), **_SAME),
     ),
+    ("conv_2d", "long stride", _AFFINE, _affine(_IMAGE, (2, 1, 3, 4), 0, **_STRIDED)),
+    ("conv_2d", "strided 1x1", _AFFINE, _affine(_IMAGE, (2, 1, 1, 4), 0, **_STRIDED)),
+    ("depthwise_conv_2d", "long stride", _AFFINE, _affine(_IMAGE, (1, 1, 3, 4), 3, **_STRIDED)),
+    ("depthwise_conv_2d", "strided 1x1", _AFFINE, _affine(_IMAGE, (1, 1, 1, 4), 3, **_STRIDED)),
+    ("transpose_conv", "long stride", "f32 qi8", _affine(_IMAGE, (2, 1, 3, 4), 0, **_STRIDED)),
+    *(
+        (name, "long stride", "f32 qi8", lambda p: p.make(p.x(_IMAGE), filter_height=1, filter_width=3, **_STRIDED))
+        for name in ("max_pool_2d", "average_pool_2d")
+    ),
     ("depthwise_conv_2d", "no bias", _AFFINE, _affine(_IMAGE, (1, 2, 2, 4), 3, bias=False, **_SAME)),
     ("depthwise_conv_2d", "multiplier", _AFFINE, _affine(_IMAGE, (1, 2, 2, 8), 3, depth_multiplier=2, **_DILATED)),
     ("transpose_conv", "no bias", _AFFINE, _affine(_IMAGE, (2, 3, 3, 4), 0, bias=False, **_STRIDED)),

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+OLD_PYTHON = os.environ.get("LITESMITH_TFLITE_2_14_PYTHON")
 _WORKER = Path(__file__).with_name("runtime_worker.py")
 
 

@@ -10,9 +10,7 @@ from litesmith.targets import find_target
 from litesmith.targets.target import NO_LIMIT
 from support.kernel_probes import RECIPES, Probe, Question
 from support.kernel_variants import variant_probes
-from support.runtimes import run_all
-
-OLD_PYTHON = os.environ.get("LITESMITH_TFLITE_2_14_PYTHON")
+from support.runtimes import OLD_PYTHON, run_all
 
 
 def promised(target):

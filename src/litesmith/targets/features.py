@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from litesmith.ir import Op, Unknown
+from litesmith.ir import Op, Sym, Unknown
 from litesmith.ir.types import NONE
+from litesmith.ops.tfl import Windowed
 from litesmith.targets.operands import broadcasts, data_type, second_type
 
 
@@ -40,6 +41,14 @@ def _is_per_tensor_hybrid(op: Op) -> bool:
     return len(weights.quant.scales) == 1 and op.result.shape[-1] != 1
 
 
+def _skips_with_same_padding(op: Op) -> bool:
+    """Whether a stride longer than the filter can leave the last elements unread, which is a negative padding."""
+    if not isinstance(op, Windowed) or op.padding != "SAME" or set((window := op.window).size) == {1}:
+        return False
+    axes = zip(op.operands[0].shape[1:], window.extents, window.strides, strict=False)
+    return any(extent < (stride if isinstance(size, Sym) else (size - 1) % stride + 1) for size, extent, stride in axes)
+
+
 def _activates_integers(op: Op) -> bool:
     return op.result.dtype.is_integer and not op.result.type.quant and uses(op, "activation")
 
@@ -63,6 +72,7 @@ FEATURES = {
     "groups": Feature("groups", _is_grouped),
     "index_matrix": Feature("indices that are not a vector", lambda op: op.operands[1].rank != 1),
     "integer_activation": Feature("a fused activation on plain integers", _activates_integers),
+    "negative_padding": Feature("SAME padding with a stride longer than the filter", _skips_with_same_padding),
     "no_bias": Feature("an absent bias", _lacks_bias),
     "partial_index": Feature("fewer indices than axes", lambda op: op.operands[1].type.size != op.operands[0].rank),
     "per_channel": Feature("per-channel quantization", _is_per_channel),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from litesmith.formats.tflite.schema import STORED_AS
 from litesmith.ir import DType, Op, Type, dtypes
 from litesmith.ir.types import NONE
 
@@ -13,6 +14,7 @@ PLAIN_TYPES = {
 }  # fmt: skip
 QUANTIZED_TYPES = {f"q{name}": PLAIN_TYPES[name] for name in ("i2", "i4", "u4", "i8", "u8", "i16", "i32")}
 _NAMES = {dtype.name: name for name, dtype in PLAIN_TYPES.items()}
+_NAMES |= {name: _NAMES[stored] for name, stored in STORED_AS.items()}
 
 RESULT = -1
 

@@ -68,6 +68,9 @@ MICRO, GPU = find_target("micro"), find_target("gpu")
 CASES = [
     ("add_a_zero_bias", LITERT, convolution(None, 4)),
     ("convolve_each_group", find_target("2.8"), convolution(True, 2)),
+    ("pad_explicitly", find_target("2.14"), lambda g: g.depthwise(g.input(1, 6, 6, 2), (1, 3), stride=2)),
+    ("pad_explicitly", find_target("2.14"), lambda g: g.conv(g.input(1, None, None, 2), 2, stride=3)),
+    ("broadcast_the_batches", find_target("nnapi"), lambda g: g.matmul(g.input(2, 1, 3, 2), g.input(3, 2, 4))),
     ("convolve_each_depth", MICRO, conv_3d),
     ("apply_activation_apart", LITERT, lambda g: g.op(tfl.Concat, g.input(2), g.input(3), axis=0, **RELU)),
     ("clamp_with_bounds", MICRO, unary(tfl.ReluN1To1)),

@@ -14,13 +14,7 @@ from litesmith.formats.tflite.flatbuffer import Row
 from litesmith.ir import Dense, Quantization, Type
 from litesmith.ir.dtypes import F16, I32, VARIANT
 
-_STORED_AS = {name: name for name in schema.TENSOR_TYPE.cases} | {
-    "!tf_type.qint8": "i8",
-    "!tf_type.quint8": "ui8",
-    "!tf_type.qint16": "i16",
-    "!tf_type.quint16": "ui16",
-    "!tf_type.qint32": "i32",
-}
+_STORED_AS = {name: name for name in schema.TENSOR_TYPE.cases} | schema.STORED_AS
 
 
 class Tensors:

@@ -33,6 +33,15 @@ TENSOR_TYPE = enum(
 )  # fmt: skip
 """Element types by their numbers, spelt as MLIR spells them."""
 
+STORED_AS = {
+    "!tf_type.qint8": "i8",
+    "!tf_type.quint8": "ui8",
+    "!tf_type.qint16": "i16",
+    "!tf_type.quint16": "ui16",
+    "!tf_type.qint32": "i32",
+}
+"""TensorFlow's quantized types carry no scale, so a file holds them as plain integers."""
+
 BLOCKWISE_TAG = 2
 BLOCKWISE = Table(scales=INT, zero_points=INT, block_size=INT)
 QUANTIZATION = Table(

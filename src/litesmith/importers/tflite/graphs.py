@@ -91,7 +91,11 @@ class _Graph:
             return self.values[index]
         tensor, data = self.tensors[index], self.tensors.data(index)
         if data is None:
-            raise DamagedError(f"the tensor '{tensor['name']}' is read before it has a value")
+            raise ConversionError(
+                f"the tensor '{tensor['name']}' is read before it has a value",
+                at=self.builder.location,
+                hint="if an accelerator's compiler wrote this file, use the file that it was given",
+            )
         quant = self.tensors.type(index).quant
         value = quantized_constant(self.builder, data, quant) if quant else self.builder.constant(data)
         value.name = tensor["name"]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 
 from litesmith.ir import Outcome, dims
-from litesmith.ops import tfl
+from litesmith.ops import common, tfl
 from litesmith.ops.kernels.window import Window
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.target.formulas import ACTIVATION_OPS
 from litesmith.passes.target.substitution import Substitutes
+from litesmith.targets.features import uses
 
 LAYERS = Substitutes()
 
@@ -19,6 +20,19 @@ def add_a_zero_bias(op: tfl.Affine, b: TflBuilder) -> Outcome:
     if op.bias is not None:
         return None
     return b.copy_of(op, bias=b.full([dims.static(op.filter.shape[op.output_axis])], 0, op.x.dtype))
+
+
+@LAYERS.on(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
+def pad_explicitly(op: tfl.Convolution, b: TflBuilder) -> Outcome:
+    if not uses(op, "negative_padding"):
+        return None
+    return b.copy_of(op, x=b.pad(op.x, [(0, 0), *op.window.pads(op.x.shape[1:3]), (0, 0)]), padding="VALID")
+
+
+@LAYERS.on(tfl.BatchMatMul, quantized=True)
+def broadcast_the_batches(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    batch = op.result.type.static_shape[:-2]
+    return b.rebuild(op, [b.broadcast_to(value, (*batch, *value.shape[-2:])) for value in op.operands])
 
 
 @LAYERS.on(tfl.Conv2D)
