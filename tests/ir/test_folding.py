@@ -56,3 +56,4 @@ def test_an_elided_constant_moves_but_does_not_fold():
 def test_an_op_that_fails_on_its_constants_is_left_for_run_time():
     b = builder()
     assert b.gather(b.constant([1.0, 2.0]), [2]).constant is None
+    assert b.floor_div(b.constant([1, 2]), [1, 0]).constant is None

@@ -71,12 +71,27 @@ def hard_swish(x: Array) -> Array:
 
 def divide(a: Array, b: Array) -> Array:
     """True division of floats; integers are rounded towards zero, as in C."""
-    return np.asarray((a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b)
+    return np.asarray((a - truncated_remainder(a, b)) // b if a.dtype.kind in "iu" else a / b)
 
 
 def floor_divide(a: Array, b: Array) -> Array:
     """For floats, the floor of the rounded quotient, which NumPy's `//` is not: 1 // 0.1 is 9 there."""
-    return np.asarray(a // b if a.dtype.kind in "iuO" else np.floor(a / b))
+    return np.asarray(a // _divisor(b) if a.dtype.kind in "iuO" else np.floor(a / b))
+
+
+def truncated_remainder(a: Array, b: Array) -> Array:
+    return np.asarray(np.fmod(a, _divisor(b)))
+
+
+def floor_remainder(a: Array, b: Array) -> Array:
+    return np.asarray(np.remainder(a, _divisor(b)))
+
+
+def _divisor(b: Array) -> Array:
+    """NumPy answers 0 where TensorFlow and LiteRT fail."""
+    if b.dtype.kind in "iu" and not b.all():
+        raise ZeroDivisionError("integer division by zero")
+    return b
 
 
 def maximum(a: Array, b: Array) -> Array:

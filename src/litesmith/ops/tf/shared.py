@@ -64,7 +64,7 @@ Select = named("tf.Select", common.Select)
 SelectV2 = named("tf.SelectV2", common.SelectV2)
 RealDiv = named("tf.RealDiv", common.Div)
 TruncateDiv = binary(lambda x, y: functions.divide(x, y) if x.dtype.kind in "iu" else np.trunc(x / y), "tf.TruncateDiv")
-TruncateMod = binary(np.fmod, "tf.TruncateMod")
+TruncateMod = binary(functions.truncated_remainder, "tf.TruncateMod")
 Mod = named("tf.Mod", TruncateMod)
 
 ShapeOf = named("tf.Shape", common.ShapeOf)
