@@ -201,17 +201,22 @@ def test_state_that_is_not_kept_shows_on_the_second_call():
     assert "of call 2" in check(source, forgetful, InterpreterRunner(forgetful))[0].reason
 
 
-def test_a_runtime_that_rejects_made_up_integers_is_no_fault_but_one_that_rejects_all_is():
-    def negated(g):
-        return g.neg(g.input(9, dtype=dtypes.I32))
+def test_a_runtime_failure_in_one_branch_is_a_fault():
+    def fail_if_false(y, flag, x):
+        if not flag:
+            raise ConversionError("the kernel refuses")
+        return y
 
-    def rejecting(is_bad):
-        def change(y, x):
-            if is_bad(x):
-                raise ConversionError("the kernel refuses")
-            return y
+    verdict = verdict_of(lambda g: g.where(g.input(dtype=dtypes.BOOL), x := g.input(4), g.neg(x)), fail_if_false)
+    assert verdict[:2] == ("failed", "the kernel refuses")
 
-        return change
 
-    assert verdict_of(negated, rejecting(lambda x: (x < 0).any())).status == "passed"
-    assert verdict_of(negated, rejecting(lambda x: True))[:2] == ("failed", "the kernel refuses")
+def test_a_nan_excuses_a_difference_only_where_it_can_reach():
+    def discarded(g):
+        return g.where(g.greater(x := g.input(40), 0.0), g.log(x), x)
+
+    def compared(g):
+        return g.cast(g.greater(g.log(g.input(40)), -1.0), dtypes.F32)
+
+    assert verdict_of(discarded, lambda y, x: np.where(x < 0, -x, y)).status == "failed"
+    assert verdict_of(compared, lambda y, x: np.where(x < 0, 1, y)).status == "passed"

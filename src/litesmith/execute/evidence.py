@@ -17,7 +17,7 @@ class Evidence:
 
     def __init__(self, functions: list[Function]) -> None:
         outputs = {
-            (function.signature_key, name): is_fed and value.type.sizes is not None and 0 not in value.type.sizes
+            (function.signature_key, name): is_fed and 0 not in (value.type.sizes or ())
             for function in functions
             for name, value, is_fed in zip(
                 function.output_names, function.body.results, outputs_fed_by_inputs(function), strict=True
@@ -54,10 +54,7 @@ class Evidence:
                     self._flaws[key] = "is not finite"
                 elif (
                     _differ(self._seen[key].setdefault(array.shape, array), array, trial.tolerance)
-                    or (
-                        not must_respond
-                        and _differ(array, np.broadcast_to(array.flat[:1].reshape(()), array.shape), trial.tolerance)
-                    )
+                    or (not must_respond and _differ(array, np.full_like(array, array.flat[0]), trial.tolerance))
                     or (trusts_scalars and array.size == 1)
                 ):
                     del self._flaws[key]

@@ -120,7 +120,7 @@ class Trial:
             if excused := self._excuse(want, errors, is_exact, picked):
                 return excused._replace(reason=excused.reason and f"{subject} {excused.reason}")
             fault = f"{subject} {_describe(errors, is_exact, self.tolerance)}"
-        doubt = self._doubt(picked, shapes_differ=got.shape != want.shape)
+        doubt = self._doubt(want, picked, shapes_differ=got.shape != want.shape)
         finding, reason = (Finding.UNDECIDED, f"{subject} {doubt}") if doubt else (Finding.DIFFERS, fault)
         return Judgement(finding, error, self.tolerance, reason)
 
@@ -150,9 +150,12 @@ class Trial:
             return Judgement(Finding.UNDECIDED, error, self.tolerance, "changes as much with rounding alone")
         return None
 
-    def _doubt(self, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
+    def _doubt(self, want: Array, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
         """Why a difference in this output proves nothing; empty if it does."""
-        if self._meets_nan:
+        if any(
+            (other := picked(outputs)) is None or metrics.relative_error(want, other) > 0
+            for outputs in self._without_nan
+        ):
             return "comes from values that are not finite"
         if shapes_differ and any(other is not None and picked(other) is None for other in self._nudged):
             return "changes its shape with rounding alone"
@@ -174,11 +177,13 @@ class Trial:
         return [self._probe(_nudging(sign), float64=True) for sign in (1, -1)]
 
     @functools.cached_property
-    def _meets_nan(self) -> bool:
-        """Runtimes treat NaN as they please: a clamp or a maximum may swallow it."""
-        seen = []
-        self._probe(lambda value, array: seen.append(value.dtype.is_float and np.isnan(array).any()))
-        return any(seen)
+    def _without_nan(self) -> list[Outputs | None]:
+        """Runs with numbers in place of each NaN. Runtimes treat NaN as they please: a clamp may swallow it."""
+
+        def replacing(number: float) -> Watcher:
+            return lambda value, array: np.where(np.isnan(array), number, array) if value.dtype.is_float else None
+
+        return [self._probe(replacing(number)) for number in (-1000.0, 1000.0)]
 
     @functools.cached_property
     def _redrawn(self) -> Outputs | None:
@@ -201,11 +206,11 @@ def _is_real(array: Array) -> bool:
 
 
 def _errors(want: Array, got: Array) -> Array:
-    """Each element's error as a share of the peak. Where the reference is NaN, any answer will do."""
+    """Each element's error as a share of the peak. Where the reference is not finite, any answer will do."""
     errors = metrics.distances(want, got)
     if want.dtype.kind in "OS":
         return errors
-    return np.asarray((np.where(np.isnan(want), 0.0, errors) if _is_real(want) else errors) / metrics.peak(want))
+    return np.asarray((np.where(np.isfinite(want), errors, 0.0) if _is_real(want) else errors) / metrics.peak(want))
 
 
 def _describe(errors: Array, is_exact: bool, tolerance: float) -> str:
