@@ -21,7 +21,8 @@ _ATTRIBUTE = re.compile(r'(\w+) = ("[\w]*"|true|false|-?\d+(?:\.\d+(?:[eE][-+]?\
 _QUANTIZED = re.compile(r"uniform<([ui]\d+)(?:<[-\d:]+>)?:f32, ([\d.eE+-]+)(?::(-?\d+))?>")
 _RESULT_SHAPE = re.compile(r"-> tensor<((?:\d+x)*)(?:[a-z]+\d+|!quant)[^()]*$")
 _CONSTANTS = ("arith.constant", "tf.Const", "tfl.pseudo_const", "tfl.pseudo_qconst", "tfl.no_value", "mhlo.constant")
-_COMMUTATIVE = ("tfl.add", "tfl.mul", "tfl.maximum", "tfl.minimum", "tf.AddV2", "tf.Mul")
+_COMMUTATIVE = ("tfl.add", "tfl.mul", "tfl.maximum", "tfl.minimum", "tfl.equal", "tfl.not_equal", "tf.AddV2", "tf.Mul")
+_SYNONYMS = {"return": "func.return", "tf.Add": "tf.AddV2"}
 _MOST_STEPS = 20_000
 
 
@@ -91,7 +92,7 @@ def _describe(text: str) -> Described | None:
     operands = re.findall(_VALUE, listed[1]) if listed else []
     if any("{{" in operand for operand in operands):  # A wildcard may stand for several operands.
         operands = operands[: next(i for i, operand in enumerate(operands) if "{{" in operand)]
-    name = "func.return" if named[0] == "return" else named[0]
+    name = _SYNONYMS.get(named[0], named[0])
     return Described(name, defined and _variable(defined[1])[0], list(map(_variable, operands)), text.strip())
 
 

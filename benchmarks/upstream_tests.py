@@ -8,9 +8,12 @@ Numbers: the function is interpreted before and after. It cannot be if it has an
 declared types are not those that its ops give. Quantization passes are allowed a tenth of the result's peak. The
 ranges in their tests are arbitrary, and clamp most inputs; where that alone makes the difference, it does not count.
 
-Rewrite: `as upstream` if the result has the ops that the CHECK lines describe (see check_lines.py); `better` if not,
-but it computes the same with fewer ops than they list, or with as many after some rewrite of ours. Anything else is
-`missed`, even where upstream's rewrite is wrong and we decline it on purpose.
+Rewrite:
+- `as upstream`: the result has the ops that the CHECK lines describe (see check_lines.py).
+- `better`: it does not, but computes the same with fewer ops than they list, or with as many after a rewrite of ours;
+  or upstream leaves a tf op where we lower it, and the numbers are the same.
+- `corrected`: the function is in `UPSTREAM_IS_WRONG`, and our numbers are right.
+- `missed`: anything else, even where the result may be better but cannot be run to show it.
 """
 
 from __future__ import annotations
@@ -50,6 +53,13 @@ SUITES = {
     ],
     "HLO convolution": [f"stablehlo/tests/{name}.mlir" for name in ("legalize_hlo", "prepare_hlo", "tfl_legalize_hlo")],
 }
+NUMBERS = ("same", "unchanged", "unchecked", "differs", "failed")
+REWRITES = ("as upstream", "better", "corrected", "missed")
+UPSTREAM_IS_WRONG = {
+    r"L2NormalizePattern\w*": "the kernel's epsilon is 1e-12, and the formula's is another or none",
+    r"testPaddedDilatedConv": "SAME padding is not the zeros that the Pad puts before the result",
+    r"softplus": "log(exp(x) + 1) is infinite above 88.7",
+}
 QUANTIZED_TOLERANCE = 0.1
 _DEFINITION = re.compile(r'\s*func\.func (?!private)(?:public )?@"?([\w.$-]+)')
 _MENTION = re.compile(r"[\w.$-]+")
@@ -57,8 +67,8 @@ _MENTION = re.compile(r"[\w.$-]+")
 
 class Score(NamedTuple):
     where: str
-    numbers: str  # same, differs, unchanged, unchecked or failed
-    rewrite: str  # as upstream, better, missed, or empty if there are no CHECK lines
+    numbers: str
+    rewrite: str  # Empty if there are no CHECK lines
     note: str
 
 
@@ -150,8 +160,13 @@ def score_function(
         return verdict.value, "missed" * is_scored, reason
     if departure is None:
         return verdict.value, "as upstream" * is_scored, reason
-    ours = computing_ops(result)
-    left_alone = {op.name for op in ours if op.dialect != "tfl"} & {op.name for op in before.walk()}
+    if any(re.fullmatch(pattern, name) for pattern in UPSTREAM_IS_WRONG):
+        return verdict.value, "corrected", departure
+    ours, names_before = computing_ops(result), {op.name for op in before.walk()}
+    upstream_gives_up = any(op.name.startswith("tf.") for op in expectation.ops if op.name in names_before)
+    if verdict is Verdict.SAME and upstream_gives_up and all(op.dialect == "tfl" for op in ours):
+        return verdict.value, "better", departure
+    left_alone = {op.name for op in ours if op.dialect != "tfl"} & names_before
     is_lowered = left_alone <= {op.name for op in expectation.ops}
     is_better = verdict is Verdict.SAME and is_lowered and len(ours) <= expectation.op_count and tolerance == TOLERANCE
     is_better |= (
@@ -188,6 +203,12 @@ def score_suite(root: Path, suite: str, skipped: list[str]) -> Iterator[Score]:
                 skipped.append(f"{path.name} [{prefixes[0]}]: {error.problems[0].message}")
 
 
+def summary(name: str, counts: Counter[str]) -> tuple[str, ...]:
+    scored = sum(counts[verdict] for verdict in REWRITES)
+    share = f"{1 - counts['missed'] / scored:.1%}" if scored else ""
+    return name, *(str(counts[column]) for column in ("functions", *NUMBERS, *REWRITES)), share
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, help="the folder of upstream's test files")
@@ -198,32 +219,19 @@ def main() -> None:
         total, failures = round_trip(args.root)
         print(f"round trip: {total - len(failures)} of {total} chunks ({1 - len(failures) / total:.1%})")
         print(*(f"  {failure}\n" for failure in failures if args.details), sep="")
-    rows = [
-        (
-            "suite",
-            "functions",
-            "same",
-            "unchanged",
-            "unchecked",
-            "differs",
-            "failed",
-            "as upstream",
-            "better",
-            "missed",
-            "score",
-        )
-    ]
+    rows = [("suite", "functions", *NUMBERS, *REWRITES, "score")]
+    totals: Counter[str] = Counter()
     skipped: list[str] = []
     for suite in (suite for suite in SUITES if re.search(args.only, suite)):
         scores = list(score_suite(args.root, suite, skipped))
         counts = Counter(verdict for score in scores for verdict in (score.numbers, score.rewrite))
-        made = counts["as upstream"] + counts["better"]
-        share = f"{made / max(made + counts['missed'], 1):.0%}"
-        rows.append((suite, str(len(scores)), *(str(counts[column]) for column in rows[0][2:-1]), share))
+        counts["functions"] = len(scores)
+        totals += counts
+        rows.append(summary(suite, counts))
         for score in scores if args.details else ():
             if score.rewrite == "missed" or score.numbers in ("differs", "failed"):
                 print(f"{score.numbers.upper()} {score.where}: {score.note}")
-    print(table(rows, align="<" + ">" * 10))
+    print(table([*rows, summary("all", totals)], align="<" + ">" * 11))
     print(*(f"not run: {line}" for line in skipped), sep="\n")
 
 

@@ -201,7 +201,8 @@ def test_a_shape_that_upstream_does_not_check_is_a_warning_and_is_kept(opt):
 
 @pytest.mark.parametrize(("suffix", "flags"), [(".tflite", ["-tfl-legalize-tf"]), (".pb", [])])
 def test_binary_formats_out_and_in(opt, tmp_path, capsys, suffix, flags):
-    assert opt(*flags, "-o", path := tmp_path / f"out{suffix}")[0] == 0
+    path = tmp_path / f"out{suffix}"
+    assert opt(*flags, "-o", path)[0] == 0
     (result,) = Interpreter(load(path)).run({"input_0": np.zeros(2, np.float32)}).values()
     assert result.tolist() == [2, 2]
     assert main(["opt", str(path)]) == 0
@@ -209,8 +210,9 @@ def test_binary_formats_out_and_in(opt, tmp_path, capsys, suffix, flags):
 
 
 def test_convert_takes_text_with_graphs_and_writes_text(opt, tmp_path):
-    assert opt("-tf-functional-to-executor-conversion", "-o", graph := tmp_path / "graph.mlir")[0] == 0
-    assert main(["convert", str(graph), "-o", str(output := tmp_path / "out.mlir"), "--quiet"]) == 0
+    graph, output = tmp_path / "graph.mlir", tmp_path / "out.mlir"
+    assert opt("-tf-functional-to-executor-conversion", "-o", graph)[0] == 0
+    assert main(["convert", str(graph), "-o", str(output), "--quiet"]) == 0
     assert '"tfl.exp"' in output.read_text()
 
 

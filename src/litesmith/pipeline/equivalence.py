@@ -19,6 +19,7 @@ from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Function, Module, Unknown, Value
 from litesmith.ir.text.printer import print_op
 from litesmith.ir.types import NONE
+from litesmith.ops.common.randomness import Random
 
 _SYMBOL = re.compile(r'@("[^"]*"|[\w$.]+)')
 _MOST_ELEMENTS = 1 << 25
@@ -105,6 +106,8 @@ def _obstacle(old: Function, new: Function) -> str | None:
         return "the pass changed its signature"
     if not old.body.results:
         return "it has no results"
+    if any(isinstance(op, Random) for op in old.walk()):
+        return "it draws random numbers"
     for value in (*old.arguments, *old.body.results):
         if value.dtype.is_handle or (value.dtype.kind == "opaque" and value.type.dims is not None):
             return f"it takes or returns a {value.type}"

@@ -56,7 +56,7 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
     verifier = None
     if output and options.check.verify:
         samples = {} if options.check.sample is None else samples_by_signature(options.check.sample, module)
-        verifier = Verifier(module, [*before, picking, *after], samples, options.check)
+        verifier = Verifier(module, [*before, picking, *after], samples, options.check, file=model)
     _keep_on_cpu(module, options.keep_on_cpu)
     run_passes(module, before)
     choices = find_choices(module, costs, devices)

@@ -1,18 +1,47 @@
-"""Each rule of selects.py, regrouping.py and rounded_weights.py: a match that keeps the numbers, and a near miss."""
+"""Each rule on broadcasts, selects, regrouped axes and rounded weights: a match, and a near miss."""
 
 import numpy as np
 
 from litesmith.ir import Dense, Quantization, Type, dtypes, op_class
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantize, quantized_constant
+from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.regrouping import REGROUPING
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
 from support.rules import rule_tests, untested
 
-RULES = SELECTS + REGROUPING + ROUNDED_WEIGHTS
+RULES = BROADCASTS + SELECTS + REGROUPING + ROUNDED_WEIGHTS
 rule = rule_tests(RULES)
 PER_CHANNEL = Quantization(dtypes.I8, (0.02, 0.03, 0.01), (0, 0, 0), axis=0, narrowed=(-127, 127))
+
+
+@rule
+def test_sink_broadcast(g, miss):
+    return g.sub(g.input(*((4, 3) if miss else (3,))), g.broadcast_to(g.input(1, 3), [4, 3]))
+
+
+@rule
+def test_sink_broadcast__through_a_cast(g, miss):
+    spread = g.broadcast_to(g.input(3, dtype=dtypes.I8), [4, 3])
+    return [g.cast(spread, dtypes.F32), spread] if miss else g.cast(spread, dtypes.F32)
+
+
+@rule
+def test_reduce_before_broadcast(g, miss):
+    return g.sum(g.broadcast_to(g.input(1, 3, 2), [4, 3, 2]), 0 if miss else 1)
+
+
+@rule
+def test_select_by_broadcasting(g, miss):
+    condition = g.input(*((3,) if miss else (3, 3)), dtype=dtypes.BOOL)
+    return g.op(tfl.Select, condition, g.broadcast_to(g.input(3), [3, 3]), g.input(3, 3))
+
+
+@rule
+def test_mask_rows_once(g, miss):
+    mask = g.input(2, 4, 3 if miss else 1, dtype=dtypes.BOOL)
+    return g.where(mask, 0.0, g.dense(g.where(mask, 0.0, g.input(2, 4, 3))))
 
 
 @rule

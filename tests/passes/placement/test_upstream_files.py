@@ -53,6 +53,7 @@ def test_costs(name):
 @pytest.mark.parametrize("name", ["raise-target-subgraphs", "get-alternative-subgraph", "pick-subgraphs"])
 def test_subgraphs_and_calls(name):
     for wanted, got in outputs(name):
+        wanted = re.sub(r"\[\[FUNC_NAME.*?\]\]", "func_0_GPU_FLOAT", wanted)  # One test leaves the name open.
         assert re.findall(r"call @(\w+)", got) == re.findall(r"call @(\w+)", wanted)
         ours, theirs = ops_by_function(got), ops_by_function(wanted)
         assert name == "pick-subgraphs" or {each for each in ours if each.startswith("func_")} <= set(theirs)

@@ -84,7 +84,8 @@ class _Importer:
         for (node_name, _), argument in values.items():
             argument.name = node_name.removeprefix("%")
         controls: dict[str, Value] = {}
-        sources = {}
+        sources: dict[Node, Op] = {}
+        made: Op
         for node in _nodes(graph):
             if node.op == "NextIteration":
                 element = result_dtypes(node, self._file.signature(node.op), graph, [])[0]

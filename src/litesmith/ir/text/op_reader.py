@@ -11,6 +11,7 @@ from litesmith.ir.core import Block, Op, Value
 from litesmith.ir.location import NOWHERE, Location
 from litesmith.ir.text.attribute_reader import AttributeReader
 from litesmith.ir.text.scanner import WORD, Malformed
+from litesmith.ir.text.spellings import FunctionType
 from litesmith.ir.types import NONE, Type
 
 _NAME = r"%[\w$.-]+"
@@ -19,6 +20,7 @@ _USE = re.compile(rf"({_NAME})(?:#(\d+))?")
 _RESULT_GROUP = re.compile(rf"({_NAME})(?:\s*:\s*(\d{{1,9}}))?")
 _LABEL = re.compile(r"\^[\w$.-]+")
 _OP_NAME = re.compile(r'"([^"\\\n]+)"')
+_PLAIN_SIGNATURE = re.compile(r"\([^()/]*+\) -> tensor<[^<>/]*+>")  # Most are repeats, and are not read again.
 _ISOLATED = ("func.func", "builtin.module")
 
 
@@ -59,6 +61,7 @@ class OpReader(AttributeReader):
         super().__init__(text, file, first_line)
         self._forms = forms
         self._finishers = finishers
+        self._signatures: dict[str, FunctionType] = {}
         self._values: dict[str, Sequence[Value]] = {}
         self._awaited: dict[str, dict[int, tuple[Value, int]]] = {}  # Used before their definition, and where.
 
@@ -102,9 +105,16 @@ class OpReader(AttributeReader):
         """Reads `: (inputs) -> results`, and gives the results."""
         self.expect(":")
         start = self.position
-        inputs, results = self.function_type()
-        self.check_types(operands, inputs, start)
-        return results
+        plain = _PLAIN_SIGNATURE.match(self.text, start)
+        known = self._signatures.get(plain[0]) if plain else None
+        if plain and known:
+            self.move_to(plain.end())
+        else:
+            known = self.function_type()
+            if plain:
+                self._signatures[plain[0]] = known
+        self.check_types(operands, known.inputs, start)
+        return [type.with_fresh_symbols() for type in known.results]
 
     def argument(self) -> Argument:
         start = self.position

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from litesmith.ir import Op, Outcome, Patterns, Shape, dims
+from litesmith.ir import Op, Outcome, Patterns, Shape, Skip, Value, dims
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant, is_weight, plain
@@ -96,8 +96,17 @@ def multiply_by_untransposed_matrix(op: tfl.FullyConnected, b: TflBuilder) -> Ou
     transpose = absorbable(op.filter, common.Transpose)
     if transpose is None or transpose.permutation != (1, 0) or is_weight(op.filter) or op.bias or not is_plain(op):
         return None
+    if _comes_from_integers(transpose.x):
+        return Skip("quantized weights stay with the op that has kernels for them")
     keeps_axes = (op.keep_num_dims and op.x.rank > 2) or (op.x.rank == 2 and op.x.shape[1] == op.filter.shape[1])
     return b.matmul(op.x, transpose.x) if keeps_axes else None
+
+
+def _comes_from_integers(value: Value) -> bool:
+    op = value.producer
+    if op is not None and op.moves_data:
+        op = op.data_operands[0].producer
+    return op is not None and op.name == "tfl.dequantize"
 
 
 @REGROUPING.on(tfl.BatchMatMul)
@@ -152,6 +161,24 @@ def rejoin_unpacked_as_reshape(op: tfl.Concat, b: TflBuilder) -> Outcome:
     if unpack.axis % unpack.x.rank != op.axis % op.result.rank:
         return None
     return b.reshape(unpack.x, op.result.shape)
+
+
+@REGROUPING.on(tfl.SelectV2)
+def mask_rows_once(op: common.SelectV2, b: TflBuilder) -> Outcome:
+    """select(m, k, dense(select(m, _, x))) -> select(m, k, dense(x)): the rows that m masks are thrown away"""
+    for side in (1, 2):
+        dense = absorbable(op.operands[side], tfl.FullyConnected)
+        inner = plain(dense.x, tfl.SelectV2) if dense and dense.keep_num_dims else None
+        if dense is None or inner is None or inner.condition is not op.condition or op.x is op.y:
+            continue
+        kept = inner.operands[side]
+        if (
+            op.condition.shape[-1:] in ((), (1,))
+            and kept.shape == dense.x.shape
+            and dense.result.shape == op.result.shape
+        ):
+            return b.rebuild(op, [b.copy_of(dense, x=kept) if v is dense.result else v for v in op.operands])
+    return None
 
 
 @REGROUPING.on(tfl.Gather)

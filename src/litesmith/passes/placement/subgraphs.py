@@ -14,9 +14,8 @@ from litesmith.ir.types import NONE
 from litesmith.ir.uses import replace_uses
 from litesmith.passes.placement.marks import CPU, INTERFACE, View, is_constant
 
-_FINGERPRINT = "tac.custom_options_fingerprint"
-_SHARED_ATTRS = (_FINGERPRINT, "tac.delegate_compiler_version")
-"""A vendor's marks. A subgraph's ops have to agree on them, and its function gets them."""
+_VENDOR_ATTRS = ("tac.custom_options_fingerprint", "tac.delegate_compiler_version")
+"""A vendor's marks. A subgraph's ops agree on them, and its function gets them."""
 
 
 @define_pass("tfl-raise-target-subgraphs")
@@ -97,7 +96,7 @@ class _Raiser:
         view = View.of(op)
         if view is None or isinstance(op, Call) or (skip_cpu and view.device == CPU):
             return None
-        return view.device if self._ignores_type else view, op.attrs.get(_FINGERPRINT)
+        return view.device if self._ignores_type else view, *map(op.attrs.get, _VENDOR_ATTRS)
 
     def _cluster(self, block: Block, skip_cpu: bool) -> tuple[list[_Cluster], list[tuple[View, list[_Cluster]]]]:
         """Each op joins the latest cluster of its kind, unless that would make the cluster wait for itself."""
@@ -134,7 +133,7 @@ class _Raiser:
         outputs = [result for op in ops for result in op.results if not inside.issuperset(result.users)]
         interface = next(self._names)
         function = Function.create(f"{interface}_{view}", body, private=True)
-        function.attrs |= _shared_attrs(ops)
+        function.attrs |= {key: ops[0].attrs[key] for key in _VENDOR_ATTRS if key in ops[0].attrs}
         call = Call(inputs, {"callee": SymbolRef(function.sym_name)}, [v.type for v in outputs], (), ops[-1].location)
         for op in (function, call):
             view.mark(op)
@@ -148,11 +147,3 @@ class _Raiser:
         body.insert(Return(outputs))
         block.insert(call, anchor)
         self._module.body.insert(function)
-
-
-def _shared_attrs(ops: list[Op]) -> dict[str, str]:
-    shared: dict[str, str] = {}
-    for op, key in itertools.product(ops, _SHARED_ATTRS):
-        if key in op.attrs and shared.setdefault(key, op.attrs[key]) != op.attrs[key]:
-            raise op.invalid(f"has another '{key}' than the ops of its subgraph")
-    return shared

@@ -1,0 +1,49 @@
+"""Moves a broadcast below the ops that read it, so that they work on fewer elements and a later one can absorb it."""
+
+from __future__ import annotations
+
+from litesmith.ir import Op, Outcome, Patterns, Skip, dims, dtypes
+from litesmith.ops import common, tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_quantized
+
+BROADCASTS = Patterns(TflBuilder)
+
+_MOST_AXES = 4  # Of an elementwise op that broadcasts.
+_BROADCAST_TYPES = (dtypes.F32, dtypes.I32, dtypes.I64, dtypes.BOOL)
+
+
+@BROADCASTS.on(common.Unary, common.Binary)
+def sink_broadcast(op: Op, b: TflBuilder) -> Outcome:
+    """f(broadcast_to(x), y) -> broadcast_to(f(x, y)), where f(x, y) is smaller"""
+    spread = next((found for value in op.operands if (found := absorbable(value, tfl.BroadcastTo))), None)
+    if spread is None or not op.is_elementwise or op.dialect != "tfl" or is_quantized(op):
+        return None
+    if op.result.dtype not in _BROADCAST_TYPES or (len(op.operands) > 1 and op.result.rank > _MOST_AXES):
+        return Skip("the kernels do not take these types or ranks")
+    operands = [spread.operands[0] if value is spread.result else value for value in op.operands]
+    shape = op.result.type.static_shape
+    small = dims.broadcast(operands[0].type.static_shape, operands[-1].type.static_shape)
+    if small is None or dims.product(small) == dims.product(shape):
+        return None
+    return b.broadcast_to(b.rebuild(op, operands)[0], shape)
+
+
+@BROADCASTS.on(common.Reduction)
+def reduce_before_broadcast(op: common.Reduction, b: TflBuilder) -> Outcome:
+    """sum(broadcast_to(x)) -> broadcast_to(sum(x)), over axes that the broadcast leaves as they are"""
+    spread = absorbable(op.x, tfl.BroadcastTo)
+    if spread is None or is_quantized(op) or op.result.dtype not in _BROADCAST_TYPES:
+        return None
+    x = spread.operands[0]
+    if x.rank != op.x.rank or any(x.shape[axis] != op.x.shape[axis] for axis in op.reduced_axes):
+        return Skip("the broadcast adds axes, or repeats what is reduced")
+    return b.broadcast_to(b.copy_of(op, x=x), op.result.type.static_shape)
+
+
+@BROADCASTS.on(tfl.Select)
+def select_by_broadcasting(op: common.Select, b: TflBuilder) -> Outcome:
+    """select(c, broadcast_to(x), y) -> select_v2(...), which can broadcast by itself"""
+    if is_quantized(op) or not any(value.made_by(tfl.BroadcastTo) for value in op.operands):
+        return None
+    return b.where(*op.operands) if op.condition.rank == op.result.rank <= _MOST_AXES else None
