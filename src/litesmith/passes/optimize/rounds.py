@@ -6,7 +6,8 @@ from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
-from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly
+from litesmith.passes.optimize.broadcasts import BROADCASTS
+from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly, shrink_uniform_constant
 from litesmith.passes.optimize.dense import DENSE
 from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
@@ -21,7 +22,12 @@ from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
 GENERAL = (
-    RECOGNITION.without(recognise_gelu, recognise_hard_swish) + fusion.FUSIONS + ROUNDED_WEIGHTS + RESHAPES + REGROUPING
+    RECOGNITION.without(recognise_gelu, recognise_hard_swish)
+    + fusion.FUSIONS
+    + ROUNDED_WEIGHTS
+    + BROADCASTS
+    + RESHAPES
+    + REGROUPING
 )
 
 _MOST_LAYOUT_ROUNDS = 4
@@ -100,4 +106,4 @@ def optimize_broadcasts(module: Module, *, unsafe_fuse_dynamic_shaped_broadcast:
 
     Whatever upstream's option says, a dynamic broadcast goes if, and only if, the result provably keeps its shape.
     """
-    rewrite(module, CANONICAL + CONSTANTS.only(broadcast_implicitly))
+    rewrite(module, CANONICAL + CONSTANTS.only(broadcast_implicitly, shrink_uniform_constant) + BROADCASTS)
