@@ -13,7 +13,7 @@ from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_module
 from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor, spell_tensor
-from litesmith.importers.tensorflow.making import result_dtypes
+from litesmith.importers.tensorflow.making import declared_sizes, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.state import require_values
 from litesmith.importers.tensorflow.translation import Source
@@ -22,6 +22,7 @@ from litesmith.ir.builtin import DEFAULT_SIGNATURE
 
 _NEVER_OUTPUTS = r"Placeholder.*|Const|Switch|Assign.*|.*Summary(V2)?|.*Apply.*|Save.*|Restore.*|NextIteration"
 _BOOKKEEPING_NAMES = r"(.*/)?(save(_\d+)?/.*|gradients(_\d+)?/.*|switch_[tf]|pred_id|control_dependency(_\d+)?)"
+_LAST_AMBIGUOUS_PRODUCER = 21
 _FIRST_RESULT_ONLY = ("FusedBatchNorm", "Merge")
 
 
@@ -44,11 +45,24 @@ def _import(mapped: MappedFile, selection: Selection) -> Module:
     selection.chosen_signatures([DEFAULT_SIGNATURE])
     outputs = {} if selection.outputs else {spell_tensor(tensor): tensor for tensor in _guess_outputs(file, selection)}
     source = Source(file, source_stacks(file, selection), lambda name: None)
-    (function,) = build_entries(source, {DEFAULT_SIGNATURE: Entry({}, outputs)}, selection)
+    try:
+        (function,) = build_entries(source, {DEFAULT_SIGNATURE: Entry({}, outputs)}, selection)
+    except ConversionError as error:
+        error.problems[-1] = error.problems[-1]._replace(hint=error.problems[-1].hint or _shape_hint(file, selection))
+        raise
     function.attrs["sym_name"] = "main"
     module = build_module([function])
     require_values(module, "freeze the graph, or export it as a SavedModel")
     return module
+
+
+def _shape_hint(file: GraphFile, selection: Selection) -> str | None:
+    """Old graphs spell an unknown shape like a scalar's, and we take them at their word."""
+    for node in file.main.nodes.values() if file.producer <= _LAST_AMBIGUOUS_PRODUCER else ():
+        is_scalar = node.op == "Placeholder" and declared_sizes(node, 0, "shape") == ()
+        if is_scalar and selection.input(node.name).shape is None:
+            return f"if the input '{node.name}' is no scalar, give its shape: --input {node.name}=1,224,224,3"
+    return None
 
 
 def _guess_outputs(file: GraphFile, selection: Selection) -> list[Tensor]:

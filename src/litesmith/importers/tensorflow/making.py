@@ -9,7 +9,7 @@ from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.op_signatures import Signature
 from litesmith.importers.tensorflow.graph import Graph, Node
 from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES
-from litesmith.ir import DType, Location, Op, Type, Value, dtypes, op_class
+from litesmith.ir import Dense, DType, Location, Op, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import ShapeAttr
 from litesmith.ops.nodedef.decoding import argument_dtypes
 
@@ -31,6 +31,25 @@ def make_op(node: Node, signature: Signature | None, operands: list[Value], grap
     if elements and elements[0].is_handle:
         return kind.op_class(operands, attrs, _handle_types(node, elements, operands), (), location)
     return kind.op_class(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
+
+
+def make_variable(node: Node, stored: Dense | None, location: Location) -> Op:
+    """A VarHandleOp, or one of TensorFlow 1's variables, with its stored value."""
+    dtype = node.attrs.get("dtype")
+    if not isinstance(dtype, DType):
+        raise node.error(f"{node.op}: the attribute 'dtype' is missing, or is no type")
+    held = Type.of(dtype, declared_sizes(node, 0, "shape"))
+    attrs: dict[str, Any] = {"shared_name": node.attrs.get("shared_name") or location.name}
+    if container := node.attrs.get("container"):
+        attrs["container"] = container
+    if stored is not None:
+        # Old graphs spell an unknown shape like a scalar's.
+        if stored.dtype is not dtype or (held.dims and held.shape_conflicts(stored.shape)):
+            raise node.error(f"the variable is a {held}, but the checkpoint holds a {stored.type}")
+        attrs["initial_value"] = stored
+        held = stored.type if held.dims == () else held
+    type = Type(dtypes.RESOURCE.holding(held), ()) if node.op == "VarHandleOp" else held
+    return op_class(f"tf.{node.op}")((), attrs, [type], (), location)
 
 
 def result_dtypes(node: Node, signature: Signature | None, graph: Graph, operands: list[Value]) -> list[DType]:
@@ -57,11 +76,9 @@ def _kind(op: str, derived: frozenset[str]) -> _Kind:
 
 
 def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> list[Type]:
-    """A handle's type says what it refers to."""
+    """A list's type says what it holds."""
     handle = elements[0]
-    if node.op == "VarHandleOp" and isinstance(held := node.attrs.get("dtype"), DType):
-        handle = handle.holding(Type.of(held, declared_sizes(node, 0, "shape")))
-    elif handle is dtypes.VARIANT and operands and operands[0].dtype.kind == "variant":
+    if handle is dtypes.VARIANT and operands and operands[0].dtype.kind == "variant":
         handle = operands[0].dtype
     elif handle is dtypes.VARIANT and isinstance(held := node.attrs.get("element_dtype"), DType):
         handle = handle.holding(Type(held, None))

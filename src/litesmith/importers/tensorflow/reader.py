@@ -190,10 +190,11 @@ class GraphFile:
 
 
 def _decode_entry(data: bytes) -> tuple[str, Any]:
-    """Attributes that start with `_` are notes of TensorFlow's own passes, and get the key `""`."""
+    """The notes of TensorFlow's own passes get the key `""`. Many are unique to their node, so they are not parsed."""
+    if data.startswith((b"_", b"debug_name"), 2) and not data.startswith(OUTPUT_SHAPES.encode(), 2):
+        return "", None
     entry = protos.parse("AttrEntry", data)
-    is_note = entry.key.startswith("_") and entry.key != OUTPUT_SHAPES
-    return ("", None) if is_note else (entry.key, decode_attr(entry.value))
+    return entry.key, decode_attr(entry.value)
 
 
 def _indexed(nodes: Iterable[Node]) -> dict[str, Node]:

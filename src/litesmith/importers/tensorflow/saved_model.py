@@ -45,6 +45,9 @@ def import_saved_model(path: Path, selection: Selection) -> Module:
         state.trim_initializer(initializer, module.entries)
         state.read_vocabularies(initializer, folder / "assets")
         raise_problems(translator)
+        if unfed := [value.name for value in initializer.arguments if value.users]:
+            raise ConversionError(f"the model's init op needs a value for '{unfed[0]}', which is none of its assets")
+        initializer.arguments.clear()
         if initializer.body.first is not initializer.body.last:
             initializer.attrs["sym_name"] = module.unused_name(initializer.sym_name)
             module.body.insert(initializer)

@@ -10,7 +10,7 @@ from litesmith.formats.limits import NESTING, NODES
 from litesmith.importers.tensorflow.boundary import Boundary
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
-from litesmith.importers.tensorflow.making import declared_sizes, make_op, result_dtypes
+from litesmith.importers.tensorflow.making import declared_sizes, make_op, make_variable, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS, callees, schedule
 from litesmith.importers.tensorflow.v1_control_flow import raise_control_flow
@@ -101,11 +101,12 @@ class Translator:
         if kind in _PASS_THROUGH and not (kind == "Identity" and operands and operands[0] in self.references):
             return operands if kind == "IdentityN" else operands[:1]
         location = Location(scope.prefix + node.name, self._frames(node, graph, scope), kind)
+        if kind in _VARIABLES:
+            return self._variable(node, graph, scope, location)
         if kind in _PLACEHOLDERS:
             return [self.boundary.input(location.name, self._placeholder_type(node))]
         if kind in CALLS or self.source.file.is_function(kind):
-            is_anonymous = node.name.rpartition("/")[2] == kind or (not scope.depth and node.name.startswith(kind))
-            prefix = scope.prefix + (node.name[: node.name.rfind("/") + 1] if is_anonymous else f"{node.name}/")
+            prefix = scope.prefix + _scope_of(node, is_outermost=not scope.depth)
             (function,) = callees(node, self.source.file)
             return self._call(node, function, operands, Scope(scope.block, prefix, location.frames, scope.depth))
         if kind in BRANCHES and operands:
@@ -118,8 +119,6 @@ class Translator:
             return operands
         signature = self.source.file.signature(kind)
         op = make_op(node, signature, operands, graph, location)
-        if kind in _VARIABLES:
-            self._attach_stored_value(op, node, graph)
         if signature and signature.outputs and signature.outputs[0].is_reference:
             self.references.add(op.result)
         self._add(op, scope.block)
@@ -151,22 +150,13 @@ class Translator:
         (dtype,) = result_dtypes(node, self.source.file.signature("Placeholder"), self.source.file.main, [])
         return Type.of(dtype, declared_sizes(node, 0, "shape"))
 
-    def _attach_stored_value(self, op: Op, node: Node, graph: Graph) -> None:
-        op.attrs = {"shared_name": op.attrs.get("shared_name") or op.location.name} | {
-            key: op.attrs[key] for key in ("container",) if op.attrs.get(key)
-        }
-        stored = None if graph.name else self.source.stored_value(node.name)
-        is_handle = node.op == "VarHandleOp" and op.result.dtype.subtypes
-        declared = (
-            op.result.dtype.subtypes[0] if is_handle else Type.of(op.result.dtype, declared_sizes(node, 0, "shape"))
-        )
-        if stored is not None:
-            # Old graphs spell an unknown shape like a scalar's.
-            if stored.dtype is not declared.dtype or (declared.dims and declared.shape_conflicts(stored.shape)):
-                raise node.error(f"the variable is a {declared}, but the checkpoint holds a {stored.type}")
-            op.attrs["initial_value"] = stored
-            declared = stored.type if declared.is_static else declared
-        op.result.type = Type(dtypes.RESOURCE.holding(declared), ()) if is_handle else declared
+    def _variable(self, node: Node, graph: Graph, scope: Scope, location: Location) -> list[Value]:
+        op = make_variable(node, None if graph.name else self.source.stored_value(node.name), location)
+        scope.block.insert(op)
+        op.result.name = location.name
+        if node.op != "VarHandleOp":
+            self.references.add(op.result)
+        return op.results
 
     def _frames(self, node: Node, graph: Graph, scope: Scope) -> tuple[Frame, ...]:
         stacks = self.source.stacks
@@ -240,6 +230,13 @@ class Translator:
         if value.dtype is dtypes.BOOL and not value.type.dims:
             return value
         return self._add(op_class("tf.ToBool")([value], None, [Type(dtypes.BOOL, ())], (), location), block).result
+
+
+def _scope_of(call: Node, *, is_outermost: bool) -> str:
+    """What goes before the names in a called function: `dense/StatefulPartitionedCall` makes `dense/MatMul`."""
+    scope, slash, own = call.name.rpartition("/")
+    is_anonymous = own in CALLS or (is_outermost and not scope and own.startswith(CALLS))
+    return scope + slash if is_anonymous else f"{call.name}/"
 
 
 def _end(region: Block, values: Sequence[Value], location: Location) -> None:

@@ -74,10 +74,11 @@ def argument_dtypes(signature: Signature, argument: Argument, attrs: Mapping[str
         dtype = decode_dtype(argument.data_type)
     elif (dtype := attrs.get(argument.type_attr)) is None and argument.type_attr in signature.defaults:
         dtype = decode_dtype(signature.defaults[argument.type_attr])
-    if isinstance(dtype, tuple) and all(isinstance(item, DType) for item in dtype):
-        return list(dtype)
-    if dtype is None and signature.is_list(argument) and not argument.count_attr:
-        return []
+    if signature.attr_kinds.get(argument.type_attr) == "list(type)":
+        listed = () if dtype is None else dtype
+        if isinstance(listed, tuple) and all(isinstance(item, DType) for item in listed):
+            return list(listed)
+        raise ConversionError(f"the attribute '{argument.type_attr}' is no list of types")
     if not isinstance(dtype, DType):
         raise ConversionError(f"the attribute '{argument.type_attr}' is missing, or is no type")
     if not argument.count_attr:

@@ -190,7 +190,7 @@ class QuantizedProduct(Multiplies, UniformOp):
 
 
 class HybridProduct(Multiplies, UniformOp):
-    """Rounds each item of the float batch to 256 levels of its own before it multiplies, as TensorFlow's kernel does."""
+    """Rounds each item of the float batch to 256 levels of its own first, as TensorFlow's kernel does."""
 
     rhs_scales = Operand(2)
     rhs_zero_points = Operand(3)

@@ -37,7 +37,7 @@ def insert_aggregators(module: Module, *, test_case: TestCase = "MIN_MAX", perce
         "min_percentile": round(100 - percentile, 9) if is_percentile else 0.0,
         "max_percentile": percentile if is_percentile else 0.0,
     }
-    for unit in units.quantizable_units(module):
+    for unit in reversed(units.quantizable_units(module)):  # So a tensor is named for the unit that takes it.
         if unit.layer.is_gather:
             continue
         name, call = unit.function.sym_name, unit.call

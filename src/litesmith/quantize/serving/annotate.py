@@ -16,7 +16,7 @@ from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.casts import real_form, rounded
 from litesmith.quantize.serving.options import OpSet, Scheme
-from litesmith.quantize.serving.units import Unit, constant_behind, quantized_source
+from litesmith.quantize.serving.units import BIAS_INDEX, Unit, constant_behind, quantized_source
 
 Granularity: TypeAlias = Literal["tensor", "convolutions", "all"]
 """Which weights get a scale for each channel."""
@@ -35,7 +35,7 @@ def granularity(per_channel: bool, of_dense_layers: bool) -> Granularity:
 
 @define_pass("quant-preprocess-op", "tf-quant-preprocess-op")
 def flatten_depthwise_weights(module: Module) -> None:
-    """Passes depthwise weights as [H, W, 1, C*M], so that one axis has the channels. A copy of the function undoes it."""
+    """Passes depthwise weights as [H, W, 1, C*M], with the channels on one axis. A copy of the function undoes it."""
     for unit in units.quantizable_units(module):
         constant = constant_behind(unit.weights)
         if not unit.layer.is_depthwise or constant is None or unit.layer.product.operands[1].producer is not None:
@@ -111,26 +111,23 @@ def annotate_unit(unit: Unit, chosen: Granularity, scheme: Scheme = "ptq") -> No
         annotate_weights(unit, chosen)
         return
     source = quantized_source(unit.call.operands[0])
-    x = source and source.type.quant
+    x = source.type.quant if source else None
     bias = unit.bias and constant_behind(unit.bias)
     if x is None or not x.is_per_tensor or x.storage is not dtypes.I8:
         unit.leave_in_float("its input has no 8-bit range")
     elif unit.bias and not bias:
         unit.leave_in_float("its bias is not constant")
-    elif weights := annotate_weights(unit, chosen, (x, bias.array) if bias else None):
-        if bias and unit.layer.bias:
-            b, quant = Builder.before(unit.call), parameters.for_bias(x, weights)
-            quant = quant._replace(axis=quant.axis if quant.axis is None else bias.rank - 1)
-            unit.call.set_operand(
-                unit.function.arguments.index(unit.layer.bias), rounded(b, bias, quant, volatile=True)
-            )
+    elif (weights := annotate_weights(unit, chosen, (x, bias.array) if bias else None)) and bias:
+        quant = parameters.for_bias(x, weights)
+        quant = quant._replace(axis=quant.axis if quant.axis is None else bias.rank - 1)
+        unit.call.set_operand(BIAS_INDEX, rounded(Builder.before(unit.call), bias, quant, volatile=True))
 
 
 def annotate_weights(
     unit: Unit, chosen: Granularity, biased: tuple[Quantization, Array] | None = None
 ) -> Quantization | None:
     """The type of the unit's second operand; None if it has to stay in float. Types that the model gave are kept."""
-    layer, constant, source = unit.layer, constant_behind(unit.weights), quantized_source(unit.weights)
+    constant, source = constant_behind(unit.weights), quantized_source(unit.weights)
     axis = _channel_axis(unit, constant) if constant else None
     if source and (given := source.type.quant):
         if len(given.scales) == 1:
@@ -138,16 +135,19 @@ def annotate_weights(
         if given.storage is dtypes.I8 and given.axis in (None, axis) and not given.block_size:
             return given
         unit.leave_in_float("its weights' ranges are not along the channels")
-    elif constant is None or constant.constant is None:
+        return None
+    if constant is None or constant.constant is None:
         unit.leave_in_float("its weights are not constant")
-    elif not np.isfinite(peaks := _peaks(constant.constant, axis := axis if _splits(unit, chosen) else None)).all():
+        return None
+    axis = axis if _splits(unit, chosen) else None
+    peaks = _peaks(constant.constant, axis)
+    if not np.isfinite(peaks).all():
         unit.leave_in_float("its weights are not finite")
-    else:
-        quant = parameters.symmetric(peaks, axis=axis)
-        quant = parameters.with_room_for_bias(quant, *biased) if biased else quant
-        unit.call.set_operand(layer.weight_index, rounded(Builder.before(unit.call), constant, quant, volatile=True))
-        return quant
-    return None
+        return None
+    quant = parameters.symmetric(peaks, axis=axis)
+    quant = parameters.with_room_for_bias(quant, *biased) if biased else quant
+    unit.call.set_operand(unit.layer.weight_index, rounded(Builder.before(unit.call), constant, quant, volatile=True))
+    return quant
 
 
 def _splits(unit: Unit, chosen: Granularity) -> bool:

@@ -18,7 +18,7 @@ from litesmith.passes.control.regions import replace_op
 from litesmith.quantize.serving.casts import quantized_data, retyped
 from litesmith.quantize.serving.layers import Layer
 from litesmith.quantize.serving.options import Scheme
-from litesmith.quantize.serving.units import PLAIN_CALL, Unit
+from litesmith.quantize.serving.units import BIAS_INDEX, PLAIN_CALL, Unit
 
 
 class Plan(NamedTuple):
@@ -128,27 +128,32 @@ class StorageBackend(Backend):
 
     def call(self, plan: Plan) -> Value:
         """The operands are the unit's own, and then a scale and a zero point for each quantized tensor."""
-        unit = plan.unit
-        b, index = TfBuilder.before(unit.call), plan.layer.weight_index
-        operands = list(unit.call.operands)
+        call, weight_index = plan.unit.call, plan.layer.weight_index
+        b = TfBuilder.before(call)
         typed = {0: plan.x} if plan.scheme == "ptq" else {}
-        typed |= {index: plan.weights} | ({2: plan.bias} if plan.bias else {})
-        for position, value in typed.items():
-            operands[position] = self._plain(b, value, plan if position == index else None)
-        quants = [*map(quant_of, typed.values()), *filter(None, [plan.output])]
-        own = len(operands)
-        operands += [parameter for quant in quants for parameter in self._parameters(b, quant)]
-        block = Block(value.type.with_fresh_symbols() for value in operands)
-        arguments = block.arguments
-        stored = [
-            Stored(arguments[position], *arguments[own + 2 * number :][:2], quant)
-            for number, (position, quant) in enumerate(zip((*typed, 0), quants, strict=False))
+        typed |= {weight_index: plan.weights} | ({BIAS_INDEX: plan.bias} if plan.bias else {})
+        operands = [
+            self._plain(b, typed[index], plan if index == weight_index else None) if index in typed else value
+            for index, value in enumerate(call.operands)
         ]
-        named = dict(zip(typed, stored, strict=False))
-        others = [value for position, value in enumerate(arguments[1:own], 1) if position not in typed]
-        input = named[0] if plan.scheme == "ptq" else None
-        given = Operands(arguments[0], named[index], input, named.get(2), stored[-1] if plan.output else None, others)
-        result = self.body(TfBuilder(block, None, unit.call.location), plan, given)
+        block = Block(value.type.with_fresh_symbols() for value in operands)
+        own = list(block.arguments)
+
+        def with_parameters(data: Value, quant: Quantization) -> Stored:
+            scale, zero_point = self._parameters(b, quant)
+            operands.extend((scale, zero_point))
+            return Stored(data, block.add_argument(scale.type), block.add_argument(zero_point.type), quant)
+
+        stored = {index: with_parameters(own[index], quant_of(value)) for index, value in typed.items()}
+        given = Operands(
+            own[0],
+            stored[weight_index],
+            stored[0] if plan.scheme == "ptq" else None,
+            stored.get(BIAS_INDEX),
+            with_parameters(own[0], plan.output) if plan.output else None,
+            [value for index, value in enumerate(own) if index and index not in typed],
+        )
+        result = self.body(TfBuilder(block, None, call.location), plan, given)
         called = self._call(b, self.add_function(self.name_for(plan), block, result), operands, plan.result_type)
         return retyped(b, called, plan.result_type) if plan.result_type.quant else called
 

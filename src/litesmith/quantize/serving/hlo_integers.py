@@ -105,7 +105,7 @@ class _Expander:
             edges[op.layout("input")[1:-1]] = op.edges
             low, high = map(tuple, edges.T.tolist())
             pads = {"edge_padding_low": low, "edge_padding_high": high, "interior_padding": (0,) * x.rank}
-            x = b.make(stablehlo.Pad, x, b.constant(zero, I8), **pads)
+            x = b.create(stablehlo.Pad, [x, b.constant(zero, I8)], pads).result
             del attrs["padding"]
         total = b.make(type(op), x, op.rhs, dtype=I32, **attrs)
         if not zero:

@@ -66,7 +66,7 @@ def _static(b: TfBuilder, plan: Plan, x: Stored, operands: Operands) -> Value:
     scale = b.mul(x.scale, operands.weights.scale)
     if output is None:
         real = b.mul(b.cast(total, F32), scale)
-        return {"": lambda y: y, "relu": b.relu, "relu6": b.relu6}[layer.activation](real)
+        return b.relu6(real) if layer.activation == "relu6" else b.relu(real) if layer.activation else real
     zero = b.cast(output.zero_point, F32)
     low = zero if layer.activation else b.constant(float(_LEAST))
     high = b.constant(float(_MOST))

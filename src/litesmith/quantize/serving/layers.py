@@ -84,7 +84,7 @@ class Layer(NamedTuple):
         return "_with_".join(filter(None, (self.kind.name, "_and_".join(parts))))
 
     def channel_axis(self, rank: int) -> int | None:
-        """The axis of the weights that becomes the channels of the result. Depthwise weights count as [H, W, 1, C*M]."""
+        """The axis of the weights that becomes the result's channels. Depthwise weights count as [H, W, 1, C*M]."""
         op = self.product
         if self.shape or self.is_gather:
             return None
@@ -151,7 +151,8 @@ def _next(value: Value) -> Op | None:
 def _follow_tf(layer: Layer, is_bias: Callable[[Value], bool]) -> Layer:
     user, ops, shape = _next(layer.result), layer.ops, None
     if isinstance(layer.product, tf.MatMul) and isinstance(user, tf.Reshape) and user.x is layer.result:
-        user, ops, shape = _next(user.result), (*ops, user), user.operands[1]
+        ops, shape = (*ops, user), user.operands[1]
+        user = _next(user.result)
     if isinstance(user, tf.BiasAdd) and user.x is ops[-1].result and not user.channels_first and is_bias(user.bias):
         layer = Layer((*ops, user), user.bias, shape=shape)
     user = None if layer.shape else _next(layer.result)

@@ -188,6 +188,7 @@ def _erase_with_helpers(op: Op) -> None:
 
 def _call(layer: Layer, name: SymbolRef) -> Op:
     attrs: dict[str, Any] = {units.TRAIT: units.QUANTIZABLE}
+    kind: type[Op]
     if layer.product.dialect == "tf":
         kind, attrs = PartitionedCall, attrs | units.PLAIN_CALL | {"f": name}
     else:

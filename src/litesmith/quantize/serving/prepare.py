@@ -12,7 +12,7 @@ from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.matching import is_real_constant, keeps_shape, varies_only_on, with_constant
 from litesmith.passes.simplify import CANONICAL
 from litesmith.quantize.serving.casts import rounded
-from litesmith.quantize.serving.layers import layer_at
+from litesmith.quantize.serving.layers import Layer, layer_at
 
 _LAYERS = Patterns(TfBuilder)
 _FAKE_QUANT = Patterns(TfBuilder)
@@ -83,7 +83,7 @@ def fold_scale_into_layer(op: common.Binary, b: TfBuilder) -> Outcome:
     for x, constant in with_constant(op):
         biased = _biased(x)
         product = _product(biased.x if biased else x)
-        layer = product and layer_at(product, is_real_constant, bare=True)
+        layer = Layer((product,)) if product else None
         if layer is None or not is_real_constant(weights := layer.product.operands[1]):
             continue
         vector, axis = _per_channel(b, op, x, constant), layer.channel_axis(weights.rank)

@@ -91,7 +91,7 @@ def lower_clip(op: uniform.UniformOp, b: QuantizedHloBuilder) -> Outcome:
 def reshape_with_the_type(op: common.Reshaping, b: QuantizedHloBuilder) -> Outcome:
     """reshape(storage(x)) -> storage(reshape(x)), so that the next op finds the type again"""
     cast = op.x.made_by(StorageCast)
-    quant = cast and cast.x.type.quant
+    quant = cast.x.type.quant if cast else None
     if cast is None or quant is None or not quant.is_per_tensor:
         return None
     types = [op.result.type.with_quant(quant)]

@@ -19,6 +19,7 @@ METHOD = "_quantization_method"
 REASON = "litesmith.left_in_float"
 """The attribute of a call that says why it is not quantized."""
 
+BIAS_INDEX = 2
 PLAIN_CALL = {"config": "", "config_proto": "", "executor_type": ""}
 
 
@@ -47,7 +48,7 @@ class Unit(NamedTuple):
 
     @property
     def bias(self) -> Value | None:
-        return self.layer.bias and self.call.operands[self.function.arguments.index(self.layer.bias)]
+        return self.layer.bias and self.call.operands[BIAS_INDEX]
 
     def leave_in_float(self, reason: str) -> None:
         self.call.attrs.pop(TRAIT, None)
@@ -101,7 +102,7 @@ def constant_behind(value: Value) -> Value | None:
 
 def _layer_of(function: Function) -> Layer | None:
     product = next((op for op in function.body if op.name in KINDS), None)
-    layer = product and layer_at(product, lambda value: value.producer is None)
+    layer = layer_at(product, lambda value: value.producer is None) if product else None
     if layer is None or function.body.results != [layer.result]:
         return None
     # The weights of a depthwise convolution may be reshaped on their way in.

@@ -94,7 +94,7 @@ def _convolve(op: tf.Convolution, operands: Sequence[Value], b: TfBuilder) -> Ou
         filler = b.cast(x.zero_point, I8) if x.zero_point else None
         image, pads = b.pad(image, [(0, 0), *pads, (0, 0)], filler), ((0, 0),) * len(pads)
     groups = dims.static(image.shape[-1]) // weights.shape[-2]
-    geometry = map(b.ints, (window.strides, pads, (1,) * len(pads), window.dilations, groups))
+    geometry = [*map(b.ints, (window.strides, pads, (1,) * len(pads), window.dilations)), b.ints(groups)]
     axes = ConvolutionAxes.channels_last(op.rank)
     attrs = {"dimension_numbers": encode_axes(axes, "XlaConvolutionDimensions"), "precision_config": ""}
     total = b.create(XlaConvV2, [image, b.constant(weights), *geometry], attrs, types=[Type(I32, None)]).result
