@@ -33,7 +33,19 @@ def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list
             started.add(call)
             pending.append((call, True))
             pending += [(needed, False) for needed in reversed(_calls_in(list(graph.nodes[name][index])))]
-    return list(finished)
+    return _deepest_first(graph, list(finished), given)
+
+
+def _deepest_first(graph: Graph, calls: list[Call], given: Mapping[str, object]) -> list[Call]:
+    """The order in which Keras runs them. It shows where a layer keeps state, or takes a mask off its input."""
+    depths: dict[Call, int] = {}
+    layer_depths: dict[str, int] = {}
+    for name, index in reversed(calls):
+        depth = max(depths.get((name, index), 0), layer_depths.get(name, 0))
+        depths[name, index] = layer_depths[name] = depth
+        for needed in () if name in given else _calls_in(list(graph.nodes[name][index])):
+            depths[needed] = max(depths.get(needed, 0), depth + 1)
+    return sorted(depths, key=lambda call: -depths[call])
 
 
 def _calls_in(nest: Any) -> list[Call]:
@@ -93,7 +105,8 @@ def _conformed(x: Tensor, input_layer: LayerSpec) -> Tensor:
         y = ops.squeeze(x, -1)
     elif shape is not None and x.ndim == len(shape) - 1 and shape[-1] == 1:
         y = ops.expand_dims(x, -1)
-    return ops.cast(y, "float32" if dtype in ("float16", "bfloat16") else dtype).with_mask(x.mask)
+    y = ops.cast(y, "float32" if dtype in ("float16", "bfloat16") else dtype)
+    return x if y.value is x.value else y.with_mask(x.mask)
 
 
 def unsupported_layers(model: LayerSpec, calls: list[Call]) -> list[Problem]:

@@ -16,6 +16,7 @@ from litesmith.ir import Location, Unknown
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
+_TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 
 
 class Lowering(NamedTuple):
@@ -59,16 +60,19 @@ def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT],
 
 
 def lowering_of(spec: LayerSpec) -> Lowering | None:
-    if spec.is_operation:
+    is_anonymous = spec.is_operation or spec.kind in ("Lambda", *_TF_CALLS)  # Its class says nothing of what it does.
+    if found := PLUG_INS.get(spec.name if is_anonymous else spec.kind):
+        return found
+    # An .h5 file of Keras 3 names no modules. There, an operation is what does not say whether it is trainable.
+    if spec.is_operation or (spec.version >= (3, 0) and not spec.module and "trainable" not in spec.config):
         from litesmith.importers.keras.operations import lowering_of_operation
 
-        return PLUG_INS.get(spec.name) or lowering_of_operation(spec.kind)
-    if found := PLUG_INS.get(spec.name if spec.kind == "Lambda" else spec.kind) or PLUG_INS.get(spec.kind):
-        return found
-    if spec.kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer"):
+        if (found := lowering_of_operation(spec.kind)) or spec.is_operation:
+            return found
+    if spec.kind in _TF_CALLS:
         from litesmith.importers.keras.tf_functions import lowering_of_function
 
-        return PLUG_INS.get(spec.name) or lowering_of_function(spec)
+        return lowering_of_function(spec)
     return None if spec.is_custom else BUILT_IN.get(spec.kind)
 
 
@@ -82,6 +86,7 @@ class Layer:
         self.name = spec.name
         self.path = path  # Unique in the whole model; empty for the model itself.
         self.training = training
+        self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
         self.config: Config = {key: decode(value) for key, value in spec.config.items() if "initializer" not in key}
 
     @property
@@ -124,7 +129,9 @@ class Layer:
 
         `weights` is the attribute that holds it (in a .keras file) or a part of `self.weights` (in an .h5 file).
         """
-        spec = parse_layer({"class_name": kind, "config": {"name": self.name, **config}}, self.version)
+        spec = parse_layer(
+            {"class_name": kind, "config": {"name": self.name, "trainable": True, **config}}, self.version
+        )
         if not isinstance(weights, str):
             attach_in_order(spec, [weight.value.constant for weight in weights if weight.value.constant])
         elif self.spec.attach_inside is None:
@@ -176,10 +183,10 @@ class Layer:
         args = args or [kwargs.pop(next(name for name in _FIRST_ARGUMENT_NAMES if name in kwargs))]
         args, kwargs = map_nested(self._converted, [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
-            args[0] = _with_masks(args[0], leaves(given))
+            args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True
         outputs = found.function(self, *args, **kwargs)
         mask = leaves(args[0])[0].mask if found.keeps_mask else None
-        return outputs.with_mask(mask) if mask is not None else outputs
+        return outputs if mask is None or outputs is args[0] else outputs.with_mask(mask)
 
     def _converted(self, x: Any) -> Any:
         if isinstance(x, Tensor) and x.value.dtype.is_float and x.dtype != self.dtype and not self.spec.is_model:
@@ -190,7 +197,7 @@ class Layer:
 def _with_masks(inputs: Any, masks: list[Tensor | None]) -> Any:
     """A `mask` argument takes the place of the masks that the inputs carry."""
     if isinstance(inputs, Tensor):
-        return inputs if masks[0] is None else inputs.with_mask(masks[0])
+        return inputs if masks[0] is None or masks[0] is inputs.mask else inputs.with_mask(masks[0])
     return [_with_masks(x, masks[index:] or [None]) for index, x in enumerate(leaves(inputs))]
 
 

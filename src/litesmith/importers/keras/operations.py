@@ -12,18 +12,19 @@ _NAMES = """
     abs absolute adaptive_average_pool adaptive_max_pool add all amax amin any append arange arccos arccosh arcsin
     arcsinh arctan arctan2 arctanh argmax argmin argsort array array_split average average_pool bitwise_and
     bitwise_invert bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor broadcast_to cast cbrt
-    ceil celu clip concatenate conv conv_transpose convert_to_tensor copy cos cosh count_nonzero cumprod cumsum deg2rad
-    depth_to_space depthwise_conv diff digitize divide divide_no_nan dot dot_product_attention elu equal erf erfc
-    erfinv exp exp2 expand_dims expm1 extract_patches extract_sequences fabs flip fliplr flipud floor floor_divide fmod
-    full_like gelu get_item glu greater greater_equal hard_shrink hard_sigmoid hard_silu hard_tanh heaviside hstack
-    hypot inner isclose isfinite isinf isnan leaky_relu left_shift less less_equal lgamma log log10 log1p log2 log_sigmoid
-    log_softmax logaddexp logical_and logical_not logical_or logical_xor logsumexp matmul max max_pool maximum mean
-    median min minimum mish mod moments moveaxis multi_hot multiply nan_to_num negative norm normalize not_equal one_hot
-    ones_like outer power prod ptp rad2deg ravel reciprocal relu relu6 repeat reshape resize right_shift roll rot90
-    round rsqrt saturate_cast scatter_update select selu separable_conv sigmoid sign silu sin sinh slice soft_shrink
-    softmax softplus softsign sort space_to_depth sparse_plus sparse_sigmoid sparsemax split sqrt square squareplus
-    squeeze stack std stop_gradient subtract sum swapaxes take take_along_axis tan tanh tanh_shrink tensordot
-    threshold tile top_k transpose tril triu true_divide trunc unstack var vstack where zeros_like
+    ceil celu clip concatenate conv conv_transpose convert_to_tensor copy cos cosh count_nonzero cumprod cumsum
+    deg2rad depth_to_space depthwise_conv diff digitize divide divide_no_nan dot dot_product_attention elu equal erf
+    erfc erfinv exp exp2 expand_dims expm1 extract_patches extract_sequences fabs flip fliplr flipud floor
+    floor_divide fmod full_like gelu get_item glu greater greater_equal hard_shrink hard_sigmoid hard_silu hard_tanh
+    heaviside hstack hypot inner isclose isfinite isinf isnan leaky_relu left_shift less less_equal lgamma log log10
+    log1p log2 log_sigmoid log_softmax logaddexp logical_and logical_not logical_or logical_xor logsumexp matmul max
+    max_pool maximum mean median min minimum mish mod moments moveaxis multi_hot multiply nan_to_num negative norm
+    normalize not_equal one_hot ones_like outer power prod ptp rad2deg ravel reciprocal relu relu6 repeat reshape
+    resize right_shift roll rot90 round rsqrt saturate_cast scatter_update select selu separable_conv sigmoid sign
+    silu sin sinh slice soft_shrink softmax softplus softsign sort space_to_depth sparse_plus sparse_sigmoid sparsemax
+    split sqrt square squareplus squeeze stack std stop_gradient subtract sum swapaxes take take_along_axis tan tanh
+    tanh_shrink tensordot threshold tile top_k transpose tril triu true_divide trunc unstack var vstack where
+    zeros_like
 """
 
 

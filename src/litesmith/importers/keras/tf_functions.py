@@ -98,7 +98,7 @@ def _convolution(convolve: Function) -> Function:
         strides, dilations = (_spatial(each, x, data_format) for each in (strides, dilations))
         return convolve(x, filters, strides, padding, _layout(data_format), dilations)
 
-    return _renamed(call, filter="filters", stride="strides")
+    return _renamed(call, filter="filters", stride="strides", use_cudnn_on_gpu="")
 
 
 def _block_shuffle(shuffle: Function) -> Function:
@@ -162,7 +162,6 @@ FUNCTIONS: dict[str, Function] = {
     "clip_by_value": _renamed(ops.clip, clip_value_min="x_min", clip_value_max="x_max"),
     "concat": ops.concatenate,
     "convert_to_tensor": _renamed(ops.convert_to_tensor, dtype_hint=""),
-    "einsum": lambda equation, inputs: ops.einsum(equation, *inputs),
     "ensure_shape": lambda x, shape: ops.copy(x),
     "expand_dims": ops.expand_dims,
     "fill": lambda dims, value: ops.full(dims, value, as_tensor(value).dtype),
@@ -225,8 +224,9 @@ def lowering_of_function(spec: LayerSpec) -> Lowering | None:
         from litesmith.importers.keras.raw_ops import raw_op
 
         return Lowering(raw_op, casts_inputs=False)
-    # A function whose newest name is taken by another version goes by its name under tf.compat.v1.
-    function = FUNCTIONS.get(str(spec.config.get("function")).removeprefix("compat.v1."))
-    if function is None:
+    # Many functions are recorded under tf.compat.v1. All but two of those compute what their successors do.
+    symbol = str(spec.config.get("function"))
+    function = FUNCTIONS.get(symbol.removeprefix("compat.v1."))
+    if function is None or symbol in ("compat.v1.image.resize", "compat.v1.where"):
         return None
     return Lowering(lambda layer, *args, name=None, **kwargs: function(*args, **kwargs), casts_inputs=False)

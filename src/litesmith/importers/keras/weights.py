@@ -15,7 +15,6 @@ from litesmith.ir import Dense, Location, dtypes
 _KERNEL_AND_BIAS = re.compile(r"(Ternary)?Dense|(Depthwise)?Conv\dD(Transpose)?|LocallyConnected\dD")
 _TWO_KERNELS_AND_BIAS = re.compile(r"SeparableConv\dD|(SimpleRNN|(CuDNN)?GRU|(CuDNN|Conv)?LSTM)Cell")
 _AFFINE = re.compile(r"(Sync)?BatchNormalization(V\d)?|(Layer|Group)Normalization")
-_LIST_ATTRIBUTES = {"StackedRNNCells": "cells", "Pipeline": "pipeline_layers"}
 
 
 def weight_counts(spec: LayerSpec) -> tuple[int, int] | None:
@@ -53,7 +52,7 @@ class WeightTree:
     def __init__(self, files: Iterable[Hdf5File]) -> None:
         self._own: dict[str, dict[int, tuple[Hdf5File, str]]] = defaultdict(dict)
         self._folders: set[str] = set()  # Those with a weight somewhere below them.
-        self._placed: list[LayerSpec] = []
+        self._placed: dict[str, list[LayerSpec]] = defaultdict(list)
         for file in files:
             for path in file.paths:
                 folder, _, number = path.rpartition("vars/")
@@ -69,7 +68,7 @@ class WeightTree:
         spec.attach_inside = functools.partial(self._attach_inside, path)
         for attribute, part in spec.parts.items():
             self.attach(part, _joined(path, attribute))
-        self._attach_members(spec, _joined(path, _LIST_ATTRIBUTES.get(spec.kind, "layers")))
+        self._attach_members(spec, _joined(path, "cells" if spec.kind == "StackedRNNCells" else "layers"))
 
     def _attach_inside(self, path: str, spec: LayerSpec, attribute: str) -> None:
         inner = _joined(path, _plain(attribute))
@@ -81,31 +80,44 @@ class WeightTree:
         self.attach(spec, inner)
 
     def _attach_members(self, model: LayerSpec, folder: str) -> None:
-        """Members are numbered by class. A layer that two models share is stored with the first of them only."""
-        counts: Counter[str] = Counter()
-        for member in model.members:
-            if member.is_operation:
+        """Members are numbered by class. A layer that several models share is stored with the first of them only.
+
+        Keras 3 then leaves its number unused. Keras 2 skips it, so that only a lack of numbers gives it away.
+        """
+        layers = [member for member in model.members if not member.is_operation]
+        remaining, used = Counter(layer.kind for layer in layers), Counter[str]()
+        for layer in layers:
+            first, last = (_numbered(folder, layer.kind, used[layer.kind] + n) for n in (0, remaining[layer.kind] - 1))
+            is_left_out = (first if model.version >= (3, 0) else last) not in self._folders
+            twin = self._twin(layer) if is_left_out else None
+            remaining[layer.kind] -= 1
+            used[layer.kind] += twin is None or model.version >= (3, 0)
+            if twin is None:
+                self.attach(layer, first)
+                self._placed[layer.name].append(layer)
                 continue
-            twin = self._twin(member) if member.identity is not None else None
-            if twin is None or member.version >= (3, 0):  # Keras 3 spends a number on it all the same.
-                stem = snake_case(member.kind)
-                path = f"{folder}/{stem}_{counts[stem]}" if counts[stem] else f"{folder}/{stem}"
-                counts[stem] += 1
-                if path in self._folders or (twin := self._twin(member)) is None:
-                    self.attach(member, path)
-                    self._placed += [member] * (path in self._folders)
-                    continue
-            for copy, original in zip(member.walk(), twin.walk(), strict=True):
+            for copy, original in zip(layer.walk(), twin.walk(), strict=True):
                 copy.weights, copy.attach_inside = original.weights, original.attach_inside
 
     def _twin(self, spec: LayerSpec) -> LayerSpec | None:
-        """The earlier entry of the same layer, if there is exactly one that it can be."""
-        if spec.identity is None and not any(sum(weight_counts(inner) or ()) for inner in spec.walk()):
-            return None
-        twins = [other for other in self._placed if (other.name, other.kind) == (spec.name, spec.kind)]
-        if spec.version < (3, 0) or len(twins) > 1:
-            twins = [other for other in twins if other.identity == spec.identity]
-        return twins[0] if len(twins) == 1 else None
+        """The earlier entry of the same layer. Keras records the identity of some entries, and only the name of others."""
+        twins = [
+            other
+            for other in self._placed[spec.name]
+            if [(x.kind, x.name) for x in other.walk()] == [(x.kind, x.name) for x in spec.walk()]
+            and (other.identity == spec.identity or None in (other.identity, spec.identity))
+            and any(inner.weights for inner in other.walk())
+        ]
+        if len(twins) > 1:
+            raise ConversionError(
+                f"several layers are named '{spec.name}', and the file does not say whose weights this one shares",
+                hint="give the layers different names, or export the model with model.export('saved_model')",
+            )
+        return twins[0] if twins else None
+
+
+def _numbered(folder: str, kind: str, number: int) -> str:
+    return f"{folder}/{snake_case(kind)}" + (f"_{number}" if number else "")
 
 
 def attach_listed(model: LayerSpec, file: Hdf5File) -> None:

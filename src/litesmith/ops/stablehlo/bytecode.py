@@ -26,7 +26,21 @@ def read_bytecode(data: bytes) -> Module:
                 f"the StableHLO bytecode cannot be read: {str(error).splitlines()[0]}",
                 hint="if the file is not damaged, it is newer than this jaxlib: pip install --upgrade jaxlib",
             ) from None
-        return parse(module.operation.get_asm(enable_debug_info=True), "")
+        is_sharded = any(
+            op.operation.name == "sdy.mesh" for op in module.body
+        )  # Only its generic form is ours to read.
+        text = module.operation.get_asm(enable_debug_info=True, print_generic_op_form=is_sharded)
+    return _on_one_device(parse(text, ""))
+
+
+def _on_one_device(module: Module) -> Module:
+    """Drops the ops that say how tensors are spread over devices."""
+    for op in module.walk():
+        if op.name in ("sdy.mesh", "sdy.sharding_constraint", "sdy.reshard"):
+            for result, operand in zip(op.results, op.operands, strict=True):
+                result.replace_with(operand)
+            op.erase()
+    return module
 
 
 def write_bytecode(module: Module) -> bytes:
@@ -56,6 +70,7 @@ def _jaxlib() -> tuple[Any, Any]:
 
 def _context() -> Any:
     from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+    from jaxlib.mlir.dialects import sdy
 
     mlir, stablehlo = _jaxlib()
     context, dialects = mlir.Context(), mlir.DialectRegistry()
@@ -63,5 +78,6 @@ def _context() -> Any:
     context.append_dialect_registry(dialects)
     context.load_all_available_dialects()
     stablehlo.register_dialect(context)
+    sdy.register_dialect(context)
     context.enable_multithreading(False)
     return context

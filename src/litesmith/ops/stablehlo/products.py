@@ -11,6 +11,7 @@ import numpy as np
 from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, Value, dims
 from litesmith.ir.attributes import Struct
 from litesmith.ops.common.base import normal_axis
+from litesmith.ops.common.products import matmul
 from litesmith.ops.common.slicing import integers_of
 from litesmith.ops.kernels import convolution
 from litesmith.ops.kernels.functions import widened
@@ -62,11 +63,10 @@ class Contraction(Product):
             batch, contracted = self.roles(side, x.ndim)
             groups = (batch, other_axes(x.ndim, batch, contracted), contracted)
             sizes.append([[x.shape[axis] for axis in group] for group in groups])
-            exact = x.astype(np.int64) if x.dtype.kind in "iub" else widened(x)
             stacks.append(
-                exact.transpose([axis for group in groups for axis in group]).reshape([*map(math.prod, sizes[-1])])
+                x.transpose([axis for group in groups for axis in group]).reshape([*map(math.prod, sizes[-1])])
             )
-        return np.asarray(stacks[0] @ stacks[1].swapaxes(1, 2)).reshape(sizes[0][0] + sizes[0][1] + sizes[1][1])
+        return matmul(stacks[0], stacks[1].swapaxes(1, 2)).reshape(sizes[0][0] + sizes[0][1] + sizes[1][1])
 
 
 class DotGeneral(Contraction, name="stablehlo.dot_general"):

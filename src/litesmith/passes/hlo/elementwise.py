@@ -87,6 +87,9 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
         return b.op(_COMPARISONS[op.direction], *operands)
     if isinstance(op, hlo.ReducePrecision):
         return _reduced_precision(b, op, x)
+    for kept, other in zip(operands, reversed(operands), strict=True):  # JAX's softmax starts from -inf twice over.
+        if name == "maximum" and other.type.dims == () and other.uniform == -np.inf:
+            return kept
     if name in _COMPOSED:
         return _COMPOSED[name](b, *operands)
     if name in ("convert", "real", "conj") and x.dtype is dtype and dtype.kind != "complex":

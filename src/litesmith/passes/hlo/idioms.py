@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 import numpy as np
 
-from litesmith.ir import Block, Outcome, Patterns, Skip, Value, dims, dtypes
+from litesmith.ir import Array, Block, Outcome, Patterns, Skip, Unknown, Value, dims, dtypes
 from litesmith.ops import stablehlo as hlo
 from litesmith.ops import tf
+from litesmith.ops.kernels import functions
 from litesmith.ops.tf import TfBuilder
 from litesmith.passes.hlo.control import take_known_branch
 from litesmith.passes.hlo.reductions import is_neutral, reduction_of
@@ -20,6 +22,10 @@ RULES = Patterns(TfBuilder)
 RULES.on(hlo.If, hlo.Case)(take_known_branch)
 
 _ORDERING_OPS = (hlo.Compare, hlo.Select, hlo.And, hlo.Or, hlo.Not, hlo.Maximum, hlo.Minimum, hlo.Return)
+_FORMULA_OPS = (
+    hlo.Abs, hlo.Add, hlo.Compare, hlo.Divide, hlo.Exponential, hlo.Multiply, hlo.Negate, hlo.Select, hlo.Subtract,
+)  # fmt: skip
+_DEEPEST_FORMULA = 40
 
 
 @COMPOSITES.on(hlo.Composite)
@@ -31,11 +37,11 @@ def raise_chlo_composite(op: hlo.Composite, b: TfBuilder) -> Outcome:
     return None if kind is None else b.create(kind, op.operands).results
 
 
-def splat_of(value: Value) -> object:
+def splat_of(value: Value) -> Any:
     """The number that fills a constant, or a broadcast of one; else None."""
     while isinstance(value.producer, (hlo.Spreading, hlo.Broadcast)):
         value = value.producer.x
-    return value.uniform
+    return value.array.item() if value.is_known and value.type.size == 1 else value.uniform
 
 
 @RULES.on(hlo.Reduce)
@@ -77,6 +83,52 @@ def _keeps_first_extreme(body: Block, largest: bool) -> bool:
 
 
 @RULES.on(hlo.Divide)
+def find_mean(op: hlo.Binary, b: TfBuilder) -> Outcome:
+    """A sum over the number of its terms. A broadcast in between may put the summed axes back, with size 1."""
+    spread = op.x.made_by(hlo.Spreading)
+    total = (op.x if spread is None else spread.x).made_by(hlo.Reduce)
+    if total is None or not _is_float_sum(total) or not total.axes or total.inputs[0].dtype is not op.result.dtype:
+        return None
+    shape = total.inputs[0].shape
+    if splat_of(op.y) != dims.product(shape[axis] for axis in total.axes):
+        return Skip("the divisor is not the number of terms")
+    kept = tuple(1 if axis in total.axes else size for axis, size in enumerate(shape))
+    if spread is not None and (op.x.shape != kept or list(spread.axes) != hlo.other_axes(len(shape), total.axes)):
+        return Skip("the sum is broadcast")
+    return b.mean(total.inputs[0], total.axes, spread is not None)
+
+
+@RULES.on(hlo.Select)
+def find_erfc(op: hlo.Select, b: TfBuilder) -> Outcome:
+    """Portable StableHLO spells erfc, and so exact GELU, as some 60 ops: a polynomial for each range of its argument.
+
+    Rather than follow one version's formula, this takes any such function of one tensor that agrees with erfc to the
+    precision of float32 over a fine grid.
+    """
+    test = op.condition.made_by(hlo.Compare)
+    size = test.x.made_by(hlo.Abs) if test is not None and splat_of(test.y) == 1 else None
+    if size is None or op.result.dtype is not dtypes.F32:
+        return None
+    grid = np.linspace(-12, 12, 4801, dtype=np.float32)
+    with np.errstate(all="ignore"):
+        values = _formula(op.result, {size.x: grid}, _DEEPEST_FORMULA)
+    is_erfc = np.allclose(values, functions.erfc(grid.astype(np.float64)), rtol=2e-5, atol=1e-36)
+    return b.op(tf.Erfc, size.x) if is_erfc else Skip("it is another function than erfc")
+
+
+def _formula(value: Value, known: dict[Value, Array], depth: int) -> Array:
+    """`value` for the given arguments. Only thresholds may choose between formulas, so no lone point can differ."""
+    op = value.producer
+    if value not in known:
+        if (number := splat_of(value)) is not None:
+            return np.asarray(number, value.dtype.numpy)
+        if not depth or not isinstance(op, _FORMULA_OPS) or (isinstance(op, hlo.Compare) and op.direction != "LT"):
+            raise Unknown("it is no formula of one tensor")
+        known[value] = op.evaluate(*(_formula(operand, known, depth - 1) for operand in op.operands))
+    return known[value]
+
+
+@RULES.on(hlo.Divide)
 def find_average_pool(op: hlo.Binary, b: TfBuilder) -> Outcome:
     """The sum of each window, over the size of a window or over the same sum of ones."""
     total = _window_sum(op.x.made_only_for_this_by(hlo.ReduceWindow))
@@ -98,5 +150,8 @@ def find_average_pool(op: hlo.Binary, b: TfBuilder) -> Outcome:
 
 
 def _window_sum(op: hlo.ReduceWindow | None) -> hlo.ReduceWindow | None:
-    is_sum = op is not None and reduction_of(op.body) is tf.Sum and is_neutral(op.initial[0], tf.Sum)
-    return op if op is not None and is_sum and op.result.dtype.is_float else None
+    return op if op is not None and _is_float_sum(op) else None
+
+
+def _is_float_sum(op: hlo.Reducing) -> bool:
+    return reduction_of(op.body) is tf.Sum and is_neutral(op.initial[0], tf.Sum) and op.result.dtype.is_float

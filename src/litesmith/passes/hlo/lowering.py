@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Module, Op, Outcome, Patterns, Skip, rewrite
+from litesmith.ir import CallOp, Module, Op, Outcome, Patterns, Skip, rewrite
 from litesmith.ir.inference import infer_block
 from litesmith.ir.rewrite import Pattern
 from litesmith.ops import stablehlo as hlo
@@ -27,7 +27,8 @@ _RULES = (
 def lower(module: Module, explain: bool) -> None:
     deserialize_calls(module)
     rewrite(module, idioms.COMPOSITES, folding=False)
-    inline(module)
+    if any(isinstance(op, CallOp) for op in module.walk()):
+        inline(module)
     drop_shape_assertions(module)
     # Folding would spell out each broadcast bias, which could then no longer be fused.
     rewrite(module, _guarded(idioms.RULES), folding=False)

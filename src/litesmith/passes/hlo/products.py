@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import string
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,8 +60,7 @@ def lower_convolution(op: hlo.Convolving, b: TfBuilder) -> Outcome:
     if rank > 3:
         return Skip("it has more than three spatial axes")
     lhs, rhs = _factors(op, b)
-    x, kernel = b.transpose(lhs, op.layout("input")), b.transpose(rhs, op.layout("kernel"))
-    kernel = b.reverse(kernel, op.reversed_axes) if op.reversed_axes else kernel
+    x = b.transpose(lhs, op.layout("input"))
     spacing, edges = op.per_axis(op.lhs_dilation), op.edges
     if isinstance(op, hlo.DynamicConv) and not op.padding.is_known:
         x = padded(b, x, None, [(0, 0)] * x.rank, [0, *(step - 1 for step in spacing), 0])
@@ -74,22 +73,40 @@ def lower_convolution(op: hlo.Convolving, b: TfBuilder) -> Outcome:
     pairs = tuple((dims.static(low), dims.static(high)) for low, high in edges) + ((0, 0),) * added
     geometry = _Geometry(strides, dilations, spacing, pairs)
     x = with_unit_axes(b, x, [*range(rank + 1), rank + 1 + added], rank + 2 + added)
-    kernel = with_unit_axes(b, kernel, [*range(rank), rank + added, rank + added + 1], rank + 2 + added)
-    groups = zip(b.split(x, op.batch_group_count, 0), b.split(kernel, op.batch_group_count, -1), strict=True)
-    y = b.concat([_convolved(b, part, weights, geometry, op.feature_group_count) for part, weights in groups], -1)
+    if max(spacing) > 1 and max(*strides, *dilations, op.feature_group_count, op.batch_group_count) == 1:
+        y = _transposed(b, x, _kernel(op, b, rhs, mirrored=True), geometry)
+    else:
+        kernel, count = _kernel(op, b, rhs, mirrored=False), op.batch_group_count
+        groups = zip(b.split(x, count, 0), b.split(kernel, count, -1), strict=True)
+        y = b.concat([_convolved(b, part, weights, geometry, op.feature_group_count) for part, weights in groups], -1)
     return b.transpose(b.squeeze(y, range(rank + 1, rank + 1 + added)), np.argsort(op.layout("output")).tolist())
+
+
+def _kernel(op: hlo.Convolving, b: TfBuilder, rhs: Value, *, mirrored: bool) -> Value:
+    """As [*window, inputs, outputs], on two spatial axes or three. Mirrored, it is reversed and has outputs first."""
+    *spatial, inputs, outputs = op.layout("kernel")
+    order, rank = [*spatial, outputs, inputs] if mirrored else [*spatial, inputs, outputs], max(len(spatial), 2)
+    if flipped := [axis for index, axis in enumerate(spatial) if (index in op.reversed_axes) != mirrored]:
+        rhs = b.reverse(rhs, flipped)
+    if op.feature_group_count > 1 and rhs.shape[inputs] == 1 and [*spatial, outputs] == sorted([*spatial, outputs]):
+        kernel = b.reshape(rhs, dims.permute(rhs.shape, order))  # Only the axis of size 1 moves.
+    else:
+        kernel = b.transpose(rhs, order)
+    return with_unit_axes(b, kernel, [*range(len(spatial)), rank, rank + 1], rank + 2)
 
 
 def _convolved(b: TfBuilder, x: Value, kernel: Value, geometry: _Geometry, groups: int) -> Value:
     strides, dilations, spacing, edges = geometry
-    if max(spacing) > 1 and max(*strides, *dilations, groups) == 1:
-        return _transposed(b, x, kernel, geometry)
     *size, depth, outputs = kernel.shape
-    is_same = max(spacing) == 1 and edges == Window(tuple(size), strides, dilations, "SAME").pads(x.shape[1:-1])
-    padding = "SAME" if is_same and any(map(any, edges)) else "VALID"
-    if padding == "VALID":
-        x = padded(b, x, None, [(0, 0), *edges, (0, 0)], [0, *(step - 1 for step in spacing), 0])
-    attrs = {"strides": (1, *strides, 1), "dilations": (1, *dilations, 1), "padding": padding}
+    attrs: dict[str, Any] = {"strides": (1, *strides, 1), "dilations": (1, *dilations, 1), "padding": "VALID"}
+    all_edges, is_padded = [(0, 0), *edges, (0, 0)], any(map(any, edges))
+    if max(spacing) == 1 and is_padded and edges == Window(tuple(size), strides, dilations, "SAME").pads(x.shape[1:-1]):
+        attrs["padding"] = "SAME"
+    elif max(spacing) == 1 and is_padded and x.rank == 4:
+        x = padded(b, x, None, [(min(low, 0), min(high, 0)) for low, high in all_edges])
+        attrs |= {"padding": "EXPLICIT", "explicit_paddings": tuple(max(n, 0) for edge in all_edges for n in edge)}
+    else:
+        x = padded(b, x, None, all_edges, [0, *(step - 1 for step in spacing), 0])
     if x.rank == 4 and groups > 1 and depth == 1:
         weights = b.reshape(kernel, [*size, groups, outputs // groups])
         return b.create(tf.DepthwiseConv2dNative, [x, weights], attrs).result
@@ -98,20 +115,21 @@ def _convolved(b: TfBuilder, x: Value, kernel: Value, geometry: _Geometry, group
 
 def _transposed(b: TfBuilder, x: Value, kernel: Value, geometry: _Geometry) -> Value:
     """A convolution of a dilated input is the gradient of a strided one with the mirrored kernel."""
-    *size, _, outputs = kernel.type.static_shape
+    *size, outputs, _ = kernel.type.static_shape
     rank, axes = len(size), list(zip(size, geometry.spacing, strict=True))
     lows = [k - 1 - max(k - step, 0) // 2 for k, step in axes]
     is_same = geometry.edges == tuple((low, k + step - 2 - low) for low, (k, step) in zip(lows, axes, strict=True))
+    margins = [(low - k + 1, high - k + 1) for (low, high), k in zip(geometry.edges, size, strict=True)]
+    is_same &= any(map(any, margins))
     spatial = [b.add(b.mul(b.dim(x, i), step), 0 if is_same else k - step) for i, (k, step) in enumerate(axes, 1)]
     y = b.op(
         tf.Conv2DBackpropInput if rank == 2 else tf.Conv3DBackpropInputV2,
         b.sizes([size_of(b, x, 0), *spatial, outputs]),
-        b.move_axis(b.reverse(kernel, range(rank)), -1, -2),
+        kernel,
         x,
         strides=(1, *geometry.spacing, 1),
         padding="SAME" if is_same else "VALID",
     )
-    margins = [(low - k + 1, high - k + 1) for (low, high), k in zip(geometry.edges, size, strict=True)]
     return y if is_same else padded(b, y, None, [(0, 0), *margins, (0, 0)])
 
 

@@ -201,9 +201,20 @@ def padded(
             x = b.reshape(b.pad(b.expand_dims(x, axis + 1), gaps, value), sizes)
             pairs[axis][1] -= gap
     x = b.pad(x, [[max(amount, 0) for amount in pair] for pair in pairs], value)
-    if any(amount < 0 for pair in pairs for amount in pair):
-        x = b.index(x, *(slice(-low if low < 0 else None, high if high < 0 else None) for low, high in pairs))
-    return x
+    if all(amount >= 0 for pair in pairs for amount in pair):
+        return x
+    begin = [max(-low, 0) for low, _ in pairs]
+    kept = [
+        size - start + high if high < 0 else -1 for size, start, (_, high) in zip(x.shape, begin, pairs, strict=True)
+    ]
+    return b.slice(
+        x,
+        begin,
+        [
+            size if isinstance(size, int) else b.add(b.dim(x, axis), size - x.shape[axis])
+            for axis, size in enumerate(kept)
+        ],
+    )
 
 
 def padded_dynamically(b: TfBuilder, x: Value, value: Value | None, edges: Value) -> Value:

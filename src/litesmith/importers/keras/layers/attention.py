@@ -9,7 +9,7 @@ from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
 from litesmith.importers.keras.layers.activations import masked_softmax, penalty
 from litesmith.importers.keras.layers.basic import biased, kernel_and_bias
-from litesmith.importers.keras.tensor import Tensor
+from litesmith.importers.keras.tensor import Size, Tensor
 
 
 @lowering("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention")
@@ -25,62 +25,66 @@ def multi_head_attention(
     return_attention_scores: bool = False,
     use_causal_mask: bool = False,
 ) -> Tensor | list[Tensor]:
-    masks = [] if attention_mask is None else [attention_mask]
-    for x, given, axis in ((query, query_mask, -1), (value, value_mask, -2), (key, key_mask, -2)):
-        mask = given if given is not None or x is None else x.mask
-        # Before Keras 2.10 this layer knew nothing of the masks that its inputs carry.
-        if mask is not None and layer.version >= (2, 10):
-            masks.append(ops.expand_dims(mask, axis))
+    output_mask = query.mask if layer.version >= (2, 10) else None
+    key = value if key is None else key
+    masks = _step_masks(layer, [query, value, key], [query_mask, value_mask, key_mask])
+    masks += [] if attention_mask is None else [attention_mask]
     q, k, v = (
-        _projected(layer.part(f"{role}_dense"), x)
-        for role, x in (("query", query), ("key", value if key is None else key), ("value", value))
+        _projected(layer.part(f"{role}_dense"), x) for role, x in (("query", query), ("key", key), ("value", value))
     )
-    groups = q.static_size(-2) // k.static_size(-2)
-    k, v = (ops.repeat(x, groups, -2) for x in (k, v))
+    k, v = (ops.repeat(x, q.static_size(-2) // k.static_size(-2), -2) for x in (k, v))
 
-    # The axes that attend go last but one, and several of them become one.
+    # The axes that attend go last but one. For the two products, several of them become one.
     axes = ops.axes_of(query, layer.config.get("attention_axes") or range(1, query.ndim - 1))
-    places = list(range(query.ndim - len(axes), query.ndim))
-    q, k, v = (ops.moveaxis(x, axes, places) for x in (q * (1 / math.sqrt(q.static_size(-1))), k, v))
-    *batch, _ = ops.shape(q)
-    batch, q_sizes, k_sizes = batch[: places[0]], batch[places[0] :], ops.shape(k)[places[0] : -1]
-    if len(axes) > 1:
-        q, k, v = (
-            ops.reshape(x, [*batch, ops.product_of(ops.shape(x)[places[0] : -1]), x.size(-1)]) for x in (q, k, v)
-        )
-    scores = ops.matmul_transposed(q, k)
-    if len(axes) > 1:
-        scores = ops.reshape(scores, [*batch, *q_sizes, *k_sizes])
+    first = query.ndim - len(axes)
+    q, k, v = (ops.moveaxis(x, axes, range(first, query.ndim)) for x in (q * (1 / math.sqrt(q.static_size(-1))), k, v))
+    q_sizes, k_sizes = ops.shape(q)[first:-1], ops.shape(k)[first:-1]
 
+    def regrouped(x: Tensor, *sizes: Size) -> Tensor:
+        return x if len(axes) == 1 else ops.reshape(x, [*ops.shape(x)[:first], *sizes])
+
+    q, k, v = (regrouped(x, ops.product_of(ops.shape(x)[first:-1]), x.size(-1)) for x in (q, k, v))
+    scores = regrouped(ops.matmul_transposed(q, k), *q_sizes, *k_sizes)
     visible = _by_position(layer, query, value, use_causal_mask)
     if not masks and visible is not None and layer.config.get("sliding_window") is None:
-        scores = scores + penalty(visible, scores.dtype)  # No row is masked whole, so the cheapest way is exact.
+        scores += penalty(visible, scores.dtype)  # No row is masked whole, so the cheapest way is exact.
     elif visible is not None:
         masks.append(visible)
-    mask = functools.reduce(ops.logical_and, masks) if masks else None
-    while mask is not None and 2 * len(axes) < mask.ndim < scores.ndim:
-        mask = ops.expand_dims(mask, -2 * len(axes) - 1)
-    is_fused = (
-        layer.version >= (3, 7) and query.ndim == 3 and not (layer.config.get("dropout") or return_attention_scores)
-    )
-    if mask is not None and is_fused:
-        weights = ops.softmax(ops.where(mask, scores, ops.MASKED_SCORE))
-    else:
-        mask = ops.cast(mask, "bool") if mask is not None and layer.version >= (3, 0) else mask
-        weights = masked_softmax(layer, scores, mask, range(-len(axes), 0))
-
-    if len(axes) > 1:
-        mixed = ops.reshape(weights, [*batch, q.size(-2), k.size(-2)]) @ v
-        mixed = ops.reshape(mixed, [*batch, *q_sizes, v.size(-1)])
-    else:
-        mixed = weights @ v
-    mixed = ops.moveaxis(mixed, places, axes)
+    weights = _attention_weights(layer, scores, masks, len(axes), return_attention_scores)
+    mixed = regrouped(regrouped(weights, q.size(-2), k.size(-2)) @ v, *q_sizes, v.size(-1))
+    mixed = ops.moveaxis(mixed, range(first, query.ndim), axes)
     if "gate_dense" in layer.spec.parts:
-        mixed = mixed * ops.sigmoid(_projected(layer.part("gate_dense"), query))
-    output = _projected(layer.part("output_dense"), mixed, 2).with_mask(
-        query.mask if layer.version >= (2, 10) else None
-    )
+        mixed *= ops.sigmoid(_projected(layer.part("gate_dense"), query))
+    output = _projected(layer.part("output_dense"), mixed, 2).with_mask(output_mask)
     return [output, weights] if return_attention_scores else output
+
+
+def _step_masks(layer: Layer, inputs: list[Tensor], given: list[Tensor | None]) -> list[Tensor]:
+    """The masks of the query, the value and the key, shaped to broadcast against the scores."""
+    if layer.version < (2, 10):
+        return []
+    query, value, key = (x.mask if mask is None else mask for x, mask in zip(inputs, given, strict=True))
+    if layer.version >= (3, 8) and layer.spec.kind == "MultiHeadAttention":
+        # Keras takes the masks off the tensors themselves, so that the layers that run later do not see them.
+        query = inputs[0].mask
+        for x in inputs:
+            x.mask = None
+    masks = ((query, -1), (value, -2), (None if key is value else key, -2))
+    return [ops.expand_dims(mask, axis) for mask, axis in masks if mask is not None]
+
+
+def _attention_weights(layer: Layer, scores: Tensor, masks: list[Tensor], count: int, are_returned: bool) -> Tensor:
+    """The softmax over the last `count` axes."""
+    axes = range(-count, 0)
+    if not masks:
+        return ops.softmax(scores, axes)
+    mask = functools.reduce(ops.logical_and, masks)
+    while 2 * count < mask.ndim < scores.ndim:
+        mask = ops.expand_dims(mask, -2 * count - 1)
+    # Keras's fused attention spreads a row that is masked whole evenly.
+    if layer.version >= (3, 7) and scores.ndim == 4 and not (layer.config.get("dropout") or are_returned):
+        return ops.softmax(ops.where(mask, scores, ops.MASKED_SCORE))
+    return masked_softmax(layer, scores, ops.cast(mask, "bool") if layer.version >= (3, 0) else mask, axes)
 
 
 def _projected(dense: Layer, x: Tensor, count: int = 1) -> Tensor:

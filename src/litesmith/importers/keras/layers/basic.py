@@ -22,7 +22,7 @@ def kernel_and_bias(layer: Layer) -> list[Any]:
     return layer.weights_if(True, layer.config.get("use_bias", True))
 
 
-@lowering("InputLayer", "Identity", "ActivityRegularization", "StochasticDepth", keeps_mask=True)
+@lowering("InputLayer", "Identity", "ActivityRegularization", "StochasticDepth")
 def identity(layer: Layer, x: Any) -> Any:
     return x
 

@@ -113,12 +113,9 @@ def discretization(layer: Layer, x: Tensor) -> Tensor:
     if boundaries is None:
         raise ConversionError("the file does not hold the bins that this Discretization learned", hint=WAY_OUT)
     bins = ops.digitize(ops.cast(x, "float32"), np.asarray(boundaries, np.float32))
-    is_int = layer.config.get("output_mode", "int") == "int"
-    return (
-        ops.cast(bins, layer.policy if "int" in layer.policy else "int64")
-        if is_int
-        else _encoded(layer, bins, len(boundaries) + 1)
-    )
+    if layer.config.get("output_mode", "int") != "int":
+        return _encoded(layer, bins, len(boundaries) + 1)
+    return ops.cast(bins, "int64") if layer.version < (3, 0) or layer.policy == "int64" else bins
 
 
 @lowering("IntegerLookup")

@@ -8,7 +8,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import CELL_OF, leaves
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
 from litesmith.importers.keras.layers.cells import Step, cells_in, state_count, state_shapes
 from litesmith.importers.keras.tensor import Size, Tensor, builder, building, dtype_named
 from litesmith.ir import Dense, Value
@@ -18,9 +18,9 @@ from litesmith.ops.tf.variables import AssignVariableOp, ReadVariableOp, VarHand
 
 
 @lowering("RNN", *CELL_OF)
-def rnn(layer: Layer, inputs: Any, initial_state: Any = None) -> Any:
+def rnn(layer: Layer, inputs: Any, initial_state: Any = None, constants: None = None) -> Any:
     x, *states = leaves(inputs)
-    sequence, last_states = _run(layer, x, states or _listed(initial_state))
+    sequence, last_states = _run(layer, _as_seen(layer, x, initial_state), states or _listed(initial_state))
     if layer.config.get("return_sequences") and layer.config.get("go_backwards"):
         sequence = ops.flip(sequence, _time_axis(layer))
     output = sequence.with_mask(_output_mask(layer, x))
@@ -28,7 +28,7 @@ def rnn(layer: Layer, inputs: Any, initial_state: Any = None) -> Any:
 
 
 @lowering("Bidirectional")
-def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None) -> Any:
+def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constants: None = None) -> Any:
     x, *states = leaves(inputs)
     states, forward, backward = (
         states or _listed(initial_state),
@@ -39,7 +39,7 @@ def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None) -> Any:
     for part, own_states in ((forward, states[: len(states) // 2]), (backward, states[len(states) // 2 :])):
         returns_sequences = part.config.get("return_sequences")
         part.config["zero_output_for_mask"] = returns_sequences and layer.version >= (2, 2)
-        y, last_states = _run(part, x, own_states)
+        y, last_states = _run(part, _as_seen(layer, x, initial_state), own_states)
         # Keras flips what the second layer gives, whichever way that layer goes.
         if returns_sequences and bool(part.config.get("go_backwards")) != (part is backward):
             y = ops.flip(y, _time_axis(part))
@@ -59,6 +59,12 @@ def _listed(states: Any) -> list[Tensor]:
     return [] if states is None else leaves(states)
 
 
+def _as_seen(layer: Layer, x: Tensor, initial_state: Any) -> Tensor:
+    """Keras 3 hands a layer its input's mask only if that input is the call's one tensor argument."""
+    is_hidden = layer.version >= (3, 0) and initial_state is not None and not layer.was_given_mask
+    return x.with_mask(None) if is_hidden else x
+
+
 def _time_axis(layer: Layer) -> int:
     return 0 if layer.config.get("time_major") else 1
 
@@ -69,11 +75,15 @@ def _output_mask(layer: Layer, x: Tensor) -> Tensor | None:
 
 def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     """The last output, or all outputs in the order of the input's steps; and the last states."""
+    if layer.config.get("num_constants"):
+        raise ConversionError("an RNN that hands constants to its cell is not supported", hint=WAY_OUT)
     time_axis, returns_sequences = _time_axis(layer), layer.config.get("return_sequences")
     sequences = [ops.swapaxes(each, 0, time_axis) for each in (x, x.mask) if each is not None]
     shapes = state_shapes(layer.part("cell"), sequences[0])
     variables = _variables(layer, shapes) if layer.config.get("stateful") else []
     starts_from_zero = not states and not variables
+    # A given state comes with a batch size of its own, and the loop can only be fast if it knows the two to be equal.
+    states = [ops.broadcast_to(state, shape) for state, shape in zip(states, shapes, strict=bool(states))]
     states = _first_states(layer, states, variables) or [ops.zeros(shape, layer.dtype) for shape in shapes]
     if x.mask is not None:
         sequences[1] = ops.reshape(ops.cast(sequences[1], "bool"), [*ops.shape(sequences[1])[:2], *[1] * (x.ndim - 2)])

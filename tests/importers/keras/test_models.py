@@ -1,0 +1,162 @@
+"""Whole models: how they are wired, named and stored, custom layers, and some of keras.applications."""
+
+import numpy as np
+import pytest
+
+import litesmith
+from litesmith.importers import InputSpec, Selection, load
+from litesmith.importers.keras.layer import PLUG_INS
+from support.end_to_end import assert_same, imported
+from support.keras_models import check_model, randomize, saved
+
+pytestmark = pytest.mark.slow
+only_keras3 = pytest.mark.parametrize("keras", ["keras"], indirect=True)
+
+X, Y = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype(np.float32)
+
+
+@pytest.fixture
+def plug_ins():
+    yield
+    PLUG_INS.clear()
+
+
+def test_nested_and_shared_layers(keras, check):
+    L = keras.layers
+
+    def build(x, y):
+        shared, frozen = L.Dense(4), L.Dense(4, trainable=False)
+        stack = keras.Sequential([L.BatchNormalization(), frozen, L.GRU(4, return_sequences=True), L.Dense(4)])
+        a, b = keras.Input((3, 4)), keras.Input((3, 4))
+        inner = keras.Model([a, b], [stack(shared(a)), L.BatchNormalization()(shared(b))])
+        sibling = keras.Sequential([keras.Input((3, 4)), shared, L.Dense(2)])
+        first, second = inner([x, y])
+        return {"twice": inner([second, shared(first)]), "sibling": [sibling(x), sibling(y)], "own": L.Dense(2)(x)}
+
+    check(build, X, Y)
+
+
+def test_sequential_without_an_input_layer(keras, tmp_path):
+    model = keras.Sequential([keras.layers.Dense(3), keras.layers.BatchNormalization()])
+    model.build((None, 3, 4))
+    check_model(randomize(model), tmp_path, [X])
+
+
+def test_names_and_order(keras, tmp_path):
+    b, a = keras.Input((3, 4), name="b"), keras.Input((3, 4), name="a")
+    output, state = keras.layers.GRU(2, return_state=True, name="gru")(keras.layers.Add()([a, b]))
+    (listed,) = load(saved(keras.Model([b, a], [state, output]), tmp_path / "listed.keras")).entries
+    assert (listed.input_names, listed.output_names) == (["b", "a"], ["gru", "gru_1"])
+    assert listed.arguments[0].type.sizes == (-1, 3, 4)
+    (keyed,) = load(saved(keras.Model({"b": b, "a": a}, {"z": state, "y": output}), tmp_path / "keyed.keras")).entries
+    assert (keyed.input_names, keyed.output_names) == (["a", "b"], ["y", "z"])
+
+
+@only_keras3
+def test_a_folder_and_shards(keras, tmp_path):
+    model = randomize(keras.Sequential([keras.Input((3, 4)), keras.layers.Dense(50), keras.layers.Dense(4)]))
+    model.save(tmp_path / "folder", zipped=False)
+    assert_same(imported(tmp_path / "folder")([X]), [model(X)])
+    (tmp_path / "folder/model.weights.h5").unlink()
+    model.save_weights(tmp_path / "folder/model.weights.json", max_shard_size=1100 / 2**30)
+    assert len(list(tmp_path.glob("folder/*.h5"))) == 2
+    assert_same(imported(tmp_path / "folder")([X]), [model(X)])
+
+
+@pytest.fixture
+def custom_model(keras):
+    L = keras.layers
+
+    class Block(L.Layer):
+        def __init__(self, limit, **kwargs):
+            super().__init__(**kwargs)
+            self.limit, self.attention, self.norm = limit, L.MultiHeadAttention(2, 2), L.LayerNormalization()
+
+        def build(self, shape):
+            self.gain = self.add_weight(name="gain", shape=shape[-1:])
+
+        def call(self, x):
+            return self.norm(x + self.attention(x, x)) * self.gain + self.limit
+
+        def get_config(self):
+            return super().get_config() | {"limit": self.limit}
+
+    x = keras.Input((3, 4), name="x")
+    y = L.Dense(4, name="middle")(L.Lambda(lambda x: x / 2, name="halve")(x))
+    return randomize(keras.Model(x, Block(2.0, name="last")(Block(1.0, name="first")(y))))
+
+
+def test_every_unsupported_layer_is_named_at_once(custom_model, tmp_path):
+    with pytest.raises(litesmith.ConversionError) as refusal:
+        load(saved(custom_model, tmp_path / "model.keras"))
+    assert [(problem.message, problem.at.name) for problem in refusal.value.problems] == [
+        ("the Lambda layer 'halve' holds Python code, which litesmith never runs", "halve"),
+        ("the layer class Block is not supported (and 1 more like it)", "first"),
+    ]
+    assert "model.export" in str(refusal.value) and "litesmith.keras_layer" in str(refusal.value)
+
+
+def test_a_cut_gets_around_unsupported_layers(custom_model, tmp_path):
+    selection = Selection([InputSpec("halve", (2, 3, 4))], ["middle"])
+    (function,) = load(saved(custom_model, tmp_path / "model.keras"), selection).entries
+    assert (function.input_names, function.output_names) == (["halve"], ["middle"])
+
+
+@pytest.mark.parametrize("suffix", ["keras", "h5"])
+def test_plug_ins(custom_model, tmp_path, plug_ins, suffix):
+    litesmith.keras_layer("halve")(lambda layer, x: layer.ops.divide(x, 2))
+
+    @litesmith.keras_layer("Block")
+    def block(layer, x):
+        gain, *rest = layer.weights
+        attention = layer.sublayer("MultiHeadAttention", rest[:8] or "attention")
+        return (
+            layer.sublayer("LayerNormalization", rest[8:] or "norm")(x + attention(x, x)) * gain + layer.config["limit"]
+        )
+
+    check_model(custom_model, tmp_path, [X], suffixes=[suffix])
+
+
+def test_a_custom_class_is_not_taken_for_its_built_in_namesake(keras, tmp_path):
+    class Dropout(keras.layers.Layer):
+        def call(self, x):
+            return x * 2
+
+    with pytest.raises(litesmith.ConversionError, match="the layer class Dropout is not supported"):
+        load(saved(keras.Sequential([keras.Input((4,)), Dropout()]), tmp_path / "model.keras"))
+
+
+def test_models_that_cannot_be_converted_say_why(keras, is_keras3, tmp_path):
+    class Subclassed(keras.Model):
+        def call(self, x):
+            return x
+
+    x, subclassed = keras.Input((4,)), Subclassed()
+    subclassed(X)
+    refused = {
+        "whose code is not in the file": subclassed,
+        "called with training=True": keras.Model(x, keras.layers.Dropout(0.5)(x, training=True)),
+        "the activation 'double' is not one of": keras.Model(x, keras.layers.Activation(double)(x)),
+    }
+    if is_keras3:
+        refused["quantized by Keras"] = keras.Model(x, keras.layers.Dense(2)(x))
+        refused["quantized by Keras"].quantize("int8")
+    for cause, model in refused.items():
+        with pytest.raises(litesmith.ConversionError, match=cause):
+            load(saved(model, tmp_path / "model.keras"))
+    model.save_weights(tmp_path / "only.weights.h5")
+    with pytest.raises(litesmith.ConversionError, match="holds only weights"):
+        load(tmp_path / "only.weights.h5")
+
+
+def double(x):
+    return x * 2
+
+
+@only_keras3
+@pytest.mark.parametrize(("name", "options"), [("MobileNetV3Small", {}), ("MobileNet", {"alpha": 0.25})])
+def test_applications(keras, tmp_path, name, options):
+    build = getattr(keras.applications, name)
+    model = randomize(build(input_shape=(32, 32, 3), weights=None, classes=5, classifier_activation=None, **options))
+    images = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)
+    check_model(model, tmp_path, [images], suffixes=["keras"])
