@@ -192,6 +192,15 @@ def test_drop_idle_bound(g, miss):
     return loop(g, lambda b, i, y: [b.add(y, b.gather(x, b.clip(i, int(miss), 2 - miss)))], g.input(2))
 
 
+@counter_test
+def test_pick_from_clamped_indices(g, miss):
+    def step(b, i, y):
+        indices = b.concat([b.reshape(i, [1]), [0]], 0)
+        return [b.add(y, b.cast(b.index(b.minimum(indices, 1 if miss else [1, 0]), 0), dtypes.F32))]
+
+    return loop(g, step, g.input(2))
+
+
 def reserve(g, size):
     return g.op(lists.TensorListReserve, g.ints(-1), g.size(size), type=lists.list_type(Type(dtypes.F32, None)))
 

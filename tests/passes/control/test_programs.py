@@ -129,6 +129,13 @@ def maps_in_a_map(tf, x):
     return tf.map_fn(lambda plane: tf.map_fn(lambda row: row * tf.reduce_max(row), plane), x)
 
 
+@program((floats(4, 3),), (floats(2, 3),))
+def maps_what_it_has_collected(tf, x):
+    empty = tf.TensorArray("float32", 0, dynamic_size=True, element_shape=[3])
+    rows = loop(tf, tf.shape(x)[0], lambda i, array: [array.write(2 * i, x[i])], empty)[0].stack()
+    return tf.map_fn(lambda column: column * 2, tf.transpose(rows))
+
+
 @program((floats(4, 3), np.int32(2)), (floats(2, 3), np.int32(3)))
 def maps_to_a_size_from_the_data(tf, x, n):
     return tf.map_fn(lambda row: row[:n] + 1, x)

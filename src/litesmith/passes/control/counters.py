@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.ir import Op, Outcome, Patterns, dims
-from litesmith.ops import tf
+from litesmith.ops import common, tf
 from litesmith.ops.common.control import Loop
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf.control import ToBool
@@ -28,6 +28,26 @@ def join_limits(op: Op, b: TfBuilder) -> Outcome:
     if first is None or second is None or first.x is not second.x or not first.x.dtype.is_integer:
         return None
     return first.result if first.y is second.y else b.less(first.x, b.minimum(first.y, second.y))
+
+
+@COUNTERS.on(tf.StridedSlice)
+def pick_from_clamped_indices(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+    """min(indices, bounds)[k] -> min(indices[k], bounds[k]) and concat(a, b)[0] -> a, which lays a counter bare."""
+    inner = op.x.producer
+    if (
+        not isinstance(op.parent, Loop)
+        or inner is None
+        or not op.x.dtype.is_integer
+        or op.x.rank != 1
+        or op.result.rank
+    ):
+        return None
+    position = op.begin.scalar_int
+    if isinstance(inner, (tf.Maximum, tf.Minimum)) and all(value.type == op.x.type for value in inner.operands):
+        return b.rebuild(inner, [b.index(value, position) for value in inner.operands])
+    if isinstance(inner, tf.ConcatV2) and all(value.shape == (1,) for value in inner.values):
+        return b.reshape(inner.values[position], ())
+    return None
 
 
 @COUNTERS.on(tf.Maximum, tf.Minimum, tf.Less, tf.GreaterEqual)

@@ -100,11 +100,15 @@ class _Lowering:
     def __init__(self, layouts: dict[Value, Layout]) -> None:
         self.layouts = layouts
         self.stored: dict[Value, Stored] = {}
+        self.tensors: dict[Value, Value] = {}
         self.replaced: list[Op] = []
         self.carriers: list[Op] = []
 
     def run(self, body: Block) -> None:
         self.lower_block(body)
+        # Only now for good: a list that was lowered later may have read a size from one of these.
+        for old, new in self.tensors.items():
+            old.replace_with(new)
         for op in self.replaced:
             op.erase()
         for op in self.carriers:
@@ -178,6 +182,7 @@ class _Lowering:
                 new.type = new.type.with_shape(map(dims.merge, new.type.dims or old.shape, old.shape))
             new.name = new.name or old.name
             old.replace_with(new)
+            self.tensors[old] = new
         self.replaced.append(op)
 
 

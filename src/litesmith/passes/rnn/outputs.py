@@ -22,13 +22,18 @@ class Output(NamedTuple):
         return self.write.operands[1]
 
 
+def is_zeros(value: Value) -> bool:
+    spread = value.made_by(common.Fill) or value.made_by(common.BroadcastTo)
+    return bool((spread.data_operands[0] if spread else value).uniform == 0)
+
+
 def outputs_of(loop: Loop) -> list[Output]:
     outputs = []
     for index, (start, inner, returned) in enumerate(
         zip(loop.operands, loop.body.arguments, loop.body.results, strict=True)
     ):
-        write, fill = returned.made_by(DynamicUpdateSlice), start.made_by(common.Fill)
-        if write is None or write.operands[0] is not inner or (fill.value if fill else start).uniform != 0:
+        write = returned.made_by(DynamicUpdateSlice)
+        if write is None or write.operands[0] is not inner or not is_zeros(start):
             continue
         if not (inner.has_one_use and returned.has_one_use) or loop.condition.arguments[index].users:
             continue
