@@ -178,6 +178,15 @@ def test_outputs_that_prove_nothing_are_never_a_pass(make, change, reason):
     assert reason in verdict.reason
 
 
+def test_dropout_is_checked_at_the_rate_that_turns_it_off():
+    def dropout(g):
+        x, keep = g.input(8), g.input()
+        noise = g.op(op_class("tf.RandomUniform"), g.ints([8, 64]), type=Type(dtypes.F32, (8, 64)), dtype=dtypes.F32)
+        return g.mul(x, g.mean(g.floor(g.add(keep, noise)), 1))
+
+    assert verdict_of(dropout).status == "passed"
+
+
 def test_an_output_that_no_input_feeds_needs_no_variety():
     assert verdict_of(lambda g: [g.tanh(x := g.input(4)), g.zeros_like(x)]).status == "passed"
 

@@ -125,12 +125,15 @@ class _Search:
         # A loop is run at least twice, in case it leaves state behind.
         spare = 2 if trial.work < _CHEAP_WORK else int(self._has_loops and leader.is_static)
         for other in [other for other in Style if other is not style]:
-            was_sharp = self._evidence.is_sharp
-            if was_sharp and spare <= 0:
+            if self._evidence.is_sharp and spare <= 0:
                 break
             spare -= 1
-            if self._first_fit([sizes], [other]) and self._evidence.is_sharp and not was_sharp:
+            known = bool(self.passed), self._evidence.is_sharp
+            self._first_fit([sizes], [other])
+            if (bool(self.passed), self._evidence.is_sharp) != known:
                 style = other
+        if len(self.passed) == 1 and self._evidence.gap:  # One distribution suits it; does it respond to that one?
+            self._first_fit([sizes], [style])
         self._first_fit(leader.second_sizes(sizes), [style])
 
     def _first_fit(self, candidates: Iterable[Sizes], styles: Sequence[Style]) -> tuple[Sizes, Style, Trial] | None:

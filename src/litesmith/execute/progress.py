@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Self
+from typing import Self, TypeVar
+
+_T = TypeVar("_T")
 
 _DELAY_SECONDS = 1.5
 _REFRESH_SECONDS = 0.2
@@ -52,6 +54,12 @@ class Progress:
 
     def advance(self, count: int = 1) -> None:
         self.count += count
+
+    def counting(self, items: Iterable[_T]) -> Iterator[_T]:
+        """The items, each of which counts as done when the next is asked for."""
+        for item in items:
+            yield item
+            self.advance()
 
     def _draw(self) -> None:
         if self._done.wait(_DELAY_SECONDS):

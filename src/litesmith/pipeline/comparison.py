@@ -70,8 +70,8 @@ def compare_dumps(folder: Path) -> DumpComparison:
 
 
 def layer_rows(reference: Module, other: Module, samples: list[Sample], signature: str | None) -> list[LayerRow]:
-    with Progress("comparing layers"):
-        return [LayerRow.of(layer) for layer in compare_layers(reference, other, samples[:LAYER_SAMPLES], signature)]
+    with Progress("comparing layers", len(samples)) as progress:
+        return [LayerRow.of(layer) for layer in compare_layers(reference, other, progress.counting(samples), signature)]
 
 
 def _paired_outputs(first: list[str], second: list[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ const lines = (title, rows) => section(title, rows, html("ul", { class: "lines" 
 
 function detailsOf(index, { nodes, edges }, visit) {
   const node = nodes[index];
-  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].label, 30)}`);
+  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].label, 38 - nodes[other].op.length)}`);
   const figures = FIGURES.map(([, label, read]) => [label, read(node)]).concat([["Inside", node.inside]]);
   const origins = (node.origins ?? []).map(([name, op]) => [op && html("span", {}, op), html("code", { title: name }, ending(name, 40))]);
   return [
@@ -31,7 +31,7 @@ function highlightsOf({ nodes }, visit) {
     const share = (node) => (sign < 0 ? (100 * node[key]) / nodes[top[0]][key] : 0);
     const item = (index, node = nodes[index]) => html("li", {}, html(
       "button", { click: () => visit(index), title: node.name, style: `--share: ${share(node)}%` },
-      html("span", {}, ending(node.label || node.op, 34)), html("span", {}, read(node)),
+      html("span", {}, ending(node.label || node.op, 31)), html("span", {}, read(node)),
     ));
     return section(title, top, html("ul", { class: "counts" }, top.map((index) => item(index))));
   }
