@@ -31,6 +31,10 @@ def _reduce(axes, **attrs):
     return lambda p: p.make(p.x([2, 3, 2, 3]), p.ints(axes), **attrs)
 
 
+def _rescaled(operands):
+    return lambda p: p.make(*operands(p), types=[p.type(scale=1.5 * p.type().quant.scales[0])])
+
+
 def _dequantized(p):
     weights = p.make(p.weights(3, 4, axis=0)).result
     return p.builder.add(p.x([3, 4]), weights).producer
@@ -78,6 +82,11 @@ _VARIANTS = (
     ("reverse_v2", "negative", "f32", _reduce([-2])),
     *((name, "last", "f32 qi8", _reduce([-1])) for name in ("mean", "sum", "reduce_max", "reduce_min")),
     *((name, "all", "f32 qi8", _reduce([0, 1, 2, 3])) for name in ("mean", "reduce_max")),
+    *((name, "new scale", "qi8 qi16", _rescaled(lambda p: (p.x(), p.ints([1])))) for name in ("sum", "mean")),
+    *(
+        (name, "new scale", "qi8 qi16", _rescaled(lambda p: (p.x(),)))
+        for name in ("relu", "relu6", "leaky_relu", "abs", "rsqrt", "exp", "elu", "gelu", "hard_swish")
+    ),
     ("mean", "spatial", "f32 qi8", _reduce([1, 2], keep_dims=True)),
     ("arg_max", "to i64", "f32", lambda p: p.make(p.x(), p.ints(-1), types=[p.type(name="i64")])),
     ("cumsum", "options", "f32", lambda p: p.make(p.x(), p.ints(-1), exclusive=True, reverse=True)),

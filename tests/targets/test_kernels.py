@@ -7,6 +7,7 @@ import pytest
 
 from litesmith.passes.target.verify import blockers
 from litesmith.targets import find_target
+from litesmith.targets.features import FEATURES, uses
 from litesmith.targets.target import NO_LIMIT
 from support.kernel_probes import RECIPES, Probe, Question
 from support.kernel_variants import variant_probes
@@ -63,3 +64,26 @@ def test_reasons(name, question, reason):
 
 def test_a_rank_limit_for_broadcasts_leaves_equal_shapes_alone():
     assert find_target("2.14").why_not(Probe(Question("mul", rank=5)).op) is None
+
+
+def test_each_feature_tells_the_ops_that_use_it_from_those_that_do_not():
+    users = {
+        "activation": "add, activation, f32", "adj_x": "batch_matmul, adj_x, f32", "adj_y": "batch_matmul, adj_y, f32",
+        "batch_broadcast": "batch_matmul, broadcast, f32", "batch_dims": "gather, batch, f32",
+        "beta": "softmax, beta, f32", "broadcast": "select_v2, scalar, f32",
+        "computed_weights": "conv_2d, computed, f32", "ellipsis_mask": "strided_slice, ellipsis, f32",
+        "groups": "conv_2d, groups, f32", "index_matrix": "gather, matrix, f32",
+        "integer_activation": "add, activation, i32", "negative_padding": "conv_2d, long stride, f32",
+        "new_axis_mask": "strided_slice, new axis, f32", "no_bias": "conv_2d, no bias, f32",
+        "offset": "strided_slice, offset, f32", "partial_index": "strided_slice, few, f32",
+        "per_channel": "fully_connected, per channel, qi8", "per_tensor_hybrid": "fully_connected, no bias, f32:qi8",
+        "rescaling": "relu6, new scale, qi8", "scattered_axes": "reverse_v2, scattered, f32",
+        "several_axes": "reverse_v2, neighbours, f32", "shrink_axis_mask": "strided_slice, shrink, f32",
+        "symmetric": "mirror_pad, symmetric, f32",
+    }  # fmt: skip
+    assert users.keys() == FEATURES.keys()
+    variants = dict(variant_probes())
+    for feature, label in users.items():
+        question = variants[label].question
+        plain = Probe(Question(question.op, question.data, rank=RECIPES[question.op].rank))
+        assert uses(variants[label].op, feature) and not uses(plain.op, feature), feature

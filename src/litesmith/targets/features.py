@@ -49,6 +49,10 @@ def _skips_with_same_padding(op: Op) -> bool:
     return any(extent < (stride if isinstance(size, Sym) else (size - 1) % stride + 1) for size, extent, stride in axes)
 
 
+def _rescales(op: Op) -> bool:
+    return op.operands[0].type.quant != op.result.type.quant
+
+
 def _activates_integers(op: Op) -> bool:
     return op.result.dtype.is_integer and not op.result.type.quant and uses(op, "activation")
 
@@ -77,6 +81,7 @@ FEATURES = {
     "partial_index": Feature("fewer indices than axes", lambda op: op.operands[1].type.size != op.operands[0].rank),
     "per_channel": Feature("per-channel quantization", _is_per_channel),
     "per_tensor_hybrid": Feature("float inputs with weights that have one scale", _is_per_tensor_hybrid),
+    "rescaling": Feature("a result that is quantized unlike its operand", _rescales),
     "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),
     "several_axes": Feature("more than one axis", lambda op: op.operands[1].type.size != 1),
     "symmetric": Feature("the mode SYMMETRIC", lambda op: op.attrs.get("mode") == "SYMMETRIC"),

@@ -20,7 +20,6 @@ from litesmith.targets.versions import Release, release
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-BUILT_IN = ("litert", "micro", "gpu", "nnapi")
 _FOLDER = Path(__file__).with_name("builtin")
 _RELEASE = r"[12]\.\d+(\.\d+)?"
 _OLDEST_WITH_SIGNATURES = release("2.5")
@@ -39,14 +38,18 @@ def find_target(target: Target | str = "litert") -> Target:
     if not Path(target).is_file():
         raise UsageError(
             f"there is no target '{target}'",
-            hint=f"give one of {', '.join(BUILT_IN)}, a runtime such as litert:2.14, or the path of a target file",
+            hint=f"give one of {', '.join(_built_in_names())}, a runtime such as litert:2.14, or the path of a target file",
         )
     return _read(Path(target))
 
 
+def _built_in_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.iterdir() if path.suffix == ".toml" and path.stem.isidentifier())
+
+
 @functools.cache
 def _find_built_in(name: str) -> Target | None:
-    if name in BUILT_IN:
+    if name in _built_in_names():
         return _read(_FOLDER / f"{name}.toml")
     number = name.removeprefix("litert:")
     if not re.fullmatch(_RELEASE, number):
@@ -84,7 +87,7 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
     base = Target(default_name, {})
     if "extends" in table:
         name = _of(str)(table.pop("extends"), "extends")
-        base = _find_built_in(name) or _refuse_choice(name, "extends", (*BUILT_IN, "litert:2.14"))
+        base = _find_built_in(name) or _refuse_choice(name, "extends", (*_built_in_names(), "litert:2.14"))
     kernels = dict(base.kernels)
     if "only" in table:
         kept = _op_names(table.pop("only"), "only")

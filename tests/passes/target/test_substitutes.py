@@ -19,6 +19,7 @@ RULES = layers.LAYERS + formulas.FORMULAS + movement.MOVEMENT + searches.SEARCHE
 LITERT = find_target()
 EVERYTHING = LITERT._replace(kernels=dict.fromkeys(LITERT.kernels, Kernel()))
 QUANT = Quantization(I8, (0.05,), (3,))
+FINER = Quantization(I8, (0.025,), (-128,))
 
 
 def lacking(*names):
@@ -75,6 +76,7 @@ CASES = [
     ("apply_activation_apart", LITERT, lambda g: g.op(tfl.Concat, g.input(2), g.input(3), axis=0, **RELU)),
     ("clamp_with_bounds", MICRO, unary(tfl.ReluN1To1)),
     ("clamp_with_bounds", lacking("relu"), unary(tfl.Relu)),
+    ("rescale_after_clamping", MICRO, lambda g: g.op(tfl.Relu6, quantized(g, 99), type=Type(I8, None, FINER))),
     ("spell_gelu", MICRO, unary(tfl.Gelu)),
     ("spell_gelu", find_target("2.8"), unary(tfl.Gelu, approximate=True)),
     ("spell_hard_swish", lacking("hard_swish", "relu6"), unary(tfl.HardSwish)),

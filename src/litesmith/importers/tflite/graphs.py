@@ -13,7 +13,7 @@ from litesmith.formats.tflite.flatbuffer import DamagedError, View
 from litesmith.importers.tflite.tensors import Buffers, Tensors, entry
 from litesmith.ir import Block, Builder, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import SymbolRef
-from litesmith.ir.inference import infer
+from litesmith.ir.inference import EVALUATION_ERRORS, infer
 from litesmith.ir.verifier import verify_op
 from litesmith.ops.tfl.control import Yield
 from litesmith.ops.tfl.quantization import quantized_constant
@@ -123,8 +123,13 @@ class _Graph:
             return
         op = self._op(builtin, operator, code, operands, [self.tensors.type(index) for index in outputs])
         self.builder.insert(op)
-        verify_op(op)
-        self._infer(op)
+        try:
+            verify_op(op)
+            self._infer(op)
+        except (*EVALUATION_ERRORS, AttributeError) as error:
+            raise DamagedError(f"a {builtin.name} operator has operands or options that make no sense") from error
+        if len(op.results) != len(outputs):
+            raise DamagedError(f"a {builtin.name} operator has {len(outputs)} outputs, not {len(op.results)}")
         for index, result in zip(outputs, op.results, strict=True):
             result.name = self.tensors[index]["name"]
             self.values[index] = result
@@ -152,7 +157,7 @@ class _Graph:
         else:
             attrs = {name: self._attr(builtin, name, options[name]) for name in options if name not in _IMPLIED_OPTIONS}
             attrs |= zip(LSTM_INTERMEDIATES, map(self.tensors.type, operator["intermediates"]), strict=False)
-        if builtin.name == "RESHAPE" and (len(operands) == 1 or not _is_shape(operands[1])):
+        if builtin.name == "RESHAPE" and (len(operands) < 2 or not _is_shape(operands[1])):
             sizes = () if options["new_shape"] == (0,) else options["new_shape"]  # The oldest spelling of a scalar.
             operands[1:] = [self.builder.constant(sizes, dtypes.I32)]
         if attrs.get("kernel_type") == "BASIC":

@@ -39,6 +39,14 @@ def clamp_with_bounds(op: Op, b: TflBuilder) -> Outcome:
     return b.maximum(x, 0) if isinstance(op, tfl.Relu) else b.clip(x, *_BOUNDS[type(op)])
 
 
+@FORMULAS.on(tfl.Relu, tfl.Relu6, quantized=True)
+def rescale_after_clamping(op: Op, b: TflBuilder) -> Outcome:
+    (x,), quant = op.operands, op.result.type.quant
+    if quant is None or x.type.quant in (None, quant):
+        return None
+    return quantize(b, b.op(type(op), x, type=x.type), quant)
+
+
 @FORMULAS.on(tfl.Gelu)
 def spell_gelu(op: tfl.Gelu, b: TflBuilder) -> Outcome:
     x = op.x
