@@ -196,6 +196,9 @@ class Expr:
     def sum(self, axes: Axes, keep_dims: bool = False) -> Expr:
         return self.wrap(self.builder.sum(self.value, axes, keep_dims))
 
+    def prod(self, axes: Axes, keep_dims: bool = False) -> Expr:
+        return self.wrap(self.builder.prod(self.value, axes, keep_dims))
+
     def mean(self, axes: Axes, keep_dims: bool = False) -> Expr:
         return self.wrap(self.builder.mean(self.value, axes, keep_dims))
 

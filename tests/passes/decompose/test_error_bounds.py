@@ -15,6 +15,8 @@ special = pytest.importorskip("scipy.special")
 TRUTH = {
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Lgamma": special.gammaln,
+    "BesselI0": special.i0,
+    "BesselI1": special.i1,
     "BesselI0e": special.i0e,
     "BesselI1e": special.i1e,
 }

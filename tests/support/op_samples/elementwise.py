@@ -15,7 +15,8 @@ def any_bits(dtype, *shape):
     return ints(*shape, low=np.iinfo(dtype).min, high=np.iinfo(dtype).max, dtype=dtype)
 
 
-UNARY = """Abs Neg Exp Expm1 Square Sin Cos Tanh Sigmoid Relu Elu Selu Softplus Softsign Sign Erf Erfc Atan Sinh Cosh Asinh
+UNARY = """
+    Abs Neg Exp Expm1 Square Sin Cos Tanh Sigmoid Relu Elu Selu Softplus Softsign Sign Erf Erfc Atan Sinh Cosh Asinh
     Identity StopGradient PreventGradient Snapshot ZerosLike OnesLike DeepCopy GuaranteeConst"""
 BINARY = "Add AddV2 Sub Mul Maximum Minimum SquaredDifference"
 COMPARISONS = ["Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"]
@@ -26,7 +27,7 @@ SAMPLES = [
     *(call(op, positive(3, 5)) for op in ("Log", "Log1p", "Sqrt", "Rsqrt", "Reciprocal", "Inv")),
     *(call(op, floats(3, 5, low=-0.99, high=0.99)) for op in ("Asin", "Acos", "Atanh", "Tan", "Erfinv")),
     *(call(op, floats(4, 9, low=-4, high=9), tolerance=2e-5) for op in ("Lgamma", "Digamma")),
-    *(call(op, floats(4, 9) * 6) for op in ("BesselI0e", "BesselI1e", "Relu6")),
+    *(call(op, floats(4, 9) * 6) for op in ("BesselI0", "BesselI1", "BesselI0e", "BesselI1e", "Relu6")),
     *(call(op, HALVES[:-1]) for op in ("Floor", "Ceil", "Round", "Rint", "Sign")),
     *(call(op, ODD_VALUES) for op in ("IsNan", "IsInf", "IsFinite")),
     *(call(op, ints(2, 5, dtype=t)) for op in ("Abs", "Neg", "Square", "Sign", "Round", "Relu") for t in ("i4", "i8")),

@@ -38,6 +38,7 @@ SAMPLES = [
     *(call("MatrixBandPart", floats(2, 4, 5), *band) for band in ((-1, 0), (0, -1), (1, 2), (-1, -1))),
     call("MatrixBandPart", f32([[1, np.inf], [np.nan, 2]]), i64(0), i64(-1)),
     call("MatrixDiag", floats(2, 3)),
+    *(call("MatrixDiag", ints(2, 3).astype(t)) for t in ("bool", "i2", "i8")),
     call("MatrixDiagV2", floats(2, 3), 0, -1, -1, 0.0),
     call("MatrixDiagV3", floats(2, 3), 1, -1, -1, 9.0),
     call("MatrixDiagV3", ints(3), -1, 4, 5, 0, dynamic="none"),

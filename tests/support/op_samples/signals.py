@@ -5,8 +5,11 @@ from support.op_samples.sample import call, complexes, floats, positive
 SAMPLES = [
     call("Complex", floats(2, 3), floats(3)),
     *(call(op, complexes(2, 3)) for op in ("Real", "Imag", "ComplexAbs", "Angle", "Conj")),
-    *(call(op, complexes(2, 3)) for op in ("Neg", "Exp", "Log", "Square", "Reciprocal")),
-    *(call(op, complexes(2, 3), complexes(3)) for op in ("AddV2", "Sub", "Mul", "RealDiv", "Equal", "NotEqual")),
+    *(call(op, complexes(2, 3)) for op in ("Neg", "Exp", "Log", "Square", "Reciprocal", "Sqrt", "Sign")),
+    *(
+        call(op, complexes(2, 3), complexes(3))
+        for op in ("AddV2", "Sub", "Mul", "RealDiv", "DivNoNan", "Pow", "Equal", "NotEqual")
+    ),
     *(call(op, complexes(2, 3), 1) for op in ("Sum", "Mean", "Cumsum")),
     call("ConjugateTranspose", complexes(2, 3), [1, 0]),
     *(call(op, complexes(2, n), dynamic="batch") for op in ("FFT", "IFFT") for n in (1, 7, 12, 128)),

@@ -41,6 +41,8 @@ Lgamma = unary(special.lgamma, "tf.Lgamma")
 Digamma = unary(special.digamma, "tf.Digamma")
 BesselI0e = unary(functools.partial(special.scaled_bessel, 0), "tf.BesselI0e")
 BesselI1e = unary(functools.partial(special.scaled_bessel, 1), "tf.BesselI1e")
+BesselI0 = unary(lambda x: special.scaled_bessel(0, x) * np.exp(np.abs(x), dtype=np.float64), "tf.BesselI0")
+BesselI1 = unary(lambda x: special.scaled_bessel(1, x) * np.exp(np.abs(x), dtype=np.float64), "tf.BesselI1")
 
 IsNan = unary(np.isnan, "tf.IsNan", result_dtype=dtypes.BOOL)
 IsInf = unary(np.isinf, "tf.IsInf", result_dtype=dtypes.BOOL)

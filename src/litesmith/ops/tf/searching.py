@@ -151,3 +151,16 @@ class Counting(Op):
 
 Bincount = named("tf.Bincount", Counting, keeps_rows=False)
 DenseBincount = named("tf.DenseBincount", Counting, keeps_rows=True)
+
+
+class UniqueAlongAxis(searching.Unique):
+    """Defined for vectors only, where the axis changes nothing."""
+
+    axis = Operand(1)
+
+    def evaluate(self, x: Array, axis: Array | None = None) -> list[Array]:
+        return super().evaluate(x)
+
+
+UniqueV2 = named("tf.UniqueV2", UniqueAlongAxis)
+UniqueWithCountsV2 = named("tf.UniqueWithCountsV2", UniqueAlongAxis, result_names=UniqueWithCounts.result_names)

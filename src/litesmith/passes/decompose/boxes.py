@@ -31,10 +31,6 @@ def _just_above(threshold: Expr) -> Expr:
     return (threshold * (1 + 2**-23)).clip(1e-30, 1)
 
 
-def _areas(sides: Expr) -> Expr:
-    return sides.wrap(sides.builder.prod(sides.value, 1, keep_dims=True))
-
-
 def _suppress(boxes: Expr, scores: Expr, most: Expr, overlap: Expr, least_score: Expr) -> tuple[Expr, Expr]:
     """The indices of the kept boxes, padded with anything to `most`, and their count."""
     # A spare box that never wins keeps the tensors from being empty, which TOPK_V2 and GATHER do not take.
@@ -42,7 +38,7 @@ def _suppress(boxes: Expr, scores: Expr, most: Expr, overlap: Expr, least_score:
     ordered, order = top_k(scores, scores.dim(0))
     boxes, ranks = boxes.gather(order), scores.count(scores.dim(0)).cast(dtypes.F32)
     stand_ins = ranks.expand(1) * (1, 0, 1, 0) + np.array([0, _FAR_AWAY, 1, _FAR_AWAY + 1])
-    is_harmless = _areas(boxes[:, 2:] - boxes[:, :2]).equals(0) | (overlap >= 1)
+    is_harmless = (boxes[:, 2:] - boxes[:, :2]).prod(1, keep_dims=True).equals(0) | (overlap >= 1)
     kept, count = is_harmless.choose(stand_ins, boxes).results(
         tfl.NonMaxSuppressionV4,
         (ordered > least_score).choose(-ranks, -math.inf),
@@ -57,13 +53,13 @@ def _suppress_softly(boxes: Expr, scores: Expr, most: Expr, overlap: Expr, least
     """The count of the kept boxes, and their indices and scores, padded with zeros."""
     boxes, scores = boxes.pad({0: (0, 1)}), scores.pad({0: (0, 1)}, -math.inf)
     low, high = boxes[:, :2].at_most(boxes[:, 2:]), boxes[:, :2].at_least(boxes[:, 2:])
-    areas, places, slots = _areas(high - low).reshape(-1), scores.places(0), most.count(most)
+    areas, places, slots = (high - low).prod(1), scores.places(0), most.count(most)
     decay, overlap = (sigma > 0).choose(-0.5 / sigma, 0), (sigma > 0).choose(2, overlap)
 
     def step(inside: Inside, count: Expr, indices: Expr, kept: Expr, live: Expr) -> list[Expr]:
         best = live.argmax(0)
         sides = inside(high).gather(best).at_most(high) - inside(low).gather(best).at_least(low)
-        shared = _areas(sides.at_least(0)).reshape(-1)
+        shared = sides.at_least(0).prod(1)
         overlaps = (shared > 0).choose(shared / (inside(areas).gather(best) + areas - shared), 0)
         stays = best.differs(places) & (overlaps <= overlap) & (live > least)
         lowered, is_next = stays.choose(live * (overlaps * overlaps * decay).exp(), -math.inf), count.equals(slots)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from litesmith.ir import Op, Patterns, dtypes
 from litesmith.ops.common import bits, randomness, scattering, searching, sequences, spectra, twin
-from litesmith.ops.tf import arithmetic, signals
+from litesmith.ops.tf import arithmetic, matrices, signals
 from litesmith.ops.tfl import rare as tfl
 from litesmith.passes.decompose import boxes
+from litesmith.passes.decompose.diagonals import has_builtin
 from litesmith.passes.decompose.fourier import is_power_of_two, real_transform_by_matrix
 from litesmith.passes.decompose.functions import atan2
 from litesmith.passes.expression import Expr, Formulas, stack
@@ -87,6 +88,13 @@ def local_response_normalization(op: sequences.LocalResponseNormalization, x: Ex
     if op.dialect != "tf":
         return None
     return x.op(tfl.LocalResponseNormalization, radius=op.radius, bias=op.bias, alpha=op.alpha, beta=op.beta)
+
+
+@_RULES.rule(matrices.SetDiagonals, matrices.FromDiagonals)
+def main_diagonal(op: matrices.SetDiagonals | matrices.FromDiagonals, x: Expr, *rest: Expr) -> Expr | None:
+    if not has_builtin(op):
+        return None
+    return x.op(tfl.MatrixSetDiag, rest[0]) if isinstance(op, matrices.SetDiagonals) else x.op(tfl.MatrixDiag)
 
 
 @_RULES.formula(arithmetic.RightShift)

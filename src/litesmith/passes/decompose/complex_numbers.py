@@ -12,6 +12,7 @@ from litesmith.ir import Op, dtypes
 from litesmith.ops import common, tf
 from litesmith.ops.common.spectra import real_type
 from litesmith.ops.tf import arithmetic, arrays, signals
+from litesmith.passes.decompose.functions import div_no_nan
 from litesmith.passes.expression import Expr, Formulas, Replacement
 
 RULES = Formulas(takes_complex=True)
@@ -104,6 +105,28 @@ def _log(a: Expr, b: Expr) -> Parts:
     return (a * a + b * b).log() * 0.5, b.op(arithmetic.Atan2, a)
 
 
+def _sqrt(a: Expr, b: Expr) -> Parts:
+    larger = (((a * a + b * b).sqrt() + abs(a)) * 0.5).sqrt()
+    smaller = div_no_nan(abs(b), larger * 2)
+    imag = (a < 0).choose(larger, smaller)
+    return (a < 0).choose(smaller, larger), (b < 0).choose(-imag, imag)
+
+
+def _power(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
+    real, imag = _exp(*_product(*_log(a, b), c, d))
+    is_zero = a.equals(0) & b.equals(0)
+    return is_zero.choose((c.equals(0) & d.equals(0)).cast(a.dtype), real), is_zero.choose(0, imag)
+
+
+def _quotient_or_zero(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
+    (real, imag), is_zero = _quotient(a, b, c, d), c.equals(0) & d.equals(0)
+    return is_zero.choose(0, real), is_zero.choose(0, imag)
+
+
+_of_complex(tf.Sqrt)(_sqrt)
+_of_complex(tf.Pow)(_power)
+_of_complex(arithmetic.DivNoNan)(_quotient_or_zero)
+_of_complex(tf.Sign)(lambda a, b: _quotient_or_zero(a, b, (a * a + b * b).sqrt(), a.constant(0)))
 _of_complex(tf.Mul)(_product)
 _of_complex(tf.Div, tf.RealDiv)(_quotient)
 _of_complex(tf.Exp)(_exp)

@@ -57,13 +57,23 @@ def _with_diagonals(band: tf.Band, packed: Expr, rows: Expr, columns: Expr, else
     return inside.choose(flat.gather(inside.choose(places, 0), -1), elsewhere)
 
 
+def has_builtin(op: tf.SetDiagonals | tf.FromDiagonals) -> bool:
+    """The builtins know only the main diagonal, and make only square matrices with zeros around it."""
+    rest = [value.uniform for value in op.operands[2:]] if isinstance(op, tf.FromDiagonals) else []
+    return op.band[:2] == (0, 0) and rest in ([], [-1, -1, 0])
+
+
 @RULES.rule(tf.SetDiagonals)
-def set_diagonals(op: tf.SetDiagonals, x: Expr, packed: Expr, k: Expr | None = None) -> Expr:
+def set_diagonals(op: tf.SetDiagonals, x: Expr, packed: Expr, k: Expr | None = None) -> Expr | None:
+    if has_builtin(op) or packed.dtype is not x.dtype:
+        return None
     return _with_diagonals(op.band, packed, x.dim(-2), x.dim(-1), x)
 
 
 @RULES.rule(tf.FromDiagonals)
-def from_diagonals(op: tf.FromDiagonals, packed: Expr, k: Expr | None = None, *rest: Expr) -> Expr:
+def from_diagonals(op: tf.FromDiagonals, packed: Expr, k: Expr | None = None, *rest: Expr) -> Expr | None:
+    if has_builtin(op) or (rest and rest[2].rank):
+        return None
     band, length = op.band, packed.dim(-1)
     wanted = rest[:2] or [length.constant(-1)] * 2
     least = [length - min(band.high, 0), length + max(band.low, 0)]

@@ -79,7 +79,7 @@ def determinant(x: Expr) -> Expr:
 @RULES.formula(tf.LogMatrixDeterminant)
 def log_determinant(x: Expr) -> list[Expr]:
     factors = stack(_determinant_factors(x))
-    sign = x.wrap(x.builder.prod(factors.sign().value, 0))
+    sign = factors.sign().prod(0)
     return [each.reshape(*x.dims(0, -2)) for each in (sign, abs(factors).log().sum(0))]
 
 

@@ -12,7 +12,9 @@ from litesmith.passes.decompose import (
     resampling,
     scattering,
     searching,
+    sparse,
     special,
+    stateless,
     statistics,
     windows,
 )
@@ -27,6 +29,8 @@ DECOMPOSITIONS = (
     + searching.RULES
     + scattering.RULES
     + arrays.RULES
+    + sparse.RULES
+    + stateless.RULES
     + diagonals.RULES
     + linear_algebra.RULES
     + windows.RULES

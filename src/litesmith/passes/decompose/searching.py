@@ -57,21 +57,21 @@ def list_difference(op: tf.ListDiff, x: Expr, y: Expr) -> list[Expr]:
     return [x.gather(kept), kept.cast(op.results[1].dtype)]
 
 
-def _tally(ids: Expr, bins: Expr) -> Expr:
+def tally(ids: Expr, bins: Expr) -> Expr:
     return segments("sum", ids.full(1, dtype=dtypes.I32), ids, bins)
 
 
-@RULES.rule(tf.UniqueWithCounts)
-def unique_with_counts(op: Op, x: Expr) -> list[Expr]:
+@RULES.rule(tf.UniqueWithCounts, tf.UniqueAlongAxis)
+def unique_with_counts(op: Op, x: Expr, axis: Expr | None = None) -> list[Expr]:
     distinct, places = x.results(tf.Unique)
-    return [distinct, *(each.cast(op.results[1].dtype) for each in (places, _tally(places, distinct.dim(0))))]
+    return [distinct, *(each.cast(op.results[1].dtype) for each in (places, tally(places, distinct.dim(0))))]
 
 
 @RULES.rule(tf.HistogramFixedWidth)
 def histogram(op: tf.HistogramFixedWidth, values: Expr, value_range: Expr, bins: Expr) -> Expr:
     low, high, count = value_range[0], value_range[1], bins.cast(dtypes.F32)
     places = (values - low).cast(dtypes.F32) * count / (high - low).cast(dtypes.F32)
-    return _tally(places.clip(0, count - 1).cast(dtypes.I32), bins).cast(op.result.dtype)
+    return tally(places.clip(0, count - 1).cast(dtypes.I32), bins).cast(op.result.dtype)
 
 
 @RULES.rule(tf.Counting)
@@ -80,5 +80,5 @@ def bin_count(op: tf.Counting, ids: Expr, bins: Expr, weights: Expr) -> Expr:
     ids, rows = ids.cast(dtypes.I32), ids.dims(0, -1) if op.keeps_rows else []
     places, total = (ids + ids.places(0) * bins, rows[0] * bins) if rows else (ids, bins)
     places = is_kept.choose(places, -1)
-    counts = _tally(places, total) if op.weights.type.size == 0 else segments("sum", weights, places, total)
+    counts = tally(places, total) if op.weights.type.size == 0 else segments("sum", weights, places, total)
     return (counts.differs(0) if op.binary_output else counts).cast(weights.dtype).reshape(*rows, bins)

@@ -1,4 +1,4 @@
-"""Special functions. The coefficients are minimax fits, which benchmarks/fit_functions.py makes."""
+"""Special functions. The coefficients are minimax fits, which tools/fit_functions.py makes."""
 
 from __future__ import annotations
 
@@ -104,3 +104,15 @@ def bessel_i1e(x: Expr) -> Expr:
     size = abs(x)
     beyond = size + 2
     return (1 - 6 / (size + 3)).polynomial(_BESSEL_I1) * (x / beyond) / beyond.sqrt()
+
+
+@RULES.formula(tf.BesselI0)
+@error_bound(tf.BesselI0, 8e-6, within=(-80, 80))
+def bessel_i0(x: Expr) -> Expr:
+    return bessel_i0e(x) * abs(x).exp()
+
+
+@RULES.formula(tf.BesselI1)
+@error_bound(tf.BesselI1, 8e-6, within=(-80, 80))
+def bessel_i1(x: Expr) -> Expr:
+    return bessel_i1e(x) * abs(x).exp()
