@@ -101,6 +101,7 @@ def test_all_blockers_come_in_one_message(command, tmp_path, older):
         ["frobnicate"],
         ["convert", EXAMPLE],
         ["compare", EXAMPLE],
+        ["convert", EXAMPLE, "-o", "m.tflite", "--print-after", "no-such-pass"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--quantize", "fp16", "--min-weights", "5"],
         ["convert", EXAMPLE, "-o", "m.onnx"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--no-such-flag"],
@@ -165,6 +166,12 @@ def test_inspect_counts_multiply_adds(command, tmp_path):
     assert record["multiply_adds"] == 4 * 4 * 5 * (3 * 3 * 2) + 4 * 4 * 7 * 5
     assert record["weight_bytes"] == 4 * (3 * 3 * 2 * 5 + 5 * 7)
     assert "input_0   float32[?, 6, 6, 2]" in command("inspect", model)[1]
+
+
+def test_each_command_finds_a_model_in_an_archive(command, tmp_path):
+    archive = shutil.make_archive(tmp_path / "shapes", "gztar", EXAMPLE)
+    assert json.loads(command("inspect", archive, "--json")[1])["format"] == "saved-model"
+    assert json.loads(command("compare", archive, EXAMPLE, "--json")[1])["outputs"][0]["error"] == 0
 
 
 def test_run_gives_the_same_for_the_source_and_the_file(command, tmp_path):

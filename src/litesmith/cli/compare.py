@@ -46,14 +46,14 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 
 
 def _compare_models(args: argparse.Namespace) -> int:
-    from litesmith.importers import Format, detect
     from litesmith.pipeline.comparison import compare
     from litesmith.pipeline.running import Model
+    from litesmith.pipeline.writers import is_tflite_file
 
     options = Options(**flags.selection_options(args), tolerance=args.tolerance)
     options.validate()
     selections = [options.selection, options.selection]
-    if detect(args.second) is Format.TFLITE and detect(args.first) is not Format.TFLITE:
+    if is_tflite_file(args.second) and not is_tflite_file(args.first):
         selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
         comparison = compare(first, second, args.sample, with_layers=args.layers)

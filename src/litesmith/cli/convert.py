@@ -52,10 +52,11 @@ def run(args: argparse.Namespace) -> int:
             from litesmith.execute.litert import LiteRT
 
             runtime = stack.enter_context(LiteRT())
-        from litesmith.pipeline.conversion import convert
+        from litesmith.pipeline.conversion import convert, passes_for
 
         options = options._replace(**flags.selection_options(args))
-        conversion = convert(args.model, args.out, options, runtime=runtime, observers=pass_observers.observers(args))
+        observers = pass_observers.observers(args, passes_for(options))
+        conversion = convert(args.model, args.out, options, runtime=runtime, observers=observers)
     if args.report:
         from litesmith.pipeline.pages import write_conversion_page
 

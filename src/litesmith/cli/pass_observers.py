@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from litesmith.errors import UsageError
 
 if TYPE_CHECKING:
     from litesmith.ir import Module, Pass
@@ -21,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def observers(args: argparse.Namespace) -> list[Observer]:
+def observers(args: argparse.Namespace, passes: Sequence[Pass]) -> list[Observer]:
+    names = dict.fromkeys(each.name for each in passes)
+    if unknown := [name for name in args.print_after if name not in (*names, "all")]:
+        raise UsageError(f"this conversion has no pass '{unknown[0]}'", hint=f"it runs {', '.join(names)}")
+
     def show_time(done: Pass, module: Module, seconds: float) -> None:
         from litesmith.report.describe import computing_ops
 

@@ -12,7 +12,8 @@ from litesmith.execute.evidence import Evidence
 from litesmith.execute.inputs import InputGenerator, Sizes, Style
 from litesmith.execute.trial import Call, Finding, Judgement, Trial
 from litesmith.execute.verdict import Verdict
-from litesmith.ir import Effect, Function, Module
+from litesmith.formats.tflite.builtins import BY_OP_NAME
+from litesmith.ir import Effect, Function, Module, Op
 
 if TYPE_CHECKING:
     from litesmith.execute.runners import Runner
@@ -61,12 +62,15 @@ def check(
 
 def is_stateful(module: Module) -> bool:
     """Whether a call may change what the next one computes."""
-    return any(
-        op.own_effect is Effect.WRITES and not op.regions and any(v.dtype.kind == "resource" for v in op.operands)
-        for function in module.functions
-        if not function.is_initializer
-        for op in function.walk()
+    return any(_writes_state(op) for f in module.functions if not f.is_initializer for op in f.walk())
+
+
+def _writes_state(op: Op) -> bool:
+    """Through a handle, or into the variable tensors of a fused RNN."""
+    has_place = any(v.dtype.kind == "resource" for v in op.operands) or (
+        op.name in BY_OP_NAME and BY_OP_NAME[op.name].state
     )
+    return bool(has_place) and not op.regions and op.effect is Effect.WRITES
 
 
 class _Search:

@@ -94,13 +94,17 @@ def convert(
     return conversion._replace(report=conversion.report._replace(seconds=time.perf_counter() - started))
 
 
+def passes_for(options: Options) -> list[Pass]:
+    return stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
+
+
 class _Job:
     def __init__(
         self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
         self._name, self._module = source.name, source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
-        self._passes = stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
+        self._passes = passes_for(options)
         self._problems: list[Problem] = []
         self._samples: dict[str, list[Sample]] = {}
         self._verifier: Verifier | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.execute.progress import Progress
-from litesmith.importers import detect, load
+from litesmith.importers import detect, load, locate
 from litesmith.ir import Module, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.target import verify
@@ -23,7 +23,8 @@ def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
     """The findings, and the most telling form of the model: converted, unless it is blocked or was so already."""
     target = find_target(options.target)
     with Progress("reading"):
-        source = load(model, options.selection)
+        found = locate(model)
+        source = load(found, options.selection)
     converted = clone(source)
     blockers: list[Problem] = []
     try:
@@ -32,14 +33,14 @@ def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
             run_passes(converted, stages.to_tfl(options))
     except ConversionError as error:
         blockers = error.problems
-    format = str(detect(model))
+    format = str(detect(found))
     # Conversion works out the shapes that a source leaves open, even if it does not get to its end.
     shown = source if format == "tflite" else converted
     obstacles = list(verify.blockers(source, target)) if format == "tflite" and not blockers else []
     inspection = Inspection(
         source=str(model),
         format=format,
-        size=size_of(model),
+        size=size_of(found),
         signatures=describe.signatures_of(shown),
         ops=describe.op_counts(source),
         weight_bytes=describe.weight_bytes(source),

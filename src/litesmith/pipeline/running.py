@@ -13,7 +13,7 @@ from litesmith.execute.interpreter import ExecutionError, Interpreter, find_sign
 from litesmith.execute.litert import LiteRT
 from litesmith.execute.runners import outputs_by_name
 from litesmith.execute.samples import read_samples
-from litesmith.importers import Selection, load
+from litesmith.importers import Selection, load, locate
 from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Model:
     def __init__(self, path: Path, selection: Selection, *, interpret: bool = False) -> None:
         self.path = path
         is_cut = bool(selection.inputs or selection.outputs)  # LiteRT can only run the file as it is.
+        path = locate(path)
         self.module = load(path, selection)
         self.function = find_signature(self.module, selection.signatures[0] if selection.signatures else None)
         self._interpreter = Interpreter(self.module)
