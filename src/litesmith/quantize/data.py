@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from litesmith.errors import ConversionError
@@ -75,7 +75,8 @@ class CalibrationData:
     def _read(self) -> Iterator[Call]:
         if self._photos:
             return self._read_photos()
-        return (call for source in self._arrays or [self._source] for call in read_calls(source, self._entries))
+        sources: Sequence[SampleSource] = [*self._arrays] or [self._source]
+        return (call for source in sources for call in read_calls(source, self._entries))
 
     def _read_photos(self) -> Iterator[Call]:
         from litesmith.quantize.photos import PhotoReader

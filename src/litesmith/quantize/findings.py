@@ -67,7 +67,9 @@ class Findings(NamedTuple):
         rows.append(("guard", f"{self.status}{':' if self.fidelity is None else ', on'} {self.evidence}"))
         rows += [("", str(output)) for output in (self.fidelity.outputs if self.fidelity else ())]
         if self.latency and self.float_latency:
-            rows.append(("latency", f"{self.latency * 1e3:.3g} ms, against {self.float_latency * 1e3:.3g} ms in float"))
+            rows.append(
+                ("latency", f"{_milliseconds(self.latency)}, against {_milliseconds(self.float_latency)} in float")
+            )
         return rows
 
     def as_dict(self) -> dict[str, Any]:
@@ -87,3 +89,7 @@ class Findings(NamedTuple):
             f"{', '.join(names[:2])}{f' and {len(names) - 2} more' if names[2:] else ''}: {reason}"
             for reason, names in layers.items()
         ]
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.0f} ms" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"

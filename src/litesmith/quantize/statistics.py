@@ -159,11 +159,10 @@ class Collector:
         """Reservoir sampling: every row so far has the same chance of being kept."""
         places = self._random.integers(0, self._rows_seen + 1 + np.arange(len(rows)))
         self._rows_seen += len(rows)
-        for row, place in zip(rows, places.tolist(), strict=True):
-            if len(self._rows) < _KEPT_ROWS:
-                self._rows.append(row.copy())
-            elif place < _KEPT_ROWS:
-                self._rows[place][:] = row
+        free = _KEPT_ROWS - len(self._rows)
+        self._rows += list(rows[:free].copy())
+        for index in np.flatnonzero(places[free:] < _KEPT_ROWS) + free:
+            self._rows[places[index]][:] = rows[index]
 
     def range(self, low_percentile: float = 0.001, high_percentile: float = 99.999) -> Range:
         """The range by the request's method. There must have been a batch."""

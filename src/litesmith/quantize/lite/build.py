@@ -68,9 +68,12 @@ class Maker(NamedTuple):
             value = assignment.missing[0]
             raise ConversionError(
                 f"{len(set(assignment.missing))} tensors have no range to quantize them by, such as '{value.name}'",
-                at=value.producer and value.producer.location,
+                at=value.producer.location if value.producer else None,
                 hint="add --calibration with some real inputs, or --default-range MIN,MAX to try the model out",
             )
+        for value in assignment.missing:
+            unreached = (draft.layers[op] for op in (value.producer, *value.users) if op in draft.layers and op)
+            reasons |= dict.fromkeys(unreached, "no calibration sample reached it")
         return Decided(draft, assignment, applied | ranges.applied, reasons)
 
     def build(self, recipe: Recipe) -> Built:

@@ -71,7 +71,7 @@ def set_edge_types(
         for index, (name, result) in enumerate(zip(function.output_names, ending.operands, strict=True)):
             if outputs.is_integer and rules.is_real(result):
                 held = rules.integers_behind(result)
-                quant = _edge_type(f"output '{name}'", outputs, [held and held.type.quant], ranges(result))
+                quant = _edge_type(f"output '{name}'", outputs, [held.type.quant] if held else [], ranges(result))
                 ending.set_operand(index, quantize(Builder.before(ending), result, quant))
     simplify_conversions(module)
 

@@ -69,8 +69,8 @@ def _make_integer(op: Op, kernels: Kernels) -> None:
     if None in wanted.values() or any(value.type.quant for value in op.operands):
         return
     if not kernels.has_integer(op, data.dtype):
-        if kernels.has_table(op, data.dtype) and (quant := wanted.get(op.result)):
-            _look_up(op, data, quant)
+        if kernels.has_table(op, data.dtype) and op.result.users:
+            _look_up(op, data, wanted.get(op.result))
         return
     operands = {index: value for index, value in held.items() if value is not None}
     if len(operands) < len(held) or not _kernel_takes(op, operands, data):
@@ -110,18 +110,19 @@ def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
     return True
 
 
-def _look_up(op: Op, x: Value, quant: Quantization) -> None:
-    """Replaces a function that has no integer kernel by a table of its 256 values."""
+def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
+    """Replaces a function that has no integer kernel by a table of its 256 values. A comparison has no `quant`."""
     assert x.type.quant is not None
     reals = x.type.quant.dequantize(np.arange(-128, 128))
     constants = (rules.real_constant(value) for value in op.operands)
     with np.errstate(all="ignore"):
         values = op.evaluate(*(reals if constant is None else constant.reshape(()) for constant in constants))
-        stored = quant.quantize(np.nan_to_num(values))
+        stored = Dense.of(quant.quantize(np.nan_to_num(values)) if quant else values)
     b = tfl.TflBuilder.before(op)
-    found = b.gather(quantized_constant(b, Dense.of(stored), quant), b.add(b.cast(x, dtypes.I32), 128))
+    table = quantized_constant(b, stored, quant) if quant else b.constant(stored)
+    found = b.gather(table, b.add(b.cast(x, dtypes.I32), 128))
     found.name = op.result.name
-    op.result.replace_with(dequantize(b, found))
+    op.result.replace_with(dequantize(b, found) if quant else found)
     op.erase()
 
 

@@ -41,7 +41,7 @@ def measure_harm(decided: Decided, calls: Sequence[Call]) -> dict[Value, float]:
         want = run_calls(Interpreter(module), firsts)
     expected = {value: _expected_harm(decided, value, quant) for value, quant in types.items()}
     groups = _groups(expected, runs)
-    harm = {}
+    harm: dict[Value, float] = {}
     with Progress("ranking layers", len(groups)) as progress:
         for group in groups:
             noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want)

@@ -143,7 +143,8 @@ def is_tabulable(op: Op) -> bool:
     return (
         op.is_elementwise
         and len(varying) == 1
-        and all(map(is_real, (*op.operands, *op.results)))
+        and all(map(is_real, op.operands))
+        and op.result.dtype in (dtypes.F32, dtypes.BOOL)
         and all(value in varying or value.type.size == 1 for value in op.operands)
         and op.result.type.dims == next(iter(varying)).type.dims
     )

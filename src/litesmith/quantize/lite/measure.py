@@ -43,6 +43,11 @@ def tensors_to_measure(module: Module) -> dict[str, Value]:
     }
 
 
+def requests_for(module: Module, method: Method = "min-max") -> dict[Value, Request]:
+    values = tensors_to_measure(module).values()
+    return {value: Request(_channels(value), _feeds_weights(value), method) for value in values}
+
+
 def fingerprint(module: Module) -> str:
     """Of the ops, their types and a few elements of each constant."""
     digest = hashlib.sha256()
@@ -56,9 +61,7 @@ def fingerprint(module: Module) -> str:
 def calibrate(
     module: Module, calls: Iterable[Call], total: int | None, method: Method, bench: Bench
 ) -> dict[Value, Collector]:
-    requests = {
-        value: Request(_channels(value), _feeds_weights(value), method) for value in tensors_to_measure(module).values()
-    }
+    requests = requests_for(module, method)
     entries = module.entries
     if any(op.regions for function in entries for op in function.walk()):
         return calibrate_in_interpreter(module, requests, calls, total)

@@ -196,4 +196,5 @@ def modify_io_nodes(module: Module, *, test_io_types: tuple[str, ...] = ("float3
     """Sets the type of the float inputs and that of the float outputs: float32, int8, uint8 or int16."""
     if len(test_io_types) != 2 or not set(test_io_types) <= finish.EDGE_TYPES.keys():
         raise UsageError(f"test-io-types must be two of {', '.join(finish.EDGE_TYPES)}")
-    finish.set_edge_types(module, *(finish.EDGE_TYPES[name] for name in test_io_types))
+    inputs, outputs = (finish.EDGE_TYPES[name] for name in test_io_types)
+    finish.set_edge_types(module, inputs, outputs)

@@ -57,7 +57,8 @@ def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bo
     if op.regions or op.name == "tfl.assign_variable":
         return None
     if not kernels.computes(op, bits):
-        return f"{kernels.target.name} has no {bits}-bit kernel for {op.source_name.upper()}"
+        usable = "usable " if kernels.target.takes(op.name, f"qi{bits}") else ""
+        return f"{kernels.target.name} has no {usable}{bits}-bit kernel for {op.source_name.upper()}"
     if is_decisive:
         return "an index, a size or a comparison depends on its exact value"
     if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):
@@ -116,6 +117,7 @@ def _deciding_ops(module: Module) -> set[Op]:
     """
     learned: set[Value] = set()
     pending: list[Value] = []
+    found: set[Op] = set()
     for op in module.walk():
         if rules.is_heavy(op) or not learned.isdisjoint(op.operands) or any(map(rules.is_heavy, op.walk())):
             learned.update(real_results(op))
@@ -125,8 +127,9 @@ def _deciding_ops(module: Module) -> set[Op]:
             pending += op.results
         elif op.is_elementwise and not real_results(op):
             pending += op.operands
+            if learned.isdisjoint(op.operands):
+                found.add(op)
     handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
-    found: set[Op] = set()
     seen: set[Value] = set()
     while pending:
         value = pending.pop()

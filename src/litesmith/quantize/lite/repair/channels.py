@@ -21,7 +21,7 @@ class Absorber(NamedTuple):
     """A constant operand that makes up for scaled channels. It is multiplied along `axis` by `scale[ids] ** power`."""
 
     op: Op
-    index: int
+    position: int
     axis: int
     ids: Array
     power: int  # -1 where the op makes the channels, and 1 where it reads them.

@@ -58,7 +58,7 @@ def _add_bridges(draft: Draft) -> set[Op]:
         if maker not in draft.layers or maker is None or found.mean.size == 1:
             continue
         wide = [user for user in value.users if user in draft.layers and not _rounds_input(draft, user)]
-        narrow = [user for user in value.users if isinstance(user, tfl.Affine) and _rounds_input(draft, user)]
+        narrow: list[Op] = [user for user in value.users if isinstance(user, tfl.Affine) and _rounds_input(draft, user)]
         if draft.bits(maker) == 8 and isinstance(maker, tfl.Affine):
             users, like = wide, next(iter(wide), None)
         elif draft.bits(maker) != 8 and not isinstance(maker, tfl.Affine) and maker.name not in rules.MOVERS:
@@ -108,13 +108,12 @@ class _Family:
         if not rounded or not self.readers:
             return
         members = np.unique(np.concatenate([[PINNED], *self.tensors.values()]))
-        places = np.zeros(len(scales), np.intp)
-        places[members] = np.arange(len(members))
-        tensors = [(statistics[value], places[self.tensors[value]]) for value in rounded]
+        place = members.searchsorted
+        tensors = [(statistics[value], place(self.tensors[value])) for value in rounded]
         power = np.zeros(len(members))
         for found, ids in tensors:
             np.maximum.at(power, ids, found.power)
-        noise = _Noise(tensors, [self._reader(each, places[each.ids], power) for each in self.readers], len(members))
+        noise = _Noise(tensors, [self._reader(each, place(each.ids), power) for each in self.readers], len(members))
         fitted = _channel_sizes(tensors, len(members), slice(0, None, 2))
         tried = {strength: noise(fitted**strength) for strength in _STRENGTHS}
         strength = min(tried, key=lambda strength: tried[strength][0])
@@ -138,7 +137,7 @@ class _Family:
 
     def _reader(self, absorber: Absorber, ids: Array, power: Array) -> _Reader:
         op = absorber.op
-        data = op.operands[absorber.index].array
+        data = op.operands[absorber.position].array
         if isinstance(op, tfl.Mul):
             data = np.broadcast_to(data, np.broadcast_shapes(data.shape, ids.shape))
         rows = np.moveaxis(data, absorber.axis, -1).reshape(-1, len(ids))
@@ -148,7 +147,7 @@ class _Family:
         is_rounded = (shares_a_scale and precision.mode not in ("float", "fp16")) or (
             isinstance(op, tfl.Mul) and precision.bits == 8 and op not in self._draft.restorers
         )
-        found = self._draft.statistics.get(op.x if isinstance(op, tfl.Affine) else op.operands[1 - absorber.index])
+        found = self._draft.statistics.get(op.x if isinstance(op, tfl.Affine) else op.operands[1 - absorber.position])
         own_power = found.power if found is not None and found.power.size == len(ids) else power[ids]
         return _Reader(rows, ids, own_power, 2**precision.weight_bits - 2 if is_rounded else None)
 
@@ -212,17 +211,22 @@ def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int, sl
 
 
 def _families(draft: Draft, channels: Channels) -> Iterator[_Family]:
-    label = np.arange(channels.count)
+    leaders = np.arange(channels.count)
+
+    def leader(ids: Array) -> Array:
+        while not np.array_equal(ids, above := leaders[ids]):
+            ids = above
+        return ids
+
     for ids in channels.ids.values():
-        joined = np.unique(label[ids[ids != PINNED]])
-        if len(joined) > 1:
-            label[np.isin(label, joined, kind="table")] = joined[0]
+        joined = leader(ids[ids != PINNED])
+        leaders[joined] = joined.min()
     families: defaultdict[int, _Family] = defaultdict(lambda: _Family(draft))
     for value, ids in channels.ids.items():
-        families[label[ids.max()]].tensors[value] = ids
+        families[int(leader(ids.max()))].tensors[value] = ids
     for absorber in channels.absorbers:
         if absorber.power == 1:
-            families[label[absorber.ids.max()]].readers.append(absorber)
+            families[int(leader(absorber.ids.max()))].readers.append(absorber)
     return iter(families.values())
 
 

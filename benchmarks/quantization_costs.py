@@ -1,0 +1,93 @@
+"""Measures the table of op costs in quantize/lite/costs.py: nanoseconds for each multiply-add or element.
+
+python benchmarks/quantization_costs.py
+"""
+
+import time
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from litesmith.exporters.tflite import tflite_bytes
+from litesmith.ir import Block, Function, Module, Return, Type, dtypes
+from litesmith.ops import tfl
+from litesmith.quantize import QuantizeOptions
+from litesmith.quantize.lite import costs, finish
+from litesmith.quantize.lite.build import Maker
+from litesmith.quantize.lite.draft import Draft, name_layers
+from litesmith.quantize.lite.fuse import simplify_conversions
+from litesmith.quantize.lite.kernels import Kernels
+from litesmith.quantize.recipe import Precision, Recipe
+from litesmith.targets import find_target
+
+RANDOM = np.random.default_rng(0)
+WINDOW = {"padding": "SAME", "stride_h": 1, "stride_w": 1}
+
+
+def weights(b, *shape):
+    return b.constant(RANDOM.normal(0, 0.05, shape).astype(np.float32))
+
+
+LAYERS = {
+    "convolution": ((1, 28, 28, 128), lambda b, x: b.op(tfl.Conv2D, x, weights(b, 128, 3, 3, 128), weights(b, 128), **WINDOW)),
+    "dense": ((1, 197, 768), lambda b, x: b.fully_connected(x, weights(b, 768, 768), weights(b, 768))),
+    "product": ((1, 12, 197, 64), lambda b, x: b.matmul(x, x, adj_y=True)),
+    "depthwise": (
+        (1, 56, 56, 144),
+        lambda b, x: b.op(tfl.DepthwiseConv2D, x, weights(b, 1, 3, 3, 144), weights(b, 144), **WINDOW),
+    ),
+    "arithmetic": ((1, 197, 768), lambda b, x: b.mul(x, weights(b, 768))),
+    "reduction": ((1, 197, 768), lambda b, x: b.mean(x, -1, True)),
+    "function": ((1, 197, 3072), lambda b, x: b.op(tfl.Gelu, x)),
+    "softmax": ((1, 12, 197, 197), lambda b, x: b.softmax(x)),
+    "copy": ((1, 197, 12, 64), lambda b, x: b.transpose(x, (0, 2, 1, 3))),
+    "conversion": ((1, 197, 768), lambda b, x: b.add(x, x)),
+}  # fmt: skip
+
+
+def quantized(shape, layer, mode, *, keep_conversions):
+    body = Block([Type(dtypes.F32, shape)])
+    b = tfl.TflBuilder(body)
+    b.create(Return, [layer(b, body.arguments[0])])
+    module = Module.create([Function.create("main", body)])
+    maker = Maker(
+        Draft(module, {}, name_layers(module)), Kernels(find_target("litert")), QuantizeOptions(default_range=(-4, 4))
+    )
+    result = maker.build(Recipe(Precision(mode))).module
+    if not keep_conversions:
+        finish.expose_integers(result.entries[0])
+        simplify_conversions(result)
+    return module, result
+
+
+def seconds(module):
+    """The best CPU time of one thread."""
+    interpreter = Interpreter(model_content=tflite_bytes(module), num_threads=1)
+    interpreter.allocate_tensors()
+    detail = interpreter.get_input_details()[0]
+    interpreter.set_tensor(
+        detail["index"],
+        RANDOM.normal(0, 1 if detail["dtype"] == np.float32 else 30, detail["shape"]).astype(detail["dtype"]),
+    )
+    times = []
+    while len(times) < 3 or (sum(times) < 0.1 and len(times) < 50):
+        started = time.process_time()
+        interpreter.invoke()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def main():
+    print("#", *costs.ARITHMETICS)
+    for kind, (shape, layer) in LAYERS.items():
+        row = []
+        for mode in costs.ARITHMETICS:
+            is_conversion = kind == "conversion"
+            original, module = quantized(shape, layer, mode, keep_conversions=is_conversion)
+            count = max(costs.work_of(op)[1] for op in original.walk()) * (2 if is_conversion else 1)
+            row.append(float(f"{seconds(module) * 1e9 / count:.2g}"))
+        print(f'"{kind}": {tuple(row)},')
+
+
+if __name__ == "__main__":
+    main()
