@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import litesmith
 from litesmith.execute.inputs import generate_inputs
 from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tensorflow.graphdef import write_graphdef
@@ -198,7 +199,7 @@ def test_int8_convolution_rounds_half_to_even_and_clamps(total, side, activation
     assert op.evaluate(x, filter, np.float32([2]), np.int8(side), np.float32(0.5), np.float32(1)).item() == wanted
 
 
-@pytest.mark.parametrize(("block", "kernel"), itertools.product((2, 3), (1, 2, 5)))
+@pytest.mark.parametrize(("block", "kernel"), list(itertools.product((2, 3), (1, 2, 5))))
 def test_space_to_depth_keeps_the_numbers_under_any_padding(block, kernel):
     for low, high in itertools.product(range(4), range(3)):
         attrs = {
@@ -223,3 +224,16 @@ def test_cluster_computes_the_same_with_its_input_shuffled_on_the_host():
         for module in (before, after)
     ]
     assert compare_function(*as_calls, "host").verdict is Verdict.SAME
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "options", "wanted"),
+    [
+        ("space_to_depth", "same_padding", {"space_to_depth": True}, "SPACE_TO_DEPTH"),
+        ("unfuse", "gelu", {}, "GELU"),
+        ("unfuse", "int8_with_side_input", {}, "CONV_2D"),
+    ],
+)
+def test_convert_makes_use_of_it(file, name, options, wanted):
+    path = HERE / f"{file}.mlir"
+    assert wanted in litesmith.convert(path, signatures=[name], require_check=True, **options).report.ops

@@ -42,10 +42,10 @@ class Recurrent(Fusable):
 
     def run(self, operands: Sequence[Any], states: list[Array]) -> tuple[Any, list[Array]]:
         if self.is_sequence:
-            return self.walk(operands[0], operands, states)
+            return self.along_time(operands[0], operands, states)
         return self.step(operands[0], operands, [state.reshape(len(operands[0]), -1) for state in states])
 
-    def walk(
+    def along_time(
         self, x: Array, parameters: Sequence[Any], states: list[Array], direction: int = 1
     ) -> tuple[Array, list[Array]]:
         rows = x if self.time_major else x.swapaxes(0, 1)
@@ -73,14 +73,15 @@ class Bidirectional(Recurrent):
         auxiliary, layers = self.layers([*operands, *[None] * 9])
         count, outputs, last = len(states) // 2, [], []
         for side, (own, extra) in enumerate(layers):
-            x, parameters = operands[0], [None, *own]
+            x = operands[0]
+            parameters: list[Any] = [None, *own]
             if extra[-1] is not None:
                 x = np.concatenate([x, auxiliary], -1)
                 for index, weights in enumerate(extra, 1):
                     parameters[index] = weights if weights is None else np.hstack([parameters[index], weights])
             elif side and auxiliary is not None:
                 x = auxiliary
-            output, kept = self.walk(x, parameters, states[side * count :][:count], -1 if side else 1)
+            output, kept = self.along_time(x, parameters, states[side * count :][:count], -1 if side else 1)
             outputs.append(output)
             last += kept
         return np.concatenate(outputs, -1) if self.merge_outputs else outputs, last
