@@ -2,7 +2,7 @@
 // RUN: litesmith opt %s -tf-device-decompose-resource-ops -tf-forward-variable-accesses | FileCheck %s --check-prefix=PLAIN
 // RUN: litesmith opt %s -tf-device-decompose-resource-ops -tfl-legalize-variables-tf -tfl-insert-call-once-op | FileCheck %s --check-prefix=TFL
 
-// Nothing writes "weight". Only the other signature writes "total".
+// "weight" is only assigned its own value. Only the other signature writes "total".
 // CHECK-LABEL: @read
 // CHECK-NOT:   "weight"
 // CHECK:       "tf.VarHandleOp"{{.*}}"total"
@@ -16,6 +16,7 @@ func.func @read() -> tensor<2xf32> {
   %weight = "tf.VarHandleOp"() {shared_name = "weight", initial_value = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> tensor<!tf_type.resource<tensor<2xf32>>>
   %alias = "tf.Identity"(%weight) : (tensor<!tf_type.resource<tensor<2xf32>>>) -> tensor<!tf_type.resource<tensor<2xf32>>>
   %0 = "tf.ReadVariableOp"(%alias) : (tensor<!tf_type.resource<tensor<2xf32>>>) -> tensor<2xf32>
+  "tf.AssignVariableOp"(%weight, %0) : (tensor<!tf_type.resource<tensor<2xf32>>>, tensor<2xf32>) -> ()
   %total = "tf.VarHandleOp"() {shared_name = "total", initial_value = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> tensor<!tf_type.resource<tensor<2xf32>>>
   %1 = "tf.ReadVariableOp"(%total) : (tensor<!tf_type.resource<tensor<2xf32>>>) -> tensor<2xf32>
   %2 = "tf.Mul"(%0, %1) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>

@@ -6,6 +6,7 @@ from litesmith.ir import Dense, Function, Module, Op, Value, define_pass, op_cla
 from litesmith.ir.inference import infer_block
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf import variables as tf
+from litesmith.passes.control.regions import without_identity
 from litesmith.passes.state.handles import handles_by_state, users_of
 
 _READERS = (tf.ReadVariableOp, tf.ReadThen, tf.VarIsInitializedOp, tf.DisableCopyOnRead)
@@ -24,7 +25,10 @@ def freeze_variables(module: Module) -> None:
     for handles in handles_by_state(module, tf.VarHandleOp):
         _absorb_initializer(handles)
         value = next((handle.initial_value for handle in handles if handle.initial_value), None)
-        if value is not None and all(isinstance(user, _READERS) for user in users_of(handles)):
+        writers = [user for user in users_of(handles) if not isinstance(user, _READERS)]
+        if value is not None and all(_writes_back(writer, handles) for writer in writers):
+            for writer in writers:
+                writer.erase()
             for handle in handles:
                 shapes_may_follow |= _freeze(handle, value)
     for function in module.functions:
@@ -32,6 +36,12 @@ def freeze_variables(module: Module) -> None:
             _erase_initializer(module, function)
         elif shapes_may_follow and function.regions:
             infer_block(function.body)
+
+
+def _writes_back(op: Op, handles: list[tf.VarHandleOp]) -> bool:
+    """Whether it assigns a variable its own value, as Keras on JAX does with every one that is not trained."""
+    read = without_identity(op.value).made_by(tf.ReadVariableOp) if isinstance(op, tf.AssignVariableOp) else None
+    return read is not None and read.resource.producer in handles
 
 
 def _absorb_initializer(handles: list[tf.VarHandleOp]) -> None:
