@@ -10,7 +10,8 @@ from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tensorflow import write_graphdef, write_saved_model
 from litesmith.importers import Selection, load
 from litesmith.ir.text import parse
-from support.serving_models import conv_net, samples_for
+from litesmith.ops import tf as tf_ops
+from support.serving_models import Net, conv_net, samples_for
 
 X = np.array([1, -2, 4], np.float32)
 T, B, I = "tensor<3xf32>", "tensor<i1>", "tensor<i32>"  # noqa: E741
@@ -119,6 +120,15 @@ def test_large_weights_go_to_the_checkpoint(runner, tmp_path, monkeypatch):
     write_saved_model(module, tmp_path)
     assert (tmp_path / "saved_model.pb").stat().st_size < 8000
     (sample,) = samples_for(module, 1, 0, batch=2)
+    want = Interpreter(module).run(sample)["y"]
+    np.testing.assert_allclose(runner(tmp_path)("serving_default", sample["x"]), want, atol=1e-5)
+
+
+def test_a_grouped_convolution_with_a_bias_runs(runner, tmp_path):
+    net = Net((1, 5, 5, 4))
+    module = net.finish(net.conv(net.x, 3, 8, tf_ops.Relu, groups=2))
+    write_saved_model(module, tmp_path)
+    (sample,) = samples_for(module, 1, 0)
     want = Interpreter(module).run(sample)["y"]
     np.testing.assert_allclose(runner(tmp_path)("serving_default", sample["x"]), want, atol=1e-5)
 

@@ -56,10 +56,11 @@ def upstream_job(text, flag, options):
     step = f"{flag}{{{options}}}"
     if flag != QUANTIZE:
         return text, f"func.func({step})" if flag == AGGREGATE else step
+    attrs = 'id = "", calibration_method = 1 : i32, num_bins = 0 : i32, min_percentile = 0.0 : f32, '
+    attrs += r"max_percentile = 0.0 : f32, min = \3 : f32, max = \4 : f32"
     text = re.sub(
         r'(%\w+) = "quantization.stats"(\(%\w+\)) {layerStats = dense<\[(.*?), (.*?)\]>.*?} : (.*) -> (.*)',
-        r'\1, \g<1>0000, \g<1>0001, \g<1>0002 = "tf.CustomAggregator"\2 {id = "", calibration_method = 1 : i32, num_bins = 0 : i32, min_percentile = 0.0 : f32, '
-        r"max_percentile = 0.0 : f32, min = \3 : f32, max = \4 : f32} : "
+        rf'\1, \g<1>0000, \g<1>0001, \g<1>0002 = "tf.CustomAggregator"\2 {{{attrs}}} : '
         r"\5 -> (\6, tensor<f32>, tensor<f32>, tensor<0xi64>)",
         text,
     )

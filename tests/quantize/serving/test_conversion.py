@@ -12,13 +12,16 @@ from litesmith.execute.metrics import snr_db
 from litesmith.exporters.tensorflow import write_saved_model
 from litesmith.importers import load
 from litesmith.ir import Block, Dense, Function, Module, Return, Type, dtypes
+from litesmith.ir.text import parse
 from litesmith.ir.verifier import verify
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder, fake_quant
+from litesmith.ops.tf.xla import serialize_calls
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.options import METHODS
 from litesmith.quantize.serving.conversion import Quantizer
 from litesmith.quantize.serving.dumps import read_dumps
+from litesmith.quantize.serving.hlo_passes import wrap_in_calls
 from litesmith.quantize.serving.options import ServingOptions
 from litesmith.quantize.serving.xla import use_xla_products
 from support.serving_models import FORMS, MODELS, Net, conv_net, mlp, samples_for
@@ -90,7 +93,6 @@ def test_tensorflow_runs_the_rarer_layers(tmp_path, make, op_set, mode):
     )
     assert set(result.unguarded().ops) - {"float"}
     (sample,) = samples_for(module, 1, 1, batch=6)
-    tensorflow.config.optimizer.set_experimental_options({"remapping": False})  # It has no fused grouped convolution.
     loaded = tensorflow.saved_model.load(str(written(result.module, tmp_path)))
     got = loaded.signatures["serving_default"](x=tensorflow.constant(sample["x"]))["y"].numpy()
     assert snr_db(Interpreter(load(tmp_path)).run(sample)["y"], got) > 35
@@ -218,6 +220,27 @@ def test_uniform_ops_lower_to_integer_tflite_ops(tmp_path, model):
     assert len(layers) == 3
     assert all(op.operands[0].dtype is dtypes.I8 for op in layers[:2])
     assert closeness(module, result, batch=1) > 25
+
+
+@pytest.mark.slow
+def test_the_input_may_be_an_xla_call_module(tmp_path):
+    pytest.importorskip("jaxlib")
+    text = """func.func @main(%x: tensor<1x8xf32> {tf_saved_model.index_path = ["x"]})
+        -> (tensor<1x4xf32> {tf_saved_model.index_path = ["y"]}) {
+      %w = stablehlo.constant dense<0.3> : tensor<8x4xf32>
+      %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0]
+        : (tensor<1x8xf32>, tensor<8x4xf32>) -> tensor<1x4xf32>
+      return %y : tensor<1x4xf32>
+    }"""
+    module = parse(text, "test")
+    wrap_in_calls(module)
+    serialize_calls(module)
+    source, samples = written(module, tmp_path / "float"), samples_for(module, 16, 0)
+    result = litesmith.convert(source, to="saved-model", op_set="stablehlo", quantize="int8", calibration=samples)
+    result.save(tmp_path / "int8")
+    (product,) = (op for op in load(tmp_path / "int8").walk() if op.name == "stablehlo.dot_general")
+    assert [value.dtype for value in product.operands] == [dtypes.I8, dtypes.I8]
+    assert closeness(parse(text, "test"), load(tmp_path / "int8")) > 25
 
 
 def test_a_huge_splat_is_never_expanded():

@@ -46,45 +46,77 @@ ODD_AXES = encode_axes(ConvolutionAxes(3, 0, (2, 1), 3, 1, (0, 2), 1, 2, (3, 0))
 PLAIN, WIDE = (QINT8, None), (QINT32, None)
 CASES = {
     "quantize": ("UniformQuantize", QINT8, [Dense.of([-1.5, 2.5, 300], F32), *grid(1, 0)], parameter_attrs("", *PLAIN)),
-    "dequantize": ("UniformDequantize", F32, [stored(QINT8, 2, 3), *grid([1, 2], [3, 4])], parameter_attrs("", QINT8, 0)),
+    "dequantize": (
+        "UniformDequantize",
+        F32,
+        [stored(QINT8, 2, 3), *grid([1, 2], [3, 4])],
+        parameter_attrs("", QINT8, 0),
+    ),
     "requantize": (
-        "UniformRequantize", QINT8, [stored(QINT32, 3, 2), *grid([0.3, 0.7], [0, 1]), *grid(0.47, -5)],
+        "UniformRequantize",
+        QINT8,
+        [stored(QINT32, 3, 2), *grid([0.3, 0.7], [0, 1]), *grid(0.47, -5)],
         ranges(input=(QINT32, 1), output=PLAIN),
     ),
     "add": (
-        "UniformQuantizedAdd", QINT32, [stored(QINT32, 3, 2), stored(QINT32, 2), *grid(2, 1), *grid(3, -2), *grid(1, 7)],
+        "UniformQuantizedAdd",
+        QINT32,
+        [stored(QINT32, 3, 2), stored(QINT32, 2), *grid(2, 1), *grid(3, -2), *grid(1, 7)],
         ranges(lhs=WIDE, rhs=WIDE, output=WIDE),
     ),
     "clip": (
-        "UniformQuantizedClipByValue", QINT32,
+        "UniformQuantizedClipByValue",
+        QINT32,
         [stored(QINT32, 2, 5), Dense.of([0, -9], QINT32), Dense.of([9, 50], QINT32), *grid([1, 2], [0, 0])],
         parameter_attrs("", QINT32, 0),
     ),
     "dot": (
-        "UniformQuantizedDot", QINT32, [stored(QINT8, 2, 5), stored(QINT8, 5, 3), *grid(2, 3), *grid(4, -1), *grid(8, 5)],
+        "UniformQuantizedDot",
+        QINT32,
+        [stored(QINT8, 2, 5), stored(QINT8, 5, 3), *grid(2, 3), *grid(4, -1), *grid(8, 5)],
         ranges(lhs=PLAIN, rhs=PLAIN, output=WIDE),
     ),
-    "hybrid dot": ("UniformQuantizedDotHybrid", F32, [reals(2, 5), stored(QINT8, 5, 2), *grid([1, 2], [0, 3])], ranges(rhs=(QINT8, 1))),
+    "hybrid dot": (
+        "UniformQuantizedDotHybrid",
+        F32,
+        [reals(2, 5), stored(QINT8, 5, 2), *grid([1, 2], [0, 3])],
+        ranges(rhs=(QINT8, 1)),
+    ),
     "convolution": (
-        "UniformQuantizedConvolution", QINT32,
+        "UniformQuantizedConvolution",
+        QINT32,
         [stored(QINT8, 1, 2, 2, 3), stored(QINT8, 2, 3, 3, 2), *grid(2, 3), *grid(4, 0), *grid(8, 0)],
         ranges(lhs=PLAIN, rhs=PLAIN, output=WIDE) | NHWC,
     ),
     "hybrid convolution": (
-        "UniformQuantizedConvolutionHybrid", F32, [reals(2, 4, 3, 4), stored(QINT8, 6, 2, 2, 3), *grid(0.1, 2)],
+        "UniformQuantizedConvolutionHybrid",
+        F32,
+        [reals(2, 4, 3, 4), stored(QINT8, 6, 2, 2, 3), *grid(0.1, 2)],
         ranges(rhs=PLAIN) | SPREAD,
     ),
     "xla dot": (
-        "XlaDotV2", I32, [stored(dtypes.I8, 3, 2, 4), stored(dtypes.I8, 5, 3, 2)],
+        "XlaDotV2",
+        I32,
+        [stored(dtypes.I8, 3, 2, 4), stored(dtypes.I8, 5, 3, 2)],
         {"dimension_numbers": encode_axes(DotAxes((0,), (1,), (1,), (2,)), "XlaDotDimensions")},
     ),
     "xla convolution": (
-        "XlaConvV2", I32,
-        [stored(dtypes.I8, 4, 5, 6, 2), stored(dtypes.I8, 2, 6, 3, 2), *ints([2, 1], [[1, -1], [-1, 2]], [1, 2], [2, 1], 2)],
+        "XlaConvV2",
+        I32,
+        [
+            stored(dtypes.I8, 4, 5, 6, 2),
+            stored(dtypes.I8, 2, 6, 3, 2),
+            *ints([2, 1], [[1, -1], [-1, 2]], [1, 2], [2, 1], 2),
+        ],
         {"dimension_numbers": ODD_AXES},
     ),
-    "aggregator": ("CustomAggregator", None, [Dense.of([0, 1, 2, 3, 10], F32)], {"id": "x", "calibration_method": 3, "num_bins": 8}),
-}  # fmt: skip
+    "aggregator": (
+        "CustomAggregator",
+        None,
+        [Dense.of([0, 1, 2, 3, 10], F32)],
+        {"id": "x", "calibration_method": 3, "num_bins": 8},
+    ),
+}
 
 
 @pytest.mark.parametrize("case", CASES)

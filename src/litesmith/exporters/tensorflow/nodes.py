@@ -11,12 +11,11 @@ from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.ir import Block, CallOp, ConstantOp, Dense, DType, Effect, Function, Module, Op, Type, Value, dtypes
 from litesmith.ir.attributes import ShapeAttr, SymbolRef
+from litesmith.ops import tf
 from litesmith.ops.common.control import Branching, Conditional, Loop
 from litesmith.ops.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, output_names
 
 VERSIONS = {"producer": 1766, "min_consumer": 12}  # As TensorFlow 2.16 writes them.
-MUST_COMPILE = "tf._XlaMustCompile"
-"""A function with this attribute is compiled by XLA as a whole."""
 
 
 class Resource(NamedTuple):
@@ -50,7 +49,7 @@ class Library:
                 raise ConversionError(f"the function '{name}' is called, but is not defined")
             self._written[name] = writer = FunctionWriter(self, name, function.body, {})
             writer.fill()
-            writer.finish(function.body.results, must_compile=bool(function.attrs.get(MUST_COMPILE)))
+            writer.finish(function.body.results)
         return self._written[name]
 
     def unused_name(self, wanted: str) -> SymbolRef:
@@ -134,7 +133,6 @@ class GraphWriter:
     ) -> str:
         sources = [*operands, *callee.captured]
         attrs: dict[str, Any] = {"f": callee.name, "Tin": _dtypes(sources), "Tout": _dtypes(results)}
-        attrs |= {"_XlaMustCompile": True} if callee.must_compile else {}
         op = "StatefulPartitionedCall" if callee.is_stateful else "PartitionedCall"
         return self._add_caller(op, name, [callee], sources, results, attrs, controls)
 
@@ -164,7 +162,11 @@ class GraphWriter:
         inputs = [self.tensor(operand) for operand in op.operands]
         has_state = is_stateful and op.name != "tf.XlaCallModule"
         ordering = self._order(name, op.effect if has_state or op.effect is Effect.WRITES else Effect.NONE, controls)
-        self.emit(node_def(self._with_library_names(op), name, inputs + ordering))
+        node = node_def(self._with_library_names(op), name, inputs + ordering)
+        if _is_grouped_convolution(op):
+            # Otherwise TensorFlow fuses it with its bias at load time, into an op that cannot run groups.
+            node.attr.add(key="_grappler_do_not_remove", value=encode_attr(True))
+        self.emit(node)
         outputs = output_names(op) if isinstance(self, FunctionWriter) else [""] * len(op.results)
         for index, (result, output) in enumerate(zip(op.results, outputs, strict=True)):
             self.tensors[result] = self.spell(name, index, output)
@@ -253,7 +255,6 @@ class FunctionWriter(GraphWriter):
         super().__init__(library, self._nodes.append)
         self.name = library.unused_name(name)
         self.captured = captured
-        self.must_compile = False
         self._block = block
         self._arguments = {value: f"arg_{index}_" for index, value in enumerate(block.arguments)}
         self.tensors.update(self._arguments.items())
@@ -275,8 +276,7 @@ class FunctionWriter(GraphWriter):
         for value in self._block.results:
             self.tensor(value)
 
-    def finish(self, results: Sequence[Source], *, must_compile: bool = False) -> None:
-        self.must_compile = must_compile
+    def finish(self, results: Sequence[Source]) -> None:
         returned = {}
         for index, result in enumerate(results):
             # Once TensorFlow has inlined a call, it drops the writes that no result waits for.
@@ -300,7 +300,6 @@ class FunctionWriter(GraphWriter):
                 node_def=self._nodes,
                 ret=[{"key": key, "value": value} for key, value in returned.items()],
                 control_ret=[{"key": name, "value": name} for name in self.writes],
-                attr=[{"key": "_XlaMustCompile", "value": encode_attr(True)}] if must_compile else [],
             )
         )
         self._nodes.clear()
@@ -308,6 +307,12 @@ class FunctionWriter(GraphWriter):
 
 def _dtypes(sources: Iterable[Source]) -> tuple[DType, ...]:
     return tuple(source.dtype for source in sources)
+
+
+def _is_grouped_convolution(op: Op) -> bool:
+    if not isinstance(op, (tf.Conv2D, tf.Conv3D)) or None in (op.x.type.dims, op.filter.type.dims):
+        return False
+    return op.x.shape[op.channel_axis] != op.filter.shape[-2]
 
 
 def _stored(op: ConstantOp) -> Dense:

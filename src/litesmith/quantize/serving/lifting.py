@@ -17,6 +17,7 @@ from litesmith.quantize.serving.options import LEAST_WEIGHTS, OpSet, Scheme, com
 from litesmith.quantize.serving.units import Unit, constant_behind
 
 CALL_MODULE_VERSION = 9
+_DEPTHWISE_IN_XLA = "the op set xla keeps depthwise convolutions in float"
 
 
 class Exclusions(NamedTuple):
@@ -73,8 +74,8 @@ def lift_products(
     """Lifts each product with constant weights by itself, for dynamic-range or weight-only quantization."""
     exclusions = Exclusions(skip_layers, skip_ops, min_num_elements_for_weights)
     for unit in _lift_all(module, "tf", _has_weights, bare=True):
-        is_slow = quantization_method == "drq" and target_opset == "XLA" and unit.layer.is_depthwise
-        if reason := _unfit(unit) or exclusions.reason_for(unit) or (is_slow and _SLOW_DEPTHWISE):
+        is_left = quantization_method == "drq" and target_opset == "XLA" and unit.layer.is_depthwise
+        if reason := _unfit(unit) or exclusions.reason_for(unit) or (is_left and _DEPTHWISE_IN_XLA):
             unit.leave_in_float(reason)
 
 
@@ -100,9 +101,6 @@ def lift_stablehlo_layers(
             unit.call.attrs[units.METHOD] = "weight_only_ptq { }" if is_weight_only else "static_range_ptq { }"
 
 
-_SLOW_DEPTHWISE = "XLA runs a depthwise convolution faster in float"
-
-
 def _has_weights(layer: Layer) -> bool:
     return constant_behind(layer.product.operands[layer.weight_index]) is not None
 
@@ -115,7 +113,7 @@ def _unfit(unit: Unit) -> str | None:
 def _unfit_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
     layer, x, weights = unit.layer, unit.call.operands[0], constant_behind(unit.weights)
     if layer.is_depthwise:
-        return _SLOW_DEPTHWISE
+        return _DEPTHWISE_IN_XLA
     if layer.is_convolution and not (x.type.dims and isinstance(x.shape[-1], int)):
         return "its input channels are not known"
     if layer.kind.name == "batch_matmul" and None in (x.type.dims, unit.weights.type.dims):

@@ -93,6 +93,8 @@ def fold_scale_into_layer(op: common.Binary, b: TfBuilder) -> Outcome:
             return Skip("the scaled weights might not be finite")
         spread = weights.shape[-2:] if layer.is_depthwise else (-1, *[1] * (weights.rank - 1 - axis))
         (scaled,) = b.rebuild(layer.product, [layer.product.operands[0], b.mul(weights, b.reshape(vector, spread))])
+        if scaled.producer is not None:
+            scaled.producer.location = layer.product.location  # Users know the layer by this name.
         return b.copy_of(biased, x=scaled, bias=b.mul(biased.bias, vector)) if biased else scaled
     return None
 
