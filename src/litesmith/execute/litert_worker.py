@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+_COARSEST_CLOCK_SECONDS = 0.03  # Windows counts processor time in steps of 16 ms.
 _EMPTY_TENSOR = "Invalid tensor size"  # What LiteRT says when it is asked for a tensor with no elements.
 
 
@@ -78,9 +79,11 @@ class Session:
     def latency(self, inputs: dict[str, Any], signature: str | None, runs: int) -> float:
         seconds = []
         for _ in range(runs):
-            started = time.perf_counter()
+            wall, processor = time.perf_counter(), time.process_time()
             self.run(inputs, signature)
-            seconds.append(time.perf_counter() - started)
+            wall, processor = time.perf_counter() - wall, time.process_time() - processor
+            # On a busy computer the wall clock counts other programs too.
+            seconds.append(min(wall, processor) if processor > _COARSEST_CLOCK_SECONDS else wall)
         return min(seconds)
 
     def _runner(self, signature: str | None) -> Any:

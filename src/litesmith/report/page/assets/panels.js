@@ -6,7 +6,7 @@ const lines = (title, rows) => section(title, rows, html("ul", { class: "lines" 
 
 function detailsOf(index, { nodes, edges }, visit) {
   const node = nodes[index];
-  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].label, 38 - nodes[other].op.length)}`);
+  const link = (other) => html("button", { class: "link", click: () => visit(other) }, `${nodes[other].op} ${ending(nodes[other].label, 34 - nodes[other].op.length)}`);
   const figures = FIGURES.map(([, label, read]) => [label, read(node)]).concat([["Inside", node.inside]]);
   const origins = (node.origins ?? []).map(([name, op]) => [op && html("span", {}, op), html("code", { title: name }, ending(name, 40))]);
   return [
