@@ -105,6 +105,14 @@ def test_measured_costs_decide_and_reach_the_metadata(place, tmp_path):
     assert model.Buffers(stored[b"rtmeta"]).DataAsNumpy().tobytes() == metadata.read_bytes()
 
 
+def test_a_target_file_is_a_device(place, tmp_path):
+    device = tmp_path / "dsp.toml"
+    device.write_text('version = 1\n[costs]\nconv_2d = 0.001\n[ops]\nconv_2d = { types = "f32" }\n')
+    status, plan, err = place("--devices", device, "--json")
+    assert status == 0, err
+    assert [each["ops"] for each in plan["partitions"] if each["device"] == str(device)] == [{"conv_2d": 2}]
+
+
 def test_ops_can_be_kept_on_the_cpu(place, tmp_path):
     status, _, _ = place("--devices", "GPU", "--keep-on-cpu", "conv", "--metadata", metadata := tmp_path / "x.rtmeta")
     assert status == 0 and [each[1] for each in devices_in_metadata(metadata.read_bytes())[:3]] == ["CPU", "CPU", "GPU"]

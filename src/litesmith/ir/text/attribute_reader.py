@@ -33,7 +33,8 @@ _SYMBOL = re.compile(r"[\w$.-]+")
 _NESTED_SYMBOLS = re.compile(r"(?:::@[\w$.-]+)+")
 _DIALECT_ATTRIBUTE = re.compile(r"#([\w$.-]+)")
 _ENUM_CASE = re.compile(r"<\s*(\w+)\s+(\w+)\s*>")
-_TAGGED_BYTES = re.compile(r'<\s*(const_bytes|tensor_proto)\s*:\s*"(?:0x)?((?:[0-9a-fA-F]{2})*+)"\s*>')
+_TAGGED_BYTES = re.compile(r'<\s*(const_bytes|tensor_proto)\s*:\s*"0x([0-9a-fA-F]*+)"\s*>')
+_TEXT_AS_BYTES = re.compile(r"<\s*const_bytes\s*:")
 _SHAPE = re.compile(r"<\s*(\*|(?:(?:\d+|\?)x?)*+)\s*>")
 _AXIS_ROLE = re.compile(r"\d+|[bfio?]")
 _LINE_AND_COLUMN = re.compile(r":\s*(\d+)(?::(\d+))?(?:\s+to\s+\d*:\d+)?")
@@ -214,6 +215,10 @@ class AttributeReader(TypeReader):
             return EnumCase(case[2], name, case[1])
         if tagged := self.match(_TAGGED_BYTES):
             return self._tagged_bytes(name, tagged)
+        if self.match(_TEXT_AS_BYTES):
+            raw = ConstBytes(self.string_bytes())
+            self.expect(">")
+            return raw
         if name == "tf_type.shape":
             sizes = self.require(_SHAPE, "a shape such as <2x?>")[1]
             return ShapeAttr(
@@ -229,7 +234,7 @@ class AttributeReader(TypeReader):
             return self._verbatim(f"#{name}{self.angled()}")
 
     def _tagged_bytes(self, dialect: str, tagged: re.Match[str]) -> Any:
-        raw = bytes.fromhex(tagged[2])
+        raw = bytes.fromhex("0" * (len(tagged[2]) % 2) + tagged[2])
         if tagged[1] == "const_bytes":
             return ConstBytes(raw)
         self.expect(":")

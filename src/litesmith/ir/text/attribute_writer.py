@@ -129,11 +129,12 @@ class AttributeWriter:
 
 
 def _respelled(value: Any, dialect: str, tag: str) -> Any:
+    is_list = type(value) in (tuple, list)
     if dialect == "array":
-        return DenseArray(value, dtypes.named(tag)) if isinstance(value, (tuple, list)) else value
-    if tag == "const_bytes":
+        return DenseArray(value, dtypes.named(tag)) if is_list else value
+    if tag == "const_bytes" and isinstance(value, (str, bytes)):
         return ConstBytes(value.encode() if isinstance(value, str) else value)
-    if isinstance(value, (tuple, list)):
+    if is_list:
         return tuple(_respelled(item, dialect, tag) for item in value)
     return EnumCase(value, dialect, tag) if isinstance(value, str) else value
 

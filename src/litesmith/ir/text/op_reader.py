@@ -19,7 +19,7 @@ _VALUE_NAME = re.compile(_NAME)
 _USE = re.compile(rf"({_NAME})(?:#(\d+))?")
 _RESULT_GROUP = re.compile(rf"({_NAME})(?:\s*:\s*(\d{{1,9}}))?")
 _LABEL = re.compile(r"\^[\w$.-]+")
-_OP_NAME = re.compile(r'"([^"\\\n]+)"')
+_OP_NAME = re.compile(r'"([ !#-\[\]-~]+)"')  # Printable ASCII, but for a quote and a backslash.
 _PLAIN_SIGNATURE = re.compile(r"\([^()/]*+\) -> tensor<[^<>/]*+>")  # Most are repeats, and are not read again.
 _ISOLATED = ("func.func", "builtin.module")
 

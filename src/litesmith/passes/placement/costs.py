@@ -13,20 +13,13 @@ from litesmith.ir import Op, Patterns, Value
 from litesmith.ir.types import NONE
 from litesmith.passes.placement import rewrites
 from litesmith.passes.placement.marks import CPU, FLOAT, QUANTIZED, UNKNOWN, View, converts, inference_type, runs
+from litesmith.targets import Target, find_target
 
 _WEIGHTED = ("conv_2d", "depthwise_conv_2d", "fully_connected")
-_ARITHMETIC = (*_WEIGHTED, "add", "mul")
-_COPYING = ("concatenation", "reshape")
-_FREE_ON_GPU = (
-    "abs", "average_pool_2d", "cos", "custom", "div", "exp", "hard_swish", "log", "logistic", "max_pool_2d", "maximum",
-    "mean", "minimum", "mirror_pad", "pad", "pow", "prelu", "relu", "relu6", "rsqrt", "sin", "slice", "softmax",
-    "space_to_depth", "sqrt", "square", "squared_difference", "strided_slice", "tanh", "transpose", "transpose_conv",
-)  # fmt: skip
-_CPU_RATES = dict.fromkeys(_ARITHMETIC, 1.0) | dict.fromkeys((*_COPYING, "pack"), 0.5)
-_GPU_RATES = dict.fromkeys((*_ARITHMETIC, *_COPYING), 0.2) | dict.fromkeys(_FREE_ON_GPU, 0.0)
-_QUANTIZED_FACTOR = np.float32(0.3)
-_NNAPI_ADVANTAGE = 5
-_DYNAMIC_COST = 10_000.0
+_COPYING = ("concatenation", "pack", "reshape")
+_TARGETS = {CPU: "litert", "GPU": "gpu", "NNAPI": "nnapi"}
+_TARGET_FILE = ".toml"
+_DYNAMIC_SHARE = 0.01  # An op of dynamic shape costs this much of one that has no price.
 _UNLISTED_COST = 1_000_000.0
 
 
@@ -62,41 +55,55 @@ class CostModel(abc.ABC):
             cost += self.conversion_per_element * sum(size for size, _ in sizes)
         return cost
 
-    def resolve(self, specs: Iterable[str]) -> list[str]:
+    def resolve(self, specs: Sequence[str]) -> list[str]:
         """The devices that the user named, in their order of preference, and the CPU."""
-        names = [spec.strip().upper() for spec in specs]
-        for name in names or [""]:
-            if name not in self.devices:
-                problem = f"there is no device '{name}'" if name else "no devices were given"
-                raise UsageError(
-                    problem, hint=f"choose from {', '.join(self.devices)}, or describe yours in a cost file"
-                )
-        return list(dict.fromkeys([*names, CPU]))
+        return list(dict.fromkeys([*(self.name_of(spec.strip()) for spec in specs or [""]), CPU]))
+
+    def name_of(self, spec: str) -> str:
+        if spec.upper() not in self.devices:
+            problem = f"there is no device '{spec}'" if spec else "no devices were given"
+            raise UsageError(problem, hint=f"choose from {', '.join(self.devices)}, or describe yours in a cost file")
+        return spec.upper()
 
 
 class UpstreamCosts(CostModel):
-    """Placeholders, not measurements. They are rounded to f32 where upstream rounds them, to give the same digits."""
+    """The `[costs]` of the targets: placeholders, rounded to f32 where upstream rounds them, to give the same digits.
 
-    devices = (CPU, "GPU", "NNAPI")
+    A device may also be a target file, which then says what it supports too.
+    """
+
+    devices = tuple(_TARGETS)
     transfer_per_byte = 5.0
     transfer_fixed = 10.0
     conversion_per_element = 2.0
 
+    def __init__(self) -> None:
+        self._targets: dict[str, Target] = {}
+
+    def name_of(self, spec: str) -> str:
+        return spec if spec.endswith(_TARGET_FILE) and self._target(spec) else super().name_of(spec)
+
     def supports(self, device: str, op: Op) -> bool:
-        if device != "GPU":
+        if op.dialect != "tfl" or converts(op) or device in (CPU, "NNAPI"):
             return op.dialect == "tfl"
+        if device != "GPU":
+            return self._target(device).why_not(op) is None
         is_float = not any(value.type.quant for value in op.operands) and inference_type(op) == FLOAT
-        return converts(op) or (op.dialect == "tfl" and op.source_name in _GPU_RATES and is_float)
+        return is_float and op.name in self._target(device).costs
 
     def op_cost(self, device: str, op: Op) -> float:
-        if device == "NNAPI":
-            return self.op_cost(CPU, op) / _NNAPI_ADVANTAGE
-        rate = {CPU: _CPU_RATES, "GPU": _GPU_RATES}.get(device, {}).get(op.source_name)
+        rates = self._target(device).costs if device in _TARGETS or device.endswith(_TARGET_FILE) else {}
+        rate, other = rates.get(op.name), rates.get("other", _UNLISTED_COST)
         if not rate:
-            return _UNLISTED_COST if rate is None else 0.0
+            return other if rate is None else 0.0
         count = work(op)
-        cost = np.float32(_DYNAMIC_COST) if count is None else np.float32(rate) * np.float32(count)
-        return float(cost * _QUANTIZED_FACTOR if device == CPU and inference_type(op) in QUANTIZED else cost)
+        cost = np.float32(_DYNAMIC_SHARE * other) if count is None else np.float32(rate) * np.float32(count)
+        return float(cost * np.float32(rates.get("quantized", 1) if inference_type(op) in QUANTIZED else 1))
+
+    def _target(self, device: str) -> Target:
+        if device not in self._targets:
+            self._targets[device] = find_target(_TARGETS.get(device, device))
+        return self._targets[device]
 
     def rewrites(self, device: str) -> Patterns | None:
         return {"GPU": rewrites.FOR_GPU, "NNAPI": rewrites.FOR_NNAPI}.get(device)
@@ -113,7 +120,7 @@ def cost_model(file: str) -> CostModel:
 
 def work(op: Op) -> int | None:
     """What an op's cost is proportional to; None if a shape is dynamic."""
-    if op.source_name in (*_COPYING, "pack"):
+    if op.source_name in _COPYING:
         return elements(op.operands)
     outputs = elements(op.results[:1])
     if op.source_name not in _WEIGHTED or not outputs:
