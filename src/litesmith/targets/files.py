@@ -38,7 +38,7 @@ def find_target(target: Target | str = "litert") -> Target:
     if not Path(target).is_file():
         raise UsageError(
             f"there is no target '{target}'",
-            hint=f"give one of {', '.join(_built_in_names())}, a runtime such as litert:2.14, or the path of a target file",
+            hint=f"give {', '.join(_built_in_names())}, a runtime such as litert:2.14, or a target file",
         )
     return _read(Path(target))
 

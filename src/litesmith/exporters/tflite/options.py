@@ -8,6 +8,7 @@ from typing import Any
 
 from litesmith.formats.tflite.builtins import Builtin
 from litesmith.formats.tflite.flatbuffer import Field
+from litesmith.formats.tflite.schema import STORED_AS
 from litesmith.ir import Dense, DType, Op, Type
 from litesmith.ir.declarations import REQUIRED
 from litesmith.ir.dtypes import I16, I32
@@ -55,7 +56,8 @@ def _as_field(op: Op, name: str, field: Field, value: object) -> object:
     if isinstance(value, Dense):
         return value.array().ravel().tolist()
     if isinstance(value, (DType, Type)):
-        value = (value.dtype if isinstance(value, Type) else value).name
+        dtype = value.dtype if isinstance(value, Type) else value
+        value = STORED_AS.get(dtype.name, dtype.name)
     if field.cases and value is not None and value not in field.cases:
         raise op.invalid(f"has {name} = {value}, which a .tflite file cannot hold")
     if field.code == "i" and isinstance(value, int) and not -(1 << 31) <= value < 1 << 31:

@@ -181,7 +181,7 @@ def store_in_float(op: Dequantize, b: TflBuilder) -> Outcome:
 @IN_FLOAT.on(Op, quantized=True)
 def compute_in_float(op: Op, b: TflBuilder) -> Outcome:
     """The last resort, for a model that came quantized."""
-    if not is_quantized(op) or op.regions or op.effect or isinstance(op, (Quantize, Dequantize)):
+    if not is_quantized(op) or op.takes_quantized or op.regions or op.effect or isinstance(op, (Quantize, Dequantize)):
         return None
     operands = [_real(b, value) for value in op.operands]
     types = [r.type.with_dtype(r.type.quant.expressed) if r.type.quant else r.type for r in op.results]
