@@ -192,6 +192,7 @@ _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "flex": _of(bool),
     "custom_ops": _words,
     "xnnpack": _of(bool),
+    "resizes_subgraphs": _of(bool),
     "static_arena": _of(bool),
     "costs": _costs,
 }

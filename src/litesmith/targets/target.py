@@ -41,6 +41,7 @@ class Target(NamedTuple):
     flex: bool = True  # Whether the Flex delegate can be linked in.
     custom_ops: tuple[str, ...] = ()  # Those that the runtime has kernels for.
     xnnpack: bool = False
+    resizes_subgraphs: bool = True  # Whether its delegate notices that a loop's or a branch's sizes have changed.
     static_arena: bool = False  # Whether all memory is planned ahead, in one block.
     costs: Mapping[str, float] = MappingProxyType({})
 

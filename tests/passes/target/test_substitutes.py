@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from litesmith.execute.interpreter import Interpreter
-from litesmith.ir import Quantization, Type, rewrite
+from litesmith.ir import Block, Quantization, Type, rewrite
 from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32
 from litesmith.ops import tfl
 from litesmith.ops.tfl import rare
+from litesmith.ops.tfl.control import If, Yield
 from litesmith.ops.tfl.quantization import dequantize
 from litesmith.passes.target import formulas, layers, movement, searches
 from litesmith.passes.target.steer import fix_batch_size, substitute_ops
@@ -185,6 +186,21 @@ def test_the_greatest_among_ties_and_infinities():
     substitute_ops(module, target=MICRO)
     values, places = Interpreter(module).call(module.entries[0], [np.array([-np.inf, 2, -np.inf, 2, np.inf], "f")])
     assert (values.tolist(), places.tolist()) == ([np.inf, 2, 2, -np.inf, -np.inf], [4, 1, 3, 0, 2])
+
+
+@pytest.mark.parametrize(("target", "size", "added"), [("2.14", None, 3), ("2.14", 2, 0), ("litert", None, 0)])
+def test_an_old_delegate_is_kept_from_branches_whose_sizes_change(target, size, added):
+    def make(g):
+        x, branches = g.input(size, 3), [g.at(Block()), g.at(Block())]
+        for branch, kind in zip(branches, (tfl.Tanh, tfl.Neg), strict=True):
+            branch.create(Yield, [branch.op(kind, x)])
+        return g.create(If, [g.input(dtype=BOOL)], regions=[branch.block for branch in branches]).results
+
+    module = build(make)
+    before = op_names(module)
+    for _ in range(2):
+        assert_keeps_numbers(module, substitute_ops.with_options(target=target))
+    assert op_names(module) == ["shape", "maximum", "reshape"][:added] + before
 
 
 def test_an_open_batch_becomes_one_only_where_sizes_are_fixed():

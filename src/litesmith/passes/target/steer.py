@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 
-from litesmith.ir import Module, define_pass, rewrite
+from litesmith.ir import Function, Module, define_pass, rewrite
 from litesmith.ir.inference import infer_block
+from litesmith.ops import tfl
 from litesmith.passes.simplify import merge_equal_ops
 from litesmith.targets import Target, find_target
 
@@ -14,8 +15,14 @@ from litesmith.targets import Target, find_target
 def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
     """Spells each op that the target lacks with ops that it has. What cannot be is left for -tfl-runtime-verify."""
     target = find_target(target)
-    if not any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
-        return
+    if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
+        _substitute(module, target)
+    if not target.resizes_subgraphs:
+        for function in module.entries:
+            _keep_the_delegate_away(function)
+
+
+def _substitute(module: Module, target: Target) -> None:
     # Few models get this far, so the rules are imported late.
     from litesmith.passes.fit.rules import patterns_for
     from litesmith.passes.target import formulas, layers, movement, searches
@@ -29,6 +36,24 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
     if count := fired[formulas.compute_in_float.__name__]:
         warnings.warn(f"{target.name} has no integer kernel for {count} of the ops, so they run in float", stacklevel=2)
     merge_equal_ops(module)
+
+
+def _keep_the_delegate_away(function: Function) -> None:
+    """An old XNNPACK keeps the sizes of the first call inside a subgraph, but declines a model with a dynamic tensor.
+
+    A reshape makes one, if its shape comes from an op that the runtime cannot work out ahead.
+    """
+    x = next((value for value in function.arguments if value.users and not value.type.is_static), None)
+    inner = (value for op in function.walk() if op.parent is not function for value in op.results)
+    if x is None or all(value.type.is_static for value in inner):
+        return
+    if any(isinstance(user, tfl.Reshape) and user.shape.made_by(tfl.Maximum) for user in x.users):
+        return
+    b, users = tfl.TflBuilder(function.body, function.body.first), list(x.users)
+    shape = b.shape(x)
+    copy = b.create(tfl.Reshape, [x, b.maximum(shape, shape)], types=[x.type]).result
+    for user in users:
+        user.set_operands(copy if operand is x else operand for operand in user.operands)
 
 
 @define_pass("fix-batch-size")
