@@ -22,7 +22,8 @@ from support import op_samples
 PAGE = """\
 # Ops and layers
 
-What litesmith converts to builtin operators. `python tools/write_ops_page.py > docs/ops.md` writes this page from the code.
+What litesmith converts to builtin operators for the default target; [other targets](targets.md) have fewer.
+`python tools/write_ops_page.py > docs/ops.md` writes this page from the code.
 For one model, `litesmith inspect MODEL` lists everything that would block its conversion.
 
 ## TensorFlow ops
@@ -48,7 +49,7 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 | Non-maximum suppression | Equal scores, overlaps at the threshold and boxes without area behave as in TensorFlow, which costs a sort and a few ops. The soft and the combined form use WHILE. |
 | Cumprod, CumulativeLogsumexp | A dynamic length uses WHILE. |
 | TensorScatterUpdate | Of several updates to one place the last stands. |
-| Random ops | They have TensorFlow's distributions, but not its sequences. |
+| Random ops | Stateful ones have TensorFlow's distributions, but not its sequences. Stateless uniform and normal ones give its very numbers, in float32. |
 
 ## Element types and ranks
 
@@ -57,7 +58,7 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 | float16, bfloat16, float64, complex128 | Inputs and outputs keep their types; the ops between them compute in float32. A cast to half precision stays where its rounding can be seen. Float64 gives a warning. |
 | complex64 | Arithmetic is done on the real and the imaginary part. |
 | small integers, bool | Cast to a type that the kernel has, and back. Overflow wraps as before. |
-| int64 | Exact over the whole range, division included. On a target without int64 arithmetic it becomes int32, with a warning. |
+| int64 | Exact over the whole range, division included. A target that can only cast int64 computes in int32, with a warning; `micro` cannot, and refuses it. |
 | a rank above a kernel's | Axes that the op treats alike are merged, and the op is applied in steps if that is not enough. |
 
 ## Error bounds

@@ -6,6 +6,8 @@ import pytest
 from litesmith.ir import dtypes
 from litesmith.ops.tf import arithmetic, scattering
 from litesmith.passes.fit import compute_in_float32, fit_kernels
+from litesmith.targets import find_target
+from litesmith.targets.target import Kernel
 from support.converting import converted, run_in_litert
 from support.rules import TfGraph, build, op_names
 
@@ -22,7 +24,7 @@ def run(make, *inputs):
 def test_int64_division_is_exact_at_every_size():
     random = np.random.default_rng(0)
     x, y = random.integers(-(2**63) // 2, 2**63 // 2, (2, 20_000)) >> random.integers(0, 62, (2, 20_000))
-    x[:3], y[:3], y[y == 0] = (2**63 - 1, -(2**63), 2**63 - 1), (1, 1, 3), 1
+    x[:4], y[:4], y[y == 0] = (2**63 - 1, -(2**63), 2**63 - 1, -(2**63)), (1, 1, -3, 7), 1
     floored, truncated = run(lambda g, x, y: [g.floor_div(x, y), g.div(x, y)], x, y)
     np.testing.assert_array_equal(floored, x // y)
     np.testing.assert_array_equal(truncated, (x - np.fmod(x, y)) // y)
@@ -53,8 +55,11 @@ def test_sizes_are_divided_in_int32():
 
 def test_a_target_without_int64_narrows_and_says_so():
     module = build(lambda g: g.add(g.input(3, dtype=I64), 1))
+    micro = find_target("micro")
+    fit_kernels(module, target=micro)
+    assert op_names(module) == ["add"], "it has no cast from int64 either"
     with pytest.warns(UserWarning, match="no int64 arithmetic"):
-        fit_kernels(module, target="micro")
+        fit_kernels(module, target=micro._replace(kernels={**micro.kernels, "tfl.cast": Kernel()}))
     assert op_names(module) == ["cast", "add", "cast"]
 
 

@@ -101,6 +101,8 @@ class DynamicUpdateSlice(Op):
         return self.x.shape
 
     def evaluate(self, x: Array, update: Array, start: Array) -> Array:
+        if len(start) != x.ndim or np.greater(update.shape, x.shape).any():
+            raise ValueError(f"an update of shape {update.shape} at {start.tolist()} does not fit in {x.shape}")
         begin = np.clip(start, 0, np.subtract(x.shape, update.shape))
         result = x.copy()
         result[tuple(map(slice, begin, begin + update.shape))] = update

@@ -63,6 +63,8 @@ def crop_and_resize(images: Array, boxes: Array, which: Array, size: Array, near
 
 
 def warp(images: Array, transforms: Array, size: Array, nearest: bool, mode: str, fill: Array | float) -> Array:
+    if transforms.shape not in ((1, 8), (len(images), 8)):
+        raise ValueError(f"{len(images)} images cannot take transforms of shape {transforms.shape}")
     t = transforms.astype(np.float32).T[..., None, None]
     rows, columns = np.indices(size.tolist(), np.float32)
     depth = t[6] * columns + t[7] * rows + 1
@@ -92,9 +94,8 @@ def _filter(name: str, d: Array) -> Array:
         case "keyscubic":
             return _cubic(d, -0.5)
         case "mitchellcubic":
-            return np.select(
-                [d < 1, d < 2], [np.polyval((21, -36, 0, 16), d) / 18, np.polyval((-7, 36, -60, 32), d) / 18]
-            )
+            near, far = np.polyval((21, -36, 0, 16), d), np.polyval((-7, 36, -60, 32), d)
+            return np.asarray(np.select([d < 1, d < 2], [near, far]) / 18)
     return np.asarray(np.sinc(d) * np.sinc(d / radius) * (d <= radius))
 
 

@@ -64,7 +64,10 @@ class InvertPermutation(Op, name="tf.InvertPermutation"):
         return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
-        return np.argsort(x)
+        inverse = np.argsort(x)
+        if (x[inverse] != np.arange(len(x))).any():
+            raise ValueError("the operand is no permutation")
+        return inverse
 
 
 class UnravelIndex(Op, name="tf.UnravelIndex"):

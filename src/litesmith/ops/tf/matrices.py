@@ -137,6 +137,8 @@ class DiagPart(Op, name="tf.DiagPart"):
 
     def evaluate(self, x: Array) -> Array:
         shape = x.shape[: x.ndim // 2]
+        if x.shape != shape * 2:
+            raise ValueError(f"the two halves of the shape {x.shape} differ")
         return x.reshape(np.prod(shape), -1).diagonal().reshape(shape)
 
 

@@ -85,6 +85,8 @@ class Bound(TypedByAttr):
         return shape_of_rank(self.values, 2)
 
     def evaluate(self, rows: Array, values: Array) -> Array:
+        if (rows[:, 1:] < rows[:, :-1]).any():
+            raise ValueError("the rows to search are not sorted")
         places = [np.searchsorted(row, wanted, self.side) for row, wanted in zip(rows, values, strict=True)]
         return np.reshape(places, values.shape)
 

@@ -45,6 +45,8 @@ class SparseFillEmptyRows(Op, name="tf.SparseFillEmptyRows"):
         return [(after, rank), (after,), (rows,), (before,)]
 
     def evaluate(self, indices: Array, values: Array, dense_shape: Array, default: Array) -> list[Array]:
+        if ((indices[:, 0] < 0) | (indices[:, 0] >= dense_shape[0])).any():
+            raise IndexError(f"a row is not in [0, {dense_shape[0]})")
         is_empty = ~np.isin(np.arange(dense_shape[0]), indices[:, 0])
         added = np.pad(np.argwhere(is_empty), ((0, 0), (0, indices.shape[1] - 1)))
         entries, filled = np.concatenate([indices, added]), np.concatenate([values, np.full(len(added), default)])

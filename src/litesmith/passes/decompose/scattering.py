@@ -140,4 +140,4 @@ def stitch(*operands: Expr) -> Expr:
     pairs = list(zip(operands[: len(operands) // 2], operands[len(operands) // 2 :], strict=True))
     ids = concat([places.reshape(-1) for places, _ in pairs])
     rows = concat([data.reshape(places.size(), *data.dims(places.rank)) for places, data in pairs])
-    return rows.gather(_last_writers(ids, _segment_count(ids)).at_least(0))
+    return rows.pad({0: (1, 0)}).gather(_last_writers(ids, _segment_count(ids), 1).at_least(0))

@@ -62,9 +62,11 @@ def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
 
 
 def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
-    """The last resort, on a target that has no 64-bit arithmetic at all."""
+    """The last resort, on a target that can cast 64-bit integers but not compute with them."""
     is_wide = op.operands[_data_positions(op)[0]].dtype is I64 and not isinstance(op, common.Cast)
     if not is_wide or target.takes("tfl.add", I64) or not target.takes(op.name, I32):
+        return None
+    if not (target.takes("tfl.cast", I64, I32) and target.takes("tfl.cast", I32, I64)):
         return None
     warnings.warn(f"{target.name} has no int64 arithmetic, so the model's integers have to fit in int32", stacklevel=2)
     return _computed_in(I32, op, b)

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+
 from litesmith.ir import Op, dtypes
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import rare
 from litesmith.passes.expression import Expr, Formulas, stack
+from litesmith.passes.matching import is_plain
 from litesmith.targets import Target, operands
 
 RULES = Formulas()
 
-_BELOW_2_TO_THE_63 = 9e18
+_NEARLY_2_TO_63 = 9e18
+_DIVISION_STEPS = 4
 _MOST_EXPONENT_BITS = 6
 
 
 def has_arithmetic_for(target: Target, op: Op) -> bool:
     data = operands.data_type(op)
-    return (
-        data is not None
-        and data.dtype.is_integer
-        and target.takes("tfl.add", dtypes.I64 if data.dtype.bits > 32 else dtypes.I32)
-    )
+    if data is None or not data.dtype.is_integer:
+        return False
+    return all(target.takes(name, dtypes.I64) for name in ("tfl.add", "tfl.floor_mod")) or data.dtype.bits <= 32
 
 
 @RULES.formula(tfl.Abs)
@@ -44,24 +46,26 @@ def square(x: Expr, y: Expr | None = None) -> Expr:
     return x * x
 
 
+def _is_rounded_up(x: Expr, y: Expr) -> Expr:
+    """1 where truncating the quotient rounds it up, and else 0."""
+    return ((x % y).differs(0) & (x < 0).differs(y < 0)).cast(x.dtype)
+
+
 @RULES.formula(tfl.FloorDiv)
 def floor_divide(x: Expr, y: Expr) -> Expr:
-    """A float32 estimate gains 22 bits of the quotient. Three gain all 63, and the last is rounded to what is left."""
-    rest, divisor = x - x % y, y.cast(dtypes.F32)
-    quotient = None
-    for step in range(3):
-        estimate = rest.cast(dtypes.F32) / divisor
-        part = (estimate.round() if step else estimate.clip(-_BELOW_2_TO_THE_63, _BELOW_2_TO_THE_63)).cast(x.dtype)
-        quotient, rest = part if quotient is None else quotient + part, rest - part * y
-    assert quotient is not None
-    return quotient + (rest.cast(dtypes.F32) / divisor).round().cast(x.dtype)
+    return x / y - _is_rounded_up(x, y)
 
 
 @RULES.rule(tfl.Div)
-def divide(op: tfl.Fusable, x: Expr, y: Expr) -> Expr | None:
-    if op.attrs.get("fused_activation_function", "NONE") != "NONE":
+def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
+    """With the remainder taken off, each float32 estimate gains 22 bits of the quotient, and the last is exact."""
+    if x.dtype is not dtypes.I64 or not is_plain(op):
         return None
-    return x // y + ((x % y).differs(0) & (x < 0).differs(y < 0)).cast(x.dtype)
+    rest, divisor, parts = x - (x % y - y * _is_rounded_up(x, y)), y.cast(dtypes.F32), []
+    for _ in range(_DIVISION_STEPS):
+        parts.append((rest.cast(dtypes.F32) / divisor).round().clip(-_NEARLY_2_TO_63, _NEARLY_2_TO_63).cast(x.dtype))
+        rest = rest - parts[-1] * y
+    return functools.reduce(Expr.__add__, parts)
 
 
 @RULES.formula(tfl.Pow)
@@ -79,7 +83,7 @@ def power(x: Expr, y: Expr) -> Expr:
 def position_of_extreme(op: common.ArgExtreme, x: Expr, axis: Expr) -> Expr:
     along = op.axis.scalar_int
     extreme = x.max(along, keep_dims=True) if isinstance(op, common.ArgMax) else x.min(along, keep_dims=True)
-    return x.equals(extreme).cast(dtypes.I32).argmax(along).cast(op.result.dtype)
+    return x.equals(extreme).cast(dtypes.F32).argmax(along).cast(op.result.dtype)
 
 
 @RULES.rule(tfl.Unpack)
