@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import struct
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
 
 from litesmith.errors import InternalError
+from litesmith.formats.background import writing_behind
 from litesmith.formats.tflite.flatbuffer import Row, Slot
 from litesmith.formats.tflite.tensor_data import pack_bits, pack_strings, row_major_blocks
 from litesmith.ir import Array, Dense
@@ -82,32 +83,44 @@ class Buffers:
     def write(self, tables: bytearray, file: BinaryIO, *, outside: bool) -> None:
         """Writes the buffers after the place of the tables, then the tables, which by then point to them."""
         origin = file.tell()
-        end = len(tables)
-        file.write(bytes(end))
-        sizes = Counter(buffer.size for buffer in self._buffers if _is_large(buffer))
-        written = _Written()
-        for buffer in sorted(self._buffers, key=_is_large):  # The small ones stay within reach of 32-bit offsets.
-            padding = -(end + 4) % ALIGNMENT
-            start = fresh = end + padding + 4
-            blocks: Iterable[Array] = buffer.blocks()
-            if _is_large(buffer) and sizes[buffer.size] > 1:
-                start, blocks = written.place(buffer, fresh)
-            if start == fresh:
-                file.write(bytes(padding) + struct.pack("<I", min(buffer.size, 0xFFFFFFFF)))
-                count = sum(file.write(block.data) for block in blocks)
-                if count != buffer.size:
-                    raise InternalError(f"a constant of {buffer.size} bytes gave {count}")
-                end = start + count
-            if outside and _is_large(buffer):
-                struct.pack_into("<Q", tables, buffer.slot.position, start)
-            else:
-                struct.pack_into("<I", tables, buffer.slot.position, start - 4 - buffer.slot.position)
+        file.write(bytes(len(tables)))
+        # The small ones come first, to stay within reach of 32-bit offsets.
+        end = _write_each(
+            [b for b in self._buffers if not _is_large(b)], tables, len(tables), file.write, outside=False
+        )
+        with writing_behind(file) as write:
+            end = _write_each([b for b in self._buffers if _is_large(b)], tables, end, write, outside=outside)
         # Kernels may read a vector's width past the end of a tensor.
         file.write(bytes(ALIGNMENT + -end % ALIGNMENT))
         stop = file.tell()
         file.seek(origin)
         file.write(tables)
         file.seek(stop)
+
+
+def _write_each(
+    buffers: list[_Buffer], tables: bytearray, end: int, write: Callable[[memoryview], int], *, outside: bool
+) -> int:
+    """Appends buffers to a file of `end` bytes, and points the tables to them. Returns the file's new size."""
+    sizes = Counter(buffer.size for buffer in buffers if _is_large(buffer))
+    written = _Written()
+    for buffer in buffers:
+        padding = -(end + 4) % ALIGNMENT
+        start = fresh = end + padding + 4
+        blocks: Iterable[Array] = buffer.blocks()
+        if sizes[buffer.size] > 1:
+            start, blocks = written.place(buffer, fresh)
+        if start == fresh:
+            write(memoryview(bytes(padding) + struct.pack("<I", min(buffer.size, 0xFFFFFFFF))))
+            count = sum(write(block.data) for block in blocks)
+            if count != buffer.size:
+                raise InternalError(f"a constant of {buffer.size} bytes gave {count}")
+            end = start + count
+        if outside:
+            struct.pack_into("<Q", tables, buffer.slot.position, start)
+        else:
+            struct.pack_into("<I", tables, buffer.slot.position, start - 4 - buffer.slot.position)
+    return end
 
 
 def _is_large(buffer: _Buffer) -> bool:
