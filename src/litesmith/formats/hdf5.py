@@ -73,8 +73,9 @@ class Hdf5File:
             raise _outside(link)
 
     def _note_path(self, path: bytes, link: Any) -> str | None:
-        self.paths[path.decode()] = None
-        return path.decode() if link.type == h5py.h5l.TYPE_EXTERNAL else None
+        name = path.decode(errors="replace")
+        self.paths[name] = None
+        return name if link.type == h5py.h5l.TYPE_EXTERNAL else None
 
     def __enter__(self) -> Hdf5File:
         return self

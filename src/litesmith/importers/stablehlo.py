@@ -20,8 +20,7 @@ _PLATFORMS, _ORDERED_EFFECTS, _MODULE = 22, 24, 30
 
 
 def import_stablehlo(path: Path, selection: Selection) -> Module:
-    data = path.read_bytes()
-    bytecode, platforms = (data, None) if data.startswith(MAGIC) else _unwrapped(data)
+    bytecode, platforms = _unwrapped(path.read_bytes())
     module = read_bytecode(bytecode)
     verify(module)
     if (entry := module.function("main")) is None:
@@ -39,7 +38,10 @@ def import_stablehlo(path: Path, selection: Selection) -> Module:
     return module
 
 
-def _unwrapped(data: bytes) -> tuple[bytes, list[str]]:
+def _unwrapped(data: bytes) -> tuple[bytes, list[str] | None]:
+    """The bytecode, and the platforms that it is for."""
+    if data.startswith(MAGIC):
+        return data, None
     from flatbuffers.table import Table
 
     try:

@@ -100,6 +100,14 @@ def test_weights_that_do_not_fit_name_their_layer(tmp_path):
         load(write_h5(tmp_path / "model.h5", [("Dense", {"batch_input_shape": (None, 3)})], [[KERNEL]]))
 
 
+def test_namesakes_of_built_in_classes_and_functions_are_refused(tmp_path):
+    first = {"batch_input_shape": (None, 3)}
+    with pytest.raises(ConversionError, match="the layer class Attention is not supported"):
+        load(write_h5(tmp_path / "model.h5", [("Attention", first)], [[KERNEL]]))
+    with pytest.raises(ConversionError, match="the activation 'Addons>gelu' is not one of Keras's own"):
+        load(write_h5(tmp_path / "model.h5", [("Activation", first | {"activation": "Addons>gelu"})], []))
+
+
 def test_an_input_shape_that_the_file_lacks_is_asked_for(tmp_path):
     path = dense_h5(tmp_path / "model.h5", shape=None)
     with pytest.raises(ConversionError, match="--input l0_input="):

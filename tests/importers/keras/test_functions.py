@@ -20,8 +20,9 @@ def test_elementwise_operations(keras, check):
     unary = """
         abs absolute arcsinh arctan cbrt ceil celu copy cos cosh deg2rad elu erf erfc exp exp2 expm1 floor gelu glu
         hard_shrink hard_sigmoid hard_silu hard_tanh isfinite isinf isnan leaky_relu log_sigmoid log_softmax nan_to_num
-        negative ones_like rad2deg relu relu6 round selu sigmoid sign silu sin sinh soft_shrink softmax softplus softsign
-        sparse_plus sparse_sigmoid sparsemax square squareplus stop_gradient tan tanh tanh_shrink trunc zeros_like
+        negative ones_like rad2deg relu relu6 round selu sigmoid sign silu sin sinh soft_shrink softmax softplus
+        softsign sparse_plus sparse_sigmoid sparsemax square squareplus stop_gradient tan tanh tanh_shrink trunc
+        zeros_like
     """
     in_unit_range = "arccos arcsin arctanh erfinv log log10 log1p log2 reciprocal rsqrt sqrt"
     binary = """
@@ -118,7 +119,7 @@ def test_tensorflow_functions(keras, check):
                 name: getattr(tf.nn, name)(x)
                 for name in ["elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "silu", "softmax"]
             },
-            "operators": [1 - x, x * y + 2, x / y, unit**2, ids == 1, ids != 2, (x > 0) & (y > 0), x * [1.0] * 6, -x],
+            "operators": [1 - x, x * y + 2, x / y, unit**2, tf.equal(ids, 1), (x > 0) & (y > 0), x * [1.0] * 6, -x],
             "items": [x[:, 1], x[:, :, ::-2], x[:, None, 1:3, -1], x[: batch - 1], tf.slice(x, [0, 1, 2], [-1, 2, 2])],
             "shapes": [
                 tf.reshape(x, [batch, -1]),

@@ -112,6 +112,11 @@ def test_products(jax, check):
     check(function, normal(2, 3, 4), normal(2, 3, 4))
 
 
+def test_large_weights_come_straight_from_the_bytecode(check):
+    first, second = normal(4, 2000), normal(2000, 4)
+    check(lambda x: {"y": x @ first @ second}, normal(2, 4))
+
+
 def test_convolutions(jax, check):
     lax = jax.lax
     cases = {

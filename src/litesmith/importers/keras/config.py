@@ -25,8 +25,16 @@ CELL_OF = {
     "ConvLSTM3D": "ConvLSTMCell",
 }
 _WRAPPERS = ("TimeDistributed", "SpectralNormalization")
-_ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention")
+_ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention")
 _CONSTANT = "_CONSTANT_VALUE"
+_OFTEN_REWRITTEN = {
+    "Attention": "use_scale",
+    "LayerNormalization": "axis",
+    "LayerScale": "projection_dim",
+    "MultiHeadAttention": "key_dim",
+    "RMSNormalization": "axis",
+}
+"""Names that users give classes of their own, each with a key that Keras's has. An .h5 file has no other sign."""
 
 WHOLE = -1
 """The position that stands for all outputs of a call, as they are nested."""
@@ -86,8 +94,10 @@ class LayerSpec:
 
     @property
     def is_custom(self) -> bool:
-        """Whether the file says that the class is not Keras's, though it may have the name of one that is."""
-        return self.module.partition(".")[0] not in ("", "keras", "keras_core", "tensorflow", "tf_keras")
+        """Whether the class is not Keras's, though it may have the name of one that is."""
+        if not self.module:
+            return self.kind in _OFTEN_REWRITTEN and _OFTEN_REWRITTEN[self.kind] not in self.config
+        return self.module.partition(".")[0] not in ("keras", "keras_core", "tensorflow", "tf_keras")
 
     @property
     def is_model(self) -> bool:
@@ -109,10 +119,12 @@ def parse_layer(entry: Config, version: Version, depth: int = 0) -> LayerSpec:
         kind, config = modernize(kind, config)
     if kind == "Model" and "input_layers" in config:
         kind = "Functional"
-    name = entry.get("name") or config.get("name") or kind
+    elif kind == "GroupQueryAttention":  # The name that it is exported by, where weights go by that of its class.
+        kind = "GroupedQueryAttention"
+    name = str(entry.get("name") or config.get("name") or kind)
     # Classes of the main script have a module of null; .h5 files name none at all.
-    spec = LayerSpec(kind, name, config, version, entry.get("module", package) or "__main__" * ("module" in entry))
-    spec.identity = entry.get("shared_object_id")
+    spec = LayerSpec(kind, name, config, version, str(entry.get("module", package) or "__main__" * ("module" in entry)))
+    spec.identity = int(entry.get("shared_object_id") or 0) or None
     if spec.is_model or kind in ("StackedRNNCells", "Pipeline"):
         entries = config.pop("cells" if kind == "StackedRNNCells" else "layers")
         limits.NODES.check(len(entries))
@@ -173,6 +185,8 @@ def _parse_graph(model: LayerSpec, entries: list[Config]) -> Graph:
         for member, entry in zip(model.members, entries, strict=True)
     }
     inputs, outputs = (_with_refs(decode(model.config[key]), names) for key in ("input_layers", "output_layers"))
+    if not all(isinstance(ref, Ref) for ref in leaves([inputs, outputs])) or not leaves(outputs):
+        raise ValueError(f"the inputs or outputs of '{model.name}' are none of its layers")
     graph = Graph(nodes, inputs, outputs)
     inner_models = {member.name: member for member in model.members if member.is_model}
     return _renumbered(graph, inner_models, model.version) if inner_models else graph
@@ -204,8 +218,14 @@ def _renumbered(graph: Graph, inner_models: dict[str, LayerSpec], version: Versi
     return Graph(nodes, graph.inputs, map_nested(from_zero, outputs))
 
 
+def _ref(layer: object, node: object, position: object) -> Ref:
+    if not (isinstance(layer, str) and type(node) is int and type(position) is int and position >= 0):
+        raise ValueError(f"{[layer, node, position]} names no output of a layer")
+    return Ref(layer, node, position)
+
+
 def _keras3_node(node: Config) -> Node:
-    return Node(list(decode(node["args"])), decode(node["kwargs"]))
+    return Node(list(decode(node["args"])), dict(decode(node["kwargs"])))
 
 
 def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
@@ -219,7 +239,7 @@ def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
             return [first_argument(inner) for inner in item]
         if len(item) > 3 and item[3]:
             kwargs.update(_with_refs(decode(item[3]), names))
-        return decode(item[2]) if item[0] == _CONSTANT else Ref(*item[:3])
+        return decode(item[2]) if item[0] == _CONSTANT else _ref(*item[:3])
 
     first = first_argument(node)
     keeps_structure = layer.kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
@@ -232,7 +252,7 @@ def _with_refs(item: Any, names: set[str]) -> Any:
     if not isinstance(item, (list, tuple)):
         return item
     if len(item) in (3, 4) and isinstance(item[0], str) and item[0] in names and isinstance(item[1], int):
-        return Ref(*item[:3])
+        return _ref(*item[:3])
     return [_with_refs(inner, names) for inner in item]
 
 
@@ -245,7 +265,7 @@ def decode(item: Any) -> Any:
     config = item.get("config")
     match item.get("class_name"), config:
         case "__keras_tensor__", {"keras_history": history}:
-            return Ref(*history)
+            return _ref(*history)
         case "__tensor__" | "__numpy__", {"value": value, "dtype": dtype}:
             return np.array(value, "float32" if dtype == "bfloat16" else dtype)
         case "__tuple__", _:

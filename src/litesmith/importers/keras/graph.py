@@ -15,11 +15,13 @@ from litesmith.importers.keras.tensor import Tensor
 Call = tuple[str, int]
 """A layer's name, and which of its calls."""
 
+_DAMAGED = "the file is damaged; save the model again"
+
 
 def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
     """The calls that the `Ref`s in `wanted` depend on, each after those it needs. The walk ends at `given` layers."""
+    needs: dict[Call, list[Call]] = {}
     finished: dict[Call, None] = {}
-    started: set[Call] = set()
     pending = [(call, False) for call in reversed(_calls_in(wanted))]
     while pending:
         call, is_ready = pending.pop()
@@ -27,23 +29,21 @@ def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list
         if is_ready or name in given:
             finished[call] = None
         elif call not in finished:
-            if call in started or not 0 <= index < len(graph.nodes.get(name, ())):
-                fault = "depends on its own output" if call in started else "is used, but never called"
-                raise ConversionError(f"the layer '{name}' {fault}", hint="the file is damaged; save the model again")
-            started.add(call)
-            pending.append((call, True))
-            pending += [(needed, False) for needed in reversed(_calls_in(list(graph.nodes[name][index])))]
-    return _deepest_first(graph, list(finished), given)
+            if call in needs or not 0 <= index < len(graph.nodes.get(name, ())):
+                fault = "depends on its own output" if call in needs else "is used, but never called"
+                raise ConversionError(f"the layer '{name}' {fault}", hint=_DAMAGED)
+            needs[call] = _calls_in(list(graph.nodes[name][index]))
+            pending += [(call, True), *((needed, False) for needed in reversed(needs[call]))]
+    return _deepest_first(list(finished), needs)
 
 
-def _deepest_first(graph: Graph, calls: list[Call], given: Mapping[str, object]) -> list[Call]:
+def _deepest_first(calls: list[Call], needs: dict[Call, list[Call]]) -> list[Call]:
     """The order in which Keras runs them. It shows where a layer keeps state, or takes a mask off its input."""
     depths: dict[Call, int] = {}
     layer_depths: dict[str, int] = {}
-    for name, index in reversed(calls):
-        depth = max(depths.get((name, index), 0), layer_depths.get(name, 0))
-        depths[name, index] = layer_depths[name] = depth
-        for needed in () if name in given else _calls_in(list(graph.nodes[name][index])):
+    for call in reversed(calls):
+        depth = depths[call] = layer_depths[call[0]] = max(depths.get(call, 0), layer_depths.get(call[0], 0))
+        for needed in needs.get(call, ()):
             depths[needed] = max(depths.get(needed, 0), depth + 1)
     return sorted(depths, key=lambda call: -depths[call])
 
@@ -63,6 +63,8 @@ def run_graph(model: Layer, wanted: Any, given: Mapping[str, Tensor]) -> Any:
         if not isinstance(ref, Ref):
             return ref
         outputs = results[ref.layer, ref.node]
+        if ref.position >= len(leaves(outputs)):
+            raise ConversionError(f"the layer '{ref.layer}' has no output {ref.position}", hint=_DAMAGED)
         return outputs if ref.position == WHOLE else leaves(outputs)[ref.position]
 
     for name, index in calls_behind(graph, wanted, given):
@@ -95,6 +97,8 @@ def inner_model(model: Layer, inputs: Any) -> Any:
 
 def declared_shape(input_layer: LayerSpec) -> list[int | None] | None:
     shape = decode(input_layer.config.get("batch_shape") or input_layer.config.get("batch_input_shape"))
+    if shape is not None and not all(size is None or (type(size) is int and size < 1 << 31) for size in shape):
+        raise ValueError(f"{shape} is no shape")
     return None if shape is None else list(shape)
 
 

@@ -16,6 +16,7 @@ from litesmith.ir import Location, Unknown
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
+_FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
 _TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 
 
@@ -87,7 +88,9 @@ class Layer:
         self.path = path  # Unique in the whole model; empty for the model itself.
         self.training = training
         self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
-        self.config: Config = {key: decode(value) for key, value in spec.config.items() if "initializer" not in key}
+        self.config: Config = {
+            key: decode(value) for key, value in spec.config.items() if not key.endswith(_FOR_TRAINING)
+        }
 
     @property
     def version(self) -> Version:
@@ -129,9 +132,8 @@ class Layer:
 
         `weights` is the attribute that holds it (in a .keras file) or a part of `self.weights` (in an .h5 file).
         """
-        spec = parse_layer(
-            {"class_name": kind, "config": {"name": self.name, "trainable": True, **config}}, self.version
-        )
+        entry = {"module": "keras.layers", "class_name": kind, "config": {"name": self.name, **config}}
+        spec = parse_layer(entry, self.version)
         if not isinstance(weights, str):
             attach_in_order(spec, [weight.value.constant for weight in weights if weight.value.constant])
         elif self.spec.attach_inside is None:
@@ -180,7 +182,7 @@ class Layer:
         training = kwargs.pop("training", None)
         if training is not None and not (3, 0) <= self.version < (3, 16):
             self.training = training is True
-        args = args or [kwargs.pop(next(name for name in _FIRST_ARGUMENT_NAMES if name in kwargs))]
+        args = args or [kwargs.pop(next((name for name in _FIRST_ARGUMENT_NAMES if name in kwargs), "inputs"))]
         args, kwargs = map_nested(self._converted, [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
             args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True

@@ -11,7 +11,7 @@ from litesmith.importers.keras import layers  # noqa: F401 - registers the built
 from litesmith.importers.keras.config import LayerSpec, Ref, leaves
 from litesmith.importers.keras.graph import calls_behind, declared_shape, run_graph, unsupported_layers
 from litesmith.importers.keras.layer import Layer
-from litesmith.importers.keras.tensor import Tensor, as_value, building, dtype_named
+from litesmith.importers.keras.tensor import Tensor, building, dtype_named
 from litesmith.importers.selection import InputSpec, Selection, tensor_name
 from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
@@ -50,7 +50,9 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     b = TfBuilder(body)
     with building(b):
         computed = run_graph(Layer(model), leaves(wanted), given)
-        outputs = [[as_value(x) for x in leaves(output)] for output in computed]
+        outputs = [[x.value for x in leaves(output) if isinstance(x, Tensor)] for output in computed]
+    if not all(outputs):
+        raise ConversionError("one of the model's outputs is no tensor")
     b.create(Return, [value for values in outputs for value in values])
     erase_dead_ops(body)
     names = [key or ref.layer for (key, ref), values in zip(_keyed(wanted), outputs, strict=True) for _ in values]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
 from litesmith.importers.keras.layer import Lowering
@@ -19,6 +20,20 @@ def _renamed(function: Function, **names: str) -> Function:
     return lambda *args, **kwargs: function(
         *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
     )
+
+
+def _of_two(function: Function) -> Function:
+    """The second operand goes by many names."""
+
+    def call(x: Any, **other: Any) -> Any:
+        if not other:
+            raise ConversionError(
+                "Keras left this call's second operand out of the file",
+                hint="write tf.equal(x, y) for x == y, and tf.not_equal(x, y) for x != y",
+            )
+        return function(x, *other.values())
+
+    return call
 
 
 def _getitem(x: Any, slice_spec: Any, var: None = None) -> Tensor:
@@ -151,7 +166,7 @@ FUNCTIONS: dict[str, Function] = {
     **{f"math.is_{name}": getattr(ops, f"is{name}") for name in ("nan", "inf", "finite")},
     **{f"nn.{name}": getattr(ops, name) for name in ("elu", "relu", "relu6", "selu", "softsign")},
     **{f"math.reduce_{name}": _renamed(function, keep_dims="keepdims") for name, function in _REDUCTIONS.items()},
-    **{name: lambda x, f=function, **other: f(x, *other.values()) for name, function in _PAIRWISE.items()},
+    **{name: _of_two(function) for name, function in _PAIRWISE.items()},
     **{f"nn.{name}{rank}": _pooling(pool) for name, pool in (("max_pool", ops.max_pool), ("avg_pool", ops.average_pool))
        for rank in ("", "1d", "2d", "3d")},
     **{f"nn.conv{rank}d": _convolution(ops.conv) for rank in (1, 2, 3)},

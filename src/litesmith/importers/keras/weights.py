@@ -100,7 +100,7 @@ class WeightTree:
                 copy.weights, copy.attach_inside = original.weights, original.attach_inside
 
     def _twin(self, spec: LayerSpec) -> LayerSpec | None:
-        """The earlier entry of the same layer. Keras records the identity of some entries, and only the name of others."""
+        """The earlier entry of the same layer. Some entries record their identity, and others only a name."""
         twins = [
             other
             for other in self._placed[spec.name]

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from litesmith.errors import ConversionError
-from litesmith.ir import Module
+from litesmith.ir import Array, Dense, Module
+from litesmith.ir.dense import SMALL
 
 MAGIC = b"ML\xefR"
+_WEIGHT_NUMBER = "litesmith.weight"
 _WRITTEN_VERSION = "1.0.0"  # The oldest that promises to stay readable, so that older TensorFlows run what we write.
 
 
@@ -26,11 +30,33 @@ def read_bytecode(data: bytes) -> Module:
                 f"the StableHLO bytecode cannot be read: {str(error).splitlines()[0]}",
                 hint="if the file is not damaged, it is newer than this jaxlib: pip install --upgrade jaxlib",
             ) from None
-        is_sharded = any(
-            op.operation.name == "sdy.mesh" for op in module.body
-        )  # Only its generic form is ours to read.
+        weights = _take_weights(module)
+        is_sharded = any(op.operation.name == "sdy.mesh" for op in module.body)  # We read only its generic form.
         text = module.operation.get_asm(enable_debug_info=True, print_generic_op_form=is_sharded)
-    return _on_one_device(parse(text, ""))
+    parsed = parse(text, "")
+    for op in parsed.walk():
+        if _WEIGHT_NUMBER in op.attrs:
+            op.attrs["value"] = op.result.constant = Dense.of(weights[op.attrs.pop(_WEIGHT_NUMBER)], op.result.dtype)
+    return _on_one_device(parsed)
+
+
+def _take_weights(module: Any) -> list[Array]:
+    """Views of the large float32 constants. Each leaves a splat and its number behind, and so skips the text."""
+    mlir, _ = _jaxlib()
+    weights: list[Array] = []
+
+    def take(op: Any) -> Any:
+        if op.name == "stablehlo.constant" and isinstance(value := op.attributes["value"], mlir.DenseFPElementsAttr):
+            element = value.type.element_type
+            if len(value) > SMALL and not value.is_splat and isinstance(element, mlir.F32Type):
+                op.attributes[_WEIGHT_NUMBER] = mlir.IntegerAttr.get(mlir.IntegerType.get_signless(64), len(weights))
+                op.attributes["value"] = mlir.DenseElementsAttr.get_splat(value.type, mlir.FloatAttr.get(element, 0))
+                weights.append(np.asarray(memoryview(value)))
+        return mlir.WalkResult.ADVANCE
+
+    with mlir.Location.unknown():
+        module.operation.walk(take)
+    return weights
 
 
 def _on_one_device(module: Module) -> Module:

@@ -65,7 +65,7 @@ def _padded(op: Op, b: Builder, x: Value, value: Value, edges: Sequence[Sequence
     return _like(op, b, "pad", x, value, edge_padding_low=low, edge_padding_high=high, interior_padding=tuple(gaps))
 
 
-def _convolution(op: hlo.Convolution, b: Builder, x: Value, kernel: Value, **changes: Any) -> Value:
+def _convolution(op: hlo.Convolution, b: Builder, x: Value, kernel: Value, /, **changes: Any) -> Value:
     return b.create(type(op), [x, kernel], op.attrs | _spelled(changes), types=[op.result.type.with_shape(None)]).result
 
 
@@ -100,7 +100,14 @@ def add_second_spatial_axis(op: hlo.Convolution, b: Builder) -> Outcome:
     }
     padding, reversal = Dense.of(np.array([*op.edges, (0, 0)], np.int64)), (bool(op.reversed_axes), False)
     y = _convolution(
-        op, b, *operands, dimension_numbers=_numbers(op, **layouts), padding=padding, window_reversal=reversal, **steps
+        op,
+        b,
+        operands[0],
+        operands[1],
+        dimension_numbers=_numbers(op, **layouts),
+        padding=padding,
+        window_reversal=reversal,
+        **steps,
     )
     return _like(op, b, "reshape", y, shape=op.result.shape)
 

@@ -204,17 +204,8 @@ def padded(
     if all(amount >= 0 for pair in pairs for amount in pair):
         return x
     begin = [max(-low, 0) for low, _ in pairs]
-    kept = [
-        size - start + high if high < 0 else -1 for size, start, (_, high) in zip(x.shape, begin, pairs, strict=True)
-    ]
-    return b.slice(
-        x,
-        begin,
-        [
-            size if isinstance(size, int) else b.add(b.dim(x, axis), size - x.shape[axis])
-            for axis, size in enumerate(kept)
-        ],
-    )
+    sizes = [b.add(b.dim(x, axis), high - begin[axis]) if high < 0 else -1 for axis, (_, high) in enumerate(pairs)]
+    return b.slice(x, begin, sizes)
 
 
 def padded_dynamically(b: TfBuilder, x: Value, value: Value | None, edges: Value) -> Value:

@@ -33,9 +33,8 @@ def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
         if name.get("class_name") != "function":
             return ops.copy(layer.inner(parse_layer(name, layer.version), key)(x))
         name = name["config"]
-    name = name.rpartition(">")[2]
-    if name in PLUG_INS:
-        return as_tensor(PLUG_INS[name].function(layer, x))
+    if plug_in := PLUG_INS.get(name.rpartition(">")[2]):  # A registered function is `Package>name`.
+        return as_tensor(plug_in.function(layer, x))
     if name == "hard_sigmoid" and layer.version < (3, 0):
         return ops.clip(0.2 * x + 0.5, 0, 1)
     if name not in ACTIVATIONS:

@@ -1,4 +1,4 @@
-"""Layers that combine a list of tensors. Keras 3.4 changed what they do with masks."""
+"""Layers that combine a list of tensors. What they do with masks depends on Keras's version."""
 
 from __future__ import annotations
 
@@ -19,8 +19,12 @@ _COMBINE = {
 }
 
 
+def _drops_masks(layer: Layer) -> bool:
+    return (3, 0) <= layer.version < (3, 4)
+
+
 def _skips_masked(layer: Layer) -> bool:
-    """Whether a step counts if any input has it. Before, it counted only if all had."""
+    """Whether a step counts if any input has it. In Keras 2, it counts only if all have."""
     return layer.version >= (3, 4)
 
 
@@ -29,7 +33,7 @@ def elementwise(layer: Layer, inputs: list[Tensor]) -> Tensor:
     kind, rank = layer.spec.kind, max(x.ndim for x in inputs)
     inputs = [ops.expand_dims(x, range(1, 1 + rank - x.ndim)) if 0 < x.ndim < rank else x for x in inputs]
     masks = [x.mask for x in inputs if x.mask is not None]
-    if not masks:
+    if not masks or _drops_masks(layer):
         mask = None
     elif _skips_masked(layer):
         mask = functools.reduce(ops.logical_or, masks) if len(masks) == len(inputs) else None
@@ -58,7 +62,7 @@ def _extreme_of_present(kind: str, first: Tensor, second: Tensor) -> Tensor:
 def concatenate(layer: Layer, inputs: list[Tensor]) -> Tensor:
     axis = layer.config.get("axis", -1)
     joined = ops.concatenate(inputs, axis)
-    if all(x.mask is None for x in inputs):
+    if all(x.mask is None for x in inputs) or _drops_masks(layer):
         return joined
     combine, reduce = (ops.logical_or, ops.any) if _skips_masked(layer) else (ops.logical_and, ops.all)
     masks = [ops.ones(ops.shape(x)[:-1], "bool") if x.mask is None else x.mask for x in inputs]

@@ -149,9 +149,9 @@ def _encoded(layer: Layer, indices: Tensor, depth: int, weights: Tensor | None =
     is_int = layer.spec.kind == "IntegerLookup" and layer.version >= (3, 0)
     dtype = "int64" if is_int else layer.dtype
     if mode == "one_hot":
-        return ops.one_hot(
-            ops.squeeze(indices, -1) if indices.ndim > 1 and indices.shape[-1] == 1 else indices, depth, dtype=dtype
-        )
+        keeps_last_axis = layer.spec.kind == "CategoryEncoding" and (3, 0) <= layer.version < (3, 4)
+        is_column = indices.ndim > 1 and indices.shape[-1] == 1 and not keeps_last_axis
+        return ops.one_hot(ops.squeeze(indices, -1) if is_column else indices, depth, dtype=dtype)
     hits = ops.one_hot(indices, depth, dtype=dtype)
     if mode == "count":
         return ops.sum(hits if weights is None else hits * ops.expand_dims(weights, -1), int(indices.ndim > 1))
