@@ -106,9 +106,10 @@ def annotate_activations(module: Module, op_set: OpSet) -> None:
             unit.call.set_operand(0, real_form(b, stored))
 
 
-def annotate_unit(unit: Unit, chosen: Granularity, scheme: Scheme = "ptq") -> None:
+def annotate_unit(unit: Unit, chosen: Granularity, scheme: Scheme = "ptq", *, symmetric: bool = True) -> None:
+    """Weights that are multiplied as floats need not be `symmetric`: a zero point then costs the product nothing."""
     if unit.layer.is_gather or scheme != "ptq":
-        annotate_weights(unit, chosen)
+        annotate_weights(unit, chosen, symmetric=symmetric or scheme != "weight_only" or unit.layer.is_gather)
         return
     source = quantized_source(unit.call.operands[0])
     x = source.type.quant if source else None
@@ -124,7 +125,7 @@ def annotate_unit(unit: Unit, chosen: Granularity, scheme: Scheme = "ptq") -> No
 
 
 def annotate_weights(
-    unit: Unit, chosen: Granularity, biased: tuple[Quantization, Array] | None = None
+    unit: Unit, chosen: Granularity, biased: tuple[Quantization, Array] | None = None, *, symmetric: bool = True
 ) -> Quantization | None:
     """The type of the unit's second operand; None if it has to stay in float. Types that the model gave are kept."""
     constant, source = constant_behind(unit.weights), quantized_source(unit.weights)
@@ -140,11 +141,12 @@ def annotate_weights(
         unit.leave_in_float("its weights are not constant")
         return None
     axis = axis if _splits(unit, chosen) else None
-    peaks = _peaks(constant.constant, axis)
-    if not np.isfinite(peaks).all():
+    low, high = _extremes(constant.constant, axis)
+    if not np.isfinite([low, high]).all():
         unit.leave_in_float("its weights are not finite")
         return None
-    quant = parameters.symmetric(peaks, axis=axis)
+    peaks = np.maximum(-low, high)
+    quant = parameters.symmetric(peaks, axis=axis) if symmetric else parameters.from_range(low, high, axis=axis)
     quant = parameters.with_room_for_bias(quant, *biased) if biased else quant
     unit.call.set_operand(unit.layer.weight_index, rounded(Builder.before(unit.call), constant, quant, volatile=True))
     return quant
@@ -167,10 +169,12 @@ def _channel_axis(unit: Unit, weights: Value) -> int | None:
     return unit.layer.channel_axis(weights.rank) if is_flat else None
 
 
-def _peaks(weights: Dense, axis: int | None) -> Array:
+def _extremes(weights: Dense, axis: int | None) -> tuple[Array, Array]:
     if weights.is_splat:
-        return np.full(1 if axis is None else weights.shape[axis], abs(weights.uniform()))
-    return parameters.peaks(weights.array(), axis)
+        same = np.full(1 if axis is None else weights.shape[axis], weights.uniform())
+        return same, same
+    array, others = weights.array(), tuple(other for other in range(len(weights.shape)) if other != axis)
+    return array.min(others, initial=0), array.max(others, initial=0)
 
 
 def _over_flat_channels(quant: Quantization, shape: tuple[int, ...]) -> Quantization:

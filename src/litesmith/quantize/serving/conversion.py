@@ -27,6 +27,7 @@ from litesmith.quantize.findings import Fault, Findings
 from litesmith.quantize.guard import Goal, judge, measure
 from litesmith.quantize.options import METHODS, QuantizeOptions
 from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
+from litesmith.quantize.serving.annotate import granularity
 from litesmith.quantize.serving.lowering import lowering_passes
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
 from litesmith.quantize.serving.swapping import Swapped, quantize_units
@@ -168,7 +169,8 @@ class Quantizer:
         aggregators.aggregators_to_statistics(module)
 
     def _swap(self, module: Module) -> list[Swapped]:
-        return quantize_units(module, self._scheme, self._op_set, "all" if self._options.per_channel else "tensor")
+        chosen = granularity(self._options.per_channel, of_dense_layers=True)
+        return quantize_units(module, self._scheme, self._op_set, chosen, "free", symmetric=False)
 
     def _evidence(self) -> tuple[list[Call], str]:
         data = self._data

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from litesmith.ir import Dense, Value, dims
+from litesmith.ir import Dense, DType, Value, dims
 from litesmith.ir.dtypes import F32, I8, I32
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder
@@ -37,7 +37,7 @@ class IntegerBackend(StorageBackend):
         if plan.scheme == "drq":
             x, scale, zero_point = _quantize_at_run_time(b, operands.x)
             return b.mul(b.cast(_accumulate(b, layer, x, zero_point, weights), F32), b.mul(scale, weights.scale))
-        steps = _centered(b, layer, weights) if any(weights.quant.zero_points) else _kept_narrow(b, weights.data)
+        steps = _centered(b, layer, weights, F32) if any(weights.quant.zero_points) else _kept_narrow(b, weights.data)
         return b.mul(_product(b, layer, operands.x, b.cast(steps, F32)), weights.scale)
 
 
@@ -89,7 +89,7 @@ def _quantize_at_run_time(b: TfBuilder, x: Value) -> tuple[Value, Value, Value]:
 
 
 def _accumulate(b: TfBuilder, layer: Layer, x: Value, zero_point: Value, weights: Stored) -> Value:
-    left, right = b.sub(b.cast(x, I32), zero_point), _centered(b, layer, weights)
+    left, right = b.sub(b.cast(x, I32), zero_point), _centered(b, layer, weights, I32)
     if layer.is_convolution and not _has_integer_kernel(layer, x, weights.data):
         return b.cast(_product(b, layer, b.cast(left, F32), b.cast(right, F32)), I32)
     return _product(b, layer, left, right)
@@ -100,13 +100,13 @@ def _has_integer_kernel(layer: Layer, x: Value, filter: Value) -> bool:
     return isinstance(layer.product, tf.Conv2D) and not is_grouped
 
 
-def _centered(b: TfBuilder, layer: Layer, weights: Stored) -> Value:
-    zero_point, axis = weights.zero_point, weights.quant.axis
+def _centered(b: TfBuilder, layer: Layer, weights: Stored, dtype: DType) -> Value:
+    zero_point, axis = b.cast(weights.zero_point, dtype), weights.quant.axis
     if axis is not None and layer.is_depthwise:
         zero_point = b.reshape(zero_point, weights.data.shape[-2:])
     elif axis is not None and axis != weights.data.rank - 1:
         zero_point = b.reshape(zero_point, [-1, *[1] * (weights.data.rank - 1 - axis)])
-    return b.sub(b.cast(_kept_narrow(b, weights.data), I32), zero_point)
+    return b.sub(b.cast(_kept_narrow(b, weights.data), dtype), zero_point)
 
 
 def _kept_narrow(b: TfBuilder, weights: Value) -> Value:

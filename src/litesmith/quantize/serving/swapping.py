@@ -91,16 +91,22 @@ def quantize_weights(
     from litesmith.quantize.serving.lifting import lift_products
 
     lift_products(module, quantization_method="weight_only", min_num_elements_for_weights=min_num_elements_for_weights)
-    quantize_units(module, "weight_only", "TF", annotate.granularity(enable_per_channel_quantization, True))
+    quantize_units(module, "weight_only", "TF", annotate.granularity(enable_per_channel_quantization, True), "never")
 
 
 def quantize_units(
-    module: Module, scheme: Scheme, op_set: OpSet, chosen: annotate.Granularity, floats: FloatResults = "free"
+    module: Module,
+    scheme: Scheme,
+    op_set: OpSet,
+    chosen: annotate.Granularity,
+    floats: FloatResults,
+    *,
+    symmetric: bool = True,
 ) -> list[Swapped]:
     annotate.flatten_depthwise_weights(module)
     annotate.annotate_activations(module, op_set)
     for unit in units.quantizable_units(module):
-        annotate.annotate_unit(unit, chosen, unit.scheme or scheme)
+        annotate.annotate_unit(unit, chosen, unit.scheme or scheme, symmetric=symmetric)
     backend = backend_for(module, op_set)
     swapped = swap(backend, scheme, floats)
     finish(backend)
