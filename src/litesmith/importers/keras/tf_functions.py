@@ -25,7 +25,7 @@ def _renamed(function: Function, **names: str) -> Function:
 def _of_two(function: Function) -> Function:
     """The second operand goes by many names."""
 
-    def call(x: Any, **other: Any) -> Any:
+    def call(x: Any, /, **other: Any) -> Any:
         if not other:
             raise ConversionError(
                 "Keras left this call's second operand out of the file",
