@@ -29,7 +29,10 @@ def weights(b, *shape):
 
 
 LAYERS = {
-    "convolution": ((1, 28, 28, 128), lambda b, x: b.op(tfl.Conv2D, x, weights(b, 128, 3, 3, 128), weights(b, 128), **WINDOW)),
+    "convolution": (
+        (1, 28, 28, 128),
+        lambda b, x: b.op(tfl.Conv2D, x, weights(b, 128, 3, 3, 128), weights(b, 128), **WINDOW),
+    ),
     "dense": ((1, 197, 768), lambda b, x: b.fully_connected(x, weights(b, 768, 768), weights(b, 768))),
     "product": ((1, 12, 197, 64), lambda b, x: b.matmul(x, x, adj_y=True)),
     "depthwise": (
@@ -42,7 +45,7 @@ LAYERS = {
     "softmax": ((1, 12, 197, 197), lambda b, x: b.softmax(x)),
     "copy": ((1, 197, 12, 64), lambda b, x: b.transpose(x, (0, 2, 1, 3))),
     "conversion": ((1, 197, 768), lambda b, x: b.add(x, x)),
-}  # fmt: skip
+}
 
 
 def quantized(shape, layer, mode, *, keep_conversions):

@@ -53,6 +53,7 @@ def quantized(module, mode, *, target="litert", **options):
         options.setdefault("calibration", normal_samples(module))
     outcome = quantize(module, QuantizeOptions(mode, **options), find_target(target), runtime())
     verify(outcome.module)
+    assert not any(map(find_target(target).why_not, outcome.module.entries[0].walk()))
     return outcome
 
 

@@ -49,7 +49,7 @@ def test_modes_shrink_the_file_and_keep_the_answers(mode, options, least_snr, le
 
 def test_int8_follows_the_spec():
     result = plain(model(lambda g: g.softmax(convnet(g))), "int8").module
-    assert op_names(result) == ["quantize", "conv_2d", "depthwise_conv_2d", "reshape", "fully_connected", "softmax", "dequantize"]  # fmt: skip
+    assert " ".join(op_names(result)) == "quantize conv_2d depthwise_conv_2d reshape fully_connected softmax dequantize"
     for op in (op for op in result.walk() if isinstance(op, tfl.Affine)):
         x, filter, bias = (value.type.quant for value in op.operands)
         assert (filter.axis, filter.limits, set(filter.zero_points)) == (op.output_axis, (-127, 127), {0})

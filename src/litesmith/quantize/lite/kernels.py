@@ -208,7 +208,7 @@ class Kernels(NamedTuple):
         return self.target.takes(op.name, data) and rank <= self.target.max_rank(op.name, data)
 
     def has_table(self, op: Op, storage: DType) -> bool:
-        return storage is dtypes.I8 and is_tabulable(op) and self.target.takes("tfl.cast", "i8", "i32")
+        return storage is dtypes.I8 and is_tabulable(op) and self.target.takes("tfl.cast", "qi8", "i32")
 
     def computes(self, op: Op, bits: int) -> bool:
         return self.has_integer(op, self.storage(bits)) or self.has_table(op, self.storage(bits))

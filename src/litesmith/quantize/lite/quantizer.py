@@ -29,7 +29,7 @@ from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.examine import examine
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import check_rules
-from litesmith.quantize.lite.search import Search
+from litesmith.quantize.lite.search import Candidate, Search
 from litesmith.quantize.options import REPAIRS, QuantizeOptions
 from litesmith.quantize.recipe import Precision, Recipe, read_recipe
 from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
@@ -41,7 +41,7 @@ DEFAULT_GOAL = Goal(snr_db=25.0)
 _TUNING_BUDGET = 8e8  # For each candidate, in the cost table's nanoseconds.
 _LEAST_TUNING_SAMPLES = 4
 _MANY_WEIGHTS = 1 << 23
-"""Past this, the two repairs that gain least at 8 bits are not worth the time that it takes to try them."""
+"""Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` is tried once."""
 
 
 class Outcome:
@@ -171,7 +171,9 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
         if is_replay and wanted:
             raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
         wanted = set()
-    if not is_replay and recipe.default.weight_bits == 8 and _weight_count(module) > _MANY_WEIGHTS:
+    is_large = not is_replay and recipe.default.weight_bits == 8 and _weight_count(module) > _MANY_WEIGHTS
+    rounds_last = is_large and "rounding" in wanted and bool(calls)
+    if is_large:
         wanted -= {"rounding", "outliers"}
     recipe = recipe._replace(repairs=in_order(wanted))
     searches = options.mode == "auto" and options.recipe is None
@@ -179,14 +181,18 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
         return maker.build(recipe)
     count = max(_LEAST_TUNING_SAMPLES, int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
     calls = [call for function in module.entries for call in _first(calls, function.signature_key, count)]
-    search = Search(maker, bench, calls, bench.run(module, calls))
-    if not searches:
-        return search.drop_idle_repairs(search.try_out(recipe)).built
+    # Headroom is for unseen samples, so those at hand cannot judge it.
+    search = Search(maker, bench, calls, ("headroom", "bias") if is_large else ("headroom",))
+    best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
+    return (search.add_if_better(best, "rounding") if rounds_last else best).built
+
+
+def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Candidate:
     goal = Goal(options.min_snr, options.min_agreement)
     best = search.reach(DEFAULT_GOAL if goal == Goal() else goal, recipe)
     if goal == Goal() and not DEFAULT_GOAL.is_met_by(best.fidelity):
         warnings.warn(f"auto aims at {DEFAULT_GOAL}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
-    return best.built
+    return best
 
 
 def _weight_count(module: Module) -> int:

@@ -13,6 +13,7 @@ from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.repair.clipping import (
     EVERYTHING,
+    above_what_relu_drops,
     feeding_gates,
     useful_ranges,
     with_headroom,
@@ -56,6 +57,8 @@ class FinalRanges:
                         range = self._note("headroom", range, with_headroom(found))
                     if "outliers" in self._repairs:
                         range = self._note("outliers", range, without_outliers(value, found) or range)
+                if useful and bits == 8:
+                    range = self._note("ignored-ranges", range, range.within(above_what_relu_drops(draft, value)))
                 if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
                     range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))

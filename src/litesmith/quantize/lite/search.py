@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from litesmith.execute.litert import LiteRTError
 from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call, Outputs
+from litesmith.execute.trial import Call
 from litesmith.ir import Op, Value
 from litesmith.ops import tfl
 from litesmith.quantize.guard import Fidelity, Goal, OutputFidelity, measure
@@ -23,7 +23,7 @@ from litesmith.quantize.lite.repair.norms import find_norms
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 
-_GAIN_FOR_MORE_OPS = 1.0
+_GAIN_FOR_MORE_OPS = 1.5
 """The decibels that a repair must bring if it makes the model slower."""
 
 _GAIN_FOR_CLIPPING = 0.5
@@ -50,8 +50,10 @@ class _Promotion(NamedTuple):
 
 
 class Search:
-    def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], want: Outputs) -> None:
-        self._maker, self._bench, self._calls, self._want = maker, bench, calls, want
+    def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], trusted: Collection[Repair]) -> None:
+        """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
+        self._maker, self._bench, self._calls, self._trusted = maker, bench, calls, trusted
+        self._want = bench.run(maker.original.module, calls)
 
     def try_out(self, recipe: Recipe) -> Candidate:
         built = self._maker.build(recipe)
@@ -61,15 +63,20 @@ class Search:
             fidelity = _BROKEN
         return Candidate(built, fidelity, costs.total_cost(built.module))
 
+    def add_if_better(self, best: Candidate, repair: Repair) -> Candidate:
+        recipe = best.built.recipe
+        with Progress("trying repairs"):
+            other = self.try_out(recipe._replace(repairs=in_order({repair, *(recipe.repairs or ())})))
+        return other if other.fidelity.score > best.fidelity.score else best
+
     def drop_idle_repairs(self, best: Candidate, is_enough: Callable[[Fidelity], bool] = lambda _: True) -> Candidate:
         """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
-        # Headroom is for unseen samples, so those at hand cannot judge it.
-        applied = [repair for repair in best.built.recipe.repairs or () if repair != "headroom"]
+        applied = [repair for repair in best.built.recipe.repairs or () if repair not in self._trusted]
         with Progress("trying repairs", len(applied)) as progress:
             for repair in reversed(applied):
                 kept = in_order(set(best.built.recipe.repairs or ()) - {repair})
                 other = self.try_out(best.built.recipe._replace(repairs=kept))
-                needed = _GAIN_FOR_MORE_OPS if other.cost * _CLOSE_COSTS < best.cost else 0
+                needed = _GAIN_FOR_MORE_OPS if other.cost < best.cost else 0
                 needed = max(needed, _GAIN_FOR_CLIPPING if repair == "outliers" else 0)
                 is_allowed = is_enough(other.fidelity) or not is_enough(best.fidelity)
                 if other.fidelity.score + needed >= best.fidelity.score and is_allowed:
@@ -127,7 +134,8 @@ class Search:
             else:
                 return best
             for _ in range(_MOST_HALVINGS):
-                if enough - too_few == 1 or found.cost <= failed.cost * _CLOSE_COSTS:
+                is_close = found.cost <= failed.cost * _CLOSE_COSTS and promotions[enough - 1].gain > 0
+                if enough - too_few == 1 or is_close:
                     break
                 middle = with_first(count := (too_few + enough) // 2)
                 if goal.is_met_by(middle.fidelity):
@@ -154,8 +162,12 @@ class Search:
         ranked = sorted((each for each in found if each.layers and each.gain), key=lambda each: each.cost / each.gain)
         rest = [op for op in draft.layers if op.block is not None and draft.bits(op) == 8]
         ranked.append(self._promotion(decided, rest, 0))
-        if self._may_use_float:  # The last resort is float weights, the smallest first.
-            heavy = sorted(filter(rules.weight_axes, rest), key=lambda op: costs.size_of(op.operands[1]))
+        if self._may_use_float:
+            # Next come float products on 8-bit weights, where inputs are most fragile; the last resort is float weights.
+            heavy = list(filter(rules.weight_axes, rest))
+            heavy.sort(key=lambda op: -harm.get(op.data_operands[0], 0) / (1 + costs.cost_of(op, "float")))
+            ranked += [_Promotion({draft.layers[op]: Precision("weights")}, 0, 0) for op in heavy]
+            heavy.sort(key=lambda op: costs.size_of(op.operands[1]))
             ranked += [_Promotion({draft.layers[op]: FLOAT}, 0, 0) for op in heavy]
             ranked.append(_Promotion({draft.layers[op]: FLOAT for op in rest}, 0, 0))
         return ranked

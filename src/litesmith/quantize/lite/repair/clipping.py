@@ -10,6 +10,7 @@ import numpy as np
 from litesmith.ir import Array, Module, Op, Value
 from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
@@ -27,6 +28,7 @@ COST_OF_A_PEAK = 64
 """A recorded peak stands for its neighbours too, and clipping errs one way while rounding averages out."""
 
 _COST_BEFORE_A_GATE = 0.05
+_SELDOM = 0.9
 _CENTRED = 0.25
 _CENTRED_ENDS = 0.7
 _CUTS = np.geomspace(1, 1 / 8, 37)
@@ -98,6 +100,15 @@ def feeding_gates(module: Module) -> set[Value]:
             others.add(value)
             pending += sources[value]
     return {value for value in rules.definitions(module) if value not in others}
+
+
+def above_what_relu_drops(draft: Draft, value: Value) -> Range:
+    """In `relu(value + other)`, how far `value` is below zero matters only up to what `other` seldom exceeds."""
+    add = value.only_user
+    if not isinstance(add, tfl.Add) or add.activation not in ("RELU", "RELU6") or not value.has_one_use:
+        return EVERYTHING
+    other = draft.statistics.get(add.y if value is add.x else add.x)
+    return EVERYTHING if other is None else Range(-max(0, float(np.quantile(other.highs, _SELDOM))), math.inf)
 
 
 def with_headroom(found: TensorStatistics) -> Range:

@@ -17,7 +17,10 @@ from litesmith.quantize.statistics import TensorStatistics
 _BLOCK = 64
 """Errors are passed on among this many input channels: few enough for the kept rows to tell how they correlate."""
 
-_DAMPING = 0.1
+_TAP_CORRELATION = 0.9
+"""Between neighbouring pixels. Smooth errors also survive the pooling that follows, so they count for more."""
+
+_DAMPING = 0.05
 _LEAST_ROWS = 16
 
 
@@ -28,9 +31,10 @@ def refine_weights(draft: Draft, types: Mapping[Use, Quantization], repairs: Col
         if not (index == 1 and isinstance(op, tfl.Affine) and op.filter.constant and op.x in draft.statistics):
             continue
         found, weights, b = draft.statistics[op.x], op.filter.array, tfl.TflBuilder.before(op)
-        has_rows = found.rows is not None and len(found.rows) >= _LEAST_ROWS
-        if "rounding" in repairs and has_rows and op.input_axis == -1 and weights.shape[-1] == found.mean.size > 1:
-            stored = _round_with_feedback(weights, quant, np.asarray(found.rows))
+        if "rounding" in repairs and isinstance(op, (tfl.FullyConnected, tfl.Conv2D, tfl.DepthwiseConv2D)):
+            has_rows = found.rows is not None and len(found.rows) >= _LEAST_ROWS
+            mixes_channels = op.input_axis == -1 and weights.shape[-1] == found.mean.size
+            stored = _round_with_feedback(weights, quant, found.rows if has_rows and mixes_channels else None)
             applied.add("rounding")
         else:
             stored = quant.quantize(weights)
@@ -57,33 +61,47 @@ def _correct_bias(op: tfl.Affine, error: Array, found: TensorStatistics) -> bool
     return True
 
 
-def _round_with_feedback(weights: Array, quant: Quantization, rows: Array) -> Array:
-    """Rounds one input channel at a time, and moves its error into the channels that it correlates with.
+def _round_with_feedback(weights: Array, quant: Quantization, rows: Array | None) -> Array:
+    """Rounds one weight at a time, and moves its error into those whose inputs correlate with its own.
 
-    This is GPTQ in its LDL form, on a block-diagonal Gram matrix, with all blocks in step.
+    This is GPTQ in its LDL form. The Gram matrix is the Kronecker product of one over the filter's taps, which is
+    assumed, and one over blocks of channels, which `rows` give. All blocks and output channels go in step.
     """
-    channels = weights.shape[-1]
-    width = min(_BLOCK, channels)
+    outputs, *window, channels = weights.shape
+    width = 1 if rows is None else min(_BLOCK, channels)
 
-    def in_blocks(matrix: Array, fill: float) -> Array:
-        columns = matrix.reshape(-1, channels).T
-        blocks = np.full((-(-channels // width) * width, columns.shape[1]), fill, np.float32)
-        blocks[:channels] = columns
-        return blocks.reshape(-1, width, columns.shape[1])
+    def in_blocks(tensor: Array, fill: float) -> Array:
+        """[rows, ..., channels] -> [taps, blocks, width, rows]"""
+        columns = tensor.reshape(len(tensor), -1, channels).transpose(1, 2, 0)
+        blocks = np.full((len(columns), -(-channels // width) * width, len(tensor)), fill, np.float32)
+        blocks[:, :channels] = columns
+        return blocks.reshape(len(columns), -1, width, len(tensor))
 
-    inputs = in_blocks(rows, 0).astype(np.float64)
-    gram = inputs @ inputs.transpose(0, 2, 1)
-    diagonal = np.einsum("bii->bi", gram)
-    diagonal += _DAMPING * (diagonal + diagonal.mean(1, keepdims=True)) + 1e-30
-    lower = np.linalg.cholesky(gram[:, ::-1, ::-1])
-    feedback = (lower / np.einsum("bii->bi", lower)[:, None])[:, ::-1, ::-1].transpose(0, 2, 1)
-    feedback = np.ascontiguousarray(feedback, np.float32)
+    inputs = np.ones((1, 1, 1)) if rows is None else in_blocks(rows, 0)[0].astype(np.float64)
+    places = np.argwhere(np.ones(window or 1))
+    across_taps = _feedback(_TAP_CORRELATION ** np.linalg.norm(places[:, None] - places, axis=-1)[None])[0]
+    across_channels = _feedback(inputs @ inputs.transpose(0, 2, 1))
 
-    steps = quant.dequantize(np.ones(weights.shape, np.int8))
-    errors, steps = in_blocks(weights, 0), in_blocks(steps, 1)  # A weight turns into its error once it is rounded.
+    errors = in_blocks(weights, 0)  # A weight turns into its error once it is rounded.
+    if quant.axis == 0:
+        steps = np.broadcast_to(np.array(quant.scales, np.float32), errors.shape)
+    else:
+        steps = in_blocks(quant.dequantize(np.ones(weights.shape, np.int8)), 1)
     stored = np.empty(errors.shape, np.int8)
-    for column in range(width):
-        wanted = errors[:, column] + (feedback[:, column, None, :column] @ errors[:, :column])[:, 0]
-        stored[:, column] = rounded = np.rint(wanted / steps[:, column]).clip(*quant.limits)
-        errors[:, column] -= rounded * steps[:, column]
-    return np.ascontiguousarray(stored.reshape(-1, stored.shape[-1])[:channels].T).reshape(weights.shape)
+    for tap in range(len(errors)):
+        left = errors[tap] + np.tensordot(across_taps[tap, :tap], errors[:tap], 1)
+        for column in range(width):
+            wanted = left[:, column] + (across_channels[:, column, None, :column] @ left[:, :column])[:, 0]
+            stored[tap, :, column] = rounded = np.rint(wanted / steps[tap, :, column]).clip(*quant.limits)
+            left[:, column] -= rounded * steps[tap, :, column]
+        errors[tap] -= stored[tap] * steps[tap]
+    return stored.reshape(len(stored), -1, outputs)[:, :channels].transpose(2, 0, 1).reshape(weights.shape)
+
+
+def _feedback(grams: Array) -> Array:
+    """For each Gram matrix: in row `i`, how much of each earlier weight's error weight `i` should take on."""
+    diagonal = np.einsum("bii->bi", grams)
+    diagonal += _DAMPING * (diagonal + diagonal.mean(1, keepdims=True)) + 1e-30
+    lower = np.linalg.cholesky(grams[:, ::-1, ::-1])
+    unit = lower / np.einsum("bii->bi", lower)[:, None]
+    return np.ascontiguousarray(unit[:, ::-1, ::-1].transpose(0, 2, 1), np.float32)
