@@ -79,7 +79,8 @@ def _step(old: int, new: int, align_corners: bool) -> np.float32:
 
 
 def _cubic(d: Array, a: float) -> Array:
-    return np.select([d <= 1, d < 2], [((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)])
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+    return np.asarray(np.select([d <= 1, d < 2], [near, far]))
 
 
 def _filter(name: str, d: Array) -> Array:
