@@ -72,7 +72,7 @@ def mismatch(function: Function, expectation: Expectation) -> str | None:
     if lacking := wanted - found:
         return f"lacks {', '.join(lacking)}"
     for banned in expectation.forbidden:
-        if sum(_fits(op, banned) for op in ops) > wanted[banned.name]:
+        if sum(_fits(op, banned) and _is_wired(function, op, banned, {}) for op in ops) > wanted[banned.name]:
             return f"still has {banned.name}"
     candidates = [[op for op in ops if _fits(op, described)] for described in expectation.ops]
     for described, fitting in zip(expectation.ops, candidates, strict=True):
@@ -128,6 +128,17 @@ def _fits(op: Op, described: Described) -> bool:
     )
 
 
+def _is_wired(function: Function, op: Op, described: Described, bound: dict[str, Op]) -> bool:
+    def agrees(value: Value, name: str | None, index: int) -> bool:
+        if name in bound:
+            return value.producer is bound[name] and (index == 0 or bound[name].results.index(value) == index)
+        is_argument = name is not None and re.fullmatch(r"arg\d+", name) and int(name[3:]) < len(function.arguments)
+        return not is_argument or value is function.arguments[int(name[3:])]
+
+    orders = (op.operands, op.operands[::-1]) if op.name in _COMMUTATIVE else (op.operands,)
+    return any(all(agrees(v, *each) for v, each in zip(order, described.operands, strict=False)) for order in orders)
+
+
 def _wirings(
     function: Function,
     todo: list[tuple[Described, list[Op]]],
@@ -140,16 +151,9 @@ def _wirings(
         return
     (described, candidates), *rest = todo
 
-    def agrees(value: Value, name: str | None, index: int) -> bool:
-        if name in bound:
-            return value.producer is bound[name] and (index == 0 or bound[name].results.index(value) == index)
-        is_argument = name is not None and re.fullmatch(r"arg\d+", name) and int(name[3:]) < len(function.arguments)
-        return not is_argument or value is function.arguments[int(name[3:])]
-
     for op in candidates:
         if op in taken or next(steps, None) is None:
             continue
-        orders = (op.operands, op.operands[::-1]) if op.name in _COMMUTATIVE else (op.operands,)
-        if any(all(agrees(v, *each) for v, each in zip(order, described.operands, strict=False)) for order in orders):
+        if _is_wired(function, op, described, bound):
             now = bound | {described.defines: op} if described.defines else bound
             yield from _wirings(function, rest, now, taken | {op}, steps)

@@ -95,6 +95,8 @@ def runs_of(text: str) -> Iterator[tuple[list[str], list[str]]]:
     for line in re.findall(r"^// RUN: (.*)", text, re.MULTILINE):
         command, _, checker = line.partition("|")
         flags = [word for word in shlex.split(command)[1:] if word not in ("%s", "-o", "-")]
+        # That only wraps FakeQuant ops, to keep upstream's folder away from them.
+        flags = [flag for flag in flags if "test-raise-tf-targets" not in flag]
         prefixes = re.search(r"check-prefix(?:es)?[= ](\S+)", checker)
         yield flags, prefixes[1].split(",") if prefixes else ["CHECK"]
 
@@ -205,8 +207,10 @@ def score_suite(root: Path, suite: str, skipped: list[str]) -> Iterator[Score]:
 
 def summary(name: str, counts: Counter[str]) -> tuple[str, ...]:
     scored = sum(counts[verdict] for verdict in REWRITES)
-    share = f"{1 - counts['missed'] / scored:.1%}" if scored else ""
-    return name, *(str(counts[column]) for column in ("functions", *NUMBERS, *REWRITES)), share
+    checked = scored - sum(counts[f"{verdict}, unchecked"] for verdict in REWRITES)
+    pairs = (counts["missed"], scored), (counts["missed"] - counts["missed, unchecked"], checked)
+    shares = [f"{1 - missed / total:.1%}" if total else "" for missed, total in pairs]
+    return name, *(str(counts[column]) for column in ("functions", *NUMBERS, *REWRITES)), *shares
 
 
 def main() -> None:
@@ -219,19 +223,20 @@ def main() -> None:
         total, failures = round_trip(args.root)
         print(f"round trip: {total - len(failures)} of {total} chunks ({1 - len(failures) / total:.1%})")
         print(*(f"  {failure}\n" for failure in failures if args.details), sep="")
-    rows = [("suite", "functions", *NUMBERS, *REWRITES, "score")]
+    rows = [("suite", "functions", *NUMBERS, *REWRITES, "score", "without unchecked")]
     totals: Counter[str] = Counter()
     skipped: list[str] = []
     for suite in (suite for suite in SUITES if re.search(args.only, suite)):
         scores = list(score_suite(args.root, suite, skipped))
         counts = Counter(verdict for score in scores for verdict in (score.numbers, score.rewrite))
         counts["functions"] = len(scores)
+        counts.update(f"{score.rewrite}, unchecked" for score in scores if score.numbers == "unchecked")
         totals += counts
         rows.append(summary(suite, counts))
         for score in scores if args.details else ():
             if score.rewrite == "missed" or score.numbers in ("differs", "failed"):
                 print(f"{score.numbers.upper()} {score.where}: {score.note}")
-    print(table([*rows, summary("all", totals)], align="<" + ">" * 11))
+    print(table([*rows, summary("all", totals)], align="<" + ">" * 12))
     print(*(f"not run: {line}" for line in skipped), sep="\n")
 
 
