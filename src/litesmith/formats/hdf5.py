@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import math
+import mmap
+import struct
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,9 +46,23 @@ class _Reader(io.RawIOBase):
     def readinto(self, buffer: WriteableBuffer) -> int:
         (file, start, size), view = self._span, memoryview(buffer)
         data = file.data[start + self._position : start + min(self._position + len(view), size)]
+        if data[:5] == b"GCOL\x01":
+            _check_heap(file.data, start + self._position, start + size)
         view[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+def _check_heap(data: mmap.mmap | bytes, start: int, limit: int) -> None:
+    """HDF5 walks a heap of strings by each object's own size, and would never end on one that takes no room."""
+    end = min(start + int.from_bytes(data[start + 8 : start + 16], "little"), limit)
+    place = start + 16
+    while place + 16 <= end:
+        index, size = struct.unpack_from("<H6xQ", data, place)
+        room = 16 + size + -size % 8 if index else size  # Object 0 is the free space, and counts its own header.
+        if not 0 < room <= end - place:
+            raise ConversionError("the HDF5 file's heap of strings is damaged", hint="copy or save the model again")
+        place += room
 
 
 class StoredArray(NamedTuple):

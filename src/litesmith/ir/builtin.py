@@ -246,4 +246,4 @@ def op_class(name: str) -> type[Op]:
 
 @functools.cache
 def _unknown_class(name: str) -> type[Op]:
-    return type(name, (UnknownOp,), {"name": name, "dialect": name.partition(".")[0]})
+    return type("UnknownOp", (UnknownOp,), {"name": name, "dialect": name.partition(".")[0]})

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from litesmith.errors import InternalError
+from litesmith.errors import ConversionError, InternalError
 from litesmith.ir import dims
 from litesmith.ir.builder import Builder
 from litesmith.ir.builtin import ConstantOp, NoValue, trusts_declared_shapes
@@ -142,6 +142,10 @@ class _Driver:
                 outcome = pattern.rule(op, builder)
             except Unknown as missing:
                 outcome = Skip(str(missing))
+            except (LookupError, ConversionError):
+                if not trusts_declared_shapes(op):
+                    raise
+                outcome = Skip("its shapes do not fit together")
             if isinstance(outcome, Skip):
                 self.log.skipped[op] = outcome.reason
             elif outcome is not None:
