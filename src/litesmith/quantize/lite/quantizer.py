@@ -36,7 +36,8 @@ from litesmith.quantize.statistics import TensorStatistics, encode_statistics, r
 from litesmith.targets import Target
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
-"""What `auto` works towards if the user sets no goal."""
+INTEGER_GOAL = Goal(snr_db=20.0)
+"""What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
 
 _TUNING_BUDGET = 8e8  # For each candidate, in the cost table's nanoseconds.
 _LEAST_TUNING_SAMPLES = 4
@@ -189,9 +190,12 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
 
 def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Candidate:
     goal = Goal(options.min_snr, options.min_agreement)
-    best = search.reach(DEFAULT_GOAL if goal == Goal() else goal, recipe)
-    if goal == Goal() and not DEFAULT_GOAL.is_met_by(best.fidelity):
-        warnings.warn(f"auto aims at {DEFAULT_GOAL}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
+    if goal != Goal():
+        return search.reach(goal, recipe)
+    goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
+    best = search.reach(goal, recipe)
+    if not goal.is_met_by(best.fidelity):
+        warnings.warn(f"auto aims at {goal}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
     return best
 
 

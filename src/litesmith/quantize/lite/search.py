@@ -163,7 +163,7 @@ class Search:
         rest = [op for op in draft.layers if op.block is not None and draft.bits(op) == 8]
         ranked.append(self._promotion(decided, rest, 0))
         if self._may_use_float:
-            # Next come float products on 8-bit weights, where inputs are most fragile; the last resort is float weights.
+            # Next come float products on 8-bit weights, the most fragile inputs first. Float weights come last.
             heavy = list(filter(rules.weight_axes, rest))
             heavy.sort(key=lambda op: -harm.get(op.data_operands[0], 0) / (1 + costs.cost_of(op, "float")))
             ranked += [_Promotion({draft.layers[op]: Precision("weights")}, 0, 0) for op in heavy]
