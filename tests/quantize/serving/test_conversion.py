@@ -1,6 +1,7 @@
 """Whole quantizations for serving, through the Python interface."""
 
 import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
@@ -116,6 +117,20 @@ def test_each_calibration_method_gives_a_good_model(method):
     assert closeness(mlp(), result.module) > 25
 
 
+def test_the_bias_takes_back_the_mean_error_of_the_weights():
+    net = Net((64, 400))
+    module = net.finish(net.dense(net.b.add(net.x, 3.0), 50))
+    (sample,) = samples_for(module, 1, 1)
+    errors = [
+        (
+            Interpreter(quantized(module, skip_repairs=skipped).module).run(sample)["y"]
+            - Interpreter(module).run(sample)["y"]
+        ).mean(0)
+        for skipped in ((), ("bias",))
+    ]
+    assert errors[0].std() < errors[1].std() / 5
+
+
 def test_an_input_of_zeros_has_a_dynamic_range():
     zeros = {"x": np.zeros((1, 40), np.float32)}
     assert (
@@ -178,6 +193,8 @@ def test_dumps_hold_each_layer_in_float_and_quantized(tmp_path, debugger):
     dumps = {dump.layer: list(dump.pairs()) for dump in read_dumps(tmp_path / "dumps")}
     assert sorted(dumps) == ["layer0", "layer1", "layer2"]
     assert all(len(pairs) == 2 and all(25 < snr_db(*pair) < 60 for pair in pairs) for pairs in dumps.values())
+    first = read_dumps(tmp_path / "dumps")[0].folder / "quantized_tensor_data.pb"
+    assert int.from_bytes(zlib.decompress(first.read_bytes())[:8], "little") > 80  # As TensorFlow packs them.
     exact = Interpreter(mlp()).run(samples_for(mlp(), 16, 0)[7])["y"]
     assert np.allclose(dumps["layer2"][0][0], exact, atol=1e-5) == (debugger != "int-per-layer")
 

@@ -1,6 +1,6 @@
 """Writes a SavedModel: a function for each signature, and a main graph that holds variables, tables and the saver.
 
-It has no object graph, so `tf.saved_model.load` offers its `signatures`, and TensorFlow Serving loads it as it is.
+It has no object graph, so `tf.saved_model.load` offers its `signatures`, and a Session loads it as it is.
 """
 
 from __future__ import annotations

@@ -28,6 +28,7 @@ from litesmith.quantize.guard import Goal, judge, measure
 from litesmith.quantize.options import METHODS, QuantizeOptions
 from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
 from litesmith.quantize.serving.annotate import granularity
+from litesmith.quantize.serving.bias_correction import correct_biases
 from litesmith.quantize.serving.lowering import lowering_passes
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
 from litesmith.quantize.serving.swapping import Swapped, quantize_units
@@ -61,6 +62,7 @@ class Quantizer:
             None if options.calibration is None else CalibrationData(source, options, holds_out=not self._given)
         )
         self._statistics: bytes | None = None
+        self._input_means: dict[str, Array] = {}
         self._lifted = self._lift(clone(source))
         if self._scheme == "ptq":
             self._calibrate()
@@ -78,6 +80,7 @@ class Quantizer:
         return Findings(
             f"{self._options.mode} for {self._serving.op_set}",
             dict(Counter(_PRECISIONS[each.scheme] for each in self._swapped).most_common()),
+            repairs=("bias",) if self._input_means else (),
             float_ops=tuple((each.name, each.reason) for each in self._swapped if each.scheme is None),
             calibration_samples=self._data.count if self._data and self._scheme == "ptq" else 0,
             goal=Goal(self._options.min_snr, self._options.min_agreement),
@@ -150,8 +153,10 @@ class Quantizer:
         aggregators.insert_aggregators(module, test_case=case, percentile=options.percentile)
         probes = {op.id.rpartition("_calibration_method")[0]: op for op in aggregators.aggregators_of(module)}
         graph = hashlib.sha256(repr([(key, op.x.name, op.x.type) for key, op in probes.items()]).encode()).hexdigest()
+        tensors = {}
         if options.statistics is not None:
-            for key, statistics in read_statistics(options.statistics, graph).items():
+            tensors = read_statistics(options.statistics, graph)
+            for key, statistics in tensors.items():
                 probes[key].attrs["min"], probes[key].attrs["max"] = statistics.range
             for _ in data.stream() if data else ():
                 pass
@@ -166,9 +171,14 @@ class Quantizer:
         for op in probes.values():
             if op.min is None and options.default_range is not None:
                 op.attrs["min"], op.attrs["max"] = options.default_range
+        means = {probes[key].result: statistics.mean for key, statistics in tensors.items()}
+        for unit in () if "bias" in options.skip_repairs else units.quantizable_units(module):
+            if unit.call.operands[0] in means:
+                self._input_means[unit.function.sym_name] = means[unit.call.operands[0]]
         aggregators.aggregators_to_statistics(module)
 
     def _swap(self, module: Module) -> list[Swapped]:
+        correct_biases(module, self._input_means, per_channel=self._options.per_channel)
         chosen = granularity(self._options.per_channel, of_dense_layers=True)
         return quantize_units(module, self._scheme, self._op_set, chosen, "free", symmetric=False)
 

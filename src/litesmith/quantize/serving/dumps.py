@@ -10,7 +10,7 @@ from litesmith.errors import ConversionError
 from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.trial import Call
 from litesmith.formats.tensorflow import protos
-from litesmith.formats.tensorflow.records import read_records, record
+from litesmith.formats.tensorflow.records import RecordWriter, read_records
 from litesmith.ir import Array, Builder, Dense, Function, Module, Op, Value, define_pass
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.cloning import clone
@@ -74,6 +74,7 @@ def run_with_dumps(module: Module, calls: Iterable[Call], sink: Callable[[DumpTe
 
 def write_dumps(module: Module, calls: Iterable[Call], root: Path) -> None:
     """Writes under `root` what TensorFlow would under the ops' own folder."""
+    writers: dict[DumpTensor, RecordWriter] = {}
 
     def append(op: DumpTensor, array: Array) -> None:
         folder = root / op.log_dir_path.rpartition("/")[2]
@@ -81,24 +82,27 @@ def write_dumps(module: Module, calls: Iterable[Call], root: Path) -> None:
             folder.mkdir()
             unit = protos.new("QuantizationUnit", node_name=op.node_name, func_name=op.func_name)
             (folder / UNIT_FILE).write_bytes(unit.SerializeToString())
-        with (folder / op.file_name).open("ab") as file:
-            file.write(record(protos.new("TensorProto", **encode_tensor(Dense.of(array))).SerializeToString()))
+        if op not in writers:
+            writers[op] = RecordWriter(folder / op.file_name)
+        writers[op].add(protos.new("TensorProto", **encode_tensor(Dense.of(array))).SerializeToString())
 
     run_with_dumps(module, calls, append)
+    for writer in writers.values():
+        writer.close()
 
 
 def read_dumps(root: Path) -> list[Dump]:
-    """The units under `root` that have both files, in the order in which they were first written."""
+    """The units under `root` that have both files, in the order of their layers' names."""
     folders = [file.parent for file in root.glob(f"*/{QUANTIZED_FILE}") if file.with_name(FLOAT_FILE).exists()]
     if not folders:
         raise ConversionError("this folder holds no tensor dumps", hint="--dump-tensors writes them", file=str(root))
     dumps = []
-    for folder in sorted(folders, key=lambda folder: ((folder / FLOAT_FILE).stat().st_mtime_ns, folder.name)):
+    for folder in folders:
         unit = protos.parse(
             "QuantizationUnit", (folder / UNIT_FILE).read_bytes() if (folder / UNIT_FILE).exists() else b""
         )
         dumps.append(Dump(unit.node_name or folder.name, folder.name, folder))
-    return dumps
+    return sorted(dumps)
 
 
 def _tensors(path: Path) -> Iterator[Array]:
