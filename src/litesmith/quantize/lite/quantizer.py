@@ -30,7 +30,7 @@ from litesmith.quantize.lite.examine import examine
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import check_rules
 from litesmith.quantize.lite.search import Candidate, Search
-from litesmith.quantize.options import REPAIRS, QuantizeOptions
+from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Precision, Recipe, read_recipe
 from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
 from litesmith.targets import Target
@@ -183,7 +183,8 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     count = max(_LEAST_TUNING_SAMPLES, int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
     calls = [call for function in module.entries for call in _first(calls, function.signature_key, count)]
     # Headroom is for unseen samples, so those at hand cannot judge it.
-    search = Search(maker, bench, calls, ("headroom", "bias") if is_large else ("headroom",))
+    trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
+    search = Search(maker, bench, calls, trusted)
     best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
     return (search.add_if_better(best, "rounding") if rounds_last else best).built
 

@@ -105,9 +105,9 @@ def feeding_gates(module: Module) -> set[Value]:
 def above_what_relu_drops(draft: Draft, value: Value) -> Range:
     """In `relu(value + other)`, how far `value` is below zero matters only up to what `other` seldom exceeds."""
     add = value.only_user
-    if not isinstance(add, tfl.Add) or add.activation not in ("RELU", "RELU6") or not value.has_one_use:
+    if not isinstance(add, tfl.Add) or add.attrs.get("fused_activation_function") not in ("RELU", "RELU6"):
         return EVERYTHING
-    other = draft.statistics.get(add.y if value is add.x else add.x)
+    other = draft.statistics.get(add.y if value is add.x else add.x) if value.has_one_use else None
     return EVERYTHING if other is None else Range(-max(0, float(np.quantile(other.highs, _SELDOM))), math.inf)
 
 
