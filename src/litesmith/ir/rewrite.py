@@ -74,6 +74,9 @@ class Patterns:
     def only(self, *rules: Callable[[Any, Any], Outcome]) -> Patterns:
         return Patterns(self._builder, (pattern for pattern in self.patterns if pattern.rule in rules))
 
+    def for_ops(self, *names: str) -> Patterns:
+        return Patterns(self._builder, (p for p in self.patterns if any(root.name in names for root in p.roots)))
+
     def __add__(self, other: Patterns) -> Patterns:
         return Patterns(self._builder, [*self.patterns, *other.patterns])
 

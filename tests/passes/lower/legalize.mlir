@@ -23,3 +23,18 @@ func.func @filter_of_unknown_size(%x: tensor<?x?x?x96xf32>, %w: tensor<3x3x96x?x
   %0 = "tf.Conv2D"(%x, %w) {padding = "SAME", strides = [1, 1, 1, 1]} : (tensor<?x?x?x96xf32>, tensor<3x3x96x?xf32>) -> tensor<?x?x?x?xf32>
   return %0 : tensor<?x?x?x?xf32>
 }
+
+// CHECK-LABEL: @hinted_rnn
+// CHECK:       "tfl.unidirectional_sequence_rnn"(%arg0, %arg1, %arg2, %arg3, %arg4) {{.*}}"TANH", time_major = true
+// NO-NUMERICS @hinted_rnn: TensorFlow has no kernel for the hint op
+func.func @hinted_rnn(%x: tensor<5x1x2xf32>, %w: tensor<3x2xf32>, %u: tensor<3x3xf32>, %b: tensor<3xf32>, %h: tensor<1x3xf32>) -> tensor<5x1x3xf32> {
+  %0:2 = "tf.UnidirectionalSequenceRnn"(%x, %w, %u, %b, %h) {_tflite_input_indices = [0, 1, 2, 3, 4]} : (tensor<5x1x2xf32>, tensor<3x2xf32>, tensor<3x3xf32>, tensor<3xf32>, tensor<1x3xf32>) -> (tensor<*xf32>, tensor<5x1x3xf32>)
+  return %0#1 : tensor<5x1x3xf32>
+}
+
+// CHECK-LABEL: @hinted_rnn_whose_state_is_read
+// CHECK:       "tf.UnidirectionalSequenceRnn"
+func.func @hinted_rnn_whose_state_is_read(%x: tensor<5x1x2xf32>, %w: tensor<3x2xf32>, %u: tensor<3x3xf32>, %b: tensor<3xf32>, %h: tensor<1x3xf32>) -> tensor<*xf32> {
+  %0:2 = "tf.UnidirectionalSequenceRnn"(%x, %w, %u, %b, %h) {_tflite_input_indices = [0, 1, 2, 3, 4]} : (tensor<5x1x2xf32>, tensor<3x2xf32>, tensor<3x3xf32>, tensor<3xf32>, tensor<1x3xf32>) -> (tensor<*xf32>, tensor<5x1x3xf32>)
+  return %0#0 : tensor<*xf32>
+}

@@ -7,13 +7,33 @@ from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantize, quantized_constant
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.regrouping import REGROUPING
-from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
+from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS, ROUNDING_LAST
 from litesmith.passes.optimize.selects import SELECTS
 from support.rules import rule_tests, untested
 
-RULES = BROADCASTS + SELECTS + REGROUPING + ROUNDED_WEIGHTS
+RULES = BROADCASTS + SELECTS + REGROUPING + ROUNDED_WEIGHTS + ROUNDING_LAST
 rule = rule_tests(RULES)
 PER_CHANNEL = Quantization(dtypes.I8, (0.02, 0.03, 0.01), (0, 0, 0), axis=0, narrowed=(-127, 127))
+
+
+@rule
+def test_dequantize_before_broadcast(g, miss):
+    spread = g.broadcast_to(quantize(g, g.input(1, 3), Quantization(dtypes.I8, (0.05,), (3,))), [4, 3])
+    return [dequantize(g, spread), *[spread] * miss]
+
+
+@rule
+def test_rearrange_before_rounding(g, miss):
+    x = g.input(2, 3)
+    rounded = dequantize(g, quantize(g, g.exp(x) if miss else x, Quantization(dtypes.I8, (0.05,), (3,))))
+    return g.transpose(rounded, [1, 0])
+
+
+@rule
+def test_rearrange_before_fake_quant(g, miss):
+    kind = op_class("tf.FakeQuantWithMinMaxVars" + "PerChannel" * miss)
+    top = g.exp(g.input(3) if miss else g.input())
+    return g.transpose(g.op(kind, g.input(3, 3), g.neg(top), top), [1, 0])
 
 
 @rule

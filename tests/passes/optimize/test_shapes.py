@@ -1,6 +1,8 @@
 import pytest
 
+from litesmith.ir import Dense, Quantization, dtypes
 from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import quantized_constant
 from litesmith.passes.optimize.dense import DENSE
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounds import push_transposes
@@ -13,6 +15,23 @@ rule = rule_tests(PATTERNS)
 @rule
 def test_matmul_by_weights_as_dense(g, miss):
     return g.matmul(g.input(2, 4, 3), g.weights(1 + miss, 4, 5), adj_x=True)
+
+
+@rule
+def test_matmul_by_integer_weights_as_dense(g, miss):
+    quant = Quantization(dtypes.I8, (0.5,), (int(miss),))
+    weights = quantized_constant(g, Dense.of([[1, -2], [3, 4], [5, 6]], dtypes.I8), quant)
+    return g.matmul(g.input(4, 2), g.transpose(weights, [1, 0]))
+
+
+@rule
+def test_dense_of_one_feature_as_mul(g, miss):
+    return g.fully_connected(g.input(2, 3, 1), g.weights(4, 1), g.weights(4) if miss else None)
+
+
+@rule
+def test_spell_as_slice(g, miss):
+    return g.index(g.input(4, 6), slice(-3, None), slice(1, 9, 1 + miss))
 
 
 @rule

@@ -110,6 +110,17 @@ def test_merge_transposes(g, miss):
 
 
 @rule
+def test_let_transpose_place_unit_axes(g, miss):
+    return g.reshape(g.transpose(g.input(2, 1, 3, 4), [2, 3, 0, 1]), [1, 4, 3, 2] if miss else [1, 3, 4, 2])
+
+
+@rule
+def test_read_shape_from_its_source(g, miss):
+    x = g.input(None, 2)
+    return g.shape(g.reshape(x, g.pack([-1, g.dim(x, 0)])) if miss else g.fill(g.shape(x), 1.0))
+
+
+@rule
 def test_merge_pads(g, miss):
     return g.pad(g.pad(g.input(2, 3), [(1, 0), (0, 2)], 1.0 if miss else None), [(1, 1), (0, 0)])
 

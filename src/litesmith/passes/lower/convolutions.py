@@ -44,7 +44,10 @@ def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
     if not _is_spatial(op):
         return _ACROSS_CHANNELS
     if not op.filter.type.is_static:
-        return Skip("the filter's shape is not known")
+        if op.rank == 4:
+            return Skip("the filter's shape is not known, and the kernel needs a bias of its size")
+        y = b.op(tfl.Conv3D, _channels_last(b, op, op.x), op.filter, None, **tfl.Conv3D.attrs_for(op.window))
+        return _as_laid_out(b, op, y)
     *size, depth, outputs = op.filter.type.static_shape
     x, window = _pad_explicitly(b, _channels_last(b, op, op.x), op.window)
     channels = dims.merge(depth, x.shape[-1]) if x.type.dims else depth
@@ -64,7 +67,7 @@ def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
 
 
 def _groups(op: tf.TransposedConvolution) -> int:
-    channels, depth = op.result.shape[op.channel_axis], op.filter.shape[-2]
+    channels, depth = op.infer_shape()[op.channel_axis], op.filter.shape[-2]
     return dims.static(channels if op.is_depthwise else channels // depth)
 
 
@@ -111,6 +114,8 @@ def lower_transposed_convolution(op: tf.TransposedConvolution, b: TflBuilder) ->
     if not _is_spatial(op):
         return _ACROSS_CHANNELS
     window, x = op.window, _channels_last(b, op, op.x)
+    if not op.is_depthwise and dims.differ(x.shape[-1], op.filter.shape[-1]):
+        return Skip("the filter does not fit the input's channels")
     if _groups(op) != 1 or set(window.dilations) != {1}:
         return Skip("it is grouped or dilated, and its padding depends on sizes that are not known")
     channels = op.filter.type.static_shape[-2]

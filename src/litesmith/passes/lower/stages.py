@@ -3,21 +3,24 @@
 from litesmith.ir import Module, Outcome, Patterns, define_pass, dtypes, rewrite
 from litesmith.ops import tf, tfl
 from litesmith.passes.decompose import decompose
-from litesmith.passes.fake_quant import LOWER_FAKE_QUANT
+from litesmith.passes.fake_quant import LOWER_FAKE_QUANT, fake_quant_as_arithmetic
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.lower.einsum import EINSUM
+from litesmith.passes.lower.hints import HINTS
 from litesmith.passes.lower.normalization import NORMALIZATION
+from litesmith.passes.lower.slices import SLICES
 from litesmith.passes.lower.twins import TWINS
 from litesmith.passes.optimize.activations import GELU
-from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS
+from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS, ROUNDING_LAST
 from litesmith.passes.simplify import CANONICAL
 
-_SPELLED_OUT = PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
-PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT + REARRANGING_ROUNDED_WEIGHTS
-LEGALIZATION = CANONICAL + _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS
+_SPELLED_OUT = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
+# Fake quantization becomes arithmetic only at the end: until then, folding may yet make its range a constant.
+PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT.without(fake_quant_as_arithmetic) + REARRANGING_ROUNDED_WEIGHTS
+LEGALIZATION = CANONICAL + _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS + HINTS
 
 
 @define_pass("tf-drop-assertions")
@@ -55,6 +58,8 @@ def prepare_tf(
     """
     rewrite(module, INFERENCE_ONLY + PREPARATION)
     if lower_convolutions:
+        from litesmith.passes.decompose import windows
+
         early = Patterns(tfl.TflBuilder)
 
         @early.on(tf.Conv2D, tf.DepthwiseConv2dNative)
@@ -62,7 +67,9 @@ def prepare_tf(
             is_allowed = op.x.dtype is dtypes.F32 or allow_bf16_and_f16_type_legalization
             return lower_convolution(op, b) if is_allowed else None
 
-        rewrite(module, CANONICAL + early)
+        rewrite(
+            module, CANONICAL + ROUNDING_LAST + early + windows.RULES.for_ops("tf.BatchNormWithGlobalNormalization")
+        )
 
 
 @define_pass("tfl-legalize-tf")

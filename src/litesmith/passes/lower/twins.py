@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dtypes
+from litesmith.ir import Op, Outcome, Patterns, Skip, dtypes
 from litesmith.ops import common, tf, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_weight
@@ -103,41 +103,4 @@ def lower_matmul(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
 
 @TWINS.on(tf.StridedSlice)
 def lower_strided_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
-    """Spells out the ellipsis and leaves new axes to a reshape: delegates and older kernels take neither."""
-    bounds = [b.ints(value) for value in op.operands[1:]]
-    is_constant = all(value.is_known for value in bounds)
-    if op.x.type.dims is None or not (is_constant or op.ellipsis_mask or op.new_axis_mask):
-        return b.op(tfl.StridedSlice, op.x, *bounds, **_attrs_for(tfl.StridedSlice, op))
-    spans = op.spans
-    kept = [span for span in spans if span is not None]
-    result = op.x
-    if any(span != common.WHOLE for span in kept):
-        masks = {
-            "begin_mask": sum((span.begin is None) << axis for axis, span in enumerate(kept)),
-            "end_mask": sum((span.end is None and not span.dropped) << axis for axis, span in enumerate(kept)),
-            "shrink_axis_mask": sum(span.dropped << axis for axis, span in enumerate(kept)),
-        }
-        bounds = _constant_bounds(kept, b) if is_constant else _bounds_for_each_axis(op, bounds, b)
-        result = b.op(tfl.StridedSlice, op.x, *bounds, type=None, **masks)
-    for axis, span in enumerate(span for span in spans if span is None or not span.dropped):
-        if span is None:
-            result = b.expand_dims(result, axis)
-    return result
-
-
-def _constant_bounds(spans: list[common.Span], b: TflBuilder) -> list[Value]:
-    ends = [(span.begin or 0) + 1 if span.dropped else span.end or 0 for span in spans]
-    return [b.ints(span.begin or 0 for span in spans), b.ints(ends), b.ints(span.stride for span in spans)]
-
-
-def _bounds_for_each_axis(op: common.StridedSlice, bounds: list[Value], b: TflBuilder) -> list[Value]:
-    """Picks each axis's entry from the run-time bounds. One with no entry is masked, and needs a stride of 1."""
-    count = op.begin.type.static_shape[0]
-    entries = [index for index in range(count) if not (op.new_axis_mask | op.ellipsis_mask) >> index & 1]
-    gap = sum(1 << index < op.ellipsis_mask for index in entries) if op.ellipsis_mask else len(entries)
-    begin, end, strides = bounds
-
-    def picks(filler: int) -> list[int]:
-        return entries[:gap] + [filler] * (op.x.rank - len(entries)) + entries[gap:]
-
-    return [b.gather(begin, picks(0)), b.gather(end, picks(0)), b.gather(b.concat([strides, [1]], 0), picks(count))]
+    return b.op(tfl.StridedSlice, op.x, *map(b.ints, op.operands[1:]), **_attrs_for(tfl.StridedSlice, op))

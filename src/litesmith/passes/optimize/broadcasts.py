@@ -5,6 +5,7 @@ from __future__ import annotations
 from litesmith.ir import Op, Outcome, Patterns, Skip, dims, dtypes
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
+from litesmith.ops.tfl.quantization import Dequantize, dequantize
 from litesmith.passes.matching import absorbable, is_quantized
 
 BROADCASTS = Patterns(TflBuilder)
@@ -27,6 +28,14 @@ def sink_broadcast(op: Op, b: TflBuilder) -> Outcome:
     if small is None or dims.product(small) == dims.product(shape):
         return None
     return b.broadcast_to(b.rebuild(op, operands)[0], shape)
+
+
+@BROADCASTS.on(Dequantize)
+def dequantize_before_broadcast(op: Dequantize, b: TflBuilder) -> Outcome:
+    spread, quant = op.x.made_only_for_this_by(tfl.BroadcastTo), op.x.type.quant
+    if spread is None or quant is None or not quant.is_per_tensor or spread.x.type.quant != quant:
+        return None
+    return b.broadcast_to(dequantize(b, spread.x), spread.shape)
 
 
 @BROADCASTS.on(common.Reduction)

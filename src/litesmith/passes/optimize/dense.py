@@ -35,6 +35,30 @@ def matmul_by_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) -> Outcome
 
 
 @DENSE.on(tfl.BatchMatMul)
+def matmul_by_integer_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """x @ transpose(w) -> fully_connected(x, w), for quantized weights that are laid out as that op wants them"""
+    transpose = op.y.made_by(common.Transpose)
+    weights = transpose.x if transpose and transpose.permutation == (1, 0) else None
+    if weights is None or weights.constant is None or (quant := weights.type.quant) is None or op.adj_x or op.adj_y:
+        return None
+    if quant.axis not in (None, 0) or any(quant.zero_points) or op.x.type.quant or op.result.type.quant:
+        return Skip("the hybrid kernel takes floats, and symmetric weights with a scale for each unit")
+    return b.fully_connected(op.x, weights)
+
+
+@DENSE.on(tfl.FullyConnected)
+def dense_of_one_feature_as_mul(dense: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """With one input feature and no bias there is nothing to sum."""
+    if dense.bias is not None or not is_real_constant(dense.filter) or is_quantized(dense):
+        return None
+    if dense.filter.shape[1] != 1 or dense.x.shape != (*dense.result.shape[:-1], 1) or dense.x.rank < 3:
+        return None
+    if any(isinstance(user, tfl.Arithmetic) for user in dense.result.users):
+        return Skip("a bias or a scale may yet fold into it")
+    return b.op(tfl.Mul, dense.x, b.reshape(dense.filter, [-1]), fused_activation_function=dense.activation)
+
+
+@DENSE.on(tfl.BatchMatMul)
 def absorb_transposed_operand(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     """x @ transpose(y) -> x @ y with adj_y"""
     if op.x.dtype.kind == "complex":

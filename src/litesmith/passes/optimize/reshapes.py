@@ -26,6 +26,17 @@ def spell_as_reshape(op: Op, b: TflBuilder) -> Outcome:
     return b.reshape(x, op.result.shape)
 
 
+@RESHAPES.on(tfl.StridedSlice)
+def spell_as_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
+    """A strided slice of fixed bounds and no stride -> slice, which more delegates take"""
+    spans = [span for span in op.spans if span and not span.dropped and span.stride == 1]
+    if len(spans) != len(op.spans) or is_quantized(op) or 0 in op.result.type.static_shape:
+        return None
+    sizes = op.x.type.static_shape
+    begin = [range(size)[dims.static(span.begin or 0) :].start for span, size in zip(spans, sizes, strict=True)]
+    return b.slice(op.x, begin, op.result.shape)
+
+
 @RESHAPES.on(tfl.Sum, tfl.Mean, tfl.Prod, tfl.Max, tfl.Min, tfl.AllOf, tfl.AnyOf)
 def drop_reduction_of_unit_axes(op: common.Reduction, b: TflBuilder) -> Outcome:
     if is_quantized(op) or any(op.x.shape[axis] != 1 for axis in op.reduced_axes):

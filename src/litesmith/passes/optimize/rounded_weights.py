@@ -6,6 +6,7 @@ import numpy as np
 
 from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip, Value
 from litesmith.ops import common, tfl
+from litesmith.ops.tf.fake_quant import FakeQuant
 from litesmith.ops.tfl import TflBuilder
 from litesmith.ops.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.passes.matching import absorbable, is_real_constant, keeps_shape, varies_only_on
@@ -13,6 +14,8 @@ from litesmith.passes.optimize.constants import activation_of, as_scale
 
 REARRANGING_ROUNDED_WEIGHTS = Patterns()
 """For tf and tfl alike."""
+
+ROUNDING_LAST = Patterns()
 
 _SCALING = Patterns(TflBuilder)
 
@@ -40,6 +43,27 @@ def rearrange_weights_before_rounding(op: Op, b: Builder) -> Outcome:
         return Skip("the axis with the scales may not survive")
     (weights,) = b.rebuild(op, [found[0], *op.operands[1:]])
     return dequantize(b, quantize(b, weights, quant)) if weights.constant else None
+
+
+@ROUNDING_LAST.on(common.Transpose, common.Reshaping)
+def rearrange_before_rounding(op: Op, b: Builder) -> Outcome:
+    """reshape(dequantize(quantize(x))) -> dequantize(quantize(reshape(x))), so that the next layer sees the type"""
+    cast = op.operands[0].made_only_for_this_by(Dequantize)
+    rounding = cast.x.made_only_for_this_by(Quantize) if cast else None
+    if rounding is None or (quant := rounding.result.type.quant) is None or rounding.x.type.quant:
+        return None
+    if not quant.is_per_tensor or rounding.x.producer is not None:
+        return Skip("the scales lie along an axis, or the op before needs the type for its own result")
+    return dequantize(b, quantize(b, b.rebuild(op, [rounding.x, *op.operands[1:]])[0], quant))
+
+
+@ROUNDING_LAST.on(common.Transpose, common.Reshaping)
+def rearrange_before_fake_quant(op: Op, b: Builder) -> Outcome:
+    """The same for a fake quantization whose range is known only at run time."""
+    rounding = op.operands[0].made_only_for_this_by(FakeQuant)
+    if rounding is None or any(bound.type.dims != () for bound in rounding.operands[1:]):
+        return None
+    return b.rebuild(rounding, [*b.rebuild(op, [rounding.operands[0], *op.operands[1:]]), *rounding.operands[1:]])
 
 
 @_SCALING.on(tfl.Mul, tfl.Div)

@@ -54,6 +54,29 @@ def merge_transposes(op: common.Transpose, b: TensorBuilder) -> Outcome:
     return b.transpose(inner.x, [inner.permutation[axis] for axis in permutation])
 
 
+@MOVEMENT.on(common.Reshape)
+def let_transpose_place_unit_axes(op: common.Reshape, b: TensorBuilder) -> Outcome:
+    """reshape(transpose(x)) -> transpose(x), if the reshape only moves axes of size 1"""
+    transpose = absorbable(op.x, common.Transpose)
+    if transpose is None or op.result.rank != op.x.rank or is_quantized(op):
+        return None
+    source, shape = transpose.x.shape, op.result.shape
+    if [size for size in shape if size != 1] != [size for size in op.x.shape if size != 1]:
+        return None
+    units = (axis for axis in transpose.permutation if source[axis] == 1)
+    others = (axis for axis in transpose.permutation if source[axis] != 1)
+    return b.transpose(transpose.x, [next(units if size == 1 else others) for size in shape])
+
+
+@MOVEMENT.on(common.ShapeOf)
+def read_shape_from_its_source(op: common.ShapeOf, b: TensorBuilder) -> Outcome:
+    """shape(fill(s, x)) -> s"""
+    source = op.x.producer
+    if not isinstance(source, (common.Fill, common.BroadcastTo)) or source.shape.type.sizes != op.result.type.sizes:
+        return None
+    return b.cast(source.shape, op.result.dtype)
+
+
 @MOVEMENT.on(common.Pad)
 def merge_pads(op: common.Pad, b: TensorBuilder) -> Outcome:
     inner = absorbable(op.x, common.Pad)

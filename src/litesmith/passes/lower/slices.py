@@ -1,0 +1,45 @@
+"""Spells out a strided slice's ellipsis and new axes: delegates and older kernels take neither."""
+
+from __future__ import annotations
+
+from litesmith.ir import Outcome, Patterns
+from litesmith.ops import common, tf
+from litesmith.ops.tf import TfBuilder
+
+SLICES = Patterns(TfBuilder)
+
+
+@SLICES.on(tf.StridedSlice)
+def give_each_axis_its_bounds(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+    """x[..., None, 1:] -> expand_dims(x[:, :, 1:])"""
+    (count,), rank = op.begin.type.static_shape, op.x.rank
+    is_short = count < rank and all(value.is_known for value in op.operands[1:])
+    # TensorFlow ignores the masks of an axis that it drops, and LiteRT does not.
+    if not (op.ellipsis_mask or op.new_axis_mask or is_short or op.shrink_axis_mask & (op.begin_mask | op.end_mask)):
+        return None
+    spans = op.spans
+    entries = [index for index in range(count) if not (op.new_axis_mask | op.ellipsis_mask) >> index & 1]
+    gap = sum(1 << index < op.ellipsis_mask for index in entries) if op.ellipsis_mask else len(entries)
+    picks = entries[:gap] + [count] * (rank - len(entries)) + entries[gap:]  # Entry `count` takes a whole axis.
+
+    def picked(mask: int, whole: int) -> int:
+        mask = mask & ~(1 << count) | whole << count
+        return sum((mask >> entry & 1) << axis for axis, entry in enumerate(picks))
+
+    result = op.x
+    if any(span not in (None, common.WHOLE) for span in spans):
+        bounds = zip(op.operands[1:], (0, 0, 1), strict=True)
+        result = b.op(
+            tf.StridedSlice,
+            op.x,
+            *(b.gather(b.concat([bound, [whole]], 0), picks) for bound, whole in bounds),
+            begin_mask=picked(op.begin_mask & ~op.shrink_axis_mask, 1),
+            end_mask=picked(op.end_mask & ~op.shrink_axis_mask, 1),
+            ellipsis_mask=0,
+            new_axis_mask=0,
+            shrink_axis_mask=picked(op.shrink_axis_mask, 0),
+        )
+    for axis, span in enumerate(span for span in spans if span is None or not span.dropped):
+        if span is None:
+            result = b.expand_dims(result, axis)
+    return result
