@@ -27,8 +27,9 @@ CASES = [
     ("QuantizeAndDequantizeV2", (0.0, 2.1), GIVEN | {"signed_input": False, "round_mode": "HALF_UP"}, True),
     ("QuantizeAndDequantizeV2", (0.0, 0.0), {}, False),
     ("QuantizeAndDequantizeV3", (-3.0, 2.1, 6), {"narrow_range": True}, True),
-    ("QuantizeAndDequantizeV4", (LOWS, HIGHS), GIVEN | {"axis": 1}, True),
-    ("QuantizeAndDequantizeV4", (LOWS, HIGHS), {"axis": 1}, False),
+    ("QuantizeAndDequantizeV3", (LOWS, HIGHS, 8), {"axis": 1, "narrow_range": False}, True),
+    ("QuantizeAndDequantizeV3", (LOWS, HIGHS, 8), {"axis": 1, "range_given": False}, False),
+    ("QuantizeAndDequantizeV4", (-1.3, 2.1), GIVEN, True),
 ]
 
 

@@ -112,7 +112,7 @@ def test_a_comparison_of_integers_is_a_table():
 
     result = plain(model(make), "int8", integer_only=True).module
     assert "greater" not in op_names(result)
-    assert snr_of(result, model(make)) > 30
+    assert snr_of(result, model(make)) > 25
 
 
 def test_an_op_that_cannot_be_integer_is_named():

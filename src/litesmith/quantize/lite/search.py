@@ -125,7 +125,9 @@ class Search:
         with Progress("promoting layers"):
             while too_few < len(promotions):
                 allowed = min(allowed, left[too_few]) / 2
-                enough = int(np.argmax(left <= allowed)) if left[too_few] else (too_few + len(promotions) + 1) // 2
+                # Where the ranking has nothing more to say, or has been wrong, the steps must not get small.
+                least = too_few + 1 + (len(promotions) - too_few - 1) // 3 * (too_few > 0)
+                enough = max(least, int(np.argmax(left <= allowed)))
                 found = with_first(enough)
                 if goal.is_met_by(found.fidelity):
                     break
@@ -170,7 +172,7 @@ class Search:
             heavy.sort(key=lambda op: costs.size_of(op.operands[1]))
             ranked += [_Promotion({draft.layers[op]: FLOAT}, 0, 0) for op in heavy]
             ranked.append(_Promotion({draft.layers[op]: FLOAT for op in rest}, 0, 0))
-        return ranked
+        return _without_repeats(ranked)
 
     def _promotion(self, decided: Decided, ops: list[Op], gain: float) -> _Promotion:
         layers, total = {}, 0.0
@@ -186,6 +188,19 @@ class Search:
                 total += max(0.0, costs.cost_of(op, choices[0]) - costs.cost_of(op, "int8"))
                 total += sum(costs.conversion_cost(value, choices[0]) for value in op.results)
         return _Promotion(layers, gain, total)
+
+
+def _without_repeats(promotions: list[_Promotion]) -> list[_Promotion]:
+    """A promotion that earlier ones have made already gives its gain to the last of them."""
+    made: dict[str, Precision] = {}
+    kept: list[_Promotion] = []
+    for each in promotions:
+        if not each.layers.items() <= made.items():
+            made |= each.layers
+            kept.append(each)
+        elif kept:
+            kept[-1] = kept[-1]._replace(gain=kept[-1].gain + each.gain)
+    return kept
 
 
 def _ops_around(value: Value) -> Iterator[Op]:
