@@ -30,6 +30,11 @@ def test_dense_of_one_feature_as_mul(g, miss):
 
 
 @rule
+def test_dense_of_one_feature_as_mul__rank(g, miss):
+    return g.fully_connected(g.input(*[2] * (3 + miss), 1), g.weights(4, 1))
+
+
+@rule
 def test_spell_as_slice(g, miss):
     return g.index(g.input(4, 6), slice(-3, None), slice(1, 9, 1 + miss))
 

@@ -53,6 +53,8 @@ def dense_of_one_feature_as_mul(dense: tfl.FullyConnected, b: TflBuilder) -> Out
         return None
     if dense.filter.shape[1] != 1 or dense.x.shape != (*dense.result.shape[:-1], 1) or dense.x.rank < 3:
         return None
+    if dense.x.rank > 4:
+        return Skip("kernels are slower or missing for a broadcast of more than four axes")
     if any(isinstance(user, tfl.Arithmetic) for user in dense.result.users):
         return Skip("a bias or a scale may yet fold into it")
     return b.op(tfl.Mul, dense.x, b.reshape(dense.filter, [-1]), fused_activation_function=dense.activation)
