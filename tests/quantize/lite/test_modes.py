@@ -85,6 +85,7 @@ UNARY = {
     "gelu": lambda g, x: g.op(tfl.Gelu, x),
     "hard_swish": lambda g, x: g.op(tfl.HardSwish, x),
     "log_softmax": lambda g, x: g.log_softmax(x),
+    "prelu": lambda g, x: g.op(tfl.Prelu, x, g.weights(32)),
     "sin": lambda g, x: g.sin(x),
     "negated_square": lambda g, x: g.neg(g.square(x)),
     "ratio": lambda g, x: g.div(x, g.add(g.abs(x), 1)),

@@ -211,7 +211,7 @@ class _Solver:
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
-        return parameters.for_weights(data, axis, dtypes.I8 if rules.is_heavy(op) else self._kernels.storage(bits))
+        return parameters.for_weights(data, axis)
 
     def _as_trained(self, op: Op, held: Value, bits: int) -> Quantization | None:
         """The type that weights were given, or one with the same steps that the kernel takes."""

@@ -105,6 +105,9 @@ def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
             # A bias that is computed at run time has no kernel to make it 32 bits wide.
             if isinstance(value.producer, Quantize):
                 return False
+        elif isinstance(op, tfl.Prelu) and index == 1 and data.dtype.bits == 16:
+            if quant.storage is not dtypes.I8:  # The 16-bit kernel reads its slopes as int8, whatever they are.
+                return False
         elif quant.storage is not data.dtype or not quant.is_per_tensor:
             return False
     return True
