@@ -150,8 +150,10 @@ def test_a_full_disk_is_one_line(command, older, monkeypatch):
 def test_an_interrupt_is_one_line(tmp_path, older, number):
     plugin = tmp_path / "stall.py"
     plugin.write_text(
-        "import time\nfrom litesmith.exporters import tflite\n"
-        "tflite.write_tflite = lambda module, file: (file.write(b'half'), print(flush=True), time.sleep(600))\n"
+        "import signal, time\nfrom litesmith.exporters import tflite\n"
+        # A background job inherits an ignored SIGINT; this is the handler that it would have in a terminal.
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "tflite.write_tflite = lambda module, file: (file.write(b'half'), print(flush=True), time.sleep(60))\n"
     )
     words = [sys.executable, "-m", "litesmith", "convert", EXAMPLE, "-o", older, "--plugin", plugin, "--quiet"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
