@@ -139,3 +139,10 @@ def test_a_bad_cost_file_gets_one_message_and_no_output(place, tmp_path, old, ne
 def test_a_model_that_is_not_converted_is_refused(place):
     status, _, err = place("--devices", "GPU", model=ROOT / "examples/shapes")
     assert status == 1 and "litesmith convert" in err
+
+
+def test_a_name_that_asks_for_another_format_is_refused(tmp_path, capsys):
+    (model := tmp_path / "model.tflite").write_bytes(tflite_bytes(build(network)))
+    assert main(["place", str(model), "--devices", "GPU", "-o", str(tmp_path / "placed.mlir")]) == 2
+    assert "writes a .tflite file" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [model]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_json
+from litesmith.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.output and args.output.suffix.lower() in (".mlir", ".pb", ".cc"):
+        raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
     from litesmith.pipeline.options import Options
     from litesmith.pipeline.placement import PlaceOptions, place
 
