@@ -58,7 +58,7 @@ def keeps_shape(op: Op, operand: Value) -> bool:
 
 def with_constant(op: common.Binary) -> Iterator[tuple[Value, Value]]:
     """The operands as (other, constant), in each order that the op allows."""
-    for x, constant in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for x, constant in op.allowed_orders():
         if constant.constant is not None and constant.is_known:
             yield x, constant
 

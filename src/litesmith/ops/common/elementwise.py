@@ -57,6 +57,10 @@ class Binary(Elementwise):
     def either_order(self) -> tuple[tuple[Value, Value], tuple[Value, Value]]:
         return (self.x, self.y), (self.y, self.x)
 
+    def allowed_orders(self) -> tuple[tuple[Value, Value], ...]:
+        """The operands as they are and, if the op commutes, swapped."""
+        return self.either_order() if self.is_commutative else ((self.x, self.y),)
+
 
 def unary(function: Callable[..., Any], name: str = "", **members: Any) -> type[Unary]:
     """A row of the table of unary ops. Without a `name` it waits for each dialect to give it one."""

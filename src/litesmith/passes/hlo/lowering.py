@@ -12,6 +12,7 @@ from litesmith.ops.tf.xla import deserialize_calls
 from litesmith.passes.control.calls import inline
 from litesmith.passes.hlo import control, elementwise, idioms, indexing, products, reductions, shapes, windows
 from litesmith.passes.hlo.assertions import drop_shape_assertions
+from litesmith.passes.lower import REFUSAL
 
 _RULES = (
     elementwise.RULES
@@ -36,7 +37,7 @@ def lower(module: Module, explain: bool) -> None:
     skipped = rewrite(module, _guarded(_RULES), folding=False).skipped
     if explain:
         for op, reason in skipped.items():
-            op.attrs["litesmith.refusal"] = reason
+            op.attrs[REFUSAL] = reason
 
 
 def _guarded(rules: Patterns) -> Patterns:

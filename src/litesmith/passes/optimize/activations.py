@@ -136,7 +136,7 @@ def _negative_part(value: Value, x: Value) -> float | None:
 @ACTIVATIONS.on(tfl.Add, tfl.Sub)
 def recognise_prelu(op: common.Binary, b: TflBuilder) -> Outcome:
     """relu(x) + slope * min(x, 0) -> prelu(x, slope), however the negative part is spelled"""
-    for positive, negative in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for positive, negative in op.allowed_orders():
         relu, mul = plain(positive, tfl.Relu), absorbable(negative, tfl.Mul)
         if relu is None or mul is None or not is_plain(op) or op.result.shape != relu.x.shape:
             continue

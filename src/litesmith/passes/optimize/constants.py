@@ -58,8 +58,8 @@ def as_scale(op: Op | None, b: TflBuilder) -> tuple[Value, Value] | None:
     return None
 
 
-def activation_of(op: Op) -> dict[str, str]:
-    return {"fused_activation_function": op.activation} if isinstance(op, tfl.Fusable) else {}
+def activation_of(op: Op) -> str:
+    return op.activation if isinstance(op, tfl.Fusable) else "NONE"
 
 
 @CONSTANTS.on(tfl.Add, tfl.Sub)
@@ -70,7 +70,7 @@ def merge_shifts(op: common.Binary, b: TflBuilder) -> Outcome:
         return None
     if _feeds_a_step(op) or (op.x.dtype.is_float and not np.abs(first[1].array).max(initial=0) <= LARGEST_MOVED_SHIFT):
         return Skip("the rounding of the first sum may matter")
-    return b.op(tfl.Add, first[0], b.add(first[1], second[1]), type=None, **activation_of(op))
+    return b.op(tfl.Add, first[0], b.add(first[1], second[1]), fused_activation_function=activation_of(op))
 
 
 @CONSTANTS.on(tfl.Mul, tfl.Div, tfl.Neg)
@@ -87,8 +87,10 @@ def merge_scales(op: Op, b: TflBuilder) -> Outcome:
         return Skip("the rounding of the first product may matter")
     scale = b.mul(first[1], second[1])
     if shift is None:
-        return b.op(tfl.Mul, first[0], scale, type=None, **activation_of(op))
-    return b.op(tfl.Add, b.mul(first[0], scale), b.mul(shift[1], second[1]), type=None, **activation_of(op))
+        return b.op(tfl.Mul, first[0], scale, fused_activation_function=activation_of(op))
+    return b.op(
+        tfl.Add, b.mul(first[0], scale), b.mul(shift[1], second[1]), fused_activation_function=activation_of(op)
+    )
 
 
 @CONSTANTS.on(tfl.Div)
@@ -97,7 +99,7 @@ def multiply_by_exact_reciprocal(op: common.Binary, b: TflBuilder) -> Outcome:
     scale = as_scale(op, b)
     if scale is None or not (np.abs(np.frexp(op.y.array.astype(np.float64))[0]) == 0.5).all():
         return None
-    return b.op(tfl.Mul, *scale, type=None, **activation_of(op))
+    return b.op(tfl.Mul, *scale, fused_activation_function=activation_of(op))
 
 
 @CONSTANTS.on(tfl.Arithmetic, tfl.Maximum, tfl.Minimum, tfl.SquaredDifference, tfl.SelectV2)

@@ -62,10 +62,6 @@ def _has_constant_bias(layer: tfl.Affine) -> bool:
     return layer.bias is None or is_real_constant(layer.bias)
 
 
-def _activation(op: Op) -> str:
-    return activation_of(op).get("fused_activation_function", "NONE")
-
-
 @FUSIONS.on(tfl.Add, tfl.Sub)
 def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
     """layer(x, w, bias) + c -> layer(x, w, bias + c)"""
@@ -73,13 +69,13 @@ def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
     if layer is None or not _has_constant_bias(layer):
         return None
     if isinstance(op, tfl.Sub) and is_real_constant(op.x) and is_real_constant(layer.filter) and not is_quantized(op):
-        return b.op(tfl.Add, b.neg(op.y), op.x, type=None, **activation_of(op))  # Both steps then fold.
+        return b.op(tfl.Add, b.neg(op.y), op.x, fused_activation_function=activation_of(op))  # Both steps then fold.
     if (shift := as_shift(op, b)) is None:
         return None
     vector = _per_channel(b, shift[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
         return Skip("the constant is neither one value nor one for each channel")
-    return b.copy_of(layer, bias=_shifted_bias(b, layer, vector), activation=_activation(op))
+    return b.copy_of(layer, bias=_shifted_bias(b, layer, vector), activation=activation_of(op))
 
 
 @FUSIONS.on(tfl.Mul, tfl.Div, tfl.Neg)
@@ -94,7 +90,7 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
     if vector is None:
         return Skip("the constant is neither one value nor one for each channel")
     filter = b.mul(layer.filter, _along(b, vector, layer.output_axis, layer.filter))
-    return b.copy_of(layer, filter=filter, bias=layer.bias and b.mul(layer.bias, vector), activation=_activation(op))
+    return b.copy_of(layer, filter=filter, bias=layer.bias and b.mul(layer.bias, vector), activation=activation_of(op))
 
 
 @FUSIONS.on(tfl.Mul, tfl.Div)

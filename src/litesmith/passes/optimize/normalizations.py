@@ -74,7 +74,7 @@ def _squared(value: Value) -> Value | None:
 @NORMALIZATIONS.on(tfl.Mul, tfl.Div)
 def recognise_l2_normalization(op: common.Binary, b: TflBuilder) -> Outcome:
     """x * rsqrt(max(sum(x * x), epsilon)) -> l2_normalization(x), of x scaled if epsilon is not the kernel's"""
-    for x, norm in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for x, norm in op.allowed_orders():
         root = plain(norm, tfl.Rsqrt if op.is_commutative else tfl.Sqrt)
         floor = plain(root.x, tfl.Maximum) if root and is_plain(op) else None
         for total, epsilon in with_constant(floor) if floor else ():
@@ -103,7 +103,7 @@ def _product_with(value: Value, factor: Value) -> tuple[Value, int] | None:
 @NORMALIZATIONS.on(tfl.Add, tfl.Sub)
 def centre_before_scaling(op: common.Binary, b: TflBuilder) -> Outcome:
     """x * k + (beta - mean(x) * k) -> (x - mean(x)) * k + beta: a step less, and no digits lost to a large mean"""
-    for scaled, shift in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for scaled, shift in op.allowed_orders():
         mul = absorbable(scaled, tfl.Mul) if is_plain(op) else None
         if mul is None or shift.constant is not None:
             continue

@@ -93,8 +93,7 @@ def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
     else:
         rounded = quantize(b, b.constant(scaled.dequantize(stored)), scaled)
     bias = layer.bias and b.mul(layer.bias, factors)
-    activation = activation_of(op).get("fused_activation_function", "NONE")
-    return b.copy_of(layer, filter=dequantize(b, rounded), bias=bias, activation=activation)
+    return b.copy_of(layer, filter=dequantize(b, rounded), bias=bias, activation=activation_of(op))
 
 
 ROUNDED_WEIGHTS = REARRANGING_ROUNDED_WEIGHTS + _SCALING

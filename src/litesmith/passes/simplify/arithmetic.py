@@ -23,7 +23,7 @@ _NEUTRAL = {
 @ARITHMETIC.on(*_NEUTRAL)
 def drop_neutral_operand(op: common.Binary, b: TensorBuilder) -> Outcome:
     """x + 0 -> x, x * 1 -> x, and so on"""
-    for x, other in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for x, other in op.allowed_orders():
         number = _filling(other)
         if number is None or not is_plain(op):
             continue
@@ -60,7 +60,7 @@ def divide_one_by_root(op: common.Binary, b: TensorBuilder) -> Outcome:
 @ARITHMETIC.on(common.Add, common.Sub)
 def absorb_negation(op: common.Binary, b: TensorBuilder) -> Outcome:
     """x + -y -> x - y, and x - -y -> x + y"""
-    for x, other in op.either_order() if op.is_commutative else op.either_order()[:1]:
+    for x, other in op.allowed_orders():
         if (negation := plain(other, common.Neg)) and is_plain(op):
             return b.sub(x, negation.x) if op.is_commutative else b.add(x, negation.x)
     return None
