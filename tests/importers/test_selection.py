@@ -7,6 +7,7 @@ from litesmith.errors import ConversionError, UsageError
 from litesmith.execute.interpreter import Interpreter
 from litesmith.importers import Format, InputSpec, Selection, detect, load
 from litesmith.importers.cutting import cut
+from litesmith.importers.tensorflow.debug_info import SourceStacks
 from support.serving_models import conv_net, mlp
 
 
@@ -57,3 +58,24 @@ def test_a_shape_that_the_model_cannot_take_is_refused():
         cut(mlp(), Selection([InputSpec("x", (1, 41))]))
     with pytest.raises(UsageError, match="no tensor named 'layer9'"):
         cut(mlp(), Selection(outputs=["layer9"]))
+
+
+def test_a_chosen_signature_may_call_one_that_is_not(tmp_path):
+    (tmp_path / "two.mlir").write_text("""
+        func.func @negated(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %0 = "tf.Neg"(%x) : (tensor<2xf32>) -> tensor<2xf32>
+          return %0 : tensor<2xf32>
+        }
+        func.func @outer(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %0 = call @negated(%x) : (tensor<2xf32>) -> tensor<2xf32>
+          return %0 : tensor<2xf32>
+        }""")
+    module = load(tmp_path / "two.mlir", Selection(signatures=["outer"]))
+    assert [function.signature_key for function in module.entries] == ["outer"]
+    assert Interpreter(module).run({"input_0": np.float32([1, -2])})["output_0"].tolist() == [-1, 2]
+
+
+def test_a_file_of_comments_is_no_debug_info(tmp_path):
+    (tmp_path / "script.py").write_text(f"# {'# ' * 60}\nprint()\n")
+    with pytest.raises(ConversionError, match="no GraphDebugInfo"):
+        SourceStacks.read(tmp_path / "script.py")

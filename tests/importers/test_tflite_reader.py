@@ -168,6 +168,29 @@ def test_an_unknown_operator_is_named(read):
         read(model)
 
 
+@pytest.mark.parametrize("shape", [[0, *[2**31 - 1] * 3], [1] * 65, [-2, 3]])
+@pytest.mark.parametrize("has_data", [True, False])
+def test_a_constant_of_an_impossible_shape_is_refused(read, shape, has_data):
+    model = model_of(lambda g: g.add(g.input(2, 3), X))
+    tensor = model.subgraphs[0].tensors[1]
+    tensor.shape, tensor.buffer, tensor.isVariable = shape, tensor.buffer * has_data, not has_data
+    with pytest.raises(ConversionError, match="impossible shape"):
+        read(model)
+
+
+@pytest.mark.parametrize("scales", [np.float16([np.nan] * 2), np.array([b"a", b"b"], object)])
+def test_the_scales_of_blocks_have_to_be_numbers(read, scales):
+    quant = Quantization(dtypes.I4, (0.5,) * 2, (0,) * 2, block_size=32)
+    weights = Dense.of(np.ones((1, 64)), dtypes.I4)
+    model = model_of(
+        lambda g: [g.fully_connected(g.input(1, 64), quantized_constant(g, weights, quant)), g.constant(scales)]
+    )
+    graph = model.subgraphs[0]
+    graph.tensors[graph.operators[0].inputs[1]].quantization.details.scales = graph.outputs[1]
+    with pytest.raises(ConversionError, match="holds no scales"):
+        read(model)
+
+
 def test_damage_gives_a_message_and_never_a_traceback(read):
     data = tflite_bytes(build(lambda g: g.softmax(g.dense(g.reshape(g.conv(g.input(1, 4, 4, 2)), [1, 48])))))
     for length in (9, 100, len(data) // 2, len(data) - 64):

@@ -115,6 +115,31 @@ def test_a_splat_is_never_expanded():
     assert write(read("dense<1> : tensor<1000000x1000000xi32>")) == "dense<1> : tensor<1000000x1000000xi32>"
 
 
+def test_a_quantized_splat_is_never_expanded():
+    shape = "1000000x1000000"
+    text = f'"tfl.pseudo_qconst"() {{value = dense<-1> : tensor<{shape}xi8>}} : () -> '
+    constant = parse(f"{text} tensor<{shape}x!quant.uniform<u8:f32, 0.5>>").body.first.result.constant
+    assert (constant.dtype, constant.uniform()) == (dtypes.U8, 255)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'"a.b"(%x#{"9" * 5000}) : (tensor<f32>) -> ()',
+        f'"a.b"() : () -> () loc("f":{"9" * 5000}:1)',
+        f"%0 = stablehlo.slice %x [0:{'9' * 5000}] : tensor<f32>",
+        f"%0 = stablehlo.reverse %x, dims = [{2**63}] : tensor<f32>",
+        f'"mhlo.reverse"(%x) {{dimensions = dense<0> : tensor<{2**40}xi64>}} : (tensor<f32>) -> ()',
+        f"%0 = tf_executor._SwitchN %x, %x of {2**40} : tensor<f32>",
+        f"tf_device.replicate {{n = {2**40}}} {{ tf_device.return %x : tensor<f32> }}",
+    ],
+    ids=lambda line: line[:24],
+)
+def test_a_number_that_is_far_too_large_is_a_message(line):
+    with pytest.raises(ConversionError, match=r"in\.mlir:2:"):
+        parse(f"func.func @f(%x: tensor<f32>) {{\n{line}\nreturn\n}}", "in.mlir")
+
+
 def test_each_question_mark_is_a_size_of_its_own():
     (function,) = parse("func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) { return }").functions
     assert function.arguments[0].type != function.arguments[1].type

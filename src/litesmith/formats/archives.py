@@ -19,7 +19,7 @@ _Member: TypeAlias = tuple[str, int, IO[bytes] | BufferedIOBase]
 """A regular file: its name, the size that the archive claims for it, and its content."""
 
 _CHUNK = 1 << 20
-_DAMAGE = (
+DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
     gzip.BadGzipFile,
@@ -49,7 +49,7 @@ def unpack(archive: Path, folder: Path) -> None:
                 while chunk := source.read(_CHUNK):
                     limit.check(written := written + len(chunk))
                     target.write(chunk)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ConversionError(
             f"the archive cannot be unpacked: {error}", hint="download it again, or unpack it and pass the model inside"
         ) from None
@@ -60,7 +60,7 @@ def zip_names(archive: Path) -> list[str]:
     try:
         with zipfile.ZipFile(archive) as opened:
             return opened.namelist()
-    except _DAMAGE:
+    except DAMAGE:
         return []
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -28,6 +30,13 @@ CONSTANT_BYTES = Limit(2 << 30, "bytes for a constant that the file does not spe
 
 _ALWAYS_UNPACKED = 1 << 30
 _MOST_EXPANSION = 100
+_MOST_AXES, _MOST_ELEMENTS = 64, 1 << 56  # What a NumPy array can have, with room for the size of an element.
+
+
+def check_shape(shape: Sequence[int], what: str = "a constant") -> None:
+    """Refuses a shape that no array has. NumPy holds even an empty one to the product of its other sizes."""
+    if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= _MOST_ELEMENTS:
+        raise ConversionError(f"{what} has the impossible shape {list(shape)!s:.200}")
 
 
 def unpacking_limit(packed_bytes: int) -> Limit:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from litesmith.errors import UsageError
 from litesmith.importers.selection import Selection, no_such, tensor_name
-from litesmith.ir import Block, Declared, Function, Module, Op, Value
+from litesmith.ir import Block, Declared, Function, Module, Op, Type, Value
+from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.builtin import EXPORTED_NAMES
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import verify_op
@@ -13,9 +14,7 @@ from litesmith.ir.verifier import verify_op
 def cut(module: Module, selection: Selection) -> None:
     entries = {function.signature_key: function for function in module.entries}
     chosen = selection.chosen_signatures(list(entries))
-    for key, function in entries.items():
-        if key not in chosen:
-            function.erase()
+    _drop_signatures(module, [function for key, function in entries.items() if key not in chosen])
     names = {key: _values_by_name(entries[key]) for key in chosen}
     check_names(selection, {key: list(values) for key, values in names.items()})
     for key in chosen:
@@ -41,6 +40,17 @@ def erase_dead_ops(block: Block) -> None:
         else:
             for region in op.regions:
                 erase_dead_ops(region)
+
+
+def _drop_signatures(module: Module, functions: list[Function]) -> None:
+    """A function that another calls has to stay, but is no longer public."""
+    called = {value for op in module.walk() for value in op.attrs.values() if isinstance(value, SymbolRef)}
+    for function in functions:
+        if function.sym_name in called:
+            function.attrs.pop(EXPORTED_NAMES, None)
+            function.attrs["sym_visibility"] = "private"
+        else:
+            function.erase()
 
 
 def _values_by_name(function: Function) -> dict[str, Value]:
@@ -109,4 +119,4 @@ def _infer_op_anew(op: Op) -> None:
 
 def _forget_sizes(value: Value) -> None:
     if value.type.dims:
-        value.type = value.type.of(value.dtype, [-1] * value.rank, value.type.quant)
+        value.type = Type.of(value.dtype, [-1] * value.rank, value.type.quant)

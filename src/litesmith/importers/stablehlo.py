@@ -51,7 +51,7 @@ def _unwrapped(data: bytes) -> tuple[bytes, list[str] | None]:
             raise ConversionError(
                 "the function has ordered effects, such as printing or callbacks", hint="export it without them"
             )
-        places = [table.Vector(platforms) + 4 * index for index in range(table.VectorLen(platforms))]
+        places = range(table.Vector(platforms), table.Vector(platforms) + 4 * table.VectorLen(platforms), 4)
         return table.String(table.Pos + module), [table.String(place).decode() for place in places]
     except (struct.error, TypeError, ValueError):
         raise ConversionError("this jax.export file is damaged", hint="copy it again") from None

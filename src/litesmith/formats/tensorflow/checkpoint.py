@@ -12,6 +12,7 @@ import google_crc32c
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import check_shape
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.table import masked, read_table, write_table
@@ -43,16 +44,16 @@ class Checkpoint:
         self._shards: dict[int, MappedFile] = {}
 
     def tensor(self, key: str) -> StoredTensor:
-        return self.entry(key, key.encode())
+        return StoredTensor(self, key, self.entry(key, key.encode()))
 
-    def entry(self, name: str, key: bytes) -> StoredTensor:
+    def entry(self, name: str, key: bytes) -> protos.Message:
         if key not in self._entries:
             raise ConversionError(
                 f"the checkpoint has no tensor '{name}'",
                 hint="the variables folder belongs to another model; export the SavedModel again",
                 file=f"{self.prefix}.index",
             )
-        return StoredTensor(self, name, protos.parse("BundleEntryProto", self._entries[key]))
+        return protos.parse("BundleEntryProto", self._entries[key])
 
     def shard_path(self, number: int) -> Path:
         return _shard_path(self.prefix, number, self._shard_count)
@@ -78,12 +79,15 @@ class StoredTensor:
         self._checkpoint = checkpoint
         self._entry = entry
         self._is_checked = False
-        self._slices = [self._slice(piece.extent) for piece in entry.slices]
-        if min((*self.shape, entry.offset, entry.size)) < 0:
+        check_shape(self.shape, f"the checkpoint's tensor '{name}'")
+        if min(entry.offset, entry.size) < 0:
             raise self._damaged("has a negative size")
+        self._slices = [self._slice(piece.extent) for piece in entry.slices]
         if self._slices:
             if sum(math.prod(part.shape) for _, part in self._slices) != math.prod(self.shape):
                 raise self._damaged("lacks some of its slices")
+        elif entry.size < math.prod(self.shape):
+            raise self._damaged("has a size that does not fit its shape")
         elif entry.offset + entry.size > len(checkpoint.shard(entry.shard_id).data):
             raise self._damaged("lies past the end of the file, which is truncated")
 
@@ -134,11 +138,13 @@ class StoredTensor:
 
     def _slice(self, extents: Iterable[protos.Message]) -> tuple[tuple[slice, ...], StoredTensor]:
         bounds = [(e.start, e.length if e.HasField("length") else _WHOLE_AXIS) for e in extents]
-        part = self._checkpoint.entry(self.name, _slice_key(self.name, bounds))
-        where = tuple(slice(start, None if length == _WHOLE_AXIS else start + length) for start, length in bounds)
-        if tuple(len(range(size)[axis]) for size, axis in zip(self.shape, where, strict=False)) != part.shape:
+        if len(bounds) != len(self.shape):
             raise self._damaged("has a slice that does not fit it")
-        return where, part
+        entry = self._checkpoint.entry(self.name, _slice_key(self.name, bounds))
+        where = tuple(slice(start, None if length == _WHOLE_AXIS else start + length) for start, length in bounds)
+        if entry.slices or sliced_shape(self.shape, where) != tuple(dim.size for dim in entry.shape.dim):
+            raise self._damaged("has a slice that does not fit it")
+        return where, StoredTensor(self._checkpoint, self.name, entry)
 
     def _check(self, crc: int) -> None:
         if masked(crc) != self._entry.crc32c:
@@ -148,6 +154,10 @@ class StoredTensor:
     def _damaged(self, what: str) -> ConversionError:
         file = str(self._checkpoint.shard_path(self._entry.shard_id))
         return ConversionError(f"the tensor '{self.name}' {what}", hint="copy or export the model again", file=file)
+
+
+def sliced_shape(shape: tuple[int, ...], where: tuple[slice, ...]) -> tuple[int, ...]:
+    return tuple(len(range(size)[axis]) for size, axis in zip(shape, where, strict=True))
 
 
 class NewTensor(NamedTuple):

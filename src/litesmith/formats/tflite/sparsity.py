@@ -32,11 +32,11 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: View) -> Array:
 def _children(level: View, parents: int, most: int) -> tuple[Array | int, Array]:
     """How many entries of this level each entry of the one above has, and their indices."""
     if level["format"] == "DENSE":
-        if parents * level["dense_size"] > most:
+        if max(parents, 1) * level["dense_size"] > max(most, 1):
             raise ValueError
         return level["dense_size"], np.tile(np.arange(level["dense_size"]), parents)
     segments, indices = _vector(level, "array_segments"), _vector(level, "array_indices")
-    if segments[-1] - segments[0] != len(indices):
+    if segments[-1] - segments[0] != len(indices) or (np.diff(segments) < 0).any():
         raise ValueError
     return np.diff(segments), indices
 

@@ -88,9 +88,11 @@ class Layer:
         self.path = path  # Unique in the whole model; empty for the model itself.
         self.training = training
         self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
-        self.config: Config = {
-            key: decode(value) for key, value in spec.config.items() if not key.endswith(_FOR_TRAINING)
-        }
+
+    @functools.cached_property
+    def config(self) -> Config:
+        """Decoded within the layer's call, which reports a fault in it."""
+        return {key: decode(value) for key, value in self.spec.config.items() if not key.endswith(_FOR_TRAINING)}
 
     @property
     def version(self) -> Version:

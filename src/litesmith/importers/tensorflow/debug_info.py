@@ -28,7 +28,7 @@ class SourceStacks:
     @staticmethod
     def read(path: str | os.PathLike[str]) -> SourceStacks:
         data = Path(path).read_bytes()
-        is_text = re.match(rb"(\s|#.*)*(files|traces|frames_by_id)\b", data)
+        is_text = re.match(rb"(\s|#.*)*+(files|traces|frames_by_id)\b", data)
         try:
             return SourceStacks((protos.parse_text if is_text else protos.parse)("GraphDebugInfo", data))
         except ConversionError:

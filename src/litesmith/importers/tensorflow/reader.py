@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from litesmith.errors import ConversionError
-from litesmith.formats.limits import NODES
+from litesmith.formats.limits import NODES, check_shape
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import op_signatures, protos, wire
 from litesmith.formats.tensorflow.op_signatures import Signature
@@ -181,8 +181,9 @@ class GraphFile:
             return None
         header = protos.parse("TensorProto", self._split(*tensors[0], number, []))
         dtype, shape = decode_dtype(header.dtype), decode_shape(header.tensor_shape).sizes or ()
-        if not dtype.bits or _RAW_FIELDS[number] not in (None, dtype) or min(shape, default=0) < 0:
+        if not dtype.bits or _RAW_FIELDS[number] not in (None, dtype):
             return None
+        check_shape(shape)
         place = dtype.numpy, start, stop - start
         if stop - start != math.prod(shape) * dtype.numpy.itemsize:
             return None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING
-from litesmith.formats.tensorflow.checkpoint import Checkpoint
+from litesmith.formats.tensorflow.checkpoint import Checkpoint, sliced_shape
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import CALLS, callees
@@ -81,9 +82,8 @@ class StoredValues:
             return Dense.deferred(
                 dtype, stored.shape, lambda: stored.read(dtype.numpy), pieces=lambda: stored.pieces(dtype.numpy)
             )
-        where = _parse_part(key)
-        shape = tuple(len(range(size)[axis]) for size, axis in zip(stored.shape, where, strict=False))
-        return Dense.deferred(dtype, shape, lambda: stored.read(dtype.numpy)[where])
+        where = _parse_part(key, len(stored.shape))
+        return Dense.deferred(dtype, sliced_shape(stored.shape, where), lambda: stored.read(dtype.numpy)[where])
 
 
 def _strings(origin: _Origin) -> list[str]:
@@ -92,9 +92,9 @@ def _strings(origin: _Origin) -> list[str]:
     return [item.decode(errors="replace") for item in value.array().flat] if is_text and value else []
 
 
-def _parse_part(key: _Key) -> tuple[slice, ...]:
-    try:
+def _parse_part(key: _Key, rank: int) -> tuple[slice, ...]:
+    with contextlib.suppress(IndexError, ValueError):
         bounds = [None if axis == "-" else [*map(int, axis.split(","))] for axis in key.part.split()[-1].split(":")]
-        return tuple(slice(None) if bound is None else slice(bound[0], bound[0] + bound[1]) for bound in bounds)
-    except (IndexError, ValueError):
-        raise ConversionError(f"the part '{key.part}' of the variable '{key.name}' makes no sense") from None
+        if len(bounds) == rank:
+            return tuple(slice(None) if bound is None else slice(bound[0], bound[0] + bound[1]) for bound in bounds)
+    raise ConversionError(f"the part '{key.part}' of the variable '{key.name}' makes no sense")

@@ -83,17 +83,17 @@ def _names(listed: list[View], tensors: Sequence[int], values: Sequence[Value], 
 
 def _appended_files(path: Path) -> dict[str, bytes]:
     import zipfile
-    import zlib
 
+    from litesmith.formats.archives import DAMAGE
     from litesmith.formats.limits import unpacking_limit
 
     try:
         archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile:
+    except DAMAGE:
         return {}  # Weights that happen to look like the end of an archive.
     with archive:
         unpacking_limit(path.stat().st_size).check(sum(member.file_size for member in archive.infolist()))
         try:
             return {member.filename: archive.read(member) for member in archive.infolist()}
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except DAMAGE as error:
             raise ConversionError(f"the files appended to the model cannot be read: {error}") from error

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.formats.limits import CONSTANT_BYTES
+from litesmith.formats.limits import CONSTANT_BYTES, check_shape
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import DamagedError, View
@@ -71,22 +71,23 @@ class Tensors:
                 f"the tensor '{tensor['name']}' keeps its data in another file",
                 hint="export the model with its weights inside it",
             )
-        dtype, shape = self._dtype(tensor), tensor["shape"]
-        if min(shape, default=0) < 0:
-            raise DamagedError(f"the tensor '{tensor['name']}' has a negative size")
-        offset, size = self._buffers.span(tensor["buffer"])
-        if size and dtype.is_handle:
-            raise ConversionError(f"the tensor '{tensor['name']}' is a constant {dtype}, which cannot be read")
-        if size:
-            return self._stored(tensor, dtype, shape, offset, size)
-        if tensor["is_variable"] or 0 in shape:
-            CONSTANT_BYTES.check(math.prod(shape) * dtype.bits // 8)
-            quant = self._quantization(tensor)
-            return Dense.splat(quant.zero_points[0] if quant else 0, dtype, shape)
-        return None
+        if self._buffers.span(tensor["buffer"])[1]:
+            return self._stored(tensor)
+        if not tensor["is_variable"] and 0 not in tensor["shape"]:
+            return None
+        dtype, shape, quant = self._dtype(tensor), _constant_shape(tensor), self._quantization(tensor)
+        CONSTANT_BYTES.check(math.prod(shape) * max(dtype.bits, 8) // 8)
+        zero = quant.zero_points[0] if quant else 0
+        if quant and not dtype.limits[0] <= zero <= dtype.limits[1]:
+            raise DamagedError(f"the zero point {zero} of the tensor '{tensor['name']}' does not fit {dtype}")
+        return Dense.splat(b"" if dtype is dtypes.STRING else zero, dtype, shape)
 
-    def _stored(self, tensor: View, dtype: DType, shape: tuple[int, ...], offset: int, size: int) -> Dense:
+    def _stored(self, tensor: View) -> Dense:
+        dtype, shape = self._dtype(tensor), _constant_shape(tensor)
+        offset, size = self._buffers.span(tensor["buffer"])
         file, count, sparsity = self._buffers.file, math.prod(shape), tensor["sparsity"]
+        if dtype.is_handle:
+            raise ConversionError(f"the tensor '{tensor['name']}' is a constant {dtype}, which cannot be read")
         if dtype is dtypes.STRING:
             strings = unpack_strings(memoryview(self._buffers.read(offset, size)), count)
             return Dense.of(np.array(strings, object).reshape(shape), dtype)
@@ -111,11 +112,12 @@ class Tensors:
         return Dense.deferred(dtype, shape, read, pieces=pieces)
 
     def _dtype(self, tensor: View) -> DType:
+        dtype = dtypes.named(tensor["type"])
         held = (
             Type.of(dtypes.named(subtype["type"]), subtype["shape"] if subtype["has_rank"] else None)
             for subtype in tensor["variant_tensors"]
         )
-        return dtypes.named(tensor["type"]).holding(*held)
+        return dtype.holding(*held) if dtype.is_handle else dtype
 
     def _quantization(self, tensor: View) -> Quantization | None:
         parameters, storage = tensor["quantization"], dtypes.named(tensor["type"])
@@ -142,11 +144,21 @@ class Tensors:
         scales = self._numbers(details["scales"])
         has_zero_points = details["zero_points"] != schema.ABSENT
         zero_points = self._numbers(details["zero_points"]) if has_zero_points else (0,) * len(scales)
-        if len(scales) * details["block_size"] != math.prod(tensor["shape"]) or len(zero_points) != len(scales):
+        shape, block_size = tensor["shape"], details["block_size"]
+        is_divided = block_size > 0 and shape and shape[-1] % block_size == 0
+        if not is_divided or len(scales) * block_size != math.prod(shape) or len(zero_points) != len(scales):
             raise DamagedError(f"the blocks of the tensor '{tensor['name']}' do not cover it")
-        return Quantization(storage, scales, tuple(map(int, zero_points)), block_size=details["block_size"])
+        return Quantization(storage, scales, tuple(map(int, zero_points)), block_size=block_size)
 
     def _numbers(self, index: int) -> tuple[float, ...]:
         tensor = self[index]
-        offset, size = self._buffers.span(tensor["buffer"])
-        return tuple(self._stored(tensor, self._dtype(tensor), tensor["shape"], offset, size).array().ravel().tolist())
+        dense = self._stored(tensor)
+        if not (dense.size and (dense.dtype.is_float or dense.dtype.is_integer) and np.isfinite(dense.array()).all()):
+            raise DamagedError(f"the tensor '{tensor['name']}' holds no scales or zero points")
+        return tuple(dense.array().ravel().tolist())
+
+
+def _constant_shape(tensor: View) -> tuple[int, ...]:
+    shape: tuple[int, ...] = tensor["shape"]
+    check_shape(shape, f"the tensor '{tensor['name']}'")
+    return shape

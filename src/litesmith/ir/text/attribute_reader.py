@@ -37,7 +37,7 @@ _TAGGED_BYTES = re.compile(r'<\s*(const_bytes|tensor_proto)\s*:\s*"0x([0-9a-fA-F
 _TEXT_AS_BYTES = re.compile(r"<\s*const_bytes\s*:")
 _SHAPE = re.compile(r"<\s*(\*|(?:(?:\d+|\?)x?)*+)\s*>")
 _AXIS_ROLE = re.compile(r"\d+|[bfio?]")
-_LINE_AND_COLUMN = re.compile(r":\s*(\d+)(?::(\d+))?(?:\s+to\s+\d*:\d+)?")
+_LINE_AND_COLUMN = re.compile(r":\s*(\d{1,18})(?::(\d{1,18}))?(?:\s+to\s+\d*:\d+)?")
 _RESOURCE = re.compile(r'"?([\w$.-]+)"?\s*:\s*"0x[0-9a-fA-F]{8}([0-9a-fA-F]*+)"')  # The first word is an alignment.
 
 

@@ -169,9 +169,8 @@ def finish_quantized_constant(parts: Parts) -> Parts:
         if value.is_elided:
             parts.attrs["value"] = Dense(quant.storage, value.shape)
         elif value.dtype is not quant.storage and value.dtype.is_integer:
-            parts.attrs["value"] = from_bytes(
-                value.array().astype(quant.storage.numpy).tobytes(), quant.storage, value.shape
-            )
+            stored = value.array().flat[:1] if value.is_splat else value.array()
+            parts.attrs["value"] = from_bytes(stored.astype(quant.storage.numpy).tobytes(), quant.storage, value.shape)
     return parts
 
 

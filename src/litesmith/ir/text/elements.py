@@ -15,6 +15,7 @@ from litesmith.ir.dtypes import Array, DType
 from litesmith.ir.text.spellings import TENSOR_PROTO_PREFIX
 
 _MOST_IN_DECIMAL = 100
+_MOST_IMPLIED = 1 << 26  # A TensorProto's list may stop early, and then repeats its last value.
 _UNPRINTABLE = re.compile(rb"[^ !#-\[\]-~]")
 _PROTO_CONTENT = re.compile(rb'tensor_content: "((?:[^"\\]|\\.)*+)"')
 _PROTO_VALUE = re.compile(rb"\b(?:int|int64|uint32|uint64|float|double)_val: (\S+)")
@@ -106,9 +107,12 @@ def from_tensor_proto(raw: bytes, dtype: DType, shape: tuple[int, ...]) -> Dense
     if content := _PROTO_CONTENT.search(raw):
         return from_bytes(codecs.escape_decode(content[1])[0], dtype, shape)
     values = [number(token.decode(), dtype) for token in _PROTO_VALUE.findall(raw)] or [0]
-    if len(values) > 1:
-        values += values[-1:] * (math.prod(shape) - len(values))
-    return from_flat(from_literals(values, dtype), dtype, shape)
+    flat, missing = from_literals(values, dtype), math.prod(shape) - len(values)
+    if len(values) == 1 or missing <= 0:
+        return from_flat(flat, dtype, shape)
+    if missing > _MOST_IMPLIED:
+        raise ValueError(f"found {len(values)} elements, but the type has {math.prod(shape)}")
+    return from_flat(np.pad(flat, (0, missing), "edge"), dtype, shape)
 
 
 def dense_text(dense: Dense) -> str:

@@ -29,6 +29,7 @@ from litesmith.ir import dtypes
 from litesmith.ir.attributes import DenseArray, EnumCase, Struct, TypedInt
 from litesmith.ir.core import Block, Value
 from litesmith.ir.dense import Dense
+from litesmith.ir.dims import MOST_AXES
 from litesmith.ir.location import Location
 from litesmith.ir.text.builtin_forms import constant, finish_quantized_constant, result_types
 from litesmith.ir.text.op_reader import Argument, Form, OpReader, Parts, build
@@ -61,8 +62,8 @@ _WINDOW_KEYWORDS = {
     "rhs_dilate": "rhs_dilation",
     "reverse": "window_reversal",
 }
-_FLOAT_FORMAT = re.compile(r"e(\d+)m(\d+)")
-_RANGE = re.compile(r"(-?\d+)\s*:\s*(-?\d+)(?:\s*:\s*(-?\d+))?")
+_FLOAT_FORMAT = re.compile(r"e(\d{1,9})m(\d{1,9})")
+_RANGE = re.compile(r"(-?\d{1,19})\s*:\s*(-?\d{1,19})(?:\s*:\s*(-?\d{1,19}))?")
 
 
 def form_of(name: str) -> Form:
@@ -73,6 +74,8 @@ def finish(parts: Parts) -> Parts:
     attrs = parts.attrs or {}
     for key in HLO_LISTS.intersection(attrs):
         if isinstance(value := attrs[key], Dense) and len(value.shape) <= 1 and not value.is_elided:
+            if value.size > MOST_AXES:
+                raise ValueError(f"has {value.size} values for '{key}', and no tensor has so many axes")
             attrs[key] = DenseArray(value.array().ravel().tolist(), value.dtype)
     return finish_quantized_constant(parts)
 

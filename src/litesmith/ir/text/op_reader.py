@@ -16,7 +16,7 @@ from litesmith.ir.types import NONE, Type
 
 _NAME = r"%[\w$.-]+"
 _VALUE_NAME = re.compile(_NAME)
-_USE = re.compile(rf"({_NAME})(?:#(\d+))?")
+_USE = re.compile(rf"({_NAME})(?:#(\d{{1,9}}))?")
 _RESULT_GROUP = re.compile(rf"({_NAME})(?:\s*:\s*(\d{{1,9}}))?")
 _LABEL = re.compile(r"\^[\w$.-]+")
 _OP_NAME = re.compile(r'"([ !#-\[\]-~]+)"')  # Printable ASCII, but for a quote and a backslash.

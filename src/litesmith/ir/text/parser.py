@@ -21,7 +21,7 @@ _FINISHERS = {
 }
 _ALIAS = re.compile(r"([#!])[\w$-]+\s*=")
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
-_VERSION = re.compile(rf"\s*{FORMAT_COMMENT}(\d+)")
+_VERSION = re.compile(rf"\s*{FORMAT_COMMENT}(\d{{1,9}})")
 
 
 def parse(text: str, file: str = "<text>", first_line: int = 1) -> Module:

@@ -83,7 +83,11 @@ class Scanner:
         return self.require(WORD, "a name")[0]
 
     def integer(self) -> int:
-        return int(self.require(_INTEGER, "an integer")[0])
+        start = self.position
+        value = int(self.require(_INTEGER, "an integer")[0])
+        if not -(1 << 63) <= value < 1 << 63:
+            raise Malformed(f"{value} does not fit i64", start)
+        return value
 
     def string_bytes(self) -> bytes:
         start = self.position

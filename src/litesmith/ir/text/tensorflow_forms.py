@@ -14,6 +14,7 @@ from litesmith.ir.tokens import CONTROL, TOKEN
 from litesmith.ir.types import OpaqueType, Type
 
 _RESULT_COUNTS = {"tf.Unpack": "num", "tf.Split": "num_split", "tf.SplitV": "num_split"}
+_MOST_COUNTED = 1 << 16
 
 
 def finish(parts: Parts) -> Parts:
@@ -28,6 +29,13 @@ def _terminated(block: Block, terminator: str, values: Sequence[Value] = ()) -> 
     if block.last is None or block.last.name != terminator:
         block.insert(build(Parts(terminator, values), block.last.location if block.last else NOWHERE))
     return block
+
+
+def _checked_count(reader: OpReader, count: int, what: str) -> int:
+    """For a number that the text gives, and for which that many results are then made."""
+    if not 0 <= count <= _MOST_COUNTED:
+        raise reader.malformed(f"expected 0 to {_MOST_COUNTED} {what} before this")
+    return count
 
 
 def _types_of(values: Sequence[Value]) -> list[Type]:
@@ -61,7 +69,7 @@ def _v1_control_flow(reader: OpReader, name: str, _: int) -> Parts:
     attrs: dict[str, Any] = {}
     if kind == "_SwitchN":
         reader.expect("of")
-        attrs["num_outs"] = reader.integer()
+        attrs["num_outs"] = _checked_count(reader, reader.integer(), "outputs")
         operands += reader.enclosed("()", reader.use) if reader.sees("(") else []
     elif kind == "Enter":
         reader.expect("frame")
@@ -108,6 +116,7 @@ def _replicate(reader: OpReader, name: str, _: int) -> Parts:
     attrs = reader.dictionary()
     if not isinstance(replicas := attrs.get("n"), int):
         raise reader.malformed("expected the attribute 'n' before this")
+    _checked_count(reader, replicas, "replicas")
     body = _terminated(reader.region([argument for _, argument in replicated + packed]), "tf_device.return")
     operands = [value for values, _ in replicated + packed for value in values]
     attrs["operandSegmentSizes"] = DenseArray((len(operands) - len(packed), len(packed)), dtypes.I32)
