@@ -11,7 +11,7 @@ from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.hlo import legalize_hlo
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
-from litesmith.passes.optimize.rounds import optimize, split_depthwise, thin_out, winograd
+from litesmith.passes.optimize.rounds import optimize, reorder_products, split_depthwise, thin_out, winograd
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
@@ -32,7 +32,6 @@ def to_tf(options: Options) -> list[Pass]:
 def to_tfl(options: Options) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
-    computes_in_float = options.quantize is None or options.quantize.mode in ("fp16", "weights")
     return [
         *_flatten(options),
         open_quantized_ops,
@@ -48,15 +47,21 @@ def to_tfl(options: Options) -> list[Pass]:
         optimize,
         close_quantized_ops,
         thin_out,
-        # In integers, each part of a split sum would add its own rounding.
-        *([split_depthwise] if target.xnnpack and computes_in_float else []),
-        # Those who quantize want a small file, and this makes filters larger.
-        *([winograd] if target.xnnpack and options.quantize is None else []),
+        *_for_speed(target, options),
         # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
         fit_kernels.with_options(target=target),
         *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),
         *(_hold_to(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
+
+
+def _for_speed(target: Target, options: Options) -> list[Pass]:
+    """Saved statistics and recipes describe the graph that the quantizer gets, so a new rewrite must not reach it."""
+    if options.quantize is None:
+        return [reorder_products, split_depthwise, winograd] if target.xnnpack else []
+    # In integers, each part of a split sum would add its own rounding.
+    computes_in_float = options.quantize.mode in ("fp16", "weights")
+    return [split_depthwise.with_options(fewest_pieces=True)] if target.xnnpack and computes_in_float else []
 
 
 def after_quantization(options: Options) -> list[Pass]:

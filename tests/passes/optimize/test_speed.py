@@ -3,13 +3,13 @@ import math
 import pytest
 
 from litesmith.ops import tfl
-from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
-from litesmith.passes.optimize.rounds import split_depthwise, thin_out, winograd
+from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
+from litesmith.passes.optimize.reordering import REORDERING
+from litesmith.passes.optimize.rounds import reorder_products, split_depthwise, thin_out, winograd
 from litesmith.passes.optimize.thinning import THINNING
-from litesmith.passes.optimize.winograd import WINOGRAD
-from support.rules import assert_keeps_numbers, build, rule_tests, untested
+from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
 
-PATTERNS = THINNING + DEPTHWISE_SPLIT + WINOGRAD
+PATTERNS = THINNING + REORDERING + CHEAPEST_SPLIT + FEWEST_PIECES
 rule = rule_tests(PATTERNS)
 
 
@@ -51,32 +51,114 @@ def test_split_large_depthwise_kernel(g, miss):
 
 
 @rule
-def test_convolve_pairs_of_pixels(g, miss):
-    return g.conv(g.input(None, 15, 14 + miss, 64), outputs=65, fused_activation_function="RELU")
+def test_split_depthwise_kernel_for_speed(g, miss):
+    return g.depthwise(g.input(1, None, 9, 2), (7, 7), padding="VALID" if miss else "SAME")
+
+
+@rule
+def test_average_before_layer(g, miss):
+    return g.mean(g.dense(g.input(None, 4, 5, 2)), [1, 3] if miss else [1, 2])
+
+
+@rule
+def test_average_before_layer__with_an_activation(g, miss):
+    activation = "RELU" if miss else "NONE"
+    y = g.op(tfl.FullyConnected, g.input(5, 2), g.weights(3, 2), None, fused_activation_function=activation)
+    return g.mean(y, 0, keep_dims=True)
+
+
+@rule
+def test_average_before_residual_sum(g, miss):
+    return g.mean(g.add(g.input(2, 1 if miss else 4, 3), g.dense(g.input(2, 4, 5))), 1)
+
+
+def heads_of(g, tokens):
+    return g.transpose(g.reshape(g.dense(tokens, 32), [-1, 20, 2, 16]), [0, 2, 1, 3])
+
+
+@rule
+def test_attend_before_projecting__keys(g, miss):
+    return g.matmul(g.input(3, 2, 3 if miss else 2, 16), heads_of(g, g.input(3, 20, 7)), adj_y=True)
+
+
+@rule
+def test_attend_before_projecting__values(g, miss):
+    return g.matmul(g.input(1 if miss else 3, 2, 2, 20), heads_of(g, g.input(3, 20, 7)))
+
+
+def test_one_query_attends_at_any_batch_size():
+    def attention(g):
+        x = g.input(None, 20, 7)
+        query = g.reshape(g.dense(g.index(x, slice(None), 0), 32), [-1, 2, 1, 16])
+        return g.matmul(g.softmax(g.matmul(g.mul(query, 0.05), heads_of(g, x), adj_y=True)), heads_of(g, x))
+
+    module = build(attention)
+    assert_keeps_numbers(module, reorder_products)
+    assert op_names(module).count("fully_connected") == 1
 
 
 def test_every_rule_has_a_test():
     assert untested(PATTERNS) == []
 
 
+def taps_after_split(size, **options):
+    module = build(lambda g: g.depthwise(g.input(1, 12, 40, 2), size, dilation_h_factor=2))
+    assert_keeps_numbers(module, split_depthwise.with_options(**options))
+    taps = [math.prod(op.window.size) for op in module.walk() if isinstance(op, tfl.DepthwiseConv2D)]
+    assert sum(taps) == math.prod(size)
+    assert max(taps) <= 25
+    return taps
+
+
 @pytest.mark.parametrize(("size", "count"), [((7, 7), 3), ((9, 9), 4), ((1, 31), 2), ((11, 11), 6), ((5, 5), 1)])
 def test_split_kernels_hold_each_tap_once(size, count):
-    module = build(lambda g: g.depthwise(g.input(1, 12, 40, 2), size, dilation_h_factor=2))
-    assert_keeps_numbers(module, split_depthwise)
-    taps = [math.prod(op.window.size) for op in module.walk() if isinstance(op, tfl.DepthwiseConv2D)]
-    assert (len(taps), sum(taps)) == (count, math.prod(size))
-    assert max(taps) <= 25
+    assert len(taps_after_split(size, fewest_pieces=True)) == count
+    assert len(taps_after_split(size)) >= count
+
+
+def test_one_piece_of_a_7x7_kernel_fits_the_kernel_for_nine_taps():
+    assert min(taps_after_split((7, 7))) <= 9
+
+
+def convolutions_after_winograd(make):
+    module = build(lambda g: [make(g), g.dense(g.input(1, 1000), 1000)])  # Room for the filter to grow.
+    assert_keeps_numbers(module, winograd)
+    return [op.window.size for op in module.walk() if isinstance(op, tfl.Conv2D)]
+
+
+@pytest.mark.parametrize(("height", "width", "products"), [(14, 15, 4), (16, 15, 4), (30, 29, 4), (28, 29, 6)])
+def test_winograd_takes_larger_tiles_on_larger_images(height, width, products):
+    def layer(g):
+        return g.conv(g.input(None, height, width, 64), outputs=65, fused_activation_function="RELU")
+
+    assert convolutions_after_winograd(layer) == [(1, 3)] * products
+
+
+@pytest.mark.parametrize(
+    ("shape", "attrs"),
+    [
+        ((15, 14, 64), {}),
+        ((12, 14, 64), {}),
+        ((None, 14, 64), {}),
+        ((28, 28, 32), {}),
+        ((28, 28, 64), {"stride": 2}),
+        ((28, 28, 64), {"padding": "VALID"}),
+        ((28, 28, 64), {"dilation_h_factor": 2}),
+    ],
+)
+def test_winograd_leaves_other_convolutions_alone(shape, attrs):
+    assert convolutions_after_winograd(lambda g: g.conv(g.input(1, *shape), outputs=64, **attrs)) == [(3, 3)]
 
 
 def test_winograd_spends_its_bytes_on_the_largest_images():
     def network(g):
         small, large = (g.conv(g.input(1, side, side, 64), outputs=64) for side in (14, 16))
-        return [small, large, g.dense(g.input(1, 500), 500)]  # Room for one filter to grow, but not for two.
+        return [small, large, g.dense(g.input(1, 400), 400)]  # Room for one filter to grow, but not for two.
 
     module = build(network)
     assert_keeps_numbers(module, winograd)
     convolutions = [(op.window.size, op.result.shape[1]) for op in module.walk() if isinstance(op, tfl.Conv2D)]
-    assert convolutions == [((3, 3), 14)] + [((3, 1), 16)] * 4
+    assert convolutions == [((3, 3), 14)] + [((1, 3), 8)] * 4
 
 
 def test_two_strided_convolutions_share_one_thinned_block():

@@ -9,9 +9,10 @@ from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_g
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly, shrink_uniform_constant
 from litesmith.passes.optimize.dense import DENSE
-from litesmith.passes.optimize.depthwise import DEPTHWISE_SPLIT
+from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
 from litesmith.passes.optimize.regrouping import REGROUPING
+from litesmith.passes.optimize.reordering import REORDERING
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
@@ -80,16 +81,23 @@ def thin_out(module: Module) -> None:
         rewrite(module, GENERAL)
 
 
+@define_pass("tfl-reorder-products")
+def reorder_products(module: Module) -> None:
+    """Applies a dense layer after the average or the few queries that read it, rather than to every row."""
+    if _may_add_ops(module) and rewrite(module, REORDERING, folding=False).fired:
+        rewrite(module, CANONICAL)
+
+
 @define_pass("tfl-split-large-depthwise")
-def split_depthwise(module: Module) -> None:
+def split_depthwise(module: Module, *, fewest_pieces: bool = False) -> None:
     """Splits depthwise kernels of more than 25 taps, for XNNPACK."""
     if _may_add_ops(module):
-        rewrite(module, DEPTHWISE_SPLIT, folding=False)
+        rewrite(module, FEWEST_PIECES if fewest_pieces else CHEAPEST_SPLIT, folding=False)
 
 
 @define_pass("tfl-winograd")
 def winograd(module: Module) -> None:
-    """Computes large 3x3 convolutions with a third fewer multiplications, for XNNPACK."""
+    """Computes large 3x3 convolutions with a third to a half fewer multiplications, for XNNPACK."""
     if _may_add_ops(module):
         use_winograd(module)
 

@@ -1,78 +1,130 @@
-"""Trades multiplications for additions in large 3x3 convolutions, by Winograd's F(2, 3) along the width.
+"""Trades multiplications for additions in large 3x3 convolutions, by Winograd's algorithms along the height.
 
-Two neighbouring outputs of a 3-tap filter need four products where the plain sum takes six. XNNPACK runs its
-convolutions at the processor's peak, so fewer products is the only way left to make them faster.
+Two neighbouring outputs of a 3-tap filter need four products where the plain sum takes six, and four need six where it
+takes twelve. XNNPACK runs its convolutions at the processor's peak, so fewer products is the only way to gain on them.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.ir import ConstantOp, Module, Outcome, Patterns, dims, rewrite
+from litesmith.ir import Array, ConstantOp, Module, Patterns, Value, dims, rewrite
 from litesmith.ops import tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_quantized, is_real_constant
 
-WINOGRAD = Patterns(TflBuilder)
-
-_OF_PIXELS = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]])
-_OF_TAPS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
-
 _FEWEST_CHANNELS = 64  # With fewer, the additions cost what the products save.
-_FEWEST_PIXELS = 196  # A filter grows by a third, which is worth it only where it is used this often,
-_MOST_GROWTH = 0.05  # and only up to this share of the model's size.
+_LEAST_WORTH = 196  # Each weight that a filter grows by must save this many multiplications,
+_MOST_GROWTH = 0.07  # and all of them may add only this share to the model's size.
+
+
+class _Algorithm(NamedTuple):
+    """Product `i` is of `of_rows[i] @ rows` and `of_taps[i] @ taps`. Every output adds product 1 exactly once."""
+
+    of_rows: Array
+    of_taps: Array
+    outputs: Callable[[TflBuilder, Sequence[Value]], list[Value]]
+
+    @property
+    def tile(self) -> int:
+        return len(self.of_rows) - 2
+
+
+def _two_outputs(b: TflBuilder, products: Sequence[Value]) -> list[Value]:
+    first, at_one, at_minus_one, last = products
+    return [b.add(b.add(first, at_one), at_minus_one), b.sub(b.sub(at_one, at_minus_one), last)]
+
+
+def _four_outputs(b: TflBuilder, products: Sequence[Value]) -> list[Value]:
+    first, at_one, at_minus_one, at_two, at_minus_two, last = products
+    even_one, odd_one = b.add(at_one, at_minus_one), b.sub(at_one, at_minus_one)
+    even_two, odd_two = b.add(at_two, at_minus_two), b.sub(at_two, at_minus_two)
+    return [
+        b.add(b.add(first, even_one), even_two),
+        b.add(odd_one, b.mul(odd_two, 2.0)),
+        b.add(even_one, b.mul(even_two, 4.0)),
+        b.add(b.add(odd_one, last), b.mul(odd_two, 8.0)),
+    ]
+
+
+_PAIRS = _Algorithm(
+    np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]),
+    np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
+    _two_outputs,
+)
+_FOURS = _Algorithm(
+    np.array(
+        [
+            [4, 0, -5, 0, 1, 0],
+            [0, -4, -4, 1, 1, 0],
+            [0, 4, -4, -1, 1, 0],
+            [0, -2, -1, 2, 1, 0],
+            [0, 2, -1, -2, 1, 0],
+            [0, 4, 0, -5, 0, 1],
+        ]
+    ),
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+    _four_outputs,
+)
+
+
+class _Step(NamedTuple):
+    """Moves a convolution on to the next algorithm."""
+
+    conv: tfl.Conv2D
+    algorithm: _Algorithm
+    growth: float  # In weights.
+    worth: float  # The multiplications saved for each of them.
 
 
 def use_winograd(module: Module) -> None:
-    """Rewrites the convolutions that gain most for the bytes that they add: those on the largest images."""
+    """Spends a budget of weights where they save most: on the largest images."""
     constants = {op.result.constant for op in module.walk() if isinstance(op, ConstantOp)}
     budget = _MOST_GROWTH * sum(constant.size for constant in constants if constant)
-    candidates = [op for op in module.walk() if isinstance(op, tfl.Conv2D) and _gains(op)]
-    chosen = set()
-    for conv in sorted(candidates, key=_pixels, reverse=True):
-        if (growth := dims.static(conv.filter.type.size) / 3) <= budget:
-            budget -= growth
-            chosen.add(conv)
+    steps = [step for op in module.walk() if isinstance(op, tfl.Conv2D) for step in _steps(op)]
+    chosen: dict[tfl.Conv2D, _Algorithm] = {}
+    for step in sorted(steps, key=lambda step: step.worth, reverse=True):
+        if step.worth >= _LEAST_WORTH and step.growth <= budget:
+            budget -= step.growth
+            chosen[step.conv] = step.algorithm
     if chosen:
         patterns = Patterns(TflBuilder)
-        patterns.on(tfl.Conv2D)(lambda conv, b: convolve_pairs_of_pixels(conv, b) if conv in chosen else None)
+        patterns.on(tfl.Conv2D)(lambda conv, b: _convolve_tiles(b, conv, chosen[conv]) if conv in chosen else None)
         rewrite(module, patterns, folding=False)
 
 
-def _pixels(conv: tfl.Conv2D) -> int:
-    return dims.static(conv.x.shape[1] * conv.x.shape[2])
-
-
-def _gains(conv: tfl.Conv2D) -> bool:
-    """Whether it is a large, plain 3x3 convolution of an image whose width is even."""
+def _steps(conv: tfl.Conv2D) -> list[_Step]:
+    """Only for a plain 3x3 convolution of many channels, on an image whose height is a whole number of tiles."""
     if conv.window != ((3, 3), (1, 1), (1, 1), "SAME") or is_quantized(conv) or not is_real_constant(conv.filter):
-        return False
+        return []
     outputs, _, _, channels = conv.filter.type.static_shape
     _, height, width, depth = conv.x.type.sizes or (-1,) * 4
-    is_large = min(channels, outputs) >= _FEWEST_CHANNELS and height > 0 and height * width >= _FEWEST_PIXELS
-    return is_large and width % 2 == 0 and depth == channels
+    if min(channels, outputs) < _FEWEST_CHANNELS or min(height, width) <= 0 or depth != channels:
+        return []
+    size, pixels = dims.static(conv.filter.type.size), height * width
+    # Pairs save a third of the products for a third more weights; fours another sixth for two thirds more.
+    steps = [_Step(conv, _PAIRS, size / 3, pixels), _Step(conv, _FOURS, size * 2 / 3, pixels / 4)]
+    return [step for step in steps if height % step.algorithm.tile == 0]
 
 
-@WINOGRAD.on(tfl.Conv2D)
-def convolve_pairs_of_pixels(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
-    """A 3x3 convolution -> four 3x1 convolutions of half the width, between sums of pixels and sums of products"""
-    if not _gains(conv):
-        return None
+def _convolve_tiles(b: TflBuilder, conv: tfl.Conv2D, algorithm: _Algorithm) -> Value:
+    """A 3x3 convolution -> 1x3 convolutions of one row for each tile, between sums of rows and sums of products"""
     outputs, _, _, channels = conv.filter.type.static_shape
-    dtype = conv.filter.dtype
-    columns = b.split(conv.filter, 3, 2)
+    dtype, taps = conv.filter.dtype, b.split(conv.filter, 3, 1)
     products = []
-    for index, (of_pixels, of_taps) in enumerate(zip(_OF_PIXELS, _OF_TAPS, strict=True)):
-        signs = b.constant(np.repeat(of_pixels.reshape(1, 1, 4, 1), channels, 3), dtype)
-        pixels = b.op(
-            tfl.DepthwiseConv2D, conv.x, signs, b.full([channels], 0, dtype), padding="SAME", stride_h=1, stride_w=2
-        )
-        filter = functools.reduce(b.add, (b.mul(column, w) for column, w in zip(columns, of_taps, strict=True) if w))
-        bias = conv.bias if index == 1 else b.full([outputs], 0, dtype)  # The one product that both outputs add.
-        products.append(b.copy_of(conv, x=pixels, filter=filter, bias=bias, activation="NONE"))
-    first, second, third, fourth = products
-    even = b.op(tfl.Add, b.add(first, second), third, fused_activation_function=conv.activation)
-    odd = b.op(tfl.Sub, b.sub(second, third), fourth, fused_activation_function=conv.activation)
-    return b.reshape(b.concat([even, odd], 3), conv.result.shape)
+    for index, (of_rows, of_taps) in enumerate(zip(algorithm.of_rows, algorithm.of_taps, strict=True)):
+        if of_rows[0] == of_rows[-1] == 0:
+            of_rows = of_rows[1:-1]  # Within the tile, so SAME pads nothing.
+        factors = b.constant(np.repeat(of_rows.reshape(1, -1, 1, 1), channels, 3), dtype)
+        zeros = b.full([channels], 0, dtype)
+        rows = b.op(tfl.DepthwiseConv2D, conv.x, factors, zeros, padding="SAME", stride_h=algorithm.tile, stride_w=1)
+        filter = functools.reduce(b.add, (b.mul(tap, w) for tap, w in zip(taps, of_taps, strict=True) if w))
+        bias = conv.bias if index == 1 else b.full([outputs], 0, dtype)
+        products.append(b.copy_of(conv, x=rows, filter=filter, bias=bias, activation="NONE"))
+    sums = (y.producer for y in algorithm.outputs(b, products))
+    tile = [b.copy_of(op, activation=conv.activation) for op in sums if op is not None]
+    return b.reshape(b.concat(tile, 2), conv.result.shape)
