@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -13,7 +14,9 @@ from litesmith.cli.main import main
 from litesmith.exporters import tflite
 from litesmith.ir import Type, dtypes, op_class
 from litesmith.pipeline.input_specs import parse_input
+from support.rules import build
 from support.small_models import EXAMPLE, EXAMPLE_SAMPLES, add_pass, model_file, swap_subtractions
+from support.tflite_files import unpack
 
 
 @pytest.fixture
@@ -106,6 +109,7 @@ def test_all_blockers_come_in_one_message(command, tmp_path, older):
         ["convert", EXAMPLE, "-o", "m.onnx"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--no-such-flag"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--input", "image=1,24,24,1:float33"],
+        ["convert", EXAMPLE, "-o", "m.tflite", "--input", "image=1,24,24,1:(2,3"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--signature", "other"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--target", "toaster"],
         ["convert", EXAMPLE, "-o", "m.tflite", "--op-set", "xla"],
@@ -120,8 +124,28 @@ def test_wrong_usage_exits_2(command, tmp_path, monkeypatch, words):
     assert (status, err[:7], os.listdir()) == (2, "error: ", [])
 
 
-def test_a_model_is_not_replaced_by_its_own_conversion(command, older):
-    assert command("convert", older, "-o", older)[0] == 2
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert hub/m/saved_model.pb -o hub/m/saved_model.pb",
+        "convert hub/m -o hub/m/saved_model.pb",
+        "convert hub/m/saved_model.pb --to saved-model -o hub/m",
+        "convert hub --to saved-model -o hub/m",
+        "run hub/m -o hub/m/saved_model.pb",
+        "--saved_model_dir=hub/m --output_file=hub/m/saved_model.pb",
+    ],
+)
+def test_a_model_is_not_replaced_by_what_is_made_of_it(command, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLE, "hub/m")
+    status, _, err = command(*line.split())
+    assert status == 2 and "would replace the model" in err
+    assert (tmp_path / "hub/m/saved_model.pb").read_bytes() == (EXAMPLE / "saved_model.pb").read_bytes()
+
+
+def test_an_earlier_result_in_the_models_folder_is_replaced(command, tmp_path):
+    model = shutil.copytree(EXAMPLE, tmp_path / "m")
+    assert [command("convert", model, "-o", model / "m.tflite", "--no-verify")[0] for _ in range(2)] == [0, 0]
 
 
 def test_a_bug_is_one_line_and_exits_70(command, older, monkeypatch):
@@ -189,6 +213,18 @@ def test_run_gives_the_same_for_the_source_and_the_file(command, tmp_path):
     assert command("run", model)[1].startswith("output_0  float32[1, 4]\n")
 
 
+def test_a_file_with_no_signature_keeps_each_output_under_its_own_name(command, tmp_path):
+    model = unpack(tflite.tflite_bytes(build(lambda g: [g.neg(x := g.input(2)), g.abs(x)])))
+    [graph], model.signatureDefs = model.subgraphs, None
+    graph.tensors[graph.outputs[0]].name, graph.tensors[graph.outputs[1]].name = "output_1", "output_0"
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    (tmp_path / "m.tflite").write_bytes(builder.Output())
+    np.save(tmp_path / "x.npy", np.float32([1, 2]))
+    [outputs] = json.loads(command("run", tmp_path / "m.tflite", "--sample", tmp_path / "x.npy", "--json")[1])["calls"]
+    assert {name: output["values"] for name, output in outputs.items()} == {"output_1": [-1, -2], "output_0": [1, 2]}
+
+
 def test_compare_points_at_the_layer_that_differs(command, tmp_path, monkeypatch):
     model = model_file(tmp_path, lambda g: g.sin(difference(g)))
     add_pass(monkeypatch, swap_subtractions)
@@ -237,11 +273,19 @@ def test_the_flags_of_tflite_convert(command, tmp_path):
     assert (tmp_path / "m.tflite").stat().st_size == json.loads(out)["size"]
 
 
+def test_tflite_convert_can_keep_a_file_that_made_up_ranges_have_ruined(command, tmp_path):
+    words = (f"--saved_model_dir={EXAMPLE}", f"--output_file={tmp_path / 'm.tflite'}", "--inference_type=UINT8")
+    words += ("--default_ranges_min=0", "--default_ranges_max=0.01")
+    assert (command(*words)[0], os.listdir(tmp_path)) == (3, [])
+    assert (command(*words, "--keep-failed")[0], os.listdir(tmp_path)) == (3, ["m.tflite"])
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-def test_bash_completes_flags(command):
-    probe = 'COMP_WORDS=(litesmith convert --req); COMP_CWORD=2; _shtab_litesmith; echo "${COMPREPLY[@]}"'
+@pytest.mark.parametrize(("typed", "flag"), [("convert --req", "--require-check"), ("opt --list", "--list-passes")])
+def test_bash_completes_flags(command, typed, flag):
+    probe = f'COMP_WORDS=(litesmith {typed}); COMP_CWORD=2; _shtab_litesmith; echo "${{COMPREPLY[@]}}"'
     script = f"{command('completion', 'bash')[1]}\n{probe}"
-    assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout.split() == ["--require-check"]
+    assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout.split() == [flag]
 
 
 @pytest.mark.parametrize(

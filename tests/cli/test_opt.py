@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from litesmith.importers import load
 from litesmith.ir import Module, Pass, passes
 from litesmith.ops import tf
 from support.mlir_files import Failure, run_file
+from support.small_models import EXAMPLE
 
 T = "tensor<2xf32>"
 PROGRAM = f"""func.func @main(%x: {T}) -> {T} {{
@@ -124,6 +126,7 @@ def test_each_upstream_flag_and_its_options_exist(opt, flag):
         ("-tfl-optimize=enable-canonicalization=perhaps", "give true or false"),
         ("--pass-pipeline=func.func(cse", "lacks a ')'"),
         ("--print-ir-after=nothing", "there is no pass"),
+        ("--tolerance=nan", "has to be a number"),
     ],
 )
 def test_a_wrong_flag_is_a_usage_error(opt, word, message):
@@ -135,6 +138,16 @@ def test_standard_input(monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(PROGRAM.encode())))
     assert main(["opt", "-", "-canonicalize"]) == 0
     assert "tf.AddV2" in capsys.readouterr().out
+
+
+def test_the_result_as_json(opt):
+    assert json.loads(opt("--json")[1]) == {"ok": True, "text": opt()[1]}
+
+
+def test_a_model_is_found_and_other_files_are_named_as_in_convert(opt, tmp_path, capsys):
+    assert main(["opt", shutil.make_archive(tmp_path / "shapes", "gztar", EXAMPLE)]) == 0
+    assert "tf.Conv2D" in capsys.readouterr().out
+    assert "Git LFS pointer" in opt(text="version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5\n")[2]
 
 
 def test_a_failure_reports_every_chunk_and_leaves_the_output_alone(opt, tmp_path):

@@ -84,11 +84,12 @@ def test_each_format_is_checked_and_can_be_read_again(tmp_path, to, name):
     assert (function.input_names, function.output_names) == (["image"], ["scores"])
 
 
-def test_a_result_can_be_saved_as_c(tmp_path):
-    result = litesmith.convert(EXAMPLE, to="cc", verify=False)
-    result.save(tmp_path / "shapes.cc")
+@pytest.mark.parametrize(("options", "name"), [({"to": "cc"}, "shapes.cc"), ({"target": "micro"}, "shapes.cpp")])
+def test_a_result_can_be_saved_as_c(tmp_path, options, name):
+    result = litesmith.convert(EXAMPLE, verify=False, **options)
+    result.save(tmp_path / name)
     assert result.report.footprint["arena"] > 0
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["shapes.cc", "shapes.h", "shapes_ops.h"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [name, "shapes.h", "shapes_ops.h"]
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "int16x8"])
@@ -107,6 +108,14 @@ def test_quantization_takes_its_keywords():
     assert report.as_dict()["quantization"]
 
 
+def test_one_name_stands_for_a_list_of_one():
+    def summary(skip_layers):
+        options = {"to": "saved-model", "quantize": "weights", "min_weights": 0, "verify": False}
+        return litesmith.convert(EXAMPLE, skip_layers=skip_layers, **options).report.quantization.summary()
+
+    assert summary("dense") == summary(["dense"]) != summary(None)
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [
@@ -115,6 +124,8 @@ def test_quantization_takes_its_keywords():
         ({"tolerance": float("nan")}, litesmith.UsageError),
         ({"inputs": ["image=1,a"]}, litesmith.UsageError),
         ({"inputs": [(1, 24, 24, 1)]}, litesmith.UsageError),
+        ({"inputs": {"image": (1.5, 24, 24, 1)}}, litesmith.UsageError),
+        ({"inputs": {"image": 24}}, litesmith.UsageError),
         ({"calibration": EXAMPLE_SAMPLES}, litesmith.UsageError),
         ({"quantise": "int8"}, TypeError),
     ],

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from litesmith.cli import flags
-from litesmith.cli.output import print_json
+from litesmith.cli.output import print_json, print_result
 from litesmith.errors import CheckError, UsageError
 from litesmith.pipeline.options import Options
 
@@ -37,11 +37,7 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 
     if args.report or args.sample or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
         raise UsageError("compare needs two models, or else a folder that --dump-tensors wrote and no other flag")
-    comparison = compare_dumps(args.first)
-    if args.json:
-        print_json(comparison.as_dict())
-    else:
-        print(comparison)
+    print_result(compare_dumps(args.first), as_json=args.json)
     return 0
 
 

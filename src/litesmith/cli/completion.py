@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
         for action in pending.pop()._actions:
             if isinstance(action, argparse._SubParsersAction):
                 pending += action.choices.values()
-            elif action.type is Path or action.dest == "report":
+            elif action.type is Path or str(action.metavar).startswith(("FILE", "OUT", "X.")):
                 action.complete = shtab.FILE  # type: ignore[attr-defined]
     script = shtab.complete(parser, args.shell)
     if args.json:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import sys
 from pathlib import Path
 
 from litesmith.cli import flags, pass_observers, quantize_flags
-from litesmith.cli.output import print_json
-from litesmith.errors import UsageError
+from litesmith.cli.output import print_report, protect_model
 from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_of
 from litesmith.quantize.serving.options import DEBUGGERS, LAYER_OPS, ServingOptions
 
@@ -37,8 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.out.exists() and args.model.exists() and args.out.samefile(args.model):
-        raise UsageError("the output would replace the model itself", hint="give -o another path")
     check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
     options = Options(op_set=args.op_set, **check, **flags.target_options(args, args.to or format_of(args.out)))
     serving = {name: getattr(args, name) for name in ServingOptions._fields if name != "op_set" and name in args}
@@ -54,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
             runtime = stack.enter_context(LiteRT())
         from litesmith.pipeline.conversion import convert, passes_for
 
+        protect_model(args.model, args.out)
         options = options._replace(**flags.selection_options(args))
         observers = pass_observers.observers(args, passes_for(options))
         conversion = convert(args.model, args.out, options, runtime=runtime, observers=observers)
@@ -61,14 +58,7 @@ def run(args: argparse.Namespace) -> int:
         from litesmith.pipeline.pages import write_conversion_page
 
         write_conversion_page(conversion, options, args.report)
-    if args.json:
-        print_json(conversion.report.as_dict())
-    elif not args.quiet:
-        print(conversion.report, file=sys.stderr)
-    if conversion.failure is not None:
-        print(conversion.failure, file=sys.stderr)
-        return conversion.failure.exit_status
-    return 0
+    return print_report(conversion.report, as_json=args.json, quiet=args.quiet)
 
 
 def _add_serving_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,15 +1,34 @@
-"""Flags that several commands share."""
+"""The parser, and the flags that several commands share."""
 
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from litesmith.errors import UsageError
 from litesmith.pipeline.options import OutputFormat, default_target
 
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports wrong usage as our other errors are reported."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # `-6,6` is a value, not a flag.
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, hint=f"see `{self.prog} --help`")
+
+
+def add_messages(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("messages")
+    group.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
+    group.add_argument("--quiet", action="store_true", help="print errors and warnings only")
+    group.add_argument("--debug", action="store_true", help="show the traceback of an error")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -45,11 +64,7 @@ def selection_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where it will run")
-    group.add_argument(
-        "--target",
-        metavar="NAME",
-        help="litert (default), litert:VERSION, micro, gpu, nnapi or a file",
-    )
+    group.add_argument("--target", metavar="NAME", help="litert (default), litert:VERSION, micro, gpu, nnapi or a file")
     group.add_argument("--allow-flex", action="store_true", help="keep ops with no builtin form as TensorFlow ops")
     group.add_argument("--allow-custom", action="store_true", help="keep unknown ops as custom ops")
     group.add_argument("--unroll-loops", action="store_true", help="unroll loops whose number of steps is known")

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from litesmith.cli import flags
-from litesmith.cli.output import print_json
+from litesmith.cli.output import print_result
 from litesmith.pipeline.options import Options
 
 
@@ -25,8 +25,5 @@ def run(args: argparse.Namespace) -> int:
         from litesmith.pipeline.pages import write_inspection_page
 
         write_inspection_page(inspection, module, args.report)
-    if args.json:
-        print_json(inspection.as_dict())
-    else:
-        print(inspection)
+    print_result(inspection, as_json=args.json)
     return 0

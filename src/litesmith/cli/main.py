@@ -8,14 +8,15 @@ import contextlib
 import gc
 import importlib
 import os
-import re
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 from litesmith import __version__
+from litesmith.cli.flags import Parser, add_messages
 from litesmith.errors import ConversionError, InternalError, LitesmithError, UsageError
 from litesmith.execute.progress import showing_progress
 
@@ -28,23 +29,13 @@ COMMANDS = {
     "place": "split a .tflite model among devices",
     "completion": "print a shell completion script",
 }
-"""Each is the module `litesmith.cli.<name>`, with `add_arguments(parser)` and `run(args) -> int`."""
+"""Each is the module `litesmith.cli.<name>`, with `add_arguments(parser)` and `run(args) -> int`.
 
-_OWN_PARSER = "opt"  # Its flags are an ordered list of passes, which argparse cannot take. It has `main(words)`.
+`opt` has `main(words)` in place of `run`: its flags are an ordered list of passes, which argparse cannot take.
+"""
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
-
-
-class Parser(argparse.ArgumentParser):
-    """Reports wrong usage as our other errors are reported."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # `-6,6` is a value, not a flag.
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message, hint=f"see `{self.prog} --help`")
 
 
 def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> Parser:
@@ -54,19 +45,18 @@ def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> Parser:
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if name in commands and name != _OWN_PARSER:
+        if name in commands:
             _add_command(subparser, name)
     return parser
 
 
 def _add_command(parser: argparse.ArgumentParser, name: str) -> None:
-    module = importlib.import_module(f"litesmith.cli.{name}")
-    module.add_arguments(parser)
-    common = parser.add_argument_group("messages")
-    common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
-    common.add_argument("--quiet", action="store_true", help="print errors and warnings only")
-    common.add_argument("--debug", action="store_true", help="show the traceback of an error")
-    parser.set_defaults(run=module.run)
+    _command(name).add_arguments(parser)
+    add_messages(parser)
+
+
+def _command(name: str) -> ModuleType:
+    return importlib.import_module(f"litesmith.cli.{name}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -120,12 +110,12 @@ def _exit_at_once(status: int) -> NoReturn:
 
 
 def _dispatch(words: list[str]) -> int:
-    if words[:1] == [_OWN_PARSER]:
-        return int(importlib.import_module(f"litesmith.cli.{_OWN_PARSER}").main(words[1:]))
+    if words[:1] == ["opt"]:
+        return int(_command("opt").main(words[1:]))
     if any(word.partition("=")[0] == "--output_file" for word in words):
         parser = Parser(prog="litesmith", description="Takes the flags of TensorFlow's tflite_convert.")
         _add_command(parser, "tflite_convert")
-        parser.set_defaults(command="--output_file X")
+        parser.set_defaults(command="tflite_convert")
         words = words[1:] if words[0] == "convert" else words
     else:
         parser = build_parser(words[:1])
@@ -134,9 +124,10 @@ def _dispatch(words: list[str]) -> int:
         return UsageError.exit_status
     args, unknown = parser.parse_known_args(words)
     if unknown:
-        raise UsageError(f"unknown arguments: {' '.join(unknown)}", hint=f"see `litesmith {args.command} --help`")
+        typed = args.command if args.command in COMMANDS else "--output_file X"
+        raise UsageError(f"unknown arguments: {' '.join(unknown)}", hint=f"see `litesmith {typed} --help`")
     with showing_progress(not args.quiet):
-        return int(args.run(args))
+        return int(_command(args.command).run(args))
 
 
 @contextlib.contextmanager

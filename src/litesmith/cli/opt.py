@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import inspect
 import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
+from litesmith.cli import flags
+from litesmith.cli.output import print_json
 from litesmith.errors import ConversionError, UsageError
+from litesmith.pipeline.options import Options, format_by_suffix
 
 if TYPE_CHECKING:
     from litesmith.importers import Selection
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from litesmith.pipeline.opt import OptOptions
 
 _PIPELINE = "--pass-pipeline"
-_BINARY_SUFFIXES = {".tflite": "tflite", ".pb": "graphdef"}
 _ALWAYS_SO = (
     "--allow-unregistered-dialect", "--graphdef-to-mlir", "--mlir-disable-threading", "--mlir-print-local-scope",
     "--tflite-flatbuffer-to-mlir",
@@ -30,11 +31,6 @@ _PASSES_HELP = (
     "Every other flag names a pass, as in -canonicalize or -tf-layout-assignment='force-data-format=NHWC'. Passes run "
     "in the order given. Any flag may have one dash or two."
 )
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message, hint="see `litesmith opt --help`")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,8 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="leave out the data of constants with more than N elements",
     )
-    for flag, to in (("--mlir-to-tflite-flatbuffer", "tflite"), ("--mlir-to-graphdef", "graphdef")):
-        add(flag, dest="to", action="store_const", const=to, help=f"write a {to} file, as -o does by its suffix")
+    for flag, to in (("--mlir-to-tflite-flatbuffer", "tflite"), ("--mlir-to-graphdef", "pb")):
+        add(flag, dest="to", action="store_const", const=to, help=f"write a .{to} file, as -o does by its suffix")
     add("--tf-input-arrays", default="", metavar="A,B", help="a model's tensors that become arguments")
     add("--tf-input-shapes", metavar="1,8:2", help="their shapes")
     add("--tf-output-arrays", default="", metavar="A,B", help="a model's tensors that become results")
@@ -83,20 +79,21 @@ def main(words: Sequence[str]) -> int:
         _list_passes(as_json=args.json)
         return 0
     opt = Opt(options, lambda message: print(message, file=sys.stderr))
-    to = args.to or _BINARY_SUFFIXES.get(Path(args.output).suffix)
-    if to and (options.split_input or options.verify_diagnostics):
+    to = args.to or format_by_suffix(Path(args.output))
+    is_binary = to in ("tflite", "pb")
+    if is_binary and (options.split_input or options.verify_diagnostics):
         raise UsageError("--split-input-file and --verify-diagnostics need MLIR text as the output")
-    if to and args.output == "-" and sys.stdout.isatty():
+    if is_binary and args.output == "-" and (args.json or sys.stdout.isatty()):
         raise UsageError("the output is binary", hint="name a file with -o")
-    source = _read_text(args.file)
-    if source is not None and not to:
-        data = opt.run(*source).encode(errors="surrogateescape")
+    if model := _find_model(args.file):
+        module = opt.transform(opt.import_model(model, _selection(args)))
+        data = _encode(module, to) if is_binary else _as_bytes(opt.print(module))
+    elif is_binary:
+        text, name = _read_text(args.file)
+        data = _encode(opt.transform(opt.read(Chunk(text), name)), to)
     else:
-        module = (
-            opt.read(Chunk(source[0]), source[1]) if source else opt.import_model(Path(args.file), _selection(args))
-        )
-        data = _encode(opt.transform(module), to) if to else opt.print(opt.transform(module)).encode()
-    _write(data, args.output)
+        data = _as_bytes(opt.run(*_read_text(args.file)))
+    _write(data, args.output, as_json=args.json)
     if args.timing:
         total = sum(opt.seconds.values())
         for name, seconds in (*opt.seconds.items(), ("total", total)):
@@ -108,13 +105,12 @@ def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOpti
     from litesmith.pipeline.catalog import find_pass
     from litesmith.pipeline.opt import EVERY_PASS, OptOptions
 
-    parser = _Parser(prog="litesmith opt", allow_abbrev=False)
+    parser = flags.Parser(prog="litesmith opt")
     add_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print the list of passes, or an error, as JSON")
-    parser.add_argument("--quiet", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    flags.add_messages(parser)
     own, passes = _split(words, parser._option_string_actions)
     args = parser.parse_args(own)
+    Options(tolerance=args.tolerance).validate()
 
     def dumped(names: list[str], is_all: bool) -> list[str]:
         return [EVERY_PASS] if is_all else [find_pass(name).name for each in names for name in each.split(",")]
@@ -156,21 +152,29 @@ def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[l
     return own, passes
 
 
-def _read_text(file: str) -> tuple[str, str] | None:
-    """The MLIR text and what to call its file; None if the file is a model of another format."""
-    from litesmith.importers import Format, detect
+def _find_model(file: str) -> Path | None:
+    """The model that is to be imported; None for MLIR text, which may also be empty or come through a pipe."""
+    from litesmith.importers import Format, detect, locate
+
+    path = Path(file)
+    if file == "-" or not (path.is_dir() or (path.is_file() and path.stat().st_size)):
+        return None
+    found = locate(path)
+    try:
+        return None if found == path and detect(found) is Format.MLIR else found
+    except ConversionError:  # Text that is too broken to be told from its content should get the parser's message.
+        return None if found == path and path.is_file() else found
+
+
+def _read_text(file: str) -> tuple[str, str]:
+    """The MLIR text, and what to call its file."""
     from litesmith.importers.mlir import decode_text
 
-    if file == "-":
-        if sys.stdin.isatty():
-            raise UsageError("no input", hint="name a file of MLIR text, or pipe one in")
-        return decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>"
-    path = Path(file)
-    # Text that is too broken to be told from its content should still get the parser's message.
-    with contextlib.suppress(ConversionError):
-        if path.is_dir() or (path.is_file() and detect(path) is not Format.MLIR):
-            return None
-    return decode_text(path.read_bytes(), file), file
+    if file != "-":
+        return decode_text(Path(file).read_bytes(), file), file
+    if sys.stdin.isatty():
+        raise UsageError("no input", hint="name a file of MLIR text, or pipe one in")
+    return decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>"
 
 
 def _selection(args: argparse.Namespace) -> Selection:
@@ -186,7 +190,11 @@ def _selection(args: argparse.Namespace) -> Selection:
     return Selection(list(map(parse_input, specs)), outputs, (), args.tf_debug_info)
 
 
-def _encode(module: Module, to: str) -> bytes:
+def _as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _encode(module: Module, to: str | None) -> bytes:
     if to == "tflite":
         from litesmith.exporters.tflite import tflite_bytes
 
@@ -199,18 +207,19 @@ def _encode(module: Module, to: str) -> bytes:
     return buffer.getvalue()
 
 
-def _write(data: bytes, output: str) -> None:
-    if output == "-":
-        sys.stdout.buffer.write(data)
-        return
-    from litesmith.formats.atomic import atomic_file
+def _write(data: bytes, output: str, *, as_json: bool) -> None:
+    if output != "-":
+        from litesmith.formats.atomic import atomic_file
 
-    with atomic_file(output) as file:
-        file.write(data)
+        with atomic_file(output) as file:
+            file.write(data)
+    if as_json:
+        print_json({"ok": True} | ({"text": data.decode(errors="replace")} if output == "-" else {"output": output}))
+    elif output == "-":
+        sys.stdout.buffer.write(data)
 
 
 def _list_passes(*, as_json: bool) -> None:
-    from litesmith.cli.output import print_json
     from litesmith.pipeline.catalog import all_passes
     from litesmith.pipeline.pass_flags import options_of
 

@@ -1,9 +1,50 @@
-"""How commands print their results."""
+"""Where the results of commands go."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from litesmith.errors import CheckError, UsageError
+
+if TYPE_CHECKING:
+    from litesmith.report.conversion import Report
+
+
+class Printable(Protocol):
+    def as_dict(self) -> dict[str, Any]: ...
+
+
+def protect_model(model: Path, output: Path | None) -> None:
+    """Raises if writing `output` would replace the model, its graph, or a folder that holds it."""
+    if output is None or not (output.exists() and model.exists()):
+        return
+    from litesmith.importers import locate
+
+    found = (locate(model) if model.is_dir() else model).resolve()
+    if any(path.exists() and output.samefile(path) for path in (found, found / "saved_model.pb", *found.parents)):
+        raise UsageError(f"writing {output} would replace the model itself", hint="give the output another path")
+
+
+def print_result(result: Printable, *, as_json: bool) -> None:
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        print(result)
+
+
+def print_report(report: Report, *, as_json: bool, quiet: bool) -> int:
+    """Prints what a conversion did, and why it failed if its file was kept all the same. Returns the exit status."""
+    if as_json:
+        print_json(report.as_dict())
+    elif not quiet:
+        print(report, file=sys.stderr)
+    if report.problems:
+        print(CheckError(report.problems, file=report.source), file=sys.stderr)
+        return CheckError.exit_status
+    return 0
 
 
 def print_json(record: object) -> None:

@@ -6,8 +6,9 @@ import argparse
 from pathlib import Path
 
 from litesmith.cli import flags
-from litesmith.cli.output import print_json
+from litesmith.cli.output import print_result
 from litesmith.errors import UsageError
+from litesmith.pipeline.options import Options, format_by_suffix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.output and args.output.suffix.lower() in (".mlir", ".pb", ".cc"):
+    if args.output and format_by_suffix(args.output) not in (None, "tflite"):
         raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
-    from litesmith.pipeline.options import Options
     from litesmith.pipeline.placement import PlaceOptions, place
 
     check = Options(sample=args.sample, tolerance=args.tolerance, verify=not args.no_verify)
@@ -37,14 +37,9 @@ def run(args: argparse.Namespace) -> int:
     options = PlaceOptions(args.devices.split(","), args.costs, args.per_op, args.keep_on_cpu, args.metadata, check)
     placement, module = place(args.model, args.output, options)
     if args.report:
-        from litesmith.report.page import Page, write_page
+        from litesmith.pipeline.pages import write_placement_page
 
-        write_page(
-            Page("place", args.model.name, module, facts=placement.facts(), badge=", ".join(placement.devices)),
-            args.report,
-        )
-    if args.json:
-        print_json(placement.as_dict())
-    elif not (args.quiet and args.output):
-        print(placement)
+        write_placement_page(placement, module, args.report)
+    if args.json or not (args.quiet and args.output):
+        print_result(placement, as_json=args.json)
     return 0

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from litesmith.cli.output import print_json
+from litesmith.cli.output import print_report, protect_model
 from litesmith.errors import UsageError
 
 if TYPE_CHECKING:
@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", nargs="?", const=True, default=False, type=_truth, metavar="BOOL")
     for name in _WITHOUT_EFFECT:
         parser.add_argument(f"--{name}", nargs="?", const=True, help=argparse.SUPPRESS)
+    own = parser.add_argument_group("litesmith's own")
+    own.add_argument("--no-verify", dest="verify", action="store_false", help="skip the check")
+    own.add_argument("--keep-failed", action="store_true", help="write the file even if it fails")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,17 +52,14 @@ def run(args: argparse.Namespace) -> int:
     for name in _WITHOUT_EFFECT:
         if getattr(args, name) is not None:
             warn_no_effect(f"--{name}")
-    result = _converter(args).convert_to_result()
+    model = args.saved_model_dir or args.keras_model_file or args.graph_def_file or ""
+    protect_model(Path(model), Path(args.output_file))
+    result = _converter(model, args).convert_to_result()
     result.save(args.output_file)
-    report = result.report._replace(output=args.output_file)
-    if args.json:
-        print_json(report.as_dict())
-    elif not args.quiet:
-        print(report, file=sys.stderr)
-    return 0
+    return print_report(result.report._replace(output=args.output_file), as_json=args.json, quiet=args.quiet)
 
 
-def _converter(args: argparse.Namespace) -> TFLiteConverter:
+def _converter(model: str, args: argparse.Namespace) -> TFLiteConverter:
     from litesmith.compat import OpsSet, TFLiteConverter
     from litesmith.pipeline.input_specs import parse_input
 
@@ -71,15 +71,15 @@ def _converter(args: argparse.Namespace) -> TFLiteConverter:
     ):
         if values and len(values) != len(args.input_arrays):
             raise UsageError(f"--{flag} needs one entry for each of --input_arrays")
-    if len(args.mean_values) != len(args.std_dev_values) or (args.default_ranges_min is None) != (
-        args.default_ranges_max is None
-    ):
-        raise UsageError("--mean_values goes with --std_dev_values, and --default_ranges_min with --default_ranges_max")
+    if len(args.mean_values) != len(args.std_dev_values):
+        raise UsageError("--mean_values and --std_dev_values go together")
+    if (args.default_ranges_min is None) != (args.default_ranges_max is None):
+        raise UsageError("--default_ranges_min and --default_ranges_max go together")
     if unknown := [name for name in args.target_ops if name not in OpsSet.__members__]:
         raise UsageError(f"--target_ops cannot be {unknown[0]}", hint=f"choose from {', '.join(OpsSet.__members__)}")
     # The format is told from the content, so one constructor serves all three.
     converter = TFLiteConverter.from_saved_model(
-        args.saved_model_dir or args.keras_model_file or args.graph_def_file,
+        model,
         input_arrays=args.input_arrays,
         input_shapes={
             name: parse_input(f"{name}={shape}").shape for name, shape in zip(args.input_arrays, shapes, strict=False)
@@ -99,6 +99,7 @@ def _converter(args: argparse.Namespace) -> TFLiteConverter:
     converter.target_spec.supported_types = ["float16"] if args.quantize_to_float16 else []
     converter.target_spec.supported_ops = args.target_ops or converter.target_spec.supported_ops
     converter.allow_custom_ops = args.allow_custom_ops
+    converter.verify, converter.keep_failed = args.verify, args.keep_failed
     return converter
 
 
@@ -107,7 +108,10 @@ def _names(text: str) -> list[str]:
 
 
 def _numbers(text: str) -> list[float]:
-    return [float(number) for number in _names(text)]
+    try:
+        return [float(number) for number in _names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers with commas between, not '{text}'") from None
 
 
 def _truth(text: str) -> bool:

@@ -106,7 +106,10 @@ class TFLiteConverter(Settings):
         input_arrays: Iterable[str] | None = None,
         input_shapes: _Shapes | None = None,
         output_arrays: Iterable[str] | None = None,
+        custom_objects: Mapping[str, Any] | None = None,
     ) -> Self:
+        if custom_objects:  # They are code. `litesmith.keras_layer` gives such a layer its meaning.
+            warn_no_effect("custom_objects", stacklevel=3)
         return cls(model_file, _selection(input_arrays, input_shapes, output_arrays))
 
     @classmethod

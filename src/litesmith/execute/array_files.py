@@ -1,4 +1,4 @@
-"""Reads `.npy` and `.npz` files a few rows at a time, so that a data set need not fit in memory."""
+"""`.npy` and `.npz` files. They are read a few rows at a time, so that a data set need not fit in memory."""
 
 from __future__ import annotations
 
@@ -7,27 +7,21 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.atomic import atomic_file
 from litesmith.ir import Array
 
 _NPY_MAGIC = b"\x93NUMPY"
 _DAMAGE = (
-    ValueError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+    ValueError, EOFError, OSError, RuntimeError, SyntaxError, TypeError, TokenError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+"""What NumPy and zipfile raise for a damaged file."""
 
 
 class StoredArray:
@@ -95,6 +89,19 @@ def open_arrays(path: str | os.PathLike[str]) -> dict[str, StoredArray]:
     with _reporting_damage(file), zipfile.ZipFile(file) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]
     return {member.removesuffix(".npy"): stored(member) for member in members}
+
+
+def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
+    """Writes an `.npz` file. `numpy.savez` takes names as keywords, and so cannot save an array named `file`."""
+    with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, as_plain(array), allow_pickle=False)
+
+
+def as_plain(array: Array) -> Array:
+    """In a type that NumPy alone can read back: strings are not objects, and bfloat16 is widened."""
+    return array.astype({"O": "S", "V": "f4"}.get(array.dtype.kind, array.dtype))
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:

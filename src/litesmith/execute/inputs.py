@@ -120,10 +120,10 @@ class InputGenerator:
                 yield sizes
 
 
-def generate_inputs(function: Function, *, seed: int = 0, size: int | None = None) -> Sample:
-    """Plausible inputs, with every dynamic dimension at `size` if that is given."""
+def generate_inputs(function: Function) -> Sample:
+    """Plausible inputs, at the first size that the check would try."""
     generator = InputGenerator(function)
-    return generator.generate(next(generator.first_sizes()) if size is None else Sizes(size, size), seed=seed)
+    return generator.generate(next(generator.first_sizes()))
 
 
 def _ranked(own: Type, other: Type) -> Type:

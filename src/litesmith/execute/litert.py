@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import IO, TYPE_CHECKING, Any, Literal, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from litesmith.errors import ConversionError
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from litesmith.ir import Array
 
 _WORKER = os.path.join(os.path.dirname(__file__), "litert_worker.py")
-_RESOLVERS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 
 
 class LiteRTError(ConversionError):
@@ -47,22 +46,10 @@ class LiteRT:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def load(
-        self,
-        model: str | os.PathLike[str] | bytes,
-        *,
-        threads: int = 1,
-        kernels: Literal["default", "builtin", "reference"] = "default",
-        all_tensors: bool = False,
-    ) -> None:
-        """Loads a model, with fresh state. The default kernels are XNNPACK's; `tensors` needs `all_tensors`."""
+    def load(self, model: str | os.PathLike[str] | bytes, *, threads: int = 1, all_tensors: bool = False) -> None:
+        """Loads a model, with fresh state. `tensors` needs `all_tensors`."""
         self._loaded = None
-        arguments = (
-            model if isinstance(model, bytes) else os.path.abspath(model),
-            threads,
-            _RESOLVERS[kernels],
-            all_tensors,
-        )
+        arguments = model if isinstance(model, bytes) else os.path.abspath(model), threads, all_tensors
         self._send("load", *arguments)
         self._loaded = arguments
 
@@ -102,15 +89,13 @@ class LiteRT:
         return answer
 
     def run(self, inputs: Mapping[str, Array], signature: str | None = None) -> dict[str, Array]:
-        """The outputs by name. A file with no signature takes its inputs in order, and gives `output_0` and so on."""
+        """The outputs by name. A file with no signature takes its inputs in order, and gives `#0`, `#1` and so on."""
         self.start(inputs, signature)
         return dict(self.finish())
 
-    def tensors(
-        self, inputs: Mapping[str, Array], signature: str | None = None, names: Iterable[str] | None = None
-    ) -> dict[str, Array]:
-        """Runs the model and gives the signature's tensors, or those named, as they are stored."""
-        self._send("tensors", dict(inputs), signature, None if names is None else list(names))
+    def tensors(self, inputs: Mapping[str, Array], signature: str, names: Iterable[str]) -> dict[str, Array]:
+        """Runs the model and gives the signature's tensors of these names, as they are stored."""
+        self._send("tensors", dict(inputs), signature, set(names))
         return dict(self.finish())
 
     def latency(self, inputs: Mapping[str, Array], signature: str | None = None, runs: int = 3) -> float:

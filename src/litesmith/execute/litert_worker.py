@@ -31,17 +31,13 @@ class Session:
         self._interpreter: Any = None
         self._runners: dict[str, Any] = {}
 
-    def load(self, model: str | bytes, threads: int, kernels: str, all_tensors: bool) -> None:
-        self.unload()
+    def load(self, model: str | bytes, threads: int, all_tensors: bool) -> None:
+        self._interpreter, self._runners = None, {}  # First, so that two models are never in memory at once.
         self._interpreter = self._litert.Interpreter(
             **{"model_content" if isinstance(model, bytes) else "model_path": model},
             num_threads=threads,
-            experimental_op_resolver_type=self._litert.OpResolverType[kernels],
             experimental_preserve_all_tensors=all_tensors,
         )
-
-    def unload(self) -> None:
-        self._interpreter, self._runners = None, {}
 
     def allocate(self) -> None:
         self._interpreter.allocate_tensors()
@@ -62,14 +58,13 @@ class Session:
             name: self._read(detail, runner._subgraph_index) for name, detail in runner.get_output_details().items()
         }
 
-    def tensors(self, inputs: dict[str, Any], signature: str | None, names: list[str] | None) -> dict[str, Any]:
+    def tensors(self, inputs: dict[str, Any], signature: str, names: set[str]) -> dict[str, Any]:
         self.run(inputs, signature)
         has_signatures = bool(self._interpreter.get_signature_list())
         subgraph = self._runner(signature)._subgraph_index if has_signatures else 0
-        wanted = None if names is None else set(names)
         found = {}
         for tensor in self._interpreter.get_tensor_details(subgraph):
-            if tensor["name"] and (wanted is None or tensor["name"] in wanted):
+            if tensor["name"] in names:
                 try:
                     found[tensor["name"]] = self._interpreter.get_tensor(tensor["index"], subgraph)
                 except ValueError:  # A kernel's scratch space, or a handle: it has no data to read.
@@ -105,7 +100,7 @@ class Session:
             interpreter.set_tensor(detail["index"], _as_input(array, detail))
         interpreter.invoke()
         outputs = enumerate(interpreter.get_output_details())
-        return {f"output_{index}": self._read(detail, 0) for index, detail in outputs}
+        return {f"#{index}": self._read(detail, 0) for index, detail in outputs}
 
     def _read(self, detail: dict[str, Any], subgraph: int) -> Any:
         if 0 in detail["shape"]:

@@ -52,8 +52,8 @@ class Progress:
         if self._thread is not None:
             self._thread.join()
 
-    def advance(self, count: int = 1) -> None:
-        self.count += count
+    def advance(self) -> None:
+        self.count += 1
 
     def counting(self, items: Iterable[_T]) -> Iterator[_T]:
         """The items, each of which counts as done when the next is asked for."""

@@ -45,7 +45,7 @@ def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool
             yield from _routed(sample, functions, f"sample {index}")
         return
     # If the arrays fit no signature, reading them for the first says why.
-    for function in [function for function in functions if names_fit(source, function)] or functions[:1]:
+    for function in [function for function in functions if _names_fit(source, function)] or functions[:1]:
         for sample in read_samples(source, function, stacked=stacked):
             yield Call(function.signature_key, sample)
 
@@ -78,7 +78,7 @@ def fit_sample(sample: Any, function: Function, label: str = "the sample") -> Sa
     }
 
 
-def names_fit(source: SampleSource, function: Function) -> bool:
+def _names_fit(source: SampleSource, function: Function) -> bool:
     """Whether `source` could be meant for this signature, by the names of its arrays."""
     try:
         _columns(source, function)
@@ -96,7 +96,7 @@ def _raw_samples(source: SampleSource, function: Function, stacked: bool) -> Ite
     if columns is None:
         items = source() if callable(source) else source
         if not isinstance(items, Iterable):
-            raise ConversionError(f"samples cannot be read from a {type(source).__name__}")
+            raise ConversionError(f"samples cannot be read from an object of type {type(items).__name__}")
         yield from items
         return
     count, steps = _plan(columns, function, stacked)

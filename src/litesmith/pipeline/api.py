@@ -16,7 +16,7 @@ from litesmith.execute.progress import showing_progress
 from litesmith.importers import InputSpec, Selection
 from litesmith.pipeline import conversion, writers
 from litesmith.pipeline.input_specs import input_spec, parse_input
-from litesmith.pipeline.options import Options, OutputFormat, default_target
+from litesmith.pipeline.options import Options, OutputFormat, default_target, format_by_suffix
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.serving.options import ServingOptions
 
@@ -50,7 +50,7 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model whole, or not at all. A `.tflite` model saved as `x.cc` becomes a C array."""
-        is_c = self._to == "cc" or (self._to == "tflite" and Path(path).suffix == ".cc")
+        is_c = self._to == "cc" or (self._to == "tflite" and format_by_suffix(Path(path)) == "cc")
         with writers.staged(Path(path), "cc" if is_c else self._to) as scratch:
             try:
                 if self._path.is_dir():
@@ -98,7 +98,7 @@ def convert(
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.
     """
-    serving = {name: quantization.pop(name) for name in ServingOptions._fields if name in quantization}
+    quantize_options, serving_options = _quantization_options(quantize, quantization)
     options = Options(
         inputs=_input_specs(inputs),
         outputs=_listed(outputs),
@@ -111,8 +111,8 @@ def convert(
         allow_custom=allow_custom,
         unroll_loops=unroll_loops,
         space_to_depth=space_to_depth,
-        quantize=_quantize_options(quantize, quantization),
-        serving=ServingOptions(**serving) if serving else None,
+        quantize=quantize_options,
+        serving=serving_options,
         verify=verify,
         sample=sample,
         tolerance=tolerance,
@@ -157,8 +157,14 @@ def _input_specs(inputs: Mapping[str, Any] | Iterable[str]) -> tuple[InputSpec, 
     )
 
 
-def _quantize_options(mode: Mode | None, keywords: dict[str, Any]) -> QuantizeOptions | None:
-    if unknown := sorted(set(keywords) - set(QuantizeOptions._fields[1:])):
+def _quantization_options(
+    mode: Mode | None, keywords: dict[str, Any]
+) -> tuple[QuantizeOptions | None, ServingOptions | None]:
+    """Each is None if none of its keywords was given."""
+    if unknown := sorted(set(keywords) - {*QuantizeOptions._fields[1:], *ServingOptions._fields}):
         raise TypeError(f"convert() got an unexpected keyword argument '{unknown[0]}'")
     given = {name: value for name, value in keywords.items() if value is not None}
-    return QuantizeOptions(mode, **given) if mode is not None or given else None
+    given |= {name: _listed(given[name]) for name in ("skip_layers", "skip_ops", "skip_repairs") if name in given}
+    serving = {name: given.pop(name) for name in ServingOptions._fields if name in given}
+    quantize = QuantizeOptions(mode, **given) if mode is not None or given else None
+    return quantize, ServingOptions(**serving) if serving else None

@@ -51,8 +51,6 @@ class Conversion(NamedTuple):
     """The model before quantization, if there was any."""
 
     samples: dict[str, list[Sample]]
-    failure: CheckError | None
-    """Why the file would have been refused, had `keep_failed` not been set."""
 
 
 def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
@@ -140,8 +138,7 @@ class _Job:
             quantization=measurements,
             problems=self._problems,
         )
-        failure = CheckError(self._problems, file=self._name) if self._problems else None
-        return Conversion(report, result, self._module, self._samples, failure)
+        return Conversion(report, result, self._module, self._samples)
 
     def _run_passes(self, module: Module, passes: Sequence[Pass]) -> None:
         with Progress("converting", len(passes)) as progress:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -23,9 +24,8 @@ def parse_input(text: str) -> InputSpec:
     if not equals:
         return InputSpec(text)
     sizes, _, dtype = rest.partition(":")
-    words = (
-        [word.strip() for word in re.split("[,x]", sizes.strip("[]() ").rstrip(","))] if sizes.strip("[]() ") else []
-    )
+    sizes = sizes.strip("[]() ").rstrip(",")
+    words = [word.strip() for word in re.split("[,x]", sizes)] if sizes else []
     if not name or not all(word in _DYNAMIC or word.isdecimal() for word in words):
         raise UsageError(f"cannot read the input '{text}'", hint=_FORM)
     return input_spec(name, [-1 if word in _DYNAMIC else int(word) for word in words], dtype or None)
@@ -33,7 +33,11 @@ def parse_input(text: str) -> InputSpec:
 
 def input_spec(name: str, shape: Iterable[int | None] | None, dtype: Any = None) -> InputSpec:
     """A size of None or -1 is dynamic. `dtype` is a name, or anything that NumPy takes for a type."""
-    sizes = None if shape is None else tuple(-1 if size is None else int(size) for size in shape)
+    try:
+        sizes = None if shape is None else tuple(-1 if size is None else operator.index(size) for size in shape)
+    except TypeError:
+        hint = "give whole numbers, with None for a dynamic size: (None, 224, 224, 3)"
+        raise UsageError(f"the input '{name}' cannot have the shape {shape!r}", hint=hint) from None
     if sizes and not all(-1 <= size <= _MOST_ELEMENTS for size in sizes):
         raise UsageError(f"the input '{name}' cannot have the shape {list(sizes)}", hint=_FORM)
     return InputSpec(name, sizes, None if dtype is None else _dtype(dtype))
@@ -47,6 +51,6 @@ def _dtype(given: Any) -> DType:
             return named[name]
         is_mlir = isinstance(name, str) and re.fullmatch(r"(f|u?i)(8|16|32|64)", name) and name != "f8"
         return dtypes.named(name) if is_mlir else dtypes.from_numpy(np.dtype(name))
-    except (TypeError, KeyError):
+    except (TypeError, KeyError, SyntaxError, ValueError):  # NumPy takes some names for Python literals.
         hint = "use a name such as float32, int32, int64, uint8, bool or string"
         raise UsageError(f"there is no element type '{given}'", hint=hint) from None

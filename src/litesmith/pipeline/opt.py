@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, Problem
-from litesmith.importers import Format, Selection, detect, load, locate
+from litesmith.importers import Format, Selection, detect, load
 from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
@@ -65,8 +65,8 @@ class Opt:
         return f"{SEPARATOR}\n".join(outputs)
 
     def import_model(self, path: Path, selection: Selection) -> Module:
-        """A GraphDef comes as it is, in islands; any other model as `convert` imports it."""
-        if (format := detect(locate(path))) in (Format.GRAPHDEF, Format.GRAPHDEF_TEXT) and path.is_file():
+        """The model that `locate` found: a GraphDef as it is, in islands, and any other as `convert` imports it."""
+        if (format := detect(path)) in (Format.GRAPHDEF, Format.GRAPHDEF_TEXT):
             from litesmith.importers.tensorflow.islands import import_islands
 
             try:

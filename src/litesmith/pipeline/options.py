@@ -100,9 +100,13 @@ def default_target(to: OutputFormat) -> str:
     return "micro" if to == "cc" else "litert"
 
 
+def format_by_suffix(output: Path) -> OutputFormat | None:
+    return _BY_SUFFIX.get(output.suffix.lower())
+
+
 def format_of(output: Path) -> OutputFormat:
-    """The format that a file's name asks for."""
-    if found := _BY_SUFFIX.get(output.suffix.lower()):
+    """The format that a file's name asks for. Raises if it asks for none."""
+    if found := format_by_suffix(output):
         return found
     raise UsageError(
         f"the name '{output}' does not tell which format to write",

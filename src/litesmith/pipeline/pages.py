@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from litesmith.pipeline.options import Options
     from litesmith.report.comparison import Comparison, LayerRow
     from litesmith.report.inspection import Inspection
+    from litesmith.report.placement import Placement
 
 _LAYER_SAMPLES = 2
 _MOODS = {"passed": "good", "inconclusive": "doubtful", "failed": "bad", "skipped": "neutral"}
@@ -48,6 +49,10 @@ def write_inspection_page(inspection: Inspection, module: Module, path: Path) ->
 def write_comparison_page(comparison: Comparison, module: Module, path: Path) -> None:
     title = f"{comparison.second} against {comparison.first}"
     _write(Page("compare", title, module, comparison.rows(), layers=comparison.layers), path)
+
+
+def write_placement_page(placement: Placement, module: Module, path: Path) -> None:
+    _write(Page("place", placement.model, module, placement.rows(), ", ".join(placement.devices)), path)
 
 
 def _write(page: Page, path: Path) -> None:

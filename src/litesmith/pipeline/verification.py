@@ -27,7 +27,7 @@ MOST_SAMPLES = 100
 """A data set that is given as the sample is read only this far."""
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     """A verdict, and the problem that it is if the file must be refused for it."""
 
     verdict: Verdict
@@ -47,11 +47,10 @@ class Verifier:
     ) -> None:
         is_whole = not (options.inputs or options.outputs)
         self._source_file = file if file and is_whole and is_tflite_file(file) else None
-        self.source = clone(module)
-        self.samples = samples
-        self._passes, self._options = passes, options
+        self._source = clone(module)
+        self._passes, self._samples, self._options = passes, samples, options
 
-    def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Finding:
+    def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Conclusion:
         """Runs the `.tflite` file that was written from `module` in LiteRT."""
         if foreign := sorted({str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}):
             return self._conclude(
@@ -59,20 +58,20 @@ class Verifier:
             )
         runtime.load(path)
         verdict, trial = check(
-            self.source,
+            self._source,
             module,
             LiteRTRunner(runtime),
-            samples=self.samples,
+            samples=self._samples,
             tolerance=self._options.tolerance,
             witness=self._run_source_file,
         )
         return self._conclude(verdict, trial, (runtime, path))
 
-    def check_module(self, module: Module) -> Finding:
+    def check_module(self, module: Module) -> Conclusion:
         """Interprets a result that was read back from its file."""
         runner = InterpreterRunner(module)
         return self._conclude(
-            *check(self.source, module, runner, samples=self.samples, tolerance=self._options.tolerance)
+            *check(self._source, module, runner, samples=self._samples, tolerance=self._options.tolerance)
         )
 
     def _run_source_file(self, calls: Sequence[Call]) -> Outputs | None:
@@ -81,20 +80,20 @@ class Verifier:
         with LiteRT() as runtime, contextlib.suppress(LiteRTError):
             runtime.load(self._source_file)
             return [
-                outputs_by_name(runtime.run(inputs, key), find_signature(self.source, key)) for key, inputs in calls
+                outputs_by_name(runtime.run(inputs, key), find_signature(self._source, key)) for key, inputs in calls
             ]
         return None
 
     def _conclude(
         self, verdict: Verdict, trial: Trial | None = None, file: tuple[LiteRT, Path] | None = None
-    ) -> Finding:
+    ) -> Conclusion:
         if verdict.status == "inconclusive" and self._options.require_check:
-            return Finding(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=verdict.hint))
+            return Conclusion(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=verdict.hint))
         if verdict.status != "failed":
-            return Finding(verdict)
+            return Conclusion(verdict)
         message = f"the converted model failed its check: {verdict.reason}"
         if trial is None:
-            return Finding(verdict, Problem(message, hint="this is a bug in litesmith or in LiteRT"))
+            return Conclusion(verdict, Problem(message, hint="this is a bug in litesmith or in LiteRT"))
         from litesmith.execute.bisection import find_culprit
 
         culprit = find_culprit(trial, self._passes, file)
@@ -103,7 +102,7 @@ class Verifier:
         else:
             where = "how the file was written, or in LiteRT's kernels" if file else "how the file was written"
             hint = f"every pass keeps the numbers, so the fault is in {where}"
-        return Finding(verdict, Problem(message, culprit.at, hint))
+        return Conclusion(verdict, Problem(message, culprit.at, hint))
 
 
 def samples_by_signature(source: SampleSource, module: Module) -> dict[str, list[Sample]]:

@@ -61,7 +61,11 @@ class Report(NamedTuple):
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
             ("float check" if self.quantization else "check", str(self.check)),
-            *([("target", f"{self.target}; the check ran on this computer's LiteRT")] if is_for_another else ()),
+            *(
+                [("target", f"{self.target}; the check ran on this computer, not on the target")]
+                if is_for_another
+                else ()
+            ),
             *(self.quantization.summary() if self.quantization else ()),
         ]
 

@@ -52,20 +52,18 @@ class Placement(NamedTuple):
         lines = [text.table([("subgraph", "device", "type", "cost", "ops"), *rows], align="<<<><")]
         if hidden := len(self.partitions) - len(rows):
             lines.append(f"... and {hidden:,} more; --json lists them all")
-        return "\n".join([*lines, "", text.table(self.facts())])
+        return "\n".join([*lines, "", text.table(self.rows())])
 
-    def facts(self) -> list[tuple[str, str]]:
+    def rows(self) -> list[tuple[str, str]]:
         parts = f"compute {text.quantity(self.compute_cost)}, crossings {text.quantity(self.crossing_cost)}"
-        facts = [
-            (
-                "this plan",
-                f"{text.quantity(self.cost)} ({parts}): {'optimal' if self.is_optimal else 'the best found'}",
-            ),
+        standing = "optimal" if self.is_optimal else "the best found"
+        return [
+            ("this plan", f"{text.quantity(self.cost)} ({parts}): {standing}"),
             ("greedy plan", text.quantity(self.greedy_cost)),
             ("CPU alone", text.quantity(self.cpu_cost)),
             ("costs", self.cost_file or "upstream's placeholders; --costs takes measured ones"),
+            *([("wrote", self.output), ("check", str(self.check))] if self.output else ()),
         ]
-        return [*facts, ("wrote", self.output), ("check", str(self.check))] if self.output else facts
 
 
 def _summary(ops: dict[str, int]) -> str:
