@@ -68,7 +68,7 @@ def _projection(value: Value) -> _Projection | None:
 
 
 @REORDERING.on(tfl.BatchMatMul)
-def attend_before_projecting(op: tfl.BatchMatMul, b: TflBuilder) -> Outcome:
+def attend_before_projecting(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     """q @ heads(x @ w).T -> (q @ w.T) @ x.T, and p @ heads(x @ w) -> (p @ x) @ w: for a few queries of many tokens"""
     found = None if op.adj_x or is_quantized(op) else _projection(op.y)
     if found is None or op.x.shape[:-2] != op.y.shape[:2]:
