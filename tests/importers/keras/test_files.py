@@ -93,6 +93,21 @@ def test_a_damaged_configuration(tmp_path, config):
         load(dense_archive(tmp_path / "model.keras", config=config))
 
 
+@pytest.mark.parametrize(
+    "value", [{"class_name": "__tuple__"}, {"class_name": "__numpy__", "config": {"value": 300, "dtype": "int8"}}]
+)
+def test_a_damaged_value_names_its_layer(tmp_path, value):
+    with pytest.raises(ConversionError, match="at node 'l0'"):
+        load(write_h5(tmp_path / "model.h5", [("ReLU", {"batch_input_shape": (None, 3), "max_value": value})], []))
+
+
+def test_an_input_that_is_no_layer(tmp_path):
+    ref = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
+    config = {"class_name": "Functional", "config": {"layers": [], "input_layers": ref, "output_layers": ref}}
+    with pytest.raises(ConversionError, match="are none of its layers"):
+        load(dense_archive(tmp_path / "model.keras", config=json.dumps(config)))
+
+
 def test_weights_that_do_not_fit_name_their_layer(tmp_path):
     with pytest.raises(ConversionError, match="at node 'l0'"):
         load(dense_h5(tmp_path / "model.h5", shape=(None, 4)))

@@ -24,6 +24,7 @@ CELL_OF = {
     "ConvLSTM2D": "ConvLSTMCell",
     "ConvLSTM3D": "ConvLSTMCell",
 }
+TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 _WRAPPERS = ("TimeDistributed", "SpectralNormalization")
 _ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention")
 _CONSTANT = "_CONSTANT_VALUE"
@@ -35,6 +36,9 @@ _OFTEN_REWRITTEN = {
     "RMSNormalization": "axis",
 }
 """Names that users give classes of their own, each with a key that Keras's has. An .h5 file has no other sign."""
+
+MALFORMED_CONFIG = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What reading a configuration raises where a value is missing, or is of another kind than Keras writes."""
 
 WHOLE = -1
 """The position that stands for all outputs of a call, as they are nested."""
@@ -185,7 +189,7 @@ def _parse_graph(model: LayerSpec, entries: list[Config]) -> Graph:
         for member, entry in zip(model.members, entries, strict=True)
     }
     inputs, outputs = (_with_refs(decode(model.config[key]), names) for key in ("input_layers", "output_layers"))
-    if not all(isinstance(ref, Ref) for ref in leaves([inputs, outputs])) or not leaves(outputs):
+    if not all(isinstance(ref, Ref) and ref.layer in names for ref in leaves([inputs, outputs])) or not leaves(outputs):
         raise ValueError(f"the inputs or outputs of '{model.name}' are none of its layers")
     graph = Graph(nodes, inputs, outputs)
     inner_models = {member.name: member for member in model.members if member.is_model}
@@ -242,7 +246,7 @@ def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
         return decode(item[2]) if item[0] == _CONSTANT else _ref(*item[:3])
 
     first = first_argument(node)
-    keeps_structure = layer.kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
+    keeps_structure = layer.kind in TF_CALLS
     return Node([first[0] if isinstance(first, list) and len(first) == 1 and not keeps_structure else first], kwargs)
 
 

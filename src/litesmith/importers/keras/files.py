@@ -17,7 +17,7 @@ from litesmith.errors import ConversionError
 from litesmith.formats import limits
 from litesmith.formats.hdf5 import Hdf5File, Span
 from litesmith.formats.mapped import MappedFile
-from litesmith.importers.keras.config import LayerSpec, Version, parse_layer
+from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
 from litesmith.importers.keras.weights import WeightTree, attach_listed
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
@@ -32,7 +32,7 @@ def open_model(path: Path) -> Iterator[LayerSpec]:
     with contextlib.ExitStack() as files:
         try:
             model = _read(path, files)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, zlib.error) as error:
+        except (*MALFORMED_CONFIG, OSError, RuntimeError, zlib.error) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) and " " not in str(error) else error
             raise ConversionError(f"the Keras file cannot be read: {cause}", hint=_SAVE_AGAIN) from error
         yield model

@@ -8,16 +8,30 @@ from typing import Any, NamedTuple, TypeVar
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.config import Config, LayerSpec, Version, decode, leaves, map_nested, parse_layer
+from litesmith.importers.keras.config import (
+    MALFORMED_CONFIG,
+    TF_CALLS,
+    Config,
+    LayerSpec,
+    Version,
+    decode,
+    leaves,
+    map_nested,
+    parse_layer,
+)
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.importers.keras.weights import attach_in_order, snake_case, weight_counts
 from litesmith.ir import Location, Unknown
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
+WAY_OUT = (
+    "export the model with model.export('saved_model') and convert that, "
+    "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
+)
+
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
-_TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 
 
 class Lowering(NamedTuple):
@@ -61,7 +75,7 @@ def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT],
 
 
 def lowering_of(spec: LayerSpec) -> Lowering | None:
-    is_anonymous = spec.is_operation or spec.kind in ("Lambda", *_TF_CALLS)  # Its class says nothing of what it does.
+    is_anonymous = spec.is_operation or spec.kind in ("Lambda", *TF_CALLS)  # Its class says nothing of what it does.
     if found := PLUG_INS.get(spec.name if is_anonymous else spec.kind):
         return found
     # An .h5 file of Keras 3 names no modules. There, an operation is what does not say whether it is trainable.
@@ -70,7 +84,7 @@ def lowering_of(spec: LayerSpec) -> Lowering | None:
 
         if (found := lowering_of_operation(spec.kind)) or spec.is_operation:
             return found
-    if spec.kind in _TF_CALLS:
+    if spec.kind in TF_CALLS:
         from litesmith.importers.keras.tf_functions import lowering_of_function
 
         return lowering_of_function(spec)
@@ -161,7 +175,7 @@ class Layer:
         except ConversionError as error:
             error.problems = [problem._replace(at=problem.at or b.location) for problem in error.problems]
             raise
-        except (Unknown, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except (Unknown, *MALFORMED_CONFIG) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ConversionError(
                 f"this {self.spec.kind} cannot be converted: {cause}", at=b.location, hint=WAY_OUT
@@ -205,12 +219,6 @@ def _with_masks(inputs: Any, masks: list[Tensor | None]) -> Any:
     return [_with_masks(x, masks[index:] or [None]) for index, x in enumerate(leaves(inputs))]
 
 
-WAY_OUT = (
-    "export the model with model.export('saved_model') and convert that, "
-    "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
-)
-
-
 def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
     more = f" (and {others} more like it)" if others else ""
     if spec.kind == "Lambda":
@@ -225,6 +233,4 @@ def described(spec: LayerSpec) -> str:
         return f"the operation keras.ops.{snake_case(spec.kind)}"
     if spec.kind in ("TFOpLambda", "SlicingOpLambda"):
         return f"the function tf.{spec.config.get('function')}"
-    if spec.kind == "TensorFlowOpLayer":
-        return f"the op {spec.config.get('node_def', {}).get('op')}"
     return f"the layer class {spec.kind}"

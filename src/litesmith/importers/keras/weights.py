@@ -23,22 +23,26 @@ def weight_counts(spec: LayerSpec) -> tuple[int, int] | None:
     None is for the layers that have no weights, and for those that we do not know.
     """
     config, kind = spec.config, spec.kind
+
+    def one_if(key: str, default: bool = True) -> int:
+        return int(bool(config.get(key, default)))
+
     if _KERNEL_AND_BIAS.fullmatch(kind):
-        return 1 + config.get("use_bias", True), 0
+        return 1 + one_if("use_bias"), 0
     if _TWO_KERNELS_AND_BIAS.fullmatch(kind):
-        return (2 + config.get("use_bias", True)) * config.get("separate_gates", 1), 0
+        return (2 + one_if("use_bias")) * config.get("separate_gates", 1), 0
     if _AFFINE.fullmatch(kind):
-        learned = 1 if config.get("rms_scaling") else config.get("scale", True) + config.get("center", True)
+        learned = 1 if config.get("rms_scaling") else one_if("scale") + one_if("center")
         return learned, ("Batch" in kind) * (5 if config.get("renorm") else 2)
     match kind:
         case "EinsumDense":
-            return 1 + bool(config.get("bias_axes")), 0
+            return 1 + one_if("bias_axes", False), 0
         case "Embedding" | "PReLU" | "RMSNormalization":
             return 1, 0
         case "ReversibleEmbedding":
-            return 2 - config.get("tie_weights", True), 0
+            return 2 - one_if("tie_weights"), 0
         case "Attention" | "AdditiveAttention":
-            return config.get("use_scale", False) + (config.get("score_mode") == "concat"), 0
+            return one_if("use_scale", False) + (config.get("score_mode") == "concat"), 0
         case "Normalization":
             return 0, 3 * (config.get("mean") is None)
         case "SpectralNormalization":
@@ -147,7 +151,7 @@ def attach_in_order(spec: LayerSpec, weights: Sequence[Dense], names: Sequence[s
             for copy, original in zip(layer.walk(), first.walk(), strict=True):
                 copy.weights = original.weights
             return
-        learns &= layer.config.get("trainable", True)
+        learns &= bool(layer.config.get("trainable", True))
         learned, others = weight_counts(layer) or (folders[layer.name], 0)
         (trainable if learns else frozen).extend([layer] * learned)
         frozen.extend([layer] * others)
