@@ -37,7 +37,8 @@ class Quantization(NamedTuple):
         scale, zero_point = self._broadcast_to(real.shape)
         exact = np.float64 if self.storage.bits > 16 else np.float32
         steps = np.asarray(real, exact) / scale.astype(exact)
-        rounded = np.trunc(steps + np.copysign(exact(0.5), steps)) + zero_point.astype(exact)
+        half = np.nextafter(exact(0.5), exact(0))  # A true half would round the sum up for the float just below it.
+        rounded = np.trunc(steps + np.copysign(half, steps)) + zero_point.astype(exact)
         return np.asarray(np.clip(rounded, *self.limits)).astype(self.storage.numpy)
 
     def dequantize(self, stored: Array) -> Array:
