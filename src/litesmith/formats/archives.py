@@ -32,6 +32,7 @@ DAMAGE = (
     IsADirectoryError,
     NotADirectoryError,
 )
+"""What the standard library raises on an archive that it cannot read."""
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -63,7 +63,8 @@ def atomic_folder(path: str | os.PathLike[str], *, marker: str) -> Iterator[Path
     try:
         yield scratch
         with _writing(path):
-            if older := _scratch_beside(target) if target.exists() else None:
+            older = _scratch_beside(target) if target.exists() else None
+            if older:
                 target.rename(older)
             try:
                 scratch.rename(target)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 PIECE_BYTES = 1 << 22
+_READ_AROUND = 1 << 16
 
 
 class MappedFile:
@@ -43,6 +44,3 @@ class MappedFile:
             # Reading one page maps its neighbours too, so the range is widened to take them along.
             start = offset - offset % _READ_AROUND
             self.data.madvise(mmap.MADV_DONTNEED, start, offset - start + size + _READ_AROUND)
-
-
-_READ_AROUND = 1 << 16

@@ -42,5 +42,7 @@ def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Mo
         error.file = error.file or os.fspath(path)
         raise
     except OSError as error:
-        raise ConversionError(f"cannot be read: {error.strerror}", file=error.filename or os.fspath(path)) from None
+        raise ConversionError(
+            f"cannot be read: {error.strerror or error}", file=error.filename or os.fspath(path)
+        ) from None
     return module

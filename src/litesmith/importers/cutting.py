@@ -95,8 +95,7 @@ def _cut_function(function: Function, values: dict[str, Value], selection: Selec
 def _infer_anew(block: Block, changed: set[Value]) -> None:
     """Inference only refines, so whatever was worked out from the old inputs is forgotten first."""
     for op in block.ops():
-        used = op.operands + [value for region in op.regions for value in region.captured()]
-        if op.is_terminator or changed.isdisjoint(used):
+        if op.is_terminator or changed.isdisjoint(op.operands + op.captured()):
             continue
         changed.update(op.results)
         for region in op.regions:

@@ -21,7 +21,7 @@ class Format(enum.StrEnum):
 
 _HEAD_SIZE = 1 << 16
 _CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32)])
-_MLIR_BYTECODE = b"ML\xefR"
+MLIR_BYTECODE = b"ML\xefR"
 
 
 def detect(path: Path) -> Format:
@@ -42,12 +42,12 @@ def _of_binary(head: bytes, path: Path) -> Format | None:
         return Format.TFLITE
     if head.startswith((b"\x89HDF", b"PK\x03\x04")):
         return Format.KERAS
-    if head.startswith(_MLIR_BYTECODE):
+    if head.startswith(MLIR_BYTECODE):
         return Format.STABLEHLO
     if head.startswith(b"\x08\x01\x12"):  # Schema version 1, and then the MetaGraphs.
         return Format.SAVED_MODEL
     if head[1:4] == b"\0\0\0":  # A flatbuffer: jax.export wraps bytecode in one.
-        return Format.STABLEHLO if _MLIR_BYTECODE in path.read_bytes() else None
+        return Format.STABLEHLO if MLIR_BYTECODE in path.read_bytes() else None
     starts_a_graph = head[:1] in (b"\x0a", b"\x12", b"\x22")  # With a node, a library or versions.
     return Format.GRAPHDEF if starts_a_graph and path.suffix != ".meta" else None
 

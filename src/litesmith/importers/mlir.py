@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 from litesmith.errors import ConversionError, Problem
+from litesmith.importers.detection import MLIR_BYTECODE
 from litesmith.importers.selection import Selection
 from litesmith.ir import Module, Op, op_class
 from litesmith.ir.inference import infer, infer_block
@@ -55,7 +56,7 @@ def _make_variables_of_global_tensors(module: Module) -> None:
 
 
 def verify_text(module: Module) -> list[Problem]:
-    """Verifies a module that was parsed, and returns what is wrong with it but has to be borne.
+    """Verifies a module that was parsed, and returns the faults that do not stop the import.
 
     Text that was written by hand often declares shapes that its ops cannot give, since upstream checks those of a few
     ops only. Passes then keep the declared shapes, as upstream's do.
@@ -87,7 +88,7 @@ def _as_lenient_as_upstream(op: Op) -> Leniency:
 
 
 def decode_text(raw: bytes, file: str) -> str:
-    if raw.startswith(b"ML\xefR"):
+    if raw.startswith(MLIR_BYTECODE):
         hint = "`litesmith convert FILE -o x.mlir` reads StableHLO bytecode"
         raise ConversionError("this is MLIR bytecode, not text", file=file, hint=hint)
     if b"\0" in raw[:4096]:

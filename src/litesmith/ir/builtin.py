@@ -14,6 +14,7 @@ from litesmith.ir.dense import Dense
 from litesmith.ir.dims import Shape
 from litesmith.ir.dtypes import Array, DType
 from litesmith.ir.location import NOWHERE, Location
+from litesmith.ir.names import UniqueNames
 from litesmith.ir.types import Type
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -61,6 +62,11 @@ class Function(Declared, name="func.func"):
     @property
     def arguments(self) -> list[Value]:
         return self.body.arguments
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether it has a body, and is not just declared."""
+        return bool(self.regions) and self.body.last is not None
 
     @property
     def is_initializer(self) -> bool:
@@ -120,7 +126,7 @@ class Module(Declared, name="builtin.module"):
     @property
     def entries(self) -> list[Function]:
         """The signatures: the exported functions, or else `main`, or else the public ones."""
-        functions = [f for f in self.functions if f.regions and f.body.last and not f.is_initializer]
+        functions = [f for f in self.functions if f.is_defined and not f.is_initializer]
         return (
             [function for function in functions if function.attrs.get(EXPORTED_NAMES)]
             or [function for function in functions if function.sym_name == "main"]
@@ -131,8 +137,7 @@ class Module(Declared, name="builtin.module"):
         return next((function for function in self.functions if function.sym_name == name), None)
 
     def unused_name(self, wanted: str) -> str:
-        taken = {op.attrs.get("sym_name") for op in self.body}
-        return next(name for n in range(len(taken) + 1) if (name := f"{wanted}_{n}" if n else wanted) not in taken)
+        return UniqueNames(reserved=(op.attrs.get("sym_name", "") for op in self.body)).take(wanted)
 
 
 def trusts_declared_shapes(op: Op) -> bool:
@@ -158,7 +163,7 @@ class CallOp(Declared):
 
     def infer_shape(self) -> list[Shape | None] | None:
         function = self.function
-        if function is None or not function.regions or not function.body.last:
+        if function is None or not function.is_defined:
             return None
         shapes = [value.type.with_fresh_symbols().dims for value in function.body.results]
         return shapes if len(shapes) == len(self.results) else None
@@ -169,7 +174,7 @@ class CallOp(Declared):
 
 def _effect_of_calling(call: CallOp, entered: set[Function]) -> Effect:
     function = call.function
-    if function is None or not function.regions or not function.body.last:
+    if function is None or not function.is_defined:
         return Effect.WRITES
     if function in entered:
         return Effect.NONE

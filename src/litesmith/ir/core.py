@@ -22,7 +22,6 @@ OpT = TypeVar("OpT", bound="Op")
 CONTENT_LIMIT = 64
 """Inference follows the elements of tensors up to this size: enough for shapes, paddings and permutations."""
 
-
 _MOST_SCANNED_OPERANDS = 32  # A wider op keeps an index, or replacing each of its operands would be quadratic.
 
 
@@ -275,6 +274,10 @@ class Op:
             if result.users:
                 return False
         return not self.is_terminator and self.effect is not Effect.WRITES
+
+    def captured(self) -> list[Value]:
+        """The values from around this op that its regions use."""
+        return [value for region in self.regions for value in region.captured()]
 
     @property
     def parent(self) -> Op | None:

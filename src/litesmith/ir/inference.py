@@ -33,14 +33,14 @@ def infer(op: Op) -> bool:
             raise
         inferred = None
     if op.results:
-        for result, shape in zip(op.results, _per_result(inferred, len(op.results)), strict=False):
+        for result, shape in zip(op.results, per_result(inferred, len(op.results)), strict=False):
             if shape is not None and shape != result.type.dims:
                 changed |= _refine(op, result, shape, started)
     else:
         dtype = op.infer_dtype()
         dtypes = dtype if isinstance(dtype, list) else [dtype]
         quant = op.data_operands[0].type.quant if op.moves_data and op.data_operands else None
-        shapes = _per_result(inferred, len(dtypes))
+        shapes = per_result(inferred, len(dtypes))
         op.results = [Value(Type(dtype, shape, quant), op) for dtype, shape in zip(dtypes, shapes, strict=True)]
     if op.results and _is_small(op.results[0].type):
         changed |= _infer_contents(op, started)
@@ -60,7 +60,7 @@ def results_of(op: Op, evaluated: Any) -> list[Array]:
     return [np.asarray(array).astype(r.dtype.numpy, copy=False) for r, array in zip(op.results, arrays, strict=True)]
 
 
-def _per_result(inferred: Shape | list[Shape | None] | None, count: int) -> list[Shape | None]:
+def per_result(inferred: Shape | list[Shape | None] | None, count: int) -> list[Shape | None]:
     return inferred if isinstance(inferred, list) else [inferred] * count
 
 

@@ -17,7 +17,7 @@ def dependencies(block: Block, *, effects: bool = True) -> dict[Op, dict[Op, Non
     writer: list[Op] = []
     readers: list[Op] = []
     for op in block.ops()[:-1]:
-        used = [*op.operands, *(value for region in op.regions for value in region.captured())]
+        used = op.operands + op.captured()
         before = [value.producer for value in used if value.producer and value.producer.block is block]
         effect = op.effect if effects else Effect.NONE
         if effect is Effect.WRITES:

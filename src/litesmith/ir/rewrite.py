@@ -134,11 +134,11 @@ class _Driver:
                 for inner in op.walk():
                     self.enqueue(inner)
         assert op.block is not None
+        own = Builder.of_dialect.get(op.dialect, Builder)
         if self.folding and (folded := fold(op)) is not None:
-            builder = Builder.of_dialect.get(op.dialect, Builder).before(op)
+            builder = own.before(op)
             self.replace(op, [builder.constant(dense) for dense in folded], builder.made, "fold")
             return True
-        own = Builder.of_dialect.get(op.dialect, Builder)
         for pattern in self.patterns.for_root(type(op)):
             builder = (pattern.builder or own)(op.block, op, op.location)
             try:
@@ -199,9 +199,7 @@ class _Driver:
                 continue
             if dead is not op and not isinstance(dead, (ConstantOp, NoValue)):
                 absorbed.append(dead.location)
-            operands = dead.operands
-            if dead.regions:
-                operands = operands + [value for region in dead.regions for value in region.captured()]
+            operands = dead.operands + dead.captured() if dead.regions else dead.operands
             dead.erase()
             for value in operands:
                 producer = value.producer

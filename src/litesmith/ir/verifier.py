@@ -12,9 +12,10 @@ from litesmith.ir.builtin import Call, Function, Module
 from litesmith.ir.core import Block, Op, Value
 from litesmith.ir.declarations import Operand, Operands
 from litesmith.ir.dims import Unknown
+from litesmith.ir.inference import EVALUATION_ERRORS, per_result
 
-_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-"""What an op's rules raise on text that is far from any valid op, such as a string where a list belongs."""
+MALFORMED_OP = (*EVALUATION_ERRORS, AssertionError, AttributeError)
+"""What an op's rules raise on input that is far from any valid op, such as a string where a list belongs."""
 
 
 def verify_op(op: Op) -> None:
@@ -43,7 +44,7 @@ def _verify_rules(op: Op) -> None:
 
 
 class Leniency(enum.IntEnum):
-    """Which faults of an op are borne."""
+    """Which faults of an op are reported, but do not stop the import."""
 
     NONE = 0
     RESULT_SHAPES = 1
@@ -53,7 +54,7 @@ class Leniency(enum.IntEnum):
 def verify(root: Op, leniency: Callable[[Op], Leniency] = lambda op: Leniency.NONE) -> list[Problem]:
     """Checks everything inside `root`, and reports all the broken ops at once.
 
-    Faults that `leniency` bears are returned, not raised.
+    Faults that `leniency` excuses are returned, not raised.
     """
     verifier = _Verifier(leniency)
     verifier.regions(root)
@@ -89,7 +90,7 @@ class _Verifier:
                 self._op(op)
             except ConversionError as error:
                 self.problems += error.problems
-            except _MALFORMED as error:
+            except MALFORMED_OP as error:
                 self.problems += op.invalid(f"has operands or attributes that make no sense ({error})").problems
             if op.regions:
                 self.regions(op)
@@ -130,7 +131,7 @@ def _verify_results(op: Op) -> None:
         inferred = op.infer_shape()
     except Unknown:
         return
-    shapes = inferred if isinstance(inferred, list) else [inferred] * len(op.results)
+    shapes = per_result(inferred, len(op.results))
     if len(shapes) != len(op.results):
         raise op.invalid(f"requires {len(shapes)} results, but found {len(op.results)}")
     pairs = list(zip(op.results, shapes, strict=True))

@@ -69,7 +69,7 @@ def tensor_bytes(value: Value) -> int:
 
 
 def values_used_by(op: Op) -> list[Value]:
-    return list(dict.fromkeys([*op.operands, *(value for region in op.regions for value in region.captured())]))
+    return list(dict.fromkeys(op.operands + op.captured()))
 
 
 class _Lives:

@@ -6,9 +6,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from litesmith.ir import Op, Sym, Unknown
-from litesmith.ir.types import NONE
 from litesmith.ops.tfl import Windowed
-from litesmith.targets.operands import broadcasts, data_type, second_type
+from litesmith.targets.operands import (
+    broadcasts,
+    data_type,
+    has_operand,
+    is_grouped,
+    is_per_channel,
+    second_type,
+    sets_option,
+)
 
 
 class Feature(NamedTuple):
@@ -16,22 +23,9 @@ class Feature(NamedTuple):
     is_used_by: Callable[[Op], bool]
 
 
-def _is_grouped(op: Op) -> bool:
-    channels = op.operands[0].shape[-1]
-    return isinstance(channels, int) and channels != op.operands[1].shape[-1]
-
-
-def _lacks_bias(op: Op) -> bool:
-    return len(op.operands) < 3 or op.operands[2].type == NONE
-
-
 def _has_scattered_axes(op: Op) -> bool:
     axes = sorted({axis % op.operands[0].rank for axis in op.operands[1].ints})
     return bool(axes) and axes[-1] - axes[0] >= len(axes)
-
-
-def _is_per_channel(op: Op) -> bool:
-    return any(value.type.quant and len(value.type.quant.scales) > 1 for value in (*op.operands[:2], op.result))
 
 
 def _is_per_tensor_hybrid(op: Op) -> bool:
@@ -49,6 +43,13 @@ def _skips_with_same_padding(op: Op) -> bool:
     return any(extent < (stride if isinstance(size, Sym) else (size - 1) % stride + 1) for size, extent, stride in axes)
 
 
+def _has_computed_weights(op: Op) -> bool:
+    weights = op.operands[1]
+    if weights.producer is not None and weights.producer.name == "tfl.dequantize":
+        weights = weights.producer.operands[0]
+    return weights.constant is None
+
+
 def _rescales(op: Op) -> bool:
     return op.operands[0].type.quant != op.result.type.quant
 
@@ -58,7 +59,7 @@ def _activates_integers(op: Op) -> bool:
 
 
 def _sets(option: str) -> Feature:
-    return Feature(f"the option {option}", lambda op: op.attrs.get(option) not in (None, 0, "NONE", "DEFAULT"))
+    return Feature(f"the option {option}", lambda op: sets_option(op, option))
 
 
 FEATURES = {
@@ -72,14 +73,16 @@ FEATURES = {
     ),
     "beta": Feature("a beta other than 1", lambda op: op.attrs.get("beta", 1) != 1),
     "broadcast": Feature("operands of different shapes", broadcasts),
-    "computed_weights": Feature("weights that are computed at run time", lambda op: not _is_stored(op, 1)),
-    "groups": Feature("groups", _is_grouped),
+    "computed_weights": Feature("weights that are computed at run time", _has_computed_weights),
+    "groups": Feature("groups", is_grouped),
     "index_matrix": Feature("indices that are not a vector", lambda op: op.operands[1].rank != 1),
     "integer_activation": Feature("a fused activation on plain integers", _activates_integers),
     "negative_padding": Feature("SAME padding with a stride longer than the filter", _skips_with_same_padding),
-    "no_bias": Feature("an absent bias", _lacks_bias),
+    "no_bias": Feature("an absent bias", lambda op: not has_operand(op, 2)),
     "partial_index": Feature("fewer indices than axes", lambda op: op.operands[1].type.size != op.operands[0].rank),
-    "per_channel": Feature("per-channel quantization", _is_per_channel),
+    "per_channel": Feature(
+        "per-channel quantization", lambda op: any(map(is_per_channel, (*op.operands[:2], op.result)))
+    ),
     "per_tensor_hybrid": Feature("float inputs with weights that have one scale", _is_per_tensor_hybrid),
     "rescaling": Feature("a result that is quantized unlike its operand", _rescales),
     "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),
@@ -94,10 +97,3 @@ def uses(op: Op, feature: str) -> bool:
         return FEATURES[feature].is_used_by(op)
     except (Unknown, IndexError):
         return False
-
-
-def _is_stored(op: Op, index: int) -> bool:
-    value = op.operands[index]
-    if value.producer is not None and value.producer.name == "tfl.dequantize":
-        value = value.producer.operands[0]
-    return value.constant is not None

@@ -1,9 +1,9 @@
-"""Which of an op's tensors choose its kernel, and how targets spell their types."""
+"""What about an op chooses its kernel and its version, and how targets spell their types."""
 
 from __future__ import annotations
 
 from litesmith.formats.tflite.schema import STORED_AS
-from litesmith.ir import DType, Op, Type, dtypes
+from litesmith.ir import DType, Op, Type, Value, dtypes
 from litesmith.ir.types import NONE
 
 PLAIN_TYPES = {
@@ -85,6 +85,23 @@ def highest_rank(op: Op) -> int:
 def broadcasts(op: Op) -> bool:
     """Whether the operands may differ in shape."""
     return any(value.type.dims != op.operands[0].type.dims for value in op.operands[1:])
+
+
+def has_operand(op: Op, position: int) -> bool:
+    return _type_at(op, position) is not None
+
+
+def is_grouped(convolution: Op) -> bool:
+    x, weights = (value.type.sizes for value in convolution.operands[:2])
+    return x is not None and weights is not None and x[-1] not in (-1, weights[-1])
+
+
+def is_per_channel(value: Value) -> bool:
+    return value.type.quant is not None and len(value.type.quant.scales) > 1
+
+
+def sets_option(op: Op, option: str) -> bool:
+    return op.attrs.get(option) not in (None, 0, "NONE", "DEFAULT")
 
 
 def _type_at(op: Op, position: int | None) -> Type | None:

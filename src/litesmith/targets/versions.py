@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from litesmith.ir import DType, Op, Value
+from litesmith.ir import DType, Op
 from litesmith.ir.dtypes import (
     BF16,
     BOOL,
@@ -31,8 +31,8 @@ from litesmith.ir.dtypes import (
     U8,
     U16,
     U32,
-)  # fmt: skip
-from litesmith.ir.types import NONE
+)
+from litesmith.targets.operands import broadcasts, has_operand, is_grouped, is_per_channel, sets_option
 
 Release: TypeAlias = tuple[int, ...]
 Feature: TypeAlias = Callable[[Op], bool]
@@ -72,7 +72,7 @@ def _touches(*dtypes: DType) -> Feature:
 
 
 def _sets(*attrs: str) -> Feature:
-    return lambda op: any(op.attrs.get(attr) not in (None, 0, "NONE", "DEFAULT") for attr in attrs)
+    return lambda op: any(sets_option(op, attr) for attr in attrs)
 
 
 def _rank_above(rank: int) -> Feature:
@@ -87,12 +87,8 @@ def _hybrid(weights: int = 1) -> Feature:
     return _all(_takes(F32), _takes(I8, I4, I2, at=weights))
 
 
-def _per_channel(value: Value) -> bool:
-    return value.type.quant is not None and len(value.type.quant.scales) > 1
-
-
 def _weights_per_channel(op: Op) -> bool:
-    return _per_channel(op.operands[1])
+    return is_per_channel(op.operands[1])
 
 
 def _quantized(op: Op) -> bool:
@@ -103,17 +99,12 @@ def _plain_i16(op: Op) -> bool:
     return op.operands[0].dtype is I16 and not _quantized(op)
 
 
-def _grouped(op: Op) -> bool:
-    x, weights = (value.type.sizes for value in op.operands[:2])
-    return x is not None and weights is not None and x[-1] not in (-1, weights[-1])
-
-
 def _dilated(op: Op) -> bool:
     return (op.attrs.get("dilation_h_factor", 1), op.attrs.get("dilation_w_factor", 1)) != (1, 1)
 
 
 def _broadcasts_above_rank_4(op: Op) -> bool:
-    return op.operands[0].type.dims != op.operands[1].type.dims and _rank_above(4)(op)
+    return broadcasts(op) and _rank_above(4)(op)
 
 
 def _magnifies(op: Op) -> bool:
@@ -122,7 +113,7 @@ def _magnifies(op: Op) -> bool:
 
 
 def _has_input(index: int) -> Feature:
-    return lambda op: index < len(op.operands) and op.operands[index].type != NONE
+    return lambda op: has_operand(op, index)
 
 
 _I8, _I16, _F16, _BOOL, _STRING, _U32 = map(_takes, (I8, I16, F16, BOOL, STRING, U32))
@@ -163,7 +154,7 @@ _since("2.16", "stablehlo_add stablehlo_gather stablehlo_maximum stablehlo_minim
 _since("2.17", "stablehlo_and stablehlo_case stablehlo_cbrt stablehlo_composite stablehlo_shift_left")
 
 _since("1.5", "conv_2d", (2, "1.14", _hybrid()), (3, "1.14", _I8), (4, "2.3", _I16),
-       (5, "2.4", _all(_hybrid(), _weights_per_channel)), (6, "2.9", _grouped), (7, "2.11", _takes(I4, at=1)),
+       (5, "2.4", _all(_hybrid(), _weights_per_channel)), (6, "2.9", is_grouped), (7, "2.11", _takes(I4, at=1)),
        (8, "2.15", _Q16_WITH_I32_BIAS))
 _since("1.5", "depthwise_conv_2d", (2, "1.12", _dilated), (3, "1.14", _I8), (4, "2.2", _hybrid()), (5, "2.3", _I16),
        (6, "2.3", _all(_hybrid(), _weights_per_channel)), (7, "2.11", _takes(I4, at=1)))
@@ -233,10 +224,10 @@ _since("1.5", "cast", (2, "2.7", _touches(U32)), (3, "2.8", _touches(I8)), (4, "
        (5, "2.12", _touches(F16, F64)), (6, "2.15", _takes(I4)), (7, "2.17", _touches(BF16)),
        (8, "2.21", _touches(I2, U4)), (9, "2.23", _F8))
 _since("1.5", "fake_quant", (2, "1.10", _sets("narrow_range")))
-_since("1.14", "quantize", (2, "1.15", _gives(I16)), (3, "2.7", lambda op: _per_channel(op.result)),
+_since("1.14", "quantize", (2, "1.15", _gives(I16)), (3, "2.7", lambda op: is_per_channel(op.result)),
        (4, "2.21", _touches(I4)), (5, "2.21", _touches(U4)))
 _since("1.13.1", "dequantize", (2, "1.14", _I8), (3, "1.15", _takes(I16, F16)),
-       (5, "2.7", lambda op: _per_channel(op.operands[0])), (6, "2.18", _takes(I4)), (7, "2.21", _takes(I2)),
+       (5, "2.7", lambda op: is_per_channel(op.operands[0])), (6, "2.18", _takes(I4)), (7, "2.21", _takes(I2)),
        (8, "2.22", _takes(U4)), (9, "2.23", _F8))
 
 _since("1.6", "transpose", (2, "1.14", _I8), (3, "1.15", _BOOL), (4, "2.3", _rank_above(4)), (5, "2.4", _I16),

@@ -200,3 +200,16 @@ def test_an_error_is_reported_at_the_source_line_with_its_callers():
         load(graph, Selection(outputs=[output], debug_info=f"{graph}.debug"))
     wanted = [line.removeprefix("# CHECK: ") for line in graph.read_text().splitlines() if line.startswith("# CHECK")]
     assert [line for line in str(caught.value).splitlines() if not line.startswith(" ")] == wanted
+
+
+@pytest.mark.parametrize(
+    ("selector", "branches", "message"),
+    [
+        (constant("i", "int_val: 0", dtype="DT_INT32"), "i: 3", "calls the function 3"),
+        (constant("i", "float_val: nan"), 'list { func { name: "f" } }', "no integer"),
+    ],
+)
+def test_a_case_with_a_wrong_index_or_wrong_branches(imported, selector, branches, message):
+    case = node("y", "Case", "i", attrs=f'attr {{ key: "branches" value {{ {branches} }} }}')
+    with pytest.raises(ConversionError, match=message):
+        imported(selector + case + 'library { function { signature { name: "f" } } }', outputs=["y"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from litesmith.exporters.tensorflow.nodes import GraphWriter, node_name
 from litesmith.ir import Op, Value
+from litesmith.ir.tokens import CONTROL, TOKEN
 from litesmith.ops.nodedef.encoding import new_node
 
 _ATTRS = ("frame_name", "is_constant", "parallel_iterations", "num_outs")
@@ -51,4 +52,4 @@ def _write_control_flow(writer: GraphWriter, op: Op, data: list[Value], before: 
 
 
 def _is_token(value: Value) -> bool:
-    return value.dtype.name in ("!tf_executor.control", "!tf_executor.token")
+    return value.type in (CONTROL, TOKEN)

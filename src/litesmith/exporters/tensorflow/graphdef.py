@@ -12,7 +12,7 @@ from litesmith.ir import Function, Module, Value
 from litesmith.ops.common.state import VariableHandle
 from litesmith.ops.nodedef.encoding import new_node
 
-PROTOBUF_LIMIT = 2**31 - 1
+_ROOM_FOR_NODES = 1 << 24
 _USE_SAVED_MODEL = "write a SavedModel, with --to saved-model"
 
 
@@ -54,7 +54,7 @@ def _only_entry(module: Module) -> Function:
         raise UsageError(f"a GraphDef holds one signature, and the model has {len(entries)}", hint=hint)
     weights = {id(result.constant): result.constant for op in module.walk() for result in op.results}
     size = sum(dense.size * dense.dtype.bits // 8 for dense in weights.values() if dense and not dense.is_splat)
-    if size > PROTOBUF_LIMIT - (1 << 24):
+    if size > protos.MOST_BYTES - _ROOM_FOR_NODES:
         raise ConversionError("the weights pass the 2 GB that a GraphDef can hold", hint=_USE_SAVED_MODEL)
     has_state = any(isinstance(op, VariableHandle) and op.initial_value is not None for op in module.walk())
     if has_state or any(function.is_initializer for function in module.functions):

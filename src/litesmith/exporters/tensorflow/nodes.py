@@ -11,6 +11,7 @@ from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.ir import Block, CallOp, ConstantOp, Dense, DType, Effect, Function, Module, Op, Type, Value, dtypes
 from litesmith.ir.attributes import ShapeAttr, SymbolRef
+from litesmith.ir.names import UniqueNames, result_name
 from litesmith.ops import tf
 from litesmith.ops.common.control import Branching, Conditional, Loop
 from litesmith.ops.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, output_names
@@ -40,12 +41,12 @@ class Library:
         self.function_defs: list[protos.Message] = []
         self._functions = {function.sym_name: function for function in module.functions}
         self._written: dict[str, FunctionWriter] = {}
-        self._names = Names()
+        self._names = UniqueNames()
 
     def function(self, name: str) -> FunctionWriter:
         if name not in self._written:
             function = self._functions.get(name)
-            if function is None or not function.regions or function.body.last is None:
+            if function is None or not function.is_defined:
                 raise ConversionError(f"the function '{name}' is called, but is not defined")
             self._written[name] = writer = FunctionWriter(self, name, function.body, {})
             writer.fill()
@@ -55,19 +56,6 @@ class Library:
     def unused_name(self, wanted: str) -> SymbolRef:
         """The prefix keeps it from being an op's name."""
         return SymbolRef(self._names.take("__inference_" + re.sub(r"\W", "_", wanted, flags=re.ASCII)))
-
-
-class Names:
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._counts = dict.fromkeys(reserved, 0)
-
-    def take(self, wanted: str) -> str:
-        name = wanted
-        while name in self._counts:
-            self._counts[wanted] += 1
-            name = f"{wanted}_{self._counts[wanted]}"
-        self._counts[name] = 0
-        return name
 
 
 def node_name(wanted: str) -> str:
@@ -81,7 +69,7 @@ class GraphWriter:
     def __init__(self, library: Library, emit: Callable[[protos.Message], None], reserved: Iterable[str] = ()) -> None:
         self.library = library
         self.emit = emit
-        self.names = Names(reserved)
+        self.names = UniqueNames(reserved=reserved)
         self.tensors: dict[Source, str] = {}
         self.effect = Effect.NONE
         self.is_stateful = False
@@ -92,7 +80,7 @@ class GraphWriter:
         return source.node if isinstance(source, Resource) else self.tensors[source]
 
     def spell(self, node: str, index: int, output: str) -> str:
-        return f"{node}:{index}" if index else node
+        return result_name(node, index)
 
     def add(self, op: str, name: str, inputs: Sequence[str] = (), **attrs: Any) -> str:
         name = self.names.take(node_name(name))

@@ -9,7 +9,6 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from litesmith.errors import ConversionError
-from litesmith.exporters.tensorflow.graphdef import PROTOBUF_LIMIT
 from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, Resource, node_name
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.checkpoint import NewTensor, write_checkpoint
@@ -21,8 +20,6 @@ from litesmith.ops.nodedef.encoding import Fields, encode_dtype, encode_shape, n
 LARGEST_INLINE_BYTES = 1 << 14
 """A larger constant goes to the checkpoint, so that the graph stays far below protobuf's 2 GB."""
 
-_INIT_KEY = "__saved_model_init_op"
-
 
 def write_saved_model(module: Module, folder: Path) -> None:
     """Fills `folder`, which exists."""
@@ -33,7 +30,7 @@ def write_saved_model(module: Module, folder: Path) -> None:
     initializers = [graph.call(function, [])[0] for function in module.functions if function.is_initializer]
     if targets := graph.assignments + initializers:
         init = graph.writer.add("NoOp", "init", [f"^{target}" for target in targets])
-        signatures[_INIT_KEY] = {"outputs": [{"key": _INIT_KEY, "value": {"name": init}}]}
+        signatures[protos.INIT_SIGNATURE] = {"outputs": [{"key": protos.INIT_SIGNATURE, "value": {"name": init}}]}
     meta = {
         "meta_info_def": {"tags": ["serve"]},
         "signature_def": [{"key": key, "value": value} for key, value in signatures.items()],
@@ -42,7 +39,7 @@ def write_saved_model(module: Module, folder: Path) -> None:
     library = {"function": graph.writer.library.function_defs}
     meta["graph_def"] = {"node": graph.nodes, "library": library, "versions": VERSIONS}
     data = protos.new("SavedModel", saved_model_schema_version=1, meta_graphs=[meta]).SerializeToString()
-    if len(data) > PROTOBUF_LIMIT:
+    if len(data) > protos.MOST_BYTES:
         raise ConversionError("the graph passes the 2 GB that saved_model.pb can hold, even without its weights")
     (folder / "saved_model.pb").write_bytes(data)
     (folder / "variables").mkdir()

@@ -47,7 +47,7 @@ class Graphs:
 
     def function(self, name: str, user: Op) -> Function:
         function = self._functions.get(name)
-        if function is None or not function.regions or not function.body.last:
+        if function is None or not function.is_defined:
             raise user.invalid(f"refers to the function @{name}, which is not defined")
         return function
 
@@ -269,9 +269,8 @@ def _options_fields(builtin: Builtin, options: Row) -> dict[str, Any]:
 
 def _captured(op: Op) -> list[Value]:
     """The values that have to be passed to the op's subgraphs."""
-    values = dict.fromkeys(value for region in op.regions for value in region.captured())
     return [
         value
-        for value in values
+        for value in dict.fromkeys(op.captured())
         if value.constant is None and value.type != NONE and not (value.producer and value.producer.name in _HANDLES)
     ]

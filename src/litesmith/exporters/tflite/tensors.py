@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import Row
 from litesmith.ir import Dense, Quantization, Type
 from litesmith.ir.dtypes import F16, I32, VARIANT
+from litesmith.ir.names import UniqueNames
 
 _STORED_AS = {name: name for name in schema.TENSOR_TYPE.cases} | schema.STORED_AS
 
@@ -21,7 +21,7 @@ class Tensors:
     def __init__(self, buffers: Buffers) -> None:
         self.rows: list[dict[str, Any]] = []
         self._buffers = buffers
-        self._names: Counter[str] = Counter()
+        self._names = UniqueNames(";")
 
     def add(self, type: Type, name: str, at: Place | None = None, data: Dense | None = None) -> int:
         """Adds a tensor, and returns its index. A name that is taken gets a number."""
@@ -38,7 +38,7 @@ class Tensors:
             "shape": sizes,
             "type": _STORED_AS[type.dtype.name],
             "buffer": 0 if data is None else self._buffers.add(data),
-            "name": self._unique(name),
+            "name": self._names.take(name),
             "has_rank": type.dims is not None,
         }
         if -1 in sizes:
@@ -52,14 +52,6 @@ class Tensors:
             row["quantization"] = self._quantization(type.quant, sizes, row["name"])
         self.rows.append(row)
         return len(self.rows) - 1
-
-    def _unique(self, name: str) -> str:
-        unique = name
-        while unique in self._names:
-            self._names[name] += 1
-            unique = f"{name};{self._names[name]}"
-        self._names[unique] = 0
-        return unique
 
     def _quantization(self, quant: Quantization, sizes: tuple[int, ...], name: str) -> Row:
         if not quant.block_size:

@@ -92,6 +92,12 @@ TraceNumber 1=key:string 2=value:fixed64;
 StackTrace 1=file_line_cols:FileLineCol* 2=frame_id:fixed64*;
 FileLineCol 1=file_index:int32 2=line:int32 3=col:int32
 """
+INIT_SIGNATURE = "__saved_model_init_op"
+"""The key, and the one output, of the signature that names a SavedModel's init op."""
+
+MOST_BYTES = 2**31 - 1
+"""Protobuf's limit for one message."""
+
 _PACKAGE = "litesmith.tensorflow"
 _ENUMS = {
     "DataType": data_types.NUMBERS

@@ -22,7 +22,7 @@ from litesmith.formats.tflite.flatbuffer import (
     enum,
     scalar,
     vector,
-)  # fmt: skip
+)
 from litesmith.formats.tflite.schema import TENSOR_TYPE
 
 

@@ -20,7 +20,7 @@ from litesmith.formats.tflite.flatbuffer import (
     table,
     tables,
     vector,
-)  # fmt: skip
+)
 
 IDENTIFIER = b"TFL3"
 VERSION = 3

@@ -11,6 +11,7 @@ from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import WHOLE, Graph, LayerSpec, Ref, decode, leaves, map_nested
 from litesmith.importers.keras.layer import Layer, described, lowering, lowering_of, unsupported
 from litesmith.importers.keras.tensor import Tensor
+from litesmith.ir.names import result_name
 
 Call = tuple[str, int]
 """A layer's name, and which of its calls."""
@@ -76,7 +77,7 @@ def run_graph(model: Layer, wanted: Any, given: Mapping[str, Tensor]) -> Any:
         results[name, index] = layer(*args, **kwargs)
         for position, output in enumerate(leaves(results[name, index])):
             if isinstance(output, Tensor) and not output.value.name:
-                output.value.name = f"{layer.path}:{position}" if position else layer.path
+                output.value.name = result_name(layer.path, position)
     return map_nested(resolved, wanted)
 
 

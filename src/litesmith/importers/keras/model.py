@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from litesmith.errors import ConversionError
@@ -15,6 +14,7 @@ from litesmith.importers.keras.tensor import Tensor, building, dtype_named
 from litesmith.importers.selection import InputSpec, Selection, tensor_name
 from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
+from litesmith.ir.names import UniqueNames
 from litesmith.ops.tf import TfBuilder
 
 
@@ -70,15 +70,8 @@ def _keyed(nest: Any) -> list[tuple[str, Ref]]:
 
 def _numbered(names: list[str]) -> list[str]:
     """The outputs of one layer are `name`, `name_1` and so on, as Keras calls them."""
-    counts: Counter[str] = Counter()
-    unique: list[str] = []
-    for name in names:
-        candidate = name
-        while candidate in unique or (candidate != name and candidate in names):
-            counts[name] += 1
-            candidate = f"{name}_{counts[name]}"
-        unique.append(candidate)
-    return unique
+    numbered = UniqueNames(reserved=names)
+    return [numbered.take(name) if name in names[:index] else name for index, name in enumerate(names)]
 
 
 def _input_type(layer: LayerSpec, spec: InputSpec) -> Type:

@@ -101,7 +101,3 @@ class Graph(NamedTuple):
 def parse_tensor(name: str) -> Tensor:
     node, colon, index = name.rpartition(":")
     return (node, int(index)) if colon and index.isdecimal() else (name, 0)
-
-
-def spell_tensor(tensor: Tensor) -> str:
-    return f"{tensor[0]}:{tensor[1]}" if tensor[1] else tensor[0]

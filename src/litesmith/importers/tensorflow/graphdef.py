@@ -12,26 +12,35 @@ from litesmith.formats.tensorflow import protos
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_module
-from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor, spell_tensor
+from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor
 from litesmith.importers.tensorflow.making import declared_sizes, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.state import require_values
 from litesmith.importers.tensorflow.translation import Source
 from litesmith.ir import Module
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
+from litesmith.ir.names import result_name
 
 _NEVER_OUTPUTS = r"Placeholder.*|Const|Switch|Assign.*|.*Summary(V2)?|.*Apply.*|Save.*|Restore.*|NextIteration"
 _BOOKKEEPING_NAMES = r"(.*/)?(save(_\d+)?/.*|gradients(_\d+)?/.*|switch_[tf]|pred_id|control_dependency(_\d+)?)"
-_LAST_AMBIGUOUS_PRODUCER = 21
+_LAST_AMBIGUOUS_PRODUCER = 21  # The last graph version that spells an unknown shape like a scalar's.
 _FIRST_RESULT_ONLY = ("FusedBatchNorm", "Merge")
 
 
 def import_graphdef(path: Path, selection: Selection) -> Module:
-    return _import(MappedFile.open(path), selection)
+    return _import(open_graphdef(path, is_text=False), selection)
 
 
 def import_text_graphdef(path: Path, selection: Selection) -> Module:
-    return _import(MappedFile(protos.parse_text("GraphDef", path.read_bytes()).SerializeToString()), selection)
+    return _import(open_graphdef(path, is_text=True), selection)
+
+
+def open_graphdef(path: Path, *, is_text: bool) -> GraphFile:
+    if is_text:
+        mapped = MappedFile(protos.parse_text("GraphDef", path.read_bytes()).SerializeToString())
+    else:
+        mapped = MappedFile.open(path)
+    return GraphFile(mapped, (0, len(mapped.data)))
 
 
 def source_stacks(file: GraphFile, selection: Selection) -> SourceStacks | None:
@@ -40,10 +49,9 @@ def source_stacks(file: GraphFile, selection: Selection) -> SourceStacks | None:
     return SourceStacks(protos.parse("GraphDebugInfo", file.debug_info)) if file.debug_info else None
 
 
-def _import(mapped: MappedFile, selection: Selection) -> Module:
-    file = GraphFile(mapped, (0, len(mapped.data)))
+def _import(file: GraphFile, selection: Selection) -> Module:
     selection.chosen_signatures([DEFAULT_SIGNATURE])
-    outputs = {} if selection.outputs else {spell_tensor(tensor): tensor for tensor in _guess_outputs(file, selection)}
+    outputs = {} if selection.outputs else {result_name(*tensor): tensor for tensor in _guess_outputs(file, selection)}
     source = Source(file, source_stacks(file, selection), lambda name: None)
     try:
         (function,) = build_entries(source, {DEFAULT_SIGNATURE: Entry({}, outputs)}, selection)
@@ -57,7 +65,7 @@ def _import(mapped: MappedFile, selection: Selection) -> Module:
 
 
 def _shape_hint(file: GraphFile, selection: Selection) -> str | None:
-    """Old graphs spell an unknown shape like a scalar's, and we take them at their word."""
+    """An old graph's input is taken for the scalar that it seems to be."""
     for node in file.main.nodes.values() if file.producer <= _LAST_AMBIGUOUS_PRODUCER else ():
         is_scalar = node.op == "Placeholder" and declared_sizes(node, 0, "shape") == ()
         if is_scalar and selection.input(node.name).shape is None:

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from litesmith.errors import ConversionError, UsageError
-from litesmith.formats.mapped import MappedFile
-from litesmith.formats.tensorflow import protos
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor, parse_tensor
-from litesmith.importers.tensorflow.graphdef import source_stacks
+from litesmith.importers.tensorflow.graphdef import open_graphdef, source_stacks
 from litesmith.importers.tensorflow.making import declared_sizes, make_op, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.ir import Block, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import SymbolRef, TypedInt
+from litesmith.ir.names import result_name
 from litesmith.ir.ordering import topological_order
 from litesmith.ir.tokens import CONTROL, TOKEN
 from litesmith.ops.nodedef.decoding import decode_dtype
@@ -27,11 +26,7 @@ _FUNCTIONAL = ("If", "Case", "While")
 
 def import_islands(path: Path, selection: Selection, *, is_text: bool = False) -> Module:
     """The selected inputs become the arguments of `@main`, and the selected outputs its results."""
-    if is_text:
-        mapped = MappedFile(protos.parse_text("GraphDef", path.read_bytes()).SerializeToString())
-    else:
-        mapped = MappedFile.open(path)
-    file = GraphFile(mapped, (0, len(mapped.data)))
+    file = open_graphdef(path, is_text=is_text)
     importer = _Importer(file, selection)
     module = Module.create([importer.main()])
     for name, caller in importer.called:
@@ -127,7 +122,7 @@ class _Importer:
                 self.called.append((callee, node))
         op = op_class(f"tf.{name}")(operands, attrs, types, (), location)
         for index, result in enumerate(op.results):
-            result.name = f"{node.name}:{index}" if index else node.name
+            result.name = result_name(node.name, index)
         return executor.Island.holding([op], op.results, controls, location)
 
     def _location(self, node: Node, graph: Graph) -> Location:

@@ -22,7 +22,6 @@ from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ops.common.state import TableHandle, VariableHandle
 from litesmith.ops.nodedef.decoding import decode_dtype, decode_shape
 
-_INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _KERAS_ENDPOINT = "serve"
 _ASSETS_COLLECTION = "saved_model_assets"
@@ -164,7 +163,10 @@ def _init_targets(main: Graph, meta: protos.Message, stored: StoredValues) -> li
         main.nodes.update((node.name, node) for node in (*contents, restore))
         targets.append(restore.name)
     named = [
-        info.value.name for entry in meta.signature_def if entry.key == _INIT_SIGNATURE for info in entry.value.outputs
+        info.value.name
+        for entry in meta.signature_def
+        if entry.key == protos.INIT_SIGNATURE
+        for info in entry.value.outputs
     ]
     named = named or [name for key in _INIT_COLLECTIONS for name in _collection(meta, key).node_list.value][:1]
     return targets + [parse_tensor(name)[0] for name in named]

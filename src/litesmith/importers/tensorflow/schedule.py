@@ -23,7 +23,7 @@ def schedule(graph: Graph, file: GraphFile) -> list[Node]:
     needed = set(graph.needs(graph.results, (), given))
     kept = []
     for node in reversed(graph.ordered()):
-        if node.name in needed or _may_write(node, file, set()):
+        if node.name in needed or _may_write(node, file):
             kept.append(node)
             needed.update([tensor[0] for tensor in node.inputs if tensor not in given])
     return kept[::-1]
@@ -36,13 +36,15 @@ def callees(node: Node, file: GraphFile) -> list[Graph]:
     elif node.op in LOOPS:
         names = [node.attrs.get("cond"), node.attrs.get("body")]
     elif node.op in BRANCHES:
-        names = node.attrs.get("branches") or [node.attrs.get("then_branch"), node.attrs.get("else_branch")]
+        listed = node.attrs.get("branches") or (node.attrs.get("then_branch"), node.attrs.get("else_branch"))
+        names = list(listed) if type(listed) is tuple else [listed]
     else:
         names = [node.op] if file.is_function(node.op) else []
     return [name if isinstance(name, Graph) else file.function(name, node) for name in names]
 
 
-def _may_write(node: Node, file: GraphFile, entered: set[int]) -> bool:
+def _may_write(node: Node, file: GraphFile) -> bool:
+    entered: set[int] = set()
     pending = [node]
     while pending:
         node = pending.pop()

@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.errors import ConversionError, Problem
 from litesmith.formats.limits import path_inside
 from litesmith.importers.cutting import erase_dead_ops
-from litesmith.ir import Builder, Dense, DType, Effect, Function, Module, Op, Value, op_class
+from litesmith.ir import Dense, DType, Effect, Function, Module, Op, Value, op_class
 from litesmith.ops.common.state import Handle, TableHandle, VariableHandle
 from litesmith.ops.tf import TfBuilder
 
@@ -53,7 +53,7 @@ def read_vocabularies(initializer: Function, assets: Path) -> None:
         lines = path.read_bytes().replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
         size = op.attrs.get("vocab_size", -1)
         lines = lines if size < 0 else lines[:size]
-        builder: Builder = TfBuilder.before(op)
+        builder = TfBuilder.before(op)
         keys = builder.constant(_column(op, lines, op.attrs.get("key_index", _WHOLE_LINE), table.key_dtype, path))
         values = builder.constant(
             _column(op, lines, op.attrs.get("value_index", _LINE_NUMBER), table.value_dtype, path)
@@ -64,8 +64,7 @@ def read_vocabularies(initializer: Function, assets: Path) -> None:
 
 
 def _state_of(op: Op) -> set[Hashable]:
-    used = op.operands + [value for region in op.regions for value in region.captured()]
-    return {handle.key for value in used if (handle := value.made_by(Handle))}
+    return {handle.key for value in op.operands + op.captured() if (handle := value.made_by(Handle))}
 
 
 def _file_name(value: Value) -> str | None:

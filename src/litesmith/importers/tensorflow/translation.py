@@ -15,8 +15,9 @@ from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS, callees, schedule
 from litesmith.importers.tensorflow.v1_control_flow import raise_control_flow
 from litesmith.ir import Block, Dense, Frame, Location, Op, Type, Value, dtypes, op_class
-from litesmith.ir.inference import EVALUATION_ERRORS, infer
-from litesmith.ir.verifier import verify_op
+from litesmith.ir.inference import infer
+from litesmith.ir.names import result_name
+from litesmith.ir.verifier import MALFORMED_OP, verify_op
 
 _PASS_THROUGH = frozenset(("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "Print"))
 _VARIABLES = frozenset(("VarHandleOp", "VariableV2", "Variable"))
@@ -123,7 +124,7 @@ class Translator:
             self.references.add(op.result)
         self._add(op, scope.block)
         for index, result in enumerate(op.results):
-            result.name = f"{location.name}:{index}" if index else location.name
+            result.name = result_name(location.name, index)
             if result.type.dims is None and (not index or not op.declared_operands):
                 self._take_declared_shape(result, node, index)
         return op.results
@@ -135,7 +136,7 @@ class Translator:
             infer(op)
         except ConversionError as error:
             self.problems[op] = error
-        except (*EVALUATION_ERRORS, AttributeError) as error:
+        except MALFORMED_OP as error:
             self.problems[op] = op.invalid(f"has operands or attributes that make no sense ({error})")
         return op
 
@@ -179,6 +180,8 @@ class Translator:
         branches = callees(node, self.source.file)
         is_case = node.op.endswith("Case")
         selector = selector if is_case else self._as_bool(selector, scope.block, location)
+        if is_case and not selector.dtype.is_integer:
+            raise node.error(f"the index of the branch is a {selector.type}, and no integer")
         if selector.is_known and selector.array.size == 1:  # The other branches often hold ops that only training has.
             index = int(selector.array.item()) if is_case else 1 - selector.array.item()
             return self._call(node, branches[index if 0 <= index < len(branches) else -1], arguments, scope)
@@ -205,9 +208,8 @@ class Translator:
             return [replacements.get(index, operand) for index, operand in enumerate(operands)]
 
         invariants = [declared_sizes(node, i, "output_shapes") if self.boundary.keeps_shapes else None for i in carried]
-        test, step = regions = [
-            Block(Type.of(operands[i].dtype, sizes) for i, sizes in zip(carried, invariants, strict=True)) for _ in "ab"
-        ]
+        declared = [Type.of(operands[i].dtype, sizes) for i, sizes in zip(carried, invariants, strict=True)]
+        test, step = regions = [Block(declared), Block(type.with_fresh_symbols() for type in declared)]
         (goes_on,) = self._call(node, condition, with_carried(test.arguments), scope._replace(block=test))
         _end(test, [self._as_bool(goes_on, test, location)], location)
         returned = self._call(node, body, with_carried(step.arguments), scope._replace(block=step))
@@ -221,7 +223,7 @@ class Translator:
 
     def _named_results(self, op: Op, node: Node, indices: Sequence[int]) -> list[Value]:
         for index, result in zip(indices, op.results, strict=True):
-            result.name = f"{op.location.name}:{index}" if index else op.location.name
+            result.name = result_name(op.location.name, index)
             if result.type.dims is None:
                 self._take_declared_shape(result, node, index)
         return op.results

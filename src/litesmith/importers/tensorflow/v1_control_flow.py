@@ -38,14 +38,14 @@ class _Outliner:
         graph: Graph,
         parameters: Iterable[Tensor],
         is_inside: Callable[[str], bool],
-        pivot: Callable[[Node], bool],
+        is_pivot: Callable[[Node], bool],
     ) -> None:
         self.graph = graph
         self.arguments = list(parameters)
         self.controls: dict[str, None] = {}
         self._given = {*graph.arguments, *self.arguments}
         self._is_inside = is_inside
-        self._is_pivot = pivot
+        self._is_pivot = is_pivot
 
     def outline(self, results: Sequence[Tensor], targets: Sequence[str] = ()) -> Graph:
         nodes: dict[str, Node] = {}
@@ -81,7 +81,7 @@ def _raise_loops(graph: Graph) -> None:
     users: dict[Tensor, list[Node]] = defaultdict(list)
     for node in graph.nodes.values():
         if node.op == "Enter":
-            frames[node.attrs.get("frame_name", "")].append(node)
+            frames[_frame_of(node)].append(node)
         for tensor in dict.fromkeys(node.inputs):
             users[tensor].append(node)
     given = set(graph.arguments)
@@ -95,6 +95,10 @@ def _raise_loops(graph: Graph) -> None:
             pending += graph.needs(graph.nodes[name].inputs, graph.nodes[name].controls, given)
 
 
+def _frame_of(enter: Node) -> str:
+    return str(enter.attrs.get("frame_name", ""))
+
+
 def _raise_loop(graph: Graph, exit: Node, frames: dict[str, list[Node]], users: dict[Tensor, list[Node]]) -> None:
     """Each variable runs Enter, Merge, Switch, and then to Exit, or through the body and NextIteration to its Merge."""
 
@@ -106,7 +110,7 @@ def _raise_loop(graph: Graph, exit: Node, frames: dict[str, list[Node]], users: 
 
     switch = feeding(exit, "Switch")
     condition = feeding(switch, "LoopCond")
-    frame = feeding(feeding(switch, "Merge"), "Enter").attrs.get("frame_name", "")
+    frame = _frame_of(feeding(feeding(switch, "Merge"), "Enter"))
     enters = frames[frame]
     variables = {
         merge.name: (enter, feeding(merge, "NextIteration"))

@@ -13,8 +13,8 @@ from litesmith.formats.tflite.flatbuffer import DamagedError, View
 from litesmith.importers.tflite.tensors import Buffers, Tensors, entry
 from litesmith.ir import Block, Builder, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import SymbolRef
-from litesmith.ir.inference import EVALUATION_ERRORS, infer
-from litesmith.ir.verifier import verify_op
+from litesmith.ir.inference import infer
+from litesmith.ir.verifier import MALFORMED_OP, verify_op
 from litesmith.ops.tfl.control import Yield
 from litesmith.ops.tfl.quantization import quantized_constant
 
@@ -126,7 +126,7 @@ class _Graph:
         try:
             verify_op(op)
             self._infer(op)
-        except (*EVALUATION_ERRORS, AttributeError) as error:
+        except MALFORMED_OP as error:
             raise DamagedError(f"a {builtin.name} operator has operands or options that make no sense") from error
         if len(op.results) != len(outputs):
             raise DamagedError(f"a {builtin.name} operator has {len(outputs)} outputs, not {len(op.results)}")

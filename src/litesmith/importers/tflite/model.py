@@ -14,6 +14,7 @@ from litesmith.importers.tflite.graphs import Graphs
 from litesmith.importers.tflite.tensors import Buffers, entry
 from litesmith.ir import Module, Value
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
+from litesmith.ir.names import UniqueNames
 
 if TYPE_CHECKING:
     from litesmith.importers.selection import Selection
@@ -28,7 +29,7 @@ _ZIP_END = b"PK\x05\x06"
 _ZIP_END_REACH = 22 + 0xFFFF
 
 
-def import_tflite(path: Path, selection: Selection | None = None) -> Module:
+def import_tflite(path: Path, selection: Selection) -> Module:
     """The whole model; `importers.load` applies the selection."""
     file = MappedFile.open(path)
     try:
@@ -74,11 +75,12 @@ def _names(listed: list[View], tensors: Sequence[int], values: Sequence[Value], 
     unused: dict[int, list[str]] = {}
     for item in listed:
         unused.setdefault(item["tensor_index"], []).append(item["name"])
-    names: dict[str, None] = {}
+    names: list[str] = []
+    unique = UniqueNames()
     for position, (tensor, value) in enumerate(zip(tensors, values, strict=True)):
         name = unused[tensor].pop(0) if unused.get(tensor) else value.name
-        names[name if name and name not in names else f"{name or side}_{position}"] = None
-    return list(names)
+        names.append(unique.take(name if name and name not in names else f"{name or side}_{position}"))
+    return names
 
 
 def _appended_files(path: Path) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from litesmith.ir.builtin import op_class
 from litesmith.ir.core import Block, Op, Value
 from litesmith.ir.location import NOWHERE, Location
+from litesmith.ir.names import result_name
 from litesmith.ir.text.attribute_reader import AttributeReader
 from litesmith.ir.text.scanner import WORD, Malformed
 from litesmith.ir.text.spellings import FunctionType
@@ -189,7 +190,7 @@ class OpReader(AttributeReader):
         op = build(parts, place if location is NOWHERE else location)
         if location.name:
             for index, result in enumerate(op.results):
-                result.name = f"{location.name}:{index}" if index else location.name
+                result.name = result_name(location.name, index)
         return op
 
     def _generic(self, name: str) -> Parts:

@@ -1,0 +1,26 @@
+"""The names of tensors and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def result_name(node: str, index: int) -> str:
+    """As TensorFlow spells it: `node`, `node:1`, and so on."""
+    return f"{node}:{index}" if index else node
+
+
+class UniqueNames:
+    """Hands out each name once. One that is taken gets the separator and a number."""
+
+    def __init__(self, separator: str = "_", reserved: Iterable[str] = ()) -> None:
+        self._separator = separator
+        self._counts = dict.fromkeys(reserved, 0)
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}{self._separator}{self._counts[wanted]}"
+        self._counts[name] = 0
+        return name
