@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
 
 from litesmith.cli.output import print_json
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
         for action in pending.pop()._actions:
             if isinstance(action, argparse._SubParsersAction):
                 pending += action.choices.values()
-            elif action.type is Path or str(action.metavar).startswith(("FILE", "OUT", "X.")):
+            elif action.type is Path or re.search(r"FILE|OUT|X\.", str(action.metavar)):
                 action.complete = shtab.FILE  # type: ignore[attr-defined]
     script = shtab.complete(parser, args.shell)
     if args.json:

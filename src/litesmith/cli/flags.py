@@ -64,7 +64,7 @@ def selection_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where it will run")
-    group.add_argument("--target", metavar="NAME", help="litert (default), litert:VERSION, micro, gpu, nnapi or a file")
+    group.add_argument("--target", metavar="NAME|FILE", help="litert (default), litert:VERSION, micro, gpu or nnapi")
     group.add_argument("--allow-flex", action="store_true", help="keep ops with no builtin form as TensorFlow ops")
     group.add_argument("--allow-custom", action="store_true", help="keep unknown ops as custom ops")
     group.add_argument("--unroll-loops", action="store_true", help="unroll loops whose number of steps is known")
