@@ -181,3 +181,38 @@ func.func @bare_op_in_graph(%x: tensor<f32>) {
   }
   return
 }
+
+// -----
+
+func.func @tfl_input_rank(%x: tensor<8x8x3xf32>, %w: tensor<2x3x3x3xf32>) -> tensor<*xf32> {
+  // expected-error @+1 {{requires x to be a 4D tensor, but found tensor<8x8x3xf32>}}
+  %0 = "tfl.conv_2d"(%x, %w) {padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}
+      : (tensor<8x8x3xf32>, tensor<2x3x3x3xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}
+
+// -----
+
+func.func @tfl_filter_rank(%x: tensor<1x8x8x3xf32>, %w: tensor<3x3x3xf32>) -> tensor<*xf32> {
+  // expected-error @+1 {{requires filter to be a 4D tensor, but found tensor<3x3x3xf32>}}
+  %0 = "tfl.depthwise_conv_2d"(%x, %w) {padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}
+      : (tensor<1x8x8x3xf32>, tensor<3x3x3xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}
+
+// -----
+
+func.func @tfl_pool_rank(%x: tensor<8x8x3xf32>) -> tensor<*xf32> {
+  // expected-error @+1 {{requires x to be a 4D tensor}}
+  %0 = "tfl.max_pool_2d"(%x) {filter_height = 2 : i32, filter_width = 2 : i32, padding = "SAME", stride_h = 1 : i32,
+      stride_w = 1 : i32} : (tensor<8x8x3xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}
+
+// -----
+
+func.func @tfl_weights_rank(%x: tensor<2x3xf32>, %w: tensor<3xf32>) -> tensor<*xf32> {
+  // expected-error @+1 {{requires filter to be a 2D tensor}}
+  %0 = "tfl.fully_connected"(%x, %w) : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}

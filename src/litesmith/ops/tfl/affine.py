@@ -37,6 +37,7 @@ class Affine(Fusable):
 class FullyConnected(Affine, name="tfl.fully_connected"):
     """The filter is [units, depth]. `x` is cut into rows of that depth, whatever its shape."""
 
+    filter = Operand(1, rank=2)
     keep_num_dims = Attr(False)
     weights_format = Attr("DEFAULT")
     asymmetric_quantize_inputs = Attr(False)
@@ -79,6 +80,10 @@ class Windowed(Op):
         return attrs
 
     def verify(self) -> None:
+        rank = len(self.axes) + 2
+        for name, value in zip(("x", "filter"), self.data_operands, strict=False):
+            if value.type.dims is not None and value.rank != rank:
+                raise self.invalid(f"requires {name} to be a {rank}D tensor, but found {value.type}")
         window = self.window
         if min(*window.strides, *window.dilations) < 1:
             raise self.invalid("requires positive strides and dilations")
