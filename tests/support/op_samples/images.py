@@ -74,4 +74,6 @@ SAMPLES = [
     ),
     call("CombinedNonMaxSuppression", boxes(2, 12, 1), floats(2, 12, 3), 3, 5, 0.3, 0.5, dynamic="batch"),
     call("ResizeNearestNeighbor", ints(1, 3, 3, 2), Fixed(i32([5, 4]))),
+    call("ScaleAndTranslate", IMAGE, [6, 7], [1.0, 1.0], [1.0, 0.5], tolerance=1e-5),
+    call("ScaleAndTranslate", IMAGE, [6, 7], [1.0, 1.0], [0.0, 0.0], kernel_type="gaussian", tolerance=1e-5),
 ]
