@@ -95,4 +95,6 @@ SAMPLES = [
     *(call("GatherV2", of_type(t, 4, 3), [3, 0], 0) for t in TYPES),
     *(call("StridedSlice", of_type(t, 4, 3), [1], [4], [2]) for t in TYPES),
     *(call("SelectV2", bools(3), of_type(t, 2, 3), of_type(t, 2, 3)) for t in TYPES),
+    call("StridedSlice", f32([[1, 2, 3]] * 3).cumsum(0), *map(Fixed, i64([[1, -2], [2**63 - 1, -(2**63)], [1, -1]]))),
+    call("StridedSlice", f32([[1, 2], [3, 4], [5, 6]]), [-2], [0], [1]),
 ]

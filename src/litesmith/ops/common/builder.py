@@ -70,7 +70,8 @@ class TensorBuilder(Builder):
     def ints(self, values: int | Iterable[Any] | Value) -> Value:
         """An i32 operand: an axis, a permutation, paddings."""
         if isinstance(values, Value):
-            return self.cast(values, dtypes.I32)
+            # A slice "to the end" is often spelled with the largest i64, which would wrap to -1.
+            return self.cast(self.clip(values, *dtypes.I32.limits) if _exceeds_i32(values) else values, dtypes.I32)
         return self.constant(np.array(list(values) if isinstance(values, Iterable) else values, np.int32))
 
     # Elementwise.
@@ -283,6 +284,12 @@ class TensorBuilder(Builder):
     def matmul(self, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Value:
         """Of operands of rank 2 or more, whose leading axes broadcast."""
         return self.common(products.BatchMatMul, *self.alike(x, y), adj_x=adj_x, adj_y=adj_y)
+
+
+def _exceeds_i32(value: Value) -> bool:
+    if value.dtype is not dtypes.I64 or (value.content is None and not value.is_known):
+        return False
+    return any(isinstance(element, int) and not -(1 << 31) <= element < 1 << 31 for element in value.elements)
 
 
 def _listed(axes: Axes) -> tuple[int, ...]:

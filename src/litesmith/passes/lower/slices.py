@@ -1,4 +1,4 @@
-"""Spells out a strided slice's ellipsis and new axes: delegates and older kernels take neither."""
+"""Strided slices in the forms that delegates and older kernels take, and get right."""
 
 from __future__ import annotations
 
@@ -43,3 +43,13 @@ def give_each_axis_its_bounds(op: common.StridedSlice, b: TfBuilder) -> Outcome:
         if span is None:
             result = b.expand_dims(result, axis)
     return result
+
+
+@SLICES.on(tf.StridedSlice)
+def stride_over_nothing(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+    """x[i:0] -> x[i:0:2], which is as empty. XNNPACK takes an end of 0 for the far end, and takes no other strides."""
+    if op.ellipsis_mask or op.new_axis_mask or 0 not in op.end.ints:
+        return None
+    ends_at_0 = [span is not None and (span.end, span.stride) == (0, 1) for span in op.spans]
+    strides = [2 if is_empty else stride for stride, is_empty in zip(op.strides.ints, ends_at_0, strict=False)]
+    return b.copy_of(op, strides=b.constant(strides, op.strides.dtype)) if any(ends_at_0) else None
