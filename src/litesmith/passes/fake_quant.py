@@ -83,7 +83,7 @@ def _follow_axis(op: Op, x: Value, quant: Quantization) -> Quantization | None:
     if quant.axis is None:
         return quant
     if isinstance(op, tfl.Transpose):
-        return quant._replace(axis=op.operands[1].ints.index(quant.axis))
+        return quant._replace(axis=op.permutation.index(quant.axis))
     old, new = x.type.static_shape, op.result.type.static_shape
     for axis, size in enumerate(new):
         # Channels may merge with the axes before them, as the multiplier of a depthwise filter does.

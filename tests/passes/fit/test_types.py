@@ -93,3 +93,19 @@ def test_float64_is_narrowed_with_a_warning():
     module = build(lambda g: g.exp(g.input(3, dtype=dtypes.F64)), graph=TfGraph)
     with pytest.warns(UserWarning, match="no float64"):
         compute_in_float32(module)
+
+
+@pytest.mark.parametrize(("source", "result"), [(dtypes.F64, dtypes.I32), (I64, dtypes.F64)], ids=str)
+def test_a_cast_between_float64_and_integers_is_narrowed_with_a_warning(source, result):
+    module = build(lambda g: g.cast(g.input(3, dtype=source), result), graph=TfGraph)
+    with pytest.warns(UserWarning, match="no float64"):
+        compute_in_float32(module)
+
+
+def test_a_rounding_that_shows_is_kept_though_its_shape_is_read_first():
+    def make(g):
+        half = g.cast(g.input(None), dtypes.F16)
+        return [g.shape(half), g.cast(half, dtypes.F32)]
+
+    _, rounded = run_in_litert(converted(build(make, graph=TfGraph)), np.float32([1.0001, 2.9999]))
+    np.testing.assert_array_equal(rounded, [1, 3])

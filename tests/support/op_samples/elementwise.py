@@ -103,4 +103,5 @@ SAMPLES = [
     call("Bitcast", floats(2, 3), type="int32"),
     call("Bitcast", any_bits("i4", 2, 3), type="uint8"),
     call("Bitcast", any_bits("u1", 3, 4), type="int32", dynamic="batch"),
+    call("BitwiseAnd", i32(777), [255, 255]),
 ]

@@ -123,4 +123,7 @@ SAMPLES = [
     call("Bincount", i32([1, 4, 1, 9, 0]), i32(5), floats(5), dynamic="none"),
     call("DenseBincount", i64([[1, 4, 1], [9, 0, 3]]), Fixed(i64(5)), floats(2, 3)),
     call("DenseBincount", i32([1, 4, 1, 9, 0]), 5, Fixed(i64([])), binary_output=True),
+    call("EuclideanNorm", f32([[-1], [2]]), [1], keep_dims=True),
+    call("UnsortedSegmentMax", np.int8([[2, -1], [7, 3]]), i32([2, 0]), 3),
+    call("UnsortedSegmentMin", np.int16([[2, -1], [7, 3]]), i32([2, 0]), 3),
 ]

@@ -30,8 +30,8 @@ def _in_words(formula: Callable[..., Expr], *operands: Expr) -> Expr:
 
 
 def _and(x: Expr, y: Expr) -> Expr:
-    for other, mask in ((x, y.value.uniform), (y, x.value.uniform)):
-        if mask and x.rank * y.rank == 0:
+    for other, scalar in ((x, y), (y, x)):
+        if (mask := scalar.value.uniform) and scalar.rank == 0:
             low = (mask & -mask).bit_length() - 1
             span = (mask >> low) + 1
             if span & (span - 1) == 0 and span < 1 << 31:  # The mask is one run of ones.

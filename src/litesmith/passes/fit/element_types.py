@@ -7,7 +7,7 @@ import warnings
 from litesmith.ir import DType, Op, Outcome, Sym, Value
 from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32
 from litesmith.ops import common, tfl
-from litesmith.ops.common import searching
+from litesmith.ops.common import scattering, searching
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.fit import WIDENED
 from litesmith.targets import Target, operands
@@ -98,4 +98,7 @@ def _computed_in(dtype: DType, op: Op, b: TflBuilder) -> list[Value] | None:
     values = [b.cast(value, dtype) if i in data else value for i, value in enumerate(op.operands)]
     types = [result.type for result in op.results] if isinstance(op, common.TypedByAttr) else []
     results = b.results(type(op), *values, types=types, **op.attrs)
+    if isinstance(op, scattering.Segments) and op.how in ("max", "min") and op.result.dtype in (I8, U8, I16, U16):
+        # An empty segment holds the far end of the type that it was computed in, which a cast would wrap.
+        results = [b.clip(results[0], *op.result.dtype.limits)]
     return [b.cast(new, old.dtype) for new, old in zip(results, op.results, strict=True)]

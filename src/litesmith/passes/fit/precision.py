@@ -47,7 +47,12 @@ def _retype_function(function: Function) -> None:
 
 
 def _computes_in_float64(op: Op) -> bool:
-    return not isinstance(op, common.Cast) and bool(op.operands) and any(r.dtype is dtypes.F64 for r in op.results)
+    if isinstance(op, common.Cast):  # Between floats it loses only what a float32 model would; an integer may change.
+        source, result = op.x.dtype, op.result.dtype
+        if source is dtypes.F64:
+            return result.is_integer
+        return result is dtypes.F64 and source.is_integer and source.bits >= 32
+    return bool(op.operands) and any(result.dtype is dtypes.F64 for result in op.results)
 
 
 def _keeps_its_types(op: Op, function: Function) -> bool:
@@ -63,8 +68,10 @@ def _rounds_on_purpose(op: Op) -> bool:
     seen, pending = {op.result}, [op.result]
     while pending:
         for user in pending.pop().users:
+            if isinstance(user, common.ShapeOf):
+                continue
             if isinstance(user, _SHOWS_ROUNDING) or (user.results and not user.result.dtype.is_float):
-                return not isinstance(user, common.ShapeOf)
+                return True
             if user.moves_data:
                 pending += (result for result in user.results if result not in seen)
                 seen.update(user.results)
