@@ -52,6 +52,11 @@ def shrinks_to_no_rows(tf, x):
     return tf.shape(rest), total
 
 
+@program((floats(2),))
+def counter_wraps_around(tf, x):
+    return tf.while_loop(lambda i, _: i < 120, lambda i, v: (i + 50, v * 2), (tf.constant(100, tf.int8), x))[1]
+
+
 @program(*ints(4, 0, 1))
 def swaps_its_variables(tf, n):
     return loop(tf, n, lambda i, a, b, c: [b, a, tf.constant([7.0])], *map(tf.constant, ([1.0], [2.0], [3.0])))
@@ -274,6 +279,23 @@ def test_table_finds_what_tensorflow_finds(tf, tmp_path, name):
     check(tf, tmp_path, lambda x: (owner.table.lookup(x), owner.table.size()), [[wanted], [wanted[1:2]]], owner)
 
 
+def test_tables_without_names_stay_apart(tf, tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    def look_up(x, value):
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.float32)
+        fill = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=np.int64([1]), values=[value])
+        with tf.control_dependencies([fill]):
+            return tf.raw_ops.LookupTableFindV2(table_handle=table, keys=x, default_value=0.0)
+
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder("int64", [2], "x")
+        tf.stack([look_up(x, 3.0), look_up(x, 4.0)], name="y")
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    run = Interpreter(model_content=bytes(litesmith.convert(tmp_path / "graph.pb"))).get_signature_runner()
+    assert run(x=np.int64([1, 0]))["y"].tolist() == [[3, 0], [4, 0]]
+
+
 def test_scalar_state_and_state_in_a_branch(tf, tmp_path):
     class Meter(tf.Module):
         def __init__(self):
@@ -318,6 +340,18 @@ def lstm(tf, x, *, start=0.0, order="ifco", emit="sigmoid", keeps_cell=False):
 def test_lstm_is_fused_only_where_that_is_right_on_every_call(tf, tmp_path, shapes, changes, fused):
     ops = check(tf, tmp_path, lambda x: lstm(tf, x, **changes), [[floats(*shape)] for shape in shapes])
     assert (ops["UNIDIRECTIONAL_SEQUENCE_LSTM"], ops["WHILE"]) == (fused, 1 - fused)
+
+
+def test_fused_lstm_still_starts_anew_on_each_call_when_its_file_is_converted_again(tf, tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    x = floats(6, 1, 3)
+    assert check(tf, tmp_path, lambda x: lstm(tf, x), [[x]])["UNIDIRECTIONAL_SEQUENCE_LSTM"]
+    (tmp_path / "once.tflite").write_bytes(bytes(litesmith.convert(tmp_path, verify=False)))
+    twice = litesmith.convert(tmp_path / "once.tflite", require_check=True)
+    run = Interpreter(model_content=bytes(twice)).get_signature_runner()
+    for _ in range(2):
+        assert_same(tf, run(input_0=x), lstm(tf, tf.constant(x)))
 
 
 @pytest.mark.parametrize(

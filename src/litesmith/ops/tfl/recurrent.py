@@ -10,12 +10,12 @@ import numpy as np
 from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape
 from litesmith.ops.kernels.functions import sigmoid
 from litesmith.ops.tfl.activation import Fusable
+from litesmith.ops.tfl.shared import Overwriting
 
 
-class Recurrent(Fusable):
+class Recurrent(Fusable, Overwriting):
     """A state that is a constant starts as that, and carries over from call to call. A computed one starts anew."""
 
-    states: ClassVar[slice]
     is_sequence: ClassVar[bool] = False
     is_foldable = False
     x = Operand(0)

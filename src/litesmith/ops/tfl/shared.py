@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, ConstantOp, Dim
+from litesmith.ir import Array, Attr, ConstantOp, Dim, Effect, Op
 from litesmith.ops import common
 from litesmith.ops.common import binary, named, unary
 from litesmith.ops.kernels import functions
@@ -91,7 +91,6 @@ Squeeze = named("tfl.squeeze", common.Squeeze)
 Transpose = named("tfl.transpose", common.Transpose)
 BroadcastTo = named("tfl.broadcast_to", common.BroadcastTo)
 Tile = named("tfl.tile", common.Tile)
-Fill = named("tfl.fill", common.Fill)
 Range = named("tfl.range", common.Range)
 Slice = named("tfl.slice", common.Slice)
 Pad = named("tfl.pad", common.Pad)
@@ -121,6 +120,25 @@ Cumsum = named("tfl.cumsum", common.Cumsum)
 Softmax = named("tfl.softmax", common.Softmax)
 LogSoftmax = named("tfl.log_softmax", common.LogSoftmax)
 BatchMatMul = named("tfl.batch_matmul", common.BatchMatMul, asymmetric_quantize_inputs=Attr(False))
+
+
+class Overwriting(Op):
+    """An op whose kernel overwrites the operands `states`."""
+
+    states: ClassVar[slice]
+
+
+class Fill(common.Fill, name="tfl.fill"):
+    """One that gives a recurrent layer its state resets it on every call, so it is neither folded nor merged."""
+
+    @property
+    def is_foldable(self) -> bool:  # type: ignore[override]
+        users = self.result.users if self.results else ()
+        return not any(isinstance(user, Overwriting) and self.result in user.operands[user.states] for user in users)
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.NONE if self.is_foldable else Effect.READS
 
 
 class Gelu(common.Unary, name="tfl.gelu"):

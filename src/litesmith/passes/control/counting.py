@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from litesmith.ir import Block, Dim, Value, dims
@@ -46,10 +47,7 @@ def trip_count(loop: Loop) -> Dim | None:
             counts.append(count)
         else:
             return None
-    least = counts[0]
-    for count in counts[1:]:
-        least = dims.minimum(least, count)
-    return least
+    return functools.reduce(dims.minimum, counts)
 
 
 def range_of(loop: Loop, value: Value) -> tuple[Dim, Dim] | None:
@@ -77,7 +75,10 @@ def _turns_allowed_by(test: Value, loop: Loop) -> Dim | None:
     for variable, limit, sign in ((left, right, direction), (right, left, -direction)):
         counted, end = counter(loop, variable, loop.condition), _fixed(limit, loop)
         if counted is not None and counted.first is not None and end is not None and counted.step * sign > 0:
-            return dims.maximum(dims.ceil_div(sign * (end - counted.first) + slack, abs(counted.step)), 0)
+            turns = dims.maximum(dims.ceil_div(sign * (end - counted.first) + slack, abs(counted.step)), 0)
+            last, (least, most) = counted.first + turns * counted.step, variable.dtype.limits
+            wraps = isinstance(last, int) and not least <= last <= most  # Then it passes the test again.
+            return None if wraps else turns
     return None
 
 

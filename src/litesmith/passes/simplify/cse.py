@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from litesmith.ir import Block, ConstantOp, Effect, Function, Module, Op, define_pass
 from litesmith.ir.attributes import attribute_key
 from litesmith.ops import common
+from litesmith.ops.common.state import Handle
 
 
 @define_pass("cse")
@@ -46,6 +47,8 @@ def _merge_in(block: Block, known: dict[Hashable, Op]) -> int:
 def _key(op: Op) -> Hashable:
     if isinstance(op, ConstantOp) and op.result.constant is not None:
         return op.name, op.result.constant.key(), op.result.type
+    if isinstance(op, Handle):  # Without a shared name, two that look alike are different state.
+        return op.name, op.key, attribute_key(op.attrs), op.result.dtype, op.result.type.sizes
     is_commutative = isinstance(op, common.Binary) and op.is_commutative and op.x.dtype.kind != "string"
     operands = frozenset(op.operands) if is_commutative else tuple(op.operands)
     defaults = {attr.name: attr.default for attr in op.declared_attrs.values()} if op.attrs else {}
