@@ -8,6 +8,7 @@ from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Return, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl import control
+from litesmith.ops.tfl.rare import NonMaxSuppressionV4
 from litesmith.quantize.options import METHODS, REPAIRS
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, ops_named, quantized, runtime, snr_of
@@ -128,6 +129,29 @@ def test_arithmetic_that_makes_an_index_stays_exact():
     outcome = plain(module, "int8")
     assert [layer for layer, _ in outcome.unguarded().float_ops] == ["abs_0", "mul_0"]
     assert snr_of(outcome.module, module) > 35
+
+
+def looked_up_by_a_layer(g):
+    return g.gather(g.weights(2000, 4), g.cast(g.mul(g.abs(g.dense(g.input(2, 8))), 100), dtypes.I32))
+
+
+def suppressed_boxes(g):
+    x = g.input(6, 8)
+    boxes, scores = g.add(g.dense(x, 4), g.weights(6, 4)), g.sigmoid(g.reshape(g.dense(x, 1), [6]))
+    return g.results(NonMaxSuppressionV4, boxes, scores, g.constant(3), g.constant(0.5), g.constant(0.1))[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "exact"),
+    [
+        (looked_up_by_a_layer, {}, ["abs_0", "mul_0"]),
+        (looked_up_by_a_layer, {"integer_only": True}, []),
+        (suppressed_boxes, {}, ["add_0", "reshape_0", "logistic_0", "non_max_suppression_v4_0"]),
+        (lambda g: g.cast(g.mul(g.dense(g.input(2, 8)), 10), dtypes.I32), {}, []),
+    ],
+)
+def test_coordinates_stay_exact_from_the_last_layer_on(make, options, exact):
+    assert [layer for layer, _ in plain(model(make), "int8", **options).unguarded().float_ops] == exact
 
 
 def test_a_concatenation_shares_one_type_without_requantizing():

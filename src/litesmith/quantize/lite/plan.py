@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from litesmith.errors import ConversionError
-from litesmith.ir import Module, Op, Value, dtypes
+from litesmith.ir import Op, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.control import ReadVariable, VarHandle
 from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.kernels import Kernels, is_constant, real_operands, real_results
+from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
+from litesmith.quantize.lite.kernels import Kernels, is_constant, real_operands
 from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
 from litesmith.quantize.statistics import HUGE
-
-_ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)
 
 
 def check_rules(draft: Draft, recipe: Recipe) -> None:
@@ -29,7 +28,7 @@ def plan_precisions(draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_o
     """Fills `draft.precisions`. Returns why each layer that was meant to be integer cannot be."""
     reasons: dict[str, str] = {}
     followers = []
-    decisive = _deciding_ops(draft.module)
+    decisive = ops_on_parameters(draft.module) | (set() if integer_only else ops_on_coordinates(draft.module))
     for op, name in draft.layers.items():
         rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
         precision = rule.precision if rule else recipe.default
@@ -108,37 +107,3 @@ def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels, *, inte
             draft.precisions[op] = _runnable(op, draft.precision(op)._replace(mode="weights"), kernels)
         elif bits < 32 and kernels.computes(op, bits):
             draft.precisions[op] = draft.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")
-
-
-def _deciding_ops(module: Module) -> set[Op]:
-    """Arithmetic that no layer with weights comes before, and whose result is rounded or compared.
-
-    It works out sizes, indices and thresholds, where an error of one step is a different answer.
-    """
-    learned: set[Value] = set()
-    pending: list[Value] = []
-    found: set[Op] = set()
-    for op in module.walk():
-        if rules.is_heavy(op) or not learned.isdisjoint(op.operands) or any(map(rules.is_heavy, op.walk())):
-            learned.update(real_results(op))
-        for region in op.regions:
-            learned.update(arg for arg, start in zip(region.arguments, op.operands, strict=False) if start in learned)
-        if isinstance(op, _ROUNDERS):
-            pending += op.results
-        elif op.is_elementwise and not real_results(op):
-            pending += op.operands
-            if learned.isdisjoint(op.operands):
-                found.add(op)
-    handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
-    seen: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value in seen or value in learned or not rules.is_real(value):
-            continue
-        seen.add(value)
-        if value in handed_in:
-            pending += [op.operands[index] for op, index in handed_in[value]]
-        elif value.producer is not None:
-            found.add(value.producer)
-            pending += value.producer.operands
-    return found

@@ -1,0 +1,66 @@
+"""Finds the float arithmetic that works out sizes, indices and thresholds, where one step off is a different answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from litesmith.ir import Module, Op, Value, dtypes
+from litesmith.ops import tfl
+from litesmith.ops.common.boxes import Suppression
+from litesmith.quantize.lite import kernels as rules
+
+_ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)
+
+
+def ops_on_parameters(module: Module) -> set[Op]:
+    """Arithmetic that no layer with weights comes before, and whose result is rounded or compared."""
+    learned: set[Value] = set()
+    decisive: list[Value] = []
+    comparisons: set[Op] = set()
+    for op in module.walk():
+        if _has_layers(op) or not learned.isdisjoint(op.operands):
+            learned.update(rules.real_results(op))
+        for region in op.regions:
+            learned.update(arg for arg, start in zip(region.arguments, op.operands, strict=False) if start in learned)
+        if isinstance(op, _ROUNDERS):
+            decisive += op.results
+        elif op.is_elementwise and not rules.real_results(op):
+            decisive += op.operands
+            if learned.isdisjoint(op.operands):
+                comparisons.add(op)
+    return comparisons | _ops_behind(module, decisive, stops_at=learned.__contains__)
+
+
+def ops_on_coordinates(module: Module) -> set[Op]:
+    """What lies between the layers and a suppression of boxes, or a number that is made an index."""
+    coordinates = (value for op in module.walk() if _takes_coordinates(op) for value in op.operands)
+    return _ops_behind(
+        module, coordinates, stops_at=lambda value: bool(value.producer and rules.is_heavy(value.producer))
+    )
+
+
+def _has_layers(op: Op) -> bool:
+    return rules.is_heavy(op) or any(map(rules.is_heavy, op.walk()))
+
+
+def _takes_coordinates(op: Op) -> bool:
+    if isinstance(op, tfl.Cast) and op.result.dtype in (dtypes.I32, dtypes.I64):
+        return any(not user.is_terminator for user in op.result.users)
+    return isinstance(op, Suppression)
+
+
+def _ops_behind(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
+    """The ops that compute these real values, through loops, branches and variables."""
+    handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
+    pending, seen, found = list(values), set[Value](), set[Op]()
+    while pending:
+        value = pending.pop()
+        if value in seen or not rules.is_real(value) or stops_at(value):
+            continue
+        seen.add(value)
+        if value in handed_in:
+            pending += [op.operands[index] for op, index in handed_in[value]]
+        elif value.producer is not None:
+            found.add(value.producer)
+            pending += value.producer.operands
+    return found
