@@ -36,15 +36,21 @@ class Quantization(NamedTuple):
         """Rounds halves away from zero, as LiteRT does."""
         scale, zero_point = self._broadcast_to(real.shape)
         exact = np.float64 if self.storage.bits > 16 else np.float32
-        steps = np.asarray(real, exact) / scale.astype(exact)
         half = np.nextafter(exact(0.5), exact(0))  # A true half would round the sum up for the float just below it.
-        rounded = np.trunc(steps + np.copysign(half, steps)) + zero_point.astype(exact)
-        return np.asarray(np.clip(rounded, *self.limits)).astype(self.storage.numpy)
+        steps = np.asarray(np.asarray(real, exact) / scale.astype(exact))
+        steps += np.copysign(half, steps)  # In place from here on, since weights are large.
+        np.trunc(steps, out=steps)
+        if zero_point.any():
+            steps += zero_point.astype(exact)
+        return np.asarray(steps.clip(*self.limits, out=steps).astype(self.storage.numpy))
 
     def dequantize(self, stored: Array) -> Array:
         scale, zero_point = self._broadcast_to(stored.shape)
         exact = np.float64 if self.storage.bits > 16 else np.float32
-        real = (stored.astype(exact) - zero_point.astype(exact)) * scale.astype(exact)
+        real = stored.astype(exact)
+        if zero_point.any():
+            real -= zero_point.astype(exact)
+        real *= scale.astype(exact)
         return np.asarray(real, self.expressed.numpy)
 
     def _broadcast_to(self, shape: tuple[int, ...]) -> tuple[Array, Array]:

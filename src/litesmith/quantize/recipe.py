@@ -99,7 +99,7 @@ def _fields(precision: Precision) -> dict[str, Any]:
 def _recipe(document: Any) -> Recipe:
     _require_object(document, "the recipe", ("version", "repairs", "layers"))
     if document.get("version") != FORMAT_VERSION:
-        raise ValueError(f"the recipe has version {document.get('version')}, but we read version {FORMAT_VERSION}")
+        raise ValueError(f"the recipe has version {document.get('version')!r}, but we read version {FORMAT_VERSION}")
     repairs, layers = document.get("repairs"), document.get("layers", [])
     if repairs is not None and not (isinstance(repairs, list) and all(repair in REPAIRS for repair in repairs)):
         raise ValueError(f"'repairs' must be a list of some of {', '.join(REPAIRS)}")
@@ -125,7 +125,7 @@ def _precision(entry: dict[str, Any], where: str) -> Precision:
     if precision.weight_bits not in (4, 8) or not isinstance(precision.per_channel, bool):
         raise ValueError(f"in {where}, 'weight_bits' must be 4 or 8, and 'per_channel' true or false")
     if block is not None and not (isinstance(block, int) and block > 0 and block % BLOCK_MULTIPLE == 0):
-        raise ValueError(f"in {where}, 'block_size' must be a multiple of {BLOCK_MULTIPLE}")
+        raise ValueError(f"in {where}, 'block_size' must be a whole number, and a multiple of {BLOCK_MULTIPLE}")
     if (block or precision.weight_bits != 8) and precision.mode not in ("weights", "dynamic"):
         raise ValueError(f"in {where}, 'weight_bits' and 'block_size' need the mode weights or dynamic")
     return precision

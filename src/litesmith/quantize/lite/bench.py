@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
 from litesmith.execute.interpreter import as_real, find_signature
-from litesmith.execute.litert import LiteRT
+from litesmith.execute.litert import LiteRT, LiteRTError
 from litesmith.execute.samples import Sample
 from litesmith.execute.trial import Call, Outputs
 from litesmith.exporters.tflite import write_tflite
@@ -23,6 +24,7 @@ THREADS = min(os.cpu_count() or 1, 4)
 _LEAST_PATIENCE_SECONDS = 60
 _SLOWEST_COMPUTER = 100  # Times the cost table.
 _SECONDS_FOR_TIMING = 0.2
+_WORTH_THREADS_SECONDS = 0.005
 
 
 class Bench:
@@ -47,19 +49,31 @@ class Bench:
 
     def run(self, module: Module, calls: Sequence[Call], path: Path | None = None) -> Outputs:
         """Runs the calls in order, from a fresh state. `path` is the module's file, if it has been written."""
+        return self.start(module, calls, path)()
+
+    def start(
+        self, module: Module, calls: Sequence[Call], path: Path | None = None, threads: int = THREADS
+    ) -> Callable[[], Outputs]:
+        """As `run`, while the caller goes on. It must ask the returned function for the outputs before another run."""
         file = path or self.write(module)
-        cost = total_cost(module) / 1e9
-        self.runtime.load(file, threads=THREADS if cost > 0.005 else 1)
-        outputs = []
+        seconds = total_cost(module) / 1e9
+        self.runtime.load(file, threads=threads if seconds > _WORTH_THREADS_SECONDS else 1)
         for call in calls:
             self.runtime.start(stored_inputs(module, call), call.signature)
-            found = self.runtime.finish(_LEAST_PATIENCE_SECONDS + _SLOWEST_COMPUTER * cost)
-            function = find_signature(module, call.signature)
-            results = zip(function.output_names, function.body.results, strict=True)
-            outputs.append({name: as_real(value, found[name]) for name, value in results})
-        if path is None and os.name == "posix":  # Elsewhere a file cannot go while LiteRT maps it.
-            file.unlink()
-        return outputs
+
+        @functools.cache
+        def finish() -> Outputs:
+            patience = _LEAST_PATIENCE_SECONDS + _SLOWEST_COMPUTER * seconds
+            try:
+                return [_real_outputs(module, call, self.runtime.finish(patience)) for call in calls]
+            except LiteRTError:
+                self.runtime.close()  # The later calls are still queued.
+                raise
+            finally:
+                if path is None and os.name == "posix":  # Elsewhere a file cannot go while LiteRT maps it.
+                    file.unlink(missing_ok=True)
+
+        return finish
 
     def latency(self, module: Module, call: Call) -> float:
         """Of the module that ran last: the best of as many runs as fit in a moment."""
@@ -67,6 +81,12 @@ class Bench:
         first = self.runtime.latency(inputs, call.signature, runs=1)
         runs = min(20, int(_SECONDS_FOR_TIMING / (time.perf_counter() - started)))
         return min(first, self.runtime.latency(inputs, call.signature, runs)) if runs else first
+
+
+def _real_outputs(module: Module, call: Call, stored: Sample) -> Sample:
+    function = find_signature(module, call.signature)
+    results = zip(function.output_names, function.body.results, strict=True)
+    return {name: as_real(value, stored[name]) for name, value in results}
 
 
 def stored_inputs(module: Module, call: Call) -> Sample:

@@ -55,7 +55,7 @@ def negate_by_multiplying(op: common.Unary, b: tfl.TflBuilder) -> Outcome:
 
 
 @COMPOSE.on(tfl.AddN)
-def add_in_pairs(op: common.AddN, b: tfl.TflBuilder) -> Outcome:
+def add_in_turn(op: common.AddN, b: tfl.TflBuilder) -> Outcome:
     return functools.reduce(b.add, op.operands) if is_real(op.result) else None
 
 

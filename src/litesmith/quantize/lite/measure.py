@@ -13,9 +13,10 @@ from litesmith.execute.check import is_stateful
 from litesmith.execute.litert import LiteRT
 from litesmith.execute.progress import Progress
 from litesmith.execute.trial import Call
-from litesmith.ir import Function, Module, Value
+from litesmith.ir import Function, Module, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
+from litesmith.passes.optimize.rounds import split_depthwise, winograd
 from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import THREADS, Bench
@@ -24,7 +25,7 @@ from litesmith.quantize.options import Method
 from litesmith.quantize.statistics import Collector, Request, summarize_each
 
 _MOST_CHANNELS = 1 << 14
-_WORTH_A_SECOND_PROCESS = 2e7  # Nanoseconds a sample.
+_SLOW_MODEL = 2e7  # Nanoseconds a sample. Such a model is worth tuning, and a second process.
 
 
 def tensors_to_measure(module: Module) -> dict[str, Value]:
@@ -72,8 +73,11 @@ def calibrate(
         function.signature_key: _expose(function, copy, requests, copies)
         for function, copy in zip(entries, exposed.entries, strict=True)
     }
+    is_slow = total_cost(module) > _SLOW_MODEL
+    if is_slow:
+        run_passes(exposed, [split_depthwise, winograd])
     path = bench.write(exposed)
-    is_long = total_cost(module) > _WORTH_A_SECOND_PROCESS and THREADS > 1 and not is_stateful(module)
+    is_long = is_slow and THREADS > 1 and not is_stateful(module)
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
         # Summing up takes one core and nearly as long as the model, so two processes beat twice the threads.
         runtimes = [bench.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]

@@ -16,7 +16,7 @@ from litesmith.ops import tfl
 from litesmith.quantize.guard import Fidelity, Goal, OutputFidelity, measure
 from litesmith.quantize.lite import costs
 from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite.bench import THREADS, Bench
 from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
 from litesmith.quantize.lite.harm import measure_harm
 from litesmith.quantize.lite.repair.norms import find_norms
@@ -53,12 +53,13 @@ class Search:
     def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], trusted: Collection[Repair]) -> None:
         """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
         self._maker, self._bench, self._calls, self._trusted = maker, bench, calls, trusted
-        self._want = bench.run(maker.original.module, calls)
+        # It runs while the first candidate is built, which takes one core.
+        self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
     def try_out(self, recipe: Recipe) -> Candidate:
-        built = self._maker.build(recipe)
+        built, want = self._maker.build(recipe), self._want()
         try:
-            fidelity = measure(self._calls, self._want, self._bench.run(built.module, self._calls))
+            fidelity = measure(self._calls, want, self._bench.run(built.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
         return Candidate(built, fidelity, costs.total_cost(built.module))
