@@ -148,6 +148,14 @@ def test_an_earlier_result_in_the_models_folder_is_replaced(command, tmp_path):
     assert [command("convert", model, "-o", model / "m.tflite", "--no-verify")[0] for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_folder_whose_name_is_not_utf_8(command, tmp_path):
+    (folder := tmp_path / os.fsdecode("caf\u00e9".encode("latin-1"))).mkdir()
+    status, out, _ = command("convert", EXAMPLE, "-o", folder / "m.tflite", "--json")
+    assert (status, json.loads(out)["check"]["status"]) == (0, "passed")
+    assert command("convert", folder / "m.tflite", "-o", folder / "m.mlir", "--quiet")[0] == 0
+
+
 def test_a_bug_is_one_line_and_exits_70(command, older, monkeypatch):
     add_pass(monkeypatch, lambda module: 1 / 0)
     status, _, err = command("convert", EXAMPLE, "-o", older)

@@ -1,1 +1,1 @@
-"""Running models: the reference interpreter, the LiteRT runner, and comparison."""
+"""Running models: the reference interpreter, the LiteRT runner, and the check."""

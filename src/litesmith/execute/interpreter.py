@@ -105,7 +105,7 @@ class _Machine:
 
     def call(self, function: str, arguments: Sequence[Any]) -> list[Any]:
         callee = self._functions.get(function)
-        if callee is None or not callee.regions or callee.body.last is None:
+        if callee is None or not callee.is_defined:
             raise ExecutionError(f"the function '{function}' has no body")
         outer, self._values = self._values, {}
         try:
@@ -199,8 +199,7 @@ def _schedule(block: Block) -> list[tuple[Op, list[Value]]]:
     unexpired = {*block.arguments, *(result for op in ops for result in op.results)} - set(block.results)
     schedule = []
     for op in reversed(ops):
-        captured = [value for region in op.regions for value in region.captured()]
-        expired = [value for value in (*op.results, *op.operands, *captured) if value in unexpired]
+        expired = [value for value in (*op.results, *op.operands, *op.captured()) if value in unexpired]
         unexpired.difference_update(expired)
         schedule.append((op, expired))
     return schedule[::-1]

@@ -1,4 +1,4 @@
-"""Compares two forms of a model, output by output and layer by layer. Layers are matched by `Value.name`."""
+"""Compares two forms of a model, layer by layer. Layers are matched by `Value.name`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from litesmith.execute import metrics
 from litesmith.execute.interpreter import Interpreter, as_real, find_signature
+from litesmith.execute.metrics import Difference
 from litesmith.ir import Array, Function, Module, Value
 
 if TYPE_CHECKING:
@@ -19,40 +19,6 @@ RESCALED = ";scaled"
 """Ends the name of a tensor that equals the one without this suffix, times a factor for each last-axis channel."""
 
 _LEAST_ROWS_TO_FIT = 16  # With fewer, the fitted factors would swallow the error.
-
-
-class Difference:
-    """How far a tensor is from its reference, over any number of samples."""
-
-    def __init__(self) -> None:
-        self._signal = self._noise = self._largest = self._peak = 0.0
-        self.low, self.high = math.inf, -math.inf
-        """The reference's range."""
-
-    def add(self, want: Array, got: Array) -> None:
-        if not want.size:
-            return
-        if want.dtype == got.dtype == np.float32 and math.isfinite(noise := float(np.vdot(gap := got - want, gap))):
-            # The common case, and the one with large tensors: it stays in single precision.
-            signal, largest = float(np.vdot(want, want)), float(np.abs(gap).max())
-        else:
-            (signal, noise), largest = metrics.energies(want, got), float(metrics.distances(want, got).max())
-        self._signal += signal
-        self._noise += noise
-        self._largest = max(self._largest, largest)
-        if want.dtype.kind not in "OSc":
-            self.low, self.high = min(self.low, float(want.min())), max(self.high, float(want.max()))
-        ends = [abs(end) for end in (self.low, self.high) if math.isfinite(end)]
-        self._peak = max(self._peak, *ends) if len(ends) == 2 else max(self._peak, _peak_of_any(want))
-
-    @property
-    def snr_db(self) -> float:
-        return metrics.decibels(self._signal, self._noise)
-
-    @property
-    def error(self) -> float:
-        """The largest error, as a share of the reference's peak."""
-        return self._largest / max(self._peak, metrics.SMALLEST_PEAK)
 
 
 class LayerComparison(NamedTuple):
@@ -151,7 +117,3 @@ def _rescaled_like(want: Array, got: Array) -> Array:
 
 def _as_stored(value: Value, real: Array) -> Array:
     return value.type.quant.quantize(real) if value.type.quant else real.astype(value.dtype.numpy, copy=False)
-
-
-def _peak_of_any(array: Array) -> float:
-    return 1.0 if array.dtype.kind in "OS" else metrics.peak(array)

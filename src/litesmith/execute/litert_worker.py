@@ -33,6 +33,9 @@ class Session:
 
     def load(self, model: str | bytes, threads: int, all_tensors: bool) -> None:
         self._interpreter, self._runners = None, {}  # First, so that two models are never in memory at once.
+        if isinstance(model, str) and not model.isprintable():  # LiteRT cannot open a path that is not valid Unicode.
+            with open(model, "rb") as file:
+                model = file.read()
         self._interpreter = self._litert.Interpreter(
             **{"model_content" if isinstance(model, bytes) else "model_path": model},
             num_threads=threads,

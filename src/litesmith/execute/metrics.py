@@ -69,3 +69,39 @@ def cosine(want: Array, got: Array) -> float:
     a, b = as_numbers(want).ravel(), as_numbers(got).ravel()
     norms = float(np.linalg.norm(a) * np.linalg.norm(b))
     return float(np.vdot(a, b).real) / norms if norms else float(np.array_equal(a, b))
+
+
+class Difference:
+    """How far a tensor is from its reference, over any number of samples."""
+
+    def __init__(self) -> None:
+        self._signal = self._noise = self._largest = self._peak = 0.0
+        self.low, self.high = math.inf, -math.inf
+        """The reference's range."""
+
+    def add(self, want: Array, got: Array) -> None:
+        if not want.size:
+            return
+        if want.dtype == got.dtype == np.float32 and math.isfinite(noise := float(np.vdot(gap := got - want, gap))):
+            # The common case, and the one with large tensors: it stays in single precision.
+            signal, largest = float(np.vdot(want, want)), float(np.abs(gap).max())
+        else:
+            (signal, noise), largest = energies(want, got), float(distances(want, got).max())
+        self._signal += signal
+        self._noise += noise
+        self._largest = max(self._largest, largest)
+        if want.dtype.kind not in "OSc":
+            self.low, self.high = min(self.low, float(want.min())), max(self.high, float(want.max()))
+        if math.isfinite(self.low) and math.isfinite(self.high):
+            self._peak = max(self._peak, -self.low, self.high)
+        else:
+            self._peak = max(self._peak, 1.0 if want.dtype.kind in "OS" else peak(want))
+
+    @property
+    def snr_db(self) -> float:
+        return decibels(self._signal, self._noise)
+
+    @property
+    def error(self) -> float:
+        """The largest error, as a share of the reference's peak."""
+        return self._largest / max(self._peak, SMALLEST_PEAK)

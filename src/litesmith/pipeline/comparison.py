@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from litesmith.errors import ConversionError
 from litesmith.execute import metrics
 from litesmith.execute.interpreter import ExecutionError, as_real
-from litesmith.execute.layers import Difference, compare_layers, inputs_for
+from litesmith.execute.layers import compare_layers, inputs_for
 from litesmith.execute.progress import Progress
 from litesmith.execute.samples import fit_sample
 from litesmith.report.comparison import Comparison, DumpComparison, DumpRow, LayerRow, OutputRow
@@ -60,7 +60,7 @@ def compare_dumps(folder: Path) -> DumpComparison:
 
     rows = []
     for dump in read_dumps(folder):
-        difference, runs = Difference(), 0
+        difference, runs = metrics.Difference(), 0
         for runs, (want, got) in enumerate(dump.pairs(), 1):
             if want.shape != got.shape:
                 raise ConversionError(f"the two tensors of run {runs} differ in shape", file=str(dump.folder))
@@ -91,7 +91,7 @@ class _Tally:
     def __init__(self, name: str) -> None:
         self._name = name
         self._shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
-        self._difference = Difference()
+        self._difference = metrics.Difference()
         self._cosines: list[float] = []
         self._agreements: list[float] = []
 

@@ -15,7 +15,7 @@ from litesmith.report.page.plots import PLOT_SPAN, plots_of
 def render(page: Page) -> str:
     layers = {layer.name: layer for layer in page.layers}
     entries = page.module.entries
-    functions = entries + [f for f in page.module.functions if f not in entries and f.regions and f.body.last]
+    functions = entries + [f for f in page.module.functions if f not in entries and f.is_defined]
     graphs: list[dict[str, object]] = []
     plots = []
     for function in functions:
