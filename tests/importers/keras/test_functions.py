@@ -11,6 +11,8 @@ RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 2, 4, 6)).astype(np.float32)
 IMAGE = RNG.normal(size=(2, 4, 6, 4)).astype(np.float32)
 IDS = RNG.integers(0, 4, (2, 3), np.int32)
+MASKED = np.where(np.arange(4)[:, None] == 1, -np.inf, X).astype(np.float32)
+BYTES = np.uint8([[7, 200, 0, 128, 255], [127, 3, 131, 1, 0]])
 KERNEL = RNG.normal(size=(2, 2, 4, 4)).astype(np.float32)
 
 
@@ -83,6 +85,40 @@ def test_operations_on_axes(keras, check):
         }
 
     check(build, X, Y, IDS, suffixes=["keras"])
+
+
+@pytest.mark.parametrize("keras", ["keras"], indirect=True)
+def test_operations_on_small_integers_and_infinities(keras, check):
+    K = keras.ops
+
+    def build(x, masked, unsigned, signed):
+        return {
+            "sorted": [order(each) for order in (K.sort, K.argsort) for each in (unsigned, signed)],
+            "widened": [K.hypot(unsigned, unsigned), K.norm(unsigned, axis=1), K.matmul(signed, K.transpose(signed))],
+            "rounded": [K.round(K.cast(signed, "int32"), decimals) for decimals in (-1, 1)],
+            "infinite": [K.logsumexp(masked, -1), K.logaddexp(masked, masked), K.isclose(x, masked)],
+            "others": [K.average(x, 1, np.float32([1, 2, 3, 4])), K.celu(x, -1.0), K.diff(x > 0), K.log_softmax(x, 1)],
+        }
+
+    check(build, X, MASKED, BYTES, BYTES.view(np.int8), suffixes=["keras"])
+
+
+@pytest.mark.parametrize("keras", ["tf_keras"], indirect=True)
+def test_tensorflow_functions_on_small_integers_and_infinities(keras, check):
+    import tensorflow as tf
+
+    def build(masked, unsigned):
+        return {
+            "sorted": [tf.sort(unsigned), tf.sort(unsigned, direction="DESCENDING"), tf.argsort(unsigned)],
+            "reduced": [
+                tf.reduce_sum(unsigned, 1),
+                tf.reduce_prod(unsigned[:, 1:3], 1),
+                tf.reduce_logsumexp(masked, -1),
+            ],
+            "squeezed": tf.squeeze(masked[:, :1], []),
+        }
+
+    check(build, MASKED, BYTES, suffixes=["h5"])
 
 
 @pytest.mark.parametrize("keras", ["keras"], indirect=True)

@@ -50,12 +50,11 @@ def _split(x: Tensor, num_or_size_splits: Any, axis: int = 0, num: int | None = 
 
 
 def _matmul(a: Any, b: Any, **flags: Any) -> Tensor:
-    a, b = (Tensor(value) for value in promoted(a, b))
-    a, b = (
+    left, right = (
         ops.swapaxes(x, -1, -2) if flags.get(f"transpose_{side}") or flags.get(f"adjoint_{side}") else x
-        for side, x in (("a", a), ("b", b))
+        for side, x in zip("ab", map(Tensor, promoted(a, b)), strict=True)
     )
-    return ops.matmul(a, b)
+    return left @ right
 
 
 def _one_hot(
@@ -80,11 +79,12 @@ def _extreme_index(find: Function) -> Function:
     return lambda x, axis=None, output_type="int64": ops.cast(find(x, axis or 0), output_type)
 
 
-def _sorting(function: Function, negates: bool) -> Function:
+def _sorting(function: Function, *, gives_values: bool) -> Function:
     def call(x: Tensor, axis: int = -1, direction: str = "ASCENDING", stable: bool = False) -> Any:
         if direction == "ASCENDING":
             return function(x, axis)
-        return -function(-x, axis) if negates else function(-x, axis)
+        result = function(ops.mirrored(x), axis)
+        return ops.mirrored(result) if gives_values else result
 
     return call
 
@@ -126,6 +126,11 @@ def _divide(x: Any, y: Any) -> Tensor:
     return ops.divide(ops.cast(x, "float64") if x.dtype in ("int32", "int64") else x, y)
 
 
+def _in_own_type(reduce: Function) -> Function:
+    """TensorFlow lets small integers wrap around, where Keras widens them."""
+    return lambda x, *args, **kwargs: ops.cast(reduce(x, *args, **kwargs), x.dtype)
+
+
 def _mean(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     return Tensor(builder().mean(x.value, ops.axes_of(x, axis), keepdims))
 
@@ -139,7 +144,8 @@ _BINARY = """
     multiply not_equal subtract
 """
 _REDUCTIONS = {"all": ops.all, "any": ops.any, "logsumexp": ops.logsumexp, "max": ops.amax, "mean": _mean,
-               "min": ops.amin, "prod": ops.prod, "std": ops.std, "sum": ops.sum, "variance": ops.var}  # fmt: skip
+               "min": ops.amin, "prod": _in_own_type(ops.prod), "std": ops.std, "sum": _in_own_type(ops.sum),
+               "variance": ops.var}  # fmt: skip
 _PAIRWISE = {
     **{f"math.{name}": getattr(ops, name) for name in _BINARY.split()},
     "__operators__.add": ops.add,
@@ -171,7 +177,7 @@ FUNCTIONS: dict[str, Function] = {
        for rank in ("", "1d", "2d", "3d")},
     **{f"nn.conv{rank}d": _convolution(ops.conv) for rank in (1, 2, 3)},
     "__operators__.getitem": _getitem,
-    "argsort": _sorting(ops.argsort, negates=False),
+    "argsort": _sorting(ops.argsort, gives_values=False),
     "broadcast_to": ops.broadcast_to,
     "cast": ops.cast,
     "clip_by_value": _renamed(ops.clip, clip_value_min="x_min", clip_value_max="x_max"),
@@ -219,9 +225,9 @@ FUNCTIONS: dict[str, Function] = {
     "roll": ops.roll,
     "shape": _shape,
     "slice": _renamed(ops.slice, begin="start_indices", size="shape"),
-    "sort": _sorting(ops.sort, negates=True),
+    "sort": _sorting(ops.sort, gives_values=True),
     "split": _split,
-    "squeeze": ops.squeeze,
+    "squeeze": lambda x, axis=None: ops.squeeze(x, None if axis in ([], ()) else axis),
     "stack": ops.stack,
     "stop_gradient": ops.copy,
     "tensordot": _renamed(ops.tensordot, b="x2"),

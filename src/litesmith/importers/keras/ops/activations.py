@@ -4,9 +4,22 @@ from __future__ import annotations
 
 import math
 
-from litesmith.importers.keras.ops.elementwise import abs, cast, clip, erf, exp, maximum, sqrt, square, tanh, where
+from litesmith.importers.keras.ops.elementwise import (
+    abs,
+    cast,
+    clip,
+    erf,
+    exp,
+    expm1,
+    log,
+    maximum,
+    sqrt,
+    square,
+    tanh,
+    where,
+)
 from litesmith.importers.keras.ops.indexing import sort
-from litesmith.importers.keras.ops.reductions import along_axes, amax, cumsum, logsumexp, sum
+from litesmith.importers.keras.ops.reductions import along_axes, amax, cumsum, sum
 from litesmith.importers.keras.ops.shaping import Axes, arange, axes_of, moveaxis, split
 from litesmith.importers.keras.tensor import Tensor, builder, tf_op
 
@@ -38,7 +51,7 @@ def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
 
 
 def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    return elu(x) if alpha == 1 else relu(x) + alpha * elu(clip(x, None, 0) / alpha)
+    return elu(x) if alpha == 1 else relu(x) + alpha * (elu if alpha > 0 else expm1)(clip(x, None, 0) / alpha)
 
 
 def selu(x: Tensor) -> Tensor:
@@ -134,8 +147,10 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
 
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    is_last = axes_of(x, axis) == [x.ndim - 1]
-    return Tensor(builder().log_softmax(x.value)) if is_last else x - logsumexp(x, axis, True)
+    if axes_of(x, axis) == [x.ndim - 1]:
+        return Tensor(builder().log_softmax(x.value))
+    peak = amax(x, axis, True)
+    return x - (log(sum(exp(x - peak), axis, True)) + peak)
 
 
 def sparsemax(x: Tensor, axis: int = -1) -> Tensor:

@@ -93,6 +93,8 @@ def clip(x: TensorLike, x_min: TensorLike | None, x_max: TensorLike | None) -> T
 
 
 def round(x: Tensor, decimals: int = 0) -> Tensor:
+    if x.value.dtype.is_integer and decimals:
+        return x if decimals > 0 else cast(round(cast(x, "float32") / 10**-decimals), x.dtype) * 10**-decimals
     return _plain("Round")(x * 10.0**decimals) / 10.0**decimals if decimals else _plain("Round")(x)
 
 
@@ -129,11 +131,13 @@ def rad2deg(x: Tensor) -> Tensor:
 
 
 def hypot(x1: Tensor, x2: Tensor) -> Tensor:
-    return sqrt(square(x1) + square(x2))
+    first, second = map(Tensor, promoted(x1, x2, at_least_float=True))
+    return sqrt(square(first) + square(second))
 
 
 def logaddexp(x1: Tensor, x2: Tensor) -> Tensor:
-    return maximum(x1, x2) + log1p(exp(-abs(subtract(x1, x2))))
+    gap = subtract(x1, x2)  # NaN for two equal infinities.
+    return where(isnan(gap), add(x1, x2), maximum(x1, x2) + log1p(exp(-abs(gap))))
 
 
 def heaviside(x1: Tensor, x2: TensorLike) -> Tensor:
@@ -141,7 +145,8 @@ def heaviside(x1: Tensor, x2: TensorLike) -> Tensor:
 
 
 def isclose(x1: Tensor, x2: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    close = (abs(subtract(x1, x2)) <= atol + rtol * abs(x2)) | equal(x1, x2)
+    # On this side, the tolerance of an infinite `x2` makes a NaN, and so admits nothing.
+    close = (abs(subtract(x1, x2)) - rtol * abs(x2) <= atol) | equal(x1, x2)
     return close | (isnan(x1) & isnan(x2)) if equal_nan else close
 
 

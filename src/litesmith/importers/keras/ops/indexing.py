@@ -82,11 +82,16 @@ def top_k(x: Tensor, k: Size, sorted: bool = True, is_stable: bool = True) -> li
 
 
 def sort(x: Tensor, axis: int | None = -1) -> Tensor:
-    return -_ranked(-x, axis)[0]
+    return mirrored(_ranked(mirrored(x), axis)[0])
 
 
 def argsort(x: Tensor, axis: int | None = -1) -> Tensor:
-    return _ranked(-x, axis)[1]
+    return _ranked(mirrored(x), axis)[1]
+
+
+def mirrored(x: Tensor) -> Tensor:
+    """Reverses the order of values, and undoes itself. Negating an integer would leave the least one the least."""
+    return sum(x.value.dtype.limits) - x if x.value.dtype.is_integer else -x
 
 
 def _ranked(x: Tensor, axis: int | None) -> list[Tensor]:

@@ -6,17 +6,21 @@ import math
 import string
 from collections.abc import Sequence
 
-from litesmith.importers.keras import tensor
 from litesmith.importers.keras.ops.activations import softmax
-from litesmith.importers.keras.ops.elementwise import where
+from litesmith.importers.keras.ops.elementwise import cast, where
 from litesmith.importers.keras.ops.indexing import repeat
 from litesmith.importers.keras.ops.shaping import arange, axes_of, expand_dims, ravel, swapaxes
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, builder, promoted
+from litesmith.ir import dtypes
 
 MASKED_SCORE = -1e9
 """What Keras gives a masked score before the softmax."""
 
-matmul = tensor.matmul
+
+def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
+    left, right = promoted(x1, x2)
+    dtype = "int32" if left.dtype is dtypes.I8 else None  # Keras widens this one type.
+    return cast(Tensor(left), dtype) @ cast(Tensor(right), dtype)
 
 
 def einsum(subscripts: str, *operands: TensorLike) -> Tensor:

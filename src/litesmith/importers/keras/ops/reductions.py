@@ -7,7 +7,19 @@ from collections.abc import Callable
 from typing import Protocol
 
 from litesmith.errors import ConversionError
-from litesmith.importers.keras.ops.elementwise import abs, cast, exp, log, maximum, minimum, rsqrt, sqrt, square
+from litesmith.importers.keras.ops.elementwise import (
+    abs,
+    cast,
+    exp,
+    isfinite,
+    log,
+    maximum,
+    minimum,
+    rsqrt,
+    sqrt,
+    square,
+    where,
+)
 from litesmith.importers.keras.ops.indexing import gather, one_hot, sort
 from litesmith.importers.keras.ops.shaping import Axes, axes_of, expand_dims, ravel, reshape, squeeze, stack
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, builder, promoted, tf_op
@@ -70,7 +82,7 @@ def average(x: Tensor, weights: TensorLike | None = None, axis: Axes = None) -> 
         return mean(x, axis)
     weights = as_tensor(weights)
     if weights.ndim != x.ndim:
-        weights = along_axes(weights, x, axis)
+        return sum(x * along_axes(weights, x, axis), axis) / sum(weights)
     return sum(x * weights, axis) / sum(weights, axis)
 
 
@@ -94,6 +106,7 @@ def median(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
 
 def logsumexp(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     peak = amax(x, axis, True)
+    peak = where(isfinite(peak), peak, 0)  # A row that is masked whole with -inf has to give -inf, and no NaN.
     total = log(sum(exp(x - peak), axis, True)) + peak
     return total if keepdims else squeeze(total, axes_of(x, axis))
 
@@ -135,7 +148,7 @@ def multi_hot(
 
 
 def norm(x: Tensor, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    is_vector = len(axes_of(x, axis)) == 1
+    x, is_vector = _as_float(x), len(axes_of(x, axis)) == 1
     if ord in (None, "fro", "euclidean") or (is_vector and ord == 2):
         return sqrt(sum(square(x), axis, keepdims))
     if not is_vector or isinstance(ord, str) or ord is None:

@@ -230,5 +230,5 @@ def triu(x: Tensor, k: int = 0) -> Tensor:
 def diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     for _ in range(n):
         later, earlier = (Tensor(builder().along(a.value, axis, part)) for part in (slice(1, None), slice(None, -1)))
-        a = later - earlier
+        a = later != earlier if a.dtype == "bool" else later - earlier
     return a
