@@ -41,7 +41,8 @@ def test_other_files_get_a_line_that_says_what_they_are(tmp_path, content, messa
 
 def test_a_module_is_cut_at_named_values():
     whole, part, x = mlp(), mlp(), np.ones((2, 40), np.float32)
-    tensors = Interpreter(whole).trace({"x": x})
+    tensors = {}
+    Interpreter(whole).run({"x": x}, watch=lambda value, array: tensors.update({value.name: array}))
     cut(part, Selection([InputSpec("layer0")], ["layer1:0"]))
     assert (part.entries[0].input_names, part.entries[0].output_names) == (["layer0"], ["layer1"])
     np.testing.assert_array_equal(Interpreter(part).run({"layer0": tensors["layer0"]})["layer1"], tensors["layer1"])

@@ -36,7 +36,7 @@ class Selection(NamedTuple):
 
     def input(self, name: str) -> InputSpec:
         """What the user said of this input, which may be nothing."""
-        return next((spec for spec in self.inputs if tensor_name(spec.name) == name), InputSpec(name))
+        return next((spec for spec in self.inputs if tensor_name(spec.name) == tensor_name(name)), InputSpec(name))
 
     def chosen_signatures(self, available: Sequence[str]) -> list[str]:
         for key in self.signatures:

@@ -213,3 +213,16 @@ def test_a_case_with_a_wrong_index_or_wrong_branches(imported, selector, branche
     case = node("y", "Case", "i", attrs=f'attr {{ key: "branches" value {{ {branches} }} }}')
     with pytest.raises(ConversionError, match=message):
         imported(selector + case + 'library { function { signature { name: "f" } } }', outputs=["y"])
+
+
+@pytest.mark.parametrize("ending", ["", ":0"])
+def test_a_signatures_keys_may_be_spelled_like_tensors(tmp_path, ending):
+    """The output's key is the name of another node, which must not be taken for it."""
+    info = 'key: "{}" value {{ name: "{}" dtype: DT_FLOAT tensor_shape {} }}'.format
+    sides = f"inputs {{ {info('x:0', 'x:0', shape(-1, 3))} }} outputs {{ {info('product:0', 'y:0', shape(-1, 3))} }}"
+    meta = f'graph_def {{ {GRAPH} }} signature_def {{ key: "serving_default" value {{ {sides} }} }}'
+    (tmp_path / "saved_model.pbtxt").write_text(f"meta_graphs {{ {meta} }}")
+    for outputs in ([], [f"product{ending}"]):
+        module = load(tmp_path, Selection([InputSpec(f"x{ending}", (1, 3))], outputs))
+        assert module.entries[0].arguments[0].shape == (1, 3)
+        assert Interpreter(module).run({"x:0": np.ones((1, 3), np.float32)})["product:0"].tolist() == [[1, 0, 0]]

@@ -39,7 +39,8 @@ class Boundary:
         return _take(self._fetches, graph, prefix)
 
     def names_seen(self) -> list[str]:
-        return [*self.inputs, *self.fetched, *(prefix + name for prefix, graph in self.seen for name in graph.nodes)]
+        nodes = [prefix + name for prefix, graph in self.seen for name in graph.nodes]
+        return [*map(tensor_name, (*self.inputs, *self.fetched)), *nodes]
 
 
 def _take(names: list[str], graph: Graph, prefix: str) -> dict[str, Tensor]:

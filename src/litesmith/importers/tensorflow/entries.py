@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from litesmith.errors import ConversionError
@@ -21,6 +21,15 @@ class Entry(NamedTuple):
     inputs: Mapping[str, tuple[Tensor, Type]]
     outputs: Mapping[str, Tensor]
 
+    def asked_outputs(self, selection: Selection) -> list[str]:
+        return [_as_listed(name, [*self.outputs, *self.inputs]) for name in selection.outputs] or list(self.outputs)
+
+
+def _as_listed(name: str, keys: Container[str]) -> str:
+    """A name that the user gave, as the signature spells it. TensorFlow 1's keys often end in `:0`."""
+    spellings = (name, tensor_name(name), f"{name}:0")
+    return next((spelling for spelling in spellings if spelling in keys), tensor_name(name))
+
 
 def build_entries(source: Source, entries: Mapping[str, Entry], selection: Selection) -> list[Function]:
     translated = {key: _translate(source, entry, selection) for key, entry in entries.items()}
@@ -31,7 +40,7 @@ def build_entries(source: Source, entries: Mapping[str, Entry], selection: Selec
     functions = []
     for key, (translator, _) in translated.items():
         boundary = translator.boundary
-        names = list(map(tensor_name, selection.outputs or entries[key].outputs))
+        names = entries[key].asked_outputs(selection)
         function = _finish(key, translator, [boundary.fetched[name] for name in names])
         inputs = _kept_inputs(source, boundary, entries[key])
         function.body.arguments = [boundary.inputs[name] for name in inputs]
@@ -67,12 +76,12 @@ def raise_problems(translator: Translator) -> None:
 def _translate(source: Source, entry: Entry, selection: Selection) -> tuple[Translator, list[str]]:
     """The translation, and the further names by which the user called the signature's inputs."""
     keys = {tensor: key for key, (tensor, _) in entry.inputs.items()}
-    spellings = [tensor_name(spec.name) for spec in selection.inputs]
+    spellings = [_as_listed(spec.name, entry.inputs) for spec in selection.inputs]
     specs = [
         spec._replace(name=name if name in entry.inputs else keys.get(parse_tensor(name), name))
         for spec, name in zip(selection.inputs, spellings, strict=True)
     ]
-    asked = list(map(tensor_name, selection.outputs or entry.outputs))
+    asked = entry.asked_outputs(selection)
     inner = [name for name in asked if name not in entry.outputs and name not in entry.inputs]
     cuts = [spec.name for spec in specs if spec.name not in entry.inputs]
     boundary = Boundary(selection._replace(inputs=specs), cuts, inner)
