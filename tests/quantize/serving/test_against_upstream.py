@@ -10,18 +10,23 @@ from litesmith.cli.opt import read_command_line
 from litesmith.ir import CallOp, Function
 from litesmith.ir.text import parse
 from litesmith.pipeline.opt import Opt
+from litesmith.quantize.serving.aggregators import TEST_CASES
 from litesmith.quantize.serving.units import TRAIT, outer_ops
 from support.upstream_passes import run_upstream
 
 FILES = Path(__file__).resolve().parents[4] / "shared/mlir/tensorflow/compiler/mlir/quantization"
 LIFT, AGGREGATE = "quant-lift-quantizable-spots-as-functions", "quant-insert-custom-aggregation-ops"
-QUANTIZE = "quant-quantize-composite-functions"
+QUANTIZE, DUMP = "quant-quantize-composite-functions", "quant-add-dump-tensor-op"
 RUNS = [
     ("lift_quantizable_spots_as_functions", LIFT, ""),
     ("lift_quantizable_spots_as_functions_xla", LIFT, "target-opset=XLA"),
     ("lift_quantizable_spots_as_functions_drq", f"{LIFT}-drq", "quantization-method=weight_only"),
-    ("insert_custom_aggregation_ops", AGGREGATE, "test-case=MIN_MAX"),
-    ("insert_custom_aggregation_ops", AGGREGATE, "test-case=HISTOGRAM_PERCENTILE"),
+    ("lift_quantizable_spots_as_functions_drq", f"{LIFT}-drq", ""),
+    *(("insert_custom_aggregation_ops", AGGREGATE, f"test-case={case}") for case in TEST_CASES),
+    *(
+        ("add_dump_tensor_op", DUMP, f"debugger_type={kind}")
+        for kind in ("whole_model", "int_per_layer", "float_per_layer")
+    ),
     ("quantize_composite_functions", QUANTIZE, ""),
     ("quantize_composite_functions_xla", QUANTIZE, "target-opset=XLA"),
     ("quantize_composite_functions_xla", QUANTIZE, "target-opset=XLA enable-per-channel-quantization=true"),
@@ -77,11 +82,19 @@ def upstream():
     return dict(zip(jobs, run_upstream(list(jobs.values())), strict=True))
 
 
+def callee_behind(value):
+    return value.producer.callee if isinstance(value.producer, CallOp) else ""
+
+
 def decisions(module, flag):
     ops = [op for op in outer_ops(module) if op.enclosing(Function).sym_visibility == "public"]
     if flag == AGGREGATE:
         return sorted((op.id, op.num_bins, round(op.max_percentile, 3)) for op in ops if "id" in op.attrs)
     calls = [op for op in ops if isinstance(op, CallOp)]
+    if flag == DUMP:
+        return sorted(
+            (op.name, op.attrs.get("file_name", ""), [*map(callee_behind, op.operands)]) for op in ops if op.operands
+        )
     if flag != QUANTIZE:
         return [(op.callee, TRAIT in op.attrs, len(op.operands)) for op in calls]
     # Upstream also keeps pools, and gathers from activations, in int8; so the casts and the names can differ.
@@ -149,7 +162,7 @@ def test_stablehlo_weights_get_the_types_that_the_check_lines_show():
 
 def test_stablehlo_layers_are_lifted_as_the_check_lines_show():
     name = "lift_quantizable_spots_as_functions_with_quantization_specs"
-    for text in (text for text in modules_in(name, "stablehlo/tests/passes") if "stablehlo.dot_general" in text):
+    for text in modules_in(name, "stablehlo/tests/passes"):
         method = re.search(r'SAME: _quantization_method = "(.*)"', text)
         options = {
             None: "",
@@ -158,5 +171,8 @@ def test_stablehlo_layers_are_lifted_as_the_check_lines_show():
         }
         module = ours(text, f"-stablehlo-lift-quantizable-spots-as-functions={options[method and method[1]]}")
         (call,) = (op for op in module.walk() if isinstance(op, CallOp))
-        assert (call.callee, call.attrs[TRAIT]) == ("composite_dot_general_fn_1", "fully_quantizable")
+        assert (call.callee, call.attrs[TRAIT]) == (
+            re.search(r"_entry_function = @(\w+)", text)[1],
+            "fully_quantizable",
+        )
         assert call.attrs.get("_quantization_method") == (method and method[1])

@@ -63,6 +63,23 @@ def test_tensorflow_runs_each_form(tmp_path, model, op_set, mode):
     assert snr_db(Interpreter(module).run(sample)["y"], got) > 25
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("op_set", TELLING_OP)
+def test_a_quantized_output_is_within_one_step_of_tensorflow(tmp_path, model, op_set):
+    tensorflow = pytest.importorskip("tensorflow")
+    module, step = MODELS[model](), 1 / 16
+    ending = module.entries[0].body.terminator
+    limits = {"min": -128 * step, "max": 127 * step}
+    ending.set_operand(0, TfBuilder.before(ending).op(fake_quant.FakeQuantWithMinMaxArgs, ending.operands[0], **limits))
+    (sample,) = samples_for(module, 1, 1, batch=3)
+    loaded = tensorflow.saved_model.load(str(written(quantized(module, op_set).module, tmp_path)))
+    got = loaded.signatures["serving_default"](x=tensorflow.constant(sample["x"]))["y"].numpy() / step
+    np.testing.assert_allclose(got, np.rint(got), atol=1e-4)
+    assert np.ptp(got) > 20
+    assert np.abs(np.rint(got - Interpreter(load(tmp_path)).run(sample)["y"] / step)).max() <= 1
+
+
 def odd_convolutions():
     net = Net((None, None, None, 4))
     y = net.conv(net.x, 3, 8, tf.Relu, stride=2, groups=2)

@@ -125,15 +125,13 @@ class Quantizer:
     def _lift(self, module: Module) -> Module:
         serving, is_static = self._serving, self._scheme == "ptq"
         least = (0 if is_static else LEAST_WEIGHTS) if serving.min_weights is None else serving.min_weights
-        lift = (
-            lifting.lift_layers if is_static else lifting.lift_products.with_options(quantization_method=self._scheme)
-        )
+        products = lifting.lift_products.with_options(quantization_method=self._scheme, all_products=True)
         passes = [
             prepare.widen_bfloat16,
             prepare.fake_quant_to_casts,
             *[lower_einsum] * (self._op_set == "UNIFORM_QUANTIZED" and "Einsum" not in serving.skip_ops),
             prepare.prepare_lifting,
-            lift.with_options(
+            (lifting.lift_layers if is_static else products).with_options(
                 target_opset=self._op_set,
                 skip_layers=serving.skip_layers,
                 skip_ops=serving.skip_ops,

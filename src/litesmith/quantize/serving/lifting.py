@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from litesmith.ir import Block, Builder, Function, Module, Op, Return, Value, define_pass, dtypes, op_class
@@ -67,6 +67,7 @@ def lift_products(
     *,
     quantization_method: Scheme = "drq",
     target_opset: OpSet = "TF",
+    all_products: bool = False,
     min_num_elements_for_weights: int = 0,
     skip_layers: tuple[str, ...] = (),
     skip_ops: tuple[str, ...] = (),
@@ -74,8 +75,11 @@ def lift_products(
     """Lifts each product with constant weights by itself, for dynamic-range or weight-only quantization."""
     exclusions = Exclusions(skip_layers, skip_ops, min_num_elements_for_weights)
     for unit in _lift_all(module, "tf", _has_weights, bare=True):
-        is_left = quantization_method == "drq" and target_opset == "XLA" and unit.layer.is_depthwise
-        if reason := _unfit(unit) or exclusions.reason_for(unit) or (is_left and _DEPTHWISE_IN_XLA):
+        if reason := (
+            _unfit(unit)
+            or exclusions.reason_for(unit)
+            or (quantization_method == "drq" and _unfit_for_dynamic_range(unit.layer, target_opset, all_products))
+        ):
             unit.leave_in_float(reason)
 
 
@@ -99,6 +103,8 @@ def lift_stablehlo_layers(
             unit.call.attrs |= {units.METHOD: "no_quantization { }", units.REASON: reason}
         elif quantization_method:
             unit.call.attrs[units.METHOD] = "weight_only_ptq { }" if is_weight_only else "static_range_ptq { }"
+    if not is_weight_only:
+        _lift_sums(module)
 
 
 def _has_weights(layer: Layer) -> bool:
@@ -108,6 +114,12 @@ def _has_weights(layer: Layer) -> bool:
 def _unfit(unit: Unit) -> str | None:
     dtype = unit.call.result.dtype
     return None if dtype is dtypes.F32 else f"it computes in {dtype.numpy_name}"
+
+
+def _unfit_for_dynamic_range(layer: Layer, op_set: OpSet, takes_all_products: bool) -> str | None:
+    if layer.kind.name in ("conv3d", "batch_matmul") and not takes_all_products:
+        return f"dynamic range takes {layer.kind.op_type} only with all-products=true"
+    return _DEPTHWISE_IN_XLA if op_set == "XLA" and layer.is_depthwise else None
 
 
 def _unfit_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
@@ -126,45 +138,69 @@ def _unfit_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
 
 
 def _lift_all(module: Module, dialect: str, wanted: Callable[[Layer], bool], *, bare: bool) -> list[Unit]:
-    """Functions are taken by name and ops from the last, which numbers the composites as upstream does."""
-    taken = {function.sym_name for function in module.functions}
-    counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-    lifted = []
-    for function in sorted(module.functions, key=lambda function: function.sym_name):
-        for op in [] if units.is_composite(function) else reversed(list(function.walk())):
-            layer = (
-                layer_at(op, lambda value: constant_behind(value) is not None, bare=bare)
-                if op.dialect == dialect
-                else None
-            )
+    namer, lifted = _Namer(module), []
+    for op in _candidates(module):
+        if op.dialect == dialect:
+            layer = layer_at(op, lambda value: constant_behind(value) is not None, bare=bare)
             if layer and wanted(layer):
-                names = (f"composite_{layer.name}_fn_{number}" for number in counters[layer.name])
-                lifted.append(_lift(layer, next(name for name in names if name not in taken), function))
+                lifted.append(_lift(layer, namer(layer.name)))
     return lifted
 
 
-def _lift(layer: Layer, name: str, caller: Function) -> Unit:
-    body = Block(value.type for value in layer.arguments)
-    mapping = dict(zip(layer.arguments, body.arguments, strict=True))
-    for op in layer.ops:
-        _copy_into(body, op, mapping)
-    product = mapping[layer.product.result].producer
-    assert product is not None and caller.block is not None
-    product.set_operands(body.arguments[: len(product.operands)])  # The same value may be both operands.
+def _lift_sums(module: Module) -> None:
+    """Upstream gives a function to each sum that is no layer's bias, too. They are no units, and stay in float."""
+    namer = _Namer(module)
+    for op in _candidates(module):
+        if op.name == "stablehlo.add" and isinstance(op.parent, Function) and op.result.dtype.is_float:
+            _outline([op], op.operands, namer("add"))
+
+
+def _candidates(module: Module) -> Iterator[Op]:
+    """Functions are taken by name and ops from the last, which numbers the composites as upstream does."""
+    for function in sorted(module.functions, key=lambda function: function.sym_name):
+        if not units.is_composite(function):
+            yield from reversed(list(function.walk()))
+
+
+class _Namer:
+    def __init__(self, module: Module) -> None:
+        self._taken = {function.sym_name for function in module.functions}
+        self._counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    def __call__(self, kind: str) -> str:
+        names = (f"composite_{kind}_fn_{number}" for number in self._counters[kind])
+        return next(name for name in names if name not in self._taken)
+
+
+def _lift(layer: Layer, name: str) -> Unit:
+    call, function = _outline(layer.ops, layer.arguments, name)
+    product = next(op for op in function.body if op.name == layer.product.name)
     if layer.kind.carried:
         defaults = {attr.name: attr.default for attr in product.declared_attrs.values()} | {"use_cudnn_on_gpu": True}
         product.attrs |= {key: product.attrs.get(key, defaults.get(key)) for key in layer.kind.carried}
         product.attrs["attr_map"] = ",".join(f"{index}:{key}" for index, key in enumerate(layer.kind.carried))
-    body.insert(Return([mapping[layer.result]]))
-    function = Function.create(name, body, private=True)
-    function.attrs[units.COMPOSITE] = UNIT
-    caller.block.insert(function, caller.next)
-    call = _call(layer, SymbolRef(name))
-    for op in reversed(layer.ops):
-        _erase_with_helpers(op)
     inner = layer_at(product, lambda value: value.producer is None)
     assert inner is not None
     return Unit(call, function, inner)
+
+
+def _outline(ops: Sequence[Op], arguments: Sequence[Value], name: str) -> tuple[Op, Function]:
+    """Moves a chain of ops into a composite function. The first op's operands lead the `arguments`."""
+    body, caller = Block(value.type for value in arguments), ops[0].enclosing(Function)
+    mapping = dict(zip(arguments, body.arguments, strict=True))
+    for op in ops:
+        _copy_into(body, op, mapping)
+    first = mapping[ops[0].result].producer
+    assert first is not None and caller is not None and caller.block is not None
+    first.set_operands(body.arguments[: len(first.operands)])  # The same value may be both operands.
+    body.insert(Return([mapping[ops[-1].result]]))
+    function = Function.create(name, body, private=True)
+    function.attrs[units.COMPOSITE] = UNIT
+    caller.block.insert(function, caller.next)
+    call = _call(ops, arguments, SymbolRef(name))
+    for op in reversed(ops):
+        _erase_with_helpers(op)
+    return call, function
 
 
 def _copy_into(body: Block, op: Op, mapping: dict[Value, Value]) -> None:
@@ -184,18 +220,19 @@ def _erase_with_helpers(op: Op) -> None:
             _erase_with_helpers(helper)
 
 
-def _call(layer: Layer, name: SymbolRef) -> Op:
+def _call(ops: Sequence[Op], arguments: Sequence[Value], name: SymbolRef) -> Op:
     attrs: dict[str, Any] = {units.TRAIT: units.QUANTIZABLE}
+    result = ops[-1].result
     kind: type[Op]
-    if layer.product.dialect == "tf":
+    if ops[0].dialect == "tf":
         kind, attrs = PartitionedCall, attrs | units.PLAIN_CALL | {"f": name}
     else:
         kind = op_class("tf.XlaCallModule")
-        attrs |= {"module": "", "version": CALL_MODULE_VERSION, "Sout": (ShapeAttr(layer.result.type.sizes),)}
+        attrs |= {"module": "", "version": CALL_MODULE_VERSION, "Sout": (ShapeAttr(result.type.sizes),)}
         attrs |= {units.ENTRY_FUNCTION: name, "_original_entry_function": str(name)}
-    location = layer.product.location.fused_with(*(op.location for op in layer.ops[1:]))
-    call = kind(layer.arguments, attrs, [layer.result.type], (), location)
-    Builder.after(layer.ops[-1]).insert(call)
-    call.result.name = layer.result.name
-    layer.result.replace_with(call.result)
+    location = ops[0].location.fused_with(*(op.location for op in ops[1:]))
+    call = kind(arguments, attrs, [result.type], (), location)
+    Builder.after(ops[-1]).insert(call)
+    call.result.name = result.name
+    result.replace_with(call.result)
     return call

@@ -17,7 +17,10 @@ from litesmith.quantize.serving.options import OpSet, Scheme
 from litesmith.quantize.serving.units import Unit, quantized_source
 
 FloatResults: TypeAlias = Literal["never", "clamped", "free"]
-"""Whether a unit whose result no other unit takes gives floats, and whether a calibrated range still bounds them."""
+"""Whether a unit whose result no other unit takes gives floats, and whether its range still bounds them.
+
+`free` drops only a calibrated range. One that the model was trained with still rounds the result.
+"""
 
 
 class Swapped(NamedTuple):
@@ -178,7 +181,7 @@ def _with_output(plan: Plan, plans: dict[Op, Plan], floats: FloatResults) -> Pla
     )
     if is_only_real and floats == "free" and VOLATILE in cast.attrs:
         return plan
-    return plan._replace(output=quant, gives_floats=is_only_real and floats != "never")
+    return plan._replace(output=quant, gives_floats=is_only_real and floats == "clamped")
 
 
 def _replace_call(plan: Plan, backend: Backend) -> None:
