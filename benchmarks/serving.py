@@ -19,7 +19,9 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.metrics import cosine, snr_db
+from litesmith.importers import load
 from litesmith.report.text import table
 
 TEXT_SAMPLES = 16
@@ -50,6 +52,11 @@ def run(folder, samples):
     return np.stack(outputs), best
 
 
+def interpret(folder, samples):
+    interpreter = Interpreter(load(folder))
+    return np.stack([next(iter(interpreter.run(sample).values())) for sample in samples])
+
+
 def megabytes(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
@@ -60,6 +67,7 @@ def main():
     parser.add_argument("forms", nargs="+", metavar="OP_SET:MODE")
     parser.add_argument("--photos", type=Path)
     parser.add_argument("--count", type=int, default=1000, help="score on at most this many photos")
+    parser.add_argument("--interpret", action="store_true", help="for slow kernels: TensorFlow runs one sample only")
     parser.add_argument("--flags", default="", help="passed to litesmith")
     args = parser.parse_args()
     tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -86,7 +94,10 @@ def main():
             folder = Path(scratch, "quantized")
             words = ["convert", source, "--to", "saved-model", "-o", folder, "--quantize", mode, "--op-set", op_set]
             subprocess.run([sys.executable, "-m", "litesmith", *words, *flags], check=True)
-            got, latency = run(folder, samples)
+            got, latency = run(folder, samples[:1] if args.interpret else samples)
+            if args.interpret:
+                first, got = got[0], interpret(folder, samples)
+                print(f"the interpreter is within {snr_db(first, got[0]):.1f} dB of TensorFlow on the first sample")
             agreement = np.mean(got.argmax(-1) == want.argmax(-1))
             score = f"{100 * agreement:.1f} %" if args.photos else f"{min(map(cosine, want, got)):.5f}"
             size = [f"{megabytes(folder):.1f}", f"{megabytes(source) / megabytes(folder):.2f}x"]
