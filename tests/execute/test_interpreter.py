@@ -97,9 +97,8 @@ def test_lazy_weights_are_read_on_use_and_let_go():
     assert len(read) == 2
 
 
-def test_trace_records_by_name_and_a_watcher_can_replace_a_tensor():
+def test_a_watcher_can_replace_a_tensor():
     module = tf_module(lambda g: g.neg(g.square(g.input(1))))
-    assert Interpreter(module).trace({"input_0": [3]}) == {"Square_0": 9, "Neg_1": -9}
     replaced = Interpreter(module).run({"input_0": [3]}, watch=lambda v, x: x + 1 if v.name == "Square_0" else None)
     assert replaced["output_0"] == -10
 

@@ -58,17 +58,6 @@ class Interpreter:
                         machine.start(initializer, [], None)
             return machine.start(function, arguments, watch)
 
-    def trace(self, inputs: Mapping[str, Any], signature: str | None = None) -> dict[str, Array]:
-        """Every tensor that has a `Value.name`, dequantized. Inside a loop, the last turn counts."""
-        tensors: dict[str, Array] = {}
-
-        def record(value: Value, array: Array) -> None:
-            if value.name:
-                tensors[value.name] = as_real(value, array)
-
-        self.run(inputs, signature, watch=record)
-        return tensors
-
 
 def find_signature(module: Module, key: str | None = None) -> Function:
     """The signature with this key; without one, the only signature or else the default one."""
