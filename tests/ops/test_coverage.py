@@ -1,9 +1,13 @@
 """No op goes without a sample, and the manual's table of ops is current."""
 
+import importlib
+import pkgutil
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from litesmith.ir import Declared, Effect, registry
 from support.op_samples import SAMPLES
@@ -34,3 +38,12 @@ def test_the_manual_is_current():
     script = ROOT / "tools" / "write_ops_page.py"
     written = subprocess.run([sys.executable, script], capture_output=True, check=True, encoding="utf-8").stdout
     assert (ROOT / "docs" / "ops.md").read_text("utf-8") == written, "run: python tools/write_ops_page.py > docs/ops.md"
+
+
+@pytest.mark.parametrize("dialect", ["common", "tf", "tfl", "stablehlo"])
+def test_no_module_of_a_dialect_is_hidden(dialect):
+    """A dialect gathers its ops by star imports, which also bring along the modules that those import."""
+    package = importlib.import_module(f"litesmith.ops.{dialect}")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        bound = getattr(package, module.name.rpartition(".")[2], None)
+        assert bound is None or bound is sys.modules.get(module.name), module.name

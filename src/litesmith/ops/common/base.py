@@ -43,6 +43,11 @@ def requested_shape(sizes: Value) -> Shape:
     return tuple(map(dims.as_size, sizes.elements))
 
 
+def requested_shape_of_rank(sizes: Value, rank: int) -> Shape:
+    """The same where the op fixes how many sizes there are, even if the operand's type does not say so."""
+    return requested_shape(sizes) if sizes.type.dims == (rank,) else dims.unknown_shape(rank)
+
+
 def broadcast_shapes(op: Op, shapes: Iterable[Shape]) -> Shape:
     total: Shape = ()
     for shape in shapes:

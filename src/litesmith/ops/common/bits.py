@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.ir import Array, Operand, Shape
+from litesmith.ir import Array, DType, Operand, Shape
 from litesmith.ops.common.base import TypedByAttr
 from litesmith.ops.common.elementwise import binary
 
@@ -12,6 +12,13 @@ from litesmith.ops.common.elementwise import binary
 def shift_count(x: Array, count: Array) -> Array:
     """Shifts go no further than the last bit, and never backwards."""
     return np.asarray(np.clip(count, 0, 8 * x.itemsize - 1))
+
+
+def reinterpreted(x: Array, dtype: DType) -> Array:
+    """The bits of `x` as another type. A narrower one adds a last axis, and a wider one takes it away."""
+    size = dtype.numpy.itemsize
+    viewed = np.ascontiguousarray(x if x.itemsize < size else x[..., None]).view(dtype.numpy)
+    return viewed if x.itemsize > size else viewed[..., 0]
 
 
 BitwiseXor = binary(np.bitwise_xor, is_commutative=True)
@@ -31,6 +38,4 @@ class Bitcast(TypedByAttr):
         return self.x.shape if old == new else (*self.x.shape, old // new) if old > new else self.x.shape[:-1]
 
     def evaluate(self, x: Array) -> Array:
-        new = self.result.dtype.numpy
-        viewed = np.ascontiguousarray(x if x.itemsize < new.itemsize else x[..., None]).view(new)
-        return viewed if x.itemsize > new.itemsize else viewed[..., 0]
+        return reinterpreted(x, self.result.dtype)

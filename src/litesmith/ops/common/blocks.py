@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, Op, Operand, Shape, dims
 from litesmith.ops.common.base import Rearranges, shape_of_rank
-from litesmith.ops.common.slicing import integers_of
+from litesmith.ops.common.slicing import pairs_of
 from litesmith.ops.kernels.window import pad_with
 
 
@@ -20,8 +20,7 @@ class BatchShuffle(Op):
 
     @property
     def pairs(self) -> list[tuple[Dim, Dim]]:
-        amounts = integers_of(self.margins)
-        return list(zip(amounts[::2], amounts[1::2], strict=False))
+        return pairs_of(self.margins)
 
     def shuffled(self, batch: Dim, axes: list[tuple[Dim, int, Dim]], blocks: int) -> Shape:
         """The new batch and spatial sizes, from each axis's size, block and total margin."""

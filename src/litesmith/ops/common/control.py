@@ -130,6 +130,12 @@ class Loop(Declared):
         return variables
 
 
+def case_index(selector: Array, count: int) -> int:
+    """Which of `count` cases runs. An index that is out of range picks the last."""
+    index = int(selector.item())
+    return index if 0 <= index < count else count - 1
+
+
 def common_shape(shapes: Sequence[Shape | None]) -> Shape | None:
     """What holds for a tensor that may have any one of these shapes."""
     ranked = [shape for shape in shapes if shape is not None]

@@ -74,9 +74,6 @@ def binary(function: Callable[..., Any], name: str = "", **members: Any) -> type
 class Abs(Unary):
     function = np.abs
 
-    def infer_dtype(self) -> DType:
-        return self.x.dtype
-
 
 Neg = unary(np.negative, takes_symbols=True)
 Sign = unary(np.sign)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Array, Attr, Op, Operand, Shape, dims
-from litesmith.ops.common.base import requested_shape, shape_of_rank
+from litesmith.ir import Array, Attr, Op, Operand, Shape
+from litesmith.ops.common.base import requested_shape_of_rank, shape_of_rank
 from litesmith.ops.kernels import resize
 
 
@@ -15,8 +15,7 @@ class Resize(Op):
 
     def infer_shape(self) -> Shape:
         batch, _, _, channels = shape_of_rank(self.x, 4)
-        size = requested_shape(self.size) if self.size.type.dims == (2,) else dims.unknown_shape(2)
-        return (batch, *size, channels)
+        return (batch, *requested_shape_of_rank(self.size, 2), channels)
 
 
 class ResizeBilinear(Resize):

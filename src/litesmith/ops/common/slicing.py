@@ -19,6 +19,12 @@ def integers_of(value: Value) -> tuple[Dim, ...]:
     return value.elements
 
 
+def pairs_of(value: Value) -> list[tuple[Dim, Dim]]:
+    """As `integers_of`, for an operand with an amount before and one after each axis."""
+    amounts = integers_of(value)
+    return list(zip(amounts[::2], amounts[1::2], strict=False))
+
+
 class Slice(Rearranges):
     x = Operand(0)
     begin = Operand(1, rank=1)
@@ -130,8 +136,7 @@ class Padding(Op):
 
     @property
     def pairs(self) -> list[tuple[Dim, Dim]]:
-        amounts = integers_of(self.paddings)
-        return list(zip(amounts[::2], amounts[1::2], strict=False))
+        return pairs_of(self.paddings)
 
     def infer_shape(self) -> Shape:
         pairs = self.pairs

@@ -36,7 +36,7 @@ def widened(x: Array) -> Array:
 
 def erfc(x: Array) -> Array:
     if x.dtype == np.float64 or x.size <= _EXACT_SIZE:
-        return _exactly(math.erfc, x)
+        return apply_each(math.erfc, x).astype(x.dtype)
     z = np.abs(widened(x))
     t = 1 / (1 + z / 2)
     tail = t * np.exp(_polynomial(_ERFC_FIT, t) - z * z)
@@ -45,7 +45,7 @@ def erfc(x: Array) -> Array:
 
 def erf(x: Array) -> Array:
     if x.dtype == np.float64 or x.size <= _EXACT_SIZE:
-        return _exactly(math.erf, x)
+        return apply_each(math.erf, x).astype(x.dtype)
     x = widened(x)
     return np.where(np.abs(x) < 0.5, x * _polynomial(_ERF_SERIES, x * x), 1 - erfc(x))
 
@@ -117,8 +117,9 @@ def _below_peak(x: Array) -> Array:
     return np.asarray(x - x.max(-1, keepdims=True, initial=-np.inf))
 
 
-def _exactly(function: Callable[[float], float], x: Array) -> Array:
-    return np.fromiter(map(function, x.astype(np.float64).flat), np.float64, x.size).reshape(x.shape).astype(x.dtype)
+def apply_each(function: Callable[[float], float], x: Array) -> Array:
+    """A function of Python's floats, one element at a time. The result is float64."""
+    return np.fromiter(map(function, x.astype(np.float64).ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:

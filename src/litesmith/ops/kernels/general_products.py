@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from litesmith.ir import Array, Dim, Shape, dims
-from litesmith.ops.common.products import matmul
 from litesmith.ops.kernels.convolution import convolve
-from litesmith.ops.kernels.window import Pads, Window
+from litesmith.ops.kernels.products import matmul
+from litesmith.ops.kernels.window import Pads, Window, spread_and_pad
 
 
 class DotAxes(NamedTuple):
@@ -50,10 +48,16 @@ class ConvolutionAxes(NamedTuple):
     output_spatial: tuple[int, ...]
 
     @staticmethod
+    def from_orders(x: Sequence[int], kernel: Sequence[int], y: Sequence[int]) -> ConvolutionAxes:
+        """An image's axes come in the order batch, space, feature; the kernel's as space, input, output."""
+        return ConvolutionAxes(
+            x[0], x[-1], tuple(x[1:-1]), kernel[-2], kernel[-1], tuple(kernel[:-2]), y[0], y[-1], tuple(y[1:-1])
+        )
+
+    @staticmethod
     def channels_last(rank: int) -> ConvolutionAxes:
         """NHWC by HWIO, and likewise for other ranks."""
-        image = (0, rank - 1, tuple(range(1, rank - 1)))
-        return ConvolutionAxes(*image, rank - 2, rank - 1, tuple(range(rank - 2)), *image)
+        return ConvolutionAxes.from_orders(range(rank), range(rank), range(rank))
 
     @property
     def input_order(self) -> tuple[int, ...]:
@@ -93,14 +97,9 @@ class GeneralConvolution(NamedTuple):
         return self.window(kernel).static_pads(self._dilated(dims.permute(x, self.axes.input_spatial)))
 
     def multiply(self, x: Array, kernel: Array) -> Array:
-        window, pads = self.window(kernel.shape), self.pads(x.shape, kernel.shape)
-        x = x.transpose(self.axes.input_order)
-        if max(self.input_dilations, default=1) > 1:
-            spread = np.zeros((len(x), *map(dims.static, self._dilated(x.shape[1:-1])), x.shape[-1]), x.dtype)
-            spread[(slice(None), *(slice(None, None, step) for step in self.input_dilations))] = x
-            x = spread
-        x = x[(slice(None), *(slice(max(-low, 0), high if high < 0 else None) for low, high in pads))]
-        window = window._replace(padding=tuple((max(low, 0), max(high, 0)) for low, high in pads))
+        edges, gaps = self.pads(x.shape, kernel.shape), [step - 1 for step in self.input_dilations]
+        x = spread_and_pad(x.transpose(self.axes.input_order), 0, [(0, 0), *edges, (0, 0)], [0, *gaps, 0])
+        window = self.window(kernel.shape)._replace(padding="VALID")
         return convolve(x, kernel.transpose(self.axes.kernel_order), window).transpose(self.axes.output_order)
 
     def _dilated(self, spatial: Sequence[Dim]) -> Shape:

@@ -8,6 +8,7 @@ import numpy as np
 
 from litesmith.ir import Array
 from litesmith.ops.kernels.functions import widened
+from litesmith.ops.kernels.resize import pixel_step
 
 CUBIC_TABLE_STEPS = 1024
 """TensorFlow reads bicubic weights from a table, so it rounds each position to this part of a pixel."""
@@ -29,14 +30,14 @@ def resample(x: Array, size: Array, matrix: Callable[[int, int, int], Array]) ->
 
 def bicubic_matrix(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
     half = np.float32(0.5 * half_pixel_centers)
-    places = (np.arange(new, dtype=np.float32) + half) * _step(old, new, align_corners) - half
+    places = (np.arange(new, dtype=np.float32) + half) * pixel_step(old, new, align_corners) - half
     rounded = np.rint(places.astype(np.float64) * CUBIC_TABLE_STEPS) / CUBIC_TABLE_STEPS
     weights = _cubic(np.abs(np.arange(-2, old + 2) - rounded[:, None]), -0.5 if half_pixel_centers else -0.75)
     return _normalised(weights[:, 2:-2]) if half_pixel_centers else _edges_repeated(weights, 2, 2)
 
 
 def area_matrix(old: int, new: int, align_corners: bool) -> Array:
-    step = _step(old, new, align_corners)
+    step = pixel_step(old, new, align_corners)
     edges = np.arange(new + 1, dtype=np.float32)[:, None] * step
     beyond = max(int(edges[-1, 0]) + 1 - old, 0)
     pixels = np.arange(old + beyond)
@@ -72,10 +73,6 @@ def warp(images: Array, transforms: Array, size: Array, nearest: bool, mode: str
     y = _brought_inside((t[3] * columns + t[4] * rows + t[5]) / depth, images.shape[1], mode)
     sampled = _sample(widened(images), np.arange(len(images)), y, x, nearest, fill)
     return np.where((depth == 0)[..., None], fill, sampled)
-
-
-def _step(old: int, new: int, align_corners: bool) -> np.float32:
-    return np.float32(old - 1) / np.float32(new - 1) if align_corners and new > 1 else np.float32(old) / np.float32(new)
 
 
 def _cubic(d: Array, a: float) -> Array:

@@ -12,7 +12,7 @@ def resize_nearest(x: Array, size: Array, align_corners: bool, half_pixel_center
     for axis, new in enumerate(size.tolist(), 1):
         old = x.shape[axis]
         places = np.arange(new, dtype=np.float32) + np.float32(0.5 * half_pixel_centers)
-        places *= _scale(old, new, align_corners)
+        places *= pixel_step(old, new, align_corners)
         nearest = np.floor(places.astype(np.float64) + 0.5 * align_corners)
         x = x.take(np.clip(nearest.astype(np.intp), 0, old - 1), axis)
     return x
@@ -23,12 +23,13 @@ def resize_bilinear(x: Array, size: Array, align_corners: bool, half_pixel_cente
     half = np.float32(0.5 * half_pixel_centers)
     for axis, new in ((2, int(size[1])), (1, int(size[0]))):
         old = x.shape[axis]
-        places = (np.arange(new, dtype=np.float32) + half) * _scale(old, new, align_corners) - half
+        places = (np.arange(new, dtype=np.float32) + half) * pixel_step(old, new, align_corners) - half
         below, above = (x.take(np.clip(edge(places).astype(np.intp), 0, old - 1), axis) for edge in (np.floor, np.ceil))
         x = below + (above - below) * (places - np.floor(places)).reshape(-1, *[1] * (3 - axis))
     return x
 
 
-def _scale(old: int, new: int, align_corners: bool) -> np.float32:
+def pixel_step(old: int, new: int, align_corners: bool) -> np.float32:
+    """How many old pixels lie between two new ones."""
     shortening = int(align_corners and new > 1)
     return np.float32(old - shortening) / np.float32(new - shortening)

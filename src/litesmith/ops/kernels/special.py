@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from litesmith.ir import Array
+from litesmith.ops.kernels.functions import apply_each
 
 _BESSEL_NODES = 96
 _BESSEL_ASYMPTOTIC_FROM = 200
 
 
 def lgamma(x: Array) -> Array:
-    return _each(lambda v: math.inf if v <= 0 and v.is_integer() else math.lgamma(v), x)
+    return apply_each(lambda v: math.inf if v <= 0 and v.is_integer() else math.lgamma(v), x)
 
 
 def ndtri(p: Array) -> Array:
     from statistics import NormalDist
 
     quantile, ends = NormalDist().inv_cdf, {0.0: -math.inf, 1.0: math.inf}
-    return _each(lambda v: quantile(v) if 0 < v < 1 else ends.get(v, math.nan), p)
+    return apply_each(lambda v: quantile(v) if 0 < v < 1 else ends.get(v, math.nan), p)
 
 
 def erfinv(x: Array) -> Array:
@@ -46,7 +46,3 @@ def scaled_bessel(order: int, x: Array) -> Array:
     terms = np.cumprod([1.0] + [((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, 6)])
     far = np.polyval(terms[::-1], 1 / size) / np.sqrt(2 * np.pi * size)
     return np.asarray(np.where(size < _BESSEL_ASYMPTOTIC_FROM, near * size**order, far) * np.sign(x) ** order)
-
-
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    return np.fromiter(map(function, x.astype(np.float64).ravel().tolist()), np.float64, x.size).reshape(x.shape)

@@ -69,3 +69,14 @@ def pad_with(x: Array, pads: Sequence[Sequence[int]], value: object) -> Array:
     padded = np.full([low + n + high for n, (low, high) in zip(x.shape, pads, strict=True)], value, x.dtype)
     padded[tuple(slice(low, low + n) for n, (low, _) in zip(x.shape, pads, strict=True))] = x
     return padded
+
+
+def spread_and_pad(x: Array, value: object, edges: Sequence[Sequence[int]], interior: Sequence[int]) -> Array:
+    """`x` with elements put between its own and around them. A negative edge cuts."""
+    if not any(map(any, edges)) and not any(interior):
+        return x
+    spread = [size + max(size - 1, 0) * gap for size, gap in zip(x.shape, interior, strict=True)]
+    starts, ends = ([max(edge[side], 0) for edge in edges] for side in (0, 1))
+    grown = np.full(np.add(np.add(starts, spread), ends), value, x.dtype)
+    grown[tuple(slice(at, at + n, gap + 1) for at, n, gap in zip(starts, spread, interior, strict=True))] = x
+    return grown[tuple(slice(max(-low, 0), high if high < 0 else None) for low, high in edges)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.formats.limits import CONSTANT_BYTES
+from litesmith.formats.limits import CONSTANT_BYTES, check_shape
 from litesmith.formats.tensorflow import data_types
 from litesmith.formats.tensorflow.op_signatures import Argument, Signature
 from litesmith.formats.tensorflow.protos import Message
@@ -39,9 +39,8 @@ def decode_shape(shape: Message) -> ShapeAttr:
 def decode_tensor(tensor: Message) -> Dense:
     """A list that is too short repeats its last value. Handles, which have no data of ours, come out elided."""
     dtype, shape = decode_dtype(tensor.dtype), tuple([dim.size for dim in tensor.tensor_shape.dim])
+    check_shape(shape)
     size = math.prod(shape)
-    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >> 56 or len(shape) > 64:
-        raise ConversionError(f"a constant has the impossible shape {list(shape)}")
     if not dtype.bits and dtype is not dtypes.STRING:
         return Dense(dtype, shape)
     if content := tensor.tensor_content:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -55,17 +54,6 @@ def same_shape(values: Sequence[Value]) -> Shape:
     """The shape that these operands all have at run time. Scalars beside larger operands do not count."""
     shapes = [value.type.dims for value in values if value.type.dims] or [value.shape for value in values]
     return tuple(functools.reduce(dims.merge, sizes) for sizes in zip(*shapes, strict=False))
-
-
-def padded(x: Array, value: Any, edges: Sequence[Sequence[int]], interior: Sequence[int]) -> Array:
-    """`x` with elements put between its own and around them. A negative edge cuts."""
-    if not any(map(any, edges)) and not any(interior):
-        return x
-    spread = [size + max(size - 1, 0) * gap for size, gap in zip(x.shape, interior, strict=True)]
-    starts, ends = ([max(edge[side], 0) for edge in edges] for side in (0, 1))
-    grown = np.full(np.add(np.add(starts, spread), ends), value, x.dtype)
-    grown[tuple(slice(at, at + n, gap + 1) for at, n, gap in zip(starts, spread, interior, strict=True))] = x
-    return grown[tuple(slice(max(-low, 0), high if high < 0 else None) for low, high in edges)]
 
 
 def apply_region(region: Block, arguments: Sequence[Array]) -> list[Array]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Block, CallOp, Declared, DType, Effect, Machine, Module, Operand, Operands, Shape
 from litesmith.ir.attributes import SymbolRef
-from litesmith.ops.common.control import Branching, Conditional, Loop
+from litesmith.ops.common.control import Branching, Conditional, Loop, case_index
+from litesmith.ops.common.searching import top_k
 from litesmith.ops.kernels import functions
 from litesmith.ops.kernels.window import Window
 from litesmith.ops.stablehlo.base import HloOp
-from litesmith.ops.stablehlo.reductions import slide, top_k
+from litesmith.ops.stablehlo.reductions import slide
 
 
 class While(Loop, HloOp, name="stablehlo.while"):
@@ -25,10 +26,8 @@ class If(Conditional, HloOp, name="stablehlo.if"):
 
 
 class Case(Branching, HloOp, name="stablehlo.case"):
-    """An index that is out of range picks the last region."""
-
     def pick(self, selector: Array) -> int:
-        return int(selector.item() if 0 <= selector.item() < len(self.regions) else len(self.regions) - 1)
+        return case_index(selector, len(self.regions))
 
 
 class Composite(CallOp, HloOp, name="stablehlo.composite"):

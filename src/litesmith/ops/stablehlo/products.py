@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +10,11 @@ import numpy as np
 from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, Value, dims
 from litesmith.ir.attributes import Struct
 from litesmith.ops.common.base import normal_axis
-from litesmith.ops.common.products import matmul
-from litesmith.ops.common.slicing import integers_of
-from litesmith.ops.kernels import convolution
+from litesmith.ops.common.slicing import pairs_of
 from litesmith.ops.kernels.functions import widened
+from litesmith.ops.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
 from litesmith.ops.kernels.window import Window
-from litesmith.ops.stablehlo.base import HloOp, axes_in, other_axes, padded, pairs_in
+from litesmith.ops.stablehlo.base import HloOp, axes_in, pairs_in
 from litesmith.ops.stablehlo.shapes import int_list, padded_shape
 
 Axes = tuple[int, ...]
@@ -39,34 +37,25 @@ class Contraction(Product):
         raise NotImplementedError
 
     def infer_shape(self) -> Shape:
-        parts = []
-        for side, shape in (("lhs", self.lhs.shape), ("rhs", self.rhs.shape)):
-            batch, contracted = (
-                [normal_axis(self, a, len(shape)) for a in axes] for axes in self.roles(side, len(shape))
-            )
-            parts.append(
-                [dims.permute(shape, axes) for axes in (batch, contracted, other_axes(len(shape), batch, contracted))]
-            )
-        (batch_sizes, depth, rows), (other_batch, other_depth, columns) = parts
-        pairs = zip(batch_sizes + depth, other_batch + other_depth, strict=False)
-        if (len(batch_sizes), len(depth)) != (len(other_batch), len(other_depth)) or any(
-            dims.differ(*pair) for pair in pairs
-        ):
-            raise self.invalid(
-                f"requires matching batch and contracting sizes, but found {self.lhs.type} and {self.rhs.type}"
-            )
-        return (*map(dims.merge, batch_sizes, other_batch), *rows, *columns)
+        lhs, rhs = self.lhs.shape, self.rhs.shape
+        axes = self._axes(len(lhs), len(rhs))
+        for left, right in ((axes.lhs_batch, axes.rhs_batch), (axes.lhs_contracting, axes.rhs_contracting)):
+            if len(left) != len(right) or any(map(dims.differ, dims.permute(lhs, left), dims.permute(rhs, right))):
+                raise self.invalid(
+                    f"requires matching batch and contracting sizes, but found {self.lhs.type} and {self.rhs.type}"
+                )
+        return axes.shape(lhs, rhs)
 
     def evaluate(self, lhs: Array, rhs: Array) -> Array:
-        stacks, sizes = [], []
-        for side, x in (("lhs", lhs), ("rhs", rhs)):
-            batch, contracted = self.roles(side, x.ndim)
-            groups = (batch, other_axes(x.ndim, batch, contracted), contracted)
-            sizes.append([[x.shape[axis] for axis in group] for group in groups])
-            stacks.append(
-                x.transpose([axis for group in groups for axis in group]).reshape([*map(math.prod, sizes[-1])])
-            )
-        return matmul(stacks[0], stacks[1].swapaxes(1, 2)).reshape(sizes[0][0] + sizes[0][1] + sizes[1][1])
+        return self._axes(lhs.ndim, rhs.ndim).multiply(lhs, rhs)
+
+    def _axes(self, lhs_rank: int, rhs_rank: int) -> DotAxes:
+        lhs_batch, lhs_contracting, rhs_batch, rhs_contracting = (
+            tuple(normal_axis(self, axis, rank) for axis in axes)
+            for side, rank in (("lhs", lhs_rank), ("rhs", rhs_rank))
+            for axes in self.roles(side, rank)
+        )
+        return DotAxes(lhs_contracting, rhs_contracting, lhs_batch, rhs_batch)
 
 
 class DotGeneral(Contraction, name="stablehlo.dot_general"):
@@ -145,15 +134,13 @@ class Convolving(Product):
         return dims.permute((batch // self.batch_group_count, *slid, outputs), np.argsort(self.layout("output")))
 
     def convolve(self, lhs: Array, rhs: Array, edges: Sequence[Sequence[int]]) -> Array:
-        x, kernel = (
-            lhs.transpose(self.layout("input")),
-            np.flip(rhs.transpose(self.layout("kernel")), self.reversed_axes),
-        )
-        gaps = [step - 1 for step in self.per_axis(self.lhs_dilation)]
-        x, window = padded(x, 0, [(0, 0), *edges, (0, 0)], [0, *gaps, 0]), self.window(kernel.shape[:-2])
-        groups = zip(np.split(x, self.batch_group_count), np.split(kernel, self.batch_group_count, -1), strict=True)
-        parts = [convolution.convolve(part, weights, window) for part, weights in groups]
-        return np.concatenate(parts, -1).transpose(np.argsort(self.layout("output")))
+        axes = ConvolutionAxes.from_orders(*map(self.layout, ("input", "kernel", "output")))
+        strides, spacing, dilations = map(self.per_axis, (self.window_strides, self.lhs_dilation, self.rhs_dilation))
+        geometry = GeneralConvolution(axes, strides, tuple((low, high) for low, high in edges), spacing, dilations)
+        kernel = np.flip(rhs, tuple(axes.kernel_spatial[axis] for axis in self.reversed_axes))
+        count = self.batch_group_count
+        groups = zip(np.split(lhs, count, axes.input_batch), np.split(kernel, count, axes.kernel_output), strict=True)
+        return np.concatenate([geometry.multiply(*group) for group in groups], axes.output_feature)
 
 
 class Convolution(Convolving, name="stablehlo.convolution"):
@@ -172,8 +159,7 @@ class DynamicConv(Convolving, name="stablehlo.dynamic_conv"):
 
     @property
     def edges(self) -> list[tuple[Dim, Dim]]:
-        amounts = integers_of(self.padding)
-        return list(zip(amounts[::2], amounts[1::2], strict=True))
+        return pairs_of(self.padding)
 
     def evaluate(self, lhs: Array, rhs: Array, padding: Array) -> Array:
         return self.convolve(lhs, rhs, padding.reshape(-1, 2).tolist())

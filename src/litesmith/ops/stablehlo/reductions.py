@@ -9,10 +9,11 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Block, Dense, DType, Operand, Operands, Shape, Value, dims, dtypes
 from litesmith.ops.common.base import normal_axis
+from litesmith.ops.common.searching import top_k
 from litesmith.ops.kernels.functions import widened
-from litesmith.ops.kernels.window import Window
+from litesmith.ops.kernels.window import Window, spread_and_pad
 from litesmith.ops.stablehlo import elementwise
-from litesmith.ops.stablehlo.base import HloOp, apply_region, other_axes, padded, pairs_in, same_shape, sole_op
+from litesmith.ops.stablehlo.base import HloOp, apply_region, other_axes, pairs_in, same_shape, sole_op
 from litesmith.ops.stablehlo.shapes import int_list, padded_shape
 
 
@@ -111,7 +112,7 @@ def slide(
     edges: Sequence[Sequence[int]],
     gaps: Sequence[int],
 ) -> list[Array]:
-    grown = [padded(x, first, edges, gaps) for x, first in zip(inputs, initial, strict=True)]
+    grown = [spread_and_pad(x, first, edges, gaps) for x, first in zip(inputs, initial, strict=True)]
     shape = [max(dims.static(size), 0) for size in window.output(grown[0].shape)]
     if isinstance(sole_op(body), elementwise.Add) and inputs[0].dtype.kind not in "iubc":
         return [sum((widened(grown[0][part[1:]]) for _, part in window.taps(shape)), widened(initial[0]))]
@@ -151,12 +152,6 @@ class Sort(HloOp, name="stablehlo.sort"):
                 swap = np.where(a_first == b_first, b < a, b_first)
                 order[..., low], order[..., low ^ flip] = np.where(swap, b, a), np.where(swap, a, b)
         return [np.moveaxis(np.take_along_axis(row, order, -1), -1, self.axis) for row in rows]
-
-
-def top_k(x: Array, k: int) -> list[Array]:
-    """The largest of each row, and their places. Of equal ones the first comes first."""
-    places = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :k]
-    return [np.take_along_axis(x, places, -1), places]
 
 
 class TopK(HloOp, name="chlo.top_k"):

@@ -10,8 +10,10 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Declared, Dim, DType, Operand, Operands, Shape, Value, dims, dtypes
 from litesmith.ops.common.base import Rearranges, normal_axis, requested_shape
+from litesmith.ops.common.bits import reinterpreted
 from litesmith.ops.common.slicing import integers_of
-from litesmith.ops.stablehlo.base import HloOp, padded
+from litesmith.ops.kernels.window import spread_and_pad
+from litesmith.ops.stablehlo.base import HloOp
 
 
 def int_list(name: str = "") -> Attr[tuple[int, ...]]:
@@ -204,7 +206,7 @@ class Pad(HloOp, name="stablehlo.pad"):
         return padded_shape(self.x.shape, self.low, self.high, self.interior)
 
     def evaluate(self, x: Array, value: Array) -> Array:
-        return padded(x, value, list(zip(self.low, self.high, strict=True)), self.interior)
+        return spread_and_pad(x, value, list(zip(self.low, self.high, strict=True)), self.interior)
 
 
 class DynamicPad(HloOp, name="stablehlo.dynamic_pad"):
@@ -216,7 +218,7 @@ class DynamicPad(HloOp, name="stablehlo.dynamic_pad"):
         return padded_shape(self.x.shape, *map(integers_of, (self.low, self.high, self.interior)))
 
     def evaluate(self, x: Array, value: Array, low: Array, high: Array, interior: Array) -> Array:
-        return padded(x, value, np.stack([low, high], 1).tolist(), interior.tolist())
+        return spread_and_pad(x, value, np.stack([low, high], 1).tolist(), interior.tolist())
 
 
 class Counting(Declared, HloOp):
@@ -264,9 +266,7 @@ class BitcastConvert(Declared, HloOp, name="stablehlo.bitcast_convert"):
     x = Operand(0)
 
     def evaluate(self, x: Array) -> Array:
-        dtype = self.result.dtype.numpy
-        bits = np.array(x if dtype.itemsize > x.itemsize else x[..., None], order="C").view(dtype)
-        return bits if dtype.itemsize < x.itemsize else bits[..., 0]
+        return reinterpreted(x, self.result.dtype)
 
 
 class ConstantLike(HloOp, name="chlo.constant_like"):

@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.ir import Array, Attr, CallOp, Declared, DType, Effect, Machine, Op, Operand, Operands, Shape, Terminator
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.dtypes import BOOL
-from litesmith.ops.common.control import Branching, Conditional, Loop
+from litesmith.ops.common.control import Branching, Conditional, Loop, case_index
 
 
 class Yield(Terminator, name="tf.Yield"):
@@ -22,12 +22,10 @@ class IfRegion(Conditional, name="tf.IfRegion"):
 
 
 class CaseRegion(Branching, name="tf.CaseRegion"):
-    """An index that is out of range picks the last region."""
-
     is_stateless = Attr(False)
 
     def pick(self, selector: Array) -> int:
-        return _case_index(selector, len(self.regions))
+        return case_index(selector, len(self.regions))
 
 
 class WhileRegion(Loop, name="tf.WhileRegion"):
@@ -100,7 +98,7 @@ class Case(Functional, name="tf.Case"):
         return self.branches
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
-        return machine.call(self.branches[_case_index(operands[0], len(self.branches))], operands[1:])
+        return machine.call(self.branches[case_index(operands[0], len(self.branches))], operands[1:])
 
 
 class While(Functional, name="tf.While"):
@@ -122,8 +120,3 @@ class While(Functional, name="tf.While"):
 
 def _is_true(x: Array) -> bool:
     return bool(x.item() if x.ndim == 0 else x.size)
-
-
-def _case_index(selector: Array, count: int) -> int:
-    index = int(selector.item())
-    return index if 0 <= index < count else count - 1

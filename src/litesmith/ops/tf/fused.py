@@ -11,19 +11,19 @@ from litesmith.ir import Array, Attr, Op, Operand, Operands, OptionalOperand, Sh
 from litesmith.ir.dtypes import I8
 from litesmith.ops import tf
 from litesmith.ops.common import shape_of_rank
-from litesmith.ops.kernels import convolution
-from litesmith.ops.kernels.functions import erf, widened
+from litesmith.ops.kernels import convolution, functions
+from litesmith.ops.kernels.products import matmul
 
 _ARGUMENT_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
 _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "Identity": lambda x: x,
     "Relu": lambda x: np.maximum(x, 0),
     "Relu6": lambda x: np.clip(x, 0, 6),
-    "Elu": lambda x: np.where(x < 0, np.expm1(np.minimum(x, 0)), x),
+    "Elu": functions.elu,
     "Tanh": np.tanh,
-    "Sigmoid": lambda x: (np.tanh(x / 2) + 1) / 2,
-    "GeluExact": lambda x: x / 2 * (1 + erf(x * 0.5**0.5)),
-    "GeluApproximate": lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+    "Sigmoid": functions.sigmoid,
+    "GeluExact": lambda x: functions.gelu(x, approximate=False),
+    "GeluApproximate": lambda x: functions.gelu(x, approximate=True),
 }
 
 
@@ -80,7 +80,7 @@ class FusedMatMul(FusedContraction, name="tf._FusedMatMul"):
         return shape_of_rank(self.x, 2)[self.transpose_a], shape_of_rank(self.filter, 2)[not self.transpose_b]
 
     def evaluate(self, x: Array, filter: Array, *arguments: Array) -> Array:
-        product = widened(x.T if self.transpose_a else x) @ widened(filter.T if self.transpose_b else filter)
+        product = matmul(x.T if self.transpose_a else x, filter.T if self.transpose_b else filter)
         return self.finish(product, arguments, -1)
 
 

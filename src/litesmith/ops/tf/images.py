@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, DType, Op, Operand, OptionalOperand, Shape, Value, dims, dtypes
-from litesmith.ops.common import Resize, named, requested_shape, shape_of_rank
+from litesmith.ir import Array, Attr, DType, Op, Operand, OptionalOperand, Shape, dtypes
+from litesmith.ops.common import Resize, named, requested_shape_of_rank, shape_of_rank
 from litesmith.ops.kernels import resampling
 
 
@@ -38,10 +38,6 @@ class ScaleAndTranslate(ResizeToFloat, name="tf.ScaleAndTranslate"):
         return resampling.resample(x, size, matrix)
 
 
-def _height_and_width(size: Value) -> Shape:
-    return requested_shape(size) if size.type.dims == (2,) else dims.unknown_shape(2)
-
-
 class CropAndResize(Op, name="tf.CropAndResize"):
     x = Operand(0, rank=4)
     boxes = Operand(1, rank=2)
@@ -54,7 +50,7 @@ class CropAndResize(Op, name="tf.CropAndResize"):
         return dtypes.F32
 
     def infer_shape(self) -> Shape:
-        return shape_of_rank(self.boxes, 2)[0], *_height_and_width(self.size), shape_of_rank(self.x, 4)[3]
+        return shape_of_rank(self.boxes, 2)[0], *requested_shape_of_rank(self.size, 2), shape_of_rank(self.x, 4)[3]
 
     def evaluate(self, x: Array, boxes: Array, box_indices: Array, size: Array) -> Array:
         is_nearest = self.method == "nearest"
@@ -73,7 +69,7 @@ class Warp(Op):
 
     def infer_shape(self) -> Shape:
         batch, _, _, channels = shape_of_rank(self.x, 4)
-        return batch, *_height_and_width(self.size), channels
+        return batch, *requested_shape_of_rank(self.size, 2), channels
 
     def evaluate(self, x: Array, transforms: Array, size: Array, fill_value: Array | float = 0) -> Array:
         return resampling.warp(x, transforms, size, self.interpolation == "NEAREST", self.fill_mode, fill_value)

@@ -79,7 +79,7 @@ def list_type(element: Type) -> Type:
     return Type(VARIANT.holding(element.with_fresh_symbols()), ())
 
 
-def promised_shape(element_shape: Value) -> Shape | None:
+def _promised_shape(element_shape: Value) -> Shape | None:
     """What an `element_shape` operand says of every element. A size that it leaves open is a new unknown."""
     try:
         if element_shape.rank == 0:
@@ -197,7 +197,7 @@ class TensorListPopBack(ChangesList, name="tf.TensorListPopBack"):
         return [self.source.dtype, held_type(self.source).dtype]
 
     def infer_shape(self) -> list[Shape | None]:
-        return [(), _element_shape(self.source, self.element_shape)]
+        return [(), element_shape_of(self.source, self.element_shape)]
 
     def evaluate(self, source: Array, element_shape: Array) -> list[Array]:
         items: Items = source.item()
@@ -217,7 +217,7 @@ class TensorListGetItem(ReadsList, name="tf.TensorListGetItem"):
     element_shape = Operand(2)
 
     def infer_shape(self) -> Shape | None:
-        return _element_shape(self.source, self.element_shape)
+        return element_shape_of(self.source, self.element_shape)
 
     def evaluate(self, source: Array, index: Array, element_shape: Array) -> Array:
         items: Items = source.item()
@@ -229,7 +229,7 @@ class TensorListGather(ReadsList, name="tf.TensorListGather"):
     element_shape = Operand(2)
 
     def infer_shape(self) -> Shape | None:
-        element = _element_shape(self.source, self.element_shape)
+        element = element_shape_of(self.source, self.element_shape)
         return None if element is None else (self.indices.type.size, *element)
 
     def evaluate(self, source: Array, indices: Array, element_shape: Array) -> Array:
@@ -242,7 +242,7 @@ class TensorListStack(ReadsList, name="tf.TensorListStack"):
     num_elements = Attr(-1)
 
     def infer_shape(self) -> Shape | None:
-        element = _element_shape(self.source, self.element_shape)
+        element = element_shape_of(self.source, self.element_shape)
         return None if element is None else (dims.unknown() if self.num_elements < 0 else self.num_elements, *element)
 
     def evaluate(self, source: Array, element_shape: Array) -> Array:
@@ -259,7 +259,7 @@ class TensorListConcatV2(ReadsList, name="tf.TensorListConcatV2"):
         return [held_type(self.source).dtype, I64]
 
     def infer_shape(self) -> list[Shape | None]:
-        element = _element_shape(self.source, self.element_shape)
+        element = element_shape_of(self.source, self.element_shape)
         return [None if element is None else (dims.unknown(), *element[1:]), (dims.unknown(),)]
 
     def evaluate(self, source: Array, element_shape: Array, leading_dims: Array) -> list[Array]:
@@ -287,8 +287,9 @@ class TensorListElementShape(ReadsList, name="tf.TensorListElementShape"):
         return np.array(-1 if sizes is None else sizes)
 
 
-def _element_shape(source: Value, element_shape: Value) -> Shape | None:
-    promised = promised_shape(element_shape)
+def element_shape_of(source: Value, element_shape: Value) -> Shape | None:
+    """What holds for every element, by the list's type and by an `element_shape` operand."""
+    promised = _promised_shape(element_shape)
     held = held_type(source).with_fresh_symbols().dims if source.dtype.subtypes else None
     if promised is None or held is None or len(promised) != len(held):
         return held if promised is None else promised

@@ -11,6 +11,7 @@ from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, Operands, Shape, 
 from litesmith.ops import common
 from litesmith.ops.common import named
 from litesmith.ops.kernels.functions import widened
+from litesmith.ops.kernels.products import matmul
 
 BatchMatMulV2 = named("tf.BatchMatMulV2", common.BatchMatMul)
 BatchMatMul = named("tf.BatchMatMul", common.BatchMatMul)
@@ -34,7 +35,7 @@ class MatMul(common.BatchMatMul, name="tf.MatMul"):
         return super().infer_shape()
 
     def evaluate(self, x: Array, y: Array) -> Array:
-        return common.matmul(x.T if self.adj_x else x, y.T if self.adj_y else y)
+        return matmul(x.T if self.adj_x else x, y.T if self.adj_y else y)
 
 
 class Einsum(Op, name="tf.Einsum"):

@@ -7,7 +7,14 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, OptionalOperand, Shape, Value, dims
-from litesmith.ops.common import StridedSlice, named, requested_shape, scattering, shape_of_rank
+from litesmith.ops.common import (
+    StridedSlice,
+    named,
+    requested_shape,
+    requested_shape_of_rank,
+    scattering,
+    shape_of_rank,
+)
 from litesmith.ops.common.scattering import Combination, reduce_segments, scatter, segment_count
 from litesmith.ops.kernels import functions
 
@@ -169,7 +176,7 @@ class SparseTensorDenseMatMul(Op, name="tf.SparseTensorDenseMatMul"):
         return [self.values, self.y]
 
     def infer_shape(self) -> Shape:
-        shape = requested_shape(self.dense_shape) if self.dense_shape.type.dims == (2,) else dims.unknown_shape(2)
+        shape = requested_shape_of_rank(self.dense_shape, 2)
         return shape[self.adjoint_a], shape_of_rank(self.y, 2)[not self.adjoint_b]
 
     def evaluate(self, indices: Array, values: Array, dense_shape: Array, y: Array) -> Array:

@@ -11,6 +11,8 @@ from litesmith.ir import Array, Attr, Builder, Declared, DType, Effect, Machine,
 from litesmith.ir.dims import static
 from litesmith.ir.dtypes import BOOL, I32, RESOURCE
 from litesmith.ir.types import Type
+from litesmith.ops.common import Gather, GatherNd, StridedSlice, named
+from litesmith.ops.common.scattering import Combination, scatter
 from litesmith.ops.common.state import AssignVariable, Cell, ReadVariable, VariableHandle, Write, held_type
 
 
@@ -86,10 +88,8 @@ class ResourceGather(ReadThen, name="tf.ResourceGather"):
         return self.indices.shape + held_type(self.resource).with_fresh_symbols().shape[self.axis + 1 :]
 
     def evaluate(self, resource: Array, indices: Array) -> Array:
-        params = resource.item().read()
         batch = self.batch_dims if self.batch_dims >= 0 else self.batch_dims + indices.ndim
-        _require_in_range(indices, params.shape[batch])
-        return np.asarray(params[(*np.indices(indices.shape, sparse=True)[:batch], indices)])
+        return Gather(attrs={"batch_dims": batch}).gather(resource.item().read(), indices, batch)
 
 
 class ResourceGatherNd(ReadThen, name="tf.ResourceGatherNd"):
@@ -101,9 +101,7 @@ class ResourceGatherNd(ReadThen, name="tf.ResourceGatherNd"):
         return self.indices.shape[:-1] + held.shape[static(self.indices.shape[-1]) :]
 
     def evaluate(self, resource: Array, indices: Array) -> Array:
-        params = resource.item().read()
-        _require_in_range(indices, np.array(params.shape[: indices.shape[-1]]))
-        return np.asarray(params[tuple(np.moveaxis(indices, -1, 0))])
+        return GatherNd().evaluate(resource.item().read(), indices)
 
 
 class UpdateVariable(Write):
@@ -139,33 +137,20 @@ class AssignSubVariableOp(UpdateVariable, name="tf.AssignSubVariableOp"):
 class ScatterVariable(UpdateVariable):
     """Changes the rows that `indices` names; or, if `is_nd`, the slices that its last axis spells out."""
 
-    combine: ClassVar[np.ufunc | None] = None
-    is_nd: ClassVar[bool] = False
+    how: ClassVar[Combination]
+    is_nd: ClassVar[bool]
     indices = Operand(1)
     updates = Operand(2)
 
     def updated(self, value: Array, *operands: Array) -> Array:
         indices, updates = operands
-        indices = indices if self.is_nd else indices[..., None]
-        _require_in_range(indices, np.array(value.shape[: indices.shape[-1]]))
-        result, where = np.array(value), tuple(np.moveaxis(indices, -1, 0))
-        if self.combine is None:
-            result[where] = updates
-        else:
-            self.combine.at(result, where, updates)
-        return result
+        return scatter(value, indices if self.is_nd else indices[..., None], updates, self.how)
 
 
-for _kind, _combine in {
-    "Update": None,
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Min": np.minimum,
-    "Max": np.maximum,
-}.items():
-    for _infix in ("", "Nd"):
-        _members = {"applied": f"tf.TensorScatter{_kind}", "combine": _combine, "is_nd": bool(_infix)}
-        type(f"ResourceScatter{_infix}{_kind}", (ScatterVariable,), _members, name=f"tf.ResourceScatter{_infix}{_kind}")
+_SCATTERS = {"Update": "update", "Add": "sum", "Sub": "difference", "Min": "min", "Max": "max"}
+for _kind, _how in _SCATTERS.items():
+    named(f"tf.ResourceScatter{_kind}", ScatterVariable, applied=f"tf.TensorScatter{_kind}", how=_how, is_nd=False)
+    named(f"tf.ResourceScatterNd{_kind}", ScatterVariable, applied=f"tf.TensorScatter{_kind}", how=_how, is_nd=True)
 
 
 class ResourceStridedSliceAssign(Write, name="tf.ResourceStridedSliceAssign"):
@@ -178,10 +163,8 @@ class ResourceStridedSliceAssign(Write, name="tf.ResourceStridedSliceAssign"):
 
     def evaluate(self, resource: Array, begin: Array, end: Array, strides: Array, value: Array) -> list[Array]:
         cell: Cell = resource.item()
-        result = np.array(cell.read(), order="C")
-        positions = np.arange(result.size).reshape(result.shape)
-        chosen = op_class("tf.StridedSlice")(attrs=self.attrs).evaluate(positions, begin, end, strides)
-        result.reshape(-1)[chosen] = value
+        result = cell.read().copy()
+        StridedSlice(attrs=self.attrs).evaluate(result, begin, end, strides)[...] = value
         cell.value = result
         return []
 
@@ -201,11 +184,7 @@ _RESOURCE_TWINS = {
     "tf.AssignAdd": "tf.AssignAddVariableOp",
     "tf.AssignSub": "tf.AssignSubVariableOp",
     "tf.StridedSliceAssign": "tf.ResourceStridedSliceAssign",
-} | {
-    f"tf.Scatter{infix}{kind}": f"tf.ResourceScatter{infix}{kind}"
-    for infix in ("", "Nd")
-    for kind in ("Update", "Add", "Sub", "Min", "Max")
-}
+} | {f"tf.Scatter{infix}{kind}": f"tf.ResourceScatter{infix}{kind}" for infix in ("", "Nd") for kind in _SCATTERS}
 
 
 def references_to_resources(root: Op) -> None:
@@ -240,8 +219,3 @@ def _use_resources(op: Op, handles: dict[Value, Value]) -> None:
         handles[op.result] = handles[op.operands[0]]
         masks = {name: value for name, value in op.attrs.items() if name.endswith("_mask")}
         builder.create(op_class(twin), [handles[op.result], *op.operands[1:]], masks)
-
-
-def _require_in_range(indices: Array, sizes: Array | int) -> None:
-    if ((indices < 0) | (indices >= sizes)).any():
-        raise IndexError("an index is out of range")

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, Value, dims
-from litesmith.ops.common import matmul, requested_shape, shape_of_rank
+from litesmith.ops.common import requested_shape_of_rank, shape_of_rank
 from litesmith.ops.kernels import convolution
+from litesmith.ops.kernels.products import matmul
 from litesmith.ops.kernels.window import Window
 from litesmith.ops.tfl.activation import Fusable
 
@@ -148,7 +149,7 @@ class TransposedConvolution(Filtering):
 
     def infer_shape(self) -> Shape:
         rank = len(self.axes) + 2
-        wanted = requested_shape(self.sizes) if self.sizes.type.dims == (rank,) else dims.unknown_shape(rank)
+        wanted = requested_shape_of_rank(self.sizes, rank)
         batch = dims.merge(shape_of_rank(self.x, rank)[0], wanted[0])
         return (batch, *wanted[1:-1], dims.merge(wanted[-1], self.filter_shape[self.output_axis]))
 

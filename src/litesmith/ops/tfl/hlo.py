@@ -10,6 +10,7 @@ import numpy as np
 from litesmith.ir import Array, Attr, Declared, Dense, Effect, Machine, Module, Op, Operands
 from litesmith.ir.attributes import Struct, SymbolRef
 from litesmith.ops.common import binary
+from litesmith.ops.common.control import case_index
 from litesmith.ops.stablehlo import indexing, reductions, shapes
 
 binary(np.add, "tfl.stablehlo_add")
@@ -37,8 +38,7 @@ class Case(Calling, name="tfl.stablehlo_case"):
     branches = Attr[tuple[SymbolRef, ...]](name="branch_subgraph_indices")
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
-        index = operands[0].item()
-        return machine.call(self.branches[index if 0 <= index < len(self.branches) else -1], operands[1:])
+        return machine.call(self.branches[case_index(operands[0], len(self.branches))], operands[1:])
 
 
 class Borrowed(Declared):

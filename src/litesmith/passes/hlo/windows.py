@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.ir import Block, Dim, Op, Outcome, Patterns, Skip, Value, dims, op_class
 from litesmith.ops import stablehlo as hlo
 from litesmith.ops import tf
-from litesmith.ops.common import integers_of
+from litesmith.ops.common import integers_of, pairs_of
 from litesmith.ops.kernels.window import Window
 from litesmith.ops.tf import TfBuilder
 from litesmith.passes.hlo.elementwise import applied
@@ -58,9 +58,9 @@ def lower_dynamic_reduce_window(op: hlo.CustomCall, b: TfBuilder) -> Outcome:
     if op.target != "stablehlo.dynamic_reduce_window":
         return None
     *data, size, strides, spacing, dilations, edges = op.operands
-    inputs, initial, amounts = data[: len(data) // 2], data[len(data) // 2 :], integers_of(edges)
+    inputs, initial = data[: len(data) // 2], data[len(data) // 2 :]
     window = Window(integers_of(size), strides.ints, dilations.ints, "VALID")
-    sliding = Sliding(window, list(zip(amounts[::2], amounts[1::2], strict=True)), [n - 1 for n in spacing.ints])
+    sliding = Sliding(window, pairs_of(edges), [n - 1 for n in spacing.ints])
     if size.is_known and not edges.is_known and not any(sliding.gaps):
         inputs = [padded_dynamically(b, x, first, b.ints(edges)) for x, first in zip(inputs, initial, strict=True)]
         sliding = sliding._replace(edges=[(0, 0)] * len(window.size))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from litesmith.ir import Dim, Op, Shape, Type, Value, dims
+from litesmith.ir import Dim, Op, Shape, Value, dims
 from litesmith.ops import tf
 from litesmith.ops.common.control import Branching, Loop, common_shape
 from litesmith.ops.tf import lists
@@ -78,7 +78,7 @@ class Family(NamedTuple):
 
     def layout(self) -> Layout | None:
         """None while the rank of the elements is not known."""
-        promised = common_shape([_promise(maker) for maker in self.makers])
+        promised = common_shape([lists.element_shape_of(maker.result, maker.element_shape) for maker in self.makers])
         written = self.written_shapes
         ranked = [shape for shape in (promised, *written) if shape is not None]
         if len(set(map(len, ranked))) != 1:
@@ -95,14 +95,6 @@ class Family(NamedTuple):
     def _is_fixed(self, size: Dim) -> bool:
         """A size that can be read where the list is made cannot change while the list lives."""
         return isinstance(size, int) or all(is_readable(size, sources_before(maker)) for maker in self.makers)
-
-
-def _promise(maker: lists.MakesList) -> Shape | None:
-    promised = lists.promised_shape(maker.element_shape)
-    held: Type = maker.result.dtype.subtypes[0].with_fresh_symbols()
-    if promised is None or held.dims is None or held.rank != len(promised):
-        return held.dims if promised is None else promised
-    return tuple(map(dims.merge, promised, held.dims))
 
 
 def _written_shape(op: Op) -> Iterator[Shape | None]:
