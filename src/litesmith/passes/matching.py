@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from litesmith.ir import Effect, Op, Shape, Value
 from litesmith.ops import common
@@ -47,6 +47,17 @@ def is_weight(value: Value, depth: int = 6) -> bool:
 def is_real_constant(value: Value) -> bool:
     """Whether `value` is a float constant that arithmetic can be done on."""
     return value.constant is not None and value.dtype.is_float and not value.constant.is_elided
+
+
+def filling(value: Value) -> Any:
+    """The one number that `value` holds throughout, even if its shape is dynamic; else None."""
+    fill = value.made_by(common.Fill)
+    return (fill.value if fill else value).uniform
+
+
+def attrs_in_common(op: Op, kind: type[Op]) -> dict[str, Any]:
+    """Those attributes of `op` that an op of this kind has too."""
+    return {attr.name: op.attrs[attr.name] for attr in kind.declared_attrs.values() if attr.name in op.attrs}
 
 
 def keeps_shape(op: Op, operand: Value) -> bool:

@@ -72,9 +72,8 @@ def _add_call_site(ops: list[Op], site: Location) -> None:
 
 
 def _can_inline(call: CallOp, callee: Function) -> bool:
-    if not callee.regions or callee.body.last is None:
-        return False
-    return (len(call.operands), len(call.results)) == (len(callee.arguments), len(callee.body.results))
+    counts = len(call.operands), len(call.results)
+    return callee.is_defined and counts == (len(callee.arguments), len(callee.body.results))
 
 
 def _callees_first(functions: dict[str, Function], calls: dict[Function, list[CallOp]]) -> Iterator[Function]:

@@ -67,7 +67,7 @@ def _as_bool(builder: Builder, value: Value) -> Value:
 
 
 def _to_functional(op: Op, module: Module) -> None:
-    captured = dict.fromkeys(value for region in op.regions for value in region.captured())
+    captured = dict.fromkeys(op.captured())
     shared = [value for value in captured if not isinstance(value.producer, ConstantOp)]
     attrs: dict[str, Any] = {"is_stateless": False} | op.attrs
     types = [result.type for result in op.results]

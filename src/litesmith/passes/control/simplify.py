@@ -132,7 +132,7 @@ def _remove_unused(loop: Loop) -> bool:
 
 
 def _inputs(op: Op) -> list[Value]:
-    return op.operands + [value for region in op.regions for value in region.captured()]
+    return op.operands + op.captured()
 
 
 def _erase_dead_ops(block: Block) -> None:

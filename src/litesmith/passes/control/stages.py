@@ -14,7 +14,10 @@ _FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlo
 
 @define_pass("tf-simplify-control-flow")
 def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
-    """Simplifies loops, branches, variables and run-time sizes, and lowers lists. Inline and simplify first."""
+    """Simplifies loops, branches, variables and run-time sizes, and lowers lists. Inline and simplify first.
+
+    It also takes TensorFlow's fused kernels apart, which the same look at the module finds.
+    """
     has_flow = has_sizes = has_fused = False
     for op in module.body.walk():
         has_flow = has_flow or op.name in _FUSED_CELLS or (op.dialect == "tf" and _is_control_flow_or_state(op))

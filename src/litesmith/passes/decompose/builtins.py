@@ -11,6 +11,7 @@ from litesmith.passes.decompose.diagonals import has_builtin
 from litesmith.passes.decompose.fourier import is_power_of_two, real_transform_by_matrix
 from litesmith.passes.decompose.functions import atan2
 from litesmith.passes.expression import Expr, Formulas, stack
+from litesmith.passes.matching import attrs_in_common
 from litesmith.targets import Target
 
 _RULES = Formulas(takes_complex=True)
@@ -59,8 +60,7 @@ def same_op(op: Op, *operands: Expr) -> list[Expr] | None:
     first, *rest = (x.cast(dtypes.I32) if i in _I32_OPERANDS[base] else x for i, x in enumerate(operands))
     if base is scattering.ScatterNd and first.rank == 1:
         first = first.expand(1)
-    attrs = {attr.name: op.attrs[attr.name] for attr in kind.declared_attrs.values() if attr.name in op.attrs}
-    return first.results(kind, *rest, types=[result.type for result in op.results], **attrs)
+    return first.results(kind, *rest, types=[result.type for result in op.results], **attrs_in_common(op, kind))
 
 
 @_RULES.rule(scattering.UnsortedSegments)

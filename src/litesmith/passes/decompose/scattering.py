@@ -25,13 +25,18 @@ def segments(how: Combination, data: Expr, ids: Expr, count: Count) -> Expr:
     return data.op(_UNSORTED[how], ids.cast(dtypes.I32), ids.constant(count, dtypes.I32))
 
 
+def tally(ids: Expr, count: Count) -> Expr:
+    """How often each of `count` ids occurs."""
+    return segments("sum", ids.full(1, dtype=dtypes.I32), ids, count)
+
+
 def _segment_count(ids: Expr) -> Expr:
     return (ids.cast(dtypes.I32).max(range(ids.rank)) + 1).at_least(0)
 
 
 def _sizes(ids: Expr, count: Expr, like: Expr) -> Expr:
     """How many rows each segment has, shaped to broadcast against `like`."""
-    return segments("sum", ids.full(1, dtype=dtypes.I32), ids, count).reshape(-1, *[1] * (like.rank - 1))
+    return tally(ids, count).reshape(-1, *[1] * (like.rank - 1))
 
 
 @RULES.rule(scattering.SortedSegments)

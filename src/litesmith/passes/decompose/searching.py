@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.ir import Op, dtypes
 from litesmith.ops.tf import searching as tf
 from litesmith.passes.decompose.functions import is_finite
-from litesmith.passes.decompose.scattering import segments
+from litesmith.passes.decompose.scattering import segments, tally
 from litesmith.passes.expression import Expr, Formulas, Term
 
 RULES = Formulas()
@@ -55,10 +55,6 @@ def search_sorted(op: tf.Bound, rows: Expr, values: Expr) -> Expr:
 def list_difference(op: tf.ListDiff, x: Expr, y: Expr) -> list[Expr]:
     kept = x.expand(1).differs(y).all(1).op(tf.Where).reshape(-1)
     return [x.gather(kept), kept.cast(op.results[1].dtype)]
-
-
-def tally(ids: Expr, bins: Expr) -> Expr:
-    return segments("sum", ids.full(1, dtype=dtypes.I32), ids, bins)
 
 
 @RULES.rule(tf.UniqueWithCounts, tf.UniqueAlongAxis)

@@ -6,7 +6,8 @@ from litesmith.ir.dtypes import I32, I64
 from litesmith.ops.tf import sparse as tf
 from litesmith.ops.tf.searching import Where
 from litesmith.passes.decompose.arrays import invert_permutation, unravel_index
-from litesmith.passes.decompose.searching import tally, top_k
+from litesmith.passes.decompose.scattering import tally
+from litesmith.passes.decompose.searching import top_k
 from litesmith.passes.expression import Expr, Formulas, concat, stack
 
 RULES = Formulas()

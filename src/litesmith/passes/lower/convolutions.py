@@ -138,8 +138,6 @@ def lower_transposed_convolution(op: tf.TransposedConvolution, b: TflBuilder) ->
 
 @CONVOLUTIONS.on(tf.MaxPool, tf.AvgPool)
 def lower_pool(op: tf.Pool, b: TflBuilder) -> Outcome:
-    if op.rank != 4:
-        return None
     is_max = isinstance(op, tf.MaxPool)
     if not op.is_spatial:
         return _pool_channels(op, b) if is_max else _ACROSS_CHANNELS

@@ -5,6 +5,7 @@ from __future__ import annotations
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
 from litesmith.ops import common, tf
 from litesmith.ops.tf import TfBuilder
+from litesmith.passes.matching import filling
 
 NORMALIZATION = Patterns(TfBuilder)
 
@@ -23,13 +24,9 @@ def layer_norm_spelled_as_batch_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Out
     reshape = op.x.made_by(common.Reshape)
     if reshape is None or not (op.is_training and op.channels_first) or any(result.users for result in op.results[1:]):
         return None
-    fills = [value.made_by(common.Fill) for value in (op.scale, op.offset)]
-    numbers = [
-        (fill.value if fill else value).uniform for fill, value in zip(fills, (op.scale, op.offset), strict=True)
-    ]
     rows, width = reshape.x, dims.product(op.x.shape[2:])
     axes = next((range(a, rows.rank) for a in range(rows.rank)[::-1] if dims.product(rows.shape[a:]) == width), None)
-    if op.x.shape[0] != 1 or axes is None or numbers != [1, 0]:
+    if op.x.shape[0] != 1 or axes is None or (filling(op.scale), filling(op.offset)) != (1, 0):
         return None
     normal, _, _ = _standardized(b, b.cast(rows, op.scale.dtype), list(axes), op.epsilon)
     return b.copy_of(reshape, x=b.cast(normal, rows.dtype))

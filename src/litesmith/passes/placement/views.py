@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.ir import Builder, Dense, Function, Module, Op, Patterns, Value, define_pass, dtypes, op_class, rewrite
+from litesmith.ir import Builder, Dense, Function, Module, Op, Patterns, Value, define_pass, dtypes, rewrite
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.passes.placement.costs import CostModel, cost_model
 from litesmith.passes.placement.marks import COST, CPU, FLOAT, INTERFACE, QUANTIZED, View, converts, runs
 
@@ -92,7 +93,7 @@ def _compute_in_float(function: Function, keep_rounding: bool) -> bool:
         op.attrs.pop("quantized_bias_type", None)
         for real in (result for result in op.results if result.type.quant):
             type, real.type = real.type, real.type.with_dtype(dtypes.F32)
-            stored = Builder.after(op).create(op_class("tfl.quantize"), [real], types=[type])
+            stored = Builder.after(op).create(Quantize, [real], types=[type])
             real.replace_with(stored.result, except_in=stored)
             stored.result.name = real.name
             if not keep_rounding:
@@ -112,4 +113,4 @@ def _dequantize(builder: Builder, value: Value) -> Value:
     assert value.type.quant is not None
     if value.dtype.bits > 16:
         return builder.constant(Dense.of(value.type.quant.dequantize(value.array), dtypes.F32))
-    return builder.create(op_class("tfl.dequantize"), [value], types=[value.type.with_dtype(dtypes.F32)]).result
+    return builder.create(Dequantize, [value], types=[value.type.with_dtype(dtypes.F32)]).result

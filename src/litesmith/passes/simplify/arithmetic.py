@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Outcome, Patterns, Skip, Value
+from litesmith.ir import Outcome, Patterns, Skip
 from litesmith.ops import common
 from litesmith.ops.common import TensorBuilder
-from litesmith.passes.matching import is_plain, keeps_shape, plain, with_constant
+from litesmith.passes.matching import filling, is_plain, keeps_shape, plain, with_constant
 
 ARITHMETIC = Patterns()
 
@@ -24,18 +24,12 @@ _NEUTRAL = {
 def drop_neutral_operand(op: common.Binary, b: TensorBuilder) -> Outcome:
     """x + 0 -> x, x * 1 -> x, and so on"""
     for x, other in op.allowed_orders():
-        number = _filling(other)
+        number = filling(other)
         if number is None or not is_plain(op):
             continue
         if number == next(neutral for kind, neutral in _NEUTRAL.items() if isinstance(op, kind)):
             return x if keeps_shape(op, x) else Skip("the constant broadcasts its partner to a larger shape")
     return None
-
-
-def _filling(value: Value) -> object:
-    """The one number that `value` holds throughout, even if its shape is dynamic."""
-    fill = value.made_by(common.Fill)
-    return (fill.value if fill else value).uniform
 
 
 @ARITHMETIC.on(common.Pow)

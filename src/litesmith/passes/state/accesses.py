@@ -8,6 +8,7 @@ from litesmith.ir import Block, Effect, Module, Op, Outcome, Patterns, Value, de
 from litesmith.ops.tf import StridedSlice, TfBuilder
 from litesmith.ops.tf import variables as tf
 from litesmith.passes.control.regions import replace_op
+from litesmith.passes.matching import attrs_in_common
 from litesmith.passes.state.freeze import apply_to_value
 from litesmith.passes.state.handles import handles_by_state, users_of
 
@@ -78,8 +79,7 @@ def scatter_into_slice(op: tf.ResourceStridedSliceAssign, b: TfBuilder) -> Outco
     """The same slice of the elements' positions tells where the new values go."""
     old = b.op(tf.ReadVariableOp, op.resource)
     positions = b.reshape(b.range(0, b.size(old.type.size, old)), old.shape, old)
-    masks = {name: value for name, value in op.attrs.items() if name in StridedSlice.declared_attrs}
-    chosen = b.op(StridedSlice, positions, op.begin, op.end, op.strides, **masks)
+    chosen = b.op(StridedSlice, positions, op.begin, op.end, op.strides, **attrs_in_common(op, StridedSlice))
     values = b.reshape(b.broadcast_to(op.value, chosen.shape, chosen), [-1])
     flat = b.op(op_class("tf.TensorScatterUpdate"), b.reshape(old, [-1]), b.reshape(chosen, [-1, 1]), values)
     b.create(tf.AssignVariableOp, [op.resource, b.reshape(flat, old.shape, old)])

@@ -19,7 +19,7 @@ from litesmith.ops.nodedef.encoding import node_attrs, node_def
 from litesmith.ops.tfl.custom import FLEX_PREFIX, Custom
 from litesmith.passes.control.regions import replace_op
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.matching import is_plain
+from litesmith.passes.matching import attrs_in_common, is_plain
 from litesmith.targets import Target, find_target
 from litesmith.targets.flex import flex_ops
 
@@ -110,7 +110,7 @@ def _as_tensorflow_op(op: Op) -> Op | None:
         return None
     for kind in shared.__subclasses__():
         if kind.dialect == tf.TfBuilder.dialect and kind.name.removeprefix("tf.") in flex_ops():
-            return _replace(op, kind, {name: value for name, value in op.attrs.items() if name in kind.declared_attrs})
+            return _replace(op, kind, attrs_in_common(op, kind))
     return None
 
 

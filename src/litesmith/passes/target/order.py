@@ -18,7 +18,7 @@ _WORK = 20_000
 def order_for_memory(module: Module) -> None:
     """Reorders each function's ops, where that makes a microcontroller's arena smaller."""
     for function in module.functions:
-        if function.regions and function.body.last:
+        if function.is_defined:
             _reorder(function.body)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from litesmith.ir import Module, Op, Outcome, Patterns, Value, define_pass, op_class, rewrite
+from litesmith.ir import Module, Outcome, Patterns, Value, define_pass, op_class, rewrite
 from litesmith.ir.dtypes import F32, I8
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder, fused
+from litesmith.passes.matching import attrs_in_common
 
 UNFUSIONS = Patterns(TfBuilder)
 
@@ -22,16 +22,16 @@ def unfuse_kernels(module: Module) -> None:
 
 @UNFUSIONS.on(fused.FusedMatMul)
 def unfuse_matmul(op: fused.FusedMatMul, b: TfBuilder) -> Outcome:
-    return _finish(op, b.op(tf.MatMul, op.x, op.filter, **_attrs_for(tf.MatMul, op)), "NHWC", b)
+    return _finish(op, b.op(tf.MatMul, op.x, op.filter, **attrs_in_common(op, tf.MatMul)), "NHWC", b)
 
 
 @UNFUSIONS.on(fused.FusedConv2D)
 def unfuse_convolution(op: fused.FusedConv2D, b: TfBuilder) -> Outcome:
     x, filter = op.x, b.transpose(op.filter, op.to_hwio)
     if not op.is_int8:
-        return _finish(op, b.op(tf.Conv2D, x, filter, **_attrs_for(tf.Conv2D, op)), op.data_format, b)
+        return _finish(op, b.op(tf.Conv2D, x, filter, **attrs_in_common(op, tf.Conv2D)), op.data_format, b)
     bias, side, conv_scale, side_scale = op.arguments
-    y = b.op(tf.Conv2D, b.cast(x, F32), b.cast(filter, F32), **_attrs_for(tf.Conv2D, op))
+    y = b.op(tf.Conv2D, b.cast(x, F32), b.cast(filter, F32), **attrs_in_common(op, tf.Conv2D))
     y = b.op(tf.BiasAdd, b.mul(y, conv_scale), bias, data_format=op.data_format)
     if side.type.size != 0:
         y = b.add(y, b.mul(b.cast(side, F32), side_scale))
@@ -40,13 +40,9 @@ def unfuse_convolution(op: fused.FusedConv2D, b: TfBuilder) -> Outcome:
 
 @UNFUSIONS.on(fused.FusedBatchNormEx)
 def unfuse_batch_norm(op: fused.FusedBatchNormEx, b: TfBuilder) -> Outcome:
-    y, *statistics = b.results(tf.FusedBatchNormV3, *op.operands[:5], **_attrs_for(tf.FusedBatchNormV3, op))
+    y, *statistics = b.results(tf.FusedBatchNormV3, *op.operands[:5], **attrs_in_common(op, tf.FusedBatchNormV3))
     y = b.add(y, op.side) if op.side else y
     return [b.relu(y) if op.activation_mode == "Relu" else y, *statistics]
-
-
-def _attrs_for(kind: type[Op], op: Op) -> dict[str, Any]:
-    return {attr.name: op.attrs[attr.name] for attr in kind.declared_attrs.values() if attr.name in op.attrs}
 
 
 def _finish(op: fused.FusedContraction, y: Value, data_format: str, b: TfBuilder) -> Value:
