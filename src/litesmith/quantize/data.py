@@ -46,12 +46,22 @@ class CalibrationData:
             return total
         return total - min(max(total // _HELD_OUT_EVERY, 1), _MOST_HELD_OUT)
 
+    def read_through(self) -> None:
+        """Fills `tuning` and `held_out`, where there is nothing to calibrate."""
+        for _ in self.stream():
+            pass
+
     def stream(self) -> Iterator[Call]:
         for call in self._split() if self._holds_out else self._read():
             self.count += 1
             if sum(kept.signature == call.signature for kept in self.tuning) < _MOST_FOR_TUNING:
                 self.tuning.append(_copied(call))
             yield call
+
+    @property
+    def for_guard(self) -> tuple[list[Call], str]:
+        """The samples to judge the result on, and what kind they are."""
+        return (self.held_out, "held-out") if self.held_out else (self.tuning, "calibration")
 
     def _split(self) -> Iterator[Call]:
         """A signature with under eight samples gives up its last, so each is passed on one sample late."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from litesmith.errors import Problem
-from litesmith.quantize.guard import COLLAPSE_SNR, Fidelity, Goal, Status
+from litesmith.quantize.guard import COLLAPSE_SNR, Fidelity, Goal, Status, judge
 
 
 class Fault(NamedTuple):
@@ -36,10 +36,27 @@ class Findings(NamedTuple):
     faults: Sequence[Fault] = ()
     advice: str = ""
 
+    def without_inputs(self) -> Findings:
+        return self._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample X.npz")
+
+    def judged(self, fidelity: Fidelity, kind: str) -> Findings:
+        """With the guard's verdict on samples of some `kind`, such as "held-out"."""
+        status, evidence = (
+            judge(fidelity, self.goal),
+            f"{fidelity.samples} {kind} sample{'s' * (fidelity.samples != 1)}",
+        )
+        if status == "inconclusive":
+            return self._replace(status=status, evidence=f"the float model's outputs are empty or zero on {evidence}")
+        return self._replace(status=status, fidelity=fidelity, evidence=evidence)
+
+    @property
+    def is_refused(self) -> bool:
+        return self.status in ("collapsed", "missed-goal")
+
     @property
     def problems(self) -> list[Problem]:
         """Why the model must be refused; empty if it need not be."""
-        if self.fidelity is None or self.status not in ("collapsed", "missed-goal"):
+        if self.fidelity is None or not self.is_refused:
             return []
         if self.status == "collapsed":
             outputs = [output for output in self.fidelity.outputs if output.has_collapsed]

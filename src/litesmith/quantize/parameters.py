@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from litesmith.ir import Array, DType, Quantization, dtypes
+from litesmith.ir import Array, Dense, DType, Quantization, dtypes
 
 NARROWEST_RANGE = 1e-6
 LARGEST_BIAS = 2**30 - 1
@@ -110,6 +110,16 @@ def with_signedness(quant: Quantization, *, signed: bool) -> Quantization:
         return quant
     narrowed = quant.narrowed and (quant.narrowed[0] + shift, quant.narrowed[1] + shift)
     return quant._replace(storage=storage, zero_points=tuple(z + shift for z in quant.zero_points), narrowed=narrowed)
+
+
+def stored_as(real: Dense, quant: Quantization) -> Dense:
+    """The integers for a float constant. They are computed when they are read."""
+    if real.is_elided:
+        return Dense(quant.storage, real.shape)
+    if real.is_splat and real.size and len({*zip(quant.scales, quant.zero_points, strict=True)}) == 1:
+        one = quant._replace(scales=quant.scales[:1], zero_points=quant.zero_points[:1], axis=None, block_size=None)
+        return Dense.splat(one.quantize(np.asarray(real.uniform())), quant.storage, real.shape)
+    return Dense.deferred(quant.storage, real.shape, lambda: quant.quantize(real.array()), cost=real.cost + 1)
 
 
 def peaks(array: Array, axis: int | None) -> Array:

@@ -14,7 +14,7 @@ from litesmith.execute.progress import Progress
 from litesmith.execute.trial import Call, Outputs
 from litesmith.ir import Function, Module
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import judge, measure
+from litesmith.quantize.guard import measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker
 from litesmith.quantize.lite.costs import total_cost
@@ -40,17 +40,13 @@ def examine(
             ]
             kind = "generated"
         if not calls:
-            return findings._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample X.npz")
+            return findings.without_inputs()
         want = bench.run(reference, calls, float_path)
         float_latency = bench.latency(reference, calls[0])
         fidelity = measure(calls, want, _run_result(built.module, calls, path, bench))
         latency = bench.latency(built.module, calls[0])
-    findings = findings._replace(latency=latency, float_latency=float_latency, status=judge(fidelity, findings.goal))
-    evidence = f"{len(calls)} {kind} sample{'s' * (len(calls) != 1)}"
-    if findings.status == "inconclusive":
-        return findings._replace(evidence=f"the float model's outputs are empty or zero on {evidence}")
-    findings = findings._replace(fidelity=fidelity, evidence=evidence)
-    if findings.status == "passed":
+    findings = findings._replace(latency=latency, float_latency=float_latency).judged(fidelity, kind)
+    if not findings.is_refused:
         return findings
     return findings._replace(faults=_find_faults(maker, built, calls[0]), advice=_advice(maker, kind))
 

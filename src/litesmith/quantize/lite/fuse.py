@@ -10,6 +10,7 @@ from litesmith.ops.tfl.quantization import Quantize, dequantize, quantize, quant
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, integers_behind, real_operands, real_results
+from litesmith.quantize.parameters import stored_as
 
 CONVERSIONS = Patterns(Builder)
 
@@ -20,7 +21,7 @@ def quantize_constant(op: Quantize, b: Builder) -> Outcome:
     if quant is None or (held := integers_behind(op.x) or op.x).constant is None:
         return None
     real = Dense.of(held.type.quant.dequantize(held.array)) if held.type.quant else held.constant
-    stored = quantized_constant(b, rules.stored_as(real, quant), quant)
+    stored = quantized_constant(b, stored_as(real, quant), quant)
     stored.name = held.name
     return stored
 

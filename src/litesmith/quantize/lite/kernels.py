@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from litesmith.ir import Array, Dense, DType, Module, Op, Quantization, Value, dtypes
+from litesmith.ir import Array, DType, Module, Op, Quantization, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl import control
 from litesmith.ops.tfl.quantization import Dequantize
@@ -90,15 +90,6 @@ def real_constant(value: Value) -> Array | None:
 def is_constant(value: Value) -> bool:
     data = (integers_behind(value) or value).constant
     return data is not None and not data.is_elided
-
-
-def stored_as(real: Dense, quant: Quantization) -> Dense:
-    """The integers for a float constant. They are computed when they are read."""
-    if real.is_elided:
-        return Dense(quant.storage, real.shape)
-    if real.is_splat and quant.is_per_tensor:
-        return Dense.splat(quant.quantize(real.array().reshape(-1)[:1]), quant.storage, real.shape)
-    return Dense.deferred(quant.storage, real.shape, lambda: quant.quantize(real.array()), cost=real.cost + 1)
 
 
 def is_heavy(op: Op) -> bool:

@@ -50,7 +50,7 @@ def prepare_quantize(
         kernels = _kernels(signed=quantize_signed or dtypes.I8 in given or given == {dtypes.I16})
         bits = 16 if given == {dtypes.I16} else activation_number_of_bits
         ranges = _take_statistics(function, kernels)
-        if sets_inputs and function.regions and function.sym_name in ("main", *quantize_allowlist):
+        if sets_inputs and function.is_defined and function.sym_name in ("main", *quantize_allowlist):
             ranges = _input_ranges(function.arguments, input_ranges) | ranges
         precision = Precision("int8" if bits == 8 else "int16x8", per_channel=not disable_per_channel)
         _spread_types(function, ranges, precision, kernels, adds_fixed_types=qdq_conversion_mode == "None")
@@ -68,7 +68,7 @@ def _spread_types(
 
     assignment = assign_types(function, plan, lambda value, _: ranges.get(value), kernels)
     # What no op gave a type to gets that of its own range: values with statistics, and constants that are returned.
-    for value in function.body.results if function.regions and function.body.last else ():
+    for value in function.body.results if function.is_defined and function.body.last else ():
         if is_real(value) and value.constant is not None and value.is_known and value.constant.size:
             ranges[value] = Range(float(value.array.min()), float(value.array.max()))
     read = {op.operands[index]: quant for (op, index), quant in assignment.read.items()}
@@ -179,7 +179,7 @@ def post_quantize(module: Module, *, emit_quant_adaptor_ops: bool = False) -> No
     """Removes the pairs that no integer op took, and the conversions at the edges of each function."""
     if not emit_quant_adaptor_ops:
         for function in module.functions:
-            if function.regions and function.sym_visibility == "public":
+            if function.is_defined and function.sym_visibility == "public":
                 finish.expose_integers(function)
     simplify_conversions(module)
     finish.remove_leftovers(module)

@@ -68,11 +68,7 @@ class Outcome:
 
     def guard(self, path: Path | None, runtime: LiteRT) -> Findings:
         """Runs the file against the float model. With no `path`, a file is written for the purpose."""
-        data = self._data
-        if self._given or data is None:
-            calls, evidence = self._given, "given"
-        else:
-            calls, evidence = (data.held_out, "held-out") if data.held_out else (data.tuning, "calibration")
+        calls, evidence = (self._given, "given") if self._given or self._data is None else self._data.for_guard
         with Bench(runtime) as bench:
             return examine(self.unguarded(), self._maker, self._built, path, calls, evidence, bench)
 
@@ -141,8 +137,8 @@ def _gather_statistics(
     if not needs_none:
         _load_weights(module)
     if options.statistics is not None or needs_none:
-        for _ in data.stream() if data else ():
-            pass  # The samples still serve to choose repairs, and for the guard.
+        if data:
+            data.read_through()
         if options.statistics is None:
             return {}
         saved = read_statistics(options.statistics, measure.fingerprint(module))

@@ -70,7 +70,9 @@ def store_scales_apart(types: dict[Use, Quantization], kernels: Kernels) -> None
             _gather_integers(op, data, quant)
         elif quant.block_size and quant.storage is dtypes.I4 and kernels.target.runtime is None:
             # Only the hybrid kernel reads blocks, so they go to it whatever the mode.
-            op.set_operand(index, quantized_constant(tfl.TflBuilder.before(op), rules.stored_as(data, quant), quant))
+            op.set_operand(
+                index, quantized_constant(tfl.TflBuilder.before(op), parameters.stored_as(data, quant), quant)
+            )
         elif quant.block_size:
             op.set_operand(index, _multiply_blocks(tfl.TflBuilder.before(op), data, quant))
         else:
@@ -84,7 +86,7 @@ def _unscaled(b: tfl.TflBuilder, stored: Dense) -> Value:
 
 def _gather_integers(op: tfl.Gather, table: Dense, quant: Quantization) -> None:
     """Only the rows that are asked for become floats."""
-    b, stored, indices = tfl.TflBuilder.before(op), rules.stored_as(table, quant), op.operands[1]
+    b, stored, indices = tfl.TflBuilder.before(op), parameters.stored_as(table, quant), op.operands[1]
     held = quantized_constant(b, stored, quant) if quant.is_per_tensor else _unscaled(b, stored)
     rows = dequantize(b, b.gather(held, indices, op.axis, op.batch_dims))
     if not quant.is_per_tensor:
@@ -96,7 +98,7 @@ def _gather_integers(op: tfl.Gather, table: Dense, quant: Quantization) -> None:
 
 
 def _multiply_blocks(b: tfl.TflBuilder, data: Dense, quant: Quantization) -> Value:
-    stored, count = rules.stored_as(data, quant), len(quant.scales)
+    stored, count = parameters.stored_as(data, quant), len(quant.scales)
     blocks = Dense.deferred(stored.dtype, (count, data.size // count), stored.array)
     scales = dequantize(b, b.constant(np.array(quant.scales, np.float16).reshape(-1, 1)))
     return b.reshape(b.mul(dequantize(b, _unscaled(b, blocks)), scales), data.shape)

@@ -15,7 +15,8 @@ from litesmith.ops.other.quant import DequantizeCast, QuantizeCast, StorageCast
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf.control import PartitionedCall
 from litesmith.passes.control.regions import replace_op
-from litesmith.quantize.serving.casts import quantized_data, retyped
+from litesmith.quantize.parameters import stored_as
+from litesmith.quantize.serving.casts import retyped
 from litesmith.quantize.serving.layers import Layer
 from litesmith.quantize.serving.options import Scheme
 from litesmith.quantize.serving.units import BIAS_INDEX, PLAIN_CALL, Unit
@@ -73,7 +74,7 @@ class Backend:
             return quantized.constant
         key = cast.x.constant, quant_of(quantized)
         if key not in self._data:
-            self._data[key] = quantized_data(*key)
+            self._data[key] = stored_as(*key)
         return self._data[key]
 
     def add_function(self, name: str, body: Block, result: Value) -> SymbolRef:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Builder, Dense, Quantization, Type, Value, dtypes, op_class
+from litesmith.ir import Builder, Quantization, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import UNIT
 
 VOLATILE = "volatile"
@@ -21,14 +21,6 @@ def real_form(b: Builder, stored: Value) -> Value:
 def retyped(b: Builder, x: Value, type: Type) -> Value:
     """The same integers, with a quantized type or without."""
     return _cast(b, "scast", x, type, {})
-
-
-def quantized_data(real: Dense, quant: Quantization) -> Dense:
-    """The stored integers, which are worked out when they are read."""
-    if real.is_splat and len({*zip(quant.scales, quant.zero_points, strict=True)}) == 1:
-        one = quant._replace(scales=quant.scales[:1], zero_points=quant.zero_points[:1], axis=None)
-        return Dense.splat(one.quantize(real.array()[(0,) * len(real.shape)]), quant.storage, real.shape)
-    return Dense.deferred(quant.storage, real.shape, lambda: quant.quantize(real.array()), cost=real.cost + 1)
 
 
 def _cast(b: Builder, name: str, x: Value, type: Type, attrs: dict[str, object]) -> Value:

@@ -24,7 +24,7 @@ from litesmith.ops.tf.probes import DumpTensor
 from litesmith.passes.lower.stages import lower_einsum
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import Goal, judge, measure
+from litesmith.quantize.guard import Goal, measure
 from litesmith.quantize.options import METHODS, QuantizeOptions
 from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
 from litesmith.quantize.serving.annotate import granularity
@@ -67,8 +67,7 @@ class Quantizer:
         if self._scheme == "ptq":
             self._calibrate()
         elif self._data:
-            for _ in self._data.stream():
-                pass  # The samples serve the guard only.
+            self._data.read_through()
         self.module = clone(self._lifted)
         with Progress("quantizing"):
             self._swapped = self._swap(self.module)
@@ -92,22 +91,15 @@ class Quantizer:
         with Progress("measuring"):
             calls, kind = self._evidence()
             if not calls:
-                return findings._replace(
-                    status="inconclusive", evidence="it has no inputs to run on; add --sample X.npz"
-                )
+                return findings.without_inputs()
             keys = [function.signature_key for function in written.entries]
             # A GraphDef does not keep its signature's key.
             renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
             fidelity = measure(
                 calls, run_calls(Interpreter(self._source), calls), run_calls(Interpreter(written), renamed)
             )
-        status, evidence = judge(fidelity, findings.goal), f"{len(calls)} {kind} sample{'s' * (len(calls) != 1)}"
-        if status == "inconclusive":
-            return findings._replace(
-                status=status, evidence=f"the float model's outputs are empty or zero on {evidence}"
-            )
-        findings = findings._replace(status=status, fidelity=fidelity, evidence=evidence)
-        if status == "passed":
+        findings = findings.judged(fidelity, kind)
+        if not findings.is_refused:
             return findings
         return findings._replace(faults=self._faults(calls[0]), advice="leave those layers out with --skip-layer")
 
@@ -156,8 +148,8 @@ class Quantizer:
             tensors = read_statistics(options.statistics, graph)
             for key, statistics in tensors.items():
                 probes[key].attrs["min"], probes[key].attrs["max"] = statistics.range
-            for _ in data.stream() if data else ():
-                pass
+            if data:
+                data.read_through()
         elif data:
             seen = aggregators.calibrate(module, data.stream(), data.expected_count())
             if not data.count:
@@ -185,7 +177,7 @@ class Quantizer:
         if self._given:
             return self._given, "given"
         if data:
-            return (data.held_out, "held-out") if data.held_out else (data.tuning, "calibration")
+            return data.for_guard
         if self._options.statistics is not None:
             return [], ""  # Generated inputs lie outside the ranges that real ones gave.
         return [call for function in self._source.entries for call in self._generated(function)], "generated"

@@ -171,7 +171,7 @@ def _wrap(run: list[Op], module: Module, name: str) -> None:
     mapping: dict[Value, Value] = {}
     operands = []
     for op in run:
-        for value in (*op.operands, *(value for region in op.regions for value in region.captured())):
+        for value in (*op.operands, *op.captured()):
             if value in mapping:
                 continue
             if value.constant and (value.constant.is_splat or value.constant.size <= _LARGEST_INNER_CONSTANT):
