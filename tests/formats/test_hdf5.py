@@ -1,4 +1,5 @@
 import io
+import struct
 
 import h5py
 import pytest
@@ -23,3 +24,15 @@ def test_a_heap_that_would_hang_the_library_is_refused():
     data[free_space : free_space + 16] = bytes(16)
     with pytest.raises(ConversionError, match="heap of strings is damaged"):
         text_of(data)
+
+
+@pytest.mark.parametrize("others", [0, 30], ids=["first", "in a continuation"])
+def test_a_string_that_claims_gigabytes_is_refused(others):
+    stream, text = io.BytesIO(), "x" * 777
+    with h5py.File(stream, "w") as file:
+        file.attrs.update({f"other{number}": ["a", "b"] for number in range(others)} | {"config": text})
+    data = stream.getvalue()
+    assert text_of(data) == text
+    heap = struct.pack("<Q", data.index(b"GCOL"))
+    with pytest.raises(ConversionError, match="list of attributes is damaged"):
+        text_of(data.replace(struct.pack("<I", len(text)) + heap, struct.pack("<I", 2**31 - 1) + heap))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import mmap
-import struct
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +12,7 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.formats import limits
+from litesmith.formats.hdf5_checks import HEAP_SIGNATURE, check_attributes, check_heap
 from litesmith.formats.mapped import MappedFile
 
 if TYPE_CHECKING:
@@ -31,6 +30,9 @@ class Span(NamedTuple):
     def whole(file: MappedFile) -> Span:
         return Span(file, 0, len(file.data))
 
+    def view(self) -> memoryview:
+        return memoryview(self.file.data)[self.start : self.start + self.size]
+
 
 class _Reader(io.RawIOBase):
     """A span as the file object that h5py wants."""
@@ -46,23 +48,11 @@ class _Reader(io.RawIOBase):
     def readinto(self, buffer: WriteableBuffer) -> int:
         (file, start, size), view = self._span, memoryview(buffer)
         data = file.data[start + self._position : start + min(self._position + len(view), size)]
-        if data[:5] == b"GCOL\x01":
-            _check_heap(file.data, start + self._position, start + size)
+        if data.startswith(HEAP_SIGNATURE):
+            check_heap(self._span.view(), self._position)
         view[: len(data)] = data
         self._position += len(data)
         return len(data)
-
-
-def _check_heap(data: mmap.mmap | bytes, start: int, limit: int) -> None:
-    """HDF5 walks a heap of strings by each object's own size, and would never end on one that takes no room."""
-    end = min(start + int.from_bytes(data[start + 8 : start + 16], "little"), limit)
-    place = start + 16
-    while place + 16 <= end:
-        index, size = struct.unpack_from("<H6xQ", data, place)
-        room = 16 + size + -size % 8 if index else size  # Object 0 is the free space, and counts its own header.
-        if not 0 < room <= end - place:
-            raise ConversionError("the HDF5 file's heap of strings is damaged", hint="copy or save the model again")
-        place += room
 
 
 class StoredArray(NamedTuple):
@@ -102,18 +92,23 @@ class Hdf5File:
 
     def text(self, group: str, name: str) -> str | None:
         """A string attribute."""
-        value = self._file[group].attrs.get(name)
+        value = self._attributes(group).get(name)
         return None if value is None else _decoded(value)
 
     def texts(self, group: str, name: str) -> list[str]:
         """An attribute that lists strings. A long list is stored in parts, as `name0`, `name1` and so on."""
-        attrs = self._file[group].attrs
+        attrs = self._attributes(group)
         if name in attrs:
             return [_decoded(item) for item in attrs[name]]
         parts: list[Any] = []
         while f"{name}{len(parts)}" in attrs:
             parts.append(attrs[f"{name}{len(parts)}"])
         return [_decoded(item) for part in parts for item in part]
+
+    def _attributes(self, group: str) -> Any:
+        holder = self._file[group]
+        check_attributes(self._span.view(), h5py.h5o.get_info(holder.id).addr)
+        return holder.attrs
 
     def array(self, path: str) -> StoredArray:
         dataset = h5py.h5d.open(self._file.id, path.encode())

@@ -32,7 +32,7 @@ def open_model(path: Path) -> Iterator[LayerSpec]:
     with contextlib.ExitStack() as files:
         try:
             model = _read(path, files)
-        except (*MALFORMED_CONFIG, OSError, RuntimeError, zlib.error) as error:
+        except (*MALFORMED_CONFIG, OSError, RuntimeError, struct.error, zlib.error) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) and " " not in str(error) else error
             raise ConversionError(f"the Keras file cannot be read: {cause}", hint=_SAVE_AGAIN) from error
         yield model
@@ -107,7 +107,7 @@ def _read_archive(path: Path, whole: Span, files: contextlib.ExitStack) -> Layer
     try:
         with zipfile.ZipFile(path) as archive:
             return _read_keras(archive.namelist(), read, span, files)
-    except (zipfile.BadZipFile, struct.error, EOFError) as error:
+    except (zipfile.BadZipFile, EOFError) as error:
         raise ValueError(error) from error
 
 
