@@ -47,7 +47,7 @@ class Quantization(NamedTuple):
     def dequantize(self, stored: Array) -> Array:
         scale, zero_point = self._broadcast_to(stored.shape)
         exact = np.float64 if self.storage.bits > 16 else np.float32
-        real = stored.astype(exact)
+        real: Array = stored.astype(exact)
         if zero_point.any():
             real -= zero_point.astype(exact)
         real *= scale.astype(exact)

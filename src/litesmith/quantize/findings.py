@@ -41,10 +41,8 @@ class Findings(NamedTuple):
 
     def judged(self, fidelity: Fidelity, kind: str) -> Findings:
         """With the guard's verdict on samples of some `kind`, such as "held-out"."""
-        status, evidence = (
-            judge(fidelity, self.goal),
-            f"{fidelity.samples} {kind} sample{'s' * (fidelity.samples != 1)}",
-        )
+        status, count = judge(fidelity, self.goal), fidelity.samples
+        evidence = f"{count} {kind} sample{'s' * (count != 1)}"
         if status == "inconclusive":
             return self._replace(status=status, evidence=f"the float model's outputs are empty or zero on {evidence}")
         return self._replace(status=status, fidelity=fidelity, evidence=evidence)
