@@ -167,3 +167,11 @@ def test_every_builtin_that_computes_on_numbers_is_defined():
         "tfl.delegate",
         "tfl.custom",
     }
+
+
+@pytest.mark.parametrize("is_constant", [False, True], ids=["input", "constant"])
+def test_no_shape_is_read_from_an_operand_longer_than_any_shape(is_constant):
+    g = TflGraph(Block())
+    x, sizes = g.input(2), g.full([1 << 40], 1, dtypes.I32) if is_constant else g.input(1 << 40, dtype=dtypes.I32)
+    assert g.reshape(x, sizes).type.dims is None
+    assert g.slice(x, sizes, sizes).type.dims is None

@@ -38,8 +38,9 @@ def shape_of_rank(value: Value, rank: int) -> Shape:
 
 def requested_shape(sizes: Value) -> Shape:
     """The shape that an operand of sizes asks for. Its length may be all that is known."""
-    if sizes.content is None and not sizes.is_known:
-        return dims.unknown_shape(dims.static(sizes.type.size))
+    rank = dims.static(sizes.type.size)
+    if rank > dims.MOST_AXES or (sizes.content is None and not sizes.is_known):
+        return dims.unknown_shape(rank)
     return tuple(map(dims.as_size, sizes.elements))
 
 

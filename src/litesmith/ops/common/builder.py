@@ -289,7 +289,8 @@ class TensorBuilder(Builder):
 def _exceeds_i32(value: Value) -> bool:
     if value.dtype is not dtypes.I64 or (value.content is None and not value.is_known):
         return False
-    return any(isinstance(element, int) and not -(1 << 31) <= element < 1 << 31 for element in value.elements)
+    bounds = value.elements if dims.static(value.type.size) <= dims.MOST_AXES else ()
+    return any(isinstance(bound, int) and not -(1 << 31) <= bound < 1 << 31 for bound in bounds)
 
 
 def _listed(axes: Axes) -> tuple[int, ...]:

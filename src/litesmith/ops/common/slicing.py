@@ -14,8 +14,11 @@ from litesmith.ops.kernels.window import pad_with
 
 def integers_of(value: Value) -> tuple[Dim, ...]:
     """The elements of an index operand, with an unknown for each one that is not known."""
+    count = dims.static(value.type.size)
+    if count > 2 * dims.MOST_AXES:
+        raise Unknown(f"a {value.type} has more than two entries for each axis of any tensor")
     if value.content is None and not value.is_known:
-        return tuple(dims.unknown_value() for _ in range(dims.static(value.type.size)))
+        return tuple(dims.unknown_value() for _ in range(count))
     return value.elements
 
 
