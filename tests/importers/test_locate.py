@@ -145,6 +145,16 @@ def test_a_member_never_leads_out_of_the_archive(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_archives_that_trip_the_standard_library(tmp_path):
+    assert "cannot be unpacked" in refusal(zipped(tmp_path / "nameless.zip", {zipfile.ZipInfo(""): b"x"}))
+    sparse = tarfile.TarInfo("cut")
+    sparse.type = tarfile.GNUTYPE_SPARSE
+    header = bytearray(sparse.tobuf(tarfile.GNU_FORMAT))
+    header[482], header[0] = 1, header[0] - 1  # "More of this header follows", under the same checksum.
+    (tmp_path / "cut.tar").write_bytes(header)
+    assert "cannot be unpacked" in refusal(tmp_path / "cut.tar")
+
+
 def test_links_in_an_archive_are_left_out(tmp_path):
     link, file = tarfile.TarInfo("link"), tarfile.TarInfo("link/file")
     link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)

@@ -27,6 +27,8 @@ DAMAGE = (
     zlib.error,
     EOFError,
     ValueError,
+    IndexError,  # How tarfile meets the end of the file inside a sparse member's header.
+    OverflowError,  # An offset that no file has.
     RuntimeError,  # How zipfile reports a password, or a compression method that it lacks.
     FileExistsError,  # These three: a member is both a file and a folder.
     IsADirectoryError,
@@ -70,7 +72,9 @@ def _members(archive: Path) -> Iterator[_Member]:
         is_zip = file.read(2) == b"PK"
     if is_zip:
         with zipfile.ZipFile(archive) as zipped:
-            yield from ((m.filename, m.file_size, zipped.open(m)) for m in zipped.infolist() if not m.is_dir())
+            for entry in zipped.infolist():
+                if not entry.filename.endswith("/"):  # `is_dir` fails on an empty name.
+                    yield entry.filename, entry.file_size, zipped.open(entry)
     elif tarfile.is_tarfile(archive):
         with tarfile.open(archive) as tarred:
             for count, member in enumerate(tarred, 1):
