@@ -11,7 +11,8 @@ import numpy as np
 
 from litesmith.execute.metrics import decibels, energies
 from litesmith.execute.trial import Call
-from litesmith.ir import Array
+from litesmith.ir import Array, Module
+from litesmith.quantize.detections import in_order_of, is_detector
 
 Outputs: TypeAlias = "Mapping[str, Array]"
 Status: TypeAlias = Literal["passed", "missed-goal", "collapsed", "inconclusive"]
@@ -100,8 +101,10 @@ def judge(fidelity: Fidelity, goal: Goal) -> Status:
     return "passed" if goal.is_met_by(fidelity) else "missed-goal"
 
 
-def measure(calls: Sequence[Call], want: Sequence[Outputs], got: Sequence[Outputs]) -> Fidelity:
-    """Compares two models' outputs, as real numbers, for the same calls."""
+def measure(module: Module, calls: Sequence[Call], want: Sequence[Outputs], got: Sequence[Outputs]) -> Fidelity:
+    """Compares the outputs of two forms of `module`, as real numbers, for the same calls."""
+    if is_detector(module):
+        got = list(map(in_order_of, want, got))
     several = len({call.signature for call in calls}) > 1
     pairs: defaultdict[str, list[tuple[Array, Array]]] = defaultdict(list)
     for call, wanted, given in zip(calls, want, got, strict=True):

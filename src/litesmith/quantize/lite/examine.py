@@ -43,7 +43,7 @@ def examine(
             return findings.without_inputs()
         want = bench.run(reference, calls, float_path)
         float_latency = bench.latency(reference, calls[0])
-        fidelity = measure(calls, want, _run_result(built.module, calls, path, bench))
+        fidelity = measure(reference, calls, want, _run_result(built.module, calls, path, bench))
         latency = bench.latency(built.module, calls[0])
     findings = findings._replace(latency=latency, float_latency=float_latency).judged(fidelity, kind)
     if not findings.is_refused:

@@ -84,6 +84,7 @@ def _noise_with(decided: Decided, types: Mapping[Value, Quantization], calls: Se
         return types[value].dequantize(types[value].quantize(array)) if value in types else None
 
     try:
-        return min(1.0, measure(calls, want, run_calls(Interpreter(decided.draft.module), calls, round_off)).noise)
+        module = decided.draft.module
+        return min(1.0, measure(module, calls, want, run_calls(Interpreter(module), calls, round_off)).noise)
     except ConversionError:
         return 1.0

@@ -59,7 +59,7 @@ class Search:
     def try_out(self, recipe: Recipe) -> Candidate:
         built, want = self._maker.build(recipe), self._want()
         try:
-            fidelity = measure(self._calls, want, self._bench.run(built.module, self._calls))
+            fidelity = measure(built.module, self._calls, want, self._bench.run(built.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
         return Candidate(built, fidelity, costs.total_cost(built.module))

@@ -95,9 +95,8 @@ class Quantizer:
             keys = [function.signature_key for function in written.entries]
             # A GraphDef does not keep its signature's key.
             renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
-            fidelity = measure(
-                calls, run_calls(Interpreter(self._source), calls), run_calls(Interpreter(written), renamed)
-            )
+            want, got = run_calls(Interpreter(self._source), calls), run_calls(Interpreter(written), renamed)
+            fidelity = measure(self._source, calls, want, got)
         findings = findings.judged(fidelity, kind)
         if not findings.is_refused:
             return findings
