@@ -1,4 +1,4 @@
-import operator
+import copy
 import os
 import time
 
@@ -33,9 +33,9 @@ def runtime():
 def test_queued_runs_answer_in_order_however_large(runtime):
     for value in range(3):
         runtime.start({"input_0": np.full(1 << 20, value, np.float32)})
-    runtime.start(X, reduce=operator.itemgetter("output_0"))
+    runtime.start(X, reduce=copy.deepcopy)
     assert [runtime.finish()["output_0"][-1] for _ in range(3)] == [0, -1, -2]
-    assert runtime.finish().tolist() == [-1, 2]
+    assert runtime.finish()["output_0"].tolist() == [-1, 2]
 
 
 def test_a_crash_is_one_message_and_the_next_call_works(runtime):

@@ -71,7 +71,10 @@ class LiteRT:
         signature: str | None = None,
         reduce: Callable[[dict[str, Array]], Any] | None = None,
     ) -> None:
-        """Queues a run, whose outputs `finish` gives. A picklable `reduce` sums them up before they cross the pipe."""
+        """Queues a run, whose outputs `finish` gives. A picklable `reduce` sums them up before they cross the pipe.
+
+        It gets views of LiteRT's memory, and must return none of them.
+        """
         self._send("run", dict(inputs), signature, reduce)
 
     def finish(self, timeout: float | None = None) -> Any:

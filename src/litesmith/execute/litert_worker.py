@@ -46,10 +46,15 @@ class Session:
         self._interpreter.allocate_tensors()
 
     def run(self, inputs: dict[str, Any], signature: str | None, reduce: Callable[[Any], Any] | None = None) -> Any:
-        if reduce is not None:
-            return reduce(self.run(inputs, signature))
         if not self._interpreter.get_signature_list():
-            return self._run_without_signature(inputs)
+            outputs = self._run_without_signature(inputs)
+        elif reduce is not None and self._runner(signature)._subgraph_index == 0:
+            outputs = self._run_in_place(inputs, signature)
+        else:
+            outputs = self._run_signature(inputs, signature)
+        return outputs if reduce is None else reduce(outputs)
+
+    def _run_signature(self, inputs: dict[str, Any], signature: str | None) -> dict[str, Any]:
         runner = self._runner(signature)
         details = runner.get_input_details()
         try:
@@ -93,8 +98,22 @@ class Session:
 
     def _run_without_signature(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Such a file's inputs and outputs go by their order."""
+        self._invoke(list(zip(self._interpreter.get_input_details(), inputs.values(), strict=True)))
+        outputs = enumerate(self._interpreter.get_output_details())
+        return {f"#{index}": self._read(detail, 0) for index, detail in outputs}
+
+    def _run_in_place(self, inputs: dict[str, Any], signature: str | None) -> dict[str, Any]:
+        """The outputs are views of LiteRT's memory, which must be gone by the next run. Calibration has many."""
+        details = self._runner(signature).get_input_details()
+        self._runners.clear()  # LiteRT takes a live runner for a live view.
+        self._invoke([(details[name], array) for name, array in inputs.items()])
+        return {
+            name: self._read(detail, 0) if 0 in detail["shape"] else self._interpreter.tensor(detail["index"])()
+            for name, detail in self._runner(signature).get_output_details().items()
+        }
+
+    def _invoke(self, fed: list[tuple[dict[str, Any], Any]]) -> None:
         interpreter = self._interpreter
-        fed = list(zip(interpreter.get_input_details(), inputs.values(), strict=True))
         for detail, array in fed:
             if tuple(detail["shape"]) != np.shape(array):
                 interpreter.resize_tensor_input(detail["index"], np.shape(array))
@@ -102,8 +121,6 @@ class Session:
         for detail, array in fed:
             interpreter.set_tensor(detail["index"], _as_input(array, detail))
         interpreter.invoke()
-        outputs = enumerate(interpreter.get_output_details())
-        return {f"#{index}": self._read(detail, 0) for index, detail in outputs}
 
     def _read(self, detail: dict[str, Any], subgraph: int) -> Any:
         if 0 in detail["shape"]:

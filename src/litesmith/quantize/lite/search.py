@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -57,6 +58,7 @@ class Search:
         self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
     def try_out(self, recipe: Recipe) -> Candidate:
+        gc.collect()  # A module is a cycle, and the command line collects none by itself: beaten ones hold weights.
         built, want = self._maker.build(recipe), self._want()
         try:
             fidelity = measure(built.module, self._calls, want, self._bench.run(built.module, self._calls))
