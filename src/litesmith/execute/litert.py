@@ -102,7 +102,7 @@ class LiteRT:
         return dict(self.finish())
 
     def latency(self, inputs: Mapping[str, Array], signature: str | None = None, runs: int = 3) -> float:
-        """The seconds that the fastest of some runs takes."""
+        """The seconds that the fastest run since loading took, after so many more."""
         self._send("latency", dict(inputs), signature, runs)
         return float(self.finish())
 

@@ -6,7 +6,6 @@ import functools
 import itertools
 import os
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
@@ -23,7 +22,7 @@ THREADS = min(os.cpu_count() or 1, 4)
 
 _LEAST_PATIENCE_SECONDS = 60
 _SLOWEST_COMPUTER = 100  # Times the cost table.
-_SECONDS_FOR_TIMING = 0.2
+_SECONDS_FOR_TIMING = 0.05
 _WORTH_THREADS_SECONDS = 0.005
 
 
@@ -75,12 +74,11 @@ class Bench:
 
         return finish
 
-    def latency(self, module: Module, call: Call) -> float:
-        """Of the module that ran last: the best of as many runs as fit in a moment."""
-        inputs, started = stored_inputs(module, call), time.perf_counter()
-        first = self.runtime.latency(inputs, call.signature, runs=1)
-        runs = min(20, int(_SECONDS_FOR_TIMING / (time.perf_counter() - started)))
-        return min(first, self.runtime.latency(inputs, call.signature, runs)) if runs else first
+    def latency(self, module: Module, calls: Sequence[Call]) -> float:
+        """Of the module that has just run these calls: the best of those, and of as many more as fit in a moment."""
+        inputs, signature = stored_inputs(module, calls[0]), calls[0].signature
+        so_far = self.runtime.latency(inputs, signature, runs=int(len(calls) == 1))  # A first run also allocates.
+        return self.runtime.latency(inputs, signature, min(20, int(_SECONDS_FOR_TIMING / so_far)))
 
 
 def _real_outputs(module: Module, call: Call, stored: Sample) -> Sample:

@@ -42,9 +42,9 @@ def examine(
         if not calls:
             return findings.without_inputs()
         want = bench.run(reference, calls, float_path)
-        float_latency = bench.latency(reference, calls[0])
+        float_latency = bench.latency(reference, calls)
         fidelity = measure(reference, calls, want, _run_result(built.module, calls, path, bench))
-        latency = bench.latency(built.module, calls[0])
+        latency = bench.latency(built.module, calls)
     findings = findings._replace(latency=latency, float_latency=float_latency).judged(fidelity, kind)
     if not findings.is_refused:
         return findings

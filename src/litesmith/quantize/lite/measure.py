@@ -63,24 +63,18 @@ def calibrate(
     module: Module, calls: Iterable[Call], total: int | None, method: Method, bench: Bench
 ) -> dict[Value, Collector]:
     requests = requests_for(module, method)
-    entries = module.entries
-    if any(op.regions for function in entries for op in function.walk()):
+    if any(op.regions for function in module.entries for op in function.walk()):
         return calibrate_in_interpreter(module, requests, calls, total)
     collectors = {value: Collector(request) for value, request in requests.items()}
-    copies: dict[Value, Value] = {}
-    exposed = clone(module, copies)
-    shown = {
-        function.signature_key: _expose(function, copy, requests, copies)
-        for function, copy in zip(entries, exposed.entries, strict=True)
-    }
     is_slow = total_cost(module) > _SLOW_MODEL
-    if is_slow:
-        run_passes(exposed, [split_depthwise, winograd])
-    path = bench.write(exposed)
     is_long = is_slow and THREADS > 1 and not is_stateful(module)
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
-        # Summing up takes one core and nearly as long as the model, so two processes beat twice the threads.
+        # Summing up takes one core, so two processes beat twice the threads.
         runtimes = [bench.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
+        exposed, shown = _with_all_outputs(module, requests)
+        if is_slow:
+            run_passes(exposed, [split_depthwise, winograd])
+        path = bench.write(exposed)
         for runtime in runtimes:
             runtime.load(path, threads=THREADS // 2 if is_long else 1)
         running: deque[tuple[LiteRT, dict[str, Value]]] = deque()
@@ -102,10 +96,17 @@ def calibrate(
     return {value: collector for value, collector in collectors.items() if collector.batches}
 
 
+def _with_all_outputs(module: Module, requests: dict[Value, Request]) -> tuple[Module, dict[str, dict[str, Value]]]:
+    """A copy that gives each tensor to measure; and for each signature, the tensor that each output is."""
+    copies: dict[Value, Value] = {}
+    exposed = clone(module, copies)
+    pairs = zip(module.entries, exposed.entries, strict=True)
+    return exposed, {function.signature_key: _expose(function, copy, requests, copies) for function, copy in pairs}
+
+
 def _expose(
     function: Function, copy: Function, requests: dict[Value, Request], copies: dict[Value, Value]
 ) -> dict[str, Value]:
-    """Makes each tensor to measure an output of the copy."""
     values = (*function.arguments, *(result for op in function.body for result in op.results))
     shown = {str(index): value for index, value in enumerate(values) if value in requests}
     if shown:

@@ -39,7 +39,7 @@ DEFAULT_GOAL = Goal(snr_db=25.0)
 INTEGER_GOAL = Goal(snr_db=20.0)
 """What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
 
-_TUNING_BUDGET = 8e8  # For each candidate, in the cost table's nanoseconds.
+_TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
 _LEAST_TUNING_SAMPLES = 4
 _MANY_WEIGHTS = 1 << 23
 """Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` is tried once."""
