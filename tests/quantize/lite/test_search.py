@@ -9,6 +9,7 @@ from litesmith.cli.main import main
 from litesmith.errors import ConversionError
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import dtypes
+from litesmith.quantize.lite.search import Search
 from support.quantizing import model, normal_samples, ops_named, quantized, runtime, snr_of
 
 
@@ -75,3 +76,19 @@ def test_the_command_refuses_a_collapse_unless_told_to_keep_it(tmp_path, capsys)
     assert not out.exists()
     main([*words, "--keep-failed"])
     assert out.exists()
+
+
+def sturdy(g):
+    return g.conv(g.input(1, 8, 8, 16), outputs=16)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "tried"),
+    [(sturdy, {}, []), (sturdy, {"min_snr": 20}, ["rounding"]), (fragile, {}, ["rounding"])],
+)
+def test_a_large_model_tries_the_slow_rounding_only_if_it_needs_it(monkeypatch, make, options, tried):
+    asked = []
+    monkeypatch.setattr("litesmith.quantize.lite.quantizer._MANY_WEIGHTS", 100)
+    monkeypatch.setattr(Search, "add_if_better", lambda _, best, repair: asked.append(repair) or best)
+    quantized(model(make), "int8", **options)
+    assert asked == tried

@@ -42,7 +42,10 @@ INTEGER_GOAL = Goal(snr_db=20.0)
 _TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
 _LEAST_TUNING_SAMPLES = 4
 _MANY_WEIGHTS = 1 << 23
-"""Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` is tried once."""
+"""Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` comes last."""
+
+_GOOD_ENOUGH = Goal(snr_db=30.0)
+"""A large model that reaches this is spared the trial of `rounding`, unless the user has set a goal."""
 
 
 class Outcome:
@@ -182,7 +185,10 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     search = Search(maker, bench, calls, trusted)
     best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
-    return (search.add_if_better(best, "rounding") if rounds_last else best).built
+    has_goal = Goal(options.min_snr, options.min_agreement) != Goal()
+    if rounds_last and (has_goal or not _GOOD_ENOUGH.is_met_by(best.fidelity)):
+        best = search.add_if_better(best, "rounding")
+    return best.built
 
 
 def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Candidate:
