@@ -58,7 +58,8 @@ class Search:
         self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
     def try_out(self, recipe: Recipe) -> Candidate:
-        gc.collect()  # A module is a cycle, and the command line collects none by itself: beaten ones hold weights.
+        if not gc.isenabled():  # As in the command line. A beaten candidate is a cycle that holds its weights.
+            gc.collect()
         built, want = self._maker.build(recipe), self._want()
         try:
             fidelity = measure(built.module, self._calls, want, self._bench.run(built.module, self._calls))
