@@ -8,7 +8,6 @@ model is scored on seeded tokens, by the lowest cosine similarity. Latency is th
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
+from accuracy import read_photos, split_photos
 
 from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.metrics import cosine, snr_db
@@ -25,12 +24,6 @@ from litesmith.importers import load
 from litesmith.report.text import table
 
 TEXT_SAMPLES = 16
-
-
-def read_photos(paths, model):
-    scaling = json.loads((model / "preprocess.json").read_text())
-    pixels = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in paths])
-    return ((pixels / 255 - scaling["mean"]) / scaling["std"]).astype(np.float32)[:, None]
 
 
 def text_samples(specs):
@@ -76,11 +69,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         flags = args.flags.split()
         if args.photos:
-            photos = sorted(args.photos.glob("*.jpg"))
-            np.savez(Path(scratch, "calibration.npz"), image=read_photos(photos[::8], args.model))
+            for_calibration, scored = split_photos(args.photos, args.count)
+            np.savez(Path(scratch, "calibration.npz"), image=read_photos(for_calibration, args.model))
             flags += ["--calibration", f"{scratch}/calibration.npz"]
-            scored = [path for index, path in enumerate(photos) if index % 8]
-            scored = scored[:: -(-len(scored) // args.count)]
             samples = [{"image": image} for image in read_photos(scored, args.model)]
         else:
             samples = text_samples(
