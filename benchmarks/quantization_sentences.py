@@ -2,7 +2,7 @@
 
     python benchmarks/quantization_sentences.py ZOO/all-MiniLM-L6-v2 --quantize auto
 
-The sentences are those of Python's own help topics, padded to the model's 128 tokens. Needs `tokenizers` too.
+The sentences are those of Python's own help topics, padded to the model's 128 tokens. Needs `tokenizers<1` too.
 """
 
 import argparse
