@@ -221,6 +221,18 @@ def _keras_seeds(folder: Path) -> Iterator[Seed]:
         yield Seed(unpacked, unpacked / "config.json")
 
 
+def _hdf5_seeds(folder: Path) -> Iterator[Seed]:
+    own = next(_keras_seeds(folder)).model
+    yield Seed(own, own / "model.weights.h5")
+    packed = shutil.copytree(own, folder / "packed")  # This one is read by h5py, in a child process.
+    with h5py.File(packed / "model.weights.h5", "w") as weights:
+        weights.attrs["note"] = "text"
+        for number, shape in enumerate([(3, 2), (2,)]):
+            weights.create_dataset(f"layers/dense/vars/{number}", data=np.ones(shape, "f4"), compression="gzip")
+    yield Seed(packed, packed / "model.weights.h5")
+    yield from _copies(list(_cases("keras-h5")), folder)
+
+
 def _mlir_seeds(folder: Path) -> Iterator[Seed]:
     files = [file for file in sorted((ROOT / "tests").rglob("*.mlir")) if "// -----" not in file.read_text("utf-8")]
     return _copies([file for file in files if file.stat().st_size < 6000], folder)
@@ -245,15 +257,7 @@ READERS = {
         lambda data, random: _mutate_message("SavedModel", data, random),
     ),
     "keras-config": Reader(_keras_seeds, _mutate_json),
-    "keras-h5": Reader(
-        lambda folder: iter(
-            [
-                Seed(own := next(_keras_seeds(folder)).model, own / "model.weights.h5"),
-                *_copies(list(_cases("keras-h5")), folder),
-            ]
-        ),
-        _mutate_bytes,
-    ),
+    "keras-h5": Reader(_hdf5_seeds, _mutate_bytes),
     "tflite": Reader(lambda folder: _converted(folder, "tflite"), _mutate_bytes),
     "mlir": Reader(_mlir_seeds, _mutate_text),
     "archive": Reader(_archive_seeds, _mutate_bytes),

@@ -7,7 +7,6 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections import deque
@@ -15,6 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from litesmith.errors import ConversionError
+from litesmith.formats.children import python_child
 
 if TYPE_CHECKING:
     from litesmith.ir import Array
@@ -101,7 +101,7 @@ class LiteRT:
         self._send("tensors", dict(inputs), signature, set(names))
         return dict(self.finish())
 
-    def latency(self, inputs: Mapping[str, Array], signature: str | None = None, runs: int = 3) -> float:
+    def latency(self, inputs: Mapping[str, Array], signature: str | None, runs: int) -> float:
         """The seconds that the fastest run since loading took, after so many more."""
         self._send("latency", dict(inputs), signature, runs)
         return float(self.finish())
@@ -120,14 +120,9 @@ class LiteRT:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # It lives as long as the process.
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", _WORKER],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
+        command, environment = python_child(_WORKER)
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
         if self._loaded is not None:
             self._send("load", *self._loaded)
         return self._process

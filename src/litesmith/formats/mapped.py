@@ -6,7 +6,7 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,12 @@ class MappedFile:
     @staticmethod
     def open(path: str | os.PathLike[str]) -> MappedFile:
         with open(path, "rb") as file:
-            is_empty = not os.fstat(file.fileno()).st_size
-            return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return MappedFile.of(file)
+
+    @staticmethod
+    def of(file: IO[bytes]) -> MappedFile:
+        is_empty = not os.fstat(file.fileno()).st_size
+        return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def array(self, dtype: np.dtype[Any], offset: int, size: int) -> np.ndarray[Any, Any]:
         """The `size` bytes at `offset`, as a flat array."""
@@ -44,3 +48,18 @@ class MappedFile:
             # Reading one page maps its neighbours too, so the range is widened to take them along.
             start = offset - offset % _READ_AROUND
             self.data.madvise(mmap.MADV_DONTNEED, start, offset - start + size + _READ_AROUND)
+
+
+class Span(NamedTuple):
+    """A run of bytes in a file, such as a member of a zip archive that is not compressed."""
+
+    file: MappedFile
+    start: int
+    size: int
+
+    @staticmethod
+    def whole(file: MappedFile) -> Span:
+        return Span(file, 0, len(file.data))
+
+    def view(self) -> memoryview:
+        return memoryview(self.file.data)[self.start : self.start + self.size]

@@ -15,8 +15,8 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.formats import limits
-from litesmith.formats.hdf5 import Hdf5File, Span
-from litesmith.formats.mapped import MappedFile
+from litesmith.formats.hdf5 import Hdf5File
+from litesmith.formats.mapped import MappedFile, Span
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
 from litesmith.importers.keras.weights import WeightTree, attach_listed
 
