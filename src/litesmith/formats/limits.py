@@ -24,6 +24,9 @@ class Limit(NamedTuple):
 
 NESTING = Limit(64, "levels of nesting")
 NODES = Limit(2_000_000, "nodes")
+PARTS = Limit(100_000, "results of one op")
+REPETITIONS = Limit(1_000, "repetitions of one op")
+TABLE_ELEMENTS = Limit(1 << 25, "elements in a table that is computed from a layer's settings")
 ARCHIVE_MEMBERS = Limit(100_000, "files in one archive")
 UNPACKED_BYTES = Limit(64 << 30, "bytes when unpacked")
 CONSTANT_BYTES = Limit(2 << 30, "bytes for a constant that the file does not spell out")

@@ -101,6 +101,27 @@ def test_a_damaged_value_names_its_layer(tmp_path, value):
         load(write_h5(tmp_path / "model.h5", [("ReLU", {"batch_input_shape": (None, 3), "max_value": value})], []))
 
 
+@pytest.mark.parametrize(
+    ("kind", "config", "cause"),
+    [
+        ("Split", {"indices_or_sections": 2**63 - 1}, "results of one op"),
+        ("ArraySplit", {"indices_or_sections": 2**40}, "results of one op"),
+        ("Unstack", {"num": 2**31 - 1}, "results of one op"),
+        ("Diff", {"n": 65536}, "repetitions of one op"),
+        ("Diff", {"axis": 2**31 - 1}, "out of range"),
+        ("Repeat", {"repeats": [1, 2**31, 1], "axis": 1}, "elements in a table"),
+    ],
+)
+def test_a_number_that_would_take_all_the_memory_is_refused(tmp_path, kind, config, cause):
+    inputs = {"class_name": "InputLayer", "name": "x", "config": {"name": "x", "batch_shape": [2, 3]}}
+    x = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
+    op = {"module": "keras.src.ops.numpy", "class_name": kind, "name": "y", "config": {"name": "y", **config}}
+    layers = [inputs | {"inbound_nodes": []}, op | {"inbound_nodes": [{"args": [x], "kwargs": {}}]}]
+    model = {"layers": layers, "input_layers": ["x", 0, 0], "output_layers": ["y", 0, 0]}
+    with pytest.raises(ConversionError, match=f"{cause}.*\n  at node 'y'"):
+        load(dense_archive(tmp_path / "model.keras", config=json.dumps({"class_name": "Functional", "config": model})))
+
+
 def test_an_input_that_is_no_layer(tmp_path):
     ref = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
     config = {"class_name": "Functional", "config": {"layers": [], "input_layers": ref, "output_layers": ref}}

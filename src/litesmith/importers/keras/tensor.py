@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import PARTS
 from litesmith.ir import DType, Op, Type, Value, dtypes, op_class
 from litesmith.ir.builtin import UnknownOp
 from litesmith.ops import tf
@@ -122,6 +123,7 @@ class Tensor:
         raise TypeError("a tensor has no truth value while the model is converted; use ops.where")
 
     def __iter__(self) -> Iterator[Tensor]:
+        PARTS.check(self.static_size(0))
         return (self[index] for index in range(self.static_size(0)))
 
     def __getitem__(self, key: Any) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from litesmith.errors import ConversionError
 from litesmith.ir import Builder, Dim, DType, Op, Sym, Type, Unknown, Value, dims, dtypes
 from litesmith.ir.dims import Atom
 from litesmith.ops.common import elementwise as ew
@@ -215,6 +216,8 @@ class TensorBuilder(Builder):
 
     def along(self, x: Value, axis: int, entry: Any) -> Value:
         """`index` on one axis."""
+        if x.type.shape is not None and not -x.rank <= axis < x.rank:
+            raise ConversionError(f"axis {axis} is out of range for {x.type}")
         return self.index(x, *[slice(None)] * (axis if axis >= 0 else axis + x.rank), entry)
 
     def pad(self, x: Value, pairs: Sequence[Sequence[Size]] | Value, value: Tensor | None = None) -> Value:

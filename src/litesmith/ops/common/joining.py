@@ -7,6 +7,7 @@ import itertools
 
 import numpy as np
 
+from litesmith.formats.limits import PARTS
 from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, Operands, Shape, Value, dims
 from litesmith.ops.common.base import normal_axis, requested_shape
 
@@ -67,11 +68,18 @@ class Parting(Op):
     def data_operands(self) -> list[Value]:
         return [self.x]
 
+    @property
+    def part_count(self) -> int:
+        count = len(self.results) or self.count
+        PARTS.check(count)
+        return count
+
     def verify(self) -> None:
         if self.count < 0:
             raise self.invalid(f"cannot have {self.count} results")
 
     def infer_dtype(self) -> list[DType]:
+        PARTS.check(self.count)
         return [self.x.dtype] * self.count
 
 
@@ -81,7 +89,7 @@ class Unpack(Parting):
 
     def infer_shape(self) -> list[Shape | None]:
         shape = list(self.x.shape)
-        count = len(self.results) or self.count
+        count = self.part_count
         if dims.differ(shape.pop(normal_axis(self, self.axis, len(shape))), count):
             raise self.invalid(f"cannot unpack axis {self.axis} of {self.x.type} into {count} results")
         return [tuple(shape)] * count
@@ -98,7 +106,7 @@ class Splitting(Parting):
         raise NotImplementedError
 
     def infer_shape(self) -> list[Shape | None]:
-        shape, count = self.x.shape, len(self.results) or self.count
+        shape, count = self.x.shape, self.part_count
         if not self.axis.is_known:
             return [dims.unknown_shape(len(shape)) for _ in range(count)]
         axis = normal_axis(self, self.axis.scalar_int, len(shape))

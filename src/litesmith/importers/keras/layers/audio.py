@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import Config
 from litesmith.importers.keras.layer import Layer, lowering
@@ -18,6 +19,8 @@ _WINDOW_OFFSETS = {"hann": 0.5, "hamming": 0.54, None: 1.0}
 def mel_spectrogram(layer: Layer, x: Tensor) -> Tensor:
     config = layer.config
     length = config["fft_length"]
+    for size in (length, config["sequence_length"] or 0, (length // 2 + 1) * config["num_mel_bins"]):
+        TABLE_ELEMENTS.check(abs(size))
     padded = ops.pad(ops.cast(x, "float32"), [*[(0, 0)] * (x.ndim - 1), (length // 2, length // 2)], "reflect")
     frames = ops.extract_sequences(padded, length, config["sequence_stride"]) * _window(config)
     (spectrum,) = tf_op("RFFT", frames.value, ops.array([length]).value, dtype=dtypes.C64)
@@ -64,6 +67,7 @@ def stft_spectrogram(layer: Layer, x: Tensor) -> Tensor:
     else:
         y = ops.square(parts[0]) + ops.square(parts[1])
     if mode == "psd":  # The frequencies between the two ends stand for their negatives too.
+        TABLE_ELEMENTS.check(y.static_size(-1))
         y = y * np.pad(np.full(y.static_size(-1) - 2, 2.0), 1, constant_values=1)
     elif mode in ("magnitude", "log"):
         y = ops.sqrt(ops.maximum(y, ops.EPSILON))

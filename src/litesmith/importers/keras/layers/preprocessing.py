@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
 from litesmith.importers.keras.layers.basic import refuse_training
@@ -53,6 +55,7 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
         mean, variance = (weight.value.array for weight in layer.weights[:2])
     else:
         kept = [x.static_size(axis) for axis in axes]
+        TABLE_ELEMENTS.check(math.prod(kept))
         mean, variance = (np.asarray(layer.config[key], layer.dtype) for key in ("mean", "variance"))
         mean, variance = (
             each.reshape(kept) if each.size == np.prod(kept) else each * np.ones(kept) for each in (mean, variance)
@@ -128,6 +131,7 @@ def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
         )
     x, mask_token, buckets = ops.cast(x, "int64"), config.get("mask_token"), config.get("num_oov_indices", 1)
     masks = [mask_token] * (mask_token is not None and mode == "int")
+    TABLE_ELEMENTS.check(buckets)
     special = masks + [config.get("oov_token", -1)] * buckets
     listed = np.ravel(config["vocabulary"]).tolist()
     tokens = np.array(listed if listed[: len(special)] == special else special + listed, np.int64)

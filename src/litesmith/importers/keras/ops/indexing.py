@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras.ops.elementwise import cast, where
 from litesmith.importers.keras.ops.shaping import arange, broadcast_to, expand_dims, moveaxis, ravel
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, as_value, builder, size_values, tf_op
@@ -53,6 +54,7 @@ def repeat(x: TensorLike, repeats: Size | Sequence[int], axis: int | None = None
         return gather(source, arange(source.size(axis) * repeats) // repeats, axis)
     if isinstance(repeats, Tensor):
         raise ConversionError("repeating each element a computed number of times is not supported")
+    TABLE_ELEMENTS.check(source.static_size(axis) * int(np.max(repeats)) if np.size(repeats) == 1 else sum(repeats))
     return gather(source, np.arange(source.static_size(axis), dtype=np.int32).repeat(repeats), axis)
 
 

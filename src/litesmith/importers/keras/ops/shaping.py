@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import PARTS, REPETITIONS
 from litesmith.importers.keras.ops.elementwise import cast, where
 from litesmith.importers.keras.tensor import (
     Size,
@@ -29,7 +30,7 @@ Axes = int | Sequence[int] | None
 
 def axes_of(x: Tensor, axis: Axes) -> list[int]:
     """Counted from the front. None is all of them."""
-    axes = range(x.ndim) if axis is None else np.ravel(axis).astype(int).tolist()
+    axes = range(x.ndim) if axis is None else axis if isinstance(axis, range) else np.ravel(axis).astype(int).tolist()
     if any(not -x.ndim <= each < x.ndim for each in axes):
         raise ConversionError(f"axis {axis} is out of range for {x.value.type}")
     return [each % x.ndim for each in axes]
@@ -215,7 +216,11 @@ def split(x: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) ->
 
 
 def array_split(x: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
-    sizes = [len(part) for part in np.array_split(np.arange(x.static_size(axis)), indices_or_sections)]
+    if not isinstance(indices_or_sections, int):
+        return split(x, indices_or_sections, axis)
+    PARTS.check(indices_or_sections)
+    least, longer = divmod(x.static_size(axis), indices_or_sections)
+    sizes = [least + (index < longer) for index in range(indices_or_sections)]
     return [Tensor(value) for value in builder().split(x.value, sizes, axis)]
 
 
@@ -228,6 +233,7 @@ def triu(x: Tensor, k: int = 0) -> Tensor:
 
 
 def diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
+    REPETITIONS.check(n)
     for _ in range(n):
         later, earlier = (Tensor(builder().along(a.value, axis, part)) for part in (slice(1, None), slice(None, -1)))
         a = later != earlier if a.dtype == "bool" else later - earlier

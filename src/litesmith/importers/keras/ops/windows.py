@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras.ops.indexing import gather
 from litesmith.importers.keras.ops.reductions import along_axes, amax, sum
 from litesmith.importers.keras.ops.shaping import expand_dims, moveaxis, pad, per_axis, squeeze
@@ -133,6 +134,7 @@ def _adaptive_pool(name: str, inputs: Tensor, output_size: PerAxis, data_format:
         if not any(size % count for size, count in sizes):
             return _pool(name, x, [size // count for size, count in sizes])
         for axis, (size, count) in enumerate(sizes, 1):
+            TABLE_ELEMENTS.check(size + 2 * count)
             starts, stops = np.arange(count) * size // count, -(np.arange(1, count + 1) * -size // count)
             places = starts[:, None] + np.arange((stops - starts).max())
             # A short window repeats its last element, which a maximum ignores and an average gives no weight.
