@@ -11,7 +11,14 @@ from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.hlo import legalize_hlo
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
-from litesmith.passes.optimize.rounds import optimize, reorder_products, split_depthwise, thin_out, winograd
+from litesmith.passes.optimize.rounds import (
+    merge_parallel_layers,
+    optimize,
+    reorder_products,
+    split_depthwise,
+    thin_out,
+    winograd,
+)
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
@@ -58,7 +65,7 @@ def to_tfl(options: Options) -> list[Pass]:
 def _for_speed(target: Target, options: Options) -> list[Pass]:
     """Saved statistics and recipes describe the graph that the quantizer gets, so a new rewrite must not reach it."""
     if options.quantize is None:
-        return [reorder_products, split_depthwise, winograd] if target.xnnpack else []
+        return [reorder_products, merge_parallel_layers, split_depthwise, winograd] if target.xnnpack else []
     # In integers, each part of a split sum would add its own rounding.
     computes_in_float = options.quantize.mode in ("fp16", "weights")
     return [split_depthwise.with_options(fewest_pieces=True)] if target.xnnpack and computes_in_float else []

@@ -4,12 +4,13 @@ import pytest
 
 from litesmith.ops import tfl
 from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
+from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.reordering import REORDERING
 from litesmith.passes.optimize.rounds import reorder_products, split_depthwise, thin_out, winograd
 from litesmith.passes.optimize.thinning import THINNING
 from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
 
-PATTERNS = THINNING + REORDERING + CHEAPEST_SPLIT + FEWEST_PIECES
+PATTERNS = THINNING + REORDERING + PARALLEL + CHEAPEST_SPLIT + FEWEST_PIECES
 rule = rule_tests(PATTERNS)
 
 
@@ -53,6 +54,28 @@ def test_split_large_depthwise_kernel(g, miss):
 @rule
 def test_split_depthwise_kernel_for_speed(g, miss):
     return g.depthwise(g.input(1, None, 9, 2), (7, 7), padding="VALID" if miss else "SAME")
+
+
+@rule
+def test_merge_summed_convolutions(g, miss):
+    first, second = g.conv(g.input(2, 4, 5, 1), 1, 8), g.conv(g.input(2, 4, 5, 4 if miss else 3), 1, 8)
+    return g.op(tfl.Add, first, second, fused_activation_function="RELU")
+
+
+@rule
+def test_merge_summed_convolutions__of_equal_size(g, miss):
+    return g.add(g.conv(g.input(1, 4, 4, 1), 1, 8), g.conv(g.input(1, 1 if miss else 4, 4, 2), 1, 8))
+
+
+@rule
+def test_merge_summed_convolutions__of_stride_one(g, miss):
+    return g.add(g.conv(g.input(1, 4, 4, 1), 1, 8), g.conv(g.input(1, 4 << miss, 4 << miss, 2), 1, 8, stride=1 + miss))
+
+
+@rule
+def test_merge_summed_convolutions__with_no_activation(g, miss):
+    x = g.input(1, 4, 4, 2)
+    return g.add(g.conv(x, 1, 8), g.conv(x, 1, 8, fused_activation_function="RELU" if miss else "NONE"))
 
 
 @rule

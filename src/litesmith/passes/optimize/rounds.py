@@ -11,6 +11,7 @@ from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly,
 from litesmith.passes.optimize.dense import DENSE
 from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
+from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.regrouping import REGROUPING
 from litesmith.passes.optimize.reordering import REORDERING
 from litesmith.passes.optimize.reshapes import RESHAPES
@@ -86,6 +87,13 @@ def reorder_products(module: Module) -> None:
     """Applies a dense layer after the average or the few queries that read it, rather than to every row."""
     if _may_add_ops(module) and rewrite(module, REORDERING, folding=False).fired:
         rewrite(module, CANONICAL)
+
+
+@define_pass("tfl-merge-parallel-layers")
+def merge_parallel_layers(module: Module) -> None:
+    """Makes one layer of two whose results are added."""
+    if _may_add_ops(module):
+        rewrite(module, PARALLEL, folding=False)
 
 
 @define_pass("tfl-split-large-depthwise")

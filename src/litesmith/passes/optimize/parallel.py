@@ -1,0 +1,35 @@
+"""Merges layers that run side by side, where that saves passes over their results."""
+
+from __future__ import annotations
+
+from litesmith.ir import Outcome, Patterns, Skip, Value, dims
+from litesmith.ops import tfl
+from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.matching import absorbable, is_quantized, is_real_constant
+
+PARALLEL = Patterns(TflBuilder)
+
+_LEAST_WIDENING = 2  # Joining the inputs is a copy, which pays only if they are much narrower than the result.
+
+
+def _pointwise_layer(value: Value) -> tfl.Conv2D | None:
+    """The ungrouped 1x1 convolution of stride 1, with float constants, that makes `value` for its one user."""
+    conv = absorbable(value, tfl.Conv2D)
+    if conv is None or conv.bias is None or not (is_real_constant(conv.filter) and is_real_constant(conv.bias)):
+        return None
+    is_pointwise = conv.window.size == conv.window.strides == (1, 1) and conv.x.shape[3] == conv.filter.shape[3]
+    return conv if is_pointwise and conv.filter.dtype is value.dtype else None
+
+
+@PARALLEL.on(tfl.Add)
+def merge_summed_convolutions(add: tfl.Arithmetic, b: TflBuilder) -> Outcome:
+    """conv(x, v) + conv(y, w) -> conv(concat(x, y), concat(v, w)): a residual block with a projected shortcut"""
+    first, second = map(_pointwise_layer, add.operands)
+    if first is None or second is None or is_quantized(add) or add.x.shape != add.y.shape:
+        return None
+    inputs, outputs = dims.static(first.x.shape[3] + second.x.shape[3]), dims.static(add.x.shape[3])
+    if _LEAST_WIDENING * inputs > outputs:
+        return Skip("joining the inputs would cost what the sum does")
+    assert first.bias and second.bias
+    x, filter = b.concat([first.x, second.x], 3), b.concat([first.filter, second.filter], 3)
+    return b.copy_of(first, x=x, filter=filter, bias=b.add(first.bias, second.bias), activation=add.activation)
