@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 
 
 def result_name(node: str, index: int) -> str:
@@ -24,3 +26,14 @@ class UniqueNames:
             name = f"{wanted}{self._separator}{self._counts[wanted]}"
         self._counts[name] = 0
         return name
+
+
+class NumberedNames:
+    """Hands out `stem_0`, `stem_1` and so on for each stem, from `first`. It skips those that are `taken` by then."""
+
+    def __init__(self, taken: Container[str], first: int = 0) -> None:
+        self._taken = taken
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(first))
+
+    def take(self, stem: str) -> str:
+        return next(name for number in self._numbers[stem] if (name := f"{stem}_{number}") not in self._taken)

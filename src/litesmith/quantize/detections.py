@@ -8,14 +8,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from litesmith.ir import Array, Module
-from litesmith.ops.common.boxes import Suppression
+from litesmith.ops.common.boxes import BoxPicking
 
 _SAME_FIND = 0.05
 """The relative distance within which two rows are one find. It is too small for a collapsed model to meet by chance."""
 
 
 def is_detector(module: Module) -> bool:
-    return any(isinstance(op, Suppression) or op.name == "tf.CombinedNonMaxSuppression" for op in module.walk())
+    return any(isinstance(op, BoxPicking) for op in module.walk())
 
 
 def in_order_of(want: Mapping[str, Array], got: Mapping[str, Array]) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from litesmith.execute.metrics import decibels, energies
 from litesmith.execute.trial import Call
 from litesmith.ir import Array, Module
 from litesmith.quantize.detections import in_order_of, is_detector
+from litesmith.quantize.options import QuantizeOptions
 
 Outputs: TypeAlias = "Mapping[str, Array]"
 Status: TypeAlias = Literal["passed", "missed-goal", "collapsed", "inconclusive"]
@@ -80,6 +81,14 @@ class Fidelity(NamedTuple):
 class Goal(NamedTuple):
     snr_db: float | None = None
     agreement: float | None = None
+
+    @staticmethod
+    def asked_for(options: QuantizeOptions) -> Goal:
+        return Goal(options.min_snr, options.min_agreement)
+
+    @property
+    def is_set(self) -> bool:
+        return self != Goal()
 
     def is_met_by(self, fidelity: Fidelity) -> bool:
         return (

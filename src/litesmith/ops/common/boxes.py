@@ -34,7 +34,11 @@ def zero_padded(rows: Array, length: int) -> Array:
     return np.concatenate([rows, np.zeros((length - len(rows), *rows.shape[1:]), rows.dtype)])
 
 
-class Suppression(Op):
+class BoxPicking(Op):
+    """An op that picks the best of many boxes, so that a small change of scores can reorder its results."""
+
+
+class Suppression(BoxPicking):
     boxes = Operand(0, rank=2)
     scores = Operand(1, rank=1)
     most = Operand(2)

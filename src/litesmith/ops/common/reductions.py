@@ -17,6 +17,7 @@ class Reduction(Op):
     axes = Operand(1)
     keep_dims = Attr(False)
     combine: ClassVar[np.ufunc]
+    always_changes_elements: ClassVar[bool] = False  # Even over an axis of size 1.
 
     @property
     def reduced_axes(self) -> tuple[int, ...]:

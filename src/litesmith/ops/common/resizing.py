@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from litesmith.ir import Array, Attr, Op, Operand, Shape
 from litesmith.ops.common.base import requested_shape_of_rank, shape_of_rank
 from litesmith.ops.kernels import resize
@@ -12,6 +14,7 @@ class Resize(Op):
     size = Operand(1, rank=1)
     align_corners = Attr(False)
     half_pixel_centers = Attr(False)
+    always_changes_elements: ClassVar[bool] = False  # Even at the same size.
 
     def infer_shape(self) -> Shape:
         batch, _, _, channels = shape_of_rank(self.x, 4)

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, dims, dtypes
+from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shape, dims, dtypes
 from litesmith.ops.common import named, requested_shape, shape_of_rank
-from litesmith.ops.common.boxes import Suppression, suppress, zero_padded
+from litesmith.ops.common.boxes import BoxPicking, Suppression, suppress, zero_padded
 
 
 class NonMaxSuppression(Suppression):
@@ -51,7 +51,7 @@ named(
 )
 
 
-class CombinedNonMaxSuppression(Op, name="tf.CombinedNonMaxSuppression"):
+class CombinedNonMaxSuppression(BoxPicking, name="tf.CombinedNonMaxSuppression"):
     """Suppresses within each class of each image, then keeps each image's best boxes."""
 
     boxes = Operand(0, rank=4)

@@ -30,6 +30,7 @@ class ScaleAndTranslate(ResizeToFloat, name="tf.ScaleAndTranslate"):
     translation = Operand(3, rank=1)
     kernel_type = Attr("lanczos3", choices=tuple(resampling.FILTER_RADII))
     antialias = Attr(True)
+    always_changes_elements = True
 
     def evaluate(self, x: Array, size: Array, scale: Array, translation: Array) -> Array:
         def matrix(side: int, old: int, new: int) -> Array:

@@ -37,6 +37,8 @@ class TruncatedNormal(randomness.RandomFill, name="tf.TruncatedNormal"):
 
 
 class EuclideanNorm(Reduction, name="tf.EuclideanNorm"):
+    always_changes_elements = True  # It takes the sign off.
+
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return np.asarray(np.sqrt(np.square(np.abs(x)).sum(axes, np.float64, keepdims=self.keep_dims)))
 

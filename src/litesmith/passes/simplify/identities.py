@@ -33,8 +33,8 @@ def drop_identity_n(op: tf.IdentityN, b: TensorBuilder) -> Outcome:
     common.Reshaping, common.Slice, common.Padding, common.Tile, common.BroadcastTo, common.Reduction, common.Resize
 )
 def drop_op_that_keeps_the_shape(op: Op, b: TensorBuilder) -> Outcome:
-    """Each of these changes the elements only if it changes the shape."""
-    if op.name in ("tf.EuclideanNorm", "tf.ScaleAndTranslate"):  # These take the sign off, shift or blur in any case.
+    """Unless it says otherwise, each of these changes the elements only if it changes the shape."""
+    if isinstance(op, (common.Reduction, common.Resize)) and op.always_changes_elements:
         return None
     x = op.operands[0]
     return x if x.type.dims is not None and x.type == op.result.type else None

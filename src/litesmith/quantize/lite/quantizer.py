@@ -66,7 +66,7 @@ class Outcome:
             built.recipe.repairs or (),
             tuple((built.layers[op], reason) for op, reason in _left_in_float(built, asked_too=False).items()),
             self._data.count if self._data else 0,
-            goal=Goal(options.min_snr, options.min_agreement),
+            goal=Goal.asked_for(options),
         )
 
     def guard(self, path: Path | None, runtime: LiteRT) -> Findings:
@@ -185,15 +185,14 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     search = Search(maker, bench, calls, trusted)
     best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
-    has_goal = Goal(options.min_snr, options.min_agreement) != Goal()
-    if rounds_last and (has_goal or not _GOOD_ENOUGH.is_met_by(best.fidelity)):
+    if rounds_last and (Goal.asked_for(options).is_set or not _GOOD_ENOUGH.is_met_by(best.fidelity)):
         best = search.add_if_better(best, "rounding")
     return best.built
 
 
 def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Candidate:
-    goal = Goal(options.min_snr, options.min_agreement)
-    if goal != Goal():
+    goal = Goal.asked_for(options)
+    if goal.is_set:
         return search.reach(goal, recipe)
     goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
     best = search.reach(goal, recipe)

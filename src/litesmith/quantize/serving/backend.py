@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from litesmith.ir import Block, Builder, Dense, DType, Function, Module, Op, Quantization, Return, Type, Value, dtypes
 from litesmith.ir.attributes import SymbolRef
+from litesmith.ir.names import NumberedNames
 from litesmith.ops.other.quant import DequantizeCast, QuantizeCast, StorageCast
 from litesmith.ops.tf import TfBuilder
 from litesmith.ops.tf.control import PartitionedCall
@@ -52,7 +51,7 @@ class Backend:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._taken = {function.sym_name for function in module.functions}
-        self._counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+        self._names = NumberedNames(self._taken)
         self._data: dict[Hashable, Dense] = {}
 
     def unfit(self, plan: Plan) -> str | None:
@@ -85,8 +84,7 @@ class Backend:
 
     def name_for(self, plan: Plan) -> str:
         suffix = "_float_output" if plan.scheme == "ptq" and plan.gives_floats else ""
-        stem = f"quantized_{plan.layer.name}{suffix}_fn"
-        return next(name for number in self._counters[stem] if (name := f"{stem}_{number}") not in self._taken)
+        return self._names.take(f"quantized_{plan.layer.name}{suffix}_fn")
 
 
 class Stored(NamedTuple):

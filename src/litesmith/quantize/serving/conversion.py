@@ -82,7 +82,7 @@ class Quantizer:
             repairs=("bias",) if self._input_means else (),
             float_ops=tuple((each.name, each.reason) for each in self._swapped if each.scheme is None),
             calibration_samples=self._data.count if self._data and self._scheme == "ptq" else 0,
-            goal=Goal(self._options.min_snr, self._options.min_agreement),
+            goal=Goal.asked_for(self._options),
         )
 
     def guard(self, written: Module) -> Findings:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from litesmith.ir import Block, Builder, Function, Module, Op, Return, Value, define_pass, dtypes, op_class
 from litesmith.ir.attributes import UNIT, ShapeAttr, SymbolRef
 from litesmith.ir.cloning import clone
+from litesmith.ir.names import NumberedNames
 from litesmith.ops.tf.control import PartitionedCall
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.layers import Layer, layer_at
@@ -138,7 +137,7 @@ def _unfit_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
 
 
 def _lift_all(module: Module, dialect: str, wanted: Callable[[Layer], bool], *, bare: bool) -> list[Unit]:
-    namer, lifted = _Namer(module), []
+    namer, lifted = _namer(module), []
     for op in _candidates(module):
         if op.dialect == dialect:
             layer = layer_at(op, lambda value: constant_behind(value) is not None, bare=bare)
@@ -149,7 +148,7 @@ def _lift_all(module: Module, dialect: str, wanted: Callable[[Layer], bool], *, 
 
 def _lift_sums(module: Module) -> None:
     """Upstream gives a function to each sum that is no layer's bias, too. They are no units, and stay in float."""
-    namer = _Namer(module)
+    namer = _namer(module)
     for op in _candidates(module):
         if op.name == "stablehlo.add" and isinstance(op.parent, Function) and op.result.dtype.is_float:
             _outline([op], op.operands, namer("add"))
@@ -162,14 +161,9 @@ def _candidates(module: Module) -> Iterator[Op]:
             yield from reversed(list(function.walk()))
 
 
-class _Namer:
-    def __init__(self, module: Module) -> None:
-        self._taken = {function.sym_name for function in module.functions}
-        self._counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-
-    def __call__(self, kind: str) -> str:
-        names = (f"composite_{kind}_fn_{number}" for number in self._counters[kind])
-        return next(name for name in names if name not in self._taken)
+def _namer(module: Module) -> Callable[[str], str]:
+    names = NumberedNames({function.sym_name for function in module.functions}, first=1)
+    return lambda kind: names.take(f"composite_{kind}_fn")
 
 
 def _lift(layer: Layer, name: str) -> Unit:
