@@ -12,7 +12,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 import traceback
 from pathlib import Path
 from random import Random
@@ -21,6 +20,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 MEMORY_MB = 2048
 HANG_SECONDS = 30
+
+
+def cpu_seconds() -> float:
+    """Of this process and its children."""
+    return sum(os.times()[:4])
 
 
 def fuzz(reader: str, seconds: int, findings: Path, scratch: Path) -> None:
@@ -36,7 +40,7 @@ def fuzz(reader: str, seconds: int, findings: Path, scratch: Path) -> None:
     for index, data in enumerate(target.corpus):
         (corpus / str(index)).write_bytes(data)
     findings.mkdir(exist_ok=True)
-    deadline, runs = time.process_time() + seconds, 0
+    deadline, runs = cpu_seconds() + seconds, 0
 
     def run(data: bytes) -> None:
         nonlocal runs
@@ -54,7 +58,7 @@ def fuzz(reader: str, seconds: int, findings: Path, scratch: Path) -> None:
                 (findings / name).write_bytes(data)
         for unpacked in scratch.glob("litesmith-*"):
             shutil.rmtree(unpacked)
-        if time.process_time() > deadline:
+        if cpu_seconds() > deadline:
             print(f"{reader}: {runs} inputs in {seconds} s of CPU, {len(found)} faults", flush=True)
             shutil.rmtree(scratch)
             os._exit(bool(found))  # libFuzzer never returns.

@@ -42,6 +42,7 @@ class Seed(NamedTuple):
 class Reader(NamedTuple):
     seeds: Callable[[Path], Iterator[Seed]]  # Given a scratch folder.
     mutate: Callable[[bytes, Random], bytes]
+    quick_rounds: int = 150
 
 
 class Target:
@@ -224,13 +225,17 @@ def _keras_seeds(folder: Path) -> Iterator[Seed]:
 def _hdf5_seeds(folder: Path) -> Iterator[Seed]:
     own = next(_keras_seeds(folder)).model
     yield Seed(own, own / "model.weights.h5")
-    packed = shutil.copytree(own, folder / "packed")  # This one is read by h5py, in a child process.
-    with h5py.File(packed / "model.weights.h5", "w") as weights:
+    yield from _copies(list(_cases("keras-h5")), folder)
+
+
+def _compressed_hdf5_seeds(folder: Path) -> Iterator[Seed]:
+    """These are read by h5py, in a child process."""
+    own = next(_keras_seeds(folder)).model
+    with h5py.File(own / "model.weights.h5", "w") as weights:
         weights.attrs["note"] = "text"
         for number, shape in enumerate([(3, 2), (2,)]):
             weights.create_dataset(f"layers/dense/vars/{number}", data=np.ones(shape, "f4"), compression="gzip")
-    yield Seed(packed, packed / "model.weights.h5")
-    yield from _copies(list(_cases("keras-h5")), folder)
+    yield Seed(own, own / "model.weights.h5")
 
 
 def _mlir_seeds(folder: Path) -> Iterator[Seed]:
@@ -258,6 +263,7 @@ READERS = {
     ),
     "keras-config": Reader(_keras_seeds, _mutate_json),
     "keras-h5": Reader(_hdf5_seeds, _mutate_bytes),
+    "keras-h5-compressed": Reader(_compressed_hdf5_seeds, _mutate_bytes, quick_rounds=15),
     "tflite": Reader(lambda folder: _converted(folder, "tflite"), _mutate_bytes),
     "mlir": Reader(_mlir_seeds, _mutate_text),
     "archive": Reader(_archive_seeds, _mutate_bytes),

@@ -113,13 +113,22 @@ def test_a_damaged_value_names_its_layer(tmp_path, value):
     ],
 )
 def test_a_number_that_would_take_all_the_memory_is_refused(tmp_path, kind, config, cause):
+    with pytest.raises(ConversionError, match=f"{cause}.*\n  at node 'y'"):
+        load(archive_of_one_op(tmp_path, kind, config, {}))
+
+
+def test_a_keyword_that_is_no_name(tmp_path):
+    with pytest.raises(ConversionError, match="a keyword that is no name"):
+        load(archive_of_one_op(tmp_path, "Diff", {}, [[1, 2]]))
+
+
+def archive_of_one_op(folder, kind, config, kwargs):
     inputs = {"class_name": "InputLayer", "name": "x", "config": {"name": "x", "batch_shape": [2, 3]}}
     x = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
     op = {"module": "keras.src.ops.numpy", "class_name": kind, "name": "y", "config": {"name": "y", **config}}
-    layers = [inputs | {"inbound_nodes": []}, op | {"inbound_nodes": [{"args": [x], "kwargs": {}}]}]
+    layers = [inputs | {"inbound_nodes": []}, op | {"inbound_nodes": [{"args": [x], "kwargs": kwargs}]}]
     model = {"layers": layers, "input_layers": ["x", 0, 0], "output_layers": ["y", 0, 0]}
-    with pytest.raises(ConversionError, match=f"{cause}.*\n  at node 'y'"):
-        load(dense_archive(tmp_path / "model.keras", config=json.dumps({"class_name": "Functional", "config": model})))
+    return dense_archive(folder / "model.keras", config=json.dumps({"class_name": "Functional", "config": model}))
 
 
 def test_an_input_that_is_no_layer(tmp_path):

@@ -13,7 +13,8 @@ from litesmith.formats import limits
 _SUPERBLOCK = b"\x89HDF\r\n\x1a\n\0\0\0\0\0\x08\x08"  # Every part has version 0, and addresses take 8 bytes.
 _NOWHERE = 2**64 - 1
 _LONGEST_PATH = 4096
-_SHARED, _SOFT_LINK, _CONTIGUOUS, _NULL_SPACE = 2, 2, 1, 2
+_SHARED, _SHARED_PARTS = 0x2, 0x3  # Flags of a message and of an attribute, for what is stored elsewhere.
+_SOFT_LINK, _CONTIGUOUS, _NULL_SPACE = 2, 1, 2  # Kinds of member, of layout and of dataspace.
 
 
 class _Message(IntEnum):
@@ -95,6 +96,8 @@ class _Walk:
     def _messages(self, header: int) -> Iterator[tuple[int, int, int]]:
         """The kind, start and size of each message in an object's header."""
         version, size = self._read("<B7xI", header)
+        if version != 1 and self._read("4s", header) != (b"OHDR",):
+            raise damaged("structure")
         if version != 1 or header in self._visited:  # An object may have two names.
             raise NotPlainError
         self._visited.add(header)
@@ -133,7 +136,9 @@ class _Walk:
 
     def _attribute(self, start: int, size: int) -> tuple[str, Elements]:
         version, flags, *sizes = self._read("<2B3H", start)
-        if version not in (1, 2, 3) or (version > 1 and flags):
+        if version not in (1, 2, 3):
+            raise damaged("list of attributes")
+        if version > 1 and flags & _SHARED_PARTS:
             raise NotPlainError
         name_size, type_size, space_size = (each + -each % 8 if version == 1 else each for each in sizes)
         name = start + 8 + (version == 3)

@@ -229,7 +229,7 @@ def _ref(layer: object, node: object, position: object) -> Ref:
 
 
 def _keras3_node(node: Config) -> Node:
-    return Node(list(decode(node["args"])), dict(decode(node["kwargs"])))
+    return Node(list(decode(node["args"])), _keywords(decode(node["kwargs"])))
 
 
 def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
@@ -242,12 +242,19 @@ def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
         if not item or not isinstance(item[0], str):
             return [first_argument(inner) for inner in item]
         if len(item) > 3 and item[3]:
-            kwargs.update(_with_refs(decode(item[3]), names))
+            kwargs.update(_keywords(_with_refs(decode(item[3]), names)))
         return decode(item[2]) if item[0] == _CONSTANT else _ref(*item[:3])
 
     first = first_argument(node)
     keeps_structure = layer.kind in TF_CALLS
     return Node([first[0] if isinstance(first, list) and len(first) == 1 and not keeps_structure else first], kwargs)
+
+
+def _keywords(stored: Any) -> Config:
+    keywords = dict(stored)
+    if not all(isinstance(key, str) for key in keywords):
+        raise TypeError("a layer is called with a keyword that is no name")
+    return keywords
 
 
 def _with_refs(item: Any, names: set[str]) -> Any:
