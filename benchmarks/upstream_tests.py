@@ -37,7 +37,7 @@ from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.ir.text.chunks import Chunk, split_chunks
 from litesmith.passes.control.calls import references
-from litesmith.pipeline.equivalence import Verdict, compare_function
+from litesmith.pipeline.equivalence import Equivalence, compare_function
 from litesmith.pipeline.opt import Opt
 from litesmith.report.text import table
 
@@ -154,11 +154,11 @@ def score_function(
     if result is None:
         return "failed", "missed" * is_scored, "the function is gone"
     _, verdict, reason = compare_function(before, after, name, tolerance)
-    if verdict is Verdict.DIFFERS and tolerance == QUANTIZED_TOLERANCE:
+    if verdict is Equivalence.DIFFERS and tolerance == QUANTIZED_TOLERANCE:
         _, verdict, reason = compare_function(unclamped(before), unclamped(after), name, tolerance)
-        verdict = Verdict.SAME if verdict is Verdict.UNCHANGED else verdict
+        verdict = Equivalence.SAME if verdict is Equivalence.UNCHANGED else verdict
     departure = mismatch(result, expectation) if is_scored else None
-    if verdict is Verdict.DIFFERS:
+    if verdict is Equivalence.DIFFERS:
         return verdict.value, "missed" * is_scored, reason
     if departure is None:
         return verdict.value, "as upstream" * is_scored, reason
@@ -166,13 +166,15 @@ def score_function(
         return verdict.value, "corrected", departure
     ours, names_before = computing_ops(result), {op.name for op in before.walk()}
     upstream_gives_up = any(op.name.startswith("tf.") for op in expectation.ops if op.name in names_before)
-    if verdict is Verdict.SAME and upstream_gives_up and all(op.dialect == "tfl" for op in ours):
+    if verdict is Equivalence.SAME and upstream_gives_up and all(op.dialect == "tfl" for op in ours):
         return verdict.value, "better", departure
     left_alone = {op.name for op in ours if op.dialect != "tfl"} & names_before
     is_lowered = left_alone <= {op.name for op in expectation.ops}
-    is_better = verdict is Verdict.SAME and is_lowered and len(ours) <= expectation.op_count and tolerance == TOLERANCE
+    is_better = (
+        verdict is Equivalence.SAME and is_lowered and len(ours) <= expectation.op_count and tolerance == TOLERANCE
+    )
     is_better |= (
-        verdict is Verdict.UNCHANGED and is_lowered and len(ours) < expectation.op_count and tolerance == TOLERANCE
+        verdict is Equivalence.UNCHANGED and is_lowered and len(ours) < expectation.op_count and tolerance == TOLERANCE
     )
     listed = " ".join(op.name.removeprefix("tfl.") for op in ours[:12])
     return verdict.value, "better" if is_better else "missed", f"{departure}; we give: {listed}"

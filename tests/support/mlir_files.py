@@ -33,7 +33,7 @@ from litesmith.ir import Module
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse
 from litesmith.ir.text.chunks import SEPARATOR
-from litesmith.pipeline.equivalence import Verdict, comparable_functions, compare_function
+from litesmith.pipeline.equivalence import Equivalence, comparable_functions, compare_function
 from litesmith.pipeline.opt import Opt
 
 _RUN = re.compile(r"^// RUN: *(.*)$", re.MULTILINE)
@@ -127,7 +127,7 @@ def _numeric_faults(text: str, before: Module, after: Module) -> Iterator[str]:
         if ("NO-NUMERICS", name) in exemptions:
             continue
         _, verdict, reason = compare_function(before, after, name, tolerance(name))
-        if verdict is Verdict.DIFFERS:
+        if verdict is Equivalence.DIFFERS:
             yield f"@{name} computes something else after the passes: {reason}"
-        elif verdict is Verdict.UNCHECKED:
+        elif verdict is Equivalence.UNCHECKED:
             yield f"@{name} cannot be checked: {reason}. If that has to be, add `// NO-NUMERICS @{name}: why`"

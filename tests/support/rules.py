@@ -16,7 +16,7 @@ from litesmith.ir.builtin import NoValue
 from litesmith.ir.cloning import clone
 from litesmith.ir.verifier import verify
 from litesmith.ops import tf, tfl
-from litesmith.pipeline.equivalence import Verdict, compare_function
+from litesmith.pipeline.equivalence import Equivalence, compare_function
 
 TESTED = set()
 
@@ -68,7 +68,7 @@ def assert_keeps_numbers(module, transform):
     outcome = transform(module)
     verify(module)
     comparison = compare_function(before, module, "main", tolerance=1e-5)
-    assert comparison.verdict in (Verdict.SAME, Verdict.UNCHANGED), comparison.reason
+    assert comparison.verdict in (Equivalence.SAME, Equivalence.UNCHANGED), comparison.reason
     return outcome
 
 

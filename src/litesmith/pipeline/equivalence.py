@@ -30,20 +30,20 @@ _SIZES_TRIED = 6
 _ROUNDINGS = 8  # How many roundings of a narrow float a rewrite may add or save.
 
 
-class Verdict(enum.Enum):
+class Equivalence(enum.Enum):
     UNCHANGED = "unchanged"
     SAME = "same"
     DIFFERS = "differs"
     UNCHECKED = "unchecked"
 
 
-class Comparison(NamedTuple):
+class FunctionComparison(NamedTuple):
     function: Function  # As it was before.
-    verdict: Verdict
+    verdict: Equivalence
     reason: str = ""
 
 
-def compare_modules(before: Module, after: Module, tolerance: float = TOLERANCE) -> Iterator[Comparison]:
+def compare_modules(before: Module, after: Module, tolerance: float = TOLERANCE) -> Iterator[FunctionComparison]:
     """One comparison for each public function that both have. Private ones are covered through their callers."""
     for name in comparable_functions(before, after):
         yield compare_function(before, after, name, tolerance)
@@ -54,12 +54,12 @@ def comparable_functions(before: Module, after: Module) -> list[str]:
     return [f.sym_name for f in before.functions if f.regions and f.sym_visibility == "public" and f.sym_name in kept]
 
 
-def compare_function(before: Module, after: Module, name: str, tolerance: float = TOLERANCE) -> Comparison:
+def compare_function(before: Module, after: Module, name: str, tolerance: float = TOLERANCE) -> FunctionComparison:
     old, new = before.function(name), after.function(name)
     assert old is not None and new is not None
     if _text_with_callees(before, old) == _text_with_callees(after, new):
-        return Comparison(old, Verdict.UNCHANGED)
-    return Comparison(old, *_compare(before, old, after, new, tolerance))
+        return FunctionComparison(old, Equivalence.UNCHANGED)
+    return FunctionComparison(old, *_compare(before, old, after, new, tolerance))
 
 
 def _text_with_callees(module: Module, function: Function) -> list[str]:
@@ -71,9 +71,9 @@ def _text_with_callees(module: Module, function: Function) -> list[str]:
     return texts
 
 
-def _compare(before: Module, old: Function, after: Module, new: Function, tolerance: float) -> tuple[Verdict, str]:
+def _compare(before: Module, old: Function, after: Module, new: Function, tolerance: float) -> tuple[Equivalence, str]:
     if obstacle := _obstacle(old, new):
-        return Verdict.UNCHECKED, obstacle
+        return Equivalence.UNCHECKED, obstacle
     runs, obstacle = 0, "no inputs could be made for it"
     generator = InputGenerator(old)
     sizes = list(itertools.islice(generator.first_sizes(), _SIZES_TRIED))
@@ -90,15 +90,17 @@ def _compare(before: Module, old: Function, after: Module, new: Function, tolera
             try:
                 got = _run(after, new, [pair[1] for pair in inputs])
             except (LitesmithError, Unknown) as error:
-                return Verdict.UNCHECKED if "has no NumPy meaning" in str(error) else Verdict.DIFFERS, _cause(error)
+                return Equivalence.UNCHECKED if "has no NumPy meaning" in str(error) else Equivalence.DIFFERS, _cause(
+                    error
+                )
             if difference := _difference(old, new, wanted, got, tolerance):
-                return Verdict.DIFFERS, difference
+                return Equivalence.DIFFERS, difference
             valid = valid or size
             runs += all(np.isfinite(x).all() for x in wanted if x.dtype.kind == "f") or style is _STYLES[-1]
             break
         if runs == _RUNS_WANTED:
             break
-    return (Verdict.SAME, "") if valid else (Verdict.UNCHECKED, obstacle)
+    return (Equivalence.SAME, "") if valid else (Equivalence.UNCHECKED, obstacle)
 
 
 def _obstacle(old: Function, new: Function) -> str | None:

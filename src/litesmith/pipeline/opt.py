@@ -120,15 +120,15 @@ class Opt:
 
     def _check_numerics(self, each: Pass, before: Module, after: Module) -> None:
         from litesmith.execute.verdict import TOLERANCE
-        from litesmith.pipeline.equivalence import Verdict, compare_modules
+        from litesmith.pipeline.equivalence import Equivalence, compare_modules
 
         tolerance = TOLERANCE if self.options.tolerance is None else self.options.tolerance
         problems = []
         for function, verdict, reason in compare_modules(before, after, tolerance):
-            if verdict is Verdict.DIFFERS:
+            if verdict is Equivalence.DIFFERS:
                 message = f"-{each.name} changed what @{function.sym_name} computes: {reason}"
                 problems.append(Problem(message, function.location))
-            elif verdict is not Verdict.UNCHANGED:
+            elif verdict is not Equivalence.UNCHANGED:
                 outcome = f"was not checked: {reason}" if reason else "computes the same"
                 self._say(f"-{each.name}: @{function.sym_name} {outcome}")
         self._lap("(numeric check)")

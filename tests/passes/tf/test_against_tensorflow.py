@@ -17,7 +17,7 @@ from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.ops.tf import Conv2D, TfBuilder, fused, training
 from litesmith.passes.tf import fusion, layout, scales, space_to_depth
-from litesmith.pipeline.equivalence import Verdict, compare_function
+from litesmith.pipeline.equivalence import Equivalence, compare_function
 
 HERE = Path(__file__).parent
 UPSTREAM = HERE.parents[3] / "shared/mlir/tensorflow/compiler/mlir/tensorflow/tests"
@@ -210,7 +210,7 @@ def test_space_to_depth_keeps_the_numbers_under_any_padding(block, kernel):
         before = built(lambda b, x, w, attrs=attrs: b.op(Conv2D, x, w, **attrs), (1, 6, 12, 2), (kernel, 3, 2, 2))
         after = clone(before)
         space_to_depth.space_to_depth(after)
-        assert compare_function(before, after, "main").verdict is Verdict.SAME
+        assert compare_function(before, after, "main").verdict is Equivalence.SAME
 
 
 def test_cluster_computes_the_same_with_its_input_shuffled_on_the_host():
@@ -223,7 +223,7 @@ def test_cluster_computes_the_same_with_its_input_shuffled_on_the_host():
         )
         for module in (before, after)
     ]
-    assert compare_function(*as_calls, "host").verdict is Verdict.SAME
+    assert compare_function(*as_calls, "host").verdict is Equivalence.SAME
 
 
 @pytest.mark.parametrize(
