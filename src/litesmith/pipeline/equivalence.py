@@ -90,9 +90,8 @@ def _compare(before: Module, old: Function, after: Module, new: Function, tolera
             try:
                 got = _run(after, new, [pair[1] for pair in inputs])
             except (LitesmithError, Unknown) as error:
-                return Equivalence.UNCHECKED if "has no NumPy meaning" in str(error) else Equivalence.DIFFERS, _cause(
-                    error
-                )
+                cannot_run = "has no NumPy meaning" in str(error)
+                return Equivalence.UNCHECKED if cannot_run else Equivalence.DIFFERS, _cause(error)
             if difference := _difference(old, new, wanted, got, tolerance):
                 return Equivalence.DIFFERS, difference
             valid = valid or size

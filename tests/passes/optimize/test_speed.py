@@ -68,6 +68,13 @@ def test_merge_summed_convolutions__of_equal_size(g, miss):
 
 
 @rule
+def test_merge_summed_convolutions__that_are_two(g, miss):
+    x = g.input(1, 4, 4, 2)
+    y = g.conv(x, 1, 8)
+    return g.add(y, y if miss else g.conv(x, 1, 8))
+
+
+@rule
 def test_merge_summed_convolutions__of_stride_one(g, miss):
     return g.add(g.conv(g.input(1, 4, 4, 1), 1, 8), g.conv(g.input(1, 4 << miss, 4 << miss, 2), 1, 8, stride=1 + miss))
 

@@ -216,7 +216,7 @@ class TensorBuilder(Builder):
 
     def along(self, x: Value, axis: int, entry: Any) -> Value:
         """`index` on one axis."""
-        if x.type.shape is not None and not -x.rank <= axis < x.rank:
+        if x.type.dims is not None and not -x.rank <= axis < x.rank:
             raise ConversionError(f"axis {axis} is out of range for {x.type}")
         return self.index(x, *[slice(None)] * (axis if axis >= 0 else axis + x.rank), entry)
 

@@ -13,8 +13,8 @@ _LEAST_WIDENING = 2  # Joining the inputs is a copy, which pays only if they are
 
 
 def _pointwise_layer(value: Value) -> tfl.Conv2D | None:
-    """The ungrouped 1x1 convolution of stride 1, with float constants, that makes `value` for its one user."""
-    conv = absorbable(value, tfl.Conv2D)
+    """The ungrouped 1x1 convolution of stride 1, with float constants, that makes `value` for its one use."""
+    conv = absorbable(value, tfl.Conv2D) if value.has_one_use else None
     if conv is None or conv.bias is None or not (is_real_constant(conv.filter) and is_real_constant(conv.bias)):
         return None
     is_pointwise = conv.window.size == conv.window.strides == (1, 1) and conv.x.shape[3] == conv.filter.shape[3]

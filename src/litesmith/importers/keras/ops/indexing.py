@@ -54,8 +54,9 @@ def repeat(x: TensorLike, repeats: Size | Sequence[int], axis: int | None = None
         return gather(source, arange(source.size(axis) * repeats) // repeats, axis)
     if isinstance(repeats, Tensor):
         raise ConversionError("repeating each element a computed number of times is not supported")
-    TABLE_ELEMENTS.check(source.static_size(axis) * int(np.max(repeats)) if np.size(repeats) == 1 else sum(repeats))
-    return gather(source, np.arange(source.static_size(axis), dtype=np.int32).repeat(repeats), axis)
+    size, counts = source.static_size(axis), np.ravel(repeats).tolist()
+    TABLE_ELEMENTS.check(max(size, size * counts[0] if len(counts) == 1 else sum(counts)))
+    return gather(source, np.arange(size, dtype=np.int32).repeat(counts), axis)
 
 
 def slice(inputs: Tensor, start_indices: Sequence[Size] | Tensor, shape: Sequence[Size] | Tensor) -> Tensor:
