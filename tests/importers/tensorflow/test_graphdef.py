@@ -159,6 +159,18 @@ def test_a_function_that_calls_itself_is_refused(imported):
         )
 
 
+def test_a_function_does_not_hide_the_op_of_its_name(imported):
+    signature = 'name: "If" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "b" type: DT_FLOAT }'
+    library = f'library {{ function {{ signature {{ {signature} }} ret {{ key: "b" value: "a" }} }} }}'
+    branches = " ".join(f'attr {{ key: "{key}_branch" value {{ func {{ name: "If" }} }} }}' for key in ("then", "else"))
+    condition = constant("c", "bool_val: true", dtype="DT_BOOL")
+    module = imported(
+        placeholder("x", 1) + condition + node("y", "If", "c", "x", attrs=branches) + library, outputs=["y"]
+    )
+    (function,) = module.entries
+    assert function.body.results == function.body.arguments
+
+
 def test_a_long_chain_needs_no_recursion(imported):
     chain = "".join(node(f"n{i + 1}", "Neg", f"n{i}") for i in range(1500))
     assert boundary(imported(placeholder("n0", 1) + chain, binary=True))[1] == ["n1500"]

@@ -106,7 +106,7 @@ class Translator:
             return self._variable(node, graph, scope, location)
         if kind in _PLACEHOLDERS:
             return [self.boundary.input(location.name, self._placeholder_type(node))]
-        if kind in CALLS or self.source.file.is_function(kind):
+        if kind in CALLS or (self.source.file.is_function(kind) and kind not in BRANCHES + LOOPS):
             prefix = scope.prefix + _scope_of(node, is_outermost=not scope.depth)
             (function,) = callees(node, self.source.file)
             return self._call(node, function, operands, Scope(scope.block, prefix, location.frames, scope.depth))
