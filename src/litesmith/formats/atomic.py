@@ -13,7 +13,7 @@ from litesmith.errors import ConversionError
 
 @contextlib.contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives an empty scratch file, which takes the place of `path` if the block ends without an exception.
+    """Gives the path for a scratch file, which takes the place of `path` if the block ends without an exception.
 
     The block may write it, close it and let another process check it.
     """
@@ -23,7 +23,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         is_stream = os.path.exists(path) and not os.path.isfile(path)  # A pipe or a device is fed, never replaced.
         target = Path(os.path.realpath(path))
         scratch = _scratch_beside(_temporary_folder() / target.name if is_stream else target)
-        scratch.touch(exist_ok=False)
+        scratch.touch(exist_ok=False)  # Only to fail early.
+        scratch.unlink()  # A writer would truncate it, and ext4 flushes a truncated file when it is closed.
     try:
         yield scratch
         with _writing(path):

@@ -96,6 +96,5 @@ def _write(module: Module, path: Path, to: OutputFormat) -> None:
     else:
         from litesmith.exporters.tflite import write_tflite
 
-        path.unlink(missing_ok=True)  # Closing a file that was truncated makes ext4 start to flush it, and wait.
         with path.open("w+b") as file:
             write_tflite(module, file)
