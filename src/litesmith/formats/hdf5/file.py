@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.formats.hdf5.elements import Strings, number_type
-from litesmith.formats.hdf5.structure import Entry, NotPlainError, damaged, read_entries
+from litesmith.formats.hdf5.structure import COPY_AGAIN, Entry, NotPlainError, damaged, read_entries
 from litesmith.formats.mapped import Span
 
 
@@ -97,4 +97,4 @@ def _plain_form(span: Span) -> tuple[Span, dict[str, Entry]]:
 
 
 def _no_array(path: str) -> ConversionError:
-    return ConversionError(f"the HDF5 file has no array of numbers at '{path}'", hint="copy or save the model again")
+    return ConversionError(f"the HDF5 file has no array of numbers at '{path}'", hint=COPY_AGAIN)

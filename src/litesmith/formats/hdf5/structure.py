@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from litesmith.errors import ConversionError
 from litesmith.formats import limits
 
+COPY_AGAIN = "copy or save the model again"
+
 _SUPERBLOCK = b"\x89HDF\r\n\x1a\n\0\0\0\0\0\x08\x08"  # Every part has version 0, and addresses take 8 bytes.
 _NOWHERE = 2**64 - 1
 _LONGEST_PATH = 4096
@@ -48,7 +50,7 @@ class Entry(NamedTuple):
 
 
 def damaged(what: str) -> ConversionError:
-    return ConversionError(f"the HDF5 file's {what} is damaged", hint="copy or save the model again")
+    return ConversionError(f"the HDF5 file's {what} is damaged", hint=COPY_AGAIN)
 
 
 def read_entries(file: memoryview) -> dict[str, Entry]:
@@ -69,7 +71,7 @@ class _Walk:
     def entries(self) -> dict[str, Entry]:
         base, end, root = self._read("<24xQ8xQ16xQ", 0)
         if end > len(self._file):
-            raise ConversionError("the HDF5 file is cut short", hint="copy or save the model again")
+            raise ConversionError("the HDF5 file is cut short", hint=COPY_AGAIN)
         if base:
             raise NotPlainError
         entries, pending = {}, [("", root)]

@@ -121,6 +121,11 @@ class Convolution(Filtering):
             convolution.convolve(x, np.moveaxis(filter, (self.input_axis, self.output_axis), (-2, -1)), window), bias
         )
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the result comes from the same pixel of the input alone."""
+        return self.window.size == self.window.strides == (1, 1)
+
 
 class Conv2D(Convolution, name="tfl.conv_2d"):
     """The filter is [outputs, height, width, channels / groups]."""

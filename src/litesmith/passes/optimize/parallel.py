@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
 from litesmith.ops import tfl
 from litesmith.ops.tfl import TflBuilder
-from litesmith.passes.matching import absorbable, is_quantized, is_real_constant
+from litesmith.passes.matching import is_quantized, is_real_constant, plain
 
 PARALLEL = Patterns(TflBuilder)
 
@@ -14,11 +14,11 @@ _LEAST_WIDENING = 2  # Joining the inputs is a copy, which pays only if they are
 
 def _pointwise_layer(value: Value) -> tfl.Conv2D | None:
     """The ungrouped 1x1 convolution of stride 1, with float constants, that makes `value` for its one use."""
-    conv = absorbable(value, tfl.Conv2D) if value.has_one_use else None
+    conv = plain(value, tfl.Conv2D) if value.has_one_use else None
     if conv is None or conv.bias is None or not (is_real_constant(conv.filter) and is_real_constant(conv.bias)):
         return None
-    is_pointwise = conv.window.size == conv.window.strides == (1, 1) and conv.x.shape[3] == conv.filter.shape[3]
-    return conv if is_pointwise and conv.filter.dtype is value.dtype else None
+    is_ungrouped = conv.x.shape[3] == conv.filter.shape[3]
+    return conv if conv.is_pointwise and is_ungrouped and conv.filter.dtype is value.dtype else None
 
 
 @PARALLEL.on(tfl.Add)

@@ -67,7 +67,7 @@ def move_stride_up(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
 def average_before_pointwise_convolution(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outcome:
     """average(conv1x1(x)) -> conv1x1(average(x)): both are linear, and the convolution sees fewer pixels"""
     conv = absorbable(op.x, tfl.Conv2D)
-    if conv is None or not _is_pointwise(conv) or not is_plain(op):
+    if conv is None or not conv.is_pointwise or not is_plain(op):
         return None
     shrinks = op.window.strides != (1, 1) if isinstance(op, tfl.Pool) else op.reduced_axes == (1, 2)
     if not shrinks:
@@ -76,10 +76,6 @@ def average_before_pointwise_convolution(op: tfl.Pool | common.Reduction, b: Tfl
         return b.copy_of(conv, x=b.copy_of(op, x=conv.x))
     y = b.copy_of(conv, x=b.copy_of(op, x=conv.x, keep_dims=True))
     return y if op.keep_dims else b.squeeze(y, (1, 2))
-
-
-def _is_pointwise(conv: tfl.Convolution) -> bool:
-    return conv.window[:2] == ((1, 1), (1, 1))
 
 
 def _is_subsampling(value: Value, cut: Cut) -> bool:
@@ -143,7 +139,7 @@ def _broadcast_cut(value: Value, cut: Cut, rank: int) -> Cut:
 def _demand_on_first(op: Op, cut: Cut) -> Cut | None:
     last = op.result.rank - 1
     if isinstance(op, tfl.Convolution) and op.result.rank == 4 and op.window.strides == (1, 1):
-        if _is_pointwise(op) and last not in cut and (len(op.x.users) == 1 or not _is_subsampling(op.result, cut)):
+        if op.is_pointwise and last not in cut and (len(op.x.users) == 1 or not _is_subsampling(op.result, cut)):
             return cut
         return {} if _is_subsampling(op.result, cut) else None  # The convolution takes the stride itself.
     if isinstance(op, tfl.FullyConnected):

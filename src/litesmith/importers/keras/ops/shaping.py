@@ -30,7 +30,9 @@ Axes = int | Sequence[int] | None
 
 def axes_of(x: Tensor, axis: Axes) -> list[int]:
     """Counted from the front. None is all of them."""
-    axes = range(x.ndim) if axis is None else axis if isinstance(axis, range) else np.ravel(axis).astype(int).tolist()
+    if axis is None:
+        return list(range(x.ndim))
+    axes = axis if isinstance(axis, range) else np.ravel(axis).astype(int).tolist()  # A damaged range may be huge.
     if any(not -x.ndim <= each < x.ndim for each in axes):
         raise ConversionError(f"axis {axis} is out of range for {x.value.type}")
     return [each % x.ndim for each in axes]
