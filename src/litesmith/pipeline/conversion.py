@@ -15,6 +15,7 @@ from litesmith.execute.progress import Progress
 from litesmith.execute.verdict import SKIPPED, Verdict
 from litesmith.importers import Selection, load
 from litesmith.ir import Module, Pass, run_passes
+from litesmith.ir.cloning import clone
 from litesmith.passes.target.steer import fix_batch_size
 from litesmith.pipeline import stages, writers
 from litesmith.report.conversion import Report
@@ -100,7 +101,9 @@ class _Job:
     def __init__(
         self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
-        self._name, self._module = source.name, source.module
+        self._name, self._module, self._source_path = source.name, source.module, source.path
+        # The passes change the module in place. The check and the quantizer also need it as it was imported.
+        self._source_module = clone(source.module) if options.verify or options.quantize else source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
         self._passes = passes_for(options)
         self._problems: list[Problem] = []
@@ -113,7 +116,7 @@ class _Job:
         if options.verify:
             from litesmith.pipeline.verification import Verifier
 
-            self._verifier = Verifier(self._module, self._passes, self._samples, options, source.path)
+            self._verifier = Verifier(self._source_module, self._passes, self._samples, options, source.path)
 
     def write_to(self, path: Path) -> Conversion:
         source_ops = op_counts(self._module)

@@ -15,7 +15,6 @@ from litesmith.execute.litert import LiteRT, LiteRTError
 from litesmith.execute.runners import InterpreterRunner, LiteRTRunner, outputs_by_name
 from litesmith.execute.verdict import Verdict
 from litesmith.ir import Module, Pass
-from litesmith.ir.cloning import clone
 from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class Conclusion(NamedTuple):
 
 
 class Verifier:
-    """Keeps a module as it was imported, to hold what is made of it against that."""
+    """Checks converted forms of a model against `module`, the model as it was imported."""
 
     def __init__(
         self,
@@ -47,7 +46,7 @@ class Verifier:
     ) -> None:
         is_whole = not (options.inputs or options.outputs)
         self._source_file = file if file and is_whole and is_tflite_file(file) else None
-        self._source = clone(module)
+        self._source = module
         self._passes, self._samples, self._options = passes, samples, options
 
     def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Conclusion:
