@@ -22,6 +22,7 @@ from litesmith.formats.tflite.runtime_metadata import (
 )
 from litesmith.importers import load
 from litesmith.ir import Function, Module, Op, Pass, Patterns, rewrite, run_passes
+from litesmith.ir.cloning import clone
 from litesmith.passes.control.calls import inline, remove_unused_functions
 from litesmith.passes.placement.annotation import annotate, filter_ops
 from litesmith.passes.placement.costs import CostModel, cost_model
@@ -56,7 +57,7 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
     verifier = None
     if output and options.check.verify:
         samples = {} if options.check.sample is None else samples_by_signature(options.check.sample, module)
-        verifier = Verifier(module, [*before, picking, *after], samples, options.check, file=model)
+        verifier = Verifier(clone(module), [*before, picking, *after], samples, options.check, file=model)
     _keep_on_cpu(module, options.keep_on_cpu)
     run_passes(module, before)
     choices = find_choices(module, costs, devices)
