@@ -7,21 +7,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from litesmith.errors import ConversionError, Problem, UsageError
 from litesmith.execute.litert import LiteRT
 from litesmith.execute.samples import Sample
 from litesmith.execute.trial import Call
 from litesmith.formats.atomic import atomic_file
-from litesmith.ir import Dense, Module, Op, Value
+from litesmith.ir import Module, Op
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Findings
 from litesmith.quantize.guard import Goal
-from litesmith.quantize.lite import compose, costs, measure
+from litesmith.quantize.lite import compose, costs
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker, in_order
@@ -30,9 +28,9 @@ from litesmith.quantize.lite.examine import examine
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import check_rules
 from litesmith.quantize.lite.search import Candidate, Search
+from litesmith.quantize.lite.stored import files_to_save, gather_statistics, starting_recipe
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
-from litesmith.quantize.recipe import Precision, Recipe, read_recipe
-from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
+from litesmith.quantize.recipe import Recipe
 from litesmith.targets import Target
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
@@ -91,7 +89,7 @@ def quantize(
 ) -> Outcome:
     """Leaves `module` as it is. The guard uses `samples`, by signature, in place of samples held out of calibration."""
     options.check()
-    recipe = _starting_recipe(options, target)
+    recipe = starting_recipe(options, target)
     is_static = any(precision.bits for precision in (recipe.default, *(rule.precision for rule in recipe.rules)))
     module = clone(module)
     compose.prepare(module, for_integers=is_static or options.calibration is not None or options.statistics is not None)
@@ -101,66 +99,14 @@ def quantize(
     given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
     data = None if options.calibration is None else CalibrationData(module, options, holds_out=not given)
     with Bench(runtime) as bench:
-        draft.statistics = _gather_statistics(module, options, data, recipe, bench)
+        draft.statistics = gather_statistics(module, options, data, recipe, bench)
         built = _choose(maker, recipe, data.tuning if data else [], bench)
     if options.integer_only and (floats := _left_in_float(built, asked_too=True)):
         hint = "drop --integer-only to let it run in float"
         raise ConversionError(
             [Problem(f"an op cannot be integer: {why}", op.location, hint) for op, why in floats.items()]
         )
-    files = {}
-    if options.save_recipe is not None:
-        files[Path(options.save_recipe)] = built.recipe.encode()
-    if options.save_statistics is not None:
-        keys = measure.tensors_to_measure(module).items()
-        tensors = {key: draft.statistics[value] for key, value in keys if value in draft.statistics}
-        files[Path(options.save_statistics)] = encode_statistics(tensors, measure.fingerprint(module))
-    return Outcome(maker, built, data, given, files)
-
-
-def _starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
-    recipe = None if options.recipe is None else read_recipe(options.recipe)
-    if recipe is None or options.mode not in (None, "auto", recipe.default.mode):
-        mode = "int8" if options.mode is None or options.mode == "auto" else options.mode
-        default = Precision(mode, options.weight_bits, options.block_size, options.per_channel)
-        recipe = recipe._replace(default=default) if recipe else Recipe(default)
-    stored = {"fp16": "f16", "weights": f"qi{recipe.default.weight_bits}"}.get(recipe.default.mode)
-    lacks_hybrid = recipe.default.mode == "dynamic" and not target.takes("tfl.fully_connected", "f32", "qi8")
-    if lacks_hybrid or (stored and not target.takes("tfl.dequantize", stored)):
-        raise UsageError(f"{target.name} has no kernels for the mode {recipe.default.mode}", hint="use --quantize int8")
-    return recipe
-
-
-def _gather_statistics(
-    module: Module, options: QuantizeOptions, data: CalibrationData | None, recipe: Recipe, bench: Bench
-) -> dict[Value, TensorStatistics]:
-    if data is None and options.statistics is None:
-        return {}
-    needs_none = recipe.default.mode == "fp16" and not recipe.rules and options.save_statistics is None
-    if not needs_none:
-        _load_weights(module)
-    if options.statistics is not None or needs_none:
-        if data:
-            data.read_through()
-        if options.statistics is None:
-            return {}
-        saved = read_statistics(options.statistics, measure.fingerprint(module))
-        return {value: saved[key] for key, value in measure.tensors_to_measure(module).items() if key in saved}
-    assert data is not None
-    collectors = measure.calibrate(module, data.stream(), data.expected_count(), options.calibration_method, bench)
-    fed = {call.signature for call in data.tuning}
-    if unfed := [function for function in module.entries if function.signature_key not in fed]:
-        key, names = unfed[0].signature_key, ", ".join(unfed[0].input_names)
-        hint = f"add samples of its inputs ({names}), or leave it out with --signature"
-        raise ConversionError(f"no calibration sample is for the signature '{key}'", hint=hint)
-    return {value: collector.statistics(options.percentile) for value, collector in collectors.items()}
-
-
-def _load_weights(module: Module) -> None:
-    """Each candidate reads them several times, so they are computed once."""
-    for op in module.walk():
-        if op.results and (data := op.result.constant) is not None and rules.is_real(op.result) and not data.is_splat:
-            op.attrs["value"] = op.result.constant = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
+    return Outcome(maker, built, data, given, files_to_save(draft, built.recipe, options))
 
 
 def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Built:

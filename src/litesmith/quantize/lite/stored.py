@@ -1,0 +1,76 @@
+"""The recipe and the statistics that a quantization starts from, and the files in which it saves them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from litesmith.errors import ConversionError, UsageError
+from litesmith.ir import Dense, Module, Value
+from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite import measure
+from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.options import QuantizeOptions
+from litesmith.quantize.recipe import Precision, Recipe, read_recipe
+from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
+from litesmith.targets import Target
+
+
+def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
+    recipe = None if options.recipe is None else read_recipe(options.recipe)
+    if recipe is None or options.mode not in (None, "auto", recipe.default.mode):
+        mode = "int8" if options.mode is None or options.mode == "auto" else options.mode
+        default = Precision(mode, options.weight_bits, options.block_size, options.per_channel)
+        recipe = recipe._replace(default=default) if recipe else Recipe(default)
+    stored = {"fp16": "f16", "weights": f"qi{recipe.default.weight_bits}"}.get(recipe.default.mode)
+    lacks_hybrid = recipe.default.mode == "dynamic" and not target.takes("tfl.fully_connected", "f32", "qi8")
+    if lacks_hybrid or (stored and not target.takes("tfl.dequantize", stored)):
+        raise UsageError(f"{target.name} has no kernels for the mode {recipe.default.mode}", hint="use --quantize int8")
+    return recipe
+
+
+def gather_statistics(
+    module: Module, options: QuantizeOptions, data: CalibrationData | None, recipe: Recipe, bench: Bench
+) -> dict[Value, TensorStatistics]:
+    if data is None and options.statistics is None:
+        return {}
+    needs_none = recipe.default.mode == "fp16" and not recipe.rules and options.save_statistics is None
+    if not needs_none:
+        _load_weights(module)
+    if options.statistics is not None or needs_none:
+        if data:
+            data.read_through()
+        if options.statistics is None:
+            return {}
+        saved = read_statistics(options.statistics, measure.fingerprint(module))
+        return {value: saved[key] for key, value in measure.tensors_to_measure(module).items() if key in saved}
+    assert data is not None
+    collectors = measure.calibrate(module, data.stream(), data.expected_count(), options.calibration_method, bench)
+    fed = {call.signature for call in data.tuning}
+    if unfed := [function for function in module.entries if function.signature_key not in fed]:
+        key, names = unfed[0].signature_key, ", ".join(unfed[0].input_names)
+        hint = f"add samples of its inputs ({names}), or leave it out with --signature"
+        raise ConversionError(f"no calibration sample is for the signature '{key}'", hint=hint)
+    return {value: collector.statistics(options.percentile) for value, collector in collectors.items()}
+
+
+def _load_weights(module: Module) -> None:
+    """Each candidate reads them several times, so they are computed once."""
+    for op in module.walk():
+        if op.results and (data := op.result.constant) is not None and rules.is_real(op.result) and not data.is_splat:
+            op.attrs["value"] = op.result.constant = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
+
+
+def files_to_save(draft: Draft, recipe: Recipe, options: QuantizeOptions) -> dict[Path, bytes]:
+    """The contents of the recipe and statistics files that the user asked for."""
+    files = {}
+    if options.save_recipe is not None:
+        files[Path(options.save_recipe)] = recipe.encode()
+    if options.save_statistics is not None:
+        keys = measure.tensors_to_measure(draft.module).items()
+        tensors = {key: draft.statistics[value] for key, value in keys if value in draft.statistics}
+        files[Path(options.save_statistics)] = encode_statistics(tensors, measure.fingerprint(draft.module))
+    return files
