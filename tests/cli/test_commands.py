@@ -139,13 +139,8 @@ def test_a_model_is_not_replaced_by_what_is_made_of_it(command, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     shutil.copytree(EXAMPLE, "hub/m")
     status, _, err = command(*line.split())
-    assert status == 2 and "would replace the model" in err
+    assert status == 2 and " the model hub/m" in err
     assert (tmp_path / "hub/m/saved_model.pb").read_bytes() == (EXAMPLE / "saved_model.pb").read_bytes()
-
-
-def test_an_earlier_result_in_the_models_folder_is_replaced(command, tmp_path):
-    model = shutil.copytree(EXAMPLE, tmp_path / "m")
-    assert [command("convert", model, "-o", model / "m.tflite", "--no-verify")[0] for _ in range(2)] == [0, 0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

@@ -52,10 +52,10 @@ def test_links_and_pipes_are_written_through(tmp_path):
 
 def test_an_earlier_output_folder_is_replaced_whole(tmp_path):
     for extra in ("stale", "fresh"):
-        with atomic_folder(tmp_path / "out", marker="model") as scratch:
+        with atomic_folder(tmp_path / "out", parts=["model", "stale", "fresh"]) as scratch:
             (scratch / "model").touch()
             (scratch / extra).touch()
-    with pytest.raises(ValueError), atomic_folder(tmp_path / "out", marker="model"):
+    with pytest.raises(ValueError), atomic_folder(tmp_path / "out", parts=["model", "stale", "fresh"]):
         raise ValueError
     assert names(tmp_path / "out") == ["fresh", "model"]
     assert names(tmp_path) == ["out"]
@@ -63,5 +63,8 @@ def test_an_earlier_output_folder_is_replaced_whole(tmp_path):
 
 def test_somebody_elses_folder_is_not_replaced(tmp_path):
     (tmp_path / "thesis.tex").touch()
-    with pytest.raises(ConversionError, match="holds no model"), atomic_folder(tmp_path, marker="model"):
+    with (
+        pytest.raises(ConversionError, match="holds thesis"),
+        atomic_folder(tmp_path, parts=["model"]),
+    ):
         pytest.fail("the block ran")

@@ -44,8 +44,10 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 def _compare_models(args: argparse.Namespace) -> int:
     from litesmith.pipeline.comparison import compare
     from litesmith.pipeline.running import Model
+    from litesmith.pipeline.user_files import model_file
     from litesmith.pipeline.writers import is_tflite_file
 
+    flags.protect_files(args, model_file(args.first) + model_file(args.second), [])
     options = Options(**flags.selection_options(args), tolerance=args.tolerance)
     options.validate()
     selections = [options.selection, options.selection]

@@ -7,7 +7,7 @@ import contextlib
 from pathlib import Path
 
 from litesmith.cli import flags, pass_observers, quantize_flags
-from litesmith.cli.output import print_report, protect_model
+from litesmith.cli.output import print_report
 from litesmith.pipeline.options import OP_SETS, OUTPUT_FORMATS, Options, format_of
 from litesmith.quantize.serving.options import DEBUGGERS, LAYER_OPS, ServingOptions
 
@@ -49,8 +49,10 @@ def run(args: argparse.Namespace) -> int:
 
             runtime = stack.enter_context(LiteRT())
         from litesmith.pipeline.conversion import convert, passes_for
+        from litesmith.pipeline.user_files import inputs_of, model_file, model_outputs, side_outputs_of
 
-        protect_model(args.model, args.out)
+        outputs = model_outputs(args.out, options.to) + side_outputs_of(options)
+        flags.protect_files(args, model_file(args.model) + inputs_of(options), outputs)
         options = options._replace(**flags.selection_options(args))
         observers = pass_observers.observers(args, passes_for(options))
         conversion = convert(args.model, args.out, options, runtime=runtime, observers=observers)

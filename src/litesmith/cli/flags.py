@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from litesmith.errors import UsageError
 from litesmith.pipeline.options import OutputFormat, default_target
+
+if TYPE_CHECKING:
+    from litesmith.pipeline.user_files import UserFile
 
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
 
@@ -60,6 +63,18 @@ def selection_options(args: argparse.Namespace) -> dict[str, Any]:
         "signatures": tuple(args.signature),
         "debug_info": args.debug_info,
     }
+
+
+def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: list[UserFile]) -> None:
+    """Raises if the command would destroy a file of the user's. The files of the shared flags are added here."""
+    from litesmith.pipeline import user_files
+
+    given = vars(args)
+    for name in ("sample", "debug_info", "target", "costs"):
+        inputs += user_files.existing_file(f"--{name.replace('_', '-')}", given.get(name))
+    for plugin in given.get("plugin", ()):
+        inputs += user_files.user_file("--plugin", plugin)
+    user_files.protect(inputs, outputs + user_files.report_file(given.get("report")))
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

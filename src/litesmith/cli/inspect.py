@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from litesmith.pipeline.inspection import inspect
+    from litesmith.pipeline.user_files import model_file
 
+    flags.protect_files(args, model_file(args.model), [])
     inspection, module = inspect(args.model, Options(**flags.selection_options(args), **flags.target_options(args)))
     if args.report:
         from litesmith.pipeline.pages import write_inspection_page

@@ -73,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(words: Sequence[str]) -> int:
     from litesmith.ir.text.chunks import Chunk
     from litesmith.pipeline.opt import Opt
+    from litesmith.pipeline.user_files import existing_file, model_file, protect, user_file
 
     args, options = read_command_line(words)
     if args.list_passes:
@@ -85,7 +86,11 @@ def main(words: Sequence[str]) -> int:
         raise UsageError("--split-input-file and --verify-diagnostics need MLIR text as the output")
     if is_binary and args.output == "-" and (args.json or sys.stdout.isatty()):
         raise UsageError("the output is binary", hint="name a file with -o")
-    if model := _find_model(args.file):
+    model = _find_model(args.file)
+    if args.output != "-":
+        inputs = model_file(args.file) if model else existing_file("the input", args.file)
+        protect(inputs + user_file("--tf-debug-info", args.tf_debug_info), user_file("the output", args.output))
+    if model:
         module = opt.transform(opt.import_model(model, _selection(args)))
         data = _encode(module, to) if is_binary else _as_bytes(opt.print(module))
     elif is_binary:

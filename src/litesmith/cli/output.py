@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from litesmith.errors import CheckError, UsageError
+from litesmith.errors import CheckError
 
 if TYPE_CHECKING:
     from litesmith.report.conversion import Report
@@ -15,17 +14,6 @@ if TYPE_CHECKING:
 
 class Printable(Protocol):
     def as_dict(self) -> dict[str, Any]: ...
-
-
-def protect_model(model: Path, output: Path | None) -> None:
-    """Raises if writing `output` would replace the model, its graph, or a folder that holds it."""
-    if output is None or not (output.exists() and model.exists()):
-        return
-    from litesmith.importers import locate
-
-    found = (locate(model) if model.is_dir() else model).resolve()
-    if any(path.exists() and output.samefile(path) for path in (found, found / "saved_model.pb", *found.parents)):
-        raise UsageError(f"writing {output} would replace the model itself", hint="give the output another path")
 
 
 def print_result(result: Printable, *, as_json: bool) -> None:

@@ -31,7 +31,10 @@ def run(args: argparse.Namespace) -> int:
     if args.output and format_by_suffix(args.output) not in (None, "tflite"):
         raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
     from litesmith.pipeline.placement import PlaceOptions, place
+    from litesmith.pipeline.user_files import metadata_file, model_file, user_file
 
+    outputs = user_file("the output", args.output) + metadata_file(args.metadata)
+    flags.protect_files(args, model_file(args.model), outputs)
     check = Options(sample=args.sample, tolerance=args.tolerance, verify=not args.no_verify)
     check.validate()
     options = PlaceOptions(args.devices.split(","), args.costs, args.per_op, args.keep_on_cpu, args.metadata, check)

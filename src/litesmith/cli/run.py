@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from litesmith.cli import flags
-from litesmith.cli.output import print_result, protect_model
+from litesmith.cli.output import print_result
 from litesmith.pipeline.options import Options
 
 
@@ -24,9 +24,10 @@ def run(args: argparse.Namespace) -> int:
     from litesmith.execute.array_files import save_arrays
     from litesmith.execute.progress import Progress
     from litesmith.pipeline.running import Model
+    from litesmith.pipeline.user_files import model_file, user_file
     from litesmith.report.outputs import RunOutputs
 
-    protect_model(args.model, args.out)
+    flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
     selection = Options(**flags.selection_options(args)).selection
     with Model(args.model, selection, interpret=args.interpret) as model, Progress("running"):
         samples = itertools.islice(model.samples(args.sample), None if args.sample else 1)

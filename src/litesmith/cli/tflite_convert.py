@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from litesmith.cli.output import print_report, protect_model
+from litesmith.cli.output import print_report
 from litesmith.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,12 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from litesmith.compat.settings import warn_no_effect
+    from litesmith.pipeline.user_files import model_file, protect, user_file
 
     for name in _WITHOUT_EFFECT:
         if getattr(args, name) is not None:
             warn_no_effect(f"--{name}")
     model = args.saved_model_dir or args.keras_model_file or args.graph_def_file or ""
-    protect_model(Path(model), Path(args.output_file))
+    protect(model_file(model), user_file("the output", args.output_file))
     result = _converter(model, args).convert_to_result()
     result.save(args.output_file)
     return print_report(result.report._replace(output=args.output_file), as_json=args.json, quiet=args.quiet)

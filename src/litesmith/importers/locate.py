@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +22,20 @@ _FORMATS = "litesmith reads SavedModel folders, GraphDefs, .keras and .h5 files,
 
 def locate(path: Path) -> Path:
     """The model's own file or folder. An archive is unpacked to a folder that lasts as long as the process."""
-    try:
+    with _naming(path):
         return _locate(path, archives_left=_MOST_LEVELS)
+
+
+def locate_packed(path: Path) -> Path:
+    """As `locate`, but a model in an archive is given as that archive."""
+    with _naming(path):
+        return _file_or_folder(path)
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ConversionError as error:
         error.file = error.file or str(path)
         raise
@@ -37,7 +50,7 @@ def unrecognised(path: Path) -> ConversionError:
     return ConversionError("this is no model, or it is damaged", hint=_FORMATS, file=str(path))
 
 
-def _locate(path: Path, archives_left: int) -> Path:
+def _file_or_folder(path: Path) -> Path:
     if not path.exists():
         is_prefix = Path(f"{path}.index").exists()
         raise ConversionError([foreign.CHECKPOINT if is_prefix else Problem("no such file or folder")])
@@ -48,6 +61,12 @@ def _locate(path: Path, archives_left: int) -> Path:
     head = _checked_head(path)
     if path.name in _SAVED_MODEL_NAMES and not _is_graph_def(head):
         return _checked_folder(path.parent)
+    return path
+
+
+def _locate(path: Path, archives_left: int) -> Path:
+    path = _file_or_folder(path)
+    head = b"" if path.is_dir() else _checked_head(path)
     if not (head.startswith(_ARCHIVE_STARTS) or head[257:262] == b"ustar"):
         return path
     from litesmith.formats import archives

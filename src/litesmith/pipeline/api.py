@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from litesmith.errors import ConversionError, UsageError
 from litesmith.execute.progress import showing_progress
 from litesmith.importers import InputSpec, Selection
-from litesmith.pipeline import conversion, writers
+from litesmith.pipeline import conversion, user_files, writers
 from litesmith.pipeline.input_specs import input_spec, parse_input
 from litesmith.pipeline.options import Options, OutputFormat, default_target, format_by_suffix
 from litesmith.quantize import QuantizeOptions
@@ -30,6 +30,11 @@ class Result:
     """A converted model. It waits in a temporary folder, which goes when this object does."""
 
     def __init__(self, model: conversion.Imported | str | os.PathLike[str], options: Options) -> None:
+        source = model.path if isinstance(model, conversion.Imported) else model
+        inputs = user_files.model_file(source) + user_files.inputs_of(options)
+        side_outputs = user_files.side_outputs_of(options)
+        user_files.protect(inputs, side_outputs)
+        self._protected = [file._replace(path=file.path.absolute()) for file in inputs + side_outputs]
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name, "model")
         self._to: OutputFormat = options.to
@@ -51,7 +56,9 @@ class Result:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model whole, or not at all. A `.tflite` model saved as `x.cc` becomes a C array."""
         is_c = self._to == "cc" or (self._to == "tflite" and format_by_suffix(Path(path)) == "cc")
-        with writers.staged(Path(path), "cc" if is_c else self._to) as scratch:
+        to: OutputFormat = "cc" if is_c else self._to
+        user_files.protect(self._protected, user_files.model_outputs(Path(path), to))
+        with writers.staged(Path(path), to) as scratch:
             try:
                 if self._path.is_dir():
                     shutil.copytree(self._path, scratch, dirs_exist_ok=True)

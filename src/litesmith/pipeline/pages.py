@@ -12,6 +12,7 @@ from litesmith.execute.inputs import generate_inputs
 from litesmith.execute.interpreter import ExecutionError
 from litesmith.execute.progress import Progress
 from litesmith.pipeline.comparison import layer_rows
+from litesmith.pipeline.private_paths import shareable, shorten_source_paths, with_shareable_place
 from litesmith.report import describe, text
 from litesmith.report.page import Page, write_page
 
@@ -31,33 +32,38 @@ _MOODS = {"passed": "good", "inconclusive": "doubtful", "failed": "bad", "skippe
 def write_conversion_page(conversion: Conversion, options: Options, path: Path) -> None:
     report, module = conversion.report, conversion.module
     status = "failed" if report.problems else report.check.status
-    facts = report.rows()
+    facts = report._replace(target=shareable(report.target)).rows()
     if macs := describe.total_multiply_adds(module):
         facts.insert(2, ("MACs", text.quantity(macs)))
     layers = [] if module is conversion.float_module else _quantization_errors(conversion, options)
-    title = f"{report.source} \u2192 {report.output}"
+    title = f"{shareable(report.source)} \u2192 {shareable(report.output or '')}"
     _write(Page("convert", title, module, facts, f"check {status}", _MOODS[status], layers, report.problems), path)
 
 
 def write_inspection_page(inspection: Inspection, module: Module, path: Path) -> None:
     blockers = inspection.blockers
-    badge = f"{text.plural(len(blockers), 'blocker') if blockers else 'converts'} for {inspection.target}"
+    badge = f"{text.plural(len(blockers), 'blocker') if blockers else 'converts'} for {shareable(inspection.target)}"
     mood = "bad" if blockers else "good"
-    _write(Page("inspect", inspection.source, module, inspection.rows(), badge, mood, problems=blockers), path)
+    title = shareable(inspection.source)
+    _write(Page("inspect", title, module, inspection.rows(), badge, mood, problems=blockers), path)
 
 
 def write_comparison_page(comparison: Comparison, module: Module, path: Path) -> None:
+    comparison = comparison._replace(first=shareable(comparison.first), second=shareable(comparison.second))
     title = f"{comparison.second} against {comparison.first}"
     _write(Page("compare", title, module, comparison.rows(), layers=comparison.layers), path)
 
 
 def write_placement_page(placement: Placement, module: Module, path: Path) -> None:
-    _write(Page("place", placement.model, module, placement.rows(), ", ".join(placement.devices)), path)
+    output, costs = (path and shareable(path) for path in (placement.output, placement.cost_file))
+    facts = placement._replace(output=output, cost_file=costs).rows()
+    _write(Page("place", shareable(placement.model), module, facts, ", ".join(placement.devices)), path)
 
 
 def _write(page: Page, path: Path) -> None:
     with Progress("drawing the report"):
-        write_page(page, path)
+        shorten_source_paths(page.module)
+        write_page(page._replace(problems=list(map(with_shareable_place, page.problems))), path)
 
 
 def _quantization_errors(conversion: Conversion, options: Options) -> list[LayerRow]:

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from litesmith.ir import Module
     from litesmith.pipeline.options import OutputFormat
 
+_SAVED_MODEL_PARTS = (
+    "saved_model.pb",
+    "fingerprint.pb",
+    "keras_metadata.pb",
+    "debug/saved_model_debug_info.pb",
+    "variables/variables.index",
+    "variables/variables.data-?????-of-?????",
+)
+"""What an older SavedModel at the output path may hold. Assets are not among them: they may have no other copy."""
+
 
 @contextlib.contextmanager
 def staged(output: Path, to: OutputFormat) -> Iterator[Path]:
@@ -26,7 +36,7 @@ def staged(output: Path, to: OutputFormat) -> Iterator[Path]:
             yield scratch
             write_c_files(load(scratch), scratch.read_bytes(), output)
     else:
-        with atomic_folder(output, marker="saved_model.pb") if to == "saved-model" else atomic_path(output) as scratch:
+        with atomic_folder(output, parts=_SAVED_MODEL_PARTS) if to == "saved-model" else atomic_path(output) as scratch:
             yield scratch
 
 
@@ -81,7 +91,9 @@ def size_of(path: Path) -> int:
 def _write(module: Module, path: Path, to: OutputFormat) -> None:
     if to == "mlir":
         from litesmith.ir.text.printer import module_lines
+        from litesmith.pipeline.private_paths import shorten_source_paths
 
+        shorten_source_paths(module)
         with path.open("w", encoding="utf-8", newline="\n") as text:
             text.writelines(module_lines(module, locations=True))
     elif to == "pb":
