@@ -11,6 +11,7 @@ from litesmith.passes.executor.functional import to_functional
 from litesmith.passes.fit import compute_in_float32, fit_kernels
 from litesmith.passes.hlo import legalize_hlo
 from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
+from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.rounds import (
     merge_parallel_layers,
     optimize,
@@ -51,7 +52,7 @@ def to_tfl(options: Options) -> list[Pass]:
         legalize_control_flow_and_state,
         legalize_tf.with_options(explain=True, long_tail=False),
         cse,
-        optimize,
+        optimize.with_options(rounding=_rounding(options)),
         close_quantized_ops,
         thin_out,
         *_for_speed(target, options),
@@ -62,8 +63,14 @@ def to_tfl(options: Options) -> list[Pass]:
     ]
 
 
+def _rounding(options: Options) -> Rounding:
+    if (quantize := options.quantize) is None:
+        return "none"
+    return "uncalibrated" if quantize.calibration is None and quantize.statistics is None else "calibrated"
+
+
 def _for_speed(target: Target, options: Options) -> list[Pass]:
-    """Saved statistics and recipes describe the graph that the quantizer gets, so a new rewrite must not reach it."""
+    """The rewrites that trade more ops for less work in XNNPACK's float kernels."""
     if options.quantize is None:
         return [reorder_products, merge_parallel_layers, split_depthwise, winograd] if target.xnnpack else []
     # In integers, each part of a split sum would add its own rounding.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, plain, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
+from litesmith.passes.optimize.preprocessing import is_clustered, is_from_input, is_standardized
 
 FUSIONS = Patterns(TflBuilder)
 """Into the op before."""
@@ -18,8 +19,12 @@ FUSIONS = Patterns(TflBuilder)
 INPUT_FUSIONS = Patterns(TflBuilder)
 """Into the op after. These run last, because they would break up shapes such as hard swish."""
 
+Rounding: TypeAlias = Literal["none", "calibrated", "uncalibrated"]
+"""Whether the weights will be quantized, and if so, whether with statistics of the activations."""
+
 _ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO_1"}
 _LINEAR_IN_FIRST_OPERAND: Any = (common.Reshaping, common.Transpose, tfl.BatchMatMul)
+_SUMMING_LAYERS = (tfl.FullyConnected, tfl.Convolution)
 _MOST_SHARING_LAYERS = 8
 _MOST_CANCELLATION = (
     64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
@@ -165,7 +170,7 @@ def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     return b.copy_of(layer, x=scale[0], filter=b.mul(layer.filter, spread))
 
 
-@INPUT_FUSIONS.on(tfl.FullyConnected, tfl.Convolution)
+@INPUT_FUSIONS.on(*_SUMMING_LAYERS)
 def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     """layer(x + c, w, bias) -> layer(x, w, bias + sum(w * c))"""
     step = _step_before(layer)
@@ -183,3 +188,29 @@ def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     if not np.abs(added.array).max(initial=0) <= _MOST_CANCELLATION:
         return Skip("the shift is so large that the sum would lose its digits")
     return b.copy_of(layer, x=shift[0], bias=_shifted_bias(b, layer, added))
+
+
+def input_fusions(rounding: Rounding) -> Patterns:
+    """`INPUT_FUSIONS`, less the folds that would harm weights which are rounded later.
+
+    Between two layers, a calibrated quantizer evens out the channels again. Nothing can do so for the model's inputs.
+    """
+    if rounding == "none":
+        return INPUT_FUSIONS
+    patterns = Patterns(TflBuilder)
+
+    @patterns.on(tfl.Affine)
+    def fold_input_step_before_rounding(layer: tfl.Affine, b: TflBuilder) -> Outcome:
+        step = _step_before(layer)
+        if step is None:
+            return None
+        if is_standardized(layer.x) and (rounding == "uncalibrated" or is_from_input(layer.x)):
+            return Skip("the rounded weights would meet features of unlike size, or far from zero")
+        if (scale := as_scale(step, b)) is None:
+            return fold_input_shift_into_bias(layer, b) if isinstance(layer, _SUMMING_LAYERS) else None
+        mixes_channels = scale[1].uniform is None and not isinstance(layer, tfl.DepthwiseConv2D)
+        if mixes_channels and is_clustered(layer.filter.array, layer.output_axis):
+            return Skip("the weights would lose their clusters")
+        return fold_input_scale_into_weights(layer, b)
+
+    return patterns

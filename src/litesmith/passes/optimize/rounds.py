@@ -42,17 +42,19 @@ def optimize(
     enable_canonicalization: bool = True,
     disable_fuse_mul_and_fc: bool = False,
     enable_strict_qdq_mode: bool = False,
+    rounding: fusion.Rounding = "none",
 ) -> None:
     """Recognises activations and norms, removes transposes and reshapes, and fuses layers.
 
     It always canonicalizes, and never rewrites across a quantize op, whatever upstream's two options for those say.
+    With `rounding`, it keeps out of the weights what would not survive their quantization.
     """
     push_transposes(module)
     rewrite(module, RECOGNITION)  # Before fusion, which would hide a part of a formula inside a layer.
     rewrite(module, GENERAL)
     merge_equal_ops(module)
     push_transposes(module)
-    inputs = fusion.INPUT_FUSIONS
+    inputs = fusion.input_fusions(rounding)
     rewrite(
         module, GENERAL + (inputs.without(fusion.fold_input_scale_into_weights) if disable_fuse_mul_and_fc else inputs)
     )

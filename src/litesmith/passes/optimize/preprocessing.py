@@ -1,0 +1,60 @@
+"""Recognises the arithmetic that brings a model's input features to one scale, and weights that are clustered.
+
+Folding either kind together is exact in float, but ruins weights that are rounded afterwards: all weights of an output
+channel share one step, so those of a feature with a small factor round to zero.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.ir import Array, Value
+from litesmith.ops import common, tfl
+from litesmith.passes.matching import is_real_constant, plain, with_constant
+
+MOST_SPREAD = 4.0
+"""The ratio of two factors, or of an offset to a unit signal, up to which rounding loses at most two bits."""
+
+_MOST_CLUSTERS = 64
+_MOST_DISTINCT_SHARE = 0.75
+_SAMPLED_CHANNELS = 16
+
+
+def is_standardized(value: Value) -> bool:
+    """Whether `value` is `x * scale + shift`, with factors of unlike size or with a large shift."""
+    scale, shift = np.ones(1), np.zeros(1)
+    while (op := plain(value, tfl.Arithmetic)) and (found := next(with_constant(op), None)):
+        value, constant = found
+        if not is_real_constant(constant) or constant.type.size != (constant.shape or (1,))[-1]:
+            break
+        data = constant.array.astype(np.float64).ravel()
+        with np.errstate(all="ignore"):
+            if isinstance(op, (tfl.Mul, tfl.Div)):
+                scale = scale * data if isinstance(op, tfl.Mul) else scale / data
+            else:
+                shift = shift + scale * (-data if isinstance(op, tfl.Sub) else data)
+    sizes = np.abs(scale[scale != 0])
+    return bool(sizes.max(initial=0) > MOST_SPREAD * sizes.min(initial=np.inf) or np.abs(shift).max() > MOST_SPREAD)
+
+
+def is_from_input(value: Value) -> bool:
+    """Whether an input of the model reaches `value` through elementwise ops and copies alone."""
+    pending, seen = [value], {value}
+    while pending:
+        op = pending.pop().producer
+        if op is None:
+            return True
+        varying = {each for each in op.data_operands if each.constant is None}
+        is_copy = op.moves_data or isinstance(op, common.Cast)
+        if is_copy or (op.is_elementwise and len(varying) == 1):
+            pending += varying - seen
+            seen |= varying
+    return False
+
+
+def is_clustered(weights: Array, output_axis: int) -> bool:
+    """Whether the weights of each output channel repeat a few values, not counting the zeros of pruning."""
+    channels = np.moveaxis(weights, output_axis, 0)
+    rows = [row[row != 0] for row in channels[:: max(1, len(channels) // _SAMPLED_CHANNELS)]]
+    distinct, total = [len(np.unique(row)) for row in rows], sum(map(len, rows))
+    return total > 0 and max(distinct) <= _MOST_CLUSTERS and sum(distinct) <= _MOST_DISTINCT_SHARE * total
