@@ -6,8 +6,11 @@ import pytest
 
 from litesmith.errors import ConversionError
 from litesmith.quantize.histogram import Histogram, least_error_range, percentile_range
-from litesmith.quantize.statistics import HUGE, Collector, Request, encode_statistics, read_statistics, summarize
+from litesmith.quantize.statistics import HUGE, Collector, Request, summarize
+from litesmith.quantize.statistics_file import Entry, Origin, encode_statistics, read_statistics
+from support.rules import build
 
+SOURCE = build(lambda g: g.dense(g.input(1, 2)))
 SAVED = Path(__file__).parent / "data" / "statistics_v1.npz"
 
 
@@ -92,18 +95,21 @@ def test_infinities_count_as_huge_and_empty_tensors_not_at_all():
 
 def test_saved_statistics_read_back_and_so_do_those_of_version_1(tmp_path):
     found = collected([[[1, -2], [3, 4]]], Request(2, keeps_rows=True)).statistics()
-    (tmp_path / "s.npz").write_bytes(encode_statistics({"0:x": found}, "sample"))
-    for path in (tmp_path / "s.npz", SAVED):
-        np.testing.assert_equal(tuple(read_statistics(path, "sample")["0:x"]), tuple(found))
+    (tmp_path / "s.npz").write_bytes(encode_statistics([Entry("0:x", Origin("x"), found)], SOURCE, "sample"))
+    for path, version in ((tmp_path / "s.npz", 2), (SAVED, 1)):
+        file = read_statistics(path, SOURCE)
+        assert (file.version, file.is_proven, file.entries[0].origin) == (version, version == 2, Origin("x"))
+        np.testing.assert_equal(tuple(file.entries[0].statistics), tuple(found))
 
 
-def test_statistics_of_another_graph_and_other_files_are_refused(tmp_path):
-    with pytest.raises(ConversionError, match="another graph"):
-        read_statistics(SAVED, "other")
+def test_later_versions_and_other_files_are_refused(tmp_path):
+    np.savez(tmp_path / "later.npz", header='{"version": 3}')
+    with pytest.raises(ConversionError, match="have version 3"):
+        read_statistics(tmp_path / "later.npz", SOURCE)
     np.savez(tmp_path / "samples.npz", x=np.zeros(3))
     (tmp_path / "cut.npz").write_bytes(SAVED.read_bytes()[:100])
     for name in ("samples.npz", "cut.npz"):
         with pytest.raises(ConversionError, match="not a file of statistics"):
-            read_statistics(tmp_path / name, "sample")
+            read_statistics(tmp_path / name, SOURCE)
     with pytest.raises(ConversionError, match="cannot read"):
-        read_statistics(tmp_path / "absent.npz", "sample")
+        read_statistics(tmp_path / "absent.npz", SOURCE)

@@ -192,7 +192,8 @@ class _Job:
 
         options, runtime = self._options, self._runtime
         assert runtime is not None
-        outcome = quantize(self._module, quantization, find_target(options.target), runtime, self._samples)
+        target = find_target(options.target)
+        outcome = quantize(self._module, quantization, target, runtime, self._samples, self._source_module)
         self._run_passes(outcome.module, stages.after_quantization(options))
         self._write(outcome.module, path)
         file = None if options.to == "mlir" else path
@@ -206,7 +207,7 @@ class _Job:
         from litesmith.quantize.serving.conversion import Quantizer
 
         options = self._options
-        outcome = Quantizer(self._module, quantization, options.serving_options, self._samples)
+        outcome = Quantizer(self._module, quantization, options.serving_options, self._samples, self._source_module)
         self._write(outcome.module, path)
         findings = (
             outcome.guard(writers.read_back(outcome.module, path, options.to))

@@ -1,23 +1,17 @@
-"""What calibration learns of each tensor, in constant memory, and the file that keeps it."""
+"""What calibration learns of each tensor, in constant memory."""
 
 from __future__ import annotations
 
-import io
-import json
-import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.errors import ConversionError
 from litesmith.ir import Array
 from litesmith.quantize.histogram import Histogram, least_error_range, percentile_range, uses_histogram
-from litesmith.quantize.options import FilePath, Method
+from litesmith.quantize.options import Method
 from litesmith.quantize.parameters import Range
 
-FORMAT_VERSION = 1
 HUGE = 1e30
 """Infinities are recorded as this."""
 
@@ -183,42 +177,3 @@ class Collector:
             self._lows[: self.batches], self._highs[: self.batches], mean, power, self._row_count, rows
         )
         return found.clipped(self.range(100 - percentile, percentile))
-
-
-def encode_statistics(tensors: Mapping[str, TensorStatistics], graph: str) -> bytes:
-    """An `.npz` file. `graph` is a fingerprint of the model that was measured."""
-    header = {"format": "litesmith-statistics", "version": FORMAT_VERSION, "graph": graph, "tensors": list(tensors)}
-    arrays = {"header": np.array(json.dumps(header))}
-    for index, statistics in enumerate(tensors.values()):
-        arrays |= {f"{index}/{field}": value for field, value in statistics._asdict().items() if value is not None}
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    return file.getvalue()
-
-
-def read_statistics(path: FilePath, graph: str) -> dict[str, TensorStatistics]:
-    file = str(path)
-    try:
-        with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
-            header = json.loads(arrays["header"].item())
-            if header["version"] != FORMAT_VERSION:
-                message = f"these statistics have version {header['version']}, but we read version {FORMAT_VERSION}"
-                raise ConversionError(message, file=file, hint="calibrate again")
-            if header["graph"] != graph:
-                hint = "calibrate again: the model, its options or litesmith's graph for it have changed"
-                raise ConversionError("these statistics were measured on another graph", file=file, hint=hint)
-            return {name: _read_tensor(arrays, index) for index, name in enumerate(header["tensors"])}
-    except OSError as error:
-        raise ConversionError(f"cannot read the statistics: {error.strerror or error}", file=file) from error
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-        hint = "--statistics takes what --save-statistics wrote; samples go to --calibration"
-        raise ConversionError("this is not a file of statistics, or it is damaged", file=file, hint=hint) from error
-
-
-def _read_tensor(arrays: Mapping[str, Array], index: int) -> TensorStatistics:
-    lows, highs, mean, power, count = (arrays[f"{index}/{field}"] for field in TensorStatistics._fields[:5])
-    if not (lows.ndim == 2 and lows.size and lows.shape == highs.shape and mean.shape == power.shape == lows.shape[1:]):
-        raise ValueError("the shapes disagree")
-    if not (np.isfinite(lows) & np.isfinite(highs) & (lows <= highs)).all():
-        raise ValueError("the extremes make no range")
-    return TensorStatistics(lows, highs, mean, power, int(count), arrays.get(f"{index}/rows"))

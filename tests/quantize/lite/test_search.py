@@ -51,7 +51,7 @@ def test_a_recipe_and_statistics_replay_to_the_same_bytes(tmp_path):
     again = quantized(model(fragile), None, integer_only=True, recipe=recipe, statistics=statistics)
     assert tflite_bytes(again.module) == tflite_bytes(first.module)
     assert again.guard(None, runtime()).status == "inconclusive"
-    with pytest.raises(ConversionError, match="another graph"):
+    with pytest.raises(ConversionError, match="another model"):
         quantized(model(lambda g: g.dense(g.input(1, 4))), "int8", calibration=None, statistics=statistics)
 
 

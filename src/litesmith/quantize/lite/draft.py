@@ -20,6 +20,7 @@ class Draft:
         self.module = module
         self.statistics = statistics
         self.layers = layers  # The name that a recipe knows each op by.
+        self.unmeasured: set[Value] = set()  # Those that stored statistics have nothing for.
         self.precisions: dict[Op, Precision] = {}
         self.equalized: set[Value] = set()  # Their statistics hold the headroom that they need.
         self.restorers: set[Op] = set()  # Bridges that must give their tensor back in its true scale, exactly.
@@ -30,7 +31,9 @@ class Draft:
         module = clone(self.module, values)
         ops = dict(zip(self.module.walk(), module.walk(), strict=True))
         statistics = {values[value]: found for value, found in self.statistics.items()}
-        return Draft(module, statistics, {ops[op]: name for op, name in self.layers.items()})
+        copy = Draft(module, statistics, {ops[op]: name for op, name in self.layers.items()})
+        copy.unmeasured = {values[value] for value in self.unmeasured}
+        return copy
 
     def precision(self, op: Op) -> Precision:
         return self.precisions.get(op, FLOAT)

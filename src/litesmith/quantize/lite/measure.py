@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import itertools
 from collections import deque
 from collections.abc import Iterable
@@ -29,7 +28,7 @@ _SLOW_MODEL = 2e7  # Nanoseconds a sample. Such a model is worth tuning, and a s
 
 
 def tensors_to_measure(module: Module) -> dict[str, Value]:
-    """By keys that stay the same from run to run. A mere copy is measured only where weights read it."""
+    """By their places in this graph. A mere copy is measured only where weights read it."""
     return {
         f"{index}:{value.name}": value
         for index, value in enumerate(rules.definitions(module))
@@ -46,17 +45,7 @@ def tensors_to_measure(module: Module) -> dict[str, Value]:
 
 def requests_for(module: Module, method: Method = "min-max") -> dict[Value, Request]:
     values = tensors_to_measure(module).values()
-    return {value: Request(_channels(value), _feeds_weights(value), method) for value in values}
-
-
-def fingerprint(module: Module) -> str:
-    """Of the ops, their types and a few elements of each constant."""
-    digest = hashlib.sha256()
-    for op in module.walk():
-        digest.update(f"{op.name}{[str(value.type) for value in op.results]}".encode())
-        if op.results and rules.is_real(op.result) and op.result.constant is not None:
-            digest.update(op.result.array.flat[:4].astype("<f2").tobytes())
-    return digest.hexdigest()[:16]
+    return {value: Request(channels_of(value), _feeds_weights(value), method) for value in values}
 
 
 def calibrate(
@@ -123,6 +112,7 @@ def _is_lookup(value: Value) -> bool:
     return value.producer is not None and rules.is_constant(rules.real_operands(value.producer)[0][1])
 
 
-def _channels(value: Value) -> int:
+def channels_of(value: Value) -> int:
+    """How many channels its statistics tell apart."""
     last = (value.type.sizes or (1,))[-1]
     return last if 0 < last <= _MOST_CHANNELS else 1

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from litesmith.errors import ConversionError
-from litesmith.ir import Op, Value, dtypes
+from litesmith.ir import Module, Op, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.control import ReadVariable, VarHandle
 from litesmith.ops.tfl.quantization import Dequantize, Quantize
@@ -15,13 +17,33 @@ from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
 from litesmith.quantize.statistics import HUGE
 
 
-def check_rules(draft: Draft, recipe: Recipe) -> None:
-    """A rule that matches nothing is a typing mistake, or was written for another model."""
+def bind_recipe(draft: Draft, recipe: Recipe, source: Module) -> Recipe:
+    """The recipe with rules that name today's ops, which the optimizer may have fused or split otherwise before.
+
+    A rule for a node that is not in `source`, the model as imported, is a typing mistake, or is for another model.
+    """
+    bound: list[Rule] = []
     for rule in recipe.rules:
-        if not any(_matches(rule, op, name) for op, name in draft.layers.items()):
+        if any(_matches(rule, op, name) for op, name in draft.layers.items()):
+            bound.append(rule)
+            continue
+        node = rule._replace(layer=re.sub(r"#\d+$", "", rule.layer), op="")
+        heirs = [op for op in draft.layers if node.matches([at.name for at in op.location.origins()], "")]
+        alike = [op for op in heirs if rule._replace(layer="").matches([], op.source_name)]
+        is_known = heirs or any(node.matches([op.location.name], "") for op in source.walk())
+        if not (rule.layer and is_known and (alike or not rule.op or node.layer != rule.layer)):
             what = " and ".join(f"the {key} '{text}'" for key, text in (("layer", rule.layer), ("op", rule.op)) if text)
             hint = "`litesmith compare` lists the layers' names; * in a name stands for any text"
             raise ConversionError(f"nothing in the model matches {what} of the recipe", hint=hint)
+        bound += [Rule(rule.precision, draft.layers[op]) for op in alike or heirs]
+    return recipe._replace(rules=tuple(bound))
+
+
+def with_op_names(draft: Draft, recipe: Recipe) -> Recipe:
+    """The recipe to save: `NAME#2` also says which op that is, so that it is found when the node's ops change."""
+    ops = {name: op.source_name.upper() for op, name in draft.layers.items() if name != op.location.name}
+    named = (rule._replace(op=ops[rule.layer]) if rule.layer in ops else rule for rule in recipe.rules)
+    return recipe._replace(rules=tuple(named))
 
 
 def plan_precisions(draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_only: bool) -> dict[str, str]:
@@ -58,6 +80,8 @@ def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bo
     if not kernels.computes(op, bits):
         usable = "usable " if kernels.target.takes(op.name, f"qi{bits}") else ""
         return f"{kernels.target.name} has no {usable}{bits}-bit kernel for {op.source_name.upper()}"
+    if not draft.unmeasured.isdisjoint((*op.operands, *op.results)):
+        return "the stored statistics have no range for it"
     if is_decisive:
         return "an index, a size or a comparison depends on its exact value"
     if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):

@@ -26,7 +26,7 @@ from litesmith.quantize.lite.build import Built, Maker, in_order
 from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.examine import examine
 from litesmith.quantize.lite.kernels import Kernels
-from litesmith.quantize.lite.plan import check_rules
+from litesmith.quantize.lite.plan import bind_recipe
 from litesmith.quantize.lite.search import Candidate, Search
 from litesmith.quantize.lite.stored import files_to_save, gather_statistics, starting_recipe
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
@@ -86,27 +86,32 @@ def quantize(
     target: Target,
     runtime: LiteRT,
     samples: Mapping[str, Sequence[Sample]] | None = None,
+    source: Module | None = None,
 ) -> Outcome:
-    """Leaves `module` as it is. The guard uses `samples`, by signature, in place of samples held out of calibration."""
+    """Leaves `module` as it is. The guard uses `samples`, by signature, in place of samples held out of calibration.
+
+    `source` is the model as imported, to which stored statistics and recipes refer.
+    """
     options.check()
+    source = source or module
     recipe = starting_recipe(options, target)
     is_static = any(precision.bits for precision in (recipe.default, *(rule.precision for rule in recipe.rules)))
     module = clone(module)
     compose.prepare(module, for_integers=is_static or options.calibration is not None or options.statistics is not None)
     draft = Draft(module, {}, name_layers(module))
-    check_rules(draft, recipe)
+    recipe = bind_recipe(draft, recipe, source)
     maker = Maker(draft, Kernels(target), options)
     given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
     data = None if options.calibration is None else CalibrationData(module, options, holds_out=not given)
     with Bench(runtime) as bench:
-        draft.statistics = gather_statistics(module, options, data, recipe, bench)
+        gather_statistics(draft, source, options, data, recipe, bench)
         built = _choose(maker, recipe, data.tuning if data else [], bench)
     if options.integer_only and (floats := _left_in_float(built, asked_too=True)):
         hint = "drop --integer-only to let it run in float"
         raise ConversionError(
             [Problem(f"an op cannot be integer: {why}", op.location, hint) for op, why in floats.items()]
         )
-    return Outcome(maker, built, data, given, files_to_save(draft, built.recipe, options))
+    return Outcome(maker, built, data, given, files_to_save(draft, source, built.recipe, options))
 
 
 def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Built:

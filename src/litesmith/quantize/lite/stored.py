@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite import measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.plan import with_op_names
+from litesmith.quantize.lite.restore import graph_digest, restore_statistics
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.recipe import Precision, Recipe, read_recipe
-from litesmith.quantize.statistics import TensorStatistics, encode_statistics, read_statistics
+from litesmith.quantize.statistics import TensorStatistics
+from litesmith.quantize.statistics_file import Entry, Origin, encode_statistics, read_statistics
 from litesmith.targets import Target
 
 
@@ -33,21 +37,28 @@ def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
 
 
 def gather_statistics(
-    module: Module, options: QuantizeOptions, data: CalibrationData | None, recipe: Recipe, bench: Bench
-) -> dict[Value, TensorStatistics]:
-    if data is None and options.statistics is None:
-        return {}
+    draft: Draft, source: Module, options: QuantizeOptions, data: CalibrationData | None, recipe: Recipe, bench: Bench
+) -> None:
+    """Fills `draft.statistics` from the stored file, and from the samples for whatever that lacks."""
+    module = draft.module
     needs_none = recipe.default.mode == "fp16" and not recipe.rules and options.save_statistics is None
-    if not needs_none:
+    if options.statistics is not None or (data and not needs_none):
         _load_weights(module)
-    if options.statistics is not None or needs_none:
-        if data:
-            data.read_through()
-        if options.statistics is None:
-            return {}
-        saved = read_statistics(options.statistics, measure.fingerprint(module))
-        return {value: saved[key] for key, value in measure.tensors_to_measure(module).items() if key in saved}
-    assert data is not None
+    if options.statistics is not None:
+        draft.statistics, draft.unmeasured = restore_statistics(module, read_statistics(options.statistics, source))
+        needs_none = needs_none or not draft.unmeasured
+    if data and needs_none:
+        data.read_through()
+    elif data:
+        draft.statistics, draft.unmeasured = _calibrate(module, options, data, bench) | draft.statistics, set()
+    elif draft.unmeasured and any(each.bits for each in (recipe.default, *(rule.precision for rule in recipe.rules))):
+        message = f"the statistics lack {len(draft.unmeasured)} tensors of today's graph, whose ops stay in float"
+        warnings.warn(f"{message}; add --calibration to measure them", stacklevel=2)
+
+
+def _calibrate(
+    module: Module, options: QuantizeOptions, data: CalibrationData, bench: Bench
+) -> dict[Value, TensorStatistics]:
     collectors = measure.calibrate(module, data.stream(), data.expected_count(), options.calibration_method, bench)
     fed = {call.signature for call in data.tuning}
     if unfed := [function for function in module.entries if function.signature_key not in fed]:
@@ -64,13 +75,13 @@ def _load_weights(module: Module) -> None:
             op.attrs["value"] = op.result.constant = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
 
 
-def files_to_save(draft: Draft, recipe: Recipe, options: QuantizeOptions) -> dict[Path, bytes]:
+def files_to_save(draft: Draft, source: Module, recipe: Recipe, options: QuantizeOptions) -> dict[Path, bytes]:
     """The contents of the recipe and statistics files that the user asked for."""
     files = {}
     if options.save_recipe is not None:
-        files[Path(options.save_recipe)] = recipe.encode()
+        files[Path(options.save_recipe)] = with_op_names(draft, recipe).encode()
     if options.save_statistics is not None:
         keys = measure.tensors_to_measure(draft.module).items()
-        tensors = {key: draft.statistics[value] for key, value in keys if value in draft.statistics}
-        files[Path(options.save_statistics)] = encode_statistics(tensors, measure.fingerprint(draft.module))
+        entries = [Entry(key, Origin.of(v), draft.statistics[v]) for key, v in keys if v in draft.statistics]
+        files[Path(options.save_statistics)] = encode_statistics(entries, source, graph_digest(draft.module))
     return files

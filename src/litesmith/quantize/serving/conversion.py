@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import warnings
 from collections import Counter, defaultdict
@@ -16,7 +15,7 @@ from litesmith.execute.metrics import snr_db
 from litesmith.execute.progress import Progress
 from litesmith.execute.samples import Sample
 from litesmith.execute.trial import Call, run_calls
-from litesmith.formats.atomic import atomic_file, atomic_folder
+from litesmith.formats.atomic import atomic_file, atomic_folder, require_replaceable_folder
 from litesmith.ir import Array, Function, Module, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.ops.other.quant import QuantizeCast
@@ -26,25 +25,24 @@ from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Fault, Findings
 from litesmith.quantize.guard import Goal, measure
 from litesmith.quantize.options import METHODS, QuantizeOptions
-from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
+from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, stored, units
 from litesmith.quantize.serving.annotate import granularity
 from litesmith.quantize.serving.bias_correction import correct_biases
 from litesmith.quantize.serving.lowering import lowering_passes
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
 from litesmith.quantize.serving.swapping import Swapped, quantize_units
-from litesmith.quantize.statistics import encode_statistics, read_statistics
 
 _GENERATED_SAMPLES = 2
 _SIZES_TRIED = 8
 _FAULTS_SHOWN = 5
-_DUMP_MARKER = "litesmith-dumps"
 _PRECISIONS = {"ptq": "int8", "drq": "dynamic", "weight_only": "weights", None: "float"}
 
 
 class Quantizer:
     """Quantizes a flat module of tf ops, which it leaves as it is. `module` is the result, ready to be written.
 
-    The guard uses `samples`, by signature, in place of samples held out of calibration.
+    The guard uses `samples`, by signature, in place of samples held out of calibration. `imported` is the model
+    before any pass, to which stored statistics refer.
     """
 
     def __init__(
@@ -53,8 +51,12 @@ class Quantizer:
         options: QuantizeOptions,
         serving: ServingOptions,
         samples: Mapping[str, Sequence[Sample]] | None = None,
+        imported: Module | None = None,
     ) -> None:
         serving.check(options)
+        if serving.dump_tensors is not None:
+            require_replaceable_folder(serving.dump_tensors, dumps.FOLDER_PARTS)
+        self._imported = imported or source
         self._source, self._options, self._serving = source, options, serving
         self._scheme, self._op_set = SCHEMES[options.mode], OP_SETS[serving.op_set]
         self._given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
@@ -108,8 +110,10 @@ class Quantizer:
             with atomic_file(self._options.save_statistics) as file:
                 file.write(self._statistics)
         if self._serving.dump_tensors is not None:
-            with Progress("dumping tensors"), atomic_folder(self._serving.dump_tensors, marker=_DUMP_MARKER) as folder:
-                (folder / _DUMP_MARKER).touch()
+            with (
+                Progress("dumping tensors"),
+                atomic_folder(self._serving.dump_tensors, parts=dumps.FOLDER_PARTS) as folder,
+            ):
                 for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
                     dumps.write_dumps(module, self._evidence()[0], Path(folder))
 
@@ -141,10 +145,9 @@ class Quantizer:
         case = aggregators.TEST_CASES[METHODS.index(options.calibration_method)]
         aggregators.insert_aggregators(module, test_case=case, percentile=options.percentile)
         probes = {op.id.rpartition("_calibration_method")[0]: op for op in aggregators.aggregators_of(module)}
-        graph = hashlib.sha256(repr([(key, op.x.name, op.x.type) for key, op in probes.items()]).encode()).hexdigest()
         tensors = {}
         if options.statistics is not None:
-            tensors = read_statistics(options.statistics, graph)
+            tensors = stored.restore_statistics(options.statistics, probes, self._imported)
             for key, statistics in tensors.items():
                 probes[key].attrs["min"], probes[key].attrs["max"] = statistics.range
             if data:
@@ -154,9 +157,10 @@ class Quantizer:
             if not data.count:
                 raise ConversionError("the calibration data holds no sample")
             tensors = {key: seen[op.id].statistics(options.percentile) for key, op in probes.items() if op.id in seen}
-            self._statistics = encode_statistics(tensors, graph)
         elif probes and options.default_range is None and not any(isinstance(op, QuantizeCast) for op in module.walk()):
             raise UsageError("--quantize int8 needs the ranges of the activations", hint="add --calibration")
+        if options.save_statistics is not None:
+            self._statistics = stored.encode(tensors, probes, self._imported)
         for op in probes.values():
             if op.min is None and options.default_range is not None:
                 op.attrs["min"], op.attrs["max"] = options.default_range

@@ -23,6 +23,8 @@ from litesmith.quantize.serving.options import Debugger
 from litesmith.quantize.serving.units import Unit
 
 FLOAT_FILE, QUANTIZED_FILE, UNIT_FILE = "unquantized_tensor_data.pb", "quantized_tensor_data.pb", "quant_unit.pb"
+FOLDER_PARTS = (f"*/{FLOAT_FILE}", f"*/{QUANTIZED_FILE}", f"*/{UNIT_FILE}", "litesmith-dumps")
+"""All that a folder of dumps may hold, if it is to be replaced. Release 0.1.0 marked it with the last."""
 
 
 class Dump(NamedTuple):

@@ -1,0 +1,152 @@
+"""Gives the tensors of today's graph the statistics of a file, which may have been measured on another form of it.
+
+The optimizer keeps a value's name only while it equals that tensor of the source, so a name carries over. An
+intermediate result is paired by its place among the steps of its node. Wherever arithmetic can tell what a tensor's
+statistics must be, the pairing is held against that. What is left over is derived, or else has no statistics.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from litesmith.ir import Module, Value
+from litesmith.quantize.fingerprint import Fingerprint
+from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.measure import channels_of, tensors_to_measure
+from litesmith.quantize.lite.predict import Predictor, contradicts, fits_derived, fits_rows
+from litesmith.quantize.statistics import TensorStatistics
+from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile, grouped, origins_by_order, pair_by_origin
+
+
+def graph_digest(module: Module) -> str:
+    """Equal for two graphs whose measured tensors are the same, in the same order."""
+    return Fingerprint(module).with_order_of(tensors_to_measure(module).values())
+
+
+def restore_statistics(module: Module, file: StatisticsFile) -> tuple[dict[Value, TensorStatistics], set[Value]]:
+    """The statistics, and the values that are left without a range. Raises if the file is of another model."""
+    tensors = tensors_to_measure(module)
+    if file.graph == (_digest_of_format_1(module) if file.version == 1 else graph_digest(module)):
+        by_place = {key.partition(":")[0]: value for key, value in tensors.items()}
+        places = ((entry.key.partition(":")[0], entry.statistics) for entry in file.entries)
+        known = {by_place[place]: statistics for place, statistics in places if place in by_place}
+        if all(found.mean.size == channels_of(value) for value, found in known.items()):
+            if not file.is_proven:
+                _count_confirmed_layers(file, known)
+            return known, set()
+    values = list(tensors.values())
+    described = origins_by_order(value.name for value in values) if file.version == 1 else map(Origin.of, values)
+    origins = dict(zip(values, described, strict=True))
+    pairs = pair_by_origin(file.entries, origins)
+    if not file.is_proven:
+        _require_same_model(file, list(tensors), origins, pairs)
+    known = _Matcher(file.entries, origins, pairs).match()
+    unmeasured: set[Value] = set()
+    for value in rules.definitions(module):
+        op = value.producer
+        if op is not None and rules.passes_type_on(op) and not rules.is_constant(rules.real_operands(op)[0][1]):
+            lacks_range = rules.real_operands(op)[0][1] in unmeasured
+        else:
+            lacks_range = value in origins
+        if lacks_range and value not in known:
+            unmeasured.add(value)
+    return known, unmeasured
+
+
+def _digest_of_format_1(module: Module) -> str:
+    """Format 1 hashes the optimized graph's ops, their types and four elements of each constant."""
+    digest = hashlib.sha256()
+    for op in module.walk():
+        digest.update(f"{op.name}{[str(value.type) for value in op.results]}".encode())
+        if op.results and rules.is_real(op.result) and op.result.constant is not None:
+            digest.update(op.result.array.flat[:4].astype("<f2").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _require_same_model(
+    file: StatisticsFile, keys: list[str], origins: dict[Value, Origin], pairs: dict[Value, Entry]
+) -> None:
+    """With no fingerprint to go by, the names, the widths and the layers' arithmetic have to agree."""
+    named = {value: entry.statistics for value, entry in pairs.items() if not entry.origin.step}
+    counts = (sum(not origin.step for origin in side) for side in (origins.values(), (e.origin for e in file.entries)))
+    if 2 * len(named) <= max(counts):
+        raise file.of_another_model("most of its tensors have other names")
+    for value, found in named.items():
+        if found.mean.size != channels_of(value):
+            raise file.of_another_model(f"'{value.name}' had {found.mean.size} channels")
+    totals = Counter(value.name for value in named)
+    confirmed = _count_confirmed_layers(file, {v: found for v, found in named.items() if totals[v.name] == 1})
+    # Where every tensor is in its old place, it is the constants that made the digest differ.
+    if file.version == 1 and not confirmed and keys == [entry.key for entry in file.entries]:
+        _require_fitting_steps(file, pairs)
+
+
+def _count_confirmed_layers(file: StatisticsFile, known: dict[Value, TensorStatistics]) -> int:
+    """Runs the stored rows through each layer that can take them, and raises if a result is out of its stored range."""
+    predictor, confirmed = Predictor(known), 0
+    for value, found in known.items():
+        rows = predictor.layer_rows(value)
+        if contradicts(found, value.producer, rows):
+            raise file.of_another_model(f"the range of '{Origin.of(value).name}' does not fit that layer")
+        confirmed += rows is not None
+    return confirmed
+
+
+def _require_fitting_steps(file: StatisticsFile, pairs: dict[Value, Entry]) -> None:
+    known = {value: entry.statistics for value, entry in pairs.items()}
+    if any(found.mean.size != channels_of(v) for v, found in known.items()) or not _count_confirmed_layers(file, known):
+        raise file.of_another_model("it has the same tensors, but other ops or weights")
+
+
+class _Matcher:
+    """Keeps the pairs that arithmetic does not speak against, and fills the gaps where it can."""
+
+    def __init__(self, entries: Sequence[Entry], origins: dict[Value, Origin], pairs: dict[Value, Entry]) -> None:
+        self._origins = origins
+        self._stored = grouped((entry.origin, entry.statistics) for entry in entries)
+        self._pairs = {value: entry.statistics for value, entry in pairs.items()}
+        # The groups whose order is not to be relied on.
+        self._doubted = {origins[v].group for v, found in self._pairs.items() if found.mean.size != channels_of(v)}
+
+    def match(self) -> dict[Value, TensorStatistics]:
+        while True:
+            doubts, known = len(self._doubted), self._sweep()
+            if len(self._doubted) == doubts:
+                return known
+
+    def _sweep(self) -> dict[Value, TensorStatistics]:
+        known: dict[Value, TensorStatistics] = {}
+        predictor, confirmed = Predictor(known), set()
+        for value, origin in self._origins.items():
+            paired = None if origin.group in self._doubted else self._pairs.get(value)
+            derived = predictor.derive(value)
+            if (fits := _test_for(value, derived, predictor)) is None:
+                found = paired
+            else:
+                candidates = (*filter(None, [paired]), *self._stored[origin.group])
+                found = next(filter(fits, candidates), derived)
+                if found is paired or derived is None:
+                    confirmed.add(value)
+                if paired is not None and found is not paired:
+                    self._doubt(value, confirmed)
+            if found is not None:
+                known[value] = found
+        return known
+
+    def _doubt(self, value: Value, confirmed: set[Value]) -> None:
+        """Either the value's entry is wrong, or that of an operand which nothing has confirmed."""
+        assert value.producer is not None
+        suspects = [each for each in value.producer.operands if each.producer and each not in confirmed]
+        self._doubted.update(self._origins[each].group for each in (value, *suspects) if each in self._origins)
+
+
+def _test_for(
+    value: Value, derived: TensorStatistics | None, predictor: Predictor
+) -> Callable[[TensorStatistics], bool] | None:
+    """A test of whether stored statistics are those of `value`, if arithmetic gives one."""
+    if derived is not None:
+        return lambda stored: fits_derived(stored, derived)
+    rows = predictor.layer_rows(value)
+    return None if rows is None else lambda stored: fits_rows(stored, rows)
