@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the check")
     group.add_argument("--sample", type=Path, metavar="X.npz", help="inputs to check with, in place of generated ones")
     group.add_argument("--tolerance", type=float, metavar="T", help="as a share of an output's peak (default: 1e-4)")
+    group.add_argument("--against-source", action="store_true", help="compare with the model run in its own framework")
     group.add_argument("--no-verify", dest="verify", action="store_false", help="skip the check")
     group.add_argument("--require-check", action="store_true", help="fail if the check is inconclusive")
     group.add_argument("--keep-failed", action="store_true", help="write the file even if it fails")
@@ -35,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check = {name: getattr(args, name) for name in ("verify", "sample", "tolerance", "require_check", "keep_failed")}
+    names = ("verify", "against_source", "sample", "tolerance", "require_check", "keep_failed")
+    check = {name: getattr(args, name) for name in names}
     options = Options(op_set=args.op_set, **check, **flags.target_options(args, args.to or format_of(args.out)))
     serving = {name: getattr(args, name) for name in ServingOptions._fields if name != "op_set" and name in args}
     options = options._replace(

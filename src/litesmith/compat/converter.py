@@ -147,6 +147,8 @@ class TFLiteConverter(Settings):
             quantize = self._quantization(op_sets, source.module)
             if quantize is not None and quantize.edge_types[0] != "float32":
                 _fix_input_ranges(source.module, self.quantized_input_stats or {}, quantize.edge_types[0])
+                if self.quantized_input_stats:  # The framework would not round the inputs.
+                    source = source._replace(open_runtime=None)
             options = Options(
                 target=self.target,
                 allow_flex=OpsSet.SELECT_TF_OPS.name in op_sets,

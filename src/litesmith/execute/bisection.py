@@ -24,10 +24,14 @@ class Culprit(NamedTuple):
 
     pass_name: str | None
     at: Location | None
+    is_importer: bool = False
+    """The imported graph already differs from the source's own runtime."""
 
 
 def find_culprit(trial: Trial, passes: Sequence[Pass], file: tuple[LiteRT, Path] | None = None) -> Culprit:
     """Replays `passes` on the source of a failed trial. If they are right, `file` is searched for the node."""
+    if _is_wrong(trial, trial.source):
+        return Culprit(None, None, is_importer=True)
     module = clone(trial.source)
     stages = [trial.source]
     run_passes(module, passes, [lambda _, changed, __: stages.append(clone(changed))])

@@ -7,11 +7,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from litesmith.execute.contest import Contest, Fault, Hopeless, Unfit, Witness
+from litesmith.execute.differential import DifferentialRun, Mismatch
 from litesmith.execute.evidence import Evidence
+from litesmith.execute.frameworks import InputsRejected, ReferenceUnavailable, SourceRuntime
+from litesmith.execute.input_uses import reads_inputs
 from litesmith.execute.inputs import InputGenerator, Sizes, Style
 from litesmith.execute.trial import Call, Finding, Judgement, Trial
-from litesmith.execute.verdict import Verdict
+from litesmith.execute.verdict import AS_IMPORTED, Verdict
 from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir import Effect, Function, Module, Op
 
@@ -31,33 +33,61 @@ def check(
     *,
     samples: dict[str, list[Sample]] | None = None,
     tolerance: float | None = None,
-    witness: Witness | None = None,
+    runtime: SourceRuntime | None = None,
 ) -> tuple[Verdict, Trial | None]:
     """Holds `runner`, which runs the converted model, against `source`. A failure comes with its trial.
 
     Signatures that have no `samples` get generated inputs; `result`, the converted IR, only guides their choice.
+    With a `runtime`, that is the reference. If it cannot run the source at all, the interpreter takes its place, and
+    the verdict's `runtime_failure` says why.
     """
+    if _ignores_its_inputs(source, result):
+        hint = "export the model for inference with its real outputs, or choose inner ones with --output"
+        return Verdict("failed", "no input has a say in any output, so the result has no ops", hint=hint), None
     has_state = is_stateful(source)
-    contest = Contest(source, runner, tolerance, witness, has_state=has_state)
+    differential = DifferentialRun(source, runner, tolerance, runtime, has_state=has_state)
     # Signatures that share state are tried together, and others one by one.
     groups = [source.entries] if has_state else [[function] for function in source.entries]
-    searches = [_Search(contest, functions, result, has_state) for functions in groups]
-    try:
+    searches: list[_Search] = []
+
+    def search_all() -> None:
+        searches[:] = [_Search(differential, functions, result, has_state) for functions in groups]
         for search in searches:
             search.run(samples or {})
-        passed = [judgement for search in searches for judgement in search.passed]
+
+    failed_trial, runtime_failure = None, ""
+    try:
+        search_all()
+        if runtime_failure := differential.runtime_failure:
+            differential.drop_runtime()
+            search_all()
         # Even with nothing to run it on, a file has to load; but dynamic sizes may rightly fail at their default of 1.
-        if not passed and all(value.type.is_static for function in source.entries for value in function.arguments):
-            contest.require_loading()
-    except Fault as fault:
-        _, error, widest, reason = fault.judgement
-        return Verdict("failed", reason, error, widest, sum(search.runs for search in searches)), fault.trial
+        is_static = all(value.type.is_static for function in source.entries for value in function.arguments)
+        if is_static and not any(search.passed for search in searches):
+            differential.require_loading()
+        verdict = _conclude(searches, has_samples=bool(samples))
+    except Mismatch as mismatch:
+        _, error, widest, reason = mismatch.judgement
+        verdict, failed_trial = Verdict("failed", reason, error, widest), mismatch.trial
+    reference = runtime.name if runtime and not runtime_failure else AS_IMPORTED
+    runs = sum(search.runs for search in searches)
+    return verdict._replace(runs=runs, reference=reference, runtime_failure=runtime_failure), failed_trial
+
+
+def _conclude(searches: list[_Search], *, has_samples: bool) -> Verdict:
+    passed = [judgement for search in searches for judgement in search.passed]
     worst = max(passed, key=lambda each: each.error, default=Judgement(Finding.AGREES))
-    verdict = Verdict("passed", "", worst.error, worst.tolerance, sum(search.runs for search in searches))
     if unsettled := next((search for search in searches if search.gap), None):
-        hint = None if unsettled.is_hopeless else f"give {'other' if samples else 'real'} inputs with --sample X.npz"
-        verdict = verdict._replace(status="inconclusive", reason=unsettled.gap, hint=hint)
-    return verdict, None
+        advice = f"give {'other' if has_samples else 'real'} inputs with --sample X.npz"
+        hint = None if unsettled.lacks_reference else advice
+        return Verdict("inconclusive", unsettled.gap, worst.error, worst.tolerance, hint=hint)
+    return Verdict("passed", "", worst.error, worst.tolerance)
+
+
+def _ignores_its_inputs(source: Module, result: Module) -> bool:
+    """Whether the model takes inputs and only returns constants, as when a placeholder function was exported."""
+    has_ops = any(op.operands and not op.is_terminator for function in result.entries for op in function.body)
+    return not has_ops and any(f.arguments for f in source.entries) and not any(map(reads_inputs, source.entries))
 
 
 def is_stateful(module: Module) -> bool:
@@ -76,13 +106,15 @@ def _writes_state(op: Op) -> bool:
 class _Search:
     """Looks for inputs on which some signatures show what they compute."""
 
-    def __init__(self, contest: Contest, functions: list[Function], result: Module, has_state: bool) -> None:
+    def __init__(
+        self, differential: DifferentialRun, functions: list[Function], result: Module, has_state: bool
+    ) -> None:
         self.passed: list[Judgement] = []
         self.runs = 0
-        self.is_hopeless = False
+        self.lacks_reference = False
         converted = {function.signature_key: function for function in result.entries}
         guides = [converted.get(function.signature_key, function) for function in functions]
-        self._contest, self._has_state = contest, has_state
+        self._differential, self._has_state = differential, has_state
         self._generators = {f.signature_key: InputGenerator(f, g) for f, g in zip(functions, guides, strict=True)}
         self._evidence = Evidence(guides)
         self._has_loops = any(op.regions or "lstm" in op.name for guide in guides for op in guide.walk())
@@ -101,8 +133,8 @@ class _Search:
                 self._try_samples(samples)
             else:
                 self._try_generated()
-        except Hopeless as hopeless:
-            self.is_hopeless, self._doubt = True, str(hopeless)
+        except ReferenceUnavailable as error:
+            self.lacks_reference, self._doubt = True, str(error)
 
     def _try_samples(self, samples: dict[str, list[Sample]]) -> None:
         def call(key: str, index: int) -> Call:
@@ -155,11 +187,12 @@ class _Search:
         """The trial, if the source accepts these calls."""
         may_run_away = self._has_loops and not are_samples and any(g.has_scalars for g in self._generators.values())
         most_work = _RUNAWAY_WORK if may_run_away else math.inf
+        trial = self._differential.new_trial(calls)
         try:
-            trial, judgement = self._contest.run(calls, most_work)
-        except Unfit as unfit:
-            self._doubt = self._doubt or ("" if self.passed else unfit.reason)
-            self._wasted_work += unfit.work if unfit.work <= most_work else _SEARCH_WORK / 3
+            judgement = self._differential.run(trial, most_work)
+        except InputsRejected as rejection:
+            self._doubt = self._doubt or ("" if self.passed else str(rejection))
+            self._wasted_work += trial.work if trial.work <= most_work else _SEARCH_WORK / 3
             return None
         self._doubt = judgement.reason
         if judgement.finding is Finding.AGREES:

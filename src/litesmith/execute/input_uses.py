@@ -71,6 +71,15 @@ def outputs_fed_by_inputs(function: Function) -> list[bool]:
     return [value in fed for value in function.body.results]
 
 
+def reads_inputs(function: Function) -> bool:
+    """Whether some output depends on an input, if only on its shape."""
+    reached = set(function.arguments)
+    for op in function.body:
+        if not reached.isdisjoint((*op.operands, *op.captured())):
+            reached.update(op.results)
+    return not reached.isdisjoint(function.body.results)
+
+
 def _followed(start: Value, goes_on: Callable[[Op, Value, Value], bool]) -> Iterator[tuple[Op, Value]]:
     """Each use of `start` and, nearest first, of the results that `goes_on(op, operand, result)` accepts."""
     seen = {start}

@@ -23,6 +23,7 @@ _EXTENTS = (32, 64, 128, 256, 512, 1024, 4096, 16384, 65536, 12, 4, 2, 1)
 _SEQUENCE_EXTENT = 12
 _MASK_NAME = re.compile(r"mask|keep$|padding", re.IGNORECASE)
 _EXTENT_NAME = re.compile(r"size|length|width|height", re.IGNORECASE)
+_PARTITION_NAME = re.compile(r"splits|(?P<lengths>row_?lengths)", re.IGNORECASE)
 _WORDS = b"the of and a to in is for import return if else def class int void = ( ) ; 0 1".split()
 
 
@@ -102,10 +103,11 @@ class InputGenerator:
 
     def generate(self, sizes: Sizes, style: Style = Style.NORMAL, seed: int = 0) -> Sample:
         random = np.random.default_rng(seed)
-        return {
+        sample = {
             name: np.asarray(_values(name, type, uses, shape, style, seed, random)).astype(type.dtype.numpy)
             for (name, type, uses), shape in zip(self._inputs, self.shapes(sizes), strict=True)
         }
+        return sample | _row_partitions(sample, random)
 
     def _distinct(self, candidates: list[Sizes], known: tuple[Sizes, ...]) -> Iterator[Sizes]:
         seen = {self.shapes(sizes) for sizes in known}
@@ -124,6 +126,22 @@ def generate_inputs(function: Function) -> Sample:
     """Plausible inputs, at the first size that the check would try."""
     generator = InputGenerator(function)
     return generator.generate(next(generator.first_sizes()))
+
+
+def _row_partitions(sample: Sample, random: np.random.Generator) -> Sample:
+    """Valid values for the inputs that are named as the row splits or row lengths of a ragged tensor."""
+    kinds = {name: _PARTITION_NAME.search(name) for name, x in sample.items() if x.dtype.kind == "i" and x.ndim == 1}
+    names = {name: kind for name, kind in kinds.items() if kind and sample[name].size}
+    total = next((len(array) for name, array in sample.items() if array.ndim and name not in names), None)
+    if total is None:
+        return {}
+    partitions = {}
+    for name, kind in names.items():
+        is_lengths = kind["lengths"] is not None
+        splits = np.sort(random.integers(0, total + 1, sample[name].size + is_lengths))
+        splits[-1], splits[0] = total, 0
+        partitions[name] = (np.diff(splits) if is_lengths else splits).astype(sample[name].dtype)
+    return partitions
 
 
 def _ranked(own: Type, other: Type) -> Type:

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import pickle
-import signal
-import subprocess
-import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from litesmith.errors import ConversionError
-from litesmith.formats.children import python_child
+from litesmith.execute.child import Child, ChildError, ChildExited
 
 if TYPE_CHECKING:
     from litesmith.ir import Array
 
-_WORKER = os.path.join(os.path.dirname(__file__), "litert_worker.py")
+CUSTOM_KERNELS = ("TFLite_Detection_PostProcess", "Convolution2DTransposeBias")
+"""The custom ops that LiteRT runs with no kernel of the user's."""
 
 
 class LiteRTError(ConversionError):
@@ -34,8 +29,7 @@ class LiteRT:
     """
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._log: IO[bytes] | None = None
+        self._child: Child | None = None
         self._pending: deque[str] = deque()
         self._loaded: tuple[Any, ...] | None = None
         self._spawn()
@@ -57,7 +51,7 @@ class LiteRT:
         """Forgets the model's state, and abandons whatever has been started."""
         if any(method != "load" for method in self._pending):
             self.close()
-        elif self._process is not None and self._loaded is not None:
+        elif self._child is not None and self._loaded is not None:
             self._send("load", *self._loaded)
 
     def allocate(self) -> None:
@@ -79,12 +73,21 @@ class LiteRT:
 
     def finish(self, timeout: float | None = None) -> Any:
         """The answer to the oldest request that has not been collected."""
+        assert self._child is not None
         failure = None
         while True:
             method = self._pending.popleft()
-            succeeded, answer = self._receive(timeout)
-            if not succeeded and failure is None:
-                failure = f"LiteRT cannot {'run' if method == 'run' else 'load'} the file: {' '.join(answer.split())}"
+            try:
+                answer = self._child.receive(timeout)
+            except ChildError as error:
+                action = "run" if method == "run" else "load"
+                failure = failure or f"LiteRT cannot {action} the file: {' '.join(str(error).split())}"
+            except ChildExited as error:
+                self.close()
+                raise LiteRTError(f"LiteRT {error}") from None
+            except MemoryError:
+                self.close()
+                raise
             if method != "load":
                 break
         if failure is not None:
@@ -108,60 +111,18 @@ class LiteRT:
 
     def close(self) -> None:
         """Ends the process, which lets go of the file."""
-        process, self._process = self._process, None
+        child, self._child = self._child, None
         self._pending.clear()
-        if process is not None:
-            process.kill()
-            process.wait()
-            for stream in (process.stdin, process.stdout, self._log):
-                with contextlib.suppress(OSError):
-                    assert stream is not None
-                    stream.close()
+        if child is not None:
+            child.close()
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # It lives as long as the process.
-        command, environment = python_child(_WORKER)
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
+    def _spawn(self) -> Child:
+        self._child = Child("litesmith.execute.litert_worker")
         if self._loaded is not None:
             self._send("load", *self._loaded)
-        return self._process
+        return self._child
 
     def _send(self, method: str, *arguments: object) -> None:
-        stdin = (self._process or self._spawn()).stdin
-        assert stdin is not None
+        child = self._child or self._spawn()
         self._pending.append(method)
-        with contextlib.suppress(OSError):  # If the process is dead, waiting for its answer tells why.
-            pickle.dump((method, arguments), stdin, pickle.HIGHEST_PROTOCOL)
-            stdin.flush()
-
-    def _receive(self, timeout: float | None) -> tuple[bool, Any]:
-        process = self._process
-        assert process is not None and process.stdout is not None
-        alarm = threading.Timer(timeout or threading.TIMEOUT_MAX, process.kill)
-        alarm.daemon = True
-        if timeout:
-            alarm.start()
-        try:
-            succeeded, answer = pickle.load(process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            status = process.wait()
-            timed_out = alarm.ident is not None and not _still_waits(alarm)
-            message = f"LiteRT gave no answer in {timeout:.0f} s" if timed_out else self._describe_crash(status)
-            self.close()
-            raise LiteRTError(message) from None
-        finally:
-            alarm.cancel()
-        return succeeded, answer
-
-    def _describe_crash(self, status: int) -> str:
-        assert self._log is not None
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").splitlines()
-        said = [line.strip() for line in lines if line.strip() and not line.startswith("INFO")]
-        cause = (status < 0 and signal.strsignal(-status)) or f"exit status {status}"
-        return f"LiteRT crashed ({cause})" + (f": {said[-1]}" if said else "")
-
-
-def _still_waits(alarm: threading.Timer) -> bool:
-    return not alarm.finished.wait(0.05)
+        child.send(method, *arguments)

@@ -1,22 +1,15 @@
-"""The child process that holds LiteRT. It runs as a script, and imports nothing of ours, so that it starts quickly.
-
-Requests arrive on standard input as pickled `(method, arguments)`; each gets one pickled `(succeeded, answer)`.
-"""
+"""The child process that holds LiteRT. It imports next to nothing of ours, so that it starts quickly."""
 
 from __future__ import annotations
 
 import math
-import os
-import pickle
-import queue
-import signal
-import sys
-import threading
 import time
 from collections.abc import Callable
-from typing import Any, BinaryIO, NoReturn
+from typing import Any
 
 import numpy as np
+
+from litesmith.execute.child_server import serve
 
 _COARSEST_CLOCK_SECONDS = 0.03  # Windows counts processor time in steps of 16 ms.
 _EMPTY_TENSOR = "Invalid tensor size"  # What LiteRT says when it is asked for a tensor with no elements.
@@ -46,6 +39,7 @@ class Session:
         )
 
     def allocate(self) -> None:
+        self._runners.clear()  # LiteRT takes a live runner for a live view of its memory.
         self._interpreter.allocate_tensors()
 
     def run(self, inputs: dict[str, Any], signature: str | None, reduce: Callable[[Any], Any] | None = None) -> Any:
@@ -137,47 +131,5 @@ def _as_input(given: Any, detail: dict[str, Any] | None) -> Any:
     return array
 
 
-def _receive(stream: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
-    try:
-        while True:
-            requests.put(pickle.load(stream))
-    except EOFError:
-        os._exit(0)  # The parent is done or dead, even if a model is still looping.
-    except Exception as error:
-        _die(error)
-
-
-def _die(error: Exception) -> NoReturn:
-    print(f"ERROR: {error}", file=sys.stderr, flush=True)
-    os._exit(1)
-
-
-def _send(stream: BinaryIO, answers: queue.SimpleQueue[Any]) -> None:
-    while True:
-        pickle.dump(answers.get(), stream, pickle.HIGHEST_PROTOCOL)
-        stream.flush()
-
-
-def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
-    channel = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # LiteRT's own prints must not land among the answers.
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    # With a thread on each pipe, the parent can queue work and carry on, and neither side blocks the other.
-    threading.Thread(target=_receive, args=(sys.stdin.buffer, requests), daemon=True).start()
-    threading.Thread(target=_send, args=(channel, answers), daemon=True).start()
-    session = Session()
-    while True:
-        method, arguments = requests.get()
-        try:
-            answers.put((True, getattr(session, method)(*arguments)))
-        except Exception as error:
-            answers.put((False, str(error) or type(error).__name__))
-
-
 if __name__ == "__main__":
-    try:
-        serve()
-    except Exception as failure:
-        _die(failure)
+    serve(Session)

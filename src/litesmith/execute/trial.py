@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from litesmith.execute import metrics
-from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher
+from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher, find_signature
 from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Module, Op, Value
 from litesmith.ops.common.randomness import Random
@@ -65,6 +65,9 @@ class Trial:
         self.calls = calls
         self.tolerance = TOLERANCE if tolerance is None else tolerance
         self.outputs: Outputs = []
+        """The expected outputs: those of the source's own runtime if it ran, and else the interpreter's."""
+        self._interpreted: Outputs = []
+        self._runtime_precision = 0.0
         self.work = 0
         """Roughly how many elements the reference computed: a cost that, unlike time, is the same on every run."""
 
@@ -74,7 +77,16 @@ class Trial:
             if self.work > most_work:
                 raise ExecutionError("these inputs take it too long")
 
-        self.outputs = run_calls(Interpreter(self.source), self.calls, count)
+        self.outputs = self._interpreted = run_calls(Interpreter(self.source), self.calls, count)
+
+    def expect(self, outputs: Outputs, precision: float = 0.0) -> None:
+        """Takes the outputs of the source's own runtime as the truth. The interpreter then only measures rounding."""
+        self._runtime_precision = precision
+        self.outputs = []
+        for call, given in zip(self.calls, outputs, strict=True):
+            function = find_signature(self.source, call.signature)
+            declared = zip(function.output_names, function.body.results, strict=True)
+            self.outputs.append({name: _in_declared_width(given[name], value) for name, value in declared})
 
     def judge(self, outputs: Outputs) -> Judgement:
         """The worst of the judgements on each output."""
@@ -84,16 +96,6 @@ class Trial:
             for name in wanted
         ]
         return max(judgements, key=lambda each: each[:2], default=Judgement(Finding.AGREES))
-
-    def judge_against(self, witnessed: Outputs, outputs: Outputs) -> Judgement | None:
-        """A pass if `outputs` are within the plain tolerance of another run of the source; else None."""
-        pairs = [(want[name], got.get(name)) for want, got in zip(witnessed, outputs, strict=True) for name in want]
-        if any(got is None or got.shape != want.shape or got.dtype != want.dtype for want, got in pairs):
-            return None
-        errors = [(metrics.relative_error(want, got), _is_real(want)) for want, got in pairs if got is not None]
-        if any(error > self.tolerance * is_real for error, is_real in errors):
-            return None
-        return Judgement(Finding.AGREES, max(errors, default=(0.0,))[0], self.tolerance)
 
     def _judge_output(self, index: int, name: str, got: Array | None) -> Judgement:
         want = self.outputs[index][name]
@@ -105,9 +107,11 @@ class Trial:
             return Judgement(Finding.DIFFERS, np.inf, self.tolerance, f"{subject} is {got.dtype}, not {want.dtype}")
 
         def picked(outputs: Outputs | None) -> Array | None:
-            return None if outputs is None or outputs[index][name].shape != want.shape else outputs[index][name]
+            return outputs[index][name] if outputs and outputs[index][name].shape == want.shape else None
 
-        if self._redrawn and ((redrawn := picked(self._redrawn)) is None or metrics.relative_error(want, redrawn) > 0):
+        # Each probe is compared with the interpreter's plain run, so that a wrong import cannot excuse itself.
+        plain = picked(self._interpreted)
+        if self._redrawn and _differ(self._interpreted[index][name], self._redrawn[index][name]):
             return Judgement(Finding.UNDECIDED, 0.0, self.tolerance, f"{subject} is random")
         if got.shape != want.shape:
             error, fault = np.inf, f"{subject} has the shape {list(got.shape)}, not {list(want.shape)}"
@@ -117,30 +121,33 @@ class Trial:
             is_exact = not is_real and not self._is_quantized
             if error <= (0 if is_exact else self.tolerance):
                 return Judgement(Finding.AGREES, error, self.tolerance)
-            if excused := self._excuse(want, errors, is_exact, picked):
+            if plain is not None and (excused := self._excuse(plain, errors, is_exact, picked)):
                 return excused._replace(reason=excused.reason and f"{subject} {excused.reason}")
             fault = f"{subject} {_describe(errors, is_exact, self.tolerance)}"
-        doubt = self._doubt(want, picked, shapes_differ=got.shape != want.shape)
+        doubt = "" if plain is None else self._doubt(plain, picked, shapes_differ=got.shape != want.shape)
         finding, reason = (Finding.UNDECIDED, f"{subject} {doubt}") if doubt else (Finding.DIFFERS, fault)
         return Judgement(finding, error, self.tolerance, reason)
 
     def _excuse(
-        self, want: Array, errors: Array, is_exact: bool, picked: Callable[[Outputs | None], Array | None]
+        self, plain: Array, errors: Array, is_exact: bool, picked: Callable[[Outputs | None], Array | None]
     ) -> Judgement | None:
         """A judgement other than a fault, if the model's own precision accounts for the errors."""
         error = float(errors.max())
         double = picked(self._in_double)
         if not is_exact and double is not None:
-            gap = float(_errors(want, double).max())
+            gap = float(_errors(plain, double).max())
             widened = max(_GAP_FACTOR * gap, 4 * self._coarsest_step)
             if error <= widened <= _WIDEST_TOLERANCE:
                 return Judgement(Finding.AGREES, error, widened)
-        others = [other for other in (double, *map(picked, self._nudged)) if other is not None]
+        probes = (double, *map(picked, self._nudged), picked(self._in_runtime_precision))
+        others = [other for other in probes if other is not None]
         if not others:
             return None
-        spread = functools.reduce(np.maximum, (_errors(want, other) for other in others))
+        spread = functools.reduce(np.maximum, (_errors(plain, other) for other in others))
         reach = 3 * float(spread.max())
-        if self._is_quantized and error <= reach <= _WIDEST_QUANTIZED_TOLERANCE:
+        if (
+            self._is_quantized or (self._runtime_precision and not is_exact)
+        ) and error <= reach <= _WIDEST_QUANTIZED_TOLERANCE:
             return Judgement(Finding.AGREES, error, reach)
         is_wrong = errors > (0 if is_exact else self.tolerance)
         is_tie = spread > 0 if is_exact else errors <= 1.5 * spread
@@ -150,10 +157,10 @@ class Trial:
             return Judgement(Finding.UNDECIDED, error, self.tolerance, "changes as much with rounding alone")
         return None
 
-    def _doubt(self, want: Array, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
+    def _doubt(self, plain: Array, picked: Callable[[Outputs | None], Array | None], shapes_differ: bool) -> str:
         """Why a difference in this output proves nothing; empty if it does."""
         if any(
-            (other := picked(outputs)) is None or metrics.relative_error(want, other) > 0
+            (other := picked(outputs)) is None or metrics.relative_error(plain, other) > 0
             for outputs in self._without_nan
         ):
             return "comes from values that are not finite"
@@ -177,6 +184,18 @@ class Trial:
         return [self._probe(_nudging(sign), float64=True) for sign in (1, -1)]
 
     @functools.cached_property
+    def _in_runtime_precision(self) -> Outputs | None:
+        """A run with the rounding noise of a framework that computes in a narrower type than the imported graph."""
+        random = np.random.default_rng(0)
+
+        def blur(value: Value, array: Array) -> Array | None:
+            if not value.dtype.is_float or (value.producer is not None and value.producer.moves_data):
+                return None
+            return np.asarray(array * (1 + self._runtime_precision * random.uniform(-1, 1, array.shape)))
+
+        return self._probe(blur, float64=True) if self._runtime_precision else None
+
+    @functools.cached_property
     def _without_nan(self) -> list[Outputs | None]:
         """Runs with numbers in place of each NaN. Runtimes treat NaN as they please: a clamp may swallow it."""
 
@@ -188,7 +207,11 @@ class Trial:
     @functools.cached_property
     def _redrawn(self) -> Outputs | None:
         """Another run, if the model draws random numbers."""
-        return self._probe(None) if any(isinstance(op, Random) for op in self.source.walk()) else None
+        return (
+            self._probe(None)
+            if self._interpreted and any(isinstance(op, Random) for op in self.source.walk())
+            else None
+        )
 
     @functools.cached_property
     def _is_quantized(self) -> bool:
@@ -198,7 +221,17 @@ class Trial:
     def _coarsest_step(self) -> float:
         """The relative precision of the narrowest float type that the model computes in, if that is under 32 bits."""
         computed = {r.dtype.name for op in self.source.walk() for r in op.results if r.constant is None}
-        return 2.0**-7 if "bf16" in computed else 2.0**-10 if "f16" in computed else 0.0
+        return max(self._runtime_precision, 2.0**-7 if "bf16" in computed else 2.0**-10 if "f16" in computed else 0.0)
+
+
+def _in_declared_width(array: Array, value: Value) -> Array:
+    """Keras on JAX gives int32 where the same model on TensorFlow gives int64."""
+    is_narrower = value.dtype.is_integer and array.dtype.kind == "i" and np.can_cast(array.dtype, value.dtype.numpy)
+    return array.astype(value.dtype.numpy) if is_narrower else array
+
+
+def _differ(a: Array, b: Array) -> bool:
+    return a.shape != b.shape or metrics.relative_error(a, b) > 0
 
 
 def _is_real(array: Array) -> bool:

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 TOLERANCE = 1e-4
 """The largest error that passes, as a share of an output's peak."""
 
+AS_IMPORTED = "the model as imported"
+
 
 class Verdict(NamedTuple):
     """`error` is the largest that was seen, and `tolerance` what it was held to, as shares of an output's peak."""
@@ -19,9 +21,17 @@ class Verdict(NamedTuple):
     hint: str | None = None
     """What would make an inconclusive check conclusive, if anything would."""
 
+    reference: str = AS_IMPORTED
+    """What the result was compared with: the source's own framework, or the interpreter on the imported graph."""
+
+    runtime_failure: str = ""
+    """Why the source's own framework was meant to be the reference, and is not."""
+
     def as_dict(self) -> dict[str, Any]:
         measured = self.runs or self.status == "failed"
-        return self._asdict() | {"reason": self.reason or None, "error": self.error if measured else None}
+        record = self._asdict() | {"reason": self.reason or None, "error": self.error if measured else None}
+        del record["runtime_failure"]
+        return record | {"reference": None if self.status == "skipped" else self.reference}
 
     def __str__(self) -> str:
         if self.status != "passed":

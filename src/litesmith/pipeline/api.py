@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -89,6 +90,7 @@ def convert(
     space_to_depth: bool = False,
     quantize: Mode | None = None,
     verify: bool = True,
+    against_source: bool = False,
     sample: SampleSource | None = None,
     tolerance: float | None = None,
     require_check: bool = False,
@@ -121,6 +123,7 @@ def convert(
         quantize=quantize_options,
         serving=serving_options,
         verify=verify,
+        against_source=against_source,
         sample=sample,
         tolerance=tolerance,
         require_check=require_check,
@@ -140,6 +143,9 @@ def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
     if isinstance(model, (str, os.PathLike)):
         yield conversion.read(model, selection)
         return
+    from litesmith.execute.frameworks import signature_names
+    from litesmith.execute.frameworks.live import live_runtime
+    from litesmith.importers.cutting import cut
     from litesmith.importers.live import import_live, name_of
 
     with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
@@ -147,7 +153,11 @@ def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
             Path(folder, "model").write_bytes(model)
             yield conversion.read(Path(folder, "model"), selection)._replace(name="the model")
         else:
-            yield conversion.Imported(name_of(model), import_live(model, selection, Path(folder)))
+            module = import_live(model, selection, Path(folder))
+            open_runtime = functools.partial(live_runtime, model, signature_names(module), Path(folder))
+            if selection.outputs or selection.signatures:
+                cut(module, selection._replace(inputs=()))
+            yield conversion.Imported(name_of(model), module, open_runtime=open_runtime)
 
 
 def _listed(names: Iterable[str]) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from litesmith.report.describe import footprint_of, op_counts, signatures_of
 from litesmith.targets import find_target
 
 if TYPE_CHECKING:
+    from litesmith.execute.frameworks import SourceRuntime
     from litesmith.execute.litert import LiteRT
     from litesmith.execute.samples import Sample
     from litesmith.ir.passes import Observer
@@ -41,6 +42,8 @@ class Imported(NamedTuple):
     name: str
     module: Module
     path: Path | None = None
+    open_runtime: Callable[[Module], SourceRuntime | None] | None = None
+    """For a live object: gives its own framework as the check's reference."""
 
 
 class Conversion(NamedTuple):
@@ -85,7 +88,8 @@ def convert(
             if options.is_for_litert:
                 # This changes what the model takes, so the check starts after it.
                 fix_batch_size(source.module, target=target)
-            conversion = _Job(source, output, options, runtime, observers).write_to(scratch)
+            job = stack.enter_context(contextlib.closing(_Job(source, output, options, runtime, observers)))
+            conversion = job.write_to(scratch)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
             error.file = error.file or name
@@ -116,7 +120,13 @@ class _Job:
         if options.verify:
             from litesmith.pipeline.verification import Verifier
 
-            self._verifier = Verifier(self._source_module, self._passes, self._samples, options, source.path)
+            self._verifier = Verifier(
+                self._source_module, self._passes, self._samples, options, source.path, source.open_runtime
+            )
+
+    def close(self) -> None:
+        if self._verifier is not None:
+            self._verifier.close()
 
     def write_to(self, path: Path) -> Conversion:
         source_ops = op_counts(self._module)
@@ -155,7 +165,7 @@ class _Job:
         """Checks the file at `path`; with None, the module as it is."""
         if self._verifier is None:
             return SKIPPED
-        with Progress("checking"):
+        with Progress("checking"), contextlib.closing(self._verifier):
             if path is None:
                 verdict, problem = self._verifier.check_module(self._module)
             elif self._runtime is not None:

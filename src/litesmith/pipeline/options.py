@@ -46,6 +46,7 @@ class Options(NamedTuple):
 
     # How to check it.
     verify: bool = True
+    against_source: bool = False
     sample: SampleSource | None = None
     tolerance: float | None = None
     require_check: bool = False
@@ -90,8 +91,9 @@ class Options(NamedTuple):
             self.quantize.check()
             if not self.is_for_litert:
                 self.serving_options.check(self.quantize)
-        if self.require_check and not self.verify:
-            raise UsageError("--require-check and --no-verify contradict each other")
+        for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
+            if is_given and not self.verify:
+                raise UsageError(f"{flag} and --no-verify contradict each other")
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 

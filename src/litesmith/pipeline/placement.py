@@ -158,7 +158,7 @@ def _write(module: Module, output: Path, verifier: Verifier | None, model: Path)
             return SKIPPED
         from litesmith.execute.litert import LiteRT
 
-        with LiteRT() as runtime:
+        with LiteRT() as runtime, contextlib.closing(verifier):
             verdict, problem = verifier.check_file(module, scratch, runtime)
         if problem is not None:
             raise CheckError([problem], file=str(model))

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from litesmith.errors import Problem
+from litesmith.errors import Problem, UsageError
 from litesmith.execute.check import check
-from litesmith.execute.interpreter import find_signature
-from litesmith.execute.litert import LiteRT, LiteRTError
-from litesmith.execute.runners import InterpreterRunner, LiteRTRunner, outputs_by_name
+from litesmith.execute.litert import CUSTOM_KERNELS, LiteRT
+from litesmith.execute.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.execute.verdict import Verdict
+from litesmith.importers import Format, detect, locate
 from litesmith.ir import Module, Pass
 from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
+    from litesmith.execute.frameworks import SourceRuntime
     from litesmith.execute.samples import Sample, SampleSource
-    from litesmith.execute.trial import Call, Outputs, Trial
+    from litesmith.execute.trial import Trial
     from litesmith.pipeline.options import Options
 
 MOST_SAMPLES = 100
@@ -34,7 +34,10 @@ class Conclusion(NamedTuple):
 
 
 class Verifier:
-    """Checks converted forms of a model against `module`, the model as it was imported."""
+    """Checks converted forms of a model against its source. `module` is the model as it was imported from `file`.
+
+    The reference is the source's own runtime for a live object, for a `.tflite` file, and with `--against-source`.
+    """
 
     def __init__(
         self,
@@ -43,65 +46,92 @@ class Verifier:
         samples: dict[str, list[Sample]],
         options: Options,
         file: Path | None = None,
+        open_runtime: Callable[[Module], SourceRuntime | None] | None = None,
     ) -> None:
-        is_whole = not (options.inputs or options.outputs)
-        self._source_file = file if file and is_whole and is_tflite_file(file) else None
-        self._source = module
-        self._passes, self._samples, self._options = passes, samples, options
+        self._source, self._passes, self._samples, self._options = module, passes, samples, options
+        self._needs_runtime = open_runtime is not None or options.against_source
+        self._runtime: SourceRuntime | None = None
+        if file is not None:
+            self._runtime = _file_runtime(file, module, options)
+        elif open_runtime is not None and not _has_stand_ins(module):
+            self._runtime = open_runtime(module)
+        if options.against_source and self._runtime is None:
+            raise UsageError(
+                "--against-source needs a model that its framework runs as it is converted",
+                hint="leave the flag out for a model that is cut, or whose functions stand in for custom ops",
+            )
 
-    def check_file(self, module: Module, path: Path, runtime: LiteRT) -> Conclusion:
+    def close(self) -> None:
+        if self._runtime is not None:
+            self._runtime.close()
+
+    def check_file(self, module: Module, path: Path, litert: LiteRT) -> Conclusion:
         """Runs the `.tflite` file that was written from `module` in LiteRT."""
-        if foreign := sorted({str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}):
+        custom = {str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}
+        if foreign := sorted(custom.difference(CUSTOM_KERNELS)):
             return self._conclude(
                 Verdict("inconclusive", f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}")
             )
-        runtime.load(path)
-        verdict, trial = check(
-            self._source,
-            module,
-            LiteRTRunner(runtime),
-            samples=self._samples,
-            tolerance=self._options.tolerance,
-            witness=self._run_source_file,
-        )
-        return self._conclude(verdict, trial, (runtime, path))
+        litert.load(path)
+        return self._conclude(*self._check(module, LiteRTRunner(litert)), (litert, path))
 
     def check_module(self, module: Module) -> Conclusion:
         """Interprets a result that was read back from its file."""
-        runner = InterpreterRunner(module)
-        return self._conclude(
-            *check(self._source, module, runner, samples=self._samples, tolerance=self._options.tolerance)
-        )
+        return self._conclude(*self._check(module, InterpreterRunner(module)))
 
-    def _run_source_file(self, calls: Sequence[Call]) -> Outputs | None:
-        if self._source_file is None:
-            return None
-        with LiteRT() as runtime, contextlib.suppress(LiteRTError):
-            runtime.load(self._source_file)
-            return [
-                outputs_by_name(runtime.run(inputs, key), find_signature(self._source, key)) for key, inputs in calls
-            ]
-        return None
+    def _check(self, module: Module, runner: Runner) -> tuple[Verdict, Trial | None]:
+        verdict, trial = check(
+            self._source,
+            module,
+            runner,
+            samples=self._samples,
+            tolerance=self._options.tolerance,
+            runtime=self._runtime,
+        )
+        if verdict.runtime_failure and self._needs_runtime and verdict.status != "failed":
+            verdict = verdict._replace(status="inconclusive", reason=verdict.runtime_failure, hint=None)
+        return verdict, trial
 
     def _conclude(
         self, verdict: Verdict, trial: Trial | None = None, file: tuple[LiteRT, Path] | None = None
     ) -> Conclusion:
-        if verdict.status == "inconclusive" and self._options.require_check:
+        is_required = self._options.require_check or (self._options.against_source and verdict.runtime_failure)
+        if verdict.status == "inconclusive" and is_required:
             return Conclusion(verdict, Problem(f"the check is inconclusive: {verdict.reason}", hint=verdict.hint))
         if verdict.status != "failed":
             return Conclusion(verdict)
         message = f"the converted model failed its check: {verdict.reason}"
         if trial is None:
-            return Conclusion(verdict, Problem(message, hint="this is a bug in litesmith or in LiteRT"))
+            return Conclusion(verdict, Problem(message, hint=verdict.hint or "this is a bug in litesmith or in LiteRT"))
         from litesmith.execute.bisection import find_culprit
 
         culprit = find_culprit(trial, self._passes, file)
-        if culprit.pass_name is not None:
+        if culprit.is_importer:
+            hint = f"the model as imported already differs from {verdict.reference}; this is a bug in litesmith"
+        elif culprit.pass_name is not None:
             hint = f"the difference first appears in the pass '{culprit.pass_name}'; this is a bug in litesmith"
         else:
             where = "how the file was written, or in LiteRT's kernels" if file else "how the file was written"
             hint = f"every pass keeps the numbers, so the fault is in {where}"
         return Conclusion(verdict, Problem(message, culprit.at, hint))
+
+
+def _file_runtime(file: Path, module: Module, options: Options) -> SourceRuntime | None:
+    if not (options.against_source or is_tflite_file(file)):
+        return None
+    from litesmith.execute.frameworks.files import ChildRuntime, LiteRTRuntime
+
+    found = locate(file)
+    format = detect(found)
+    if format is Format.TFLITE:
+        return None if options.inputs or options.outputs else LiteRTRuntime(found, module)
+    is_cut = bool(options.outputs) and format in (Format.KERAS, Format.STABLEHLO)
+    return None if is_cut or _has_stand_ins(module) else ChildRuntime(found, module)
+
+
+def _has_stand_ins(module: Module) -> bool:
+    """Whether the importer put a custom op in place of a function, whose body the framework would run instead."""
+    return any(op.name == "tfl.custom" or op.source_name in CUSTOM_KERNELS for op in module.walk())
 
 
 def samples_by_signature(source: SampleSource, module: Module) -> dict[str, list[Sample]]:

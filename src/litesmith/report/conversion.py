@@ -61,6 +61,7 @@ class Report(NamedTuple):
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
             ("float check" if self.quantization else "check", str(self.check)),
+            *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
             *(
                 [("target", f"{self.target}; the check ran on this computer, not on the target")]
                 if is_for_another

@@ -7,28 +7,27 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from litesmith.errors import ConversionError, LitesmithError, UsageError
-from litesmith.importers.cutting import cut
 from litesmith.importers.selection import Selection
 from litesmith.ir import Module
 
 _ACCEPTED = "pass a path, a Keras model, a tf.function, a tf.Module with signatures, or a JAX function"
 
+SAVED_COPY = "saved_model"
+"""Where in its folder a live TensorFlow object is saved."""
+
 
 def import_live(model: Any, selection: Selection, folder: Path) -> Module:
-    """The weights stay in `folder` until they are read."""
+    """The whole model, with the input types of `selection`. The weights stay in `folder` until they are read."""
     try:
-        module = _import(model, selection, folder)
+        return _import(model, selection, folder)
     except (LitesmithError, MemoryError, OSError):
         raise
     except Exception as error:  # The user's own code has run, and may have raised anything.
         cause = next((line for line in reversed(str(error).splitlines()) if line.strip()), "").strip()
         raise ConversionError(f"the model cannot be traced: {type(error).__name__}: {cause}") from error
-    if selection.outputs or selection.signatures:
-        cut(module, selection._replace(inputs=()))
-    return module
 
 
 def name_of(model: Any) -> str:
@@ -36,22 +35,33 @@ def name_of(model: Any) -> str:
     return name if isinstance(name, str) else type(model).__name__
 
 
-def _import(model: Any, selection: Selection, folder: Path) -> Module:
-    frameworks = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if frameworks & {"keras", "tf_keras"} and hasattr(model, "layers"):
-        from litesmith.importers.live.keras_model import import_keras_model
-
-        return import_keras_model(model, selection, folder)
-    if "tensorflow" in frameworks or (
-        "tensorflow" in sys.modules and isinstance(getattr(model, "functions", model), dict)
-    ):
-        from litesmith.importers.live.tf_functions import import_tf_object
-
-        return import_tf_object(model, selection, folder)
-    if "torch" in frameworks:
+def framework_of(model: Any) -> Literal["keras", "tensorflow", "jax"]:
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if packages & {"keras", "tf_keras"} and hasattr(model, "layers"):
+        return "keras"
+    is_dict_of_functions = isinstance(getattr(model, "functions", model), dict)
+    if "tensorflow" in packages or ("tensorflow" in sys.modules and is_dict_of_functions):
+        return "tensorflow"
+    if "torch" in packages:
         raise ConversionError("this is a PyTorch model, which litesmith does not read", hint="export it to StableHLO")
-    if "jax" in sys.modules and (callable(model) or "jax" in frameworks):
-        from litesmith.importers.live.jax_function import import_jax_function
-
-        return import_jax_function(model, selection.inputs, folder)
+    if "jax" in sys.modules and (callable(model) or "jax" in packages):
+        return "jax"
     raise UsageError(f"a {type(model).__name__} is not a model", hint=_ACCEPTED)
+
+
+def _import(model: Any, selection: Selection, folder: Path) -> Module:
+    match framework_of(model):
+        case "keras":
+            from litesmith.importers.live.keras_model import import_keras_model
+            from litesmith.importers.live.keras_state import initial_state
+
+            with initial_state(model):
+                return import_keras_model(model, selection, folder)
+        case "tensorflow":
+            from litesmith.importers.live.tf_functions import import_tf_object
+
+            return import_tf_object(model, selection, folder)
+        case "jax":
+            from litesmith.importers.live.jax_function import import_jax_function
+
+            return import_jax_function(model, selection.inputs, folder)

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from litesmith.errors import UsageError
 from litesmith.importers import load
+from litesmith.importers.live import SAVED_COPY
 from litesmith.importers.live.naming import flat_names, rename_signature
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module
@@ -57,8 +58,8 @@ def import_traceables(functions: dict[str, Traceable], selection: Selection, fol
     root.captured = [variable for concrete, _ in traced.values() for variable in concrete.variables]
     if isinstance(owner, tf.__internal__.tracking.Trackable):
         root.owner = owner
-    tf.saved_model.save(root, str(folder / "saved_model"), {key: concrete for key, (concrete, _) in traced.items()})
-    module = load(folder / "saved_model")
+    tf.saved_model.save(root, str(folder / SAVED_COPY), {key: concrete for key, (concrete, _) in traced.items()})
+    module = load(folder / SAVED_COPY)
     for function in module.entries:
         key = function.signature_key
         rename_signature(function, [spec.name for spec in functions[key].inputs], traced[key][1])
