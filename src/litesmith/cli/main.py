@@ -169,5 +169,7 @@ def _as_litesmith_error(error: Exception) -> LitesmithError:
     if isinstance(error, OSError):
         return ConversionError(error.strerror or str(error), file=error.filename and os.fsdecode(error.filename))
     if isinstance(error, MemoryError):
-        return ConversionError("out of memory", hint="--no-verify needs far less memory than the check does")
+        return ConversionError(
+            "out of memory", hint="free some, or raise the limit; `convert --no-verify` needs far less"
+        )
     return InternalError(" ".join(f"{type(error).__name__}: {error}".split()))

@@ -15,9 +15,14 @@ import threading
 from collections.abc import Callable
 from typing import Any, BinaryIO, NoReturn
 
+from litesmith.formats.memory import require_memory
+
 
 def serve(make_session: Callable[[], object]) -> NoReturn:
-    """Calls the methods of a session as the parent asks, until the parent is done."""
+    """Calls the methods of a session as the parent asks, until the parent is done.
+
+    A session's `working_bytes` is what its job takes. A failure while that much is not free is one of memory.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's own prints must not land among the answers.
@@ -35,7 +40,15 @@ def serve(make_session: Callable[[], object]) -> NoReturn:
         try:
             answers.put(("result", getattr(session, method)(*arguments)))
         except Exception as error:
-            answers.put(("memory" if isinstance(error, MemoryError) else "error", str(error) or type(error).__name__))
+            answers.put((_outcome_of(error, session), str(error) or type(error).__name__))
+
+
+def _outcome_of(error: Exception, session: object) -> str:
+    try:
+        require_memory(getattr(session, "working_bytes", 0))
+    except MemoryError:
+        return "memory"
+    return "memory" if isinstance(error, MemoryError) else "error"
 
 
 def _receive(stream: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,7 @@ class Session:
         self._interpreter: Any = None
         self._runners: dict[str, Any] = {}
         self._fastest = math.inf
+        self.working_bytes = 0
 
     def load(self, model: str | bytes, threads: int, all_tensors: bool) -> None:
         self._interpreter, self._runners = None, {}  # First, so that two models are never in memory at once.
@@ -32,6 +34,7 @@ class Session:
             with open(model, "rb") as file:
                 model = file.read()
         self._fastest = math.inf
+        self.working_bytes = 2 * (len(model) if isinstance(model, bytes) else os.path.getsize(model))  # Packed weights.
         self._interpreter = self._litert.Interpreter(
             **{"model_content" if isinstance(model, bytes) else "model_path": model},
             num_threads=threads,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import mmap
 import os
 import weakref
@@ -30,7 +31,12 @@ class MappedFile:
     @staticmethod
     def of(file: IO[bytes]) -> MappedFile:
         is_empty = not os.fstat(file.fileno()).st_size
-        return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        try:
+            return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            if error.errno == errno.ENOMEM:
+                raise MemoryError("the file cannot be mapped") from error
+            raise
 
     def array(self, dtype: np.dtype[Any], offset: int, size: int) -> np.ndarray[Any, Any]:
         """The `size` bytes at `offset`, as a flat array."""

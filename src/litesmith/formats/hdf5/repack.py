@@ -11,6 +11,7 @@ from litesmith.formats.children import python_child
 from litesmith.formats.mapped import MappedFile, Span
 
 REFUSED = 3  # The child's exit status when its last line is a message and a hint.
+OUT_OF_MEMORY = 4
 
 _SECONDS_TO_START = 20
 _SLOWEST_BYTES_PER_SECOND = 1 << 20
@@ -30,6 +31,8 @@ def repacked(span: Span) -> Span:
             raise _unreadable(f"it gave no answer in {patience} s") from None
         if not done.returncode:
             return Span.whole(MappedFile.of(copy))
+    if done.returncode in (OUT_OF_MEMORY, -9):  # SIGKILL is how Linux ends a process when memory runs out.
+        raise MemoryError("the HDF5 file cannot be unpacked")
     last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if done.returncode == REFUSED and last_line.startswith("["):
         message, hint = json.loads(last_line)

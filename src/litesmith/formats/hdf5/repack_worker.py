@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import sys
 from typing import Any
@@ -13,7 +14,8 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.formats import limits
-from litesmith.formats.hdf5.repack import REFUSED
+from litesmith.formats.hdf5.repack import OUT_OF_MEMORY, REFUSED
+from litesmith.formats.memory import require_memory
 
 _SLAB_BYTES = 1 << 26
 _LEAST_MEMORY = 1 << 30
@@ -50,7 +52,15 @@ def _copy_array(source: h5py.Dataset, copy: h5py.Dataset) -> None:
         rows = max(1, len(source) * _SLAB_BYTES // source.nbytes)
         slabs = [slice(start, start + rows) for start in range(0, len(source), rows)]
     for slab in slabs:
-        copy[slab] = source[slab]
+        try:
+            copy[slab] = source[slab]
+        except (OSError, MemoryError):
+            chunk_bytes = math.prod(source.chunks or ()) * source.dtype.itemsize
+            try:
+                require_memory(_SLAB_BYTES + 3 * min(chunk_bytes, source.nbytes))  # Inflating doubles its buffer.
+            except MemoryError:
+                sys.exit(OUT_OF_MEMORY)
+            raise
 
 
 def _outside(path: bytes) -> ConversionError:

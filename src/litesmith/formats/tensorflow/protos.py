@@ -13,6 +13,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from litesmith.errors import ConversionError
+from litesmith.formats.memory import require_memory
 from litesmith.formats.tensorflow import data_types
 
 Message: TypeAlias = Any
@@ -95,6 +96,7 @@ FileLineCol 1=file_index:int32 2=line:int32 3=col:int32
 INIT_SIGNATURE = "__saved_model_init_op"
 """The key, and the one output, of the signature that names a SavedModel's init op."""
 
+_PARSED_BYTES_PER_BYTE = 4
 MOST_BYTES = 2**31 - 1
 """Protobuf's limit for one message."""
 
@@ -115,6 +117,7 @@ def parse(kind: str, data: bytes) -> Message:
     try:
         return _class_of(kind).FromString(data)
     except DecodeError:
+        require_memory(_PARSED_BYTES_PER_BYTE * len(data))
         raise damaged() from None
 
 
