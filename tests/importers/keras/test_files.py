@@ -12,6 +12,7 @@ from litesmith.importers import InputSpec, Selection, load
 from support.end_to_end import assert_same, imported
 
 RNG = np.random.default_rng(0)
+DENSE = {"units": 2, "activation": "linear"}
 KERNEL = np.float32([[1, 2], [3, 4], [5, 6]])
 
 
@@ -37,7 +38,7 @@ def write_h5(path, layers, weights, *, version="2.2.4", backend="tensorflow", en
 
 
 def dense_h5(path, kernel=KERNEL, shape=(None, 3), **storage):
-    return write_h5(path, [("Dense", {"batch_input_shape": shape, "use_bias": False})], [[kernel]], **storage)
+    return write_h5(path, [("Dense", DENSE | {"batch_input_shape": shape, "use_bias": False})], [[kernel]], **storage)
 
 
 def dense_archive(path, compression=zipfile.ZIP_STORED, config=None):
@@ -142,7 +143,7 @@ def test_weights_that_do_not_fit_name_their_layer(tmp_path):
     with pytest.raises(ConversionError, match="at node 'l0'"):
         load(dense_h5(tmp_path / "model.h5", shape=(None, 4)))
     with pytest.raises(ConversionError, match="has 1 weights for this layer, where its configuration needs 2"):
-        load(write_h5(tmp_path / "model.h5", [("Dense", {"batch_input_shape": (None, 3)})], [[KERNEL]]))
+        load(write_h5(tmp_path / "model.h5", [("Dense", DENSE | {"batch_input_shape": (None, 3)})], [[KERNEL]]))
 
 
 def test_namesakes_of_built_in_classes_and_functions_are_refused(tmp_path):
@@ -208,7 +209,8 @@ def test_old_recurrent_weights(tmp_path, kind):
 
     x, gates, is_cudnn = normal(2, 4, 3), 4 if "LSTM" in kind else 3, "CuDNN" in kind
     if is_cudnn:
-        weights, config, options = [normal(3, 2 * gates), normal(2, 2 * gates), normal(4 * gates)], {"units": 2}, {}
+        weights = [normal(3, 2 * gates), normal(2, 2 * gates), normal(4 * gates)]
+        config, options = {"units": 2, "return_sequences": False}, {}
     else:
         weights = [normal(*shape) for _ in range(gates) for shape in ((3, 2), (2, 2), (2,))]
         config = {"output_dim": 2, "activation": "tanh", "inner_activation": "hard_sigmoid"}

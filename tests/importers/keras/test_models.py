@@ -140,7 +140,7 @@ def test_models_that_cannot_be_converted_say_why(keras, is_keras3, tmp_path):
     }
     if is_keras3:
         refused["quantized by Keras"] = keras.Model(x, keras.layers.Dense(2)(x))
-        refused["quantized by Keras"].quantize("int8")
+        refused["quantized by Keras"].quantize("float8")
     for cause, model in refused.items():
         with pytest.raises(litesmith.ConversionError, match=cause):
             load(saved(model, tmp_path / "model.keras"))

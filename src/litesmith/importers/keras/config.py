@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from litesmith.formats import limits
+from litesmith.importers.keras.settings import missing_setting
 from litesmith.ir import Dense
 
 Config: TypeAlias = dict[str, Any]
-Version: TypeAlias = tuple[int, int]
 
 CELL_OF = {
     "SimpleRNN": "SimpleRNNCell",
@@ -26,22 +26,25 @@ CELL_OF = {
 }
 TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 _WRAPPERS = ("TimeDistributed", "SpectralNormalization")
-_ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention")
+ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention")
 _CONSTANT = "_CONSTANT_VALUE"
-_OFTEN_REWRITTEN = {
-    "Attention": "use_scale",
-    "LayerNormalization": "axis",
-    "LayerScale": "projection_dim",
-    "MultiHeadAttention": "key_dim",
-    "RMSNormalization": "axis",
-}
-"""Names that users give classes of their own, each with a key that Keras's has. An .h5 file has no other sign."""
+_IMPLIED = "keras.implied"
 
 MALFORMED_CONFIG = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading a configuration raises where a value is missing, or is of another kind than Keras writes."""
 
 WHOLE = -1
 """The position that stands for all outputs of a call, as they are nested."""
+
+
+class Version(NamedTuple):
+    """The release of Keras that saved a file. It compares with tuples such as `(3, 4)`."""
+
+    major: int
+    minor: int
+    patch: int = 0
+    is_standalone: bool = False
+    """Whether it is the `keras` package up to 2.3.1. The `tf.keras` of that time has the same numbers."""
 
 
 class Ref(NamedTuple):
@@ -74,8 +77,8 @@ class LayerSpec:
     are those that it keeps in a list, as a model does.
     """
 
-    __slots__ = ("attach_inside", "config", "graph", "identity", "kind", "members", "module", "name", "parts",
-                 "version", "weights")  # fmt: skip
+    __slots__ = ("attach_inside", "config", "graph", "identity", "kind", "members", "module", "name",
+                 "output_shape", "parts", "version", "weights")  # fmt: skip
 
     def __init__(self, kind: str, name: str, config: Config, version: Version, module: str = "") -> None:
         self.kind = kind
@@ -87,6 +90,7 @@ class LayerSpec:
         self.parts: dict[str, LayerSpec] = {}
         self.members: list[LayerSpec] = []
         self.graph: Graph | None = None
+        self.output_shape: list[int | None] | None = None  # As Keras 3 records it where another layer reads it.
         self.weights: list[Dense] = []
         # In a .keras file: gives a layer the weights of one of this layer's attributes.
         self.attach_inside: Callable[[LayerSpec, str], None] | None = None
@@ -97,11 +101,42 @@ class LayerSpec:
         return self.module.startswith(("keras.src.ops", "keras.ops", "keras.src.activations"))
 
     @property
+    def is_implied(self) -> bool:
+        """Whether it has no entry in the file, and takes its settings from the layer that holds it."""
+        return self.module == _IMPLIED
+
+    @property
     def is_custom(self) -> bool:
         """Whether the class is not Keras's, though it may have the name of one that is."""
         if not self.module:
-            return self.kind in _OFTEN_REWRITTEN and _OFTEN_REWRITTEN[self.kind] not in self.config
+            return self.missing_setting is not None
         return self.module.partition(".")[0] not in ("keras", "keras_core", "tensorflow", "tf_keras")
+
+    @property
+    def missing_setting(self) -> str | None:
+        """In an .h5 file, a key whose absence shows that the class only has the name of one of Keras's."""
+        return None if self.module or self.version < (2, 0) else missing_setting(self.kind, self.config)
+
+    @property
+    def policy(self) -> str:
+        """The name of its dtype policy, such as `mixed_float16` or `int8_from_float32`."""
+        policy = self.config.get("dtype") or "float32"
+        while isinstance(policy, dict):
+            config = policy.get("config", {})
+            if "mode" in config:
+                return f"{config['mode']}_from_{config.get('source_name') or 'float32'}"
+            policy = config.get("name") or config.get("default_policy") or "float32"
+        return str(policy)
+
+    @property
+    def quantization(self) -> str | None:
+        """The mode that `model.quantize()` gave it."""
+        return self.policy.rpartition("_from_")[0] or None
+
+    @property
+    def outline(self) -> tuple[tuple[str, str], ...]:
+        """The classes and names of it and the layers inside it, in which the entries of a shared layer agree."""
+        return tuple((layer.kind, layer.name) for layer in self.walk())
 
     @property
     def is_model(self) -> bool:
@@ -111,6 +146,10 @@ class LayerSpec:
         yield self
         for inner in (*self.parts.values(), *self.members):
             yield from inner.walk()
+
+    def share_weights_of(self, original: LayerSpec) -> None:
+        for copy, layer in zip(self.walk(), original.walk(), strict=True):
+            copy.weights, copy.attach_inside = layer.weights, layer.attach_inside
 
 
 def parse_layer(entry: Config, version: Version, depth: int = 0) -> LayerSpec:
@@ -149,21 +188,28 @@ def _parts(spec: LayerSpec, parse: Callable[[Config], LayerSpec]) -> dict[str, L
     if spec.kind == "RNN":
         return {"cell": parse(config["cell"])}
     if spec.kind in CELL_OF:
-        return {"cell": LayerSpec(CELL_OF[spec.kind], spec.name, config, spec.version)}
+        cell = LayerSpec(CELL_OF[spec.kind], spec.name, config, spec.version, _IMPLIED)
+        cell.parts = _parts(cell, parse)
+        return {"cell": cell}
     if spec.kind == "Bidirectional":
         forward, backward = parse(config["layer"]), parse(config.get("backward_layer") or config["layer"])
         if not config.get("backward_layer"):
             backward.config["go_backwards"] = not forward.config.get("go_backwards")
         return {"forward_layer": forward, "backward_layer": backward}
-    if spec.kind in _ATTENTIONS:
+    if spec.kind in ATTENTIONS:
         roles = ("query", "key", "gate", "value", "output")
         shared = {key: config.get(key, True) for key in ("use_bias", "trainable")}
         return {
-            f"{role}_dense": LayerSpec("Dense", spec.name, shared, spec.version)
+            f"{role}_dense": LayerSpec("Dense", spec.name, dict(shared), spec.version, _IMPLIED)
             for role in roles
             if role != "gate" or config.get("use_gate")
         }
-    return {}
+    activations = {key: config.get(key) for key in ("activation", "recurrent_activation")}
+    return {
+        key: parse(entry)
+        for key, entry in activations.items()
+        if isinstance(entry, dict) and entry.get("class_name") not in ("function", "__lambda__")
+    }
 
 
 def _chain(model: LayerSpec, built_shape: Any) -> Graph:
@@ -191,9 +237,22 @@ def _parse_graph(model: LayerSpec, entries: list[Config]) -> Graph:
     inputs, outputs = (_with_refs(decode(model.config[key]), names) for key in ("input_layers", "output_layers"))
     if not all(isinstance(ref, Ref) and ref.layer in names for ref in leaves([inputs, outputs])) or not leaves(outputs):
         raise ValueError(f"the inputs or outputs of '{model.name}' are none of its layers")
+    shapes = dict(_recorded_shapes([entry["inbound_nodes"] for entry in entries]))
+    for member in model.members:
+        member.output_shape = shapes.get(member.name)
     graph = Graph(nodes, inputs, outputs)
     inner_models = {member.name: member for member in model.members if member.is_model}
     return _renumbered(graph, inner_models, model.version) if inner_models else graph
+
+
+def _recorded_shapes(item: Any) -> Iterator[tuple[str, list[int | None]]]:
+    """For each tensor that Keras 3 lists as an argument, the name of the layer that made it, and its shape."""
+    match item:
+        case {"class_name": "__keras_tensor__", "config": {"keras_history": [name, *_], "shape": shape}}:
+            yield name, list(decode(shape))
+        case dict() | list():
+            for inner in item.values() if isinstance(item, dict) else item:
+                yield from _recorded_shapes(inner)
 
 
 def _renumbered(graph: Graph, inner_models: dict[str, LayerSpec], version: Version) -> Graph:

@@ -18,10 +18,12 @@ from litesmith.formats import limits
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.formats.mapped import MappedFile, Span
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
-from litesmith.importers.keras.weights import WeightTree, attach_listed
+from litesmith.importers.keras.tf1 import note_pixel_centers
+from litesmith.importers.keras.weight_order import attach_listed
+from litesmith.importers.keras.weights import WeightTree
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
-_NEWEST = (3, 16)
+_NEWEST = Version(3, 16)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends in the sizes of the name and the extra field that follow it.
 _SAVE_AGAIN = "it is damaged, or was not written by Keras; copy it again, or save it again with model.save()"
 
@@ -61,9 +63,11 @@ def _read_h5(file: Hdf5File) -> LayerSpec:
                 hint="build the model in Keras, call load_weights() and then model.save('model.keras')",
             )
         raise ConversionError("this is an HDF5 file, but no Keras model")
-    version = _version(file.text("/", "keras_version"), (1, 0))
+    version = _version(file.text("/", "keras_version"), Version(1, 0, 0, True))
     model = parse_layer(json.loads(text), version)
     attach_listed(model, file)
+    if version < (2, 3) or version.is_standalone:
+        note_pixel_centers(model)
     backend = file.text("/", "backend")
     if version < (2, 0) or backend == "theano":
         from litesmith.importers.keras.keras1 import modernize_weights
@@ -132,5 +136,8 @@ def _checksum_verified(span: Span, expected: int) -> Iterator[None]:
 
 
 def _version(text: str | None, default: Version) -> Version:
-    found = re.match(r"(\d+)\.(\d+)", text or "")
-    return (int(found[1]), int(found[2])) if found else default
+    found = re.match(r"(\d+)\.(\d+)(?:\.(\d+))?(-tf)?", text or "")
+    if found is None:
+        return default
+    major, minor, patch = (int(number or 0) for number in found.groups()[:3])
+    return Version(major, minor, patch, (major, minor) < (2, 4) and not found[4])

@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras.config import Config, LayerSpec
-from litesmith.ir import Dense
+from litesmith.ir import Dense, Location
 
 _KINDS = {
     "AtrousConvolution1D": "Conv1D",
@@ -32,36 +33,69 @@ _KEYS = {
     "nb_filter": "filters",
     "pool_length": "pool_size",
     "stride": "strides",
+    "output_dim": "units",
+    "p": "rate",
+    "sigma": "stddev",
     "subsample": "strides",
     "subsample_length": "strides",
 }
+_WINDOW_SIZES = ("filter_length", "nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
+_HARMLESS = """
+    beta_init consume_less dim_ordering dropout dropout_U dropout_W forget_bias_init gamma_init init
+    inner_init input_dim input_length mode mode_type output_mask_type output_shape output_shape_type
+"""
+"""Keys of Keras 1 that are for training, that repeat what the weights say, or that `modernize` has restated."""
 _GATE_ORDER = {"GRU": (0, 1, 2), "LSTM": (0, 2, 1, 3), "ConvLSTM2D": (0, 2, 1, 3)}
 """Where Keras 2's gates lie in Keras 1's list. An LSTM had them as input, cell, forget, output."""
 
 
 def modernize(kind: str, config: Config) -> tuple[str, Config]:
     config = {_KEYS.get(key, key): value for key, value in config.items()}
+    if kind == "Embedding":
+        config["output_dim"] = config.pop("units")
     if "dim_ordering" in config:
         config["data_format"] = "channels_first" if config["dim_ordering"] == "th" else "channels_last"
+    if window := [config[key] for key in _WINDOW_SIZES if key in config]:
+        config["kernel_size"] = window
     if kind in _GATE_ORDER and config.get("consume_less") != "gpu":
         config["separate_gates"] = len(_GATE_ORDER[kind])
     if kind == "Merge" and "layers" not in config and config["mode"] in _MERGES:
         kind = _MERGES[config["mode"]]
+        unused = {"axis", "axes"} - {{"Concatenate": "axis", "Dot": "axes"}.get(kind)}
+        config = {key: value for key, value in config.items() if key not in unused and value not in (None, {})}
     elif kind == "BatchNormalization" and config.get("mode"):
         kind = f"BatchNormalization(mode={config['mode']})"  # It uses each batch's own statistics, and is refused.
     elif kind == "ZeroPadding2D" and len(config["padding"]) == 4:
         config["padding"] = [config["padding"][:2], config["padding"][2:]]
-    return _KINDS.get(kind, kind), config
+    dropped = {*_HARMLESS.split(), *_WINDOW_SIZES}
+    return _KINDS.get(kind, kind), {key: value for key, value in config.items() if key not in dropped}
 
 
 def modernize_weights(model: LayerSpec, *, theano: bool) -> None:
     for layer in model.walk():
+        if theano:
+            _refuse_uneven_padding(layer)
         if layer.config.get("separate_gates") and "cell" in layer.parts:
             _join_gates(layer.parts["cell"], _GATE_ORDER[layer.kind])
     for layer in model.walk():
         if layer.weights and re.fullmatch(r"Conv\dD(Transpose)?|ConvLSTMCell", layer.kind):
             for index in range(2 if layer.kind == "ConvLSTMCell" else 1):
                 layer.weights[index] = _kernel(layer, layer.weights[index], theano)
+
+
+def _refuse_uneven_padding(layer: LayerSpec) -> None:
+    """Theano pads half a window on each side. TensorFlow agrees for odd windows at stride 1, and may not otherwise."""
+    if layer.config.get("padding") != "same" or not (layer.weights or "pool_size" in layer.config):
+        return
+    window = np.ravel(layer.config.get("pool_size") or layer.config.get("kernel_size") or 3)
+    if ((np.ravel(layer.config.get("strides") or window) > 1).any() and (window > 2).any()) or (
+        layer.weights and not (window % 2).all()
+    ):
+        raise ConversionError(
+            "Theano pads this window in another way than TensorFlow does",
+            at=Location(layer.name),
+            hint="replace padding='same' by a ZeroPadding layer, and save the model with a current Keras",
+        )
 
 
 def _join_gates(cell: LayerSpec, order: tuple[int, ...]) -> None:

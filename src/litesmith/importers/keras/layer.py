@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
+import re
+import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,9 +23,12 @@ from litesmith.importers.keras.config import (
     map_nested,
     parse_layer,
 )
+from litesmith.importers.keras.settings import FOR_TRAINING, unknown_setting
 from litesmith.importers.keras.tensor import Tensor, builder
-from litesmith.importers.keras.weights import attach_in_order, snake_case, weight_counts
-from litesmith.ir import Location, Unknown
+from litesmith.importers.keras.weight_order import attach_in_order
+from litesmith.importers.keras.weight_roles import weight_roles
+from litesmith.importers.keras.weights import snake_case
+from litesmith.ir import Location, Unknown, dtypes
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
@@ -31,7 +38,12 @@ WAY_OUT = (
 )
 
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
-_FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
+_KEEP_INPUT_DTYPE = ("CategoryEncoding", "Discretization", "IntegerLookup", "Rescaling")
+_TAKE_ANY_DTYPE = "|".join(
+    [*_KEEP_INPUT_DTYPE, "Functional|Sequential|InputLayer|Identity|Flatten|Reshape|Permute|RepeatVector",
+     "Add|Subtract|Multiply|Maximum|Minimum|Concatenate|(Cropping|ZeroPadding).D"]
+)  # fmt: skip
+_FLOAT_POLICIES = ("float", "bfloat", "mixed_", "infer", "_infer")
 
 
 class Lowering(NamedTuple):
@@ -88,7 +100,29 @@ def lowering_of(spec: LayerSpec) -> Lowering | None:
         from litesmith.importers.keras.tf_functions import lowering_of_function
 
         return lowering_of_function(spec)
-    return None if spec.is_custom else BUILT_IN.get(spec.kind)
+    return None if spec.is_custom or _foreign_trait(spec) else BUILT_IN.get(spec.kind)
+
+
+def _foreign_trait(spec: LayerSpec) -> str | None:
+    """What sets a layer apart from the built-in class of its name, as litesmith knows that class."""
+    if spec.kind not in BUILT_IN or spec.is_implied or spec.is_operation:
+        return None
+    if key := spec.missing_setting:
+        return f"it lacks the setting '{key}', so it is not Keras's class of that name"
+    if spec.is_custom:
+        return None
+    if key := unknown_setting(spec.kind, spec.config):
+        return f"litesmith does not know what its setting {key}={reprlib.repr(spec.config[key])} does"
+    if spec.weights and not spec.parts and not spec.members and weight_roles(spec) == []:
+        return "it has weights, so it is not Keras's class of that name"
+    return None
+
+
+@dataclasses.dataclass
+class _Mode:
+    """The `training` argument that Keras hands from a layer to those inside it."""
+
+    training: bool = False
 
 
 class Layer:
@@ -96,17 +130,18 @@ class Layer:
 
     ops = ops
 
-    def __init__(self, spec: LayerSpec, path: str = "", *, training: bool = False) -> None:
+    def __init__(self, spec: LayerSpec, path: str = "", mode: _Mode | None = None) -> None:
         self.spec = spec
         self.name = spec.name
         self.path = path  # Unique in the whole model; empty for the model itself.
-        self.training = training
+        # From Keras 3.16, one call's `training` also holds for all that run after it.
+        self._mode = mode if mode and spec.version >= (3, 16) else dataclasses.replace(mode or _Mode())
         self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
 
     @functools.cached_property
     def config(self) -> Config:
         """Decoded within the layer's call, which reports a fault in it."""
-        return {key: decode(value) for key, value in self.spec.config.items() if not key.endswith(_FOR_TRAINING)}
+        return {key: decode(value) for key, value in self.spec.config.items() if not key.endswith(FOR_TRAINING)}
 
     @property
     def version(self) -> Version:
@@ -114,29 +149,35 @@ class Layer:
         return self.spec.version
 
     @property
-    def policy(self) -> str:
-        policy = self.config.get("dtype") or "float32"
-        while isinstance(policy, dict):
-            config = policy.get("config", {})
-            policy = f"{config['mode']}_from_float32" if "mode" in config else config.get("name") or "float32"
-        return str(policy)
+    def training(self) -> bool:
+        return self._mode.training
 
-    @property
+    @functools.cached_property
     def dtype(self) -> str:
         """What it computes in. Half precision is a way to train fast; on a device, float32 is faster and closer."""
-        return "float64" if self.policy == "float64" else "float32"
+        policy = self.spec.policy.rpartition("_from_")[2]
+        if policy.startswith(_FLOAT_POLICIES):
+            return "float64" if policy == "float64" else "float32"
+        # Up to Keras 2.3, the dtype of a model's first layer is that of the input. An embedding's was so for longer.
+        is_of_input = self.version < (2, 4) or (self.version < (3, 0) and self.spec.kind == "Embedding")
+        return "float32" if is_of_input else policy
 
     @functools.cached_property
     def weights(self) -> list[Tensor]:
         """Its own weights: the trainable ones in the order of their creation, and then the others."""
         stored = self.spec.weights
-        expected = None if lowering_of(self.spec) in PLUG_INS.values() else weight_counts(self.spec)
-        if expected is not None and len(stored) != sum(expected):
+        expected = None if lowering_of(self.spec) in PLUG_INS.values() else weight_roles(self.spec)
+        if expected is not None and len(stored) != len(expected):
             raise ConversionError(
-                f"the file has {len(stored)} weights for this layer, where its configuration needs {sum(expected)}",
+                f"the file has {len(stored)} weights for this layer, where its configuration needs {len(expected)}",
                 hint="build the model before saving it, by calling it once",
             )
         return [self._converted(Tensor(builder().constant(dense))) for dense in stored]
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether `model.quantize()` has made integers of its weights."""
+        return bool(self.spec.weights) and self.spec.weights[0].dtype is dtypes.I8
 
     def weights_if(self, *present: object) -> list[Any]:
         """The weights spread over these places, with None in those that are false."""
@@ -159,10 +200,10 @@ class Layer:
             )
         else:
             self.spec.attach_inside(spec, weights)
-        return Layer(spec, f"{self.path}/{weights if isinstance(weights, str) else kind}", training=self.training)
+        return Layer(spec, f"{self.path}/{weights if isinstance(weights, str) else kind}", self._mode)
 
     def inner(self, spec: LayerSpec, name: str) -> Layer:
-        return Layer(spec, f"{self.path}/{name}" if self.path else name, training=self.training)
+        return Layer(spec, f"{self.path}/{name}" if self.path else name, self._mode)
 
     def part(self, attribute: str) -> Layer:
         return self.inner(self.spec.parts[attribute], attribute)
@@ -189,27 +230,55 @@ class Layer:
             raise ConversionError([unsupported(self.spec, self.path)])
         if not found.casts_inputs:
             return found.function(self, *args, **kwargs)
-        if "_from_" in self.policy:
-            raise ConversionError(
-                f"its weights were quantized by Keras ({self.policy})",
-                hint="convert the model as it was before model.quantize(), and pass --quantize",
-            )
+        if found not in PLUG_INS.values():
+            self._check_policy()
         # predict() overrules a recorded `training` in Keras 3.0 to 3.15, which record it even where nobody passed it.
         training = kwargs.pop("training", None)
         if training is not None and not (3, 0) <= self.version < (3, 16):
-            self.training = training is True
+            self._mode.training = _is_set(training)
         args = args or [kwargs.pop(next((name for name in _FIRST_ARGUMENT_NAMES if name in kwargs), "inputs"))]
         args, kwargs = map_nested(self._converted, [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
             args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True
-        outputs = found.function(self, *args, **kwargs)
+        outputs = called(found.function, self, *args, **kwargs)
         mask = leaves(args[0])[0].mask if found.keeps_mask else None
         return outputs if mask is None or outputs is args[0] else outputs.with_mask(mask)
 
+    def _check_policy(self) -> None:
+        mode = self.spec.quantization
+        if mode is not None and mode.partition("/")[0] not in ("int8", "int4"):
+            raise ConversionError(
+                f"its weights were quantized by Keras in the mode {mode}, and only int8 and int4 convert",
+                hint="convert the model as it was before model.quantize(), and pass --quantize",
+            )
+        if not self.dtype.startswith("float") and not re.fullmatch(_TAKE_ANY_DTYPE, self.spec.kind):
+            raise ConversionError(
+                f"a {self.spec.kind} with the dtype {self.dtype} is not supported",
+                hint="give the layer a float dtype, and cast its input or its result",
+            )
+
     def _converted(self, x: Any) -> Any:
-        if isinstance(x, Tensor) and x.value.dtype.is_float and x.dtype != self.dtype and not self.spec.is_model:
-            return ops.cast(x, self.dtype).with_mask(x.mask)
-        return x
+        """Keras casts floats to the layer's dtype; Keras 2 does so only if that is a float too."""
+        if not isinstance(x, Tensor) or not x.value.dtype.is_float or x.dtype == self.dtype or self.spec.is_model:
+            return x
+        if not self.dtype.startswith("float") and (self.version < (3, 0) or self.spec.kind in _KEEP_INPUT_DTYPE):
+            return x
+        return ops.cast(x, self.dtype).with_mask(x.mask)
+
+
+def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a lowering. An argument that it does not take is a refusal, since it may change the result."""
+    parameters = inspect.signature(function).parameters if kwargs else {}
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in sorted(kwargs.keys() - parameters.keys()):
+            raise ConversionError(f"litesmith does not know what the argument '{key}' of this call does", hint=WAY_OUT)
+    return function(*args, **kwargs)
+
+
+def _is_set(training: Any) -> bool:
+    if isinstance(training, Tensor):
+        raise ConversionError("its `training` argument is a tensor", hint="pass training=False, or leave it out")
+    return bool(training)
 
 
 def _with_masks(inputs: Any, masks: list[Tensor | None]) -> Any:
@@ -223,6 +292,8 @@ def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
     more = f" (and {others} more like it)" if others else ""
     if spec.kind == "Lambda":
         message = f"the Lambda layer '{spec.name}' holds Python code, which litesmith never runs{more}"
+    elif trait := _foreign_trait(spec):
+        message = f"{described(spec)} is not supported: {trait}{more}"
     else:
         message = f"{described(spec)} is not supported{more}"
     return Problem(message, Location(path), WAY_OUT)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, Lowering
+from litesmith.importers.keras.layer import Layer, Lowering, called
+from litesmith.importers.keras.tensor import Tensor
 
 _NAMES = """
-    abs absolute adaptive_average_pool adaptive_max_pool add all amax amin any append arange arccos arccosh arcsin
+    abs absolute adaptive_average_pool adaptive_max_pool add all any append arange arccos arccosh arcsin
     arcsinh arctan arctan2 arctanh argmax argmin argsort array array_split average average_pool bitwise_and
     bitwise_invert bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor broadcast_to cast cbrt
     ceil celu clip concatenate conv conv_transpose convert_to_tensor copy cos cosh count_nonzero cumprod cumsum
@@ -28,19 +30,29 @@ _NAMES = """
 """
 
 
-def _batch_norm(x: Any, mean: Any, variance: Any, offset: Any = None, scale: Any = None, **options: Any) -> Any:
-    return ops.batch_normalization(x, mean, variance, offset=offset, scale=scale, **options)
+def _batch_norm(
+    x: Any, mean: Any, variance: Any, offset: Any = None, scale: Any = None, *, axis: int, epsilon: float = 1e-3
+) -> Any:
+    return ops.batch_normalization(x, mean, variance, axis, offset, scale, epsilon)
+
+
+def _pad(x: Tensor, constant_values: Any = None, *, pad_width: Any, mode: str = "constant") -> Tensor:
+    return ops.pad(x, pad_width, mode, constant_values)
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name) for name in _NAMES.split()},
+    "amax": ops.max,
+    "amin": ops.min,
     # These take their tensors in another order than the function of the same name does.
     "batch_normalization": _batch_norm,
     "einsum": lambda *operands, subscripts: ops.einsum(subscripts, *operands),
     "layer_normalization": ops.layer_normalization,
-    "pad": lambda x, constant_values=None, **options: ops.pad(x, constant_values=constant_values, **options),
+    "pad": _pad,
     "rms_normalization": ops.rms_normalization,
 }
+_MAY_RETURN_INPUT = ("array", "cast", "convert_to_tensor")
+"""Where these have nothing to do, they return the very tensor that they got, which still has its mask."""
 _BY_CLASS = {name.replace("_", "").replace("normalization", "norm"): name for name in OPERATIONS}
 
 
@@ -50,6 +62,26 @@ def lowering_of_operation(kind: str) -> Lowering | None:
 
     def call(layer: Layer, *args: Any, **kwargs: Any) -> Any:
         options = {key: value for key, value in layer.config.items() if key != "name"}
-        return OPERATIONS[name](*args, **(options | kwargs))
+        options |= kwargs
+        if options.get("data_format", "") is None:
+            return _in_recorded_layout(layer, OPERATIONS[name], args, options)
+        y = called(OPERATIONS[name], *args, **options)
+        return args[0] if name in _MAY_RETURN_INPUT and args and y.value is getattr(args[0], "value", None) else y
 
     return Lowering(call, casts_inputs=False)
+
+
+def _in_recorded_layout(layer: Layer, function: Callable[..., Tensor], args: Any, options: dict[str, Any]) -> Tensor:
+    """Without a `data_format`, Keras goes by a global setting that the file lacks, so the shapes have to tell."""
+    recorded = layer.spec.output_shape
+    y: Tensor = called(function, *args, **options)
+    if recorded is not None:
+        is_last = all(None in pair or pair[0] == pair[1] for pair in zip(y.shape, recorded, strict=False))
+        return y if is_last else function(*args, **options | {"data_format": "channels_first"})
+    first, *_, last = args[0].shape[-3:]
+    if first in (1, 3, 4) and last not in (1, 2, 3, 4):
+        raise ConversionError(
+            f"the file does not say whether the channels of {args[0].value.type} come first or last",
+            hint="pass data_format to this call of keras.ops, or convert the live model",
+        )
+    return y

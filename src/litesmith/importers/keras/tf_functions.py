@@ -8,7 +8,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
-from litesmith.importers.keras.layer import Lowering
+from litesmith.importers.keras.layer import Lowering, called
 from litesmith.importers.keras.tensor import Tensor, as_tensor, as_value, builder, promoted, tf_op
 from litesmith.ir import dtypes
 
@@ -17,8 +17,8 @@ Function = Callable[..., Any]
 
 def _renamed(function: Function, **names: str) -> Function:
     """`function`, taking TensorFlow's keywords. `names` maps those to its own; one mapped to "" changes no result."""
-    return lambda *args, **kwargs: function(
-        *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
+    return lambda *args, **kwargs: called(
+        function, *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
     )
 
 
@@ -41,6 +41,11 @@ def _getitem(x: Any, slice_spec: Any, var: None = None) -> Tensor:
     return as_tensor(x)[tuple(slice(e["start"], e["stop"], e["step"]) if isinstance(e, dict) else e for e in entries)]
 
 
+def _cast(x: Any, dtype: str | None = None) -> Tensor:
+    """With nothing to do, it returns the very tensor that it got, which still has its mask."""
+    return x if isinstance(x, Tensor) and dtype in (None, x.dtype) else ops.cast(x, dtype)
+
+
 def _shape(x: Tensor, out_type: str | None = None) -> Tensor:
     return ops.cast(Tensor(builder().shape(x.value)), out_type)
 
@@ -49,10 +54,20 @@ def _split(x: Tensor, num_or_size_splits: Any, axis: int = 0, num: int | None = 
     return [Tensor(value) for value in builder().split(x.value, num_or_size_splits, axis)]
 
 
-def _matmul(a: Any, b: Any, **flags: Any) -> Tensor:
+def _matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    output_type: str | None = None,
+) -> Tensor:
     left, right = (
-        ops.swapaxes(x, -1, -2) if flags.get(f"transpose_{side}") or flags.get(f"adjoint_{side}") else x
-        for side, x in zip("ab", map(Tensor, promoted(a, b)), strict=True)
+        ops.cast(ops.swapaxes(x, -1, -2) if is_swapped else x, output_type)
+        for x, is_swapped in zip(
+            map(Tensor, promoted(a, b)), (transpose_a or adjoint_a, transpose_b or adjoint_b), strict=True
+        )
     )
     return left @ right
 
@@ -179,10 +194,10 @@ FUNCTIONS: dict[str, Function] = {
     "__operators__.getitem": _getitem,
     "argsort": _sorting(ops.argsort, gives_values=False),
     "broadcast_to": ops.broadcast_to,
-    "cast": ops.cast,
+    "cast": _cast,
     "clip_by_value": _renamed(ops.clip, clip_value_min="x_min", clip_value_max="x_max"),
     "concat": ops.concatenate,
-    "convert_to_tensor": _renamed(ops.convert_to_tensor, dtype_hint=""),
+    "convert_to_tensor": _renamed(_cast, dtype_hint=""),
     "ensure_shape": lambda x, shape: ops.copy(x),
     "expand_dims": ops.expand_dims,
     "fill": lambda dims, value: ops.full(dims, value, as_tensor(value).dtype),
@@ -193,7 +208,7 @@ FUNCTIONS: dict[str, Function] = {
         images, sizes[1:3], strides[1:3], rates[1:3], padding
     ),
     "image.resize": _renamed(ops.resize, method="interpolation"),
-    "linalg.matmul": _matmul,
+    "linalg.matmul": _renamed(_matmul, a_is_sparse="", b_is_sparse="", grad_a="", grad_b=""),
     "math.add_n": lambda inputs: sum(inputs[1:], inputs[0]),
     "math.argmax": _extreme_index(ops.argmax),
     "math.argmin": _extreme_index(ops.argmin),
@@ -250,4 +265,4 @@ def lowering_of_function(spec: LayerSpec) -> Lowering | None:
     function = FUNCTIONS.get(symbol.removeprefix("compat.v1."))
     if function is None or symbol in ("compat.v1.image.resize", "compat.v1.where"):
         return None
-    return Lowering(lambda layer, *args, name=None, **kwargs: function(*args, **kwargs), casts_inputs=False)
+    return Lowering(lambda layer, *args, name=None, **kwargs: called(function, *args, **kwargs), casts_inputs=False)

@@ -1,4 +1,4 @@
-"""Keras models: read as a `.keras` file if all their layers are built-in ones, and else traced by their backend."""
+"""Keras models: read as a `.keras` file if all their code is Keras's own, and else traced by their backend."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from litesmith.errors import ConversionError, UsageError
 from litesmith.importers import load
+from litesmith.importers.live.keras_stock import is_stock
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
@@ -22,7 +23,7 @@ def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module
     is_keras_2 = any(kind.__module__.startswith("tf_keras") for kind in type(model).__mro__)
     keras = importlib.import_module("tf_keras" if is_keras_2 else "keras")
     refusal = None
-    if _symbolic_inputs(model) and _is_built_in(model):
+    if _symbolic_inputs(model) and is_stock(model, keras):
         try:
             return load(_saved(model, folder / "model.keras"), Selection(selection.inputs))
         except ConversionError as error:
@@ -52,11 +53,6 @@ def _symbolic_inputs(model: Any) -> list[Any]:
 
 def _layers_of(model: Any) -> list[Any]:
     return list(model._flatten_layers())
-
-
-def _is_built_in(model: Any) -> bool:
-    """A user's class may bear a built-in layer's name, so its module decides."""
-    return all(type(layer).__module__.startswith(("keras.", "tf_keras.")) for layer in _layers_of(model))
 
 
 def _tables_of(model: Any) -> Any:

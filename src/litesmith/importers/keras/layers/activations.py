@@ -8,7 +8,6 @@ from typing import Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.config import parse_layer
 from litesmith.importers.keras.layer import PLUG_INS, WAY_OUT, Layer, lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
@@ -17,29 +16,63 @@ _AS_IN_OPS = """
     relu6 selu sigmoid silu soft_shrink softmax softplus softsign sparse_plus sparse_sigmoid sparsemax squareplus swish
     tanh tanh_shrink
 """
+_OPERATIONS: dict[str, Callable[[Tensor], Tensor]] = {name: getattr(ops, name) for name in _AS_IN_OPS.split()}
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    **{name: getattr(ops, name) for name in _AS_IN_OPS.split()},
+    **_OPERATIONS,
     "exponential": ops.exp,
     "gelu": functools.partial(ops.gelu, approximate=False),
     "linear": ops.copy,
-    "softmax_v2": ops.softmax,  # What Keras 2 calls tf.nn.softmax.
 }
+_AS_IN_TENSORFLOW = "elu gelu leaky_relu log_sigmoid relu relu6 selu sigmoid silu softplus softsign swish tanh"
+_OF_TENSORFLOW = {
+    **{name: ACTIVATIONS[name] for name in _AS_IN_TENSORFLOW.split()},
+    "log_softmax_v2": ops.log_softmax,
+    "softmax_v2": ops.softmax,
+}
+_BY_MODULE = {
+    "keras.activations": ACTIVATIONS,
+    "keras.src.activations.": ACTIVATIONS,
+    "keras.ops": _OPERATIONS | {"gelu": ops.gelu},  # This one approximates by default.
+    "tensorflow.python.ops.": _OF_TENSORFLOW,
+}
+_OLDEST = "elu exponential hard_sigmoid linear relu relu6 selu sigmoid softmax softplus softsign tanh"
+_SINCE = {
+    **dict.fromkeys(_OLDEST.split(), (0, 0)),
+    **dict.fromkeys(["gelu", "leaky_relu", "log_softmax", "silu"], (2, 4)),
+    "swish": (2, 3),
+    "mish": (2, 12),
+}
+"""When Keras 2 came to know each name. In an earlier file, the name is that of a function of the user's."""
 
 
 def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
     """`x` through the activation that the layer's configuration names."""
-    name: Any = layer.config.get(key) or "linear"
-    if isinstance(name, dict):
-        if name.get("class_name") != "function":
-            return ops.copy(layer.inner(parse_layer(name, layer.version), key)(x))
-        name = name["config"]
+    if key in layer.spec.parts:
+        return ops.copy(layer.part(key)(x))
+    entry: Any = layer.config.get(key) or "linear"
+    name = entry["config"] if isinstance(entry, dict) else entry
+    if not isinstance(name, str):
+        raise ConversionError("its activation is a lambda, whose Python code litesmith never runs", hint=WAY_OUT)
     if plug_in := PLUG_INS.get(name.rpartition(">")[2]):  # A registered function is `Package>name`.
         return as_tensor(plug_in.function(layer, x))
-    if name == "hard_sigmoid" and layer.version < (3, 0):
-        return ops.clip(0.2 * x + 0.5, 0, 1)
-    if name not in ACTIVATIONS:
+    function = _built_in_function(layer, name, str(entry.get("module")) if isinstance(entry, dict) else None)
+    if function is None:
         raise ConversionError(f"the activation '{name}' is not one of Keras's own", hint=WAY_OUT)
-    return ACTIVATIONS[name](x)
+    return function(x)
+
+
+def _built_in_function(layer: Layer, name: str, module: str | None) -> Callable[[Tensor], Tensor] | None:
+    """Keras writes the bare name of its own activations, and for any other function its module too."""
+    if name.endswith("_v2") and module in (None, "builtins"):  # Keras 2 does not know TensorFlow's modules.
+        return _OF_TENSORFLOW.get(name)
+    if module is not None:
+        return next((table.get(name) for start, table in _BY_MODULE.items() if module.startswith(start)), None)
+    if layer.version >= (3, 0):
+        return ACTIVATIONS.get(name)
+    since = _SINCE.get(name, (3, 0))
+    if layer.version < since or (layer.version.is_standalone and since > (0, 0)):
+        return None
+    return (lambda x: ops.clip(0.2 * x + 0.5, 0, 1)) if name == "hard_sigmoid" else ACTIVATIONS[name]
 
 
 @lowering("Activation", keeps_mask=True)
@@ -81,7 +114,8 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering("Softmax", keeps_mask=True)
 def softmax(layer: Layer, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    return masked_softmax(layer, x, x.mask if mask is None else mask, layer.config.get("axis", -1))
+    mask = None if layer.version < (2, 4) else x.mask if mask is None else mask
+    return masked_softmax(layer, x, mask, layer.config.get("axis", -1))
 
 
 def masked_softmax(layer: Layer, x: Tensor, mask: Tensor | None, axis: ops.Axes = -1) -> Tensor:

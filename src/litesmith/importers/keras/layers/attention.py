@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
 from litesmith.importers.keras.layers.activations import masked_softmax, penalty
-from litesmith.importers.keras.layers.basic import biased, kernel_and_bias
+from litesmith.importers.keras.layers.basic import biased, kernel_and_bias, refuse_training
+from litesmith.importers.keras.quantized import note_quantized_projections, quantized_kernel_and_bias
 from litesmith.importers.keras.tensor import Size, Tensor
 
 
@@ -25,13 +28,14 @@ def multi_head_attention(
     return_attention_scores: bool = False,
     use_causal_mask: bool = False,
 ) -> Tensor | list[Tensor]:
+    if layer.config.get("dropout"):
+        refuse_training(layer)
+    note_quantized_projections(layer, query)
     output_mask = query.mask if layer.version >= (2, 10) else None
     key = value if key is None else key
     masks = _step_masks(layer, [query, value, key], [query_mask, value_mask, key_mask])
     masks += [] if attention_mask is None else [attention_mask]
-    q, k, v = (
-        _projected(layer.part(f"{role}_dense"), x) for role, x in (("query", query), ("key", key), ("value", value))
-    )
+    q, k, v = (_projected(layer, role, x) for role, x in (("query", query), ("key", key), ("value", value)))
     k, v = (ops.repeat(x, q.static_size(-2) // k.static_size(-2), -2) for x in (k, v))
 
     # The axes that attend go last but one. For the two products, several of them become one.
@@ -54,8 +58,8 @@ def multi_head_attention(
     mixed = regrouped(regrouped(weights, q.size(-2), k.size(-2)) @ v, *q_sizes, v.size(-1))
     mixed = ops.moveaxis(mixed, range(first, query.ndim), axes)
     if "gate_dense" in layer.spec.parts:
-        mixed *= ops.sigmoid(_projected(layer.part("gate_dense"), query))
-    output = _projected(layer.part("output_dense"), mixed, 2).with_mask(output_mask)
+        mixed *= ops.sigmoid(_projected(layer, "gate", query))
+    output = _projected(layer, "output", mixed, query.shape[-1]).with_mask(output_mask)
     return [output, weights] if return_attention_scores else output
 
 
@@ -87,12 +91,26 @@ def _attention_weights(layer: Layer, scores: Tensor, masks: list[Tensor], count:
     return masked_softmax(layer, scores, ops.cast(mask, "bool") if layer.version >= (3, 0) else mask, axes)
 
 
-def _projected(dense: Layer, x: Tensor, count: int = 1) -> Tensor:
-    """Contracts the last `count` axes of `x` with the first of the kernel, as one matrix product."""
-    kernel, bias = kernel_and_bias(dense)
+def _projected(layer: Layer, role: str, x: Tensor, features: int | None = None) -> Tensor:
+    """`x` through one of the layer's projections, as one matrix product. `features` are those of the query."""
+    dense, count = layer.part(f"{role}_dense"), 2 if role == "output" else 1  # Heads and their depth, or features.
+    if dense.is_quantized:
+        shape = [*(x.static_size(axis) for axis in range(-count, 0)), *_projected_sizes(layer, role, features)]
+        kernel, bias = quantized_kernel_and_bias(dense, shape, range(count, len(shape)))
+    else:
+        kernel, bias = kernel_and_bias(dense)
     rows, depth = ops.shape(x)[:-count], math.prod(kernel.shape[:count])
     y = biased(ops.reshape(x, [*rows, depth]) @ ops.reshape(kernel, [depth, -1]), bias)
     return ops.reshape(y, [*ops.shape(y)[:-1], *kernel.shape[count:]])
+
+
+def _projected_sizes(layer: Layer, role: str, features: int | None) -> list[int]:
+    config = layer.config
+    if role == "output":
+        return [int(size) for size in np.ravel(config.get("output_shape") or [features or 0])]
+    if layer.spec.kind == "MultiHeadAttention":
+        return [config["num_heads"], config["key_dim" if role in ("query", "key") else "value_dim"]]
+    return [config["num_key_value_heads" if role in ("key", "value") else "num_query_heads"], config["head_dim"]]
 
 
 def _by_position(layer: Layer, query: Tensor, value: Tensor, is_causal: bool) -> Tensor | None:
@@ -109,6 +127,8 @@ def _by_position(layer: Layer, query: Tensor, value: Tensor, is_causal: bool) ->
 def attention(
     layer: Layer, inputs: list[Tensor], return_attention_scores: bool = False, use_causal_mask: bool = False
 ) -> Tensor | list[Tensor]:
+    if layer.config.get("dropout"):
+        refuse_training(layer)
     query, value, key = [*inputs, inputs[1]][:3]
     scores = _scores(layer, query, key)
     mask = None if value.mask is None else ops.expand_dims(value.mask, -2)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
+
+import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves, map_nested
 from litesmith.importers.keras.layer import Layer, lowering
 from litesmith.importers.keras.layers.activations import activated
+from litesmith.importers.keras.quantized import quantized_kernel_and_bias, quantized_reverse_kernel, quantized_rows
 from litesmith.importers.keras.tensor import Size, Tensor, builder
 from litesmith.ops import tf
 
@@ -19,18 +23,24 @@ def biased(x: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def kernel_and_bias(layer: Layer) -> list[Any]:
-    return layer.weights_if(True, layer.config.get("use_bias", True))
+    has_bias = layer.config.get("bias_axes") if layer.spec.kind == "EinsumDense" else layer.config.get("use_bias", True)
+    return layer.weights_if(True, has_bias)
 
 
-@lowering("InputLayer", "Identity", "ActivityRegularization", "StochasticDepth")
+def masked_in_keras3(layer: Layer, y: Tensor, x: Tensor) -> Tensor:
+    """`y` with the mask of `x`, for the layers that drop it in Keras 2."""
+    return y.with_mask(x.mask if layer.version >= (3, 0) else None)
+
+
+@lowering("InputLayer", "ActivityRegularization", "Identity")
 def identity(layer: Layer, x: Any) -> Any:
-    return x
+    return map_nested(ops.copy, x) if layer.spec.kind == "Identity" and layer.version < (3, 0) else x
 
 
 @lowering("Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout")
-@lowering("GaussianDropout", "GaussianNoise")
+@lowering("GaussianDropout", "GaussianNoise", "StochasticDepth")
 def noise(layer: Layer, x: Any) -> Any:
-    if layer.config.get("rate") or layer.config.get("stddev"):
+    if any(layer.config.get(key) for key in ("rate", "stddev", "drop_path_rate")):
         refuse_training(layer)
     return x
 
@@ -45,7 +55,10 @@ def refuse_training(layer: Layer) -> None:
 
 @lowering("Dense", keeps_mask=True)
 def dense(layer: Layer, x: Tensor) -> Tensor:
-    kernel, bias = kernel_and_bias(layer)
+    if layer.is_quantized:
+        kernel, bias = quantized_kernel_and_bias(layer, [x.static_size(-1), layer.config["units"]], [1])
+    else:
+        kernel, bias = kernel_and_bias(layer)
     return activated(layer, biased(x @ kernel, bias))
 
 
@@ -59,16 +72,32 @@ def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering("EinsumDense")
 def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
-    kernel, bias = layer.weights_if(True, layer.config.get("bias_axes"))
+    kernel, bias = (
+        quantized_kernel_and_bias(layer, *_einsum_axes(layer, x)) if layer.is_quantized else kernel_and_bias(layer)
+    )
     y = ops.einsum(layer.config["equation"], x, kernel)
     return activated(layer, y if bias is None else y + bias)
+
+
+def _einsum_axes(layer: Layer, x: Tensor) -> tuple[list[int], list[int]]:
+    """The shape of the kernel, and those of its axes that reach the result, in the result's order."""
+    given, labels, result = re.split(",|->", layer.config["equation"])
+    sizes: dict[str, Any] = {}
+    for term, shape in ((result, [None, *np.ravel(layer.config["output_shape"]).tolist()]), (given, x.shape)):
+        step = 1 if term.endswith("...") else -1
+        sizes |= dict(zip(term.strip(".")[::step], shape[::step], strict=False))
+    return [sizes[label] for label in labels], [labels.index(label) for label in result if label in labels]
 
 
 @lowering("Embedding", "ReversibleEmbedding")
 def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
     if not reverse:
-        return ops.gather(layer.weights[0], x).with_mask(x != 0 if layer.config.get("mask_zero") else None)
-    logits = x @ (layer.weights[1] if len(layer.weights) > 1 else ops.transpose(layer.weights[0]))
+        rows = quantized_rows(layer, x) if layer.is_quantized else ops.gather(layer.weights[0], x)
+        return rows.with_mask(x != 0 if layer.config.get("mask_zero") else None)
+    if layer.is_quantized:
+        logits = x @ quantized_reverse_kernel(layer)
+    else:
+        logits = x @ (layer.weights[1] if len(layer.weights) > 1 else ops.transpose(layer.weights[0]))
     cap: float | None = layer.config.get("logit_soft_cap")
     return logits if cap is None else ops.tanh(logits / cap) * cap
 
@@ -83,6 +112,11 @@ def masking(layer: Layer, x: Tensor) -> Tensor:
 @lowering("SpectralNormalization")
 def spectral_normalization(layer: Layer, x: Tensor) -> Any:
     """Training has left the kernel normalised."""
+    if layer.training:
+        raise ConversionError(
+            "this SpectralNormalization is called with training=True, so each call changes its weights",
+            hint="rebuild the model without training=True, load its weights and save it again",
+        )
     return layer.part("layer")(x)
 
 

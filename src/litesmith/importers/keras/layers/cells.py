@@ -107,7 +107,7 @@ def state_count(cell: Layer) -> int:
 def state_shapes(cell: Layer, x: Tensor) -> list[list[Size]]:
     """For the time-major sequence `x`."""
     if cell.spec.kind != "ConvLSTMCell":
-        units = [each.config.get("units") or each.config["output_dim"] for each in cells_in(cell)]
+        units = [each.config["units"] for each in cells_in(cell)]
         return [
             [x.size(1), size]
             for each, size in zip(cells_in(cell), units, strict=True)

@@ -11,18 +11,14 @@ from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
-from litesmith.importers.keras.layers.basic import refuse_training
+from litesmith.importers.keras.layers.basic import masked_in_keras3, refuse_training
+from litesmith.importers.keras.settings import AUGMENTATIONS
 from litesmith.importers.keras.tensor import Tensor
 
-_RANDOM = """
-    Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur Grayscale Height Hue
-    Invert Perspective Posterization Rotation Saturation Sharpness Shear Translation Width Zoom
-"""
 _RESIZE_OPTIONS = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "fill_value")
 
 
-@lowering(*(f"Random{name}" for name in _RANDOM.split()))
-@lowering("AugMix", "CutMix", "Equalization", "MixUp", "Mosaic", "RandAugment", "Solarization")
+@lowering(*AUGMENTATIONS)
 def augmentation(layer: Layer, x: Any) -> Any:
     refuse_training(layer)
     return ops.cast(x, layer.dtype) if isinstance(x, Tensor) else x
@@ -37,19 +33,19 @@ def random_crop(layer: Layer, x: Tensor) -> Any:
     return ops.resize(x, _target_size(layer), crop_to_aspect_ratio=True)
 
 
-@lowering("Rescaling", keeps_mask=True)
+@lowering("Rescaling")
 def rescaling(layer: Layer, x: Tensor) -> Tensor:
     scale, offset = (np.asarray(layer.config.get(key, 0.0), layer.dtype) for key in ("scale", "offset"))
     # Keras goes by a global setting that the file does not hold, so the shapes have to tell.
     if scale.ndim == 1 and x.ndim == 4 and x.shape[1] == len(scale) != x.shape[-1]:
         scale = scale[:, None, None]
     y = ops.cast(x, layer.dtype) * scale
-    return y + offset if offset.any() else y
+    return masked_in_keras3(layer, y + offset if offset.any() else y, x)
 
 
-@lowering("Normalization", keeps_mask=True)
+@lowering("Normalization")
 def normalization(layer: Layer, x: Tensor) -> Tensor:
-    x, axes = ops.cast(x, layer.dtype), layer.config.get("axis")
+    given, x, axes = x, ops.cast(x, layer.dtype), layer.config.get("axis")
     axes = sorted(ops.axes_of(x, () if axes is None else axes))
     if layer.config.get("mean") is None:
         mean, variance = (weight.value.array for weight in layer.weights[:2])
@@ -64,7 +60,8 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
     center, deviation = (
         ops.reshape(ops.cast(each, layer.dtype), shape) for each in (mean, np.maximum(np.sqrt(variance), ops.EPSILON))
     )
-    return x * deviation + center if layer.config.get("invert") else (x - center) / deviation
+    y = x * deviation + center if layer.config.get("invert") else (x - center) / deviation
+    return masked_in_keras3(layer, y, given)
 
 
 def _target_size(layer: Layer) -> list[int]:
@@ -118,7 +115,7 @@ def discretization(layer: Layer, x: Tensor) -> Tensor:
     bins = ops.digitize(ops.cast(x, "float32"), np.asarray(boundaries, np.float32))
     if layer.config.get("output_mode", "int") != "int":
         return _encoded(layer, bins, len(boundaries) + 1)
-    return ops.cast(bins, "int64") if layer.version < (3, 0) or layer.policy == "int64" else bins
+    return ops.cast(bins, "int64") if layer.version < (3, 0) or layer.dtype == "int64" else bins
 
 
 @lowering("IntegerLookup")
@@ -130,6 +127,8 @@ def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
             "IntegerLookup is supported only with a listed vocabulary, and without tf_idf", hint=WAY_OUT
         )
     x, mask_token, buckets = ops.cast(x, "int64"), config.get("mask_token"), config.get("num_oov_indices", 1)
+    if buckets > 1 and config.get("oov_method", "floormod") != "floormod" and not config.get("invert"):
+        raise ConversionError(f"IntegerLookup with oov_method={config['oov_method']!r} is not supported", hint=WAY_OUT)
     masks = [mask_token] * (mask_token is not None and mode == "int")
     TABLE_ELEMENTS.check(buckets)
     special = masks + [config.get("oov_token", -1)] * buckets
@@ -151,7 +150,7 @@ def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
 def _encoded(layer: Layer, indices: Tensor, depth: int, weights: Tensor | None = None) -> Tensor:
     mode = layer.config.get("output_mode", "multi_hot")
     is_int = layer.spec.kind == "IntegerLookup" and layer.version >= (3, 0)
-    dtype = "int64" if is_int else layer.dtype
+    dtype = "int64" if is_int else "float32" if layer.spec.kind == "IntegerLookup" else layer.dtype
     if mode == "one_hot":
         keeps_last_axis = layer.spec.kind == "CategoryEncoding" and (3, 0) <= layer.version < (3, 4)
         is_column = indices.ndim > 1 and indices.shape[-1] == 1 and not keeps_last_axis

@@ -18,7 +18,8 @@ from litesmith.ops.tf.variables import AssignVariableOp, ReadVariableOp, VarHand
 
 
 @lowering("RNN", *CELL_OF)
-def rnn(layer: Layer, inputs: Any, initial_state: Any = None, constants: None = None) -> Any:
+def rnn(layer: Layer, inputs: Any, initial_state: Any = None, constants: Any = None) -> Any:
+    _refuse_constants(layer, constants)
     x, *states = leaves(inputs)
     sequence, last_states = _run(layer, _as_seen(layer, x, initial_state), states or _listed(initial_state))
     if layer.config.get("return_sequences") and layer.config.get("go_backwards"):
@@ -28,7 +29,8 @@ def rnn(layer: Layer, inputs: Any, initial_state: Any = None, constants: None = 
 
 
 @lowering("Bidirectional")
-def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constants: None = None) -> Any:
+def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constants: Any = None) -> Any:
+    _refuse_constants(layer, constants)
     x, *states = leaves(inputs)
     states, forward, backward = (
         states or _listed(initial_state),
@@ -38,7 +40,9 @@ def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constant
     results = []
     for part, own_states in ((forward, states[: len(states) // 2]), (backward, states[len(states) // 2 :])):
         returns_sequences = part.config.get("return_sequences")
-        part.config["zero_output_for_mask"] = returns_sequences and layer.version >= (2, 2)
+        part.config["zero_output_for_mask"] = (
+            returns_sequences and layer.version >= (2, 2) and not layer.version.is_standalone
+        )
         y, last_states = _run(part, _as_seen(layer, x, initial_state), own_states)
         # Keras flips what the second layer gives, whichever way that layer goes.
         if returns_sequences and bool(part.config.get("go_backwards")) != (part is backward):
@@ -53,6 +57,11 @@ def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constant
     if forward.config.get("return_state"):
         outputs += first_states + second_states
     return outputs if len(outputs) > 1 else outputs[0]
+
+
+def _refuse_constants(layer: Layer, constants: Any) -> None:
+    if constants is not None or layer.config.get("num_constants"):
+        raise ConversionError("an RNN that hands constants to its cell is not supported", hint=WAY_OUT)
 
 
 def _listed(states: Any) -> list[Tensor]:
@@ -75,8 +84,10 @@ def _output_mask(layer: Layer, x: Tensor) -> Tensor | None:
 
 def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     """The last output, or all outputs in the order of the input's steps; and the last states."""
-    if layer.config.get("num_constants"):
-        raise ConversionError("an RNN that hands constants to its cell is not supported", hint=WAY_OUT)
+    if layer.version < (2, 2, 3) and layer.part("cell").spec.members and (states or layer.config.get("return_state")):
+        raise ConversionError(
+            "before 2.2.3, Keras listed the states of stacked cells in reverse, which is not supported"
+        )
     time_axis, returns_sequences = _time_axis(layer), layer.config.get("return_sequences")
     sequences = [ops.swapaxes(each, 0, time_axis) for each in (x, x.mask) if each is not None]
     shapes = state_shapes(layer.part("cell"), sequences[0])
@@ -93,6 +104,15 @@ def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     zeroes_masked = layer.config.get("zero_output_for_mask")
     is_custom = layer.part("cell").spec.kind not in (*CELL_OF.values(), "StackedRNNCells")
     tracks_output = is_custom or (x.mask is not None and bool(zeroes_masked or not starts_from_zero))
+    if (
+        layer.version.is_standalone
+        and layer.version < (2, 2, 5)
+        and x.mask is not None
+        and not layer.config.get("unroll")
+    ):
+        tracks_output, output_index = is_custom, 0  # A masked step gives the first state.
+        if len(cells_in(layer.part("cell"))) > 1:
+            raise ConversionError("before 2.2.5, Keras gave a masked step of stacked cells the wrong cell's output")
     count = len(states)
 
     def step(inside: TfBuilder, items: list[Value], carried: list[Value]) -> tuple[list[Value], list[Value]]:

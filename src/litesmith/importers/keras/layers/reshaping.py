@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
 from litesmith.importers.keras.layers.windows import in_each_rank
-from litesmith.importers.keras.tensor import Tensor
+from litesmith.importers.keras.tensor import Tensor, builder, size_values, tf_op
 
 
 def _is_channels_first(layer: Layer) -> bool:
@@ -61,10 +62,18 @@ def cropping(layer: Layer, x: Tensor) -> Tensor:
 @lowering(*in_each_rank("UpSampling#D"))
 def up_sampling(layer: Layer, x: Tensor) -> Tensor:
     factors = ops.per_axis(layer.config["size"], x.ndim - 2)
+    has_centers = layer.config.get("half_pixel_centers", True)
+    if has_centers is None:
+        raise ConversionError(
+            "bilinear UpSampling2D changed in TensorFlow 1.15, and the file does not say which side of that it is from",
+            hint="load it in the TensorFlow that trained it, and convert its SavedModel",
+        )
 
     def enlarged(x: Tensor) -> Tensor:
         if x.ndim == 4:
             size = [x.size(axis) * factor for axis, factor in enumerate(factors, 1)]
+            if not has_centers:
+                return tf_op("ResizeBilinear", x.value, builder().sizes(size_values(size)), half_pixel_centers=False)[0]
             return ops.resize(x, size, layer.config.get("interpolation", "nearest"))
         for axis, factor in enumerate(factors, 1):
             x = ops.repeat(x, factor, axis)

@@ -6,6 +6,7 @@ import math
 import string
 from collections.abc import Sequence
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras.ops.activations import softmax
 from litesmith.importers.keras.ops.elementwise import cast, where
 from litesmith.importers.keras.ops.indexing import repeat
@@ -79,9 +80,13 @@ def dot_product_attention(
     scale: float | None = None,
     is_causal: bool = False,
     flash_attention: bool | None = None,
-    attn_logits_soft_cap: None = None,
+    attn_logits_soft_cap: float | None = None,
 ) -> Tensor:
     """Of [batch, steps, heads, depth] tensors."""
+    if attn_logits_soft_cap is not None:
+        raise ConversionError(
+            "attn_logits_soft_cap is not supported: some of Keras's backends apply it, and some do not"
+        )
     groups = query.static_size(2) // key.static_size(2)
     key, value = (swapaxes(repeat(x, groups, 2), 1, 2) for x in (key, value))
     scale = 1 / math.sqrt(key.static_size(-1)) if scale is None else scale
