@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ SMALL = 4096
 class Dense:
     """An immutable tensor of known type, whose elements are in memory, one repeated value, deferred or elided."""
 
-    __slots__ = ("_array", "_compute", "_pieces", "_recipe", "cost", "dtype", "is_splat", "shape", "size")
+    __slots__ = ("_array", "_compute", "_pieces", "_recipe", "cost", "dtype", "is_splat", "operands", "shape", "size")
 
     def __init__(self, dtype: DType, shape: tuple[int, ...]) -> None:
         """Makes an elided constant: one that has a type but no data, and so can be moved but never folded."""
@@ -30,6 +30,7 @@ class Dense:
         self.size = math.prod(shape)
         self.is_splat = False
         self.cost = 0
+        self.operands: Sequence[Dense] = ()  # The constants that a deferred one is computed from.
         self._array: Array | None = None
         self._compute: Callable[[], Array] | None = None
         self._pieces: Callable[[], Iterator[Array]] | None = None
@@ -59,6 +60,7 @@ class Dense:
         cost: int = 1,
         pieces: Callable[[], Iterator[Array]] | None = None,
         recipe: Callable[[], Hashable] | None = None,
+        operands: Sequence[Dense] = (),
     ) -> Dense:
         """A constant that `compute` makes each time that it is read.
 
@@ -67,7 +69,7 @@ class Dense:
         """
         dense = Dense(dtype, shape)
         dense._compute, dense._pieces, dense._recipe, dense.cost = compute, pieces, recipe, cost
-        dense.is_splat = dense.size == 1
+        dense.is_splat, dense.operands = dense.size == 1, operands
         return dense
 
     @property
@@ -86,7 +88,7 @@ class Dense:
             raise Unknown("the data of a constant was elided")
         array = np.asarray(self._compute(), self.dtype.numpy).reshape(self.shape)
         if self.size <= SMALL:
-            self._array, self._compute, self._pieces, self.cost = array, None, None, 0
+            self._array, self._compute, self._pieces, self.cost, self.operands = array, None, None, 0, ()
         return array
 
     def pieces(self) -> Iterator[Array]:

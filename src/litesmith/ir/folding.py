@@ -12,6 +12,7 @@ from litesmith.ir.core import Effect, Op
 from litesmith.ir.dense import SMALL, Dense
 from litesmith.ir.dtypes import Array
 from litesmith.ir.inference import EVALUATION_ERRORS, results_of
+from litesmith.ir.types import Type
 
 MOST_DEFERRED_STEPS = 24
 """A longer expression is computed at once: reading it would recurse, and would repeat its shared parts."""
@@ -27,17 +28,29 @@ def fold(op: Op) -> list[Dense] | None:
         return None
     if op.results[0].content is not None and all(result.is_known for result in op.results):
         return [Dense.of(result.array, result.dtype) for result in op.results]
+    if 0 in (op.results[0].type.dims or ()) and op.effect is Effect.NONE:
+        empty = [dense for result in op.results if (dense := _nothing(result.type)) is not None]
+        if len(empty) == len(op.results):
+            return empty
     operands = []
     for value in op.operands:
-        if value.constant is None or value.constant.is_elided or value.type.quant:
+        constant = value.constant or _nothing(value.type)
+        if constant is None or constant.is_elided or value.type.quant:
             return None
-        operands.append(value.constant)
+        operands.append(constant)
     if op.regions or op.effect is not Effect.NONE or any(r.type.quant or r.dtype.is_handle for r in op.results):
         return None
     try:
         return _fold_constants(op, operands)
     except EVALUATION_ERRORS:
         return None
+
+
+def _nothing(type: Type) -> Dense | None:
+    """The one tensor of this type, if it has no elements. Many kernels fail on such a tensor."""
+    if not (type.is_static and 0 in type.shape and type.dtype.bits) or type.quant:
+        return None
+    return Dense.of(np.zeros(type.static_shape, type.dtype.numpy), type.dtype)
 
 
 def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
@@ -72,7 +85,12 @@ def _deferred(op: Op, operands: list[Dense], index: int, cost: int) -> Dense:
         return op.name, index, type, attribute_key(op.attrs), *(operand.key() for operand in operands)
 
     return Dense.deferred(
-        type.dtype, type.static_shape, lambda: _compute(op, operands)[index], cost=cost, recipe=recipe
+        type.dtype,
+        type.static_shape,
+        lambda: _compute(op, operands)[index],
+        cost=cost,
+        recipe=recipe,
+        operands=operands,
     )
 
 
