@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from litesmith.formats.tflite import schema, tensor_data
 from litesmith.formats.tflite.builtins import BY_CODE
-from litesmith.formats.tflite.flatbuffer import View, encode
+from litesmith.formats.tflite.flatbuffer import INT, Table, View, encode
 
 _RENAMED = {"session_init_function": "init_subgraph_index"}
 _DEPRECATED = ("new_height", "new_width", "reduce_function")
+_REFUSED = {"quantspec"}  # A file that sets one is not read.
 
 
 def numbered(enum):
@@ -23,6 +24,12 @@ def test_every_operator_has_its_official_code():
     del names[schema.LAST_BYTE_CODE]
     assert {code: builtin.name for code, builtin in BY_CODE.items()} == names
     assert len(schema.TENSOR_TYPE.cases) == len(numbered(official.TensorType))
+
+
+def test_a_field_of_a_later_schema_is_noticed():
+    later, known = Table(stride=INT, dilation=INT), Table(stride=INT)
+    rows = {"stride": 2}, {"stride": 2, "dilation": 3}
+    assert [View.root(memoryview(encode(later, row, b"")), known).has_unknown_fields for row in rows] == [False, True]
 
 
 def unusual_value(field, number):
@@ -44,6 +51,7 @@ def test_options_read_back_with_the_official_classes(builtin):
         theirs = read.builtinOptions or read.builtinOptions2
         ours = View.root(memoryview(data), schema.OPERATOR).member(builtin.union, builtin.options)
         by_name = {name.lower(): value for name, value in vars(theirs).items()} if fields else {}
+        assert len(by_name.keys() - _REFUSED) == len(fields), "the schema has gained an option"
         for name, field in fields.items():
             wanted = options.get(name, field.default)
             assert wanted is None or ours[name] == wanted

@@ -20,7 +20,7 @@ TESTED_ELSEWHERE = re.compile(
     r"|.*Region|ToBool|.*BlockCell|BlockLSTM.*|Cudnn.*|_Fused.*|DataFormat.*|Conv2DBackpropFilter"
     r"|FakeQuant.*|QuantizeAndDequantize.*|Uniform.*|Xla.*|CustomAggregator|DumpTensor|Const"
     # By tests of their own in this folder.
-    r"|BatchNormWithGlobalNormalization|Dequantize"
+    r"|BatchNormWithGlobalNormalization|Dequantize|TFLite_Detection_PostProcess"
 )
 
 

@@ -246,9 +246,10 @@ class UnknownOp(Declared):
 
 def op_class(name: str) -> type[Op]:
     """The definition of an op, or else a subclass of `UnknownOp` with that name."""
-    return registry.find(name) or _unknown_class(name)
+    return registry.find(name) or unknown_class(name)
 
 
 @functools.cache
-def _unknown_class(name: str) -> type[Op]:
+def unknown_class(name: str) -> type[Op]:
+    """A subclass of `UnknownOp` with that name, even if an op of that name is defined."""
     return type("UnknownOp", (UnknownOp,), {"name": name, "dialect": name.partition(".")[0]})

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping
+from typing import Any
 
 from flatbuffers import flexbuffers
 
@@ -36,3 +38,10 @@ def node_def_in(options: bytes) -> bytes:
 def map_options(attrs: Mapping[str, object]) -> bytes:
     """A map of numbers, strings and lists of those."""
     return bytes(flexbuffers.Dumps(dict(attrs)))
+
+
+def map_in(options: bytes) -> dict[str, Any]:
+    try:
+        return dict(flexbuffers.GetRoot(options).AsMap.Value)
+    except (LookupError, TypeError, ValueError, struct.error) as error:
+        raise DamagedError("the options of a custom op are no map") from error

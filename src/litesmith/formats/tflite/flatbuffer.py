@@ -210,6 +210,11 @@ class View:
         data = self._data[start : start + count]
         return str(data, "utf-8", "surrogateescape") if field.kind == "string" else data
 
+    @property
+    def has_unknown_fields(self) -> bool:
+        """Whether a later schema has added a field to the table, and this one sets it."""
+        return any(self._offsets[len(self.table.fields) :])
+
     def span(self, name: str) -> tuple[int, int]:
         """Where a vector's elements start in the buffer, and how many there are."""
         position = self._position(name)

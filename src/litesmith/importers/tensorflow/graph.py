@@ -11,6 +11,8 @@ from litesmith.ir import Location
 Tensor: TypeAlias = tuple[str, int]
 """A node's name, and the index of one of its results."""
 
+DETECTION_POST_PROCESS = "TFLite_Detection_PostProcess"
+
 
 class Node:
     """`attrs` are decoded when they are first read: most nodes of a SavedModel are never looked at."""
@@ -45,6 +47,13 @@ class Node:
         return ConversionError(message, at=Location(self.name), hint=hint)
 
 
+class Implemented(NamedTuple):
+    """The op that a function stands in for."""
+
+    op: str
+    attrs: dict[str, Any]
+
+
 class Graph(NamedTuple):
     """A function, or a part of the main graph. Nothing that lies behind one of the `arguments` belongs to it."""
 
@@ -53,6 +62,7 @@ class Graph(NamedTuple):
     arguments: Sequence[Tensor] = ()
     results: Sequence[Tensor] = ()
     targets: Sequence[str] = ()  # Nodes that run for their effects.
+    stands_for: Implemented | None = None  # If so, the body must not be converted.
 
     def needs(self, tensors: Iterable[Tensor], controls: Iterable[str], given: set[Tensor]) -> list[str]:
         """The nodes at the far end of these edges, but for those that stand for arguments."""

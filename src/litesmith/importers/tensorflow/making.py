@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.op_signatures import Signature
-from litesmith.importers.tensorflow.graph import Graph, Node
-from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES
+from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented, Node
+from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES, OUTPUT_TYPES
 from litesmith.ir import Dense, DType, Location, Op, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import ShapeAttr
+from litesmith.ir.builtin import unknown_class
 from litesmith.ops.nodedef.decoding import argument_dtypes
 
-_TYPE_ATTRS = ("_output_types", "output_types", "Tout", "component_types", "out_type", "dtype", "T")
+_TYPE_ATTRS = (OUTPUT_TYPES, "output_types", "Tout", "component_types", "out_type", "dtype", "T")
 
 
 class _Kind(NamedTuple):
@@ -31,6 +33,22 @@ def make_op(node: Node, signature: Signature | None, operands: list[Value], grap
     if elements and elements[0].is_handle:
         return kind.op_class(operands, attrs, _handle_types(node, elements, operands), (), location)
     return kind.op_class(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
+
+
+def make_implemented(implemented: Implemented, operands: Sequence[Value], traced: list[Type], location: Location) -> Op:
+    """The op for a function whose body is a stand-in, and whose results had the types `traced`."""
+    name = f"tf.{implemented.op}"
+    if implemented.op == DETECTION_POST_PROCESS:  # The stand-in's results are scalars.
+        return op_class(name)(
+            operands, dict(implemented.attrs), [Type(dtypes.F32, None) for _ in range(4)], (), location
+        )
+    return unknown_class(name)(operands, dict(implemented.attrs), traced, (), location)
+
+
+@functools.cache
+def declared_attrs(op: str, derived: frozenset[str]) -> frozenset[str]:
+    """The attributes that the op's definition reads, and those that its operands and results repeat."""
+    return derived | {attr.name for attr in op_class(f"tf.{op}").declared_attrs.values()}
 
 
 def make_variable(node: Node, stored: Dense | None, location: Location) -> Op:
@@ -72,7 +90,7 @@ def declared_sizes(node: Node, index: int, attr: str = OUTPUT_SHAPES) -> tuple[i
 @functools.cache
 def _kind(op: str, derived: frozenset[str]) -> _Kind:
     kind = op_class(f"tf.{op}")
-    return _Kind(kind, derived - {attr.name for attr in kind.declared_attrs.values()} | {OUTPUT_SHAPES})
+    return _Kind(kind, derived - {attr.name for attr in kind.declared_attrs.values()} | {OUTPUT_SHAPES, OUTPUT_TYPES})
 
 
 def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> list[Type]:

@@ -11,13 +11,17 @@ from litesmith.errors import ConversionError
 from litesmith.formats.limits import NODES, check_shape
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import op_signatures, protos, wire
-from litesmith.formats.tensorflow.op_signatures import Signature
-from litesmith.importers.tensorflow.graph import Graph, Node, Tensor, parse_tensor
+from litesmith.formats.tensorflow.data_types import NUMBERS
+from litesmith.formats.tensorflow.op_signatures import Argument, Signature
+from litesmith.importers.tensorflow.annotations import read_annotations
+from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Node, Tensor, parse_tensor
 from litesmith.ir import Dense, dtypes
 from litesmith.ops.nodedef.decoding import argument_dtypes, decode_attr, decode_dtype, decode_shape
 
 OUTPUT_SHAPES = "_output_shapes"
+OUTPUT_TYPES = "_output_types"  # Of a custom op, as tools for TensorFlow 1 give them.
 
+_READ_NOTES = (OUTPUT_SHAPES.encode(), OUTPUT_TYPES.encode())
 _LARGE = 1 << 14  # Bytes. A larger node is searched for a weight that can stay in the file.
 _RAW_FIELDS = {4: None, 5: dtypes.F32, 6: dtypes.F64}  # Of a TensorProto: the content, and lists that are packed alike.
 
@@ -29,6 +33,18 @@ _SYNONYMS = {f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "Next
         *("LookupTableFind", "LookupTableSize", "LookupTableImport", "LookupTableInsert"),
     )
 }
+
+
+def _of_floats(inputs: str, outputs: str) -> Signature:
+    taken, given = (
+        tuple(Argument(name, NUMBERS["DT_FLOAT"], "", "", False) for name in names.split())
+        for names in (inputs, outputs)
+    )
+    return Signature(taken, given, {}, {}, frozenset(), False)
+
+
+# The Object Detection API writes this node into graphs, though TensorFlow has no such op.
+_UNREGISTERED = {DETECTION_POST_PROCESS: _of_floats("encodings scores anchors", "boxes classes scores count")}
 
 
 class GraphFile:
@@ -71,7 +87,9 @@ class GraphFile:
 
     def signature(self, op: str) -> Signature | None:
         if op not in self._signatures:
-            self._signatures[op] = op_signatures.signature_of(op) or self._signature_in_file(op)
+            self._signatures[op] = (
+                op_signatures.signature_of(op) or _UNREGISTERED.get(op) or self._signature_in_file(op)
+            )
         return self._signatures[op]
 
     def _signature_in_file(self, op: str) -> Signature | None:
@@ -97,7 +115,7 @@ class GraphFile:
         for number, start, stop in wire.fields(data, *span):
             if number == 3:
                 nodes.append(self._node(start, stop))
-            elif number in (1, 4, 6):
+            elif number in (1, 4, 5, 6):
                 header.append(data[previous:stop])
             previous = stop
         function = protos.parse("FunctionDef", b"".join(header))
@@ -110,11 +128,12 @@ class GraphFile:
         returned = {entry.key: entry.value for entry in function.ret}
         spellings = [returned.get(arg.name, arg.name) for arg in function.signature.output_arg]
         self._file.release(span[0], span[1] - span[0])
-        return graph._replace(
+        graph = graph._replace(
             arguments=list(arguments.values()),
             results=[arguments.get(spelling) or self._output(graph, spelling) for spelling in spellings],
             targets=sorted(entry.value for entry in function.control_ret),
         )
+        return graph._replace(stands_for=read_annotations(graph, {entry.key: entry.value for entry in function.attr}))
 
     def _output(self, graph: Graph, spelling: str) -> Tensor:
         """Inside a function a tensor is `node:output:index`, where `output` may name a list of results."""
@@ -192,7 +211,7 @@ class GraphFile:
 
 def _decode_entry(data: bytes) -> tuple[str, Any]:
     """The notes of TensorFlow's own passes get the key `""`. Many are unique to their node, so they are not parsed."""
-    if data.startswith((b"_", b"debug_name"), 2) and not data.startswith(OUTPUT_SHAPES.encode(), 2):
+    if data.startswith((b"_", b"debug_name"), 2) and not data.startswith(_READ_NOTES, 2):
         return "", None
     entry = protos.parse("AttrEntry", data)
     return entry.key, decode_attr(entry.value)

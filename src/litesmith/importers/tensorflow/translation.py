@@ -7,14 +7,23 @@ from typing import NamedTuple
 
 from litesmith.errors import ConversionError, UsageError
 from litesmith.formats.limits import NESTING, NODES
+from litesmith.importers.tensorflow import attributes
 from litesmith.importers.tensorflow.boundary import Boundary
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
-from litesmith.importers.tensorflow.making import declared_sizes, make_op, make_variable, result_dtypes
+from litesmith.importers.tensorflow.making import (
+    declared_attrs,
+    declared_sizes,
+    make_implemented,
+    make_op,
+    make_variable,
+    result_dtypes,
+)
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS, callees, schedule
 from litesmith.importers.tensorflow.v1_control_flow import raise_control_flow
 from litesmith.ir import Block, Dense, Frame, Location, Op, Type, Value, dtypes, op_class
+from litesmith.ir.builtin import UnknownOp
 from litesmith.ir.inference import infer
 from litesmith.ir.names import result_name
 from litesmith.ir.verifier import MALFORMED_OP, verify_op
@@ -22,6 +31,7 @@ from litesmith.ir.verifier import MALFORMED_OP, verify_op
 _PASS_THROUGH = frozenset(("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "Print"))
 _VARIABLES = frozenset(("VarHandleOp", "VariableV2", "Variable"))
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_STRUCTURAL = frozenset((*_VARIABLES, *_PLACEHOLDERS, *CALLS, *BRANCHES, *LOOPS))  # No one op stands for them.
 
 
 class Source(NamedTuple):
@@ -102,6 +112,8 @@ class Translator:
         if kind in _PASS_THROUGH and not (kind == "Identity" and operands and operands[0] in self.references):
             return operands if kind == "IdentityN" else operands[:1]
         location = Location(scope.prefix + node.name, self._frames(node, graph, scope), kind)
+        if kind in _STRUCTURAL and (error := self._attribute_error(node)):
+            raise error
         if kind in _VARIABLES:
             return self._variable(node, graph, scope, location)
         if kind in _PLACEHOLDERS:
@@ -109,7 +121,8 @@ class Translator:
         if kind in CALLS or (self.source.file.is_function(kind) and kind not in BRANCHES + LOOPS):
             prefix = scope.prefix + _scope_of(node, is_outermost=not scope.depth)
             (function,) = callees(node, self.source.file)
-            return self._call(node, function, operands, Scope(scope.block, prefix, location.frames, scope.depth))
+            inner = Scope(scope.block, prefix, location.frames, scope.depth)
+            return self._call(node, function, operands, inner)
         if kind in BRANCHES and operands:
             return self._branch(node, operands, scope, location)
         if kind in LOOPS:
@@ -123,11 +136,18 @@ class Translator:
         if signature and signature.outputs and signature.outputs[0].is_reference:
             self.references.add(op.result)
         self._add(op, scope.block)
+        # An op with no definition keeps all its attributes, for whoever has a kernel for it.
+        if not isinstance(op, UnknownOp) and (error := self._attribute_error(node)):
+            self.problems[op] = error
         for index, result in enumerate(op.results):
             result.name = result_name(location.name, index)
             if result.type.dims is None and (not index or not op.declared_operands):
                 self._take_declared_shape(result, node, index)
         return op.results
+
+    def _attribute_error(self, node: Node) -> ConversionError | None:
+        signature = self.source.file.signature(node.op)
+        return attributes.refusal(node, declared_attrs(node.op, signature.derived_attrs if signature else frozenset()))
 
     def _add(self, op: Op, block: Block) -> Op:
         block.insert(op)
@@ -173,7 +193,25 @@ class Translator:
             raise node.error(
                 f"'{function.name}' calls itself, or lies over {NESTING.most} calls deep", "write it as a loop"
             )
-        return self.translate(function, arguments, scope._replace(depth=scope.depth + 1))
+        scope = scope._replace(depth=scope.depth + 1)
+        if function.stands_for is None:
+            return self.translate(function, arguments, scope)
+        scratch = Block()
+        traced = [
+            value.type.with_fresh_symbols()
+            for value in self.translate(function, arguments, scope._replace(block=scratch))
+        ]
+        for op in scratch:
+            op.erase()
+        location = Location(scope.prefix + function.stands_for.op, scope.callers, function.stands_for.op)
+        op = self._add(make_implemented(function.stands_for, arguments, traced, location), scope.block)
+        if len(op.results) != len(traced):
+            raise node.error(
+                f"'{function.name}' gives {len(traced)} results, but {op.source_name} has {len(op.results)}"
+            )
+        for index, result in enumerate(op.results):
+            result.name = result_name(location.name, index)
+        return op.results
 
     def _branch(self, node: Node, operands: list[Value], scope: Scope, location: Location) -> list[Value]:
         selector, *arguments = operands

@@ -189,6 +189,8 @@ def _options(builtin: Builtin, operator: View) -> dict[str, Any]:
     """As for the runtime, options that are missing or of another operator have their defaults."""
     is_own = operator[f"{builtin.union}_type"] == builtin.options_tag
     table = (is_own and operator.member(builtin.union, builtin.options)) or View.empty(builtin.options)
+    if table.has_unknown_fields:
+        raise ConversionError(f"a {builtin.name} operator has an option that is not known", hint="upgrade litesmith")
     return {name: table[name] for name in builtin.options.fields}
 
 

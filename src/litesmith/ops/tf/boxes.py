@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shape, dims, dtypes
-from litesmith.ops.common import named, requested_shape, shape_of_rank
+from litesmith.ops.common import detection, named, requested_shape, shape_of_rank
 from litesmith.ops.common.boxes import BoxPicking, Suppression, suppress, zero_padded
 
 
@@ -89,3 +89,7 @@ class CombinedNonMaxSuppression(BoxPicking, name="tf.CombinedNonMaxSuppression")
             rows = rows[np.argsort(-rows[:, 4], kind="stable")[:length]]
             table[image, : len(rows)], counts[image] = rows, len(rows)
         return [table[..., :4].clip(0, 1) if self.clip_boxes else table[..., :4], table[..., 4], table[..., 5], counts]
+
+
+class DetectionPostProcess(detection.DetectionPostProcess, name=f"tf.{detection.DETECTION_POST_PROCESS}"):
+    pass

@@ -5,7 +5,9 @@ from __future__ import annotations
 from litesmith.ir import Op, Patterns, dtypes
 from litesmith.ops.common import bits, randomness, scattering, searching, sequences, spectra, twin
 from litesmith.ops.tf import arithmetic, matrices, signals
+from litesmith.ops.tf.boxes import DetectionPostProcess
 from litesmith.ops.tfl import rare as tfl
+from litesmith.ops.tfl.custom import Custom
 from litesmith.passes.decompose import boxes
 from litesmith.passes.decompose.diagonals import has_builtin
 from litesmith.passes.decompose.fourier import is_power_of_two, real_transform_by_matrix
@@ -65,7 +67,7 @@ def same_op(op: Op, *operands: Expr) -> list[Expr] | None:
 
 @_RULES.rule(scattering.UnsortedSegments)
 def unsorted_segments(op: scattering.UnsortedSegments, data: Expr, ids: Expr, count: Expr) -> Expr | None:
-    return data.op(_SEGMENTS[op.how], ids.cast(dtypes.I32), count.cast(dtypes.I32)) if op.dialect == "tf" else None
+    return data.op(_SEGMENTS[op.how], ids.saturated(), count.cast(dtypes.I32)) if op.dialect == "tf" else None
 
 
 @_RULES.rule(searching.TopK)
@@ -117,6 +119,15 @@ def builtin_transform(op: signals.Rfft, x: Expr, lengths: Expr) -> Expr | None:
     if op.axes == 2:
         return x.op(tfl.Rfft2D, lengths)
     return x.expand(-2).op(tfl.Rfft2D, [1, *sizes]).reshape(*x.dims(0, -1), sizes[0] // 2 + 1)
+
+
+@_RULES.rule(DetectionPostProcess)
+def detection_post_process(op: DetectionPostProcess, encodings: Expr, *rest: Expr) -> list[Expr]:
+    """It is a custom op, but every runtime ships its kernel."""
+    from litesmith.formats.tflite.custom_options import map_options
+
+    options = map_options(op.settings._asdict())
+    return encodings.results(Custom, *rest, custom_code=op.source_name, custom_option=options)
 
 
 @LAST.rule(signals.Complex)

@@ -12,6 +12,7 @@ from litesmith.ops.tf.xla import deserialize_calls
 from litesmith.passes.control.calls import inline
 from litesmith.passes.hlo import control, elementwise, idioms, indexing, products, reductions, shapes, windows
 from litesmith.passes.hlo.assertions import drop_shape_assertions
+from litesmith.passes.hlo.attributes import unknown_attributes
 from litesmith.passes.lower import REFUSAL
 
 _RULES = (
@@ -49,6 +50,8 @@ def _guarded(rules: Patterns) -> Patterns:
                 return None
             if any(value.type.quant for value in (*op.operands, *op.results)):
                 return Skip("its types are quantized")
+            if unknown := unknown_attributes(op):
+                return Skip(f"litesmith does not know its attribute '{unknown[0]}'")
             return pattern.rule(op, b)
 
         rule.__name__ = pattern.name

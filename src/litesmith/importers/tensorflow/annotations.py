@@ -1,0 +1,53 @@
+"""What a function's attributes say of it.
+
+`tf.function(experimental_implements=...)` names what a function computes. Most such functions have a true body, which
+is inlined. Some have a stand-in for a body, which only gives TensorFlow something to trace: those become one op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from litesmith.errors import ConversionError
+from litesmith.formats.tensorflow.protos import Message
+from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented
+from litesmith.ops.nodedef.decoding import decode_attr
+
+IMPLEMENTS = "_implements"
+_FUSABLE = "tfl_fusable_op"
+
+HARMLESS = frozenset((
+    # Of Keras's RNNs. Each of the functions that implement one interface has a true body.
+    "api_implements", "api_preferred_device", "time_major", "go_backwards",
+    # Of gradients.
+    "forward_function_name", "backward_function_name",
+    # How and where TensorFlow runs the function.
+    "disable_summaries_at_runtime", "experimental_ints_on_device", "function_runs_at_most_once",
+    "runtime_constant_optimization", "shared_rendezvous",
+    # Of TensorFlow's quantizer, on functions with a true body.
+    "tf_quant.composite_function", "tf_quant.quantized_ops",
+))  # fmt: skip
+"""Besides these, a name that starts with `_` or `tf._` is a note between TensorFlow's own passes."""
+
+
+def read_annotations(function: Graph, attrs: Mapping[str, Message]) -> Implemented | None:
+    """The op that takes the place of the function, if its body is a stand-in."""
+    if unknown := [name for name in attrs if name not in HARMLESS and not name.startswith(("_", "tf._"))]:
+        raise ConversionError(
+            f"the function '{function.name}' has the attribute '{unknown[0]}', which litesmith does not know",
+            hint="upgrade litesmith, or export the model with an older TensorFlow",
+        )
+    if IMPLEMENTS not in attrs:
+        return None
+    value = attrs[IMPLEMENTS]
+    name = value.func.name or value.s.decode(errors="replace")
+    options = {entry.key: decode_attr(entry.value) for entry in value.func.attr}
+    is_stand_in = options.pop(_FUSABLE, False) or name == DETECTION_POST_PROCESS or _ignores_its_arguments(function)
+    return Implemented(name, options) if is_stand_in else None
+
+
+def _ignores_its_arguments(function: Graph) -> bool:
+    """Whether the function has arguments, and reads no more of them than their shapes."""
+    nodes = [node for node in function.ordered(allow_cycles=True) if node.op not in ("Shape", "ZerosLike", "OnesLike")]
+    read = {*function.results, *(tensor for node in nodes for tensor in node.inputs)}
+    return bool(function.arguments) and read.isdisjoint(function.arguments)
