@@ -31,9 +31,11 @@ class Gather(Rearranges):
         _check_indices(indices, params.shape[axis])
         if not batch:
             return np.asarray(params.take(indices, axis), params.dtype)
-        count = math.prod(params.shape[:batch])
-        rows = params.reshape(count, math.prod(params.shape[batch:axis]), params.shape[axis], -1)
-        picked = np.take_along_axis(rows, indices.reshape(count, 1, -1, 1), 2)
+        if params.shape[:batch] != indices.shape[:batch]:
+            raise ValueError(f"the batches of shapes {params.shape} and {indices.shape} differ")
+        count, inner = math.prod(params.shape[:batch]), math.prod(params.shape[axis + 1 :])
+        rows = params.reshape(count, math.prod(params.shape[batch:axis]), params.shape[axis], inner)
+        picked = np.take_along_axis(rows, indices.reshape(count, 1, math.prod(indices.shape[batch:]), 1), 2)
         return picked.reshape(*params.shape[:axis], *indices.shape[batch:], *params.shape[axis + 1 :])
 
 

@@ -24,6 +24,9 @@ def scatter(target: Array, indices: Array, updates: Array, how: Combination) -> 
     """A copy of `target` with `updates` combined into it. The last axis of `indices` holds coordinates."""
     if ((indices < 0) | (indices >= np.array(target.shape[: indices.shape[-1]]))).any():
         raise IndexError(f"an index lies outside a tensor of shape {target.shape}")
+    wanted = (*indices.shape[:-1], *target.shape[indices.shape[-1] :])
+    if updates.ndim and updates.shape != wanted and (updates.size or indices.size):
+        raise ValueError(f"the updates have the shape {updates.shape}, where the indices ask for {wanted}")
     result, where = target.copy(), tuple(np.moveaxis(indices, -1, 0))
     if how == "update":
         result[where] = updates
@@ -34,6 +37,8 @@ def scatter(target: Array, indices: Array, updates: Array, how: Combination) -> 
 
 def reduce_segments(data: Array, ids: Array, count: int, how: Combination) -> Array:
     """Rows with a negative id are dropped. An empty segment's maximum is the lowest finite number."""
+    if ids.shape != data.shape[: ids.ndim] or count < 0:
+        raise ValueError(f"ids of shape {ids.shape} cannot put data of shape {data.shape} into {count} segments")
     neutral: Any = int(how == "product")
     if how in ("max", "min"):
         # In the check's float64 run the tensors still stand for float32 ones.
@@ -41,6 +46,11 @@ def reduce_segments(data: Array, ids: Array, count: int, how: Combination) -> Ar
         neutral = limits.min if how == "max" else limits.max
     start = np.full((count, *data.shape[ids.ndim :]), neutral, data.dtype)
     return scatter(start, ids[ids >= 0][:, None], data[ids >= 0], how)
+
+
+def require_sorted(ids: Array) -> None:
+    if ids.ndim != 1 or (np.diff(ids, prepend=0) < 0).any():
+        raise ValueError("the segment ids are no rising vector from 0 up")
 
 
 def segment_count(ids: Array) -> int:
@@ -134,6 +144,7 @@ class SortedSegments(Segments):
         return (segment_count(self.ids.array) if self.ids.is_known else dims.unknown(), *self.data.shape[1:])
 
     def evaluate(self, data: Array, ids: Array) -> Array:
+        require_sorted(ids)
         reduced = reduce_segments(data, ids, segment_count(ids), self.how)
         reduced[np.bincount(ids) == 0] = self.how == "product"
         return reduced

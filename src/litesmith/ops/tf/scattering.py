@@ -61,6 +61,9 @@ class SparseSegments(Op):
         return (segment_count(self.ids.array) if self.ids.is_known else dims.unknown(), *self.data.shape[1:])
 
     def evaluate(self, data: Array, indices: Array, ids: Array, count: Array | None = None) -> Array:
+        scattering.require_sorted(ids)
+        if (indices < 0).any():
+            raise IndexError("an index is negative")
         totals = reduce_segments(data[indices], ids, segment_count(ids) if count is None else count.item(), "sum")
         return np.asarray(totals / _segment_sizes(ids, totals) ** self.power)
 
@@ -130,6 +133,11 @@ class DynamicPartition(Op, name="tf.DynamicPartition"):
         return [(dims.unknown(), *self.data.shape[self.partitions.rank :]) for _ in range(self.num_partitions)]
 
     def evaluate(self, data: Array, partitions: Array) -> list[Array]:
+        if (
+            partitions.shape != data.shape[: partitions.ndim]
+            or ((partitions < 0) | (partitions >= self.num_partitions)).any()
+        ):
+            raise ValueError(f"the partitions do not give each row a number below {self.num_partitions}")
         return [data[partitions == index] for index in range(self.num_partitions)]
 
 
@@ -155,6 +163,8 @@ class Stitch(Op):
         indices, data = values[: len(values) // 2], values[len(values) // 2 :]
         result = np.zeros((max(map(segment_count, indices)), *data[0].shape[indices[0].ndim :]), data[0].dtype)
         for places, rows in zip(indices, data, strict=True):
+            if rows.shape != places.shape + result.shape[1:] or (places < 0).any():
+                raise ValueError(f"indices of shape {places.shape} do not give a place to data of shape {rows.shape}")
             result[places] = rows
         return result
 
@@ -181,5 +191,8 @@ class SparseTensorDenseMatMul(Op, name="tf.SparseTensorDenseMatMul"):
 
     def evaluate(self, indices: Array, values: Array, dense_shape: Array, y: Array) -> Array:
         rows, columns = indices.T[::-1] if self.adjoint_a else indices.T
+        is_outside = ((indices < 0) | (indices >= dense_shape)).any()
+        if is_outside or len(values) != len(indices) or dense_shape[1 - self.adjoint_a] != y.shape[self.adjoint_b]:
+            raise ValueError("the sparse tensor does not fit its shape, or the dense one")
         terms = values[:, None] * (y.T if self.adjoint_b else y)[columns]
         return reduce_segments(terms, rows, dense_shape.item(int(self.adjoint_a)), "sum")

@@ -47,6 +47,8 @@ class SparseFillEmptyRows(Op, name="tf.SparseFillEmptyRows"):
     def evaluate(self, indices: Array, values: Array, dense_shape: Array, default: Array) -> list[Array]:
         if ((indices[:, 0] < 0) | (indices[:, 0] >= dense_shape[0])).any():
             raise IndexError(f"a row is not in [0, {dense_shape[0]})")
+        if indices.shape != (len(values), len(dense_shape)):
+            raise ValueError(f"indices of shape {indices.shape} do not fit {len(values)} values")
         is_empty = ~np.isin(np.arange(dense_shape[0]), indices[:, 0])
         added = np.pad(np.argwhere(is_empty), ((0, 0), (0, indices.shape[1] - 1)))
         entries, filled = np.concatenate([indices, added]), np.concatenate([values, np.full(len(added), default)])
@@ -71,6 +73,8 @@ class CTCGreedyDecoder(Op, name="tf.CTCGreedyDecoder"):
         return [(count, 2), (count,), (2,), (shape_of_rank(self.scores, 3)[1], 1)]
 
     def evaluate(self, scores: Array, lengths: Array) -> list[Array]:
+        if len(lengths) != scores.shape[1] or (lengths > len(scores)).any():
+            raise ValueError(f"the lengths do not fit scores of shape {scores.shape}")
         labels, is_live = scores.argmax(2).T, np.arange(len(scores)) < lengths[:, None]
         kept = is_live & (labels != self.blank_index % scores.shape[2])
         if self.merge_repeated:
@@ -110,6 +114,8 @@ class RaggedTensorToTensor(Op, name="tf.RaggedTensorToTensor"):
             if kind == "FIRST_DIM_SIZE":
                 count = partition.item()
                 continue
+            if (np.diff(partition, prepend=0) < 0).any() or (kind == "ROW_SPLITS" and partition[0]):
+                raise ValueError("the rows of a ragged tensor do not rise from 0")
             splits.append(partition if kind == "ROW_SPLITS" else np.searchsorted(partition, np.arange(count + 1)))
             count = splits[-1][-1]
         outermost = np.array([0, len(splits[0]) - 1])
