@@ -55,7 +55,7 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 
 | in the model | in the file |
 |---|---|
-| float16, bfloat16, float64, complex128 | Inputs and outputs keep their types; the ops between them compute in float32. A cast to half precision stays where its rounding can be seen. Float64 gives a warning. |
+| float16, bfloat16, float64, complex128 | Inputs and outputs keep their types; the ops between them compute in float32. A cast to half precision stays where its rounding can be seen. Float64 gives a warning, and [decisions](decisions.md) stay exact. |
 | complex64 | Arithmetic is done on the real and the imaginary part. |
 | small integers, bool | Cast to a type that the kernel has, and back. Overflow wraps as before. |
 | int64 | Exact over the whole range, division included. A target that can only cast int64 computes in int32, with a warning; `micro` cannot, and refuses it. |

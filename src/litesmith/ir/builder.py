@@ -38,6 +38,7 @@ class Builder:
         self.anchor = anchor
         self.location = location
         self.made: list[Op] = []  # Lets the rewrite driver visit what a pattern built.
+        self.memo: dict[Any, Any] = {}  # For analyses. All the builders of one run of the driver share it.
 
     @classmethod
     def before(cls, op: Op) -> Self:
@@ -52,7 +53,7 @@ class Builder:
     def switch_to(self, kind: type[BuilderT]) -> BuilderT:
         """A builder of another dialect at the same place."""
         other = kind(self.block, self.anchor, self.location)
-        other.made = self.made
+        other.made, other.memo = self.made, self.memo
         return other
 
     def at(self, block: Block, anchor: Op | None = None) -> Self:

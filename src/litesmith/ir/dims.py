@@ -165,6 +165,26 @@ def as_size(dim: Dim) -> Dim:
     return unknown() if isinstance(dim, Sym) and not dim.is_size else dim
 
 
+def as_length(dim: Dim) -> Dim:
+    """The same where -1 stands for "the rest", which even a difference of sizes may come to."""
+    return as_size(dim) if isinstance(dim, int) or is_nonnegative(dim) else unknown()
+
+
+def fits_int32(dim: Dim) -> bool:
+    """Whether int32 arithmetic gives `dim`, if every size fits with room to spare. A multiple of a size may not."""
+    if not isinstance(dim, Sym):
+        return -(1 << 31) <= dim < 1 << 31
+    terms_fit = all(len(m) < 2 and abs(c) < (2 if m else 1 << 15) for m, c in dim.terms.items())
+    return terms_fit and dim.is_size and wraps_like_int32(dim)
+
+
+def wraps_like_int32(dim: Dim) -> bool:
+    """Whether int32 arithmetic gives the low 32 bits of `dim`: sums and products may overflow, but no dividend."""
+    if not isinstance(dim, Sym):
+        return True
+    return all(map(fits_int32, (*dim.terms.values(), *(each for atom in dim.atoms() for each in atom.args))))
+
+
 def differ(a: Dim, b: Dim) -> bool:
     gap = a - b
     return isinstance(gap, int) and gap != 0

@@ -102,6 +102,7 @@ class _Driver:
         self.log = Rewrites(Counter(), {})
         self.queue: deque[Op] = deque()
         self.queued: set[Op] = set()
+        self.memo: dict[Any, Any] = {}
         self.stale: set[Op] = set()  # Ops with an operand about which more is known than when they were inferred.
 
     def run(self, root: Op) -> Rewrites:
@@ -141,6 +142,7 @@ class _Driver:
             return True
         for pattern in self.patterns.for_root(type(op)):
             builder = (pattern.builder or own)(op.block, op, op.location)
+            builder.memo = self.memo
             try:
                 outcome = pattern.rule(op, builder)
             except Unknown as missing:

@@ -99,6 +99,10 @@ class Expr:
     def cast(self, dtype: DType) -> Expr:
         return self.wrap(self.builder.cast(self.value, dtype))
 
+    def saturated(self) -> Expr:
+        """These integers as i32, with its ends for those beyond them."""
+        return self.wrap(self.builder.saturated(self.value))
+
     def choose(self, if_true: Term, if_false: Term) -> Expr:
         return self.wrap(self.builder.where(self.value, _bare(if_true), _bare(if_false)))
 

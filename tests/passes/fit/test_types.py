@@ -96,10 +96,9 @@ def test_float64_is_narrowed_with_a_warning():
 
 
 @pytest.mark.parametrize(("source", "result"), [(dtypes.F64, dtypes.I32), (I64, dtypes.F64)], ids=str)
-def test_a_cast_between_float64_and_integers_is_narrowed_with_a_warning(source, result):
-    module = build(lambda g: g.cast(g.input(3, dtype=source), result), graph=TfGraph)
-    with pytest.warns(UserWarning, match="no float64"):
-        compute_in_float32(module)
+def test_a_cast_between_float64_and_integers_is_exact(source, result):
+    (got,) = run(lambda g, x: g.cast(x, result), np.array([2**24 + 1], source.numpy))
+    assert got == 2**24 + 1
 
 
 def test_a_rounding_that_shows_is_kept_though_its_shape_is_read_first():

@@ -62,6 +62,12 @@ def test_recognise_leaky_relu(g, miss):
 
 
 @rule
+def test_avoid_unusual_slope(g, miss):
+    slopes = [0, 0.3, 1] if miss else [1.5, -0.5]
+    return [g.leaky_relu(x, slope) for x in (g.input(16), g.input(4, 4)) for slope in slopes]
+
+
+@rule
 def test_recognise_prelu(g, miss):
     x = g.input(2, 4, 3)
     return g.add(g.relu(x), g.mul(g.weights(3), g.relu(g.neg(g.input(2, 4, 3) if miss else x))))

@@ -200,7 +200,7 @@ def test_an_old_delegate_is_kept_from_branches_whose_sizes_change(target, size, 
     before = op_names(module)
     for _ in range(2):
         assert_keeps_numbers(module, substitute_ops.with_options(target=target))
-    assert op_names(module) == ["shape", "maximum", "reshape"][:added] + before
+    assert op_names(module) == ["shape", "maximum", "reshape"][:added] + before + ["transpose"] * (size is None)
 
 
 def test_an_open_batch_becomes_one_only_where_sizes_are_fixed():

@@ -75,6 +75,13 @@ class TensorBuilder(Builder):
             return self.cast(self.clip(values, *dtypes.I32.limits) if _exceeds_i32(values) else values, dtypes.I32)
         return self.constant(np.array(list(values) if isinstance(values, Iterable) else values, np.int32))
 
+    def saturated(self, values: Value) -> Value:
+        """An i32 operand for which any integer is valid, such as a slice's bounds. Those beyond i32 become its ends."""
+        is_known = values.content is not None and all(map(dims.fits_int32, values.elements))
+        if values.dtype is dtypes.I64 and not is_known:
+            values = self.clip(values, *dtypes.I32.limits)
+        return self.cast(values, dtypes.I32)
+
     # Elementwise.
 
     abs = _UnaryMethod(ew.Abs)

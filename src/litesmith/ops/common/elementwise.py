@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Value, dims, dtypes
+from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Unknown, Value, dims, dtypes
 from litesmith.ops.common.base import TypedByAttr, broadcast_shapes
 from litesmith.ops.kernels import functions
 
@@ -131,6 +131,8 @@ class Cast(TypedByAttr, Unary):
     def evaluate(self, x: Array) -> Array:
         dtype = self.result.dtype
         if x.dtype.hasobject:
+            if dtype.bits < self.x.dtype.bits and not all(map(dims.wraps_like_int32, x.flat)):
+                raise Unknown("the narrower type cannot compute this size")
             return x
         return (x.real if x.dtype.kind == "c" and dtype.kind not in ("complex", "bool") else x).astype(dtype.numpy)
 

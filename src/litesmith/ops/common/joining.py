@@ -132,7 +132,10 @@ class SplitV(Splitting):
     axis = Operand(2)
 
     def lengths(self, size: Dim, count: int) -> list[Dim]:
-        return _with_rest(requested_shape(self.sizes), size)
+        wanted = requested_shape(self.sizes)
+        if -1 not in wanted and sum(wanted) != size:  # Then a computed size may be the -1.
+            wanted = tuple(map(dims.as_length, wanted))
+        return _with_rest(wanted, size)
 
     def evaluate(self, x: Array, sizes: Array, axis: Array) -> list[Array]:
         *ends, total = itertools.accumulate(map(dims.static, _with_rest(sizes.tolist(), x.shape[axis.item()])))

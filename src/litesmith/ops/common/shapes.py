@@ -64,7 +64,9 @@ class Reshape(Reshaping):
         if len(symbolic) == 1 and others and self.x.type.dims is not None:
             # The element count decides the one open size, and ties it to the operand's sizes.
             return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
-        return wanted
+        if given == size:
+            return wanted
+        return tuple(dim if dim in (self.x.type.dims or ()) else dims.as_length(dim) for dim in wanted)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return x.reshape(shape.ravel().tolist())

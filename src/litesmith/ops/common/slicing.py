@@ -38,7 +38,8 @@ class Slice(Rearranges):
         shape = dims.unknown_shape(len(size)) if self.x.type.dims is None else self.x.shape
         if not len(shape) == len(begin) == len(size):
             raise self.invalid(f"requires a begin and a size for each axis of {self.x.type}")
-        return tuple(dims.as_size(n - b if s == -1 else s) for n, b, s in zip(shape, begin, size, strict=True))
+        axes = zip(shape, begin, size, strict=True)
+        return tuple(dims.as_size(n - b) if s in (-1, n - b) else dims.as_length(s) for n, b, s in axes)
 
     def evaluate(self, x: Array, begin: Array, size: Array) -> Array:
         spans = [

@@ -69,7 +69,15 @@ def _divide(x: Array, y: Array) -> Array:
     """Sizes are never negative, so for them rounding down is rounding towards zero."""
     if x.dtype.hasobject and not all(map(dims.is_nonnegative, (*x.flat, *y.flat))):
         raise ValueError("the sign of a size is not known")
+    if x.dtype.kind in "iu":  # In XLA a division by zero sets every bit.
+        return np.where(
+            y == 0, np.invert(np.zeros((), x.dtype)), functions.divide(x, np.where(y == 0, 1, y).astype(y.dtype))
+        )
     return np.asarray(x // y) if x.dtype.hasobject else functions.divide(x, y)
+
+
+def _remainder(x: Array, y: Array) -> Array:
+    return np.where(y == 0, x, np.fmod(x, y)) if x.dtype.kind in "iu" else np.asarray(np.fmod(x, y))
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -111,7 +119,7 @@ Add = _binary("stablehlo.add", np.add, takes_symbols=True)
 Subtract = _binary("stablehlo.subtract", np.subtract, takes_symbols=True)
 Multiply = _binary("stablehlo.multiply", np.multiply, takes_symbols=True)
 Divide = _binary("stablehlo.divide", _divide, takes_symbols=True)
-Remainder = _binary("stablehlo.remainder", np.fmod)
+Remainder = _binary("stablehlo.remainder", _remainder)
 Power = _binary("stablehlo.power", _power)
 Maximum = _binary("stablehlo.maximum", functions.maximum, takes_symbols=True)
 Minimum = _binary("stablehlo.minimum", functions.minimum, takes_symbols=True)
@@ -143,7 +151,14 @@ class Convert(Unary, name="stablehlo.convert"):
         (x,), dtype = operands, self.result.dtype
         if x.dtype.hasobject:
             return x
-        return (x.real if x.dtype.kind == "c" and dtype.kind != "complex" else x).astype(dtype.numpy)
+        x = x.real if x.dtype.kind == "c" and dtype.kind != "complex" else x
+        if not dtype.is_integer or x.dtype.kind in "iub":
+            return x.astype(dtype.numpy)
+        # XLA saturates, and makes 0 of a NaN.
+        real, (low, high) = np.nan_to_num(x.astype(np.float64)), dtype.limits
+        return np.where(
+            real >= high, dtype.numpy.type(high), np.where(real >= high, 0, real).clip(low).astype(dtype.numpy)
+        )
 
 
 class Compare(Binary, name="stablehlo.compare"):

@@ -17,9 +17,10 @@ RULES = Formulas()
 def roll(op: tf.Roll, x: Expr, shifts: Expr, axes: Expr) -> Expr:
     for index, axis in enumerate(op.axes.ints):
         length = x.dim(axis)
-        cut = -shifts.cast(dtypes.I32).reshape(-1)[index] % length.at_least(1)
+        period = length.at_least(1)
+        cut = -shifts.cast(dtypes.I32).reshape(-1)[index] % period
         if not cut.value.is_known:
-            x = x.gather((x.count(length) + cut) % length, axis)
+            x = x.gather((x.count(length) + cut) % period, axis)
         elif cut.value.scalar_int:
             x = concat([x.along(axis, slice(cut, None)), x.along(axis, slice(cut))], axis)
     return x

@@ -32,7 +32,7 @@ def _row(like: Expr, count: Count) -> Expr:
 
 
 def _step(old: Expr, new: Expr, align_corners: bool) -> Expr:
-    return (new > 1).choose((old - 1) / (new - 1), old) if align_corners else old / new
+    return (old.at_most(new) > 1).choose((old - 1) / (new - 1), old / new) if align_corners else old / new
 
 
 def _cubic(d: Expr, a: float) -> Expr:

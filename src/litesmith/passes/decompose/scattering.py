@@ -22,7 +22,7 @@ _MOST_SPARSE_TO_DENSE_AXES = 4
 
 
 def segments(how: Combination, data: Expr, ids: Expr, count: Count) -> Expr:
-    return data.op(_UNSORTED[how], ids.cast(dtypes.I32), ids.constant(count, dtypes.I32))
+    return data.op(_UNSORTED[how], ids.saturated(), ids.constant(count, dtypes.I32))
 
 
 def tally(ids: Expr, count: Count) -> Expr:
@@ -87,7 +87,7 @@ def _overwritten(rows: Expr, ids: Expr, updates: Expr) -> Expr:
 def tensor_scatter(op: tf.TensorScatter, x: Expr, indices: Expr, updates: Expr) -> Expr:
     indices = indices.cast(dtypes.I32)
     if op.index_kind == "rows":
-        indices = indices % x.dim(0)
+        indices = indices % x.dim(0).at_least(1)
     return _scattered(x, indices.expand(1) if indices.rank == 1 else indices, updates, op.how)
 
 

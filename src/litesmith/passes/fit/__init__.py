@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import Module, define_pass, dtypes, rewrite
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 from litesmith.targets import Target, find_target
@@ -14,10 +15,14 @@ WIDENED = {
 }
 """The type that each other float type is computed in."""
 
+_SHOW_SPECIAL_VALUES = frozenset(
+    ("tfl.equal", "tfl.not_equal", "tfl.less", "tfl.greater", "tfl.floor", "tfl.ceil", "tfl.cast")
+)
+
 
 @define_pass("tf-compute-in-float32")
 def compute_in_float32(module: Module) -> None:
-    """Makes tf ops compute in float32 whatever their float type. Inputs and outputs keep theirs."""
+    """Makes tf ops compute in float32 whatever their float type. Inputs, outputs and decisions keep theirs."""
     if any(op.dialect == "tf" and any(v.dtype in WIDENED for v in (*op.operands, *op.results)) for op in module.walk()):
         from litesmith.passes.fit.precision import retype_floats
 
@@ -26,8 +31,15 @@ def compute_in_float32(module: Module) -> None:
 
 @define_pass("tfl-fit-kernels")
 def fit_kernels(module: Module, *, target: Target | str = "litert") -> None:
-    """Reshapes and casts around each op whose rank or element type the target's kernel does not take."""
+    """Reshapes and casts around each op whose rank or element type the target's kernel does not take.
+
+    It also mends what kernels do to a NaN that the model tests for. For a `.tflite` file, that is what the ops mean.
+    """
     target = find_target(target)
+    if DESCRIPTION_ATTR not in module.attrs and any(op.name in _SHOW_SPECIAL_VALUES for op in module.walk()):
+        from litesmith.passes.fit.special_values import keep_special_values
+
+        keep_special_values(module)
     if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
         from litesmith.passes.fit.rules import patterns_for
 

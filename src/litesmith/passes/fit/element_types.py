@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from litesmith.ir import DType, Op, Outcome, Sym, Value
+from litesmith.ir import DType, Op, Outcome, Sym, Value, dims
 from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32
 from litesmith.ops import common, tfl
 from litesmith.ops.common import scattering, searching
@@ -29,6 +29,7 @@ _ONLY_COMPARES = (
     common.OneHot, common.ZerosLike, common.Relu, common.Relu6, tfl.MaxPool2D, searching.TopK, searching.Where,
     searching.Unique, searching.Bucketize,
 )  # fmt: skip
+_GROWS = (common.Pow, common.Square, common.SquaredDifference, common.BatchMatMul)
 
 
 def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
@@ -54,7 +55,8 @@ def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
                 return b.cast(b.cast(op.x, between), op.result.dtype)
         return None
     is_exact_in_float = op.moves_data or isinstance(op, _ONLY_COMPARES) or op.result.dtype is BOOL
-    holders = [I32] if dtype is I64 and all(map(_holds_sizes, op.operands)) else _HOLDERS.get(dtype, ())
+    is_small = dtype is I64 and not isinstance(op, _GROWS) and all(map(_holds_sizes, op.operands))
+    holders = [I32] if is_small else _HOLDERS.get(dtype, ())
     for holder in holders:
         if target.takes(op.name, holder) and (is_exact_in_float or dtype in WIDENED or not holder.is_float):
             return _computed_in(holder, op, b)
@@ -68,6 +70,8 @@ def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
         return None
     if not (target.takes("tfl.cast", I64, I32) and target.takes("tfl.cast", I32, I64)):
         return None
+    if any(x.is_known and x.dtype is I64 and (x.array != x.array.astype(I32.numpy)).any() for x in op.operands):
+        return None
     warnings.warn(f"{target.name} has no int64 arithmetic, so the model's integers have to fit in int32", stacklevel=2)
     return _computed_in(I32, op, b)
 
@@ -75,7 +79,7 @@ def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
 def _holds_sizes(value: Value) -> bool:
     if value.content is None and not value.is_known:
         return False
-    return all(n.is_size if isinstance(n, Sym) else abs(n) < 1 << 15 for n in value.elements)
+    return all(dims.fits_int32(n) if isinstance(n, Sym) else abs(n) < 1 << 15 for n in value.elements)
 
 
 def _data_positions(op: Op) -> list[int]:

@@ -8,7 +8,7 @@ from litesmith.ir import Op, dtypes
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import rare
 from litesmith.passes.expression import Expr, Formulas, stack
-from litesmith.passes.matching import is_plain
+from litesmith.passes.matching import is_plain, keeps_shape
 from litesmith.targets import Target, operands
 
 RULES = Formulas()
@@ -59,11 +59,16 @@ def floor_divide(x: Expr, y: Expr) -> Expr:
 @RULES.rule(tfl.Div)
 def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
     """With the remainder taken off, each float32 estimate gains 22 bits of the quotient, and the last is exact."""
+    if x.dtype is dtypes.U32 and is_plain(op):
+        divisor = y.value.uniform
+        if divisor and divisor.bit_count() == 1 and keeps_shape(op, x.value):
+            return x.op(rare.RightShift, x.constant(divisor.bit_length() - 1))
+        return (x.cast(dtypes.I64) / y.cast(dtypes.I64)).cast(x.dtype)
     if x.dtype is not dtypes.I64 or not is_plain(op):
         return None
-    rest, divisor, parts = x - (x % y - y * _is_rounded_up(x, y)), y.cast(dtypes.F32), []
+    rest, estimate, parts = x - (x % y - y * _is_rounded_up(x, y)), y.cast(dtypes.F32), []
     for _ in range(_DIVISION_STEPS):
-        parts.append((rest.cast(dtypes.F32) / divisor).round().clip(-_NEARLY_2_TO_63, _NEARLY_2_TO_63).cast(x.dtype))
+        parts.append((rest.cast(dtypes.F32) / estimate).round().clip(-_NEARLY_2_TO_63, _NEARLY_2_TO_63).cast(x.dtype))
         rest = rest - parts[-1] * y
     return functools.reduce(Expr.__add__, parts)
 

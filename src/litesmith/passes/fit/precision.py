@@ -5,14 +5,17 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from litesmith.ir import Dense, DType, Function, Module, Op, Type, Value, dtypes, rewrite
+from litesmith.ir import Dense, DType, Function, Module, Op, Patterns, Type, Value, dtypes, rewrite
 from litesmith.ir.builtin import Constant, UnknownOp
+from litesmith.ir.uses import replace_uses
 from litesmith.ops import common
 from litesmith.ops.common.bits import Bitcast
 from litesmith.ops.tf import TfBuilder
 from litesmith.passes.fit import WIDENED
 from litesmith.passes.simplify import CANONICAL
+from litesmith.passes.steps import feeds_a_step_exactly
 
+_ROUNDS = (common.Add, common.Sub, common.Mul, common.Div, common.Square, common.Cast)
 _SHOWS_ROUNDING = (common.Cast, common.Floor, common.Ceil, common.Round, Bitcast)
 
 
@@ -23,20 +26,38 @@ def retype_floats(module: Module) -> None:
 
 
 def _retype_function(function: Function) -> None:
-    ops = list(function.walk())
+    if not function.is_defined:
+        return
+    exact: set[Op] = set()
+    if any(value.dtype is dtypes.F64 for op in function.walk() for value in op.operands):
+        from litesmith.passes.fit.decisions import make_decisions_exact
+
+        exact = make_decisions_exact(function)
+        rewrite(function, Patterns(), folding=False)  # What only the decisions needed is dead now.
+    ops = [op for op in function.walk() if op not in exact]
     if any(_computes_in_float64(op) for op in ops):
         warnings.warn("LiteRT has no float64 arithmetic, so the model computes in float32", stacklevel=2)
     fixed = {op for op in ops if _keeps_its_types(op, function)}
     old_operands = {op: [value.dtype for value in op.operands] for op in fixed}
     rounded = {op.result: op.result.dtype for op in ops if _rounds_on_purpose(op)}
+    queries = TfBuilder(function.body)
+    deciding = {op.result: op.result.dtype for op in ops if op not in fixed and _rounds_for_a_step(op, queries)}
     for op in ops:
         if op not in fixed:
             _retype(op)
+    for value, narrow in deciding.items():
+        assert value.producer is not None
+        b, users = TfBuilder.after(value.producer), list(value.users)
+        replace_uses(value, b.cast(b.cast(value, narrow), value.dtype), users)
+    kept = exact | {function.body.terminator}
     for argument in function.arguments:
-        _widen_uses(argument, TfBuilder(function.body, function.body.first))
+        _widen_uses(argument, TfBuilder(function.body, function.body.first), kept)
+    for op in (op for op in function.walk() if op in exact):
+        for result in op.results:
+            _widen_uses(result, TfBuilder.after(op), kept)
     for op in (op for op in ops if op in fixed):
         for result in op.results:
-            _widen_uses(result, TfBuilder.after(op))
+            _widen_uses(result, TfBuilder.after(op), kept)
         b = TfBuilder.before(op)
         pairs = zip(op.operands, old_operands[op], strict=True)
         op.set_operands([b.cast(value, old) if old in WIDENED else value for value, old in pairs])
@@ -78,10 +99,16 @@ def _rounds_on_purpose(op: Op) -> bool:
     return False
 
 
-def _widen_uses(value: Value, b: TfBuilder) -> None:
-    if value.dtype in WIDENED and value.users:
-        wide = b.cast(value, WIDENED[value.dtype])
-        value.replace_with(wide, except_in=wide.producer)
+def _rounds_for_a_step(op: Op, b: TfBuilder) -> bool:
+    """Whether the op rounds to half precision where a step shows it. Rounding its float32 result gives the same."""
+    return (
+        isinstance(op, _ROUNDS) and op.result.dtype in (dtypes.F16, dtypes.BF16) and feeds_a_step_exactly(op.result, b)
+    )
+
+
+def _widen_uses(value: Value, b: TfBuilder, kept: set[Op]) -> None:
+    if value.dtype in WIDENED and (users := [user for user in value.users if user not in kept]):
+        replace_uses(value, b.cast(value, WIDENED[value.dtype]), users)
 
 
 def _retype(op: Op) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from litesmith.ir import Block, Op, Outcome, Patterns, Type, Unknown, Value, dtypes, op_class
+from litesmith.ir import Block, DType, Op, Outcome, Patterns, Sym, Type, Unknown, Value, dtypes, op_class
 from litesmith.ops import stablehlo as hlo
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder
@@ -84,6 +84,8 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
     if isinstance(op, hlo.Compare):
         if x.dtype is dtypes.BOOL and op.direction not in ("EQ", "NE"):
             operands = [b.cast(value, dtypes.I32) for value in operands]
+        elif op.compare_type == "TOTALORDER" and x.dtype.is_float:
+            operands = [order_key(b, value) for value in operands]
         return b.op(_COMPARISONS[op.direction], *operands)
     if isinstance(op, hlo.ReducePrecision):
         return _reduced_precision(b, op, x)
@@ -94,6 +96,12 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
         return _COMPOSED[name](b, *operands)
     if name in ("convert", "real", "conj") and x.dtype is dtype and dtype.kind != "complex":
         return x
+    if name == "convert" and x.dtype.is_float and dtype.is_integer:
+        return _saturated(b, x, dtype)
+    if name in ("divide", "remainder") and dtype.is_integer and _may_be_zero(operands[1]):
+        is_zero = b.equal(operands[1], 0)
+        safe = b.op(op_class(f"tf.{_SAME_IN_TF[name]}"), x, b.where(is_zero, 1, operands[1]))
+        return b.where(is_zero, ~np.zeros((), dtype.numpy) if name == "divide" else x, safe)
     if name == "imag" and x.dtype is dtype:
         return b.zeros_like(x)
     if name == "abs" and x.dtype is not dtype:
@@ -102,6 +110,32 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
     if twin is None or not isinstance(op, hlo.Elementwise):
         raise Unknown(f"{op.name} has no counterpart among the tf ops")
     return b.op(op_class(f"tf.{twin}"), *operands, type=Type(dtype, None))
+
+
+def _may_be_zero(divisor: Value) -> bool:
+    """JAX takes a dynamic size to be at least 1."""
+    if divisor.is_known:
+        return not divisor.array.all()
+    return divisor.content is None or not all(isinstance(n, Sym) and n.is_size for n in divisor.elements)
+
+
+def order_key(b: TfBuilder, x: Value, *, canonical: bool = False) -> Value:
+    """Integers in the total order of these floats. In the `canonical` order, zeros are equal and every NaN is last."""
+    dtype = dtypes.I64 if x.dtype is dtypes.F64 else dtypes.I32
+    bits = b.op(op_class("tf.Bitcast"), x if x.dtype is dtypes.F64 else b.cast(x, dtypes.F32), type=Type(dtype, None))
+    mirrored = b.sub(dtype.limits[0], bits)
+    key = b.where(b.less(bits, 0), mirrored if canonical else b.sub(mirrored, 1), bits)
+    return b.where(b.not_equal(x, x), dtype.limits[1], key) if canonical else key
+
+
+def _saturated(b: TfBuilder, x: Value, dtype: DType) -> Value:
+    """XLA's cast gives the nearest integer of the type, and 0 for a NaN. TensorFlow's and LiteRT's need not."""
+    x = x if x.dtype is dtypes.F64 else b.cast(x, dtypes.F32)
+    low, high = dtype.limits
+    top = x.dtype.numpy.type(high)
+    top = top if int(top) == high else np.nextafter(top, 0)
+    whole = b.cast(b.clip(b.where(b.equal(x, x), x, 0), low, top), dtype)
+    return whole if int(top) == high else b.where(b.greater(x, top), high, whole)
 
 
 def _reduced_precision(b: TfBuilder, op: hlo.ReducePrecision, x: Value) -> Value:

@@ -9,7 +9,7 @@ from litesmith.ir import Block, DType, Op, Outcome, Patterns, Skip, Value, dims,
 from litesmith.ops import stablehlo as hlo
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder
-from litesmith.passes.hlo.elementwise import applied
+from litesmith.passes.hlo.elementwise import applied, order_key
 from litesmith.passes.hlo.shapes import size_of
 
 RULES = Patterns(TfBuilder)
@@ -81,6 +81,8 @@ def lower_sort(op: hlo.Sort, b: TfBuilder) -> Outcome:
         return Skip("it does not order by `<` or `>` on one operand")
     rows = [b.move_axis(value, op.axis, -1) for value in op.values]
     key = rows[places[0] // 2]
+    if key.dtype.is_float and compare.compare_type == "TOTALORDER":
+        key = order_key(b, key, canonical=pair != compare.operands)
     key = b.cast(key, dtypes.I32) if key.dtype.bits < 32 and not key.dtype.is_float else key
     if (compare.direction == "LT") == (places[0] < places[1]):
         key = b.neg(key) if key.dtype.is_float else b.sub(sum(key.dtype.limits), key)  # Negating could overflow.

@@ -103,4 +103,4 @@ def lower_matmul(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
 
 @TWINS.on(tf.StridedSlice)
 def lower_strided_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
-    return b.op(tfl.StridedSlice, op.x, *map(b.ints, op.operands[1:]), **_attrs_for(tfl.StridedSlice, op))
+    return b.op(tfl.StridedSlice, op.x, *map(b.saturated, op.operands[1:]), **_attrs_for(tfl.StridedSlice, op))

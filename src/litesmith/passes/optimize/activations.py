@@ -117,8 +117,18 @@ def recognise_leaky_relu(op: common.Binary, b: TflBuilder) -> Outcome:
     for scaled, x in op.either_order():
         for source, slope in with_constant(mul) if (mul := plain(scaled, tfl.Mul)) else ():
             if source is x and isinstance(alpha := slope.uniform, float) and is_plain(op) and keeps_shape(op, x):
-                return b.leaky_relu(x, alpha) if abs(alpha) < 1 else Skip("the slope is not below 1")
+                return b.leaky_relu(x, alpha) if 0 <= alpha < 1 else Skip("the slope is not between 0 and 1")
     return None
+
+
+@ACTIVATIONS.on(tfl.LeakyRelu)
+def avoid_unusual_slope(op: common.LeakyRelu, b: TflBuilder) -> Outcome:
+    """leaky_relu(x, a) -> prelu(x, a) or an extreme of x and a * x. GPU delegates take `a` to lie between 0 and 1."""
+    if 0 <= op.alpha <= 1 or not is_plain(op):
+        return None
+    if op.x.type.dims is not None and 2 <= op.x.rank <= 4 and isinstance(channels := op.x.shape[-1], int):
+        return b.op(tfl.Prelu, op.x, b.full([channels], op.alpha, op.x.dtype))
+    return (b.minimum if op.alpha > 1 else b.maximum)(op.x, b.mul(op.x, op.alpha))
 
 
 def _negative_part(value: Value, x: Value) -> float | None:

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims, dtypes
+from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.ir.dense import SMALL
 from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_quantized, with_constant
+from litesmith.passes.steps import feeds_a_step
 
 CONSTANTS = Patterns(TflBuilder)
 
 LARGEST_MOVED_SHIFT = 1024.0
 """A larger constant rounds away digits of what it is added to, which a model may count on, or may need undone first."""
 
-_STEP_FUNCTIONS = (common.Floor, common.Ceil, common.Round, common.Cast, common.FloorDiv, common.FloorMod)
-
 
 def is_tame(constant: Value) -> bool:
     """Whether multiplying weights by this constant can neither overflow them nor make a NaN."""
     return bool(np.abs(constant.array).max(initial=0).astype(np.float64) < (1e15 if constant.dtype.bits > 16 else 256))
-
-
-def _feeds_a_step(op: Op) -> bool:
-    """Whether a change in the last digit could be magnified: floor(x / 10 * 10) is not floor(x)."""
-    return op.result.dtype.is_float and any(
-        isinstance(user, _STEP_FUNCTIONS) or (isinstance(user, common.Binary) and user.result_dtype is dtypes.BOOL)
-        for user in op.result.users
-    )
 
 
 def _fit_together(a: Value, c: Value) -> bool:
@@ -68,7 +59,8 @@ def merge_shifts(op: common.Binary, b: TflBuilder) -> Outcome:
     inner = next((inner for x, _ in with_constant(op) if (inner := absorbable(x, tfl.Arithmetic))), None)
     if not ((first := as_shift(inner, b)) and (second := as_shift(op, b)) and _fit_together(first[1], second[1])):
         return None
-    if _feeds_a_step(op) or (op.x.dtype.is_float and not np.abs(first[1].array).max(initial=0) <= LARGEST_MOVED_SHIFT):
+    is_large = op.x.dtype.is_float and not np.abs(first[1].array).max(initial=0) <= LARGEST_MOVED_SHIFT
+    if is_large or feeds_a_step(op.result, b):
         return Skip("the rounding of the first sum may matter")
     return b.op(tfl.Add, first[0], b.add(first[1], second[1]), fused_activation_function=activation_of(op))
 
@@ -83,7 +75,7 @@ def merge_scales(op: Op, b: TflBuilder) -> Outcome:
     first = as_scale(absorbable(shift[0], common.Elementwise) if shift else inner, b)
     if first is None or not all(_fit_together(pair[1], second[1]) for pair in (first, shift) if pair):
         return None
-    if _feeds_a_step(op):
+    if feeds_a_step(op.result, b):
         return Skip("the rounding of the first product may matter")
     scale = b.mul(first[1], second[1])
     if shift is None:

@@ -12,7 +12,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from litesmith.ir import Block, Dim, Module, Op, Sym, Value, define_pass
+from litesmith.ir import Block, Dim, Module, Op, Sym, Value, define_pass, dims
 from litesmith.ops import tf
 from litesmith.ops.tf import TfBuilder
 from litesmith.passes.shapes.sources import is_readable, sizes_of
@@ -112,4 +112,6 @@ def _may_fuse(value: Value) -> bool:
 def _holds_sizes(value: Value) -> bool:
     if value.content is None or not value.content.dtype.hasobject:
         return False
+    if value.dtype.bits > 32 and not all(map(dims.fits_int32, value.elements)):
+        return False  # Sizes are rebuilt in int32.
     return all(not isinstance(size, Sym) or size.is_size for size in value.elements)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import warnings
 
-from litesmith.ir import Function, Module, define_pass, rewrite
+from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
+from litesmith.ir import Function, Module, Op, define_pass, rewrite
 from litesmith.ir.inference import infer_block
 from litesmith.ops import tfl
 from litesmith.passes.simplify import merge_equal_ops
+from litesmith.passes.target import SIZED_WHILE_RUNNING
 from litesmith.targets import Target, find_target
 
 
@@ -15,11 +17,20 @@ from litesmith.targets import Target, find_target
 def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
     """Spells each op that the target lacks with ops that it has. What cannot be is left for -tfl-runtime-verify."""
     target = find_target(target)
+    if target.dynamic_shapes and DESCRIPTION_ATTR not in module.attrs and any(map(_may_meet_no_rows, module.walk())):
+        from litesmith.passes.target.empty import allow_empty_tensors
+
+        allow_empty_tensors(module)
     if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
         _substitute(module, target)
     if not target.resizes_subgraphs:
         for function in module.entries:
             _keep_the_delegate_away(function)
+
+
+def _may_meet_no_rows(op: Op) -> bool:
+    is_delicate = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
+    return is_delicate and not all(value.type.is_static for value in op.results)
 
 
 def _substitute(module: Module, target: Target) -> None:

@@ -26,6 +26,11 @@ def blockers(module: Module, target: Target) -> Iterator[Problem]:
     if not target.dynamic_shapes and (dynamic := list(_dynamic_inputs(module, target))):
         yield from dynamic
         target = target._replace(dynamic_shapes=True)  # Every op after such an input would repeat the complaint.
+    if target.static_arena and len(module.entries) > 1:
+        keys = ", ".join(function.signature_key for function in module.entries)
+        yield Problem(
+            f"{target.name} runs only one signature, but the model has {keys}", hint="choose one with --signature"
+        )
     for function in module.functions:
         for op in function.walk():
             if problem := _problem(op, target):
