@@ -8,7 +8,7 @@ import numpy as np
 from litesmith.importers import Selection, load
 from support.op_samples.sample import Fixed, Sample
 
-_ONLY_IN_XLA = ("ApproxTopK", "XlaDynamicUpdateSlice")
+ONLY_IN_XLA = ("ApproxTopK", "XlaDynamicUpdateSlice")
 
 
 class Graph(NamedTuple):
@@ -20,7 +20,7 @@ class Graph(NamedTuple):
         return load(self.path, Selection(outputs=self.outputs))
 
 
-def _call(sample: Sample, take_input):
+def apply(sample: Sample, take_input):
     import tensorflow as tf
     from tensorflow.compiler.tf2xla.ops import gen_xla_ops
     from tensorflow.python.framework import op_def_registry
@@ -57,10 +57,10 @@ def expected(sample: Sample) -> list[np.ndarray]:
     import tensorflow as tf
 
     def run():
-        return _call(sample, tf.constant)
+        return apply(sample, tf.constant)
 
     return [
-        np.asarray(result) for result in (tf.function(run, jit_compile=True) if sample.op in _ONLY_IN_XLA else run)()
+        np.asarray(result) for result in (tf.function(run, jit_compile=True) if sample.op in ONLY_IN_XLA else run)()
     ]
 
 
@@ -78,7 +78,7 @@ def write_graph(sample: Sample, dynamic: str, path: Path) -> Graph:
         return tf.compat.v1.placeholder(array.dtype, shape, name)
 
     with tf.Graph().as_default() as graph:
-        outputs = [tf.identity(result, f"y{index}").op.name for index, result in enumerate(_call(sample, placeholder))]
+        outputs = [tf.identity(result, f"y{index}").op.name for index, result in enumerate(apply(sample, placeholder))]
     path.write_bytes(graph.as_graph_def().SerializeToString())
     return Graph(path, inputs, outputs)
 

@@ -38,8 +38,15 @@ def run(interpreter, calls):
         for detail, array in zip(details, inputs, strict=True):
             interpreter.set_tensor(detail["index"], array)
         interpreter.invoke()
-        answers.append([interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()])
+        answers.append([read_output(interpreter, detail) for detail in interpreter.get_output_details()])
     return answers
+
+
+def read_output(interpreter, detail):
+    """The Python binding cannot read a tensor that has no elements, and so no memory."""
+    if 0 in detail["shape"]:
+        return np.zeros(detail["shape"], detail["dtype"])
+    return interpreter.get_tensor(detail["index"])
 
 
 def run_micro(interpreter, calls):

@@ -1,0 +1,134 @@
+"""Converts seeded cases, runs the files in LiteRT, and compares them with the framework run eagerly."""
+
+import contextlib
+import itertools
+import tempfile
+import traceback
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import litesmith
+from support.graph_cases.case import is_float
+from support.runtimes import run_all
+
+OUTCOMES = ("right", "refused", "stops when empty", "wrong", "crashed")
+"""The third is right, but for calls with an empty tensor, on which one of LiteRT's kernels raises an error."""
+
+CHECKED_EVERY = 11
+"""One model in so many is converted live and with litesmith's own check, which must not fail. That takes longer."""
+
+
+class Finding(NamedTuple):
+    seed: int
+    outcome: str  # One of OUTCOMES.
+    description: str
+    detail: str = ""
+
+
+def case_for(seed):
+    """A case, with only the calls that its framework accepts; and the framework's results for those."""
+    from support.graph_cases import jax_steps, tensorflow_steps
+    from support.graph_cases.programs import program
+    from support.graph_cases.single_ops import single_op
+
+    for attempt in itertools.count():
+        random = np.random.default_rng([seed, attempt])
+        steps = jax_steps if seed % 8 == 0 else tensorflow_steps if seed % 8 < 4 else None
+        case = program(random, steps) if steps else single_op(random)
+        tensor = (steps or tensorflow_steps).tensor
+        calls, wanted = [], []
+        for arrays in case.calls:
+            with contextlib.suppress(Exception):
+                wanted.append([np.asarray(result) for result in case.function(*map(tensor, arrays))])
+                calls.append(arrays)
+        if calls and calls[0]:
+            with contextlib.suppress(Exception):  # The framework cannot trace it with these sizes open.
+                case = case._replace(calls=calls)
+                return case, wanted, _traced(case)
+    raise AssertionError
+
+
+def judge(seeds):
+    """A finding for each seed."""
+    findings, pending = [], []
+    for seed in seeds:
+        with warnings.catch_warnings(action="ignore"):
+            case, wanted, traced = case_for(seed)
+            types = ", ".join(f"{x.dtype}{list(shape)}" for x, shape in zip(case.calls[0], case.shapes, strict=True))
+            finding = Finding(seed, "right", f"{case.framework}: {case.description} on {types}")
+            try:
+                pending.append((finding, case, wanted, _converted(case, traced, seed % CHECKED_EVERY == 0)))
+            except litesmith.ConversionError as error:
+                findings.append(finding._replace(outcome="refused", detail=error.problems[0].message))
+            except litesmith.CheckError as error:
+                findings.append(finding._replace(outcome="wrong", detail=f"the check fails: {error}"))
+            except Exception:
+                findings.append(finding._replace(outcome="crashed", detail=traceback.format_exc(-3)))
+    answers = run_all("litert", [(model, case.calls) for _, case, _, model in pending])
+    for (finding, case, wanted, model), answer in zip(pending, answers, strict=True):
+        # One interpreter serves all the calls, which shows faults in resizing. If it stops, each call gets its own.
+        if isinstance(answer, str):
+            each = run_all("litert", [(model, [arrays]) for arrays in case.calls])
+            errors = {index: one for index, one in enumerate(each) if isinstance(one, str)}
+            is_fair = errors and all(_stops_on_nothing(case, i, wanted[i], error) for i, error in errors.items())
+            finding = finding._replace(outcome="stops when empty" if is_fair else "crashed", detail=f"LiteRT: {answer}")
+            answer = [None if index in errors else one[0] for index, one in enumerate(each)]
+        if difference := _first_difference(case, answer, wanted):
+            finding = finding._replace(outcome="wrong", detail=difference)
+        findings.append(finding)
+    return sorted(findings)
+
+
+def _stops_on_nothing(case, index, wanted, error):
+    """Whether LiteRT raised an error, without a crash, in a call in which the source meets an empty tensor."""
+    return not error.endswith("crashed") and any(0 in x.shape for x in (*case.stages(*case.calls[index]), *wanted))
+
+
+def _traced(case):
+    """The framework's own graph of the case: a concrete function, or a `jax.export.Exported`."""
+    inputs = list(zip(case.shapes, (array.dtype for array in case.calls[0]), strict=True))
+    if case.framework == "tensorflow":
+        import tensorflow as tf
+
+        specs = [tf.TensorSpec(shape, dtype, f"x{index}") for index, (shape, dtype) in enumerate(inputs)]
+        return tf.function(case.function, autograph=False).get_concrete_function(*specs)
+    import jax
+    from jax import export
+
+    ((shape, dtype),) = inputs
+    sizes = export.symbolic_shape(",".join(f"n{axis}" if n is None else str(n) for axis, n in enumerate(shape)))
+    return export.export(jax.jit(case.function, keep_unused=True))(jax.ShapeDtypeStruct(sizes, dtype))
+
+
+def _converted(case, traced, is_checked):
+    if is_checked or case.framework == "jax":
+        sample = {f"x{index}": array for index, array in enumerate(case.calls[0])}
+        options = {"sample": [sample]} if is_checked and case.framework == "tensorflow" else {}
+        return bytes(litesmith.convert(traced, verify=is_checked, **options))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.pb")
+        path.write_bytes(traced.graph.as_graph_def().SerializeToString())
+        inputs, outputs = ([tensor.op.name for tensor in side] for side in (traced.inputs, traced.outputs))
+        return bytes(litesmith.convert(path, inputs=inputs, outputs=outputs, verify=False))
+
+
+def _first_difference(case, answers, wanted):
+    for arrays, outputs, expected in zip(case.calls, answers, wanted, strict=True):
+        for index, (got, want) in enumerate(zip(outputs, expected, strict=True) if outputs else ()):
+            if not _agree(got, want, case.tolerance):
+                shown = [f"{x.dtype}{list(x.shape)} {x.ravel()[:8].tolist()}" for x in (got, want)]
+                return f"for {[x.shape for x in arrays]}, output {index} is {shown[0]}, not {shown[1]}"
+    return None
+
+
+def _agree(got, want, tolerance):
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return False
+    if not is_float(want.dtype) and want.dtype.kind != "c":
+        return np.array_equal(got, want)
+    got, want = got.astype(np.complex128), want.astype(np.complex128)
+    peak = np.abs(want[np.isfinite(want)]).max(initial=0.1)
+    return np.allclose(got, want, rtol=0, atol=tolerance * peak, equal_nan=True)
