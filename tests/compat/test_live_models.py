@@ -112,3 +112,16 @@ def test_a_jax_function_with_a_dynamic_batch():
 def test_what_is_no_model_is_named():
     with pytest.raises(litesmith.UsageError, match="a list is not a model"):
         litesmith.convert([1, 2])
+
+
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_a_custom_object_with_a_built_in_name_is_the_callers(package, tmp_path):
+    from litesmith.compat import Interpreter, TFLiteConverter
+
+    keras = pytest.importorskip(package)
+    keras.Sequential([keras.Input((2,), batch_size=1), keras.layers.Activation("softsign")]).save(tmp_path / "m.h5")
+    objects = {"softsign": lambda x: x * 3, "unused_loss": None}
+    converted = TFLiteConverter.from_keras_model_file(tmp_path / "m.h5", custom_objects=objects).convert()
+    runner = Interpreter(model_content=converted).get_signature_runner()
+    [output] = runner(**dict.fromkeys(runner.get_input_details(), np.float32([[1, -2]]))).values()
+    assert output.tolist() == [[3, -6]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from litesmith.compat.settings import OpsSet, Optimize, Settings, TargetSpec, name_of, warn_no_effect
@@ -68,12 +69,9 @@ class TFLiteConverter(Settings):
         tag_set: Iterable[str] | None = None,
         signature_key: str | None = None,
     ) -> Self:
-        if set(tags or tag_set or ["serve"]) != {"serve"}:
-            warn_no_effect("tags", stacklevel=3)
         signatures = [signature_key] if signature_key else list(signature_keys or ())
-        return cls(
-            saved_model_dir, _selection(input_arrays, input_shapes, output_arrays)._replace(signatures=signatures)
-        )
+        selection = _selection(input_arrays, input_shapes, output_arrays)
+        return cls(saved_model_dir, selection._replace(signatures=signatures, tags=frozenset(tags or tag_set or ())))
 
     @classmethod
     def from_keras_model(cls, model: Any) -> Self:
@@ -108,9 +106,10 @@ class TFLiteConverter(Settings):
         output_arrays: Iterable[str] | None = None,
         custom_objects: Mapping[str, Any] | None = None,
     ) -> Self:
-        if custom_objects:  # They are code. `litesmith.keras_layer` gives such a layer its meaning.
-            warn_no_effect("custom_objects", stacklevel=3)
-        return cls(model_file, _selection(input_arrays, input_shapes, output_arrays))
+        from litesmith.compat.custom_objects import with_custom_objects
+
+        model = with_custom_objects(Path(model_file), custom_objects) if custom_objects else model_file
+        return cls(model, _selection(input_arrays, input_shapes, output_arrays))
 
     @classmethod
     def from_session(cls, sess: Any, input_tensors: Sequence[Any], output_tensors: Sequence[Any]) -> Self:

@@ -33,6 +33,8 @@ class Selection(NamedTuple):
     outputs: Sequence[str] = ()
     signatures: Sequence[str] = ()
     debug_info: str | os.PathLike[str] | None = None
+    tags: frozenset[str] = frozenset()
+    """Those of the MetaGraph to read from a SavedModel that has several."""
 
     def input(self, name: str) -> InputSpec:
         """What the user said of this input, which may be nothing."""
