@@ -16,13 +16,11 @@ class Screen(io.StringIO):
 @pytest.mark.parametrize(("is_terminal", "expected"), [(True, "1/3"), (False, "calibrating: 1 of 3\n")])
 def test_slow_work_shows_its_count(monkeypatch, is_terminal, expected):
     monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal))
-    for name in ("_DELAY_SECONDS", "_REFRESH_SECONDS", "_LOG_SECONDS"):
+    for name in ("_DELAY_SECONDS", "_LOG_SECONDS"):
         monkeypatch.setattr(progress, name, 0.01)
     with progress.showing_progress(), progress.Progress("calibrating", 3) as counter:
+        time.sleep(0.2)  # Past the delays, and past tqdm's least interval.
         counter.advance()
-        deadline = time.monotonic() + 60
-        while expected not in screen.getvalue() and time.monotonic() < deadline:
-            time.sleep(0.01)
     assert expected in screen.getvalue()
 
 

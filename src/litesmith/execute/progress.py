@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _T = TypeVar("_T")
 
 _DELAY_SECONDS = 1.5
-_REFRESH_SECONDS = 0.2
 _LOG_SECONDS = 10.0
 
 _is_shown = ContextVar("progress_is_shown", default=False)
@@ -31,48 +35,40 @@ def showing_progress(shown: bool = True) -> Iterator[None]:
 class Progress:
     """`with Progress("calibrating", total) as progress: ... progress.advance()`
 
-    A terminal gets a bar that goes when the work is done, and a log gets a line now and then. Quick work shows nothing.
+    A terminal gets a bar that goes when the work is done, and a log gets a line now and then. Quick steps show nothing.
     """
 
     def __init__(self, label: str, total: int | None = None) -> None:
-        self.label = label
-        self.total = total
-        self.count = 0
-        self._done = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._label, self._total, self.count = label, total, 0
+        self._bar: tqdm[NoReturn] | None = None
+        self._next_line = math.inf
 
     def __enter__(self) -> Self:
-        if _is_shown.get():
-            self._thread = threading.Thread(target=self._draw if sys.stderr.isatty() else self._log, daemon=True)
-            self._thread.start()
+        if _is_shown.get() and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.set_lock(threading.RLock())  # Its default lock would leave a semaphore behind at our quick exit.
+            layout = "{desc} {bar:24} {n}/{total} [{elapsed}<{remaining}]" if self._total else "{desc}..."
+            delay = _DELAY_SECONDS if self._total else 0  # Work with no steps has no later chance to show its label.
+            self._bar = tqdm(desc=self._label, total=self._total, leave=False, bar_format=layout, delay=delay)
+        elif _is_shown.get():
+            self._next_line = time.monotonic() + _LOG_SECONDS
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._done.set()
-        if self._thread is not None:
-            self._thread.join()
+        if self._bar is not None:
+            self._bar.close()
 
     def advance(self) -> None:
         self.count += 1
+        if self._bar is not None:
+            self._bar.update()
+        elif time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + _LOG_SECONDS
+            print(f"{self._label}: {self.count}" + (f" of {self._total}" if self._total else ""), file=sys.stderr)
 
     def counting(self, items: Iterable[_T]) -> Iterator[_T]:
         """The items, each of which counts as done when the next is asked for."""
         for item in items:
             yield item
             self.advance()
-
-    def _draw(self) -> None:
-        if self._done.wait(_DELAY_SECONDS):
-            return
-        from tqdm import tqdm
-
-        tqdm.set_lock(threading.RLock())  # Its default lock would leave a semaphore behind at our quick exit.
-        layout = "{desc} {bar:24} {n}/{total} [{elapsed}<{remaining}]" if self.total else "{desc} [{elapsed}]"
-        with tqdm(desc=self.label, total=self.total, initial=self.count, leave=False, bar_format=layout) as bar:
-            while not self._done.wait(_REFRESH_SECONDS):
-                bar.n = self.count
-                bar.refresh()
-
-    def _log(self) -> None:
-        while not self._done.wait(_LOG_SECONDS):
-            print(f"{self.label}: {self.count} of {self.total}" if self.total else f"{self.label}...", file=sys.stderr)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import queue
-import threading
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import BinaryIO
 
 _MOST_WAITING_BLOCKS = 4
@@ -14,29 +14,15 @@ _MOST_WAITING_BLOCKS = 4
 @contextlib.contextmanager
 def writing_behind(file: BinaryIO) -> Iterator[Callable[[memoryview], int]]:
     """Gives a `write` that returns at once. Its data must not change afterwards. All is written when the block ends."""
-    waiting: queue.Queue[memoryview | None] = queue.Queue(_MOST_WAITING_BLOCKS)
-    failures: list[Exception] = []
-
-    def drain() -> None:
-        while (data := waiting.get()) is not None:
-            try:
-                if not failures:
-                    file.write(data)
-            except Exception as failure:
-                failures.append(failure)
+    waiting: deque[Future[int]] = deque()
 
     def write(data: memoryview) -> int:
-        if failures:
-            raise failures[0]
-        waiting.put(data)
+        if len(waiting) > _MOST_WAITING_BLOCKS:
+            waiting.popleft().result()
+        waiting.append(writer.submit(file.write, data))
         return data.nbytes
 
-    thread = threading.Thread(target=drain, daemon=True)
-    thread.start()
-    try:
+    with ThreadPoolExecutor(max_workers=1) as writer:
         yield write
-    finally:
-        waiting.put(None)
-        thread.join()
-    if failures:
-        raise failures[0]
+    for future in waiting:
+        future.result()
