@@ -2,7 +2,6 @@
 
 import io
 import struct
-import subprocess
 
 import h5py
 import ml_dtypes
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 
 from litesmith.errors import ConversionError
-from litesmith.formats.hdf5 import Hdf5File, repack
+from litesmith.formats.hdf5 import Hdf5File, index
 from litesmith.formats.mapped import MappedFile, Span
 
 NUMBERS = np.arange(-3, 3).reshape(2, 3)
@@ -43,11 +42,6 @@ def values_of(file, path):
     return stored.read().reshape(stored.shape)
 
 
-@pytest.fixture
-def no_child(monkeypatch):
-    monkeypatch.setattr(subprocess, "run", None)
-
-
 def fill_with_everything(file):
     file.update(ARRAYS)
     file.attrs.update(TEXTS | {"number": 3})
@@ -67,7 +61,7 @@ def assert_holds_everything(file):
     assert lists == [["a", "", "bc"], ["a", "bcd"], [], ["a", "b", "c"], []]
 
 
-def test_a_plain_file_is_read_without_the_library(no_child):
+def test_a_plain_file_is_read():
     assert_holds_everything(opened(written(fill_with_everything)))
 
 
@@ -100,7 +94,7 @@ def test_an_array_that_unpacks_to_terabytes_is_refused():
 
 
 @pytest.mark.parametrize("path", ["group", "absent", "records"])
-def test_a_path_with_no_numbers_is_named(no_child, path):
+def test_a_path_with_no_numbers_is_named(path):
     file = opened(written(lambda file: file.update({"group/x": 1, "records": np.zeros(2, "i4,f8")})))
     with pytest.raises(ConversionError, match=f"no array of numbers at '{path}'"):
         file.array(path)
@@ -110,30 +104,29 @@ def with_config(**options):
     return written(lambda file: file.attrs.update(config="x" * 777), **options)
 
 
-def test_a_string_that_claims_gigabytes_is_refused(no_child):
+def test_a_string_that_claims_gigabytes_is_refused():
     data = with_config()
     heap = struct.pack("<Q", data.index(b"GCOL"))
-    file = opened(data.replace(struct.pack("<I", 777) + heap, struct.pack("<I", 2**31 - 1) + heap))
-    with pytest.raises(ConversionError, match="list of strings is damaged"):
-        file.text("/", "config")
+    with pytest.raises(ConversionError, match="probably damaged"):
+        opened(data.replace(struct.pack("<I", 777) + heap, struct.pack("<I", 2**31 - 1) + heap))
 
 
-def test_a_tree_that_holds_itself_is_refused(no_child):
+def test_a_tree_that_holds_itself_is_refused():
     data = written(lambda file: file.update(x=1))
     leaf, tree = (struct.pack("<Q", data.index(signature)) for signature in (b"SNOD", b"TREE"))
-    with pytest.raises(ConversionError, match="structure is damaged"):
+    with pytest.raises(ConversionError, match="probably damaged"):
         opened(data.replace(leaf, tree))
 
 
-def test_an_array_with_too_few_bytes_is_refused(no_child):
+def test_an_array_with_too_few_bytes_is_refused():
     data = written(lambda file: file.update(x=np.zeros(77, "f4")))
-    with pytest.raises(ConversionError, match="array's size is damaged"):
+    with pytest.raises(ConversionError, match="probably damaged"):
         opened(data.replace(struct.pack("<Q", 77), struct.pack("<Q", 78))).array("x")
 
 
 def test_a_hang_of_the_library_is_a_message(monkeypatch):
     """The library walks a heap by the size of each object, and never ends on one that takes no room."""
-    monkeypatch.setattr(repack, "_SECONDS_TO_START", 1)
+    monkeypatch.setattr(index, "_LEAST_SECONDS", 1)
     data = bytearray(with_config(libver="latest"))
     free_space = data.index(b"x" * 777) + 784
     data[free_space : free_space + 16] = bytes(16)
@@ -145,5 +138,6 @@ def test_a_crash_of_the_library_is_a_message(tmp_path, monkeypatch):
     data = with_config(libver="latest")
     (tmp_path / "h5py.py").write_text("import os; os.abort()")
     monkeypatch.syspath_prepend(tmp_path)
+    index._indexer.cache_clear()
     with pytest.raises(ConversionError, match="HDF5 library cannot read the file: it crashed"):
         opened(data)

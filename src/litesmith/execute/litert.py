@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from litesmith.errors import ConversionError
-from litesmith.execute.child import Child, ChildError, ChildExited
+from litesmith.formats.child import Child, ChildError, ChildExited
 
 if TYPE_CHECKING:
     from litesmith.ir import Array

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.execute.child_server import serve
+from litesmith.formats.child_server import serve
 
 _COARSEST_CLOCK_SECONDS = 0.03  # Windows counts processor time in steps of 16 ms.
 _EMPTY_TENSOR = "Invalid tensor size"  # What LiteRT says when it is asked for a tensor with no elements.

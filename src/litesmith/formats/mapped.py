@@ -7,7 +7,8 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,25 +19,22 @@ _READ_AROUND = 1 << 16
 class MappedFile:
     """One mapping serves all tensors: it takes one descriptor, and it outlives a file that is deleted or replaced."""
 
-    __slots__ = ("data",)
+    __slots__ = ("data", "path")
 
-    def __init__(self, data: mmap.mmap | bytes) -> None:
+    def __init__(self, data: mmap.mmap | bytes, path: Path | None = None) -> None:
         self.data = data
+        self.path = path  # Where another process finds the same bytes.
 
     @staticmethod
     def open(path: str | os.PathLike[str]) -> MappedFile:
         with open(path, "rb") as file:
-            return MappedFile.of(file)
-
-    @staticmethod
-    def of(file: IO[bytes]) -> MappedFile:
-        is_empty = not os.fstat(file.fileno()).st_size
-        try:
-            return MappedFile(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except OSError as error:
-            if error.errno == errno.ENOMEM:
-                raise MemoryError("the file cannot be mapped") from error
-            raise
+            try:
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if os.fstat(file.fileno()).st_size else b""
+            except OSError as error:
+                if error.errno == errno.ENOMEM:
+                    raise MemoryError("the file cannot be mapped") from error
+                raise
+        return MappedFile(data, Path(path).absolute())
 
     def array(self, dtype: np.dtype[Any], offset: int, size: int) -> np.ndarray[Any, Any]:
         """The `size` bytes at `offset`, as a flat array."""

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import UsageError
 from litesmith.execute.check import is_stateful
-from litesmith.execute.child import Child, ChildError, ChildExited
 from litesmith.execute.frameworks import InputsRejected, ReferenceUnavailable, SourceRuntime, signature_names
 from litesmith.execute.interpreter import find_signature
 from litesmith.execute.litert import LiteRT, LiteRTError
 from litesmith.execute.runners import outputs_by_name
+from litesmith.formats.child import Child, ChildError, ChildExited
 from litesmith.importers import Format, detect
 from litesmith.importers.detection import MLIR_BYTECODE
 from litesmith.ir import Module

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from litesmith.execute.child_server import serve
 from litesmith.execute.frameworks import InputsRejected, ReferenceUnavailable, Signatures, SourceRuntime, gist_of
 from litesmith.execute.trial import Call, Outputs
+from litesmith.formats.child_server import serve
 from litesmith.importers import Format
 
 

@@ -1,7 +1,6 @@
-"""Reads HDF5 files. A damaged one can crash or hang the HDF5 library, so that never runs in this process.
+"""Reads HDF5 files. A damaged one can crash or hang the HDF5 library, so h5py runs in a child process.
 
-Keras writes the plainest form of the format, which `structure` and `elements` read in place. Any other form is first
-copied into that one by h5py, in a child process.
+The child lists what the file holds and where each array lies. The arrays are then read in place, when they are wanted.
 """
 
 from litesmith.formats.hdf5.file import Hdf5File, StoredArray

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.formats.hdf5.elements import Strings, number_type
-from litesmith.formats.hdf5.structure import COPY_AGAIN, Entry, NotPlainError, damaged, read_entries
+from litesmith.formats.hdf5.index import Entry, Numbers, read_index
 from litesmith.formats.mapped import Span
 
 
@@ -26,8 +26,8 @@ class Hdf5File:
     """An open file, for use in a `with` block. Its arrays can still be read afterwards."""
 
     def __init__(self, span: Span) -> None:
-        self._span, self._entries = _plain_form(span)
-        self._strings = Strings(self._span.view())
+        self._span = span
+        self._entries, self._unpacked = read_index(span)
 
     def __enter__(self) -> Hdf5File:
         return self
@@ -57,24 +57,18 @@ class Hdf5File:
         elements = self._entry(path).array
         if elements is None:
             raise _no_array(path)
-        if (dtype := number_type(elements)) is None:
-            if (strings := self._strings.read(elements)) is None:
-                raise _no_array(path)
-            array = np.array(strings, object)
-            return StoredArray(array.dtype, elements.shape, lambda: array)
-        file, place = self._span.file, (dtype, self._span.start + elements.start, elements.size)
+        if not isinstance(elements, Numbers):
+            return StoredArray(elements.dtype, elements.shape, elements.ravel)
+        span, dtype = self._unpacked if elements.is_unpacked else self._span, _dtype_named(elements.dtype)
+        file, place = span.file, (dtype, span.start + elements.offset, math.prod(elements.shape) * dtype.itemsize)
         if not dtype.isnative:
             native = dtype.newbyteorder("=")
             return StoredArray(native, elements.shape, lambda: file.array(*place).astype(native))
         return StoredArray(dtype, elements.shape, lambda: file.array(*place), lambda: file.pieces(*place))
 
     def _attribute(self, group: str, name: str) -> list[str] | None:
-        elements = self._entry(group).attributes.get(name)
-        if elements is None:
-            return None
-        if (strings := self._strings.read(elements)) is None:
-            raise damaged(f"attribute '{name}'")
-        return [string.decode(errors="replace") for string in strings]
+        strings = self._entry(group).attributes.get(name)
+        return None if strings is None else [string.decode(errors="replace") for string in strings]
 
     def _entry(self, path: str) -> Entry:
         entry = self._entries.get("/".join(step for step in path.split("/") if step not in ("", ".")))
@@ -83,18 +77,11 @@ class Hdf5File:
         return entry
 
 
-def _plain_form(span: Span) -> tuple[Span, dict[str, Entry]]:
-    try:
-        return span, read_entries(span.view())
-    except NotPlainError:
-        from litesmith.formats.hdf5.repack import repacked
-
-        span = repacked(span)
-    try:
-        return span, read_entries(span.view())
-    except NotPlainError:
-        raise damaged("structure") from None
+def _dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401 - teaches NumPy the name
+    return np.dtype(name)
 
 
 def _no_array(path: str) -> ConversionError:
-    return ConversionError(f"the HDF5 file has no array of numbers at '{path}'", hint=COPY_AGAIN)
+    return ConversionError(f"the HDF5 file has no array of numbers at '{path}'", hint="copy or save the model again")

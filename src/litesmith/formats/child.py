@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from typing import IO, Any
-
-from litesmith.formats.children import python_child
 
 
 class ChildError(Exception):
@@ -26,7 +26,9 @@ class Child:
 
     def __init__(self, module: str) -> None:
         self._log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115  # It lives as long as the process.
-        command, environment = python_child("-m", module)
+        # It finds the same packages as this process, and no others.
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        command = [sys.executable, "-P", "-m", module]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
 
