@@ -20,6 +20,7 @@ from litesmith.passes.optimize.rounds import (
     thin_out,
     winograd,
 )
+from litesmith.passes.optimize.shared_constants import keeping_constants_shared
 from litesmith.passes.simplify import cse, simplify
 from litesmith.passes.state.freeze import freeze_variables
 from litesmith.passes.target.steer import substitute_ops
@@ -40,6 +41,12 @@ def to_tf(options: Options) -> list[Pass]:
 def to_tfl(options: Options) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
+    rewrites = [
+        optimize.with_options(rounding=_rounding(options)),
+        close_quantized_ops,
+        thin_out,
+        *_for_speed(target, options),
+    ]
     return [
         *_flatten(options),
         open_quantized_ops,
@@ -52,10 +59,8 @@ def to_tfl(options: Options) -> list[Pass]:
         legalize_control_flow_and_state,
         legalize_tf.with_options(explain=True, long_tail=False),
         cse,
-        optimize.with_options(rounding=_rounding(options)),
-        close_quantized_ops,
-        thin_out,
-        *_for_speed(target, options),
+        # Quantized weights have their scales along one axis, so a transposed reader could not share them.
+        *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
         # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
         fit_kernels.with_options(target=target),
         *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),

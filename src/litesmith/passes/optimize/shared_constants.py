@@ -1,0 +1,202 @@
+"""Keeps a large constant that several ops or signatures read from being stored more than once.
+
+A rewrite that folds something into weights makes new ones, which costs nothing if every reader of the old ones gets the
+same. Rules cannot know that, so the rewrites are first tried on a clone, and the constants that they would copy are
+hidden from them behind an op that does not fold.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from litesmith.ir import (
+    Array,
+    Builder,
+    ConstantOp,
+    Dense,
+    Module,
+    Op,
+    Outcome,
+    Pass,
+    Patterns,
+    Shape,
+    Value,
+    rewrite,
+    run_passes,
+)
+from litesmith.ir.cloning import clone
+from litesmith.ir.declarations import Operand
+from litesmith.ir.dense import SMALL
+from litesmith.ops import tfl
+from litesmith.passes.matching import is_quantized, is_real_constant
+
+_COMPARED_FIRST = 64
+
+
+class Pinned(Op, name="litesmith.pinned"):
+    """A constant that no rewrite may see."""
+
+    x = Operand(0)
+    is_foldable = False
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+
+def keeping_constants_shared(rewrites: Sequence[Pass], *, may_transpose: bool) -> list[Pass]:
+    """`rewrites`, between the two passes that keep them from copying shared constants.
+
+    With `may_transpose`, a dense layer whose weights are another's transposed becomes a BATCH_MATMUL that reads those.
+    """
+    return [
+        Pass("tfl-pin-shared-constants", functools.partial(_pin, rewrites=rewrites)),
+        *rewrites,
+        Pass("tfl-unpin-shared-constants", functools.partial(_unpin, may_transpose=may_transpose)),
+    ]
+
+
+def _pin(module: Module, rewrites: Sequence[Pass]) -> None:
+    families = _Families(module)
+    shared = {root: values for root, values in families.of(module).items() if _uses(values) > 1}
+    if not shared:
+        return
+    trial = clone(module)
+    run_passes(trial, rewrites)
+    after = families.of(trial)
+    copied = (values for root, values in shared.items() if _is_copied(root, after[root], _uses(values)))
+    for value in dict.fromkeys(value for values in copied for value in values):
+        assert value.producer is not None
+        pinned = Builder.after(value.producer).create(Pinned, [value])
+        value.replace_with(pinned.result, except_in=pinned)
+
+
+def _unpin(module: Module, *, may_transpose: bool) -> None:
+    """Also gives equal constants the same `Dense`, by which the quantizer knows that they are shared."""
+    pins = [op for op in module.walk() if isinstance(op, Pinned)]
+    for op in pins:
+        op.result.replace_with(op.x)
+        op.erase()
+    if pins:
+        rewrite(module, Patterns())
+    for root, values in _Families(module).of(module).items():
+        forms = _forms(root, values)
+        for form in forms:
+            for value in form[1:]:
+                assert value.producer is not None
+                value.producer.attrs["value"] = value.constant = form[0].constant
+        if may_transpose and len(forms) == 2:
+            _read_transposed(module, *forms)
+
+
+class _Families:
+    """Groups the large float constants by the stored tensors that they are computed from."""
+
+    def __init__(self, module: Module) -> None:
+        self._has_several_signatures = len(module.entries) > 1
+        self._roots: dict[Dense, set[Dense]] = {}
+        self._alike: defaultdict[Hashable, list[Dense]] = defaultdict(list)
+
+    def of(self, module: Module) -> defaultdict[Dense, list[Value]]:
+        families = defaultdict(list)
+        for op in module.walk():
+            if isinstance(op, ConstantOp) and is_real_constant(op.result) and op.result.users:
+                for root in self._roots_of(op.value):
+                    families[root].append(op.result)
+        return families
+
+    def _roots_of(self, data: Dense) -> set[Dense]:
+        if data.size <= SMALL or data.is_splat:
+            return set()
+        if data not in self._roots:
+            self._roots[data] = set().union(*map(self._roots_of, data.operands)) or {self._first_equal(data)}
+        return self._roots[data]
+
+    def _first_equal(self, data: Dense) -> Dense:
+        """Each signature has its own copy of an array that it captures. With only one, no file is read for this."""
+        if data.cost and not self._has_several_signatures:
+            return data
+        alike = self._alike[data.dtype.name, data.shape, next(data.pieces()).flat[:_COMPARED_FIRST].tobytes()]
+        first = next((other for other in alike if np.array_equal(other.array(), data.array())), data)
+        if first is data:
+            alike.append(data)
+        return first
+
+
+def _uses(values: Sequence[Value]) -> int:
+    return sum(len(value.users) for value in values)
+
+
+def _data(form: Sequence[Value]) -> Dense:
+    assert form[0].constant is not None
+    return form[0].constant
+
+
+def _forms(root: Dense, values: Sequence[Value]) -> list[list[Value]]:
+    """`values` in groups of equal elements, the cheapest to compute first. Parts of `root` are not read to compare."""
+    by_key = defaultdict(list)
+    for value in values:
+        by_key[_data([value]).key()].append(value)
+    groups = sorted(by_key.values(), key=lambda group: _data(group).cost)
+    if sum(_data(group).size for group in groups) <= root.size:
+        return groups
+    forms: list[list[Value]] = []
+    for group in groups:
+        equal = next((form for form in forms if _are_equal(_data(form), _data(group))), None)
+        if equal is None:
+            forms.append(group)
+        else:
+            equal += group
+    return forms
+
+
+def _are_equal(a: Dense, b: Dense) -> bool:
+    return a.type == b.type and np.array_equal(a.array(), b.array())
+
+
+def _is_copied(root: Dense, values: Sequence[Value], readers: int) -> bool:
+    """Whether the forms of `root` take more room than it does, because its readers got different ones."""
+    forms = _forms(root, values)
+    grows = len(forms) > 1 and sum(_data(form).size for form in forms) > root.size
+    return grows and any(_uses(form) != readers for form in forms)
+
+
+def _read_transposed(module: Module, kept: list[Value], other: list[Value]) -> None:
+    """fully_connected(x, transpose(w), bias) -> x @ w + bias, where `w` is stored anyway"""
+    if not _feeds_only_dense_layers(other):
+        kept, other = other, kept
+    weights, transposed = _data(kept), _data(other)
+    if not (_feeds_only_dense_layers(other) and np.array_equal(weights.array(), transposed.array().T)):
+        return
+    layers = {user for value in other for user in value.users}
+    patterns = Patterns(tfl.TflBuilder)
+
+    @patterns.on(tfl.FullyConnected)
+    def multiply_by_stored_weights(layer: tfl.FullyConnected, b: tfl.TflBuilder) -> Outcome:
+        if layer not in layers:
+            return None
+        product = b.matmul(layer.x, b.constant(weights))
+        if layer.bias is None and layer.activation == "NONE":
+            return product
+        return b.op(tfl.Add, product, layer.bias or b.constant(0.0), fused_activation_function=layer.activation)
+
+    rewrite(module, patterns, folding=False)
+
+
+def _feeds_only_dense_layers(values: Sequence[Value]) -> bool:
+    """Whether each reader is a float layer that takes the rows of its input as they lie."""
+    return all(
+        isinstance(user, tfl.FullyConnected)
+        and user.x is not value
+        and not is_quantized(user)
+        and 2 <= len(user.x.type.dims or ()) <= 4
+        and user.x.shape[:-1] == (user.result.type.dims or ())[:-1]
+        for value in values
+        for user in value.users
+    )
