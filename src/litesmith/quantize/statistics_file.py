@@ -124,7 +124,8 @@ def grouped(items: Iterable[tuple[Origin, T]]) -> defaultdict[tuple[str, bool], 
 
 def pair_by_origin(entries: Iterable[Entry], origins: Mapping[Value, Origin]) -> dict[Value, Entry]:
     """Each value's entry. The steps of a node are paired only if it still takes the same steps."""
-    stored, pairs = grouped((entry.origin, entry) for entry in entries), {}
+    stored = grouped((entry.origin, entry) for entry in entries)
+    pairs: dict[Value, Entry] = {}
     for group, values in grouped((origin, value) for value, origin in origins.items()).items():
         if [origins[value] for value in values] == [entry.origin for entry in stored[group]]:
             pairs.update(zip(values, stored[group], strict=True))

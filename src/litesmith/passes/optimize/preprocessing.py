@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.ir import Array, Value
+from litesmith.ir import Array, Function, Value
 from litesmith.ops import common, tfl
-from litesmith.passes.matching import is_real_constant, plain, with_constant
+from litesmith.passes.matching import is_real_constant, keeps_shape, plain, with_constant
 
 MOST_SPREAD = 4.0
 """The ratio of two factors, or of an offset to a unit signal, up to which rounding loses at most two bits."""
@@ -20,30 +20,45 @@ _MOST_DISTINCT_SHARE = 0.75
 _SAMPLED_CHANNELS = 16
 
 
-def is_standardized(value: Value) -> bool:
-    """Whether `value` is `x * scale + shift`, with factors of unlike size or with a large shift."""
+def as_scale_and_shift(value: Value, *, with_shifts: bool = True) -> tuple[Value, Array, Array]:
+    """(x, scale, shift), for the longest chain that makes `value` as `x * scale + shift` along the last axis."""
     scale, shift = np.ones(1), np.zeros(1)
     while (op := plain(value, tfl.Arithmetic)) and (found := next(with_constant(op), None)):
-        value, constant = found
-        if not is_real_constant(constant) or constant.type.size != (constant.shape or (1,))[-1]:
+        x, constant = found
+        is_vector = is_real_constant(constant) and constant.type.size == (constant.shape or (1,))[-1]
+        if not (is_vector and keeps_shape(op, x) and (with_shifts or isinstance(op, (tfl.Mul, tfl.Div)))):
             break
-        data = constant.array.astype(np.float64).ravel()
+        value, data = x, constant.array.astype(np.float64).ravel()
         with np.errstate(all="ignore"):
             if isinstance(op, (tfl.Mul, tfl.Div)):
                 scale = scale * data if isinstance(op, tfl.Mul) else scale / data
             else:
                 shift = shift + scale * (-data if isinstance(op, tfl.Sub) else data)
-    sizes = np.abs(scale[scale != 0])
-    return bool(sizes.max(initial=0) > MOST_SPREAD * sizes.min(initial=np.inf) or np.abs(shift).max() > MOST_SPREAD)
+    return value, scale, shift
+
+
+def is_standardized(value: Value) -> bool:
+    """Whether `value` is `x * scale + shift`, with factors of unlike size or with a large shift."""
+    _, scale, shift = as_scale_and_shift(value)
+    return are_unlike(scale, MOST_SPREAD) or bool(np.abs(shift).max(initial=0) > MOST_SPREAD)
+
+
+def are_unlike(factors: Array, ratio: float) -> bool:
+    """Whether one of the factors is more than `ratio` times another that is not zero."""
+    sizes = np.abs(factors[factors != 0])
+    return sizes.size > 0 and bool(sizes.max() > ratio * sizes.min())
 
 
 def is_from_input(value: Value) -> bool:
     """Whether an input of the model reaches `value` through elementwise ops and copies alone."""
     pending, seen = [value], {value}
     while pending:
-        op = pending.pop().producer
-        if op is None:
-            return True
+        source = pending.pop()
+        if (op := source.producer) is None:
+            function = next(iter(source.users)).enclosing(Function)
+            if function is not None and source in function.arguments:
+                return True
+            continue
         varying = {each for each in op.data_operands if each.constant is None}
         is_copy = op.moves_data or isinstance(op, common.Cast)
         if is_copy or (op.is_elementwise and len(varying) == 1):

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.ir import Array, Op, Quantization, Value, dtypes
+from litesmith.ir import Op, Quantization, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import Quantize
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, Use, is_constant, real_operands, real_results
 from litesmith.quantize.lite.sharing import Group, Ranges, widest
+from litesmith.quantize.lite.tied import tied_embeddings, tied_weights
 from litesmith.quantize.parameters import Range
 
 
@@ -48,6 +50,7 @@ class _Solver:
         self._source: dict[Value, Value] = {}  # The operand that a result has its type from.
         self._written: dict[Value, Group] = {}
         self._joined: dict[Use, Group] = {}
+        self._tied_embeddings = tied_embeddings(root)
         self._found = Assignment({}, {}, [])
 
     def solve(self) -> Assignment:
@@ -66,6 +69,12 @@ class _Solver:
             self._read(op, index, self._resolve(group, op.operands[index]))
         for op, bits in self._bits.items():
             self._read_operands(op, bits)
+        layers = {op: bits for op, bits in self._bits.items() if isinstance(op, tfl.Affine)}
+        for op in layers:
+            self._make_room_for_bias(op)
+        self._tie_weights()
+        for op, bits in layers.items():
+            self._read_bias(op, bits)
         return self._found
 
     # Forming the groups.
@@ -86,6 +95,9 @@ class _Solver:
         results = real_results(op)
         if isinstance(op, (tfl.BatchMatMul, tfl.Affine)) and not is_constant(op.operands[1]):
             self._group(op.operands[1], bits).leader.is_symmetric = True  # XNNPACK takes no zero point there.
+        if isinstance(op, tfl.Gather) and op in self._tied_embeddings and self._kernels.signed:
+            table = parameters.for_weights(op.operands[0].array)._replace(narrowed=None)  # As the layer rounds it.
+            self._groups[op.operands[0], bits] = Group(bits, None, table)
         if fixed := rules.fixed_output(op, self._kernels.storage(bits)):
             self._written[op.result] = self._groups[op.result, bits] = Group(bits, None, fixed)
         elif rules.passes_type_on(op) or (op.name in rules.BOUNDED_BY_INPUT and self._knows_nothing(op.result, bits)):
@@ -190,8 +202,6 @@ class _Solver:
                 self._read(op, index, self._weights_type(op, value, bits))
             else:
                 self._read(op, index, self._resolve(self._group(value, bits), value))
-        if isinstance(op, tfl.Affine):
-            self._read_bias(op, bits)
 
     def _computed_weights_type(self, op: Op, held: Value, bits: int) -> Quantization:
         quant = held.type.quant
@@ -211,7 +221,17 @@ class _Solver:
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
-        return parameters.for_weights(data, axis)
+        quant = parameters.for_weights(data, axis)
+        if (
+            held
+            and (given := held.type.quant)
+            and axis is not None
+            and not given.block_size
+            and given.axis in (None, axis)
+        ):
+            # Each channel that can do without the zero point keeps its trained steps, and so its exact values.
+            quant = quant._replace(scales=tuple(np.maximum(quant.scales, given.scales).tolist()))
+        return quant
 
     def _as_trained(self, op: Op, held: Value, bits: int) -> Quantization | None:
         """The type that weights were given, or one with the same steps that the kernel takes."""
@@ -230,15 +250,33 @@ class _Solver:
         takes_zero_point = quant.is_per_tensor and bits == 8 and not isinstance(op, tfl.Filtering)
         return parameters.with_signedness(quant, signed=True) if takes_zero_point else None
 
-    def _read_bias(self, op: tfl.Affine, bits: int) -> None:
+    def _factor_types(self, op: tfl.Affine) -> tuple[Quantization, Quantization] | None:
+        """Those of the input and the weights, if there is a bias to add to their products."""
         read = self._found.read
         x, weights = read.get((op, 2 if isinstance(op, tfl.TransposedConvolution) else 0)), read.get((op, 1))
         if op.bias is None or x is None or weights is None or weights.axis not in (None, op.output_axis):
-            return
-        data: Array | None = rules.real_constant(op.bias)
-        if data is None and rules.integers_behind(op.bias):
-            return
-        if data is not None and bits == 8 and is_constant(op.filter):
-            weights = read[op, 1] = parameters.with_room_for_bias(weights, x, data)
-        bias = parameters.for_bias(x, weights, dtypes.I32 if bits == 8 else dtypes.I64)
-        read[op, rules.bias_position(op)] = bias
+            return None
+        return x, weights
+
+    def _make_room_for_bias(self, op: tfl.Affine) -> None:
+        types, data = self._factor_types(op), None if op.bias is None else rules.real_constant(op.bias)
+        if types is not None and data is not None and is_constant(op.filter):
+            self._found.read[op, 1] = parameters.with_room_for_bias(types[1], types[0], data)
+
+    def _tie_weights(self) -> None:
+        """Layers that share weights take the largest of their steps, so that they get the same integers."""
+        read = self._found.read
+        for uses in tied_weights(self._root).values():
+            by_axis = defaultdict(list)
+            for op, index in uses:
+                if isinstance(op, tfl.Affine) and (op, index) in read and not any(read[op, index].zero_points):
+                    by_axis[read[op, index].axis].append((op, index))
+            for alike in by_axis.values():
+                scales = tuple(np.max([read[use].scales for use in alike], 0).tolist())
+                read |= {use: read[use]._replace(scales=scales) for use in alike}
+
+    def _read_bias(self, op: tfl.Affine, bits: int) -> None:
+        types = self._factor_types(op)
+        if types is not None and op.bias is not None and (is_constant(op.bias) or not rules.integers_behind(op.bias)):
+            bias = parameters.for_bias(*types, dtypes.I32 if bits == 8 else dtypes.I64)
+            self._found.read[op, rules.bias_position(op)] = bias

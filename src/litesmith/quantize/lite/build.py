@@ -11,6 +11,7 @@ from litesmith.quantize.lite import finish, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed
 from litesmith.quantize.lite.assign import Assignment, assign_types
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.features import standardize_features
 from litesmith.quantize.lite.fuse import fuse
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import plan_precisions
@@ -56,7 +57,11 @@ class Maker(NamedTuple):
             make_signed(draft.module)
         if "masks" in repairs and recipe.default.bits and shrink_masks(draft):
             applied.add("masks")
-        reasons = plan_precisions(draft, recipe, self.kernels, integer_only=options.integer_only)
+        has_wide_inputs = options.edge_types[0] not in ("int8", "uint8")
+        standardize_features(draft, recipe.default, has_wide_inputs=has_wide_inputs)
+        reasons = plan_precisions(
+            draft, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
+        )
         if "forms" in repairs and use_robust_forms(draft):
             applied.add("forms")
         if "equalize" in repairs and equalize(draft):

@@ -72,7 +72,8 @@ def conversion_cost(value: Value, arithmetic: Arithmetic) -> float:
 
 def arithmetic_of(op: Op) -> Arithmetic:
     """What an op of a finished module computes in."""
-    tensors = [value for value in (*op.operands, *op.results) if value.constant is None]
+    # An op with no result stores what it is given, such as a variable's first value.
+    tensors = [value for value in (*op.operands, *op.results) if value.constant is None or not op.results]
     if widths := {value.dtype.bits for value in tensors if value.type.quant}:
         return "int16x8" if 16 in widths else "int8"
     return "dynamic" if rules.is_heavy(op) and any(value.type.quant for value in op.operands) else "float"

@@ -28,13 +28,13 @@ def ops_on_parameters(module: Module) -> set[Op]:
             decisive += op.operands
             if learned.isdisjoint(op.operands):
                 comparisons.add(op)
-    return comparisons | _ops_behind(module, decisive, stops_at=learned.__contains__)
+    return comparisons | ops_behind(module, decisive, stops_at=learned.__contains__)
 
 
 def ops_on_coordinates(module: Module) -> set[Op]:
     """What lies between the layers and a suppression of boxes, or a number that is made an index."""
     coordinates = (value for op in module.walk() if _takes_coordinates(op) for value in op.operands)
-    return _ops_behind(
+    return ops_behind(
         module, coordinates, stops_at=lambda value: bool(value.producer and rules.is_heavy(value.producer))
     )
 
@@ -49,7 +49,7 @@ def _takes_coordinates(op: Op) -> bool:
     return isinstance(op, Suppression)
 
 
-def _ops_behind(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
+def ops_behind(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
     """The ops that compute these real values, through loops, branches and variables."""
     handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
     pending, seen, found = list(values), set[Value](), set[Op]()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from litesmith.errors import ConversionError
@@ -12,7 +13,11 @@ from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
+from litesmith.quantize.lite.features import standardizing_ops
 from litesmith.quantize.lite.kernels import Kernels, is_constant, real_operands
+from litesmith.quantize.lite.limits import largest_input
+from litesmith.quantize.lite.tied import tied_embeddings
+from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
 from litesmith.quantize.statistics import HUGE
 
@@ -46,26 +51,49 @@ def with_op_names(draft: Draft, recipe: Recipe) -> Recipe:
     return recipe._replace(rules=tuple(named))
 
 
-def plan_precisions(draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_only: bool) -> dict[str, str]:
-    """Fills `draft.precisions`. Returns why each layer that was meant to be integer cannot be."""
+def plan_precisions(
+    draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_only: bool, has_wide_inputs: bool = True
+) -> dict[str, str]:
+    """Fills `draft.precisions`. Returns why each layer that was meant to be integer cannot be.
+
+    Without `has_wide_inputs` the inputs have 8 bits, and wider ops behind them would gain nothing.
+    """
     reasons: dict[str, str] = {}
     followers = []
     decisive = ops_on_parameters(draft.module) | (set() if integer_only else ops_on_coordinates(draft.module))
+    standardizing = standardizing_ops(draft, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
+    tied = tied_embeddings(draft.module)
     for op, name in draft.layers.items():
         rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
         precision = rule.precision if rule else recipe.default
+        if op in standardizing and rule is None:
+            if not integer_only:
+                reasons[name] = "it brings inputs of unlike ranges to one scale"
+            precision = precision._replace(mode="int16x8" if integer_only else "dynamic")
+        if op in tied and precision.mode not in ("float", "fp16"):
+            precision = _of_tied_embedding(op, precision, integer_only=integer_only)
         if precision.bits == 16 and integer_only and not kernels.computes(op, 16):
             precision = INT8
         if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
             if reason := _obstacle(draft, op, precision.bits, kernels, op in decisive and rule is None):
                 reasons[name] = reason
                 precision = precision._replace(mode="dynamic")
-            elif rule is None and op.name in rules.MOVERS:
+            elif rule is None and op.name in rules.MOVERS and op not in tied:
                 followers.append(op)
         draft.precisions[op] = _runnable(op, precision, kernels)
     draft.precisions |= {op: recipe.default for op in draft.module.walk() if isinstance(op, VarHandle)}
     _follow_neighbours(draft, followers, kernels, integer_only=integer_only)
     return reasons
+
+
+def _of_tied_embedding(op: Op, precision: Precision, *, integer_only: bool) -> Precision:
+    """A lookup and a layer share 8-bit rows. An integer lookup cannot apply a scale for each, so then they have one."""
+    precision = precision._replace(
+        weight_bits=8, block_size=None, per_channel=precision.per_channel and not integer_only
+    )
+    if isinstance(op, tfl.Gather) and precision.bits:
+        return precision._replace(mode="int8" if integer_only else "weights")
+    return precision
 
 
 def _matches(rule: Rule, op: Op, name: str) -> bool:
@@ -89,7 +117,20 @@ def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bo
     ranges = [draft.range(value) for value in (*op.operands, *op.results) if rules.is_real(value)]
     if any(range and range.peak >= HUGE for range in ranges):
         return "it meets infinite or huge values"
+    if (largest := largest_input(op, bits)) < math.inf and _shared_peak(draft, op.operands[0]) > largest:
+        return f"the range of its input is too wide for the {bits}-bit kernel"
     return None
+
+
+def _shared_peak(draft: Draft, value: Value) -> float:
+    """The peak of a value and of those before it whose scale it has to keep."""
+    peak = 0.0
+    while True:
+        peak, op = max(peak, (draft.range(value) or Range(0, 0)).peak), value.producer
+        sources = [each for _, each in real_operands(op) if not is_constant(each)] if op else []
+        if op is None or op.name not in rules.SAME_SCALE or len(sources) != 1:
+            return peak
+        value = sources[0]
 
 
 def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:

@@ -98,7 +98,7 @@ class Predictor:
             return None
         if len({len(part.lows) for part in parts}) > 1:
             return None
-        lows, highs, mean, power = (np.concatenate([part[field] for part in parts], -1) for field in range(4))  # type: ignore[arg-type]
+        lows, highs, mean, power = (np.concatenate([part[field] for part in parts], -1) for field in range(4))
         has_rows = all(part.rows is not None for part in parts) and len({part.row_count for part in parts}) == 1
         rows = np.concatenate([part.rows for part in parts if part.rows is not None], -1) if has_rows else None
         return TensorStatistics(lows, highs, mean, power, parts[0].row_count, rows)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 
-import numpy as np
-
-from litesmith.ir import Op, Value
-from litesmith.ops import tfl
+from litesmith.ir import Value
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.limits import least_span_to_read, least_span_to_write
 from litesmith.quantize.lite.repair.clipping import (
     EVERYTHING,
     above_what_relu_drops,
@@ -20,13 +17,10 @@ from litesmith.quantize.lite.repair.clipping import (
     without_outliers,
 )
 from litesmith.quantize.options import Repair
-from litesmith.quantize.parameters import Range, peaks
+from litesmith.quantize.parameters import Range
 
 _HEADROOM = 1.25
 """At 16 bits, a third of a bit is a small price for not clipping on samples that calibration did not see."""
-
-_LARGEST_RESCALE = 64
-"""Kernels refuse, or abort, if they must multiply their accumulator by 256 or more to get the result's steps."""
 
 
 class FinalRanges:
@@ -62,7 +56,9 @@ class FinalRanges:
                 if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
                     range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))
-                least = _least_span(op, ranges, bits) if op is not None and draft.bits(op) == bits else 0
+                least = least_span_to_read(value, bits)
+                if op is not None and draft.bits(op) == bits:
+                    least = max(least, least_span_to_write(op, ranges, bits))
                 ranges[value] = range if range.span >= least else Range(range.low, min(range.low, 0) + least)
             elif op is not None and rules.passes_type_on(op) and (source := rules.real_operands(op)[0][1]) in ranges:
                 ranges[value] = ranges[source]
@@ -72,20 +68,3 @@ class FinalRanges:
         if new != old:
             self.applied.add(repair)
         return new
-
-
-def _least_span(op: Op, ranges: dict[Value, Range], bits: int) -> float:
-    """A tensor that was all but zero in calibration still needs a scale that its kernel can reach."""
-
-    def span(value: Value) -> float:
-        data = rules.real_constant(value)
-        return 2 * float(peaks(data, None)[0]) if data is not None else ranges.get(value, Range(0, 0)).span
-
-    operands = [value for _, value in rules.real_operands(op)]
-    if isinstance(op, (tfl.Affine, tfl.BatchMatMul)):
-        return math.prod(map(span, op.data_operands)) / 255 / _LARGEST_RESCALE / (1 << bits - 8)
-    if isinstance(op, (tfl.Mul, tfl.Prelu)):
-        return math.prod(map(span, operands)) / ((1 << bits) - 1) / _LARGEST_RESCALE
-    if isinstance(op, (tfl.Add, tfl.Sub, tfl.Sum, tfl.Abs, tfl.LeakyRelu)) or op.name in rules.BOUNDED_BY_INPUT:
-        return float(np.max([span(value) for value in operands], initial=0)) / _LARGEST_RESCALE / (1 << bits - 8)
-    return 0

@@ -70,9 +70,12 @@ def _calibrate(
 
 def _load_weights(module: Module) -> None:
     """Each candidate reads them several times, so they are computed once."""
+    loaded: dict[Dense, Dense] = {}
     for op in module.walk():
         if op.results and (data := op.result.constant) is not None and rules.is_real(op.result) and not data.is_splat:
-            op.attrs["value"] = op.result.constant = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
+            if data not in loaded:
+                loaded[data] = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
+            op.attrs["value"] = op.result.constant = loaded[data]
 
 
 def files_to_save(draft: Draft, source: Module, recipe: Recipe, options: QuantizeOptions) -> dict[Path, bytes]:

@@ -7,9 +7,11 @@ import numpy as np
 from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantized_constant
+from litesmith.passes.optimize.preprocessing import is_standardized
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.kernels import Kernels, Plan, Use
+from litesmith.quantize.lite.tied import tied_embeddings
 from litesmith.quantize.recipe import Precision
 
 LEAST_WEIGHTS = 1024
@@ -25,6 +27,7 @@ def choose_weight_types(
 ) -> dict[Use, Quantization]:
     """For the constant weights of each op that is planned as `weights` or `dynamic`."""
     types: dict[Use, Quantization] = {}
+    tied = tied_embeddings(module)
     for op in module.walk():
         precision = plan(op)
         if precision.mode not in ("weights", "dynamic"):
@@ -33,7 +36,7 @@ def choose_weight_types(
         constants = {index: op.operands[index] for index in axes if _is_float_constant(op.operands[index])}
         if any(value.type.size >= least for value in constants.values()):
             for index, value in constants.items():
-                if quant := _weight_type(op, value, axes[index], precision, kernels):
+                if quant := _weight_type(op, value, axes[index], precision, kernels, is_tied=op in tied):
                     types[op, index] = quant
     return types
 
@@ -42,14 +45,16 @@ def _is_float_constant(value: Value) -> bool:
     return rules.is_real(value) and value.constant is not None and not value.constant.is_elided
 
 
-def _weight_type(op: Op, value: Value, axis: int, precision: Precision, kernels: Kernels) -> Quantization | None:
+def _weight_type(
+    op: Op, value: Value, axis: int, precision: Precision, kernels: Kernels, *, is_tied: bool
+) -> Quantization | None:
     data, storage, block = value.array, _STORAGE[precision.weight_bits], precision.block_size
     if isinstance(op, tfl.DepthwiseConv2D) or op.name in rules.RECURRENT:
         storage = dtypes.I8  # They have few weights, and cannot bear to lose more.
     if block and isinstance(op, tfl.FullyConnected) and data.shape[-1] % block == 0:
         quant = parameters.for_blocks(data, block, storage)
     elif isinstance(op, tfl.Gather):
-        has_rows = op.axis == 0 and not op.batch_dims and data.size >= 16 * len(data)
+        has_rows = op.axis == 0 and not op.batch_dims and (is_tied or data.size >= 16 * len(data))
         quant = parameters.for_weights(data, 0 if has_rows and precision.per_channel else None)
     else:
         is_hybrid = precision.mode == "dynamic" and kernels.has_hybrid(op, storage)
@@ -109,7 +114,9 @@ def store_as_halves(module: Module, plan: Plan, least: int = _LEAST_HALVED) -> N
     halves: dict[Value, Dense | None] = {}
     widened: dict[tuple[Value, Block | None], Value] = {}
     for op in module.walk():
-        for index, value in rules.real_operands(op) if plan(op).mode == "fp16" else ():
+        if plan(op).mode != "fp16" or _standardizes(op):
+            continue
+        for index, value in rules.real_operands(op):
             if value not in halves:
                 is_worth_it = _is_float_constant(value) and value.type.size >= least
                 halves[value] = _halved(value.constant) if is_worth_it and value.constant else None
@@ -118,6 +125,13 @@ def store_as_halves(module: Module, plan: Plan, least: int = _LEAST_HALVED) -> N
                     b = tfl.TflBuilder.before(op)
                     widened[value, op.block] = dequantize(b, b.constant(half))
                 op.set_operand(index, widened[value, op.block])
+
+
+def _standardizes(op: Op) -> bool:
+    """Float16 has too few digits for the means of features, and too small a range for their factors."""
+    if not isinstance(op, tfl.Arithmetic):
+        return False
+    return any(is_standardized(value) for each in (op, *op.result.users) for value in each.results)
 
 
 def _halved(data: Dense) -> Dense | None:

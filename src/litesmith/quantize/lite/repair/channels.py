@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from litesmith.ir import Array, Module, Op, Unknown, Value, dims
 from litesmith.ops import common, tfl
+from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.kernels import bias_position, is_real, real_operands, real_results
+from litesmith.quantize.lite.tied import tied_weights
 
 PINNED = 0
 """The id of every channel that must keep its scale."""
@@ -46,10 +49,34 @@ class Channels:
                     self._pin(value)
         for value in pinned:
             self._pin(value)
+        self._keep_clusters()
+        self._keep_ties(module)
         roots = np.array([self._root(id) for id in range(len(self._parents))])
         self.count = len(roots)
         self.ids = {value: roots[ids] for value, ids in self._ids.items() if roots[ids].any()}
         self.absorbers = [each._replace(ids=roots[each.ids]) for each in self._absorbers if roots[each.ids].any()]
+
+    def _keep_clusters(self) -> None:
+        """A factor for each input channel would spread the few values of clustered weights."""
+        layers = {each.op for each in self._absorbers if isinstance(each.op, tfl.Affine)}
+        clustered = {op for op in layers if is_clustered(op.filter.array, op.output_axis)}
+        for absorber in self._absorbers:
+            if absorber.op in clustered:
+                self._pin_ids(absorber.ids)
+
+    def _keep_ties(self, module: Module) -> None:
+        """Weights that several ops read are scaled alike for all of them, or not at all."""
+        tied = tied_weights(module)
+        alike = defaultdict(list)
+        for op, position, axis, ids, power in self._absorbers:
+            if (data := op.operands[position].constant) is not None and data in tied:
+                alike[data, axis, power, len(ids)].append(ids)
+        for (data, *_), each in alike.items():
+            for ids in each:
+                if len(each) == len(tied[data]):
+                    self._unite(ids, each[0])
+                else:
+                    self._pin_ids(ids)
 
     def _follow(self, op: Op) -> bool:
         """Returns whether the op lets its operands be scaled. If so, it has given its results their ids."""
@@ -140,7 +167,10 @@ class Channels:
 
     def _pin(self, value: Value) -> None:
         if value in self._ids:
-            self._unite(self._ids[value], np.full_like(self._ids[value], PINNED))
+            self._pin_ids(self._ids[value])
+
+    def _pin_ids(self, ids: Array) -> None:
+        self._unite(ids, np.full_like(ids, PINNED))
 
     def _unite(self, these: Array, those: Array) -> None:
         for a, b in zip(these.tolist(), those.tolist(), strict=True):

@@ -7,7 +7,7 @@ sums, concatenations and a norm's gain. How far to go is decided by a model of t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -235,8 +235,12 @@ def _rescale_constants(absorbers: list[Absorber], scales: Array) -> None:
     for op, index, axis, ids, power in absorbers:
         if (scales[ids] != 1).any():
             factors[op, index].append((axis, (scales[ids] ** power).astype(np.float32)))
+    scaled: dict[Hashable, Dense] = {}  # Tied weights stay one constant.
     for (op, index), each in factors.items():
-        data = np.atleast_1d(op.operands[index].array)
-        for axis, factor in each:
-            data = data * factor.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
-        op.set_operand(index, tfl.TflBuilder.before(op).constant(Dense.of(data, dtypes.F32)))
+        key = op.operands[index].constant, *((axis, factor.tobytes()) for axis, factor in each)
+        if key not in scaled:
+            data = np.atleast_1d(op.operands[index].array)
+            for axis, factor in each:
+                data = data * factor.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
+            scaled[key] = Dense.of(data, dtypes.F32)
+        op.set_operand(index, tfl.TflBuilder.before(op).constant(scaled[key]))

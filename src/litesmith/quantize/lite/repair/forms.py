@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Container
 
 import numpy as np
 
-from litesmith.ir import Array, Op, Value, dims
+from litesmith.ir import Array, Dense, Op, Value, dims
 from litesmith.ops import tfl
+from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.repair.equalize import add_bridge
 from litesmith.quantize.lite.repair.norms import Norm, find_norms
+from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
 
@@ -48,8 +51,9 @@ def use_robust_forms(draft: Draft) -> bool:
             continue
         changed = True
     _bridge_streams(draft, streams)
+    tied = tied_weights(draft.module)
     for op in draft.module.walk():
-        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(draft, op)
+        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(draft, op, tied)
     for op in reversed(list(draft.module.walk())) if changed else ():
         if op.is_dead:
             op.erase()
@@ -178,13 +182,15 @@ def _bridge_streams(draft: Draft, sums: list[Value]) -> None:
         bounds[value] = least, most
 
 
-def _split_off_large_channels(draft: Draft, op: Op) -> bool:
+def _split_off_large_channels(draft: Draft, op: Op, tied: Container[Dense | None]) -> bool:
     """dense -> activation -> dense: the largest channels get an activation of their own, and are then scaled down."""
     first, second = op.operands[0].made_only_for_this_by(tfl.FullyConnected), op.result.only_user
     if first is None or not isinstance(second, tfl.FullyConnected) or op.result not in draft.statistics:
         return False
     weights = (first.filter, second.filter, first.bias or first.filter)
     if {draft.bits(each) for each in (first, op, second)} != {8} or any(value.constant is None for value in weights):
+        return False
+    if any(value.constant in tied for value in weights) or is_clustered(second.filter.array, 0):
         return False
     before, after = draft.statistics[first.result], draft.statistics[op.result]
     peaks = after.highs.max(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from litesmith.ir import Array, Dense, Quantization
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantized_constant
+from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.kernels import Use, bias_position
+from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.options import Repair
 from litesmith.quantize.statistics import TensorStatistics
 
@@ -27,24 +30,41 @@ _LEAST_ROWS = 16
 def refine_weights(draft: Draft, types: Mapping[Use, Quantization], repairs: Collection[Repair]) -> set[Repair]:
     """Makes the repairs `rounding` and `bias`, if they are asked for. Returns those that changed something."""
     applied: set[Repair] = set()
+    readers: defaultdict[tuple[Dense, Quantization], list[tfl.Affine]] = defaultdict(list)
     for (op, index), quant in types.items() if {"rounding", "bias"} & set(repairs) else ():
-        if not (index == 1 and isinstance(op, tfl.Affine) and op.filter.constant and op.x in draft.statistics):
-            continue
-        found, weights, b = draft.statistics[op.x], op.filter.array, tfl.TflBuilder.before(op)
-        if "rounding" in repairs and isinstance(op, (tfl.FullyConnected, tfl.Conv2D, tfl.DepthwiseConv2D)):
-            has_rows = found.rows is not None and len(found.rows) >= _LEAST_ROWS
-            mixes_channels = op.input_axis == -1 and weights.shape[-1] == found.mean.size
-            stored = _round_with_feedback(weights, quant, found.rows if has_rows and mixes_channels else None)
+        if index == 1 and isinstance(op, tfl.Affine) and op.filter.constant and op.x in draft.statistics:
+            readers[op.filter.constant, quant].append(op)
+    tied = tied_weights(draft.module)
+    for (data, quant), layers in readers.items():
+        weights = data.array()
+        # Any other reader of tied weights rounds them plainly, and must get the same integers.
+        if "rounding" in repairs and len(layers) >= len(tied.get(data, ())) and _may_move(layers[0], weights):
+            stored = _round_with_feedback(weights, quant, _input_rows(draft, layers))
             applied.add("rounding")
         else:
             stored = quant.quantize(weights)
-        if "bias" in repairs and _correct_bias(op, quant.dequantize(stored) - weights, found):
-            applied.add("bias")
-        if quant.block_size:
-            op.set_operand(1, b.constant(quant.dequantize(stored)))
-        else:
-            op.set_operand(1, dequantize(b, quantized_constant(b, Dense.of(stored, quant.storage), quant)))
+        real, integers = quant.dequantize(stored), Dense.of(stored, quant.storage)
+        for op in layers:
+            b = tfl.TflBuilder.before(op)
+            if "bias" in repairs and _correct_bias(op, real - weights, draft.statistics[op.x]):
+                applied.add("bias")
+            op.set_operand(
+                1, b.constant(real) if quant.block_size else dequantize(b, quantized_constant(b, integers, quant))
+            )
     return applied
+
+
+def _may_move(op: tfl.Affine, weights: Array) -> bool:
+    """Whether a weight may round to another integer than its nearest. Clustered ones have to round alike."""
+    is_supported = isinstance(op, (tfl.FullyConnected, tfl.Conv2D, tfl.DepthwiseConv2D))
+    return is_supported and not is_clustered(weights, op.output_axis)
+
+
+def _input_rows(draft: Draft, layers: list[tfl.Affine]) -> Array | None:
+    """The kept rows of all the layers' inputs, if there are enough, and the layers mix their channels."""
+    kept = [(op, draft.statistics[op.x].rows) for op in layers if op.input_axis == -1]
+    rows = [rows for op, rows in kept if rows is not None and rows.shape[1] == op.filter.shape[-1]]
+    return np.concatenate(rows) if sum(map(len, rows)) >= _LEAST_ROWS else None
 
 
 def _correct_bias(op: tfl.Affine, error: Array, found: TensorStatistics) -> bool:
@@ -66,6 +86,7 @@ def _round_with_feedback(weights: Array, quant: Quantization, rows: Array | None
 
     This is GPTQ in its LDL form. The Gram matrix is the Kronecker product of one over the filter's taps, which is
     assumed, and one over blocks of channels, which `rows` give. All blocks and output channels go in step.
+    A weight of zero stays zero, since it may have been pruned.
     """
     outputs, *window, channels = weights.shape
     width = 1 if rows is None else min(_BLOCK, channels)
@@ -92,7 +113,8 @@ def _round_with_feedback(weights: Array, quant: Quantization, rows: Array | None
         left = errors[tap] + np.tensordot(across_taps[tap, :tap], errors[:tap], 1)
         for column in range(width):
             wanted = left[:, column] + (across_channels[:, column, None, :column] @ left[:, :column])[:, 0]
-            stored[tap, :, column] = rounded = np.rint(wanted / steps[tap, :, column]).clip(*quant.limits)
+            rounded = np.rint(wanted / steps[tap, :, column]).clip(*quant.limits) * (errors[tap, :, column] != 0)
+            stored[tap, :, column] = rounded
             left[:, column] -= rounded * steps[tap, :, column]
         errors[tap] -= stored[tap] * steps[tap]
     return stored.reshape(len(stored), -1, outputs)[:, :channels].transpose(2, 0, 1).reshape(weights.shape)
