@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
-from litesmith.ir import dtypes
+from litesmith.ir import Quantization, dtypes, rewrite
 from litesmith.ops import tfl
+from litesmith.ops.tfl.quantization import dequantize, quantize
 from litesmith.passes.optimize.constants import CONSTANTS
 from litesmith.passes.optimize.fusion import FUSIONS, INPUT_FUSIONS
-from support.rules import rule_tests, untested
+from support.rules import build, rule_tests, untested
 
 PATTERNS = CONSTANTS + FUSIONS + INPUT_FUSIONS
 rule = rule_tests(PATTERNS)
@@ -77,6 +79,33 @@ def test_fold_scale_into_weights__not_finite(g, miss):
 @rule
 def test_fold_scale_into_weights__result_would_grow(g, miss):
     return g.mul(g.dense(g.input(2, 4), units=1), g.weights(3 if miss else 1))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda g, x: g.div(g.dense(x), 1000),
+        lambda g, x: g.add(g.dense(x), 0.1),
+        lambda g, x: g.mul(g.transpose(g.dense(x), [1, 0]), 0.1),
+        lambda g, x: g.dense(g.mul(x, 0.1)),
+        lambda g, x: g.dense(g.add(x, 0.1)),
+    ],
+)
+def test_nothing_is_folded_into_a_layer_ahead_of_a_step(make):
+    done = rewrite(build(lambda g: g.floor(make(g, g.input(2, 4)))), PATTERNS)
+    assert not done.fired
+    assert any("a step follows" in reason for reason in done.skipped.values())
+
+
+@rule
+def test_fold_scale_into_weights__exact_before_a_step(g, miss):
+    return g.floor(g.mul(g.dense(g.input(2, 4)), 3 if miss else 4))
+
+
+@rule
+def test_fold_scale_into_weights__before_a_quantize_op(g, miss):
+    y = g.mul(g.dense(g.input(2, 4)), 3)
+    return g.floor(y) if miss else dequantize(g, quantize(g, y, Quantization(dtypes.I8, (0.5,), (0,))))
 
 
 @rule

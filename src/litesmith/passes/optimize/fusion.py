@@ -12,6 +12,7 @@ from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, plain, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
 from litesmith.passes.optimize.preprocessing import is_clustered, is_from_input, is_standardized
+from litesmith.passes.steps import feeds_a_step_exactly
 
 FUSIONS = Patterns(TflBuilder)
 """Into the op before."""
@@ -29,6 +30,7 @@ _MOST_SHARING_LAYERS = 8
 _MOST_CANCELLATION = (
     64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
 )
+_STEP_FOLLOWS = Skip("a step follows, which would show the changed rounding")
 
 
 @FUSIONS.on(*_ACTIVATIONS)
@@ -67,6 +69,11 @@ def _has_constant_bias(layer: tfl.Affine) -> bool:
     return layer.bias is None or is_real_constant(layer.bias)
 
 
+def _shows_rounding(scale: Value, result: Value, b: TflBuilder) -> bool:
+    """Whether moving this factor could change a step that `result` feeds. A power of two rounds nothing."""
+    return feeds_a_step_exactly(result, b) and not (np.abs(np.frexp(scale.array.astype(np.float64))[0]) == 0.5).all()
+
+
 @FUSIONS.on(tfl.Add, tfl.Sub)
 def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
     """layer(x, w, bias) + c -> layer(x, w, bias + c)"""
@@ -80,6 +87,8 @@ def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
     vector = _per_channel(b, shift[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
         return Skip("the constant is neither one value nor one for each channel")
+    if layer.bias is not None and layer.bias.uniform != 0 and feeds_a_step_exactly(op.result, b):
+        return _STEP_FOLLOWS
     return b.copy_of(layer, bias=_shifted_bias(b, layer, vector), activation=activation_of(op))
 
 
@@ -94,6 +103,8 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
     vector = _per_channel(b, scale[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
         return Skip("the constant is neither one value nor one for each channel")
+    if _shows_rounding(vector, op.result, b):
+        return _STEP_FOLLOWS
     filter = b.mul(layer.filter, _along(b, vector, layer.output_axis, layer.filter))
     return b.copy_of(layer, filter=filter, bias=layer.bias and b.mul(layer.bias, vector), activation=activation_of(op))
 
@@ -112,6 +123,8 @@ def move_scale_to_its_layer(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
     layer = absorbable(value, tfl.Affine)
     if not path or layer is None or not is_real_constant(layer.filter) or not _has_constant_bias(layer):
         return None
+    if _shows_rounding(scale[1], op.result, b):
+        return _STEP_FOLLOWS
     value = b.mul(value, b.reshape(scale[1], []))
     for step in reversed(path):
         (value,) = b.rebuild(step, [value, *step.operands[1:]])
@@ -167,6 +180,8 @@ def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     spread = _over_inputs(b, layer, scale[1]) if keeps_shape(step, scale[0]) else None
     if spread is None:
         return Skip("the constant is neither one value nor one for each input channel")
+    if _shows_rounding(spread, layer.result, b):
+        return _STEP_FOLLOWS
     return b.copy_of(layer, x=scale[0], filter=b.mul(layer.filter, spread))
 
 
@@ -181,6 +196,8 @@ def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     spread = _over_inputs(b, layer, shift[1]) if keeps_shape(step, shift[0]) else None
     if spread is None:
         return Skip("the constant is neither one value nor one for each input channel")
+    if feeds_a_step_exactly(layer.result, b):
+        return _STEP_FOLLOWS
     if isinstance(layer, tfl.FullyConnected) and spread.rank:
         added = b.reshape(b.matmul(layer.filter, b.reshape(spread, [-1, 1])), [-1])
     else:
