@@ -52,6 +52,18 @@ def test_folded_scales_are_taken_out_of_the_weights_with_no_samples(tmp_path, mo
     assert snr_of(converted(module, tmp_path, quantize=mode), module, rows(8, 1, mean=0)) > 35
 
 
+@pytest.mark.parametrize("count", [0, 64])
+def test_a_batch_norm_between_layers_does_not_swamp_the_weights(tmp_path, count):
+    gains = np.where(np.arange(64) % 8, 1, 1e-3).astype(np.float32)
+
+    def network(g):
+        hidden = g.relu(g.fully_connected(g.input(1, 64), g.constant(np.tile(WEIGHTS, (2, 1)) * gains[:, None])))
+        return g.fully_connected(g.mul(hidden, 1 / gains), g.constant(WEIGHTS))
+
+    result = converted(model(network), tmp_path, quantize="weights", calibration=rows(count, 0, 0, 1) or None)
+    assert snr_of(result, model(network), rows(8, 1, 0, 1)) > 35
+
+
 def test_an_integer_only_model_standardizes_in_16_bits(tmp_path):
     spread = np.geomspace(1, 300, 64, dtype=np.float32)
     module = model(lambda g: g.fully_connected(g.mul(g.input(1, 64), 1 / spread), g.constant(WEIGHTS)))

@@ -38,12 +38,16 @@ def standardize_features(draft: Draft, precision: Precision, *, has_wide_inputs:
     if precision.mode == "float" or (precision.bits and not draft.statistics):
         return
     tied = tied_weights(draft.module)
-    for layer in [op for op in draft.layers if isinstance(op, tfl.Affine) and _is_first_layer(op)]:
+    # Between layers `equalize` does this, but only where activations are rounded too.
+    takes_all = precision.mode == "weights" and bool(draft.statistics)
+    layers = [op for op in draft.layers if isinstance(op, (tfl.FullyConnected, tfl.Conv2D)) and _is_plain_layer(op)]
+    for layer in [layer for layer in layers if takes_all or is_from_input(layer.x)]:
         is_small = precision.mode in ("weights", "dynamic") and layer.filter.type.size < LEAST_WEIGHTS
         if is_small or layer.filter.constant in tied or is_clustered(layer.filter.array, layer.output_axis):
             continue
         if _statistics_of(draft, layer.x) is None:
-            step = None if precision.bits or is_standardized(layer.x) else _from_weights(layer)
+            is_raw = not precision.bits and is_from_input(layer.x) and not is_standardized(layer.x)
+            step = _from_weights(layer) if is_raw else None
         else:
             _fold_harmless_step(draft, layer, precision)
             step = _from_statistics(layer, draft.statistics[layer.x], precision) if has_wide_inputs else None
@@ -74,15 +78,10 @@ def _magnifies(draft: Draft, op: tfl.Arithmetic, bits: int) -> bool:
     return False
 
 
-def _is_first_layer(op: Op) -> bool:
-    return (
-        isinstance(op, (tfl.FullyConnected, tfl.Conv2D))
-        and is_real_constant(op.filter)
-        and (op.bias is None or is_real_constant(op.bias))
-        and op.filter.shape[-1:] == (op.x.type.dims or ())[-1:]
-        and rules.is_real(op.x)
-        and is_from_input(op.x)
-    )
+def _is_plain_layer(op: tfl.Affine) -> bool:
+    """Whether it has float constants, and each unit reads all channels."""
+    has_constants = is_real_constant(op.filter) and (op.bias is None or is_real_constant(op.bias))
+    return has_constants and rules.is_real(op.x) and op.filter.shape[-1:] == (op.x.type.dims or ())[-1:]
 
 
 def _statistics_of(draft: Draft, value: Value) -> TensorStatistics | None:
