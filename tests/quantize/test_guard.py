@@ -1,59 +1,151 @@
+"""The guard's verdicts on whole conversions, and the samples that they rest on."""
+
 import numpy as np
 import pytest
 
-from litesmith.execute.trial import Call
-from litesmith.ir import Module
-from litesmith.quantize.detections import in_order_of
-from litesmith.quantize.guard import Goal, judge, measure
+import litesmith
+from litesmith.exporters.tflite import tflite_bytes
+from litesmith.ops import tf, tfl
+from litesmith.pipeline.api import Result
+from litesmith.pipeline.conversion import Imported
+from litesmith.pipeline.options import Options
+from litesmith.quantize import QuantizeOptions
+from litesmith.quantize.lite import quantize
+from litesmith.targets import find_target
+from support.converting import run_in_litert
+from support.quantizing import model, normal_samples, quantized, runtime
+from support.rules import TfGraph, build
 
 
-def fidelity(want, got):
-    return measure(
-        Module.create([]), [Call("s", {})] * len(want), *([{"y": np.asarray(y)} for y in side] for side in (want, got))
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def perceptron(g):
+    return g.dense(g.relu(g.dense(g.input(1, 32), 64)), 16)
+
+
+def verdict(make, mode, **options):
+    return quantized(model(make), mode, **options).guard(None, runtime())
+
+
+def convert(make, **options):
+    return litesmith.convert(tflite_bytes(model(make)), **options)
+
+
+def boxes_beside_scores(g):
+    x = g.mul(g.input(1, 20, 16), 0.25)
+    boxes, scores = (g.op(tfl.Sigmoid, g.dense(g.reshape(x, (20, 16)), units)) for units in (4, 3))
+    return g.reshape(g.concat([g.mul(boxes, 640), scores], 1), (1, 20, 7))
+
+
+def test_scores_that_drown_beside_boxes_are_refused_and_auto_saves_them():
+    findings = verdict(boxes_beside_scores, "int8")
+    assert findings.status == "collapsed"
+    assert "in columns 4-6" in findings.problems[0].message
+    module = model(boxes_beside_scores)
+    (x,) = normal_samples(module, 1, seed=1)
+    (want,), (got,) = (run_in_litert(each, *x) for each in (module, quantized(module, "auto").module))
+    np.testing.assert_allclose(got[..., 4:], want[..., 4:], atol=0.05)
+
+
+def test_auto_keeps_the_answers_of_logits_with_a_shared_offset():
+    module = model(
+        lambda g: g.fully_connected(
+            g.input(100, 32), g.constant(normal(20, 32) / 5), g.constant(np.full(20, -300, np.float32))
+        )
     )
+    x = normal(100, 32, seed=1)
+    (want,), (got,) = (run_in_litert(each, x) for each in (module, quantized(module, "auto").module))
+    assert np.mean(want.argmax(1) == got.argmax(1)) > 0.9
 
 
-def test_snr_and_agreement_are_pooled_over_samples():
-    (output,) = fidelity([[[3.0, 4]], [[0.0, 0.1]]], [[[3.0, 4]], [[0.5, 0.1]]]).outputs
-    assert output.snr_db == pytest.approx(10 * np.log10(25.01 / 0.25))
-    assert output.agreement == 50
+def test_generated_inputs_never_earn_a_pass():
+    findings = verdict(perceptron, "dynamic")
+    assert (findings.status, findings.problems, findings.fidelity.snr_db > 30) == ("inconclusive", [], True)
+    assert verdict(perceptron, "dynamic", min_snr=80).status == "missed-goal"
+    with pytest.raises(litesmith.CheckError, match="generated samples"):
+        convert(perceptron, quantize="dynamic", require_check=True)
+    assert convert(perceptron, quantize="dynamic", sample=normal(16, 32)).report.quantization.status == "passed"
+
+
+def test_generated_inputs_follow_a_normalization_so_that_folding_it_into_rounded_weights_is_refused():
+    mean, spread = np.float32([1000, 500, 20, 3, 0.5, 0.1, 40, 900]), np.float32([400, 300, 10, 1, 0.2, 0.05, 12, 200])
+    weights = normal(128, 8)
+
+    def source(g):
+        return g.op(tf.MatMul, g.div(g.sub(g.input(1, 8), g.constant(mean)), g.constant(spread)), g.constant(weights.T))
+
+    folded = weights / spread
+    module = model(lambda g: g.fully_connected(g.input(1, 8), g.constant(folded), g.constant(-folded @ mean)))
+    statuses = [
+        quantize(module, QuantizeOptions("weights"), find_target("litert"), runtime(), source=each)
+        .guard(None, runtime())
+        .status
+        for each in (build(source, graph=TfGraph), module)
+    ]
+    assert statuses == ["collapsed", "inconclusive"]
 
 
 @pytest.mark.parametrize(
-    ("want", "got", "goal", "status"),
+    ("count", "status", "evidence"),
     [
-        ([1.0, 2], [1.0, 2.1], Goal(), "passed"),
-        ([1.0, 2], [1.0, 2.1], Goal(snr_db=40), "missed-goal"),
-        ([[1.0, 1.01]], [[1.01, 1.0]], Goal(agreement=90), "missed-goal"),
-        ([1.0, 2], [0.0, 0], Goal(), "collapsed"),
-        ([1.0, 2], [np.nan, 2], Goal(), "collapsed"),
-        ([[0.0, 5]], [[0.0, 0.1]], Goal(), "collapsed"),
-        ([1.0, 2, 3], [1.0], Goal(), "collapsed"),
-        ([1, 2], [2, 1], Goal(), "collapsed"),
-        ([1, 2], [1, 2], Goal(), "passed"),
-        ([0.0, 0], [0.0, 0], Goal(), "inconclusive"),
-        ([], [], Goal(), "inconclusive"),
+        (4, "inconclusive", "1 held-out and 3 calibration samples"),
+        (32, "passed", "32 samples, each held out of calibration in turn"),
+        (100, "passed", "12 held-out and 20 calibration samples"),
+        (400, "passed", "32 held-out samples"),
     ],
 )
-def test_verdicts(want, got, goal, status):
-    assert judge(fidelity([want], [got]), goal) == status
+def test_the_samples_that_a_verdict_rests_on(count, status, evidence):
+    findings = verdict(perceptron, "int8", calibration=normal(count, 32))
+    assert (findings.status, findings.evidence) == (status, evidence)
 
 
-FINDS = {"boxes": np.array([[[0.0, 0, 9, 9], [5, 5, 7, 8], [1, 6, 2, 9]]]), "scores": np.array([[0.9, 0.9, 0.8]])}
+def test_repeats_of_a_few_samples_are_still_few_and_the_rows_of_a_batch_are_many():
+    assert verdict(perceptron, "int8", calibration=np.tile(normal(3, 32), (30, 1))).status == "inconclusive"
+    assert verdict(lambda g: g.dense(g.input(8, 32)), "int8", calibration=normal(4, 8, 32)).status == "passed"
 
 
-def test_finds_that_changed_places_are_put_back_together():
-    got = {name: array[:, [1, 0, 2]] * 1.01 for name, array in FINDS.items()} | {"count": np.array([3])}
-    moved = in_order_of(FINDS | {"count": np.array([3])}, got)
-    np.testing.assert_equal(moved, {name: array * 1.01 for name, array in FINDS.items()} | {"count": [3]})
+def test_a_close_verdict_takes_all_samples():
+    findings = verdict(perceptron, "dynamic", weight_bits=4, calibration=normal(100, 32))
+    assert 0.3 < findings.fidelity.severity() < 3
+    assert findings.fidelity.samples == 100
 
 
-@pytest.mark.parametrize("factors", [{"boxes": 1.2}, {"scores": 0.5}])
-def test_finds_that_differ_in_any_output_stay_where_they_are(factors):
-    got = {name: array[:, [1, 0, 2]] * factors.get(name, 1) for name, array in FINDS.items()}
-    np.testing.assert_equal(in_order_of(FINDS, got), got)
+def test_folds_show_ranges_that_suit_only_the_samples_that_made_them():
+    def rectified(g):
+        return g.add(g.relu(g.input(1, 4)), g.relu(g.input(1, 4)))
+
+    samples = [[normal(1, 4, seed=seed), normal(1, 4, seed=99 + seed)] for seed in range(20)]
+    samples[2][0][:] = 12
+    in_turn = verdict(rectified, "int8", calibration=samples, skip_repairs=("outliers",))
+    seen = convert(rectified, quantize="int8", calibration=samples, sample=samples).report.quantization
+    assert in_turn.fidelity.snr_db < seen.fidelity.snr_db - 10
 
 
-def test_a_missing_find_stays_missing():
-    got = {name: array[:, [1, 0]] for name, array in FINDS.items()}
-    np.testing.assert_equal(in_order_of(FINDS, got), {name: array[:, :2] for name, array in FINDS.items()})
+def test_a_goal_of_agreement_that_no_output_can_show_is_not_passed():
+    findings = verdict(lambda g: g.conv(g.input(1, 4, 4, 8)), "int8", min_agreement=99)
+    assert (findings.status, "--min-agreement" in findings.caveat) == ("inconclusive", True)
+
+
+def test_an_input_that_is_always_zero_has_no_range():
+    samples = [[normal(1, 8, seed=seed), np.zeros((1, 8))] for seed in range(24)]
+    with pytest.raises(litesmith.CheckError, match="'input_1' is zero in every calibration sample"):
+        convert(lambda g: g.dense(g.add(g.input(1, 8), g.input(1, 8))), quantize="int8", calibration=samples)
+
+
+def test_auto_says_so_when_it_quantized_nothing():
+    with pytest.warns(UserWarning, match="auto quantized nothing"):
+        result = convert(perceptron, quantize="auto", calibration=normal(32, 32), min_snr=100)
+    assert "nothing, by auto" in str(result.report)
+
+
+def test_the_shrunk_figure_is_that_of_the_two_files():
+    def convolution(g):
+        return g.conv(g.input(1, 28, 28, 64), outputs=64, padding="SAME")
+
+    def converted(**options):
+        return Result(Imported("m", build(convolution, graph=TfGraph)), Options(**options))
+
+    in_float, small = converted(), converted(quantize=QuantizeOptions("dynamic"))
+    assert f"{len(bytes(in_float)) / len(bytes(small)):.1f}x" == dict(small.report.rows())["shrunk"]

@@ -6,7 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from litesmith.cli import flags
+from litesmith.cli import flags, quantize_flags
 from litesmith.cli.output import print_json, print_result
 from litesmith.errors import CheckError, UsageError
 from litesmith.pipeline.options import Options
@@ -21,11 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="B",
         help="the model to hold against it; without it, A is a --dump-tensors folder",
     )
-    parser.add_argument("--sample", type=Path, metavar="X.npz", help="the inputs by name (default: generated ones)")
+    parser.add_argument(
+        "--sample", type=Path, metavar="PATH", help="an .npz, an .npy, a photo or a folder (default: generated)"
+    )
     parser.add_argument("--tolerance", type=float, metavar="T", help="exit 3 if an output errs by more of its peak")
     parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
     flags.add_report(parser)
     flags.add_selection(parser)
+    quantize_flags.add_photo_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -42,6 +45,7 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 
 
 def _compare_models(args: argparse.Namespace) -> int:
+    from litesmith.execute.folders import describe_photos
     from litesmith.pipeline.comparison import compare
     from litesmith.pipeline.running import Model
     from litesmith.pipeline.user_files import model_file
@@ -54,7 +58,10 @@ def _compare_models(args: argparse.Namespace) -> int:
     if is_tflite_file(args.second) and not is_tflite_file(args.first):
         selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
-        comparison = compare(first, second, args.sample, with_layers=args.layers)
+        source = first.open_samples(args.sample, quantize_flags.photo_options(args))
+        comparison = compare(first, second, source, with_layers=args.layers)
+    if (note := describe_photos(source)) and not args.quiet:
+        print(f"note: {note}", file=sys.stderr)
     if args.sample is None and not args.quiet:
         print(
             "note: the inputs are generated noise; to judge quantization, give real ones with --sample", file=sys.stderr

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     quantize_flags.add_arguments(parser)
     _add_serving_flags(parser)
     group = parser.add_argument_group("the check")
-    group.add_argument("--sample", type=Path, metavar="X.npz", help="inputs to check with, in place of generated ones")
+    group.add_argument("--sample", type=Path, metavar="PATH", help="inputs to check with, as --calibration takes them")
     group.add_argument("--tolerance", type=float, metavar="T", help="as a share of an output's peak (default: 1e-4)")
     group.add_argument("--against-source", action="store_true", help="compare with the model run in its own framework")
     group.add_argument("--no-verify", dest="verify", action="store_false", help="skip the check")
@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
     options = Options(op_set=args.op_set, **check, **flags.target_options(args, args.to or format_of(args.out)))
     serving = {name: getattr(args, name) for name in ServingOptions._fields if name != "op_set" and name in args}
     options = options._replace(
-        quantize=quantize_flags.from_args(args), serving=ServingOptions(**serving) if serving else None
+        photos=quantize_flags.photo_options(args),
+        quantize=quantize_flags.from_args(args),
+        serving=ServingOptions(**serving) if serving else None,
     )
     options.validate()
     with contextlib.ExitStack() as stack:

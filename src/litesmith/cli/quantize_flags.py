@@ -1,4 +1,4 @@
-"""The quantization flags of `litesmith convert`."""
+"""The quantization flags of `litesmith convert`, and the flags for photos, which `run` and `compare` have too."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from litesmith.execute.photo_options import RESIZES, PhotoOptions
 from litesmith.quantize.options import IO_TYPES, METHODS, MODES, REPAIRS, QuantizeOptions
 
 
@@ -41,10 +42,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save-statistics", type=Path, metavar="FILE", help="write what calibration measured")
     add("--statistics", type=Path, metavar="FILE", help="use saved statistics instead of calibrating")
     add("--default-range", type=_numbers(float, 2), metavar="MIN,MAX", help="for tensors that have no range")
-    add("--image-resize", choices=("crop", "stretch"), help="how a photo gets the input's shape (default: crop)")
+    add_photo_arguments(parser)
+
+
+def add_photo_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("samples that are photos", argument_default=argparse.SUPPRESS).add_argument
+    add("--image-resize", choices=RESIZES, help="how a photo gets the input's shape (default: crop)")
     add("--image-size", type=_numbers(int, 2), metavar="H,W", help="the size of photos, where the model leaves it open")
-    add("--image-mean", type=_numbers(float), metavar="M[,M,M]", help="subtracted from pixels of 0 to 255")
+    add(
+        "--image-mean",
+        type=_numbers(float),
+        metavar="M[,M,M]",
+        help="subtracted from pixels of 0 to 255 (default: as the model tells)",
+    )
     add("--image-scale", type=_numbers(float), metavar="S[,S,S]", help="then multiplies them; 1/127.5 is allowed")
+
+
+def photo_options(args: argparse.Namespace) -> PhotoOptions:
+    options = PhotoOptions(**{field: getattr(args, field) for field in PhotoOptions._fields if field in args})
+    options.check()
+    return options
 
 
 def from_args(args: argparse.Namespace) -> QuantizeOptions | None:

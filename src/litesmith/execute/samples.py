@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +21,25 @@ SampleSource: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable
 _Column: TypeAlias = "StoredArray | Array"
 
 
+class ArrayFiles:
+    """The `.npy` and `.npz` files of a folder, as one source. `folders.open_samples` finds them."""
+
+    def __init__(self, folder: Path, paths: list[Path]) -> None:
+        self.folder, self.paths = folder, paths
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+
 def read_samples(source: SampleSource, function: Function, *, stacked: bool = True) -> Iterator[Sample]:
     """Yields the samples of `source` for one signature, each fitted by `fit_sample`. Files are streamed.
 
     Arrays may be one sample, or `[samples, *input shape]` with or without a batch axis of 1. Where the batch size is
     dynamic, an array of the input's own rank could be either: `stacked` takes it as many samples, not as one batch.
     """
+    if isinstance(source, ArrayFiles):
+        yield from (sample for path in source.paths for sample in read_samples(path, function, stacked=stacked))
+        return
     file = os.fspath(source) if isinstance(source, (str, os.PathLike)) else None
     count = 0
     try:
@@ -40,6 +54,9 @@ def read_samples(source: SampleSource, function: Function, *, stacked: bool = Tr
 
 def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool = True) -> Iterator[Call]:
     """As `read_samples`, for several signatures. Each sample goes to those whose inputs it names."""
+    if isinstance(source, ArrayFiles):
+        yield from (call for path in source.paths for call in read_calls(path, functions, stacked=stacked))
+        return
     if len(functions) > 1 and not isinstance(source, (str, os.PathLike, Mapping)) and not hasattr(source, "__array__"):
         for index, sample in enumerate(source() if callable(source) else source):  # It may not bear a second reading.
             yield from _routed(sample, functions, f"sample {index}")
@@ -52,9 +69,15 @@ def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool
 
 def count_samples(source: SampleSource, function: Function, *, stacked: bool = True) -> int | None:
     """How many samples `read_samples` will give, if that can be told without reading them."""
+    if isinstance(source, ArrayFiles):
+        return None
     columns = _columns(source, function)
     if columns is None:
-        return len(source) if isinstance(source, (list, tuple)) else None
+        return (
+            len(source)
+            if isinstance(source, (list, tuple)) or (callable(source) and isinstance(source, Sized))
+            else None
+        )
     return _plan(columns, function, stacked)[0]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError, UsageError
+from litesmith.execute.photo_options import PhotoOptions
 from litesmith.execute.progress import showing_progress
 from litesmith.importers import InputSpec, Selection
 from litesmith.pipeline import conversion, user_files, writers
@@ -102,11 +103,12 @@ def convert(
 
     `model` is a path, or a live Keras model, tf.function, tf.Module or JAX function. `inputs` maps a name to a shape,
     or to anything with `shape` and `dtype` such as an array; or it lists strings such as `"x=1,-1:int32"`.
-    `quantization` takes `calibration`, `io_type` and the other quantization options.
+    `quantization` takes `calibration`, `io_type` and the other quantization options, and the `image_*` ones.
 
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.
     """
+    photos = {name: given for name in PhotoOptions._fields if (given := quantization.pop(name, None)) is not None}
     quantize_options, serving_options = _quantization_options(quantize, quantization)
     options = Options(
         inputs=_input_specs(inputs),
@@ -122,6 +124,7 @@ def convert(
         space_to_depth=space_to_depth,
         quantize=quantize_options,
         serving=serving_options,
+        photos=PhotoOptions(**photos),
         verify=verify,
         against_source=against_source,
         sample=sample,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from litesmith.errors import CheckError, LitesmithError, Problem
+from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
 from litesmith.execute.progress import Progress
 from litesmith.execute.verdict import SKIPPED, Verdict
 from litesmith.importers import Selection, load
@@ -25,7 +25,7 @@ from litesmith.targets import find_target
 if TYPE_CHECKING:
     from litesmith.execute.frameworks import SourceRuntime
     from litesmith.execute.litert import LiteRT
-    from litesmith.execute.samples import Sample
+    from litesmith.execute.samples import Sample, SampleSource
     from litesmith.ir.passes import Observer
     from litesmith.pipeline.options import Options
     from litesmith.pipeline.verification import Verifier
@@ -55,6 +55,8 @@ class Conversion(NamedTuple):
     """The model before quantization, if there was any."""
 
     samples: dict[str, list[Sample]]
+    calibration: SampleSource | None
+    """The calibration data, ready to be read again."""
 
 
 def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
@@ -101,10 +103,26 @@ def passes_for(options: Options) -> list[Pass]:
     return stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
 
 
+def _with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
+    """The options with folders listed and the scaling of photos settled; and a note on how it was."""
+    calibration = options.quantize.calibration if options.quantize else None
+    if options.sample is None and calibration is None:
+        return options, ""
+    from litesmith.execute.folders import describe_photos, open_samples
+
+    if options.sample is not None:
+        options = options._replace(sample=open_samples(options.sample, options.photos, source.module, source.path))
+    if options.quantize is not None and calibration is not None:
+        calibration = open_samples(calibration, options.photos, source.module, source.path)
+        options = options._replace(quantize=options.quantize._replace(calibration=calibration))
+    return options, describe_photos(calibration, options.sample)
+
+
 class _Job:
     def __init__(
         self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
+        options, self._photo_note = _with_samples_open(options, source)
         self._name, self._module, self._source_path = source.name, source.module, source.path
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
@@ -150,8 +168,10 @@ class _Job:
             check=verdict,
             quantization=measurements,
             problems=self._problems,
+            photos=self._photo_note,
         )
-        return Conversion(report, result, self._module, self._samples)
+        calibration = self._options.quantize.calibration if self._options.quantize else None
+        return Conversion(report, result, self._module, self._samples, calibration)
 
     def _run_passes(self, module: Module, passes: Sequence[Pass]) -> None:
         with Progress("converting", len(passes)) as progress:
@@ -193,7 +213,8 @@ class _Job:
         module, findings, save_extras = quantize(options, path)
         self._refuse(findings.problems)
         if self._options.require_check and findings.status == "inconclusive":
-            self._refuse([Problem("the quantized model could not be measured", hint="give inputs with --sample X.npz")])
+            message = f"the guard is inconclusive: {findings.evidence}"
+            self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
         save_extras()
         return module, findings
 
@@ -207,11 +228,24 @@ class _Job:
         self._run_passes(outcome.module, stages.after_quantization(options))
         self._write(outcome.module, path)
         file = None if options.to == "mlir" else path
-        return (
-            outcome.module,
-            outcome.guard(file, runtime) if options.verify else outcome.unguarded(),
-            outcome.save_extras,
-        )
+        if not options.verify:
+            return outcome.module, outcome.unguarded(), outcome.save_extras
+        findings = outcome.guard(file, runtime)
+        return outcome.module, findings._replace(float_size=self._float_size() if file else None), outcome.save_extras
+
+    def _float_size(self) -> int | None:
+        """The bytes of the `.tflite` file that the user has without quantization; None if there can be none."""
+        if self._source_path is not None and writers.is_tflite_file(self._source_path):
+            return writers.size_of(self._source_path)
+        module = clone(self._source_module)
+        try:
+            with Progress("measuring the float file"), warnings.catch_warnings(action="ignore"):
+                run_passes(module, passes_for(self._options._replace(quantize=None)))
+                with writers.temporary_file() as path:
+                    writers.write(module, path, "tflite", shown_as=path)
+                    return writers.size_of(path)
+        except ConversionError:
+            return None
 
     def _quantize_for_serving(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
         from litesmith.quantize.serving.conversion import Quantizer

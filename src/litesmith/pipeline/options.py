@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from litesmith.errors import UsageError
+from litesmith.execute.photo_options import PhotoOptions
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
@@ -43,6 +44,9 @@ class Options(NamedTuple):
     quantize: QuantizeOptions | None = None
     op_set: str | None = None
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
+
+    # How photos among the samples become tensors.
+    photos: PhotoOptions = PhotoOptions()
 
     # How to check it.
     verify: bool = True
@@ -94,6 +98,12 @@ class Options(NamedTuple):
         for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
             if is_given and not self.verify:
                 raise UsageError(f"{flag} and --no-verify contradict each other")
+        self.photos.check()
+        has_samples = self.sample is not None or (self.quantize is not None and self.quantize.calibration is not None)
+        if self.photos != PhotoOptions() and not has_samples:
+            raise UsageError(
+                "the --image flags say how to read photos", hint="give some with --calibration or --sample"
+            )
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 

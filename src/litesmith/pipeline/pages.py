@@ -35,7 +35,7 @@ def write_conversion_page(conversion: Conversion, options: Options, path: Path) 
     facts = report._replace(target=shareable(report.target)).rows()
     if macs := describe.total_multiply_adds(module):
         facts.insert(2, ("MACs", text.quantity(macs)))
-    layers = [] if module is conversion.float_module else _quantization_errors(conversion, options)
+    layers = [] if module is conversion.float_module else _quantization_errors(conversion)
     title = f"{shareable(report.source)} \u2192 {shareable(report.output or '')}"
     _write(Page("convert", title, module, facts, f"check {status}", _MOODS[status], layers, report.problems), path)
 
@@ -66,10 +66,10 @@ def _write(page: Page, path: Path) -> None:
         write_page(page._replace(problems=list(map(with_shareable_place, page.problems))), path)
 
 
-def _quantization_errors(conversion: Conversion, options: Options) -> list[LayerRow]:
+def _quantization_errors(conversion: Conversion) -> list[LayerRow]:
     rows = []
     for function in conversion.float_module.entries:
-        samples = list(itertools.islice(_samples_for(function, conversion, options), _LAYER_SAMPLES))
+        samples = list(itertools.islice(_samples_for(function, conversion), _LAYER_SAMPLES))
         try:
             samples = samples or [generate_inputs(function)]
             rows += layer_rows(conversion.float_module, conversion.module, samples, function.signature_key)
@@ -78,10 +78,10 @@ def _quantization_errors(conversion: Conversion, options: Options) -> list[Layer
     return rows
 
 
-def _samples_for(function: Function, conversion: Conversion, options: Options) -> Iterator[Sample]:
+def _samples_for(function: Function, conversion: Conversion) -> Iterator[Sample]:
     yield from conversion.samples.get(function.signature_key, ())
-    if options.quantize is not None and options.quantize.calibration is not None:
-        from litesmith.quantize.data import CalibrationData
+    if conversion.calibration is not None:
+        from litesmith.execute.samples import read_calls
 
-        calls = CalibrationData(conversion.float_module, options.quantize, holds_out=False).stream()
+        calls = read_calls(conversion.calibration, conversion.float_module.entries)
         yield from (call.inputs for call in calls if call.signature == function.signature_key)

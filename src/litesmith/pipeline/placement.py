@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litesmith.errors import CheckError, ConversionError
+from litesmith.execute.folders import open_samples
 from litesmith.execute.verdict import SKIPPED, Verdict
 from litesmith.exporters.tflite import operator_table
 from litesmith.formats.atomic import atomic_file
@@ -56,7 +57,10 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
     before, picking, after = _passes(devices, options)
     verifier = None
     if output and options.check.verify:
-        samples = {} if options.check.sample is None else samples_by_signature(options.check.sample, module)
+        samples = {}
+        if options.check.sample is not None:
+            source = open_samples(options.check.sample, options.check.photos, module, model)
+            samples = samples_by_signature(source, module)
         verifier = Verifier(clone(module), [*before, picking, *after], samples, options.check, file=model)
     _keep_on_cpu(module, options.keep_on_cpu)
     run_passes(module, before)

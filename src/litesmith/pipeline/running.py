@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from litesmith.errors import LitesmithError
+from litesmith.execute.folders import open_samples
 from litesmith.execute.inputs import InputGenerator, Style
 from litesmith.execute.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.execute.litert import LiteRT
@@ -17,6 +18,7 @@ from litesmith.importers import Selection, load, locate
 from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
+    from litesmith.execute.photo_options import PhotoOptions
     from litesmith.execute.samples import Sample, SampleSource
     from litesmith.ir import Array
 
@@ -54,6 +56,10 @@ class Model:
             if self._runtime is None:
                 return self._interpreter.run(sample, self.function.signature_key)
             return outputs_by_name(self._runtime.run(sample, self.function.signature_key), self.function)
+
+    def open_samples(self, source: SampleSource | None, photos: PhotoOptions) -> SampleSource | None:
+        """Lists a folder, and settles the scaling of photos."""
+        return None if source is None else open_samples(source, photos, self.module, self.path)
 
     def samples(self, source: SampleSource | None) -> Iterator[Sample]:
         """The user's samples, or else seeded ones of a size that the model accepts."""

@@ -1,73 +1,92 @@
-"""Calibration data: read as a stream from whatever the user has, with some samples kept back for the guard."""
+"""Calibration data: read as a stream, with some samples kept for the search and the guard."""
 
 from __future__ import annotations
 
-import os
-from collections import Counter
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.execute.samples import SampleSource, count_samples, fit_sample, read_calls
+from litesmith.execute.samples import count_samples, read_calls
 from litesmith.execute.trial import Call
 from litesmith.ir import Module
 from litesmith.quantize.options import QuantizeOptions
 
-_ARRAY_SUFFIXES = (".npy", ".npz")
+T = TypeVar("T")
+
 _HELD_OUT_EVERY = 8
 _MOST_HELD_OUT = 32
 _MOST_FOR_TUNING = 32
+_MOST_KEPT, _MOST_KEPT_BYTES = 256, 1 << 28  # For each signature.
 
 
 class CalibrationData:
     """The user's samples, which can be read once.
 
-    `stream()` gives those to calibrate on. Afterwards `tuning` holds the first of them, to compare choices with,
-    and `held_out` every eighth sample, which nothing but the guard may see.
+    `stream()` gives those to calibrate on. Afterwards `kept` holds all of them, or an even selection of very many, and
+    `held_out` every eighth sample, which nothing but the guard may see.
     """
 
     def __init__(self, module: Module, options: QuantizeOptions, *, holds_out: bool = True) -> None:
         assert options.calibration is not None
         self._source = options.calibration
         self._entries = module.entries
-        self._options = options
         self._holds_out = holds_out
-        self._arrays, self._photos = _list_folder(self._source)
-        self.tuning: list[Call] = []
+        self._kept: defaultdict[str, _EvenSelection] = defaultdict(_EvenSelection)
+        self._variety: defaultdict[str, _Variety] = defaultdict(_Variety)
         self.held_out: list[Call] = []
         self.count = 0
 
+    @property
+    def kept(self) -> list[Call]:
+        return [call for selection in self._kept.values() for call in selection.calls]
+
+    @property
+    def tuning(self) -> list[Call]:
+        """The samples to compare candidates on."""
+        return [call for selection in self._kept.values() for call in evenly(selection.calls, _MOST_FOR_TUNING)]
+
+    @property
+    def zero_inputs(self) -> list[str]:
+        """The float tensors among the inputs that are zero in every sample."""
+        return [name for variety in self._variety.values() for name in variety.zero_inputs]
+
     def expected_count(self) -> int | None:
         """How many samples `stream` will give, if that is cheap to tell."""
-        if len(self._entries) != 1 or self._arrays:
+        if len(self._entries) != 1:
             return None
-        total = len(self._photos) or count_samples(self._source, self._entries[0])
+        total = count_samples(self._source, self._entries[0])
         if not total or not self._holds_out or total == 1:
             return total
         return total - min(max(total // _HELD_OUT_EVERY, 1), _MOST_HELD_OUT)
 
     def read_through(self) -> None:
-        """Fills `tuning` and `held_out`, where there is nothing to calibrate."""
+        """Fills `kept` and `held_out`, where there is nothing to calibrate."""
         for _ in self.stream():
             pass
 
     def stream(self) -> Iterator[Call]:
+        """Raises at the end if the samples never varied."""
         for call in self._split() if self._holds_out else self._read():
             self.count += 1
-            if sum(kept.signature == call.signature for kept in self.tuning) < _MOST_FOR_TUNING:
-                self.tuning.append(_copied(call))
+            self._kept[call.signature].add(call)
             yield call
-
-    @property
-    def for_guard(self) -> tuple[list[Call], str]:
-        """The samples to judge the result on, and what kind they are."""
-        return (self.held_out, "held-out") if self.held_out else (self.tuning, "calibration")
+        for key, variety in self._variety.items():
+            if fault := variety.fault:
+                of = f" of the signature '{key}'" if len(self._entries) > 1 else ""
+                raise ConversionError(
+                    f"the calibration data{of} never varies: {fault}",
+                    hint="the ranges of the activations come from these samples, so give about a hundred real inputs",
+                )
 
     def _split(self) -> Iterator[Call]:
         """A signature with under eight samples gives up its last, so each is passed on one sample late."""
         seen: Counter[str] = Counter()
         latest: dict[str, Call] = {}
-        for call in map(_copied, self._read()):
+        for call in self._read():
             key = call.signature
             seen[key] += 1
             if seen[key] % _HELD_OUT_EVERY == 0 and seen[key] <= _HELD_OUT_EVERY * _MOST_HELD_OUT:
@@ -83,41 +102,66 @@ class CalibrationData:
                 yield call
 
     def _read(self) -> Iterator[Call]:
-        if self._photos:
-            return self._read_photos()
-        sources: Sequence[SampleSource] = [*self._arrays] or [self._source]
-        return (call for source in sources for call in read_calls(source, self._entries))
-
-    def _read_photos(self) -> Iterator[Call]:
-        from litesmith.quantize.photos import PhotoReader
-
-        for function in self._entries:
-            reader = PhotoReader(function, self._options)
-            for path in self._photos:
-                yield Call(function.signature_key, fit_sample(reader.read(path), function, f"the photo {path}"))
+        for key, inputs in read_calls(self._source, self._entries):
+            call = Call(
+                key, {name: array.copy() for name, array in inputs.items()}
+            )  # A generator may reuse its buffer.
+            self._variety[key].add(call)
+            yield call
 
 
-def _copied(call: Call) -> Call:
-    """A generator may fill the same buffer again."""
-    return Call(call.signature, {name: array.copy() for name, array in call.inputs.items()})
+def evenly(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` items from all over the sequence, in their order. Data sets are often sorted by class."""
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
-def _list_folder(source: SampleSource) -> tuple[list[Path], list[Path]]:
-    """The array files or else the photos under a folder, in the order of their paths. Other files are strays."""
-    if not isinstance(source, (str, os.PathLike)) or not Path(source).is_dir():
-        return [], []
-    folder = Path(source)
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
-    arrays = [path for path in files if path.suffix.lower() in _ARRAY_SUFFIXES]
-    photos = []
-    if 2 * len(arrays) < len(files):
-        from litesmith.quantize.photos import is_photo
+def digest(call: Call) -> bytes:
+    """The same for calls with equal inputs."""
+    found = hashlib.sha256(call.signature.encode())
+    for array in call.inputs.values():
+        found.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
+    return found.digest()
 
-        photos = [path for path in files if is_photo(path)]
-    if not arrays and not photos:
-        raise ConversionError("the folder holds no .npy file, .npz file or photo", file=str(folder))
-    return ([], photos) if len(photos) > len(arrays) else (arrays, [])
+
+class _EvenSelection:
+    """Keeps every call of a stream until they are too many, then every second, and so on."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._seen, self._stride = 0, 1
+
+    def add(self, call: Call) -> None:
+        if self._seen % self._stride == 0:
+            self.calls.append(call)
+        self._seen += 1
+        size = sum(array.nbytes for array in call.inputs.values())
+        if len(self.calls) > min(_MOST_KEPT, max(2 * _MOST_FOR_TUNING, _MOST_KEPT_BYTES // max(size, 1))):
+            self.calls, self._stride = self.calls[::2], 2 * self._stride
+
+
+class _Variety:
+    """Whether the calls of one signature differ. Scalars are settings, which need not."""
+
+    def __init__(self) -> None:
+        self._first: Call | None = None
+        self._count, self._varies = 0, False
+        self.zero_inputs: list[str] = []
+
+    def add(self, call: Call) -> None:
+        if self._first is None:
+            self._first = call
+            self.zero_inputs = [name for name, x in call.inputs.items() if x.dtype.kind == "f" and x.size > 1]
+        self._count += 1
+        self._varies = self._varies or digest(call) != digest(self._first)
+        self.zero_inputs = [name for name in self.zero_inputs if not call.inputs[name].any()]
+
+    @property
+    def fault(self) -> str | None:
+        tensors = [array for array in self._first.inputs.values() if array.ndim] if self._first else []
+        if self._varies or not tensors:
+            return None
+        if self._count > 1:
+            return f"its {self._count} samples are all the same"
+        is_flat = all(array.size > 1 and np.all(array == array.flat[0]) for array in tensors)
+        return "its one sample repeats a single number" if is_flat else None

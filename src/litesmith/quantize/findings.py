@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import Problem
-from litesmith.quantize.guard import COLLAPSE_SNR, Fidelity, Goal, Status, judge
+from litesmith.quantize.fidelity import Fidelity, Goal
+
+Status: TypeAlias = Literal["passed", "inconclusive", "missed-goal", "collapsed", "wrong-samples"]
 
 
 class Fault(NamedTuple):
@@ -23,64 +25,67 @@ class Findings(NamedTuple):
     repairs: tuple[str, ...] = ()
     float_ops: tuple[tuple[str, str], ...] = ()  # Layers that had to stay in float, each with the reason.
     calibration_samples: int = 0
-    float_size: int | None = None
+    float_size: int | None = None  # Of the file that the same conversion writes without quantization.
     size: int | None = None
+    is_unchanged: bool = False  # Nothing at all was quantized.
 
     # What the guard measured, if it ran.
     status: Status | None = None
     fidelity: Fidelity | None = None
     evidence: str = ""  # Which samples it used, or why it had none.
+    is_generated: bool = False
+    caveat: str = ""  # Why measures within the limits did not earn "passed".
+    doubts: tuple[Problem, ...] = ()  # What is wrong with the calibration samples.
     goal: Goal = Goal()
     float_latency: float | None = None
     latency: float | None = None
     faults: Sequence[Fault] = ()
     advice: str = ""
 
-    def without_inputs(self) -> Findings:
-        return self._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample X.npz")
-
-    def judged(self, fidelity: Fidelity, kind: str) -> Findings:
-        """With the guard's verdict on samples of some `kind`, such as "held-out"."""
-        status, count = judge(fidelity, self.goal), fidelity.samples
-        evidence = f"{count} {kind} sample{'s' * (count != 1)}"
-        if status == "inconclusive":
-            return self._replace(status=status, evidence=f"the float model's outputs are empty or zero on {evidence}")
-        return self._replace(status=status, fidelity=fidelity, evidence=evidence)
-
     @property
-    def is_refused(self) -> bool:
+    def is_too_coarse(self) -> bool:
+        """Whether the model is refused for what rounding did to it."""
         return self.status in ("collapsed", "missed-goal")
 
     @property
     def problems(self) -> list[Problem]:
         """Why the model must be refused; empty if it need not be."""
-        if self.fidelity is None or not self.is_refused:
-            return []
+        problems = list(self.doubts)
+        if self.is_too_coarse:
+            problems.append(Problem(self._verdict(), hint=self.advice))
+        return [each._replace(hint=f"{each.hint}; --keep-failed writes the file anyway") for each in problems]
+
+    def _verdict(self) -> str:
+        assert self.fidelity is not None
         if self.status == "collapsed":
-            outputs = [output for output in self.fidelity.outputs if output.has_collapsed]
-            verdict = f"the {self.mode} model has collapsed (an output needs {COLLAPSE_SNR:g} dB)"
+            lines = [f"the {self.mode} model has collapsed, on {self.evidence}"]
+            for output in self.fidelity.outputs:
+                if limits := [limit for limit, excess in output.breaches().items() if excess > 1]:
+                    lines.append(f"  {output.describe(self.goal)} (a pass takes {' and '.join(limits)})")
         else:
-            outputs = list(self.fidelity.outputs)
-            verdict = f"the {self.mode} model misses the goal of {self.goal}"
-        lines = [f"{verdict}: {'; '.join(map(str, outputs))}, on {self.evidence}"]
+            lines = [f"the {self.mode} model misses the goal of {self.goal}, on {self.evidence}"]
+            lines += [f"  {output.describe(self.goal)}" for output in self.fidelity.outputs]
         if self.faults:
             lines.append("  the layers that lose most by their own rounding:")
             lines += [f"    {fault.snr_db:6.1f} dB  {fault.op}  {fault.layer}" for fault in self.faults]
-        return [Problem("\n".join(lines), hint=f"{self.advice}; --keep-failed writes the file anyway")]
+        return "\n".join(lines)
 
     def summary(self) -> list[tuple[str, str]]:
         counts = ", ".join(f"{count} {precision}" for precision, count in self.ops.items())
         calibrated = f", calibrated on {self.calibration_samples} samples" if self.calibration_samples else ""
-        rows = [("quantized", f"{self.mode}{calibrated}; ops: {counts or 'none'}")]
+        mode = f"nothing, by {self.mode}" if self.is_unchanged else self.mode
+        rows = [("quantized", f"{mode}{calibrated}; ops: {counts or 'none'}")]
         if self.repairs:
             rows.append(("repairs", ", ".join(self.repairs)))
         rows += [("in float", text) for text in self._float_ops_by_reason()]
         if self.float_size and self.size:
-            rows.append(("shrunk", f"{self.float_size / self.size:.1f}x"))
+            ratio = self.float_size / self.size
+            rows.append(("shrunk", f"{ratio:.1f}x") if ratio >= 0.95 else ("grew", f"{1 / ratio:.1f}x"))
         if self.status is None:
             return [*rows, ("guard", "skipped")]
-        rows.append(("guard", f"{self.status}{':' if self.fidelity is None else ', on'} {self.evidence}"))
-        rows += [("", str(output)) for output in (self.fidelity.outputs if self.fidelity else ())]
+        caveat = f"; {self.caveat}" if self.caveat else ""
+        rows.append(("guard", f"{self.status}{':' if self.fidelity is None else ', on'} {self.evidence}{caveat}"))
+        rows += [("", output.describe(self.goal)) for output in (self.fidelity.outputs if self.fidelity else ())]
         if self.latency and self.float_latency:
             rows.append(
                 ("latency", f"{_milliseconds(self.latency)}, against {_milliseconds(self.float_latency)} in float")
@@ -92,6 +97,7 @@ class Findings(NamedTuple):
             **self._asdict(),
             "float_ops": [{"layer": layer, "reason": reason} for layer, reason in self.float_ops],
             "fidelity": self.fidelity and [output._asdict() for output in self.fidelity.outputs],
+            "doubts": [problem.message for problem in self.doubts],
             "goal": self.goal._asdict(),
             "faults": [fault._asdict() for fault in self.faults],
         }

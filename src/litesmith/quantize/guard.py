@@ -1,155 +1,231 @@
-"""The guard: how close a quantized model's answers are to the float model's, and whether that is close enough."""
+"""The guard: runs a quantized model beside the float one on enough samples, and gives the verdict."""
 
 from __future__ import annotations
 
-import math
+import contextlib
+import itertools
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from litesmith.execute.metrics import decibels, energies
+from litesmith.errors import ConversionError, Problem
+from litesmith.execute.expectations import Expectations
+from litesmith.execute.inputs import InputGenerator
 from litesmith.execute.trial import Call
-from litesmith.ir import Array, Module
-from litesmith.quantize.detections import in_order_of, is_detector
+from litesmith.ir import Function, Module
+from litesmith.quantize.data import CalibrationData, digest, evenly
+from litesmith.quantize.fidelity import Fidelity
+from litesmith.quantize.findings import Findings
+from litesmith.quantize.meters import Outputs, Yardstick
 from litesmith.quantize.options import QuantizeOptions
+from litesmith.quantize.plausibility import Doubt, doubts_about
 
-Outputs: TypeAlias = "Mapping[str, Array]"
-Status: TypeAlias = Literal["passed", "missed-goal", "collapsed", "inconclusive"]
+Run: TypeAlias = "Callable[[Sequence[Call]], Outputs]"
+"""Runs calls in order, from a fresh state."""
 
-COLLAPSE_SNR = 10.0
-"""Below this many decibels an output is mostly noise, unless its top-1 answers show otherwise."""
-COLLAPSE_AGREEMENT = 75.0
-BEST_SNR = 120.0
-"""What an exact output counts as, where ratios are compared or averaged."""
+LEAST_SAMPLES = 16
+"""Fewer different samples than this cannot earn "passed". Each row of a batch is one."""
 
+_SLACK = 3.0
+"""Generated inputs, or too few samples, refuse a model for its answers only at this many times the limit."""
 
-class OutputFidelity(NamedTuple):
-    """One output over all samples. `agreement` is in per cent: of top-1 answers, or of an integer output's elements."""
+_FIRST_ROUND = 32
+_CLEARLY_GOOD, _CLEARLY_BAD = 0.1, 4.0
+"""After the first round, a severity between these has the guard run all the samples that it has."""
 
-    name: str
-    snr_db: float | None
-    agreement: float | None
+_FOLDS = 4
+_FEW_FOR_CALIBRATION = 56
+"""A model that was calibrated on fewer samples does noticeably better on those than on others."""
 
-    @property
-    def has_collapsed(self) -> bool:
-        if self.agreement is not None and self.agreement >= COLLAPSE_AGREEMENT:
-            return self.snr_db is not None and self.snr_db < COLLAPSE_SNR / 2
-        return self.snr_db is None or self.snr_db < COLLAPSE_SNR
-
-    def __str__(self) -> str:
-        figures = [] if self.snr_db is None else ["exact" if self.snr_db >= BEST_SNR else f"{self.snr_db:.1f} dB"]
-        if self.agreement is not None:
-            figures.append(f"{self.agreement:.1f} % {'equal' if self.snr_db is None else 'top-1 agreement'}")
-        return f"{self.name}: {', '.join(figures)}"
+_MOST_OUTPUT_BYTES = 1 << 28
+_SIZES_TRIED = 8
 
 
-class Fidelity(NamedTuple):
-    """The outputs that could be compared."""
+class Contestants(NamedTuple):
+    """The two models, as a back end runs them."""
 
-    outputs: tuple[OutputFidelity, ...]
-    samples: int
-
-    @property
-    def snr_db(self) -> float:
-        """The worst output's."""
-        return min((output.snr_db for output in self.outputs if output.snr_db is not None), default=BEST_SNR)
-
-    @property
-    def agreement(self) -> float | None:
-        return min((output.agreement for output in self.outputs if output.agreement is not None), default=None)
-
-    @property
-    def noise(self) -> float:
-        """The outputs' noise-to-signal ratios, summed. The harm of separate causes adds up in this figure."""
-        return sum(
-            1 - (output.agreement or 0) / 100 if output.snr_db is None else 10 ** (-output.snr_db / 10)
-            for output in self.outputs
-        )
-
-    @property
-    def score(self) -> float:
-        """One figure for all outputs, in decibels."""
-        return min(BEST_SNR, decibels(1, self.noise))
-
-    @property
-    def has_collapsed(self) -> bool:
-        return any(output.has_collapsed for output in self.outputs)
+    module: Module  # In float.
+    run_float: Run
+    run_quantized: Run
+    generated_count: int  # How many inputs are worth generating for each signature.
+    recalibrated: Callable[[Sequence[Call]], Run] | None = None
+    """Quantizes the model in the same way on other samples. None if that would be slow, or change nothing."""
 
 
-class Goal(NamedTuple):
-    snr_db: float | None = None
-    agreement: float | None = None
+class Samples(NamedTuple):
+    """All that the user gave."""
 
-    @staticmethod
-    def asked_for(options: QuantizeOptions) -> Goal:
-        return Goal(options.min_snr, options.min_agreement)
-
-    @property
-    def is_set(self) -> bool:
-        return self != Goal()
-
-    def is_met_by(self, fidelity: Fidelity) -> bool:
-        return (
-            not fidelity.has_collapsed
-            and (self.snr_db is None or fidelity.snr_db >= self.snr_db)
-            and (self.agreement is None or fidelity.agreement is None or fidelity.agreement >= self.agreement)
-        )
-
-    def __str__(self) -> str:
-        snr = [] if self.snr_db is None else [f"{self.snr_db:g} dB"]
-        return " and ".join(snr + ([] if self.agreement is None else [f"{self.agreement:g} % agreement"]))
+    given: list[Call]  # With --sample.
+    data: CalibrationData | None
+    source: Module  # The model as it was imported, which shows what it expects of them.
 
 
-def judge(fidelity: Fidelity, goal: Goal) -> Status:
+class _Evidence(NamedTuple):
+    calls: list[Call]
+    fidelity: Fidelity
+    description: str
+    is_generated: bool = False
+
+
+def guard(
+    findings: Findings, models: Contestants, samples: Samples, options: QuantizeOptions
+) -> tuple[Findings, list[Call]]:
+    """The findings with the verdict, and the calls that it rests on."""
+    expectations = Expectations(samples.source)
+    evidence = None
+    if samples.given or samples.data:
+        evidence = _on_real_samples(models, samples)
+    elif options.statistics is None:  # Generated inputs would lie outside the ranges that real ones gave.
+        evidence = _on_generated_inputs(models, expectations)
+    if evidence is None:
+        return findings._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample"), []
+    findings = _judge(findings, evidence)
+    for doubt in _doubts(models.module, samples, options, expectations):
+        if doubt.is_certain:
+            findings = findings._replace(status="wrong-samples", doubts=(*findings.doubts, doubt.problem))
+        else:
+            warnings.warn(f"{doubt.problem.message}; {doubt.problem.hint}", stacklevel=2)
+            if findings.status == "passed":
+                findings = findings._replace(status="inconclusive", caveat="the samples may be scaled wrongly")
+    return findings, evidence.calls
+
+
+def inputs_for(models: Contestants, samples: Samples, options: QuantizeOptions) -> list[Call]:
+    """Some calls to look into a model with, taken from where the guard takes its own."""
+    if samples.given or samples.data is None:
+        is_generated = not samples.given and options.statistics is None
+        return _accepted(models, Expectations(samples.source))[0] if is_generated else samples.given
+    return samples.data.held_out or samples.data.tuning
+
+
+def _judge(findings: Findings, evidence: _Evidence) -> Findings:
+    fidelity, goal = evidence.fidelity, findings.goal
     if not fidelity.outputs:
-        return "inconclusive"
-    if fidelity.has_collapsed:
-        return "collapsed"
-    return "passed" if goal.is_met_by(fidelity) else "missed-goal"
+        reason = f"the float model's outputs are empty or zero on {evidence.description}"
+        return findings._replace(status="inconclusive", evidence=reason)
+    findings = findings._replace(fidelity=fidelity, evidence=evidence.description, is_generated=evidence.is_generated)
+    weakness = "give real ones with --sample" if evidence.is_generated else _shortage(evidence.calls)
+    if fidelity.severity(_SLACK if weakness else 1) > 1:
+        return findings._replace(status="collapsed")
+    if not goal.is_met_by(fidelity):
+        return findings._replace(status="missed-goal")
+    if goal.agreement is not None and fidelity.agreement is None:
+        weakness = weakness or "no output has answers for --min-agreement to count"
+    return findings._replace(status="inconclusive" if weakness else "passed", caveat=weakness)
 
 
-def measure(module: Module, calls: Sequence[Call], want: Sequence[Outputs], got: Sequence[Outputs]) -> Fidelity:
-    """Compares the outputs of two forms of `module`, as real numbers, for the same calls."""
-    if is_detector(module):
-        got = list(map(in_order_of, want, got))
-    several = len({call.signature for call in calls}) > 1
-    pairs: defaultdict[str, list[tuple[Array, Array]]] = defaultdict(list)
-    for call, wanted, given in zip(calls, want, got, strict=True):
-        for name, array in wanted.items():
-            pairs[f"{call.signature}/{name}" if several else name].append((array, given[name]))
-    outputs = (_compare(name, arrays) for name, arrays in pairs.items())
-    return Fidelity(tuple(output for output in outputs if output is not None), len(calls))
+def _shortage(calls: Sequence[Call]) -> str:
+    """Says so if there are too few different samples."""
+    rows = 0
+    for call in {digest(call): call for call in calls}.values():
+        # The first axis is a batch if all tensors among the inputs agree on it.
+        batches = {len(array) for array in call.inputs.values() if array.ndim >= 2}
+        rows += batches.pop() if len(batches) == 1 else 1
+    return f"a pass takes {LEAST_SAMPLES} different samples" if rows < LEAST_SAMPLES else ""
 
 
-def _compare(name: str, pairs: list[tuple[Array, Array]]) -> OutputFidelity | None:
-    pairs = [_aligned(want, got) for want, got in pairs if want.size or got.size]
-    if not pairs:
+def _doubts(module: Module, samples: Samples, options: QuantizeOptions, expectations: Expectations) -> Iterator[Doubt]:
+    if samples.data:
+        yield from doubts_about(samples.data.kept, module, expectations)
+    if samples.data and options.is_static and options.statistics is None:
+        for name in samples.data.zero_inputs:
+            message = f"the input '{name}' is zero in every calibration sample, so it has no range for other values"
+            yield Doubt(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
+    for doubt in doubts_about(samples.given, module, expectations):
+        yield doubt._replace(is_certain=False)  # They have not shaped the file.
+
+
+def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
+    """Samples that calibration has not seen come first."""
+    if samples.given:
+        calls, fidelity = _until_clear(models, [], samples.given)
+        return _Evidence(calls, fidelity, _counted(len(calls), "given"))
+    assert samples.data is not None
+    held_out, kept = samples.data.held_out, samples.data.kept
+    by_signature = _by_signature(kept)
+    if models.recalibrated and len(kept) < _FEW_FOR_CALIBRATION and min(map(len, by_signature)) >= 2 * _FOLDS:
+        return _by_folds(models, held_out, by_signature)
+    calls, fidelity = _until_clear(models, held_out, kept)
+    others = len(calls) - len(held_out)
+    if not others or not held_out:
+        return _Evidence(calls, fidelity, _counted(len(calls), "calibration" if others else "held-out"))
+    return _Evidence(calls, fidelity, f"{len(held_out)} held-out and {_counted(others, 'calibration')}")
+
+
+def _until_clear(models: Contestants, first: list[Call], others: list[Call]) -> tuple[list[Call], Fidelity]:
+    """Runs `first` and some of `others`; then the rest of them, unless the verdict is clear or memory would run out."""
+    groups = _by_signature(others)
+    some = [call for group in groups for call in evenly(group, max(0, _FIRST_ROUND - len(first)) // len(groups) or 1)]
+    calls = first + (some if len(first) < _FIRST_ROUND else [])
+    want, got = models.run_float(calls), models.run_quantized(calls)
+    fidelity = Yardstick(models.module, calls, want).measure(calls, want, got)
+    size = sum(array.nbytes for outputs in want for array in outputs.values())
+    room = _MOST_OUTPUT_BYTES * len(calls) // max(size, 1) - len(calls)
+    used = set(map(id, calls))
+    rest = evenly([call for call in others if id(call) not in used], max(room, 0))
+    is_clear = fidelity.outputs and not _CLEARLY_GOOD <= fidelity.severity() <= _CLEARLY_BAD and not _shortage(calls)
+    if is_clear or not rest:
+        return calls, fidelity
+    calls, want, got = calls + rest, [*want, *models.run_float(rest)], [*got, *models.run_quantized(rest)]
+    return calls, Yardstick(models.module, calls, want).measure(calls, want, got)
+
+
+def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]]) -> _Evidence:
+    """The file runs on the held-out samples. Each other sample runs on a model that was calibrated without it."""
+    assert models.recalibrated is not None
+    calls, want, got = list(held_out), [*models.run_float(held_out)], [*models.run_quantized(held_out)]
+    for fold in range(_FOLDS):
+        tested = [call for group in groups for call in group[fold::_FOLDS]]
+        others = [call for group in groups for index, call in enumerate(group) if index % _FOLDS != fold]
+        calls += tested
+        want += models.run_float(tested)
+        got += models.recalibrated(others + held_out)(tested)
+    fidelity = Yardstick(models.module, calls, want).measure(calls, want, got)
+    return _Evidence(calls, fidelity, f"{len(calls)} samples, each held out of calibration in turn")
+
+
+def _on_generated_inputs(models: Contestants, expectations: Expectations) -> _Evidence | None:
+    calls, want = _accepted(models, expectations)
+    if not calls:
         return None
-    if pairs[0][0].dtype.kind not in "fc":
-        return OutputFidelity(name, None, _percent([want == got for want, got in pairs]))
-    signal, noise = map(math.fsum, zip(*(energies(want, got) for want, got in pairs), strict=True))
-    if not signal:
-        return None
-    agreement = None
-    if all(_holds_scores(want) for want, _ in pairs):
-        agreement = _percent([want.argmax(-1) == got.argmax(-1) for want, got in pairs])
-    return OutputFidelity(name, max(-BEST_SNR, min(BEST_SNR, decibels(signal, noise))), agreement)
+    got = [outputs for group in _by_signature(calls) for outputs in models.run_quantized(group)]
+    fidelity = Yardstick(models.module, calls, want, is_generated=True).measure(calls, want, got)
+    return _Evidence(calls, fidelity, _counted(len(calls), "generated"), is_generated=True)
 
 
-def _aligned(want: Array, got: Array) -> tuple[Array, Array]:
-    """A detector may find more or fewer things. What one side lacks counts as zeros."""
-    if want.shape == got.shape:
-        return want, got
-    size = max(want.size, got.size)
-    return np.pad(want.ravel(), (0, size - want.size)), np.pad(got.ravel(), (0, size - got.size))
+def _accepted(models: Contestants, expectations: Expectations) -> tuple[list[Call], Outputs]:
+    """For each signature, generated calls of the first sizes that the float model takes; and its outputs."""
+    calls: list[Call] = []
+    want: Outputs = []
+    for function in models.module.entries:
+        for attempt in _generated(function, models.generated_count, expectations):
+            with contextlib.suppress(ConversionError):
+                want = [*want, *models.run_float(attempt)]
+                calls += attempt
+                break
+    return calls, want
 
 
-def _holds_scores(array: Array) -> bool:
-    """Whether it has the shape of a classifier's output: a row of scores for each item of the batch."""
-    return array.dtype.kind == "f" and array.ndim >= 2 and array.shape[-1] > 1 and math.prod(array.shape[1:-1]) == 1
+def _generated(function: Function, count: int, expectations: Expectations) -> Iterator[list[Call]]:
+    """Calls for each of the likeliest sizes. An input that the model standardizes gets the values that it expects."""
+    generator, key = InputGenerator(function), function.signature_key
+    floats = zip(function.input_names, function.arguments, strict=True)
+    affines = {name: expectations.standardization(key, name) for name, value in floats if value.dtype.kind == "float"}
+    for sizes in itertools.islice(generator.first_sizes(), _SIZES_TRIED):
+        samples = [generator.generate(sizes, seed=seed) for seed in range(count)]
+        for sample, (name, affine) in itertools.product(samples, affines.items()):
+            if affine is not None and sample[name].size > 1 and affine.suits(sample[name]) and sample[name].min() < 0:
+                sample[name] = affine.undo(sample[name])
+        yield [Call(key, sample) for sample in samples]
 
 
-def _percent(matches: list[Array]) -> float:
-    return 100 * float(np.concatenate([np.ravel(match) for match in matches]).mean())
+def _by_signature(calls: Sequence[Call]) -> list[list[Call]]:
+    groups = defaultdict(list)
+    for call in calls:
+        groups[call.signature].append(call)
+    return list(groups.values())
+
+
+def _counted(count: int, kind: str) -> str:
+    return f"{count} {kind} sample{'s' * (count != 1)}"

@@ -51,12 +51,6 @@ class QuantizeOptions(NamedTuple):
     statistics: FilePath | None = None
     default_range: tuple[float, float] | None = None
 
-    # How photos become tensors: `(pixel - mean) * scale`, with pixels from 0 to 255.
-    image_resize: Literal["crop", "stretch"] = "crop"
-    image_size: tuple[int, int] | None = None
-    image_mean: tuple[float, ...] = (0.0,)
-    image_scale: tuple[float, ...] = (1.0,)
-
     # What else to write.
     save_recipe: FilePath | None = None
     save_statistics: FilePath | None = None
@@ -77,7 +71,6 @@ class QuantizeOptions(NamedTuple):
             raise UsageError("the quantization options need a mode", hint=f"add --quantize {'|'.join(MODES)}")
         _require_among("--quantize", self.mode or "auto", MODES)
         _require_among("--calibration-method", self.calibration_method, METHODS)
-        _require_among("--image-resize", self.image_resize, ("crop", "stretch"))
         _require_among("--weight-bits", self.weight_bits, (4, 8))
         for edge in self.edge_types:
             _require_among("--io-type", edge, IO_TYPES)
@@ -114,7 +107,6 @@ class QuantizeOptions(NamedTuple):
             (not 0 <= (self.min_agreement or 0) <= 100, "--min-agreement is in per cent, from 0 to 100"),
             (not math.isfinite(self.min_snr or 0), "--min-snr must be a finite number of decibels"),
             (not -math.inf < low < high < math.inf, "--default-range must be MIN,MAX with MIN below MAX"),
-            (min(self.image_size or (1,)) < 1, "--image-size must be HEIGHT,WIDTH, both positive"),
         ]
 
 

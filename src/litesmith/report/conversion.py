@@ -34,6 +34,8 @@ class Report(NamedTuple):
     """Why the result failed its check. There are none unless `keep_failed` was set."""
 
     seconds: float = 0.0
+    photos: str = ""
+    """How photos were scaled and why, if the model told it."""
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -48,6 +50,7 @@ class Report(NamedTuple):
             "ops_before": sum(self.source_ops.values()),
             "ops_after": sum(self.ops.values()),
             "ops": self.ops,
+            "photos": self.photos or None,
             "check": self.check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
             "errors": problem_records(self.problems),
@@ -60,6 +63,7 @@ class Report(NamedTuple):
             ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
+            *([("photos", self.photos)] if self.photos else ()),
             ("float check" if self.quantization else "check", str(self.check)),
             *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
             *(

@@ -1,78 +1,95 @@
-"""The guard for `.tflite` files: finds samples, runs both models, and on a failure finds the layers at fault."""
+"""The guard for `.tflite` files: runs both models in LiteRT, and on a failure finds the layers at fault."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from litesmith.errors import CheckError, ConversionError
-from litesmith.execute.inputs import InputGenerator
 from litesmith.execute.layers import compare_layers
 from litesmith.execute.litert import LiteRTError
 from litesmith.execute.progress import Progress
 from litesmith.execute.trial import Call, Outputs
-from litesmith.ir import Function, Module
+from litesmith.ir import Module
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import measure
+from litesmith.quantize.guard import Contestants, Run, Samples, guard
+from litesmith.quantize.lite import costs, measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker
-from litesmith.quantize.lite.costs import total_cost
+from litesmith.quantize.lite.kernels import weight_axes
 
 _FAULTS_SHOWN = 5
-_MOST_GENERATED = 8
+_MOST_GENERATED = 16
 _GENERATED_BUDGET = 2e8  # In the cost table's nanoseconds.
-_SIZES_TRIED = 8
+
+_MOST_FOR_FOLDS = 2e7, 1 << 21
+"""The cost of a call and the count of weights up to which a model is quantized again for each fold."""
 
 
 def examine(
-    findings: Findings, maker: Maker, built: Built, path: Path | None, calls: Sequence[Call], kind: str, bench: Bench
+    findings: Findings, maker: Maker, built: Built, path: Path | None, samples: Samples, bench: Bench
 ) -> Findings:
-    """`kind` says what the calls are. If there are none, inputs are generated."""
-    reference = maker.original.module
+    reference, options = maker.original.module, maker.options
+    cost = costs.total_cost(reference)
+    is_calibrated = maker.original.statistics and options.statistics is None
+    has_folds = is_calibrated and cost <= _MOST_FOR_FOLDS[0] and weight_count(reference) <= _MOST_FOR_FOLDS[1]
     with Progress("measuring"):
-        path, float_path = path or bench.write(built.module), bench.write(reference)
-        findings = findings._replace(size=path.stat().st_size, float_size=float_path.stat().st_size)
-        # Generated inputs lie outside the ranges that real ones gave, so they would condemn a good model.
-        if not calls and not maker.original.statistics:
-            calls = [
-                call for function in reference.entries for call in _generate(reference, function, float_path, bench)
-            ]
-            kind = "generated"
-        if not calls:
-            return findings.without_inputs()
-        want = bench.run(reference, calls, float_path)
-        float_latency = bench.latency(reference, calls)
-        fidelity = measure(reference, calls, want, _run_result(built.module, calls, path, bench))
-        latency = bench.latency(built.module, calls)
-    findings = findings._replace(latency=latency, float_latency=float_latency).judged(fidelity, kind)
-    if not findings.is_refused:
+        in_float = _Runner(reference, bench.write(reference), bench)
+        quantized = _Runner(built.module, path or bench.write(built.module), bench)
+        models = Contestants(
+            reference,
+            in_float.run,
+            quantized.run_or_refuse,
+            generated_count=min(_MOST_GENERATED, math.ceil(_GENERATED_BUDGET / (cost + 1))),
+            recalibrated=functools.partial(_recalibrated, maker, built, bench) if has_folds else None,
+        )
+        findings, calls = guard(findings, models, samples, options)
+    findings = findings._replace(
+        size=quantized.path.stat().st_size,
+        latency=quantized.latency,
+        float_latency=in_float.latency,
+    )
+    if not findings.is_too_coarse:
         return findings
-    return findings._replace(faults=_find_faults(maker, built, calls[0]), advice=_advice(maker, kind))
+    return findings._replace(faults=_find_faults(maker, built, calls[0]), advice=_advice(maker, findings))
 
 
-def _run_result(module: Module, calls: Sequence[Call], path: Path, bench: Bench) -> Outputs:
-    try:
-        return bench.run(module, calls, path)
-    except LiteRTError as error:
-        raise CheckError(
-            f"the quantized model does not run, though the float one does: {error.problems[0].message}",
-            hint="--quantize auto keeps in float what cannot bear integers",
-        ) from error
+def weight_count(module: Module) -> int:
+    return sum(costs.size_of(op.operands[index]) for op in module.walk() for index in weight_axes(op))
 
 
-def _generate(module: Module, function: Function, path: Path, bench: Bench) -> list[Call]:
-    """Inputs of the first sizes that the model accepts."""
-    generator, key = InputGenerator(function), function.signature_key
-    count = min(_MOST_GENERATED, math.ceil(_GENERATED_BUDGET / (total_cost(module) + 1)))
-    for sizes, _ in zip(generator.first_sizes(), range(_SIZES_TRIED), strict=False):
-        calls = [Call(key, generator.generate(sizes, seed=seed)) for seed in range(count)]
+class _Runner:
+    """Runs a written module, and times its first run."""
+
+    def __init__(self, module: Module, path: Path, bench: Bench) -> None:
+        self._module, self.path, self._bench = module, path, bench
+        self.latency: float | None = None
+
+    def run(self, calls: Sequence[Call]) -> Outputs:
+        outputs = self._bench.run(self._module, calls, self.path)
+        if self.latency is None:
+            self.latency = self._bench.latency(self._module, calls)
+        return outputs
+
+    def run_or_refuse(self, calls: Sequence[Call]) -> Outputs:
         try:
-            if (generator.is_static and not generator.has_parameters) or bench.run(module, calls, path):
-                return calls
-        except LiteRTError:
-            continue
-    return []
+            return self.run(calls)
+        except LiteRTError as error:
+            raise CheckError(
+                f"the quantized model does not run, though the float one does: {error.problems[0].message}",
+                hint="--quantize auto keeps in float what cannot bear integers",
+            ) from error
+
+
+def _recalibrated(maker: Maker, built: Built, bench: Bench, calls: Sequence[Call]) -> Run:
+    """The model that the same recipe gives with other samples."""
+    draft, options = maker.original.copy(), maker.options
+    collectors = measure.calibrate(draft.module, calls, len(calls), options.calibration_method, bench)
+    draft.statistics = {value: collector.statistics(options.percentile) for value, collector in collectors.items()}
+    module = maker._replace(original=draft).build(built.recipe).module
+    return _Runner(module, bench.write(module), bench).run_or_refuse
 
 
 def _find_faults(maker: Maker, built: Built, call: Call) -> list[Fault]:
@@ -92,9 +109,9 @@ def _find_faults(maker: Maker, built: Built, call: Call) -> list[Fault]:
     ][:_FAULTS_SHOWN]
 
 
-def _advice(maker: Maker, kind: str) -> str:
+def _advice(maker: Maker, findings: Findings) -> str:
     options = maker.options
-    if kind == "generated":
+    if findings.is_generated:
         return "give real inputs with --calibration, which also lets the model be repaired"
     if options.mode != "auto":
         return "try --quantize auto, which gives more bits to the layers that need them"

@@ -12,10 +12,10 @@ from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.progress import Progress
 from litesmith.execute.trial import Call, Outputs, run_calls
 from litesmith.ir import Array, Quantization, Value
-from litesmith.quantize.guard import measure
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.build import Decided
 from litesmith.quantize.lite.costs import total_cost
+from litesmith.quantize.meters import Yardstick
 
 _BUDGET = 1e10
 """For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""
@@ -24,7 +24,7 @@ _COST_OF_A_STEP = 2e4
 _MOST_SAMPLES = 4
 
 
-def measure_harm(decided: Decided, calls: Sequence[Call]) -> dict[Value, float]:
+def measure_harm(decided: Decided, calls: Sequence[Call], yardstick: Yardstick) -> dict[Value, float]:
     """The noise-to-signal ratio at the outputs when one tensor is rounded, and all else is exact."""
     module, types = decided.draft.module, _rounded_tensors(decided)
     steps = 0
@@ -44,7 +44,7 @@ def measure_harm(decided: Decided, calls: Sequence[Call]) -> dict[Value, float]:
     harm: dict[Value, float] = {}
     with Progress("ranking layers", len(groups)) as progress:
         for group in groups:
-            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want)
+            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want, yardstick)
             total = sum(expected[value] for value in group)
             harm |= {value: noise * expected[value] / total for value in group}
             progress.advance()
@@ -79,12 +79,14 @@ def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
     return [values[start : start + size] for values in kinds.values() for start in range(0, len(values), size)]
 
 
-def _noise_with(decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs) -> float:
+def _noise_with(
+    decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs, yardstick: Yardstick
+) -> float:
     def round_off(value: Value, array: Array) -> Array | None:
         return types[value].dequantize(types[value].quantize(array)) if value in types else None
 
     try:
-        module = decided.draft.module
-        return min(1.0, measure(module, calls, want, run_calls(Interpreter(module), calls, round_off)).noise)
+        got = run_calls(Interpreter(decided.draft.module), calls, round_off)
+        return min(1.0, yardstick.measure(calls, want, got).noise)
     except ConversionError:
         return 1.0

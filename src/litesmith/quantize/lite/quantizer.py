@@ -16,18 +16,19 @@ from litesmith.ir import Module, Op
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import Dequantize, Quantize
-from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.data import CalibrationData, evenly
+from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.findings import Findings
-from litesmith.quantize.guard import Goal
+from litesmith.quantize.guard import Samples
 from litesmith.quantize.lite import compose, costs
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker, in_order
 from litesmith.quantize.lite.draft import Draft, name_layers
-from litesmith.quantize.lite.examine import examine
+from litesmith.quantize.lite.examine import examine, weight_count
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import bind_recipe
-from litesmith.quantize.lite.search import Candidate, Search
+from litesmith.quantize.lite.search import Candidate, Search, is_enough
 from litesmith.quantize.lite.stored import files_to_save, gather_statistics, starting_recipe
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Recipe
@@ -38,7 +39,7 @@ INTEGER_GOAL = Goal(snr_db=20.0)
 """What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
 
 _TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
-_LEAST_TUNING_SAMPLES = 4
+_LEAST_TUNING_SAMPLES = 8
 _MANY_WEIGHTS = 1 << 23
 """Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` comes last."""
 
@@ -49,11 +50,9 @@ _GOOD_ENOUGH = Goal(snr_db=30.0)
 class Outcome:
     """A quantized module that has yet to be written, and then guarded."""
 
-    def __init__(
-        self, maker: Maker, built: Built, data: CalibrationData | None, given: list[Call], files: dict[Path, bytes]
-    ) -> None:
+    def __init__(self, maker: Maker, built: Built, samples: Samples, files: dict[Path, bytes]) -> None:
         self.module = built.module
-        self._maker, self._built, self._data, self._given, self._files = maker, built, data, given, files
+        self._maker, self._built, self._samples, self._files = maker, built, samples, files
 
     def unguarded(self) -> Findings:
         built, options = self._built, self._maker.options
@@ -63,15 +62,15 @@ class Outcome:
             dict(Counter(map(costs.arithmetic_of, counted)).most_common()),
             built.recipe.repairs or (),
             tuple((built.layers[op], reason) for op, reason in _left_in_float(built, asked_too=False).items()),
-            self._data.count if self._data else 0,
+            self._samples.data.count if self._samples.data else 0,
+            is_unchanged=_is_unchanged(built.module),
             goal=Goal.asked_for(options),
         )
 
     def guard(self, path: Path | None, runtime: LiteRT) -> Findings:
         """Runs the file against the float model. With no `path`, a file is written for the purpose."""
-        calls, evidence = (self._given, "given") if self._given or self._data is None else self._data.for_guard
         with Bench(runtime) as bench:
-            return examine(self.unguarded(), self._maker, self._built, path, calls, evidence, bench)
+            return examine(self.unguarded(), self._maker, self._built, path, self._samples, bench)
 
     def save_extras(self) -> None:
         """Writes the recipe and the statistics, if they were asked for."""
@@ -111,7 +110,15 @@ def quantize(
         raise ConversionError(
             [Problem(f"an op cannot be integer: {why}", op.location, hint) for op, why in floats.items()]
         )
-    return Outcome(maker, built, data, given, files_to_save(draft, source, built.recipe, options))
+    if _is_unchanged(built.module):
+        is_search = options.mode == "auto" and options.recipe is None and weight_count(module)
+        why = (
+            "only float meets the goal; lower it with --min-snr"
+            if is_search
+            else "no layer is large enough, or has a kernel for it"
+        )
+        warnings.warn(f"{options.mode or 'the recipe'} quantized nothing: {why}", stacklevel=2)
+    return Outcome(maker, built, Samples(given, data, source), files_to_save(draft, source, built.recipe, options))
 
 
 def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Built:
@@ -122,7 +129,7 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
         if is_replay and wanted:
             raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
         wanted = set()
-    is_large = not is_replay and recipe.default.weight_bits == 8 and _weight_count(module) > _MANY_WEIGHTS
+    is_large = not is_replay and recipe.default.weight_bits == 8 and weight_count(module) > _MANY_WEIGHTS
     rounds_last = is_large and "rounding" in wanted and bool(calls)
     if is_large:
         wanted -= {"rounding", "outliers"}
@@ -131,12 +138,14 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     if is_replay or not calls or not (wanted or searches):
         return maker.build(recipe)
     count = max(_LEAST_TUNING_SAMPLES, int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
-    calls = [call for function in module.entries for call in _first(calls, function.signature_key, count)]
+    calls = [
+        call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
+    ]
     # Headroom is for unseen samples, so those at hand cannot judge it.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     search = Search(maker, bench, calls, trusted)
     best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
-    if rounds_last and (Goal.asked_for(options).is_set or not _GOOD_ENOUGH.is_met_by(best.fidelity)):
+    if rounds_last and (Goal.asked_for(options).is_set or not is_enough(_GOOD_ENOUGH, best.fidelity)):
         best = search.add_if_better(best, "rounding")
     return best.built
 
@@ -147,17 +156,24 @@ def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Can
         return search.reach(goal, recipe)
     goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
     best = search.reach(goal, recipe)
-    if not goal.is_met_by(best.fidelity):
-        warnings.warn(f"auto aims at {goal}, and reached {best.fidelity.snr_db:.1f} dB", stacklevel=2)
+    if not is_enough(goal, best.fidelity):
+        reached = "; ".join(output.describe(goal) for output in best.fidelity.outputs)
+        warnings.warn(f"auto aims at {goal}, and reached only this: {reached}", stacklevel=2)
     return best
 
 
-def _weight_count(module: Module) -> int:
-    return sum(costs.size_of(op.operands[index]) for op in module.walk() for index in rules.weight_axes(op))
+def _of_signature(calls: list[Call], key: str) -> list[Call]:
+    return [call for call in calls if call.signature == key]
 
 
-def _first(calls: list[Call], signature: str, count: int) -> list[Call]:
-    return [call for call in calls if call.signature == signature][:count]
+def _is_unchanged(module: Module) -> bool:
+    """Whether no op reads or computes anything in fewer bits. Conversions at the model's edges do not count."""
+    for op in module.walk():
+        if isinstance(op, Dequantize) and op.operands[0].constant is not None:
+            return False
+        if _computes(op) and any(value.type.quant for value in (*op.operands, *op.results)):
+            return False
+    return True
 
 
 def _computes(op: Op) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,14 @@ from litesmith.execute.progress import Progress
 from litesmith.execute.trial import Call
 from litesmith.ir import Op, Value
 from litesmith.ops import tfl
-from litesmith.quantize.guard import Fidelity, Goal, OutputFidelity, measure
+from litesmith.quantize.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.quantize.lite import costs
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import THREADS, Bench
 from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
 from litesmith.quantize.lite.harm import measure_harm
 from litesmith.quantize.lite.repair.norms import find_norms
+from litesmith.quantize.meters import Yardstick
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 
@@ -33,9 +35,18 @@ _GAIN_FOR_CLIPPING = 0.5
 _MARGIN = 0.5
 """The decibels by which a candidate must beat the goal, since the guard judges it on other samples."""
 
+_MOST_SEVERITY = 0.4
+"""The share of the guard's limits that a candidate may use, for the same reason."""
+
 _CLOSE_COSTS = 1.03
 _MOST_HALVINGS = 6
-_BROKEN = Fidelity((OutputFidelity("", -120.0, None),), 0)
+_ANY = Goal()
+_BROKEN = Fidelity((OutputFidelity("", "values", -120.0),), 0)
+
+
+def is_enough(goal: Goal, fidelity: Fidelity) -> bool:
+    """Whether a candidate meets the goal, and is well within what the guard will ask of it."""
+    return goal.is_met_by(fidelity) and fidelity.severity() <= _MOST_SEVERITY
 
 
 class Candidate(NamedTuple):
@@ -57,12 +68,16 @@ class Search:
         # It runs while the first candidate is built, which takes one core.
         self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
+    @functools.cached_property
+    def _yardstick(self) -> Yardstick:
+        return Yardstick(self._maker.original.module, self._calls, self._want())
+
     def try_out(self, recipe: Recipe) -> Candidate:
         if not gc.isenabled():  # As in the command line. A beaten candidate is a cycle that holds its weights.
             gc.collect()
         built, want = self._maker.build(recipe), self._want()
         try:
-            fidelity = measure(built.module, self._calls, want, self._bench.run(built.module, self._calls))
+            fidelity = self._yardstick.measure(self._calls, want, self._bench.run(built.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
         return Candidate(built, fidelity, costs.total_cost(built.module))
@@ -73,7 +88,7 @@ class Search:
             other = self.try_out(recipe._replace(repairs=in_order({repair, *(recipe.repairs or ())})))
         return other if other.fidelity.score > best.fidelity.score else best
 
-    def drop_idle_repairs(self, best: Candidate, is_enough: Callable[[Fidelity], bool] = lambda _: True) -> Candidate:
+    def drop_idle_repairs(self, best: Candidate, goal: Goal = _ANY) -> Candidate:
         """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
         applied = [repair for repair in best.built.recipe.repairs or () if repair not in self._trusted]
         with Progress("trying repairs", len(applied)) as progress:
@@ -82,7 +97,7 @@ class Search:
                 other = self.try_out(best.built.recipe._replace(repairs=kept))
                 needed = _GAIN_FOR_MORE_OPS if other.cost < best.cost else 0
                 needed = max(needed, _GAIN_FOR_CLIPPING if repair == "outliers" else 0)
-                is_allowed = is_enough(other.fidelity) or not is_enough(best.fidelity)
+                is_allowed = is_enough(goal, other.fidelity) or not is_enough(goal, best.fidelity)
                 if other.fidelity.score + needed >= best.fidelity.score and is_allowed:
                     best = other
                 progress.advance()
@@ -93,20 +108,20 @@ class Search:
         strict = goal._replace(snr_db=goal.snr_db and goal.snr_db + _MARGIN)
         with Progress("searching"):
             best = start = self.try_out(recipe)
-            rival = None if strict.is_met_by(start.fidelity) else self._dynamic(recipe, strict)
+            rival = None if is_enough(strict, start.fidelity) else self._dynamic(recipe, strict)
         if rival is not None and rival.cost <= start.cost * _CLOSE_COSTS:
             best = rival  # Promoting layers would only make int8 slower still.
-        elif not strict.is_met_by(start.fidelity):
+        elif not is_enough(strict, start.fidelity):
             best = self._promote(start, recipe, strict)
-            if rival is not None and (rival.cost <= best.cost or not strict.is_met_by(best.fidelity)):
+            if rival is not None and (rival.cost <= best.cost or not is_enough(strict, best.fidelity)):
                 best = rival
-        return self.drop_idle_repairs(best, strict.is_met_by)
+        return self.drop_idle_repairs(best, strict)
 
     def _dynamic(self, recipe: Recipe, goal: Goal) -> Candidate | None:
         if not self._may_use_float or self._maker.options.edge_types != ("float32", "float32"):
             return None
         found = self.try_out(recipe._replace(default=recipe.default._replace(mode="dynamic")))
-        return found if goal.is_met_by(found.fidelity) else None
+        return found if is_enough(goal, found.fidelity) else None
 
     @property
     def _may_use_float(self) -> bool:
@@ -116,7 +131,7 @@ class Search:
         """Makes the promotions that gain most for their cost, and looks for the fewest that are enough."""
         simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
         decided = self._maker.decide(recipe._replace(repairs=in_order(simple)))
-        promotions = self._promotions(decided, measure_harm(decided, self._calls))
+        promotions = self._promotions(decided, measure_harm(decided, self._calls, self._yardstick))
         left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
 
         def with_first(count: int) -> Candidate:
@@ -133,7 +148,7 @@ class Search:
                 least = too_few + 1 + (len(promotions) - too_few - 1) // 3 * (too_few > 0)
                 enough = max(least, int(np.argmax(left <= allowed)))
                 found = with_first(enough)
-                if goal.is_met_by(found.fidelity):
+                if is_enough(goal, found.fidelity):
                     break
                 (too_few, failed), best = (enough, found), max(best, found, key=lambda each: each.fidelity.score)
                 allowed /= 2
@@ -144,7 +159,7 @@ class Search:
                 if enough - too_few == 1 or is_close:
                     break
                 middle = with_first(count := (too_few + enough) // 2)
-                if goal.is_met_by(middle.fidelity):
+                if is_enough(goal, middle.fidelity):
                     enough, found = count, middle
                 else:
                     too_few, failed = count, middle

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.inputs import InputGenerator
-from litesmith.execute.interpreter import ExecutionError, Interpreter
+from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.metrics import snr_db
 from litesmith.execute.progress import Progress
 from litesmith.execute.samples import Sample
-from litesmith.execute.trial import Call, run_calls
+from litesmith.execute.trial import Call, Outputs, run_calls
 from litesmith.formats.atomic import atomic_file, atomic_folder, require_replaceable_folder
-from litesmith.ir import Array, Function, Module, run_passes
+from litesmith.ir import Array, Module, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.ops.other.quant import QuantizeCast
 from litesmith.ops.tf.probes import DumpTensor
+from litesmith.ops.tf.xla import deserialize_calls
 from litesmith.passes.lower.stages import lower_einsum
 from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import Goal, measure
+from litesmith.quantize.guard import Contestants, Run, Samples, guard, inputs_for
 from litesmith.quantize.options import METHODS, QuantizeOptions
 from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, stored, units
 from litesmith.quantize.serving.annotate import granularity
@@ -32,8 +33,8 @@ from litesmith.quantize.serving.lowering import lowering_passes
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
 from litesmith.quantize.serving.swapping import Swapped, quantize_units
 
-_GENERATED_SAMPLES = 2
-_SIZES_TRIED = 8
+_GENERATED_SAMPLES = 4
+_MOST_WEIGHTS_FOR_FOLDS = 1 << 18
 _FAULTS_SHOWN = 5
 _PRECISIONS = {"ptq": "int8", "drq": "dynamic", "weight_only": "weights", None: "float"}
 
@@ -63,6 +64,7 @@ class Quantizer:
         self._data = (
             None if options.calibration is None else CalibrationData(source, options, holds_out=not self._given)
         )
+        self._samples = Samples(self._given, self._data, self._imported)
         self._statistics: bytes | None = None
         self._input_means: dict[str, Array] = {}
         self._lifted = self._lift(clone(source))
@@ -89,18 +91,9 @@ class Quantizer:
 
     def guard(self, written: Module) -> Findings:
         """Runs the model, as it was read back from its file, against the float one."""
-        findings = self.unguarded()
         with Progress("measuring"):
-            calls, kind = self._evidence()
-            if not calls:
-                return findings.without_inputs()
-            keys = [function.signature_key for function in written.entries]
-            # A GraphDef does not keep its signature's key.
-            renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
-            want, got = run_calls(Interpreter(self._source), calls), run_calls(Interpreter(written), renamed)
-            fidelity = measure(self._source, calls, want, got)
-        findings = findings.judged(fidelity, kind)
-        if not findings.is_refused:
+            findings, calls = guard(self.unguarded(), self._contestants(written), self._samples, self._options)
+        if not findings.is_too_coarse:
             return findings
         return findings._replace(faults=self._faults(calls[0]), advice="leave those layers out with --skip-layer")
 
@@ -114,8 +107,9 @@ class Quantizer:
                 Progress("dumping tensors"),
                 atomic_folder(self._serving.dump_tensors, parts=dumps.FOLDER_PARTS) as folder,
             ):
+                calls = inputs_for(self._contestants(self._source), self._samples, self._options)
                 for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
-                    dumps.write_dumps(module, self._evidence()[0], Path(folder))
+                    dumps.write_dumps(module, calls, Path(folder))
 
     def _lift(self, module: Module) -> Module:
         serving, is_static = self._serving, self._scheme == "ptq"
@@ -175,27 +169,18 @@ class Quantizer:
         chosen = granularity(self._options.per_channel, of_dense_layers=True)
         return quantize_units(module, self._scheme, self._op_set, chosen, "free", symmetric=False)
 
-    def _evidence(self) -> tuple[list[Call], str]:
-        data = self._data
-        if self._given:
-            return self._given, "given"
-        if data:
-            return data.for_guard
-        if self._options.statistics is not None:
-            return [], ""  # Generated inputs lie outside the ranges that real ones gave.
-        return [call for function in self._source.entries for call in self._generated(function)], "generated"
+    def _contestants(self, written: Module) -> Contestants:
+        def recalibrated(calls: Sequence[Call]) -> Run:
+            options = self._options._replace(calibration=list(map(tuple, calls)), save_statistics=None)
+            everything = {call.signature: [call.inputs] for call in calls}  # With samples given, none is held out.
+            module = Quantizer(self._source, options, self._serving, everything, self._imported).module
+            deserialize_calls(module)
+            return _runner(module)
 
-    def _generated(self, function: Function) -> list[Call]:
-        """Inputs of the first sizes that the model accepts."""
-        generator, key = InputGenerator(function), function.signature_key
-        for sizes in itertools.islice(generator.first_sizes(), _SIZES_TRIED):
-            calls = [Call(key, generator.generate(sizes, seed=seed)) for seed in range(_GENERATED_SAMPLES)]
-            try:
-                run_calls(Interpreter(self._source), calls)
-            except ExecutionError:
-                continue
-            return calls
-        return []
+        is_calibrated = self._scheme == "ptq" and self._options.statistics is None
+        has_folds = is_calibrated and _weight_count(self._source) <= _MOST_WEIGHTS_FOR_FOLDS
+        runners = _runner(self._source), _runner(written)
+        return Contestants(self._source, *runners, _GENERATED_SAMPLES, recalibrated if has_folds else None)
 
     def _debug_modules(self, debugger: Debugger) -> list[Module]:
         """For the whole model there are two: one in float, and one quantized."""
@@ -222,3 +207,18 @@ class Quantizer:
             for (name, _), pair in results.items()
         ]
         return sorted(faults, key=lambda fault: fault.snr_db)[:_FAULTS_SHOWN]
+
+
+def _runner(module: Module) -> Run:
+    def run(calls: Sequence[Call]) -> Outputs:
+        keys = [function.signature_key for function in module.entries]
+        # A GraphDef does not keep its signature's key.
+        renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
+        return run_calls(Interpreter(module), renamed)
+
+    return run
+
+
+def _weight_count(module: Module) -> int:
+    constants = (op.result.constant for op in module.walk() if op.results)
+    return sum(math.prod(constant.shape) for constant in constants if constant is not None)

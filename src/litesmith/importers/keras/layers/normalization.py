@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
-from litesmith.importers.keras.tensor import Tensor
+from litesmith.importers.keras.tensor import Tensor, builder
+from litesmith.ir import Array, Dense
+from litesmith.ops import tf
+from litesmith.ops.common.moments import MOMENTS_ATTR
 
 
 def _gamma_and_beta(layer: Layer) -> list[Any]:
@@ -33,7 +37,18 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     mean, variance = (weight.value.array.astype(np.float64) for weight in layer.weights[learned : learned + 2])
     factor = (1 if gamma is None else gamma.value.array) / np.sqrt(variance + epsilon)
     shift = (0 if beta is None else beta.value.array) - mean * factor
+    x = _with_moments(x, mean, variance, axes)
     return ops.scaled(x, ops.cast(factor, layer.dtype), ops.cast(shift, layer.dtype), axes)
+
+
+def _with_moments(x: Tensor, mean: Array, variance: Array, axes: Sequence[int]) -> Tensor:
+    """`x`, marked with the statistics that it had in training. Calibration samples are held against them."""
+    if mean.ndim not in (len(axes), x.ndim) or mean.shape != variance.shape:
+        return x
+    sizes = dict(zip(sorted(axes) if mean.ndim == len(axes) else range(x.ndim), mean.shape, strict=True))
+    moments = np.stack([mean, variance]).reshape(2, *(sizes.get(axis, 1) for axis in range(min(sizes), x.ndim)))
+    attrs: dict[str, Any] = {MOMENTS_ATTR: Dense.of(moments)}
+    return Tensor(builder().op(tf.Identity, x.value, **attrs), x.mask)
 
 
 @lowering("LayerNormalization", keeps_mask=True)

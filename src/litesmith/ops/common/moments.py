@@ -1,0 +1,4 @@
+"""How an importer keeps the statistics of a batch norm that it has turned into a product and a sum."""
+
+MOMENTS_ATTR = "_moments"
+"""On a `tf.Identity`: the mean and the variance that its operand had in training, stacked, each shaped to broadcast."""

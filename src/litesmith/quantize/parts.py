@@ -1,0 +1,139 @@
+"""Splits an output into parts of like scale, and measures the signal-to-noise ratio of each.
+
+One ratio for a whole tensor hides two kinds of damage: small columns that drown beside large ones, as scores do beside
+box coordinates, and a variation that drowns on top of a large offset.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from litesmith.execute.metrics import distances
+from litesmith.ir import Array
+
+_BAND = 8.0
+"""Columns whose spreads lie within this factor are one part."""
+
+_NARROW = 32
+"""In an output of at most so many columns, each is taken to have a meaning of its own."""
+
+_LEAST_FOR_A_MEAN = 8
+_MOST_CHANNELS_FIRST = 256
+_ROUNDING = 1e-10  # A variance below this share of a column's power is float32's own noise.
+
+_FAINT_SCORE, _FAINT_POWER = 0.1, 0.02**2
+"""Scores that never reach the first say "nothing here". Their error is held against the second."""
+
+
+class Part(NamedTuple):
+    columns: Array  # A mask.
+    power: float  # The mean square of its signal, without the offset.
+
+    def __str__(self) -> str:
+        """Such as "columns 0-3, 7"."""
+        edges = np.flatnonzero(np.diff(self.columns, prepend=False, append=False)).reshape(-1, 2)
+        runs = [f"{start}-{stop - 1}" if stop - start > 1 else str(start) for start, stop in edges]
+        count = int(self.columns.sum())
+        return f"column{'s' * (count > 1)} {', '.join(runs)}" if len(runs) <= 3 else f"{count} columns of like scale"
+
+
+class Parts:
+    """The parts of one output, found from the float model's values for some samples.
+
+    `has_scores` says that columns within 0 and 1 are probabilities, whose scale is given and has no offset.
+    `is_varied` says that the samples are real, so that what does not vary between them is an offset.
+    """
+
+    def __init__(self, want: Sequence[Array], *, has_scores: bool, is_varied: bool) -> None:
+        want = [np.nan_to_num(array, nan=0, posinf=0, neginf=0) for array in want]
+        self._loudest = np.inf if has_scores else _loudest_usual_power(want)
+        usual = [array for array in want if _power(array) <= self._loudest]
+        splits = {axis: _split(usual, axis, has_scores, is_varied) for axis in _column_axes(want)}
+        self._axis, self.parts = max(splits.items(), key=lambda each: len(each[1]))
+
+    def noise_ratios(self, want: Sequence[Array], got: Sequence[Array]) -> list[float]:
+        """The noise-to-signal ratio of each part."""
+        noise, rows = np.zeros(len(self.parts[0].columns)), 0
+        for wanted, given in zip(want, got, strict=True):
+            errors = _as_rows(distances(wanted, given), self._axis) ** 2
+            power = _power(wanted)
+            noise += errors.sum(0) * (self._loudest / power if self._loudest < power < np.inf else 1)
+            rows += len(errors)
+        return [float(noise[part.columns].mean()) / max(rows, 1) / part.power for part in self.parts]
+
+
+def _power(array: Array) -> float:
+    return float(np.mean(np.square(np.abs(array), dtype=np.float64)))
+
+
+def _loudest_usual_power(want: Sequence[Array]) -> float:
+    """A few samples far louder than the others would pass for all of the signal, so they count only as loud as this."""
+    powers = sorted(map(_power, want))
+    usual = powers[-1 - len(powers) // 16]
+    return 4 * usual if usual else np.inf
+
+
+def _column_axes(want: Sequence[Array]) -> list[int | None]:
+    """The axes that may hold channels. With None, all elements are one column."""
+    shape = want[0].shape
+
+    def is_fixed(axis: int) -> bool:
+        return all(array.ndim == len(shape) and array.shape[axis] == shape[axis] for array in want)
+
+    axes: list[int | None] = [-1 if shape and is_fixed(-1) else None]
+    if len(shape) >= 3 and is_fixed(1) and 1 < shape[1] < min(shape[-1], _MOST_CHANNELS_FIRST):
+        axes.append(1)
+    return axes
+
+
+def _as_rows(array: Array, axis: int | None) -> Array:
+    return array.reshape(-1, 1) if axis is None else np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+
+
+def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied: bool) -> list[Part]:
+    rows = np.concatenate([_as_rows(array, axis) for array in want])
+    rows = np.abs(rows) if rows.dtype.kind == "c" else rows
+    width = rows.shape[1]
+    means, variances = rows.mean(0, np.float64), rows.var(0, np.float64)
+    squares = variances + means**2
+    is_score = has_scores & (rows.min(0) >= 0) & (rows.max(0) <= 1)
+
+    if is_varied and len(rows) >= _LEAST_FOR_A_MEAN and (width <= _NARROW or want[0].ndim >= 3):
+        powers = variances
+    elif np.sum(~is_score) >= _LEAST_FOR_A_MEAN:
+        powers = variances + (means - np.median(means[~is_score])) ** 2
+    else:
+        powers = squares
+    powers = np.where(powers > _ROUNDING * squares, powers, 0)
+    if not powers[~is_score].any():
+        powers = squares
+
+    bands = _bands(powers, ~is_score, np.mean(rows != 0, 0) > 0.5)
+    parts = [Part(band, float(powers[band].mean())) for band in bands]
+    if is_score.any():
+        power = float(squares[is_score].mean())
+        is_faint = power > 0 and rows[:, is_score].max() < _FAINT_SCORE
+        parts.append(Part(is_score, max(power, _FAINT_POWER) if is_faint else power))
+    return [part for part in parts if part.power > 0]
+
+
+def _bands(powers: Array, columns: Array, is_dense: Array) -> list[Array]:
+    """Masks of columns of like power, from the greatest down. Stragglers, such as nearly dead units, join the first."""
+    bands: list[Array] = []
+    left = columns & (powers > 0)
+    while left.any():
+        band = left & (powers * _BAND**2 >= powers[left].max())
+        left &= ~band
+        share, is_at_edge = band.mean(), band[0] or band[-1]
+        if (
+            not bands
+            or share >= 0.25
+            or (is_dense[band].all() and (share >= 0.1 or is_at_edge or len(band) <= _NARROW))
+        ):
+            bands.append(band)
+    if bands:
+        bands[0] |= columns & ~np.any(bands, 0)
+    return bands

@@ -1,0 +1,74 @@
+"""Samples that are scaled in another way than the model's training data."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import litesmith
+from litesmith.ops import tf
+from litesmith.pipeline.api import Result
+from litesmith.pipeline.conversion import Imported
+from litesmith.pipeline.options import Options
+from litesmith.quantize import QuantizeOptions
+from support.photo_models import normalizing_convolution, photos
+from support.rules import TfGraph, build
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+PIXELS = photos(24).astype(np.float32)
+
+
+def findings(module, calibration, **options):
+    quantize = QuantizeOptions("int8", calibration=calibration)
+    return Result(Imported("m", module), Options(quantize=quantize, **options)).report.quantization
+
+
+def symmetric_model():
+    return normalizing_convolution(photos(64, seed=1) / 127.5 - 1, "fused")
+
+
+@pytest.mark.parametrize("to", ["tflite", "saved-model"])
+def test_a_grossly_wrong_scaling_is_refused_and_the_right_one_named(to):
+    with pytest.raises(litesmith.CheckError, match=r"want pixels from -1 to 1, but they are from 0 to 255\n.*1/127.5"):
+        findings(symmetric_model(), PIXELS, to=to)
+    assert findings(symmetric_model(), PIXELS, to=to, keep_failed=True).status == "wrong-samples"
+    assert findings(symmetric_model(), PIXELS / 127.5 - 1, to=to).status == "passed"
+
+
+def test_a_mildly_wrong_scaling_is_named_and_not_passed():
+    with pytest.warns(UserWarning, match="want pixels from -1 to 1, but they are from 0 to 1"):
+        assert findings(symmetric_model(), PIXELS / 255).status == "inconclusive"
+
+
+def test_pixels_that_the_model_would_scale_a_second_time():
+    def rescaling(g):
+        return g.conv(g.mul(g.input(1, 16, 16, 3), 1 / 255))
+
+    with pytest.raises(litesmith.CheckError, match="want pixels from 0 to 255, but they are from 0 to 1"):
+        findings(build(rescaling, graph=TfGraph), PIXELS / 255)
+    assert findings(build(rescaling, graph=TfGraph), PIXELS).status == "passed"
+
+
+def test_features_that_the_model_would_standardize_a_second_time():
+    mean, spread = np.float32([900, 500, 80, 300]), np.float32([400, 300, 30, 100])
+
+    def normalizing(g):
+        return g.op(tf.MatMul, g.div(g.sub(g.input(1, 4), g.constant(mean)), g.constant(spread)), g.weights(4, 8))
+
+    standard = np.random.default_rng(0).normal(size=(64, 4))
+    with pytest.raises(litesmith.CheckError, match="standardized already"):
+        findings(build(normalizing, graph=TfGraph), standard)
+    assert findings(build(normalizing, graph=TfGraph), standard * spread + mean).status == "passed"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the shared models")
+@pytest.mark.parametrize("model", ["tinymaix_mobilenet_128/model.h5", "arm_mobilenet_v1_025/model.pb"])
+def test_real_mobilenets_tell_their_scaling(model):
+    from litesmith.execute.folders import open_samples
+    from litesmith.execute.photo_options import PhotoOptions
+    from litesmith.importers import Selection, load
+
+    with pytest.warns(UserWarning, match="README"):
+        opened = open_samples(SHARED / "images", PhotoOptions(), load(SHARED / "models" / model, Selection()))
+    assert opened.note.startswith("pixels from -1 to 1: the statistics of 'conv1_bn")
