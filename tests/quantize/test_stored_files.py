@@ -75,7 +75,9 @@ def test_tensors_that_the_file_lacks_stay_in_float_unless_there_are_samples(tmp_
     with_speed_rewrites(monkeypatch)
     statistics, samples = RELEASED / "residual" / "statistics.npz", np.load(RELEASED / "residual" / "samples.npy")
     with pytest.warns(UserWarning, match="the statistics lack"):
-        result, _ = converted("residual", tmp_path, statistics=statistics)
+        converted("residual", tmp_path, statistics=statistics, save_statistics=tmp_path / "gaps.npz")
+    with pytest.warns(UserWarning, match="the statistics lack"):
+        result, _ = converted("residual", tmp_path, statistics=tmp_path / "gaps.npz")
     assert dtypes.F32 in {op.result.dtype for op in ops_named(result, "depthwise_conv_2d")}
     result, _ = converted("residual", tmp_path, statistics=statistics, calibration=samples[:16])
     assert {op.result.dtype for op in ops_named(result, "depthwise_conv_2d")} == {dtypes.I8}

@@ -9,6 +9,7 @@ from litesmith.ir import Block, Dense, Function, Module, Quantization, Return, d
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantized_constant
+from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.pipeline.options import Options
 from litesmith.pipeline.stages import to_tfl
 from litesmith.quantize.options import REPAIRS
@@ -42,6 +43,13 @@ def test_clustered_weights_keep_their_clusters(activation):
     kernels = [np.rint(normal(256, 256, seed=seed) * 2).clip(-4, 3) * gains / 64 for seed in range(2)]
     _, stored = with_all_repairs(kernels, activation)
     assert max(len(set(row)) for weights in stored for row in weights) <= 8
+
+
+def test_short_rows_are_known_as_clustered_by_the_values_that_they_share():
+    centres, random = normal(32), np.random.default_rng(1)
+    assert is_clustered(random.choice(centres, (1, 3, 3, 64)), 3)
+    assert not is_clustered(normal(1, 3, 3, 64), 3)
+    assert not is_clustered(normal(64, 64) * (normal(64, 64, seed=1) > 1), 0)
 
 
 def test_pruned_weights_keep_their_zeros():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import litesmith
-from litesmith.errors import CheckError, UsageError
+from litesmith.errors import CheckError, ConversionError, UsageError
 from litesmith.execute.interpreter import Interpreter
 from litesmith.execute.metrics import snr_db
 from litesmith.exporters.tensorflow import write_saved_model
@@ -202,6 +202,29 @@ def test_statistics_can_be_saved_and_used_again(tmp_path):
     first.save_extras()
     second = quantized(mlp(), calibration=None, statistics=tmp_path / "ranges.npz")
     assert closeness(first.module, second.module) == np.inf
+
+
+def test_statistics_of_a_retrained_model_are_refused(tmp_path):
+    quantized(mlp(), save_statistics=tmp_path / "ranges.npz").save_extras()
+    retrained = mlp()
+    weights = next(op for op in retrained.walk() if op.results and op.result.constant and op.result.rank == 2)
+    weights.attrs["value"] = weights.result.constant = Dense.of(weights.result.array * np.float32(1.01))
+    with pytest.raises(ConversionError, match="another model: its weights differ"):
+        quantized(retrained, calibration=None, statistics=tmp_path / "ranges.npz")
+
+
+def test_dumps_replace_only_dumps_and_leave_no_path_in_the_model(tmp_path):
+    dumps = tmp_path / "dumps"
+    for _ in range(2):
+        result = quantized(mlp(), serving={"dump_tensors": dumps})
+        result.save_extras()
+    files = [file for folder in (written(result.module, tmp_path / "model"), dumps) for file in folder.rglob("*.*")]
+    assert files
+    assert not any(tmp_path.name.encode() in file.read_bytes() for file in files)
+    (dumps / "notes.txt").write_text("mine")
+    with pytest.raises(ConversionError, match=r"it holds notes\.txt"):
+        quantized(mlp(), serving={"dump_tensors": dumps})
+    assert (dumps / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("debugger", ["whole-model", "int-per-layer", "float-per-layer"])

@@ -71,5 +71,10 @@ def is_clustered(weights: Array, output_axis: int) -> bool:
     """Whether the weights of each output channel repeat a few values, not counting the zeros of pruning."""
     channels = np.moveaxis(weights, output_axis, 0)
     rows = [row[row != 0] for row in channels[:: max(1, len(channels) // _SAMPLED_CHANNELS)]]
+    # Short rows seldom repeat a value, but unless a batch norm has scaled them apart they all have the same ones.
+    return bool(rows) and (_repeat_values(rows) or _repeat_values([np.concatenate(rows)]))
+
+
+def _repeat_values(rows: list[Array]) -> bool:
     distinct, total = [len(np.unique(row)) for row in rows], sum(map(len, rows))
     return total > 0 and max(distinct) <= _MOST_CLUSTERS and sum(distinct) <= _MOST_DISTINCT_SHARE * total

@@ -86,5 +86,6 @@ def files_to_save(draft: Draft, source: Module, recipe: Recipe, options: Quantiz
     if options.save_statistics is not None:
         keys = measure.tensors_to_measure(draft.module).items()
         entries = [Entry(key, Origin.of(v), draft.statistics[v]) for key, v in keys if v in draft.statistics]
-        files[Path(options.save_statistics)] = encode_statistics(entries, source, graph_digest(draft.module))
+        graph = "" if draft.unmeasured else graph_digest(draft.module)  # A file with gaps has to be matched again.
+        files[Path(options.save_statistics)] = encode_statistics(entries, source, graph)
     return files
