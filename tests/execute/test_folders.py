@@ -153,6 +153,11 @@ def test_statistics_that_fit_no_usual_scaling_settle_nothing(folder):
         read_for(normalizing_convolution(photos(64) / 16, "fused"), folder)
 
 
+def test_one_photo_settles_nothing(folder):
+    with pytest.raises(UsageError, match="come closest to pixels from 0 to 1"):
+        read_for(normalizing_convolution(photos(64) / 255, "fused"), folder / "00.png")
+
+
 def test_an_image_processor_beside_the_model(folder, tmp_path):
     module, settings = build(lambda g: g.relu(g.input(1, 16, 16, 3))), tmp_path / "preprocessor_config.json"
     settings.write_text(json.dumps({"image_mean": [0.4, 0.5, 0.6], "image_std": 0.25}))

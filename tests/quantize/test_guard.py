@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import litesmith
+from litesmith.execute.interpreter import Interpreter
+from litesmith.execute.trial import run_calls
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ops import tf, tfl
 from litesmith.pipeline.api import Result
 from litesmith.pipeline.conversion import Imported
 from litesmith.pipeline.options import Options
 from litesmith.quantize import QuantizeOptions
-from litesmith.quantize.lite import quantize
-from litesmith.targets import find_target
+from litesmith.quantize.findings import Findings
+from litesmith.quantize.guard import Contestants, Samples, guard
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, quantized, runtime
 from support.rules import TfGraph, build
@@ -77,12 +79,16 @@ def test_generated_inputs_follow_a_normalization_so_that_folding_it_into_rounded
         return g.op(tf.MatMul, g.div(g.sub(g.input(1, 8), g.constant(mean)), g.constant(spread)), g.constant(weights.T))
 
     folded = weights / spread
-    module = model(lambda g: g.fully_connected(g.input(1, 8), g.constant(folded), g.constant(-folded @ mean)))
+    step = np.abs(folded).max(1, keepdims=True) / 127
+    exact, rounded = (
+        model(lambda g, w=w: g.fully_connected(g.input(1, 8), g.constant(w), g.constant(-folded @ mean)))
+        for w in (folded, np.round(folded / step) * step)
+    )
+    runs = (lambda calls, each=each: run_calls(Interpreter(each), calls) for each in (exact, rounded))
+    models, options = Contestants(exact, *runs, generated_count=16), QuantizeOptions("weights")
     statuses = [
-        quantize(module, QuantizeOptions("weights"), find_target("litert"), runtime(), source=each)
-        .guard(None, runtime())
-        .status
-        for each in (build(source, graph=TfGraph), module)
+        guard(Findings("weights", {}), models, Samples([], None, each), options)[0].status
+        for each in (build(source, graph=TfGraph), exact)
     ]
     assert statuses == ["collapsed", "inconclusive"]
 
@@ -126,6 +132,18 @@ def test_folds_show_ranges_that_suit_only_the_samples_that_made_them():
 def test_a_goal_of_agreement_that_no_output_can_show_is_not_passed():
     findings = verdict(lambda g: g.conv(g.input(1, 4, 4, 8)), "int8", min_agreement=99)
     assert (findings.status, "--min-agreement" in findings.caveat) == ("inconclusive", True)
+
+
+def test_an_output_that_no_sample_stirs_is_not_passed():
+    def with_alarm(g):
+        x = g.input(1, 32)
+        return [g.dense(x), g.relu(g.sub(x, 50))]
+
+    findings = verdict(with_alarm, "int8")
+    assert (findings.status, findings.caveat) == (
+        "inconclusive",
+        "the float model's 'output_1' is zero or empty on all of them",
+    )
 
 
 def test_an_input_that_is_always_zero_has_no_range():

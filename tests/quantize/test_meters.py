@@ -219,6 +219,20 @@ def test_confident_detections_are_matched_whatever_their_rows(got, matched):
     assert (found.name, found.kind, found.agreement) == ("boxes, scores, classes", "detections", pytest.approx(matched))
 
 
+def test_ties_for_the_end_of_a_full_list_and_faint_detections_do_not_count():
+    corners = np.arange(8, dtype=np.float32)[:, None] * 10 + np.float32([0, 0, 5, 5])
+    want = FOUND | {
+        "boxes": [[corners]],
+        "scores": [[[0.9, 0.8] + [0.6] * 6]],
+        "classes": np.zeros((1, 1, 8)),
+        "count": [[8]],
+    }
+    assert output(want, want | {"boxes": [[corners + 500 * (np.arange(8) > 4)[:, None]]]}, detector).agreement == 100
+    assert output(want, want | {"boxes": [[corners + 500]]}, detector).agreement == 0
+    faint = want | {"scores": np.linspace(0.1, 0.01, 8)[None, None]}
+    assert measured(faint, faint | {"boxes": [[corners + 500]]}, detector).outputs == ()
+
+
 def test_anchors_whose_boxes_slip_are_lost_though_the_error_is_small_against_the_picture():
     centres, scores = np.abs(normal(8, 1, 32, 2)) * 300, 1 / (1 + np.exp(2 - 3 * normal(8, 1, 32, 2, seed=1)))
     want = np.concatenate([centres, np.full_like(centres, 10), scores], -1)

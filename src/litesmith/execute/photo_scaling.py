@@ -24,6 +24,8 @@ _PREPROCESSOR_FILE = "preprocessor_config.json"
 _CLOSE, _CLEAR_LEAD = 0.35, 0.3
 """Statistics settle it if one scaling's misfit is within the first, and every other's is greater by the second."""
 
+_LEAST_PHOTOS = 8  # One dull or harsh photo fits the wrong scaling.
+
 
 def settle_scaling(
     source: Module, path: Path | None, function: Function, pixels: Callable[[], Sequence[Array]]
@@ -59,8 +61,9 @@ def settle_scaling(
     guess = ""
     if ranked:
         best, second = (misfits[scaling] for scaling in ranked[:2])
+        is_clear = best.distance <= _CLOSE and second.distance >= best.distance + _CLEAR_LEAD
         # Models that subtract the mean alone also swap red and blue, which no scaling does.
-        if best.distance <= _CLOSE and second.distance >= best.distance + _CLEAR_LEAD and ranked[0] != CENTRED:
+        if is_clear and len(photos) >= _LEAST_PHOTOS and ranked[0] != CENTRED:
             return ranked[0], f"the statistics of '{best.layer}' fit no other usual scaling"
         guess = f"; the statistics of '{best.layer}' come closest to pixels {ranked[0]}"
     choices = [f"{each.flags}  ({each})" for each in (RAW, UNIT, SYMMETRIC, IMAGENET) if each.fits(channels)]

@@ -15,12 +15,14 @@ import numpy as np
 from litesmith.ir import Array
 
 _LEAST_OVERLAP = 0.5
-_CONFIDENT = 0.5
-"""The score from which a detection counts; or half of the best score, for a model that is never so sure."""
+_FAINT, _CONFIDENT = 0.25, 0.5
+"""A detection counts from half of the best score that the float model ever gives, held between these two."""
 
 _SCORE_SLACK = 0.15
 """How far the scores of a matched pair may differ."""
 
+_TIE = 0.05
+_LEAST_CAPACITY = 8
 _MOST_IN_A_ROW = 7  # A box, a score, a class and an image's number.
 _LEAST_ANCHORS = 16
 
@@ -130,7 +132,9 @@ class Matcher:
 
     def __init__(self, want: Sequence[Detections]) -> None:
         self._best = max(float(each.scores.max(initial=0)) for each in want)
-        self._least_score = min(_CONFIDENT, self._best / 2) if self._best <= 1 else self._best / 2
+        self._least_score = min(_CONFIDENT, max(_FAINT, self._best / 2)) if self._best <= 1 else self._best / 2
+        lengths = {len(each.scores) for each in want}
+        self._is_cut_off = len(lengths) == 1 and lengths.pop() >= _LEAST_CAPACITY
         boxes = np.concatenate([each.boxes[each.scores >= self._least_score] for each in want])
         self._has_sizes = bool(len(boxes) and np.mean(np.any(boxes[:, 2:] < boxes[:, :2], 1)) > 0.1)
 
@@ -148,12 +152,19 @@ class Matcher:
                 rivals = rivals[np.abs(other.scores[rivals] - own.scores[row]) <= _SCORE_SLACK * max(self._best, 1)]
                 overlaps = self._overlaps(own.boxes[row], other.boxes[rivals])
                 if overlaps.max(initial=0) < _LEAST_OVERLAP:
-                    unmatched += 1
+                    unmatched += not self._is_crowded_out(
+                        own.scores[row], other.scores[other.images == own.images[row]]
+                    )
                     continue
                 partner = int(rivals[overlaps.argmax()])
                 is_free[1 - side][partner] = False
                 pairs.append((partner, row) if side else (row, partner))
         return pairs, unmatched
+
+    def _is_crowded_out(self, score: float, listed: Array) -> bool:
+        """Whether a detection may have lost a tie for the last row of a list that has a fixed length."""
+        is_full = self._is_cut_off and len(listed) >= _LEAST_CAPACITY and 0 < listed.min() < 1
+        return bool(is_full and abs(score - listed.min()) <= _TIE)
 
     def _confident(self, found: Detections) -> list[int]:
         """Best first. A box with no area is padding."""

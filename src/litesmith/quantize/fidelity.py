@@ -92,10 +92,11 @@ class OutputFidelity(NamedTuple):
 
 
 class Fidelity(NamedTuple):
-    """The outputs that could be compared."""
+    """The outputs that could be compared, and the names of those in which the float model had nothing to compare."""
 
     outputs: tuple[OutputFidelity, ...]
     samples: int
+    silent: tuple[str, ...] = ()
 
     @property
     def snr_db(self) -> float:

@@ -15,7 +15,7 @@ from litesmith.execute.inputs import InputGenerator
 from litesmith.execute.trial import Call
 from litesmith.ir import Function, Module
 from litesmith.quantize.data import CalibrationData, digest, evenly
-from litesmith.quantize.fidelity import Fidelity
+from litesmith.quantize.fidelity import Fidelity, Goal
 from litesmith.quantize.findings import Findings
 from litesmith.quantize.meters import Outputs, Yardstick
 from litesmith.quantize.options import QuantizeOptions
@@ -80,7 +80,7 @@ def guard(
         evidence = _on_generated_inputs(models, expectations)
     if evidence is None:
         return findings._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample"), []
-    findings = _judge(findings, evidence)
+    findings = _judge(findings, evidence, models.module)
     for doubt in _doubts(models.module, samples, options, expectations):
         if doubt.is_certain:
             findings = findings._replace(status="wrong-samples", doubts=(*findings.doubts, doubt.problem))
@@ -99,10 +99,10 @@ def inputs_for(models: Contestants, samples: Samples, options: QuantizeOptions) 
     return samples.data.held_out or samples.data.tuning
 
 
-def _judge(findings: Findings, evidence: _Evidence) -> Findings:
+def _judge(findings: Findings, evidence: _Evidence, module: Module) -> Findings:
     fidelity, goal = evidence.fidelity, findings.goal
     if not fidelity.outputs:
-        reason = f"the float model's outputs are empty or zero on {evidence.description}"
+        reason = f"the float model's outputs are zero, or detect nothing, on {evidence.description}"
         return findings._replace(status="inconclusive", evidence=reason)
     findings = findings._replace(fidelity=fidelity, evidence=evidence.description, is_generated=evidence.is_generated)
     weakness = "give real ones with --sample" if evidence.is_generated else _shortage(evidence.calls)
@@ -110,9 +110,21 @@ def _judge(findings: Findings, evidence: _Evidence) -> Findings:
         return findings._replace(status="collapsed")
     if not goal.is_met_by(fidelity):
         return findings._replace(status="missed-goal")
-    if goal.agreement is not None and fidelity.agreement is None:
-        weakness = weakness or "no output has answers for --min-agreement to count"
-    return findings._replace(status="inconclusive" if weakness else "passed", caveat=weakness)
+    caveat = weakness or _gap(evidence, goal, module)
+    return findings._replace(status="inconclusive" if caveat else "passed", caveat=caveat)
+
+
+def _gap(evidence: _Evidence, goal: Goal, module: Module) -> str:
+    """Says what could not be measured, if anything."""
+    called = {call.signature for call in evidence.calls}
+    for function in module.entries:
+        if function.arguments and function.body.results and function.signature_key not in called:
+            return f"none is for the signature '{function.signature_key}'"
+    if evidence.fidelity.silent:
+        return f"the float model's '{evidence.fidelity.silent[0]}' is zero or empty on all of them"
+    if goal.agreement is not None and evidence.fidelity.agreement is None:
+        return "no output has answers for --min-agreement to count"
+    return ""
 
 
 def _shortage(calls: Sequence[Call]) -> str:

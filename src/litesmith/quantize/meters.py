@@ -45,15 +45,17 @@ class Yardstick:
         }
 
     def measure(self, calls: Sequence[Call], want: Outputs, got: Outputs) -> Fidelity:
-        wanted, given, found = _by_signature(calls, want), _by_signature(calls, got), []
+        wanted, given, found, silent = _by_signature(calls, want), _by_signature(calls, got), [], []
         for key in wanted:
             prefix = f"{key}/" if len(self._meters) > 1 else ""
             for name, meter in self._meters[key].items():
                 with np.errstate(all="ignore"):
                     output = meter.measure(name, wanted[key], given[key])
-                if output is not None:
+                if output is None:
+                    silent.append(prefix + name)
+                else:
                     found.append(output._replace(name=prefix + output.name))
-        return Fidelity(tuple(found), len(calls))
+        return Fidelity(tuple(found), len(calls), tuple(silent))
 
 
 def measure(module: Module, calls: Sequence[Call], want: Outputs, got: Outputs) -> Fidelity:
@@ -75,9 +77,9 @@ def _choose_meters(origins: Mapping[str, Origin], want: Outputs, *, is_varied: b
         meters[table.boxes[0]] = _Detections(table, want)
     for name, origin in origins.items():
         arrays = [each[name] for each in want if each[name].size]
-        if not arrays or (table and name in (*table.outputs, table.counter)):
+        if table and name in (*table.outputs, table.counter):
             continue
-        if arrays[0].dtype.kind not in "fcV" and not (origin.is_rounded and _has_many_levels(arrays)):
+        if not arrays or (arrays[0].dtype.kind not in "fcV" and not (origin.is_rounded and _has_many_levels(arrays))):
             meters[name] = _Labels(is_unordered=origin.is_ranking or origin.is_picked)
         elif _holds_tokens(name, origin, arrays):
             meters[name] = _Tokens()

@@ -21,7 +21,7 @@ _NARROW = 32
 """In an output of at most so many columns, each is taken to have a meaning of its own."""
 
 _LEAST_FOR_A_MEAN = 8
-_MOST_CHANNELS_FIRST = 256
+_MOST_COLUMNS, _MOST_CHANNELS_FIRST = 1 << 14, 256
 _ROUNDING = 1e-10  # A variance below this share of a column's power is float32's own noise.
 
 _FAINT_SCORE, _FAINT_POWER = 0.1, 0.02**2
@@ -48,7 +48,7 @@ class Parts:
     """
 
     def __init__(self, want: Sequence[Array], *, has_scores: bool, is_varied: bool) -> None:
-        want = [np.nan_to_num(array, nan=0, posinf=0, neginf=0) for array in want]
+        want = [array if np.isfinite(array).all() else np.where(np.isfinite(array), array, 0) for array in want]
         self._loudest = np.inf if has_scores else _loudest_usual_power(want)
         usual = [array for array in want if _power(array) <= self._loudest]
         splits = {axis: _split(usual, axis, has_scores, is_varied) for axis in _column_axes(want)}
@@ -83,7 +83,7 @@ def _column_axes(want: Sequence[Array]) -> list[int | None]:
     def is_fixed(axis: int) -> bool:
         return all(array.ndim == len(shape) and array.shape[axis] == shape[axis] for array in want)
 
-    axes: list[int | None] = [-1 if shape and is_fixed(-1) else None]
+    axes: list[int | None] = [-1 if shape and is_fixed(-1) and shape[-1] <= _MOST_COLUMNS else None]
     if len(shape) >= 3 and is_fixed(1) and 1 < shape[1] < min(shape[-1], _MOST_CHANNELS_FIRST):
         axes.append(1)
     return axes
@@ -93,15 +93,36 @@ def _as_rows(array: Array, axis: int | None) -> Array:
     return array.reshape(-1, 1) if axis is None else np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
 
 
-def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied: bool) -> list[Part]:
-    rows = np.concatenate([_as_rows(array, axis) for array in want])
-    rows = np.abs(rows) if rows.dtype.kind == "c" else rows
-    width = rows.shape[1]
-    means, variances = rows.mean(0, np.float64), rows.var(0, np.float64)
-    squares = variances + means**2
-    is_score = has_scores & (rows.min(0) >= 0) & (rows.max(0) <= 1)
+class _Columns(NamedTuple):
+    """Each column's statistics over all samples."""
 
-    if is_varied and len(rows) >= _LEAST_FOR_A_MEAN and (width <= _NARROW or want[0].ndim >= 3):
+    rows: int
+    means: Array
+    variances: Array
+    lows: Array
+    highs: Array
+    density: Array  # The share of its elements that are not zero.
+
+    @staticmethod
+    def of(arrays: Sequence[Array], axis: int | None) -> _Columns:
+        counts, figures = [], []
+        for array in arrays:
+            rows = _as_rows(np.abs(array) if array.dtype.kind == "c" else array, axis)
+            counts.append(len(rows))
+            moments = rows.mean(0, np.float64), rows.var(0, np.float64)
+            figures.append([*moments, rows.min(0), rows.max(0), np.mean(rows != 0, 0)])
+        means, variances, lows, highs, densities = np.swapaxes(np.array(figures), 0, 1)
+        mean = np.average(means, 0, counts)
+        variance = np.average(variances + (means - mean) ** 2, 0, counts)
+        return _Columns(sum(counts), mean, variance, lows.min(0), highs.max(0), np.average(densities, 0, counts))
+
+
+def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied: bool) -> list[Part]:
+    rows, means, variances, lows, highs, density = _Columns.of(want, axis)
+    width, squares = len(means), variances + means**2
+    is_score = has_scores & (lows >= 0) & (highs <= 1)
+
+    if is_varied and rows >= _LEAST_FOR_A_MEAN and (width <= _NARROW or want[0].ndim >= 3):
         powers = variances
     elif np.sum(~is_score) >= _LEAST_FOR_A_MEAN:
         powers = variances + (means - np.median(means[~is_score])) ** 2
@@ -111,11 +132,11 @@ def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied:
     if not powers[~is_score].any():
         powers = squares
 
-    bands = _bands(powers, ~is_score, np.mean(rows != 0, 0) > 0.5)
+    bands = _bands(powers, ~is_score, density > 0.5)
     parts = [Part(band, float(powers[band].mean())) for band in bands]
     if is_score.any():
         power = float(squares[is_score].mean())
-        is_faint = power > 0 and rows[:, is_score].max() < _FAINT_SCORE
+        is_faint = power > 0 and highs[is_score].max() < _FAINT_SCORE
         parts.append(Part(is_score, max(power, _FAINT_POWER) if is_faint else power))
     return [part for part in parts if part.power > 0]
 

@@ -50,6 +50,8 @@ def _against_statistics(calls: list[Call], function: Function, expectations: Exp
         return None
     message = f"the samples are unlike the data that '{misfit.layer}' was trained on: {_describe(misfit)}"
     is_gross = misfit.distance >= _GROSS
+    if not is_gross and len(calls) < _SAMPLES:
+        return None  # A few samples may be unusual ones.
     tried = [
         (other.distance, remedy)
         for remedy in _remedies(calls, function, expectations)

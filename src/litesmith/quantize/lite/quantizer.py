@@ -39,7 +39,8 @@ INTEGER_GOAL = Goal(snr_db=20.0)
 """What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
 
 _TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
-_LEAST_TUNING_SAMPLES = 8
+_LEAST_TUNING_SAMPLES = 4
+_FEW_NUMBERS = 32  # An output of so few takes twice the samples to tell its offset from its signal.
 _MANY_WEIGHTS = 1 << 23
 """Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` comes last."""
 
@@ -137,7 +138,8 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     searches = options.mode == "auto" and options.recipe is None
     if is_replay or not calls or not (wanted or searches):
         return maker.build(recipe)
-    count = max(_LEAST_TUNING_SAMPLES, int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
+    is_narrow = any(costs.size_of(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
+    count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
     calls = [
         call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
     ]
