@@ -2,13 +2,17 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import litesmith
 from litesmith.cli.main import main
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.importers import load
+from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse
 from litesmith.passes.target.order import order_for_memory
+from litesmith.passes.target.verify import runtime_verify
 from litesmith.targets.arena import arena_bytes, planned_bytes
 from support.rules import assert_keeps_numbers, build, op_names
 from support.runtimes import micro_arenas
@@ -83,6 +87,41 @@ def test_the_estimate_for_small_graphs():
         return g.softmax(g.mean(g.add(x, g.depthwise(g.tanh(x))), [1, 2]))
 
     assert_close_to_micro([build(residual), build(branches, [100, 400, 240]), build(lambda g: g.relu(g.input(1)))])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_the_printed_figure_for_loops_state_and_attention(tmp_path, quantize):
+    """A loop's subgraphs have their own copies of what they read, and BATCH_MATMUL keeps a transposed operand."""
+    pytest.importorskip("tflite_micro")
+    keras = pytest.importorskip("keras")
+    x = keras.Input((40, 16), batch_size=1, name="x")
+    layers = keras.layers
+    outputs = layers.GRU(24)(x), layers.LSTM(8, stateful=True)(x), layers.MultiHeadAttention(2, 32)(x, x)
+    samples = (
+        {"calibration": [{"x": each} for each in np.random.default_rng(0).random((4, *x.shape), "f4")]}
+        if quantize
+        else {}
+    )
+    results = []
+    for output in outputs:
+        keras.Model(x, output).save(tmp_path / "model.keras")
+        results.append(
+            litesmith.convert(tmp_path / "model.keras", target="micro", quantize=quantize, verify=False, **samples)
+        )
+    printed = [result.report.footprint["arena"] for result in results]
+    assert printed == pytest.approx(micro_arenas(map(bytes, results)), rel=0.05)
+
+
+def test_micro_refuses_several_signatures():
+    module = build(lambda g: g.relu(g.input(1)))
+    module.body.insert(second := clone(module.entries[0]))
+    second.attrs["sym_name"] = "second"
+    for function in module.functions:
+        function.export_as(function.sym_name, ["x"], ["y"])
+    runtime_verify(module)
+    with pytest.raises(litesmith.ConversionError, match="--signature"):
+        runtime_verify(module, target="micro")
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ The head follows its greedy planner. The records' sizes were measured on a 64-bi
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -26,10 +26,13 @@ _VARIABLE = 48
 _OPERATOR = 64
 _USUAL_KERNEL = 32
 _KERNELS = {
-    "add": 88, "average_pool_2d": 80, "batch_matmul": 184, "concatenation": 104, "conv_2d": 128,
+    "add": 88, "average_pool_2d": 80, "batch_matmul": 96, "concatenation": 104, "conv_2d": 128,
     "depthwise_conv_2d": 128, "elu": 272, "fully_connected": 112, "max_pool_2d": 80, "mean": 72, "mul": 56, "pad": 72,
     "reduce_max": 72, "reduce_min": 72, "slice": 0, "softmax": 96, "squared_difference": 120, "strided_slice": 120,
     "sub": 72, "sum": 72, "transpose": 8, "transpose_conv": 120, "unidirectional_sequence_lstm": 800,
+    "cast": 24, "gather": 16, "padv2": 72, "prelu": 72, "select_v2": 8, "split": 16, "sqrt": 8, "tanh": 16,
+    **dict.fromkeys(("arg_max", "arg_min", "depth_to_space", "dynamic_update_slice", "exp", "floor", "log"), 0),
+    **dict.fromkeys(("maximum", "minimum", "neg", "reverse_v2", "round", "square", "unpack"), 0),
 }  # fmt: skip
 _PER_CHANNEL = 8
 _SOFTMAX_TABLES = 2080
@@ -72,31 +75,41 @@ def values_used_by(op: Op) -> list[Value]:
     return list(dict.fromkeys(op.operands + op.captured()))
 
 
+def _passed_in(op: Op) -> list[Value]:
+    """What the op's regions use from around it. In the file, each subgraph has an input of its own for that."""
+    return [value for value in dict.fromkeys(op.captured()) if value.constant is None and value.dtype.bits]
+
+
 class _Lives:
-    """The first and the last step at which each tensor, and each op's scratch memory, is in use."""
+    """The first and the last step at which each tensor of the file, and each op's scratch memory, is in use."""
 
     def __init__(self) -> None:
         self.step = 0
-        self.sizes: dict[Value | Op, int] = {}
-        self.spans: dict[Value | Op, tuple[int, int]] = {}
+        self.sizes: dict[Hashable, int] = {}
+        self.spans: dict[Hashable, tuple[int, int]] = {}
 
-    def follow(self, block: Block, ops: Sequence[Op]) -> None:
-        self._touch(block.arguments)
+    def follow(self, block: Block, ops: Sequence[Op], passed_in: Sequence[Value] = (), *, loops: bool = False) -> None:
+        """The body of a loop hands what was passed in on to the next turn, and the loop gives it back."""
+        self._touch(block, [*block.arguments, *passed_in])
         for op in ops:
             if op.name not in BY_OP_NAME:
                 continue
             self.step += 1
-            self._touch(op.results)
+            captured, is_loop = _passed_in(op), op.name == "tfl.while"
+            self._touch(block, op.results)
+            self._touch(op, captured * is_loop)
             for region in op.regions:
-                self.follow(region, region.ops()[:-1])
-            self._touch([*values_used_by(op), *op.results])
+                self.follow(region, region.ops()[:-1], captured, loops=is_loop and region is op.regions[-1])
+            self._touch(block, [*values_used_by(op), *op.results])
+            self._touch(op, captured * is_loop)
             self.sizes[op], self.spans[op] = _aligned(_scratch(op)), (self.step, self.step)
-        self._touch(block.results)
+        self._touch(block, [*block.results, *(passed_in if loops else ())])
 
-    def _touch(self, values: Sequence[Value]) -> None:
+    def _touch(self, owner: Block | Op, values: Sequence[Value]) -> None:
         for value in values:
-            self.sizes[value] = tensor_bytes(value)
-            self.spans[value] = self.spans.get(value, (self.step,))[0], self.step
+            key = owner, value
+            self.sizes[key] = tensor_bytes(value)
+            self.spans[key] = self.spans.get(key, (self.step,))[0], self.step
 
 
 def _scratch(op: Op) -> int:
@@ -120,6 +133,10 @@ def _kernel(op: Op) -> int:
         size += _PER_CHANNEL * abs((op.result.type.sizes or (1,))[-1])
     if op.name == "tfl.softmax" and op.result.dtype is I16:
         size += _SOFTMAX_TABLES
+    if op.name == "tfl.batch_matmul":  # It keeps a transposed copy of each operand that is not laid out its way.
+        copied = zip(op.operands, (op.attrs.get("adj_x"), not op.attrs.get("adj_y")), strict=True)
+        size += sum(_aligned(_bytes(value.type)) for value, is_copied in copied if is_copied)
+    size += _TENSOR * len(_passed_in(op)) * 2 * (op.name == "tfl.while")  # The condition's inputs, and the results.
     return size + sum(_aligned(_bytes(op.operands[index].type)) for index in BY_OP_NAME[op.name].state)
 
 
