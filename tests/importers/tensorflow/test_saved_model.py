@@ -185,3 +185,31 @@ def test_the_table_of_op_signatures_is_tensorflows(tf):
     for name in names:
         want = op_signatures.from_op_def(op_def_registry.get(name))
         assert op_signatures.signature_of(name)._replace(derived_attrs=frozenset()) == want
+
+
+@pytest.mark.slow
+def test_the_graph_with_the_given_tags_is_converted(tmp_path):
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter as LiteRT
+
+    from litesmith.compat.converter import TFLiteConverter
+
+    v1 = tf.compat.v1
+    builder = v1.saved_model.Builder(str(tmp_path / "model"))
+    for tags, factor in ((["serve"], 2), (["serve", "gpu"], 3)):
+        with v1.Session(graph=tf.Graph()) as session:
+            x = v1.placeholder(tf.float32, [1])
+            signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": x}, {"y": x * factor})}
+            if factor == 2:
+                builder.add_meta_graph_and_variables(session, tags, signatures)
+            else:
+                builder.add_meta_graph(tags, signatures)
+    builder.save()
+
+    def factor_for(tags):
+        model = TFLiteConverter.from_saved_model(str(tmp_path / "model"), tags=tags).convert()
+        return LiteRT(model_content=model).get_signature_runner()(x=np.ones(1, "f4"))["y"]
+
+    assert (factor_for(None), factor_for(["gpu", "serve"])) == (2, 3)
+    with pytest.raises(UsageError, match="gpu,serve"):
+        factor_for(["train"])

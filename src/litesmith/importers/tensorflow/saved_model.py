@@ -8,7 +8,7 @@ from pathlib import Path
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos, wire
-from litesmith.importers.selection import Selection
+from litesmith.importers.selection import Selection, no_such
 from litesmith.importers.tensorflow import state
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_initializer, build_module, raise_problems
 from litesmith.importers.tensorflow.graph import Graph, Node, parse_tensor
@@ -29,7 +29,7 @@ _ASSETS_COLLECTION = "saved_model_assets"
 
 def import_saved_model(path: Path, selection: Selection) -> Module:
     folder = path if path.is_dir() else path.parent
-    file, meta = _read_meta_graph(_open(path))
+    file, meta = _read_meta_graph(_open(path), selection.tags)
     debug_file = folder / "debug" / "saved_model_debug_info.pb"
     if selection.debug_info is None and debug_file.exists():
         selection = selection._replace(debug_info=debug_file)
@@ -63,8 +63,8 @@ def _open(path: Path) -> MappedFile:
     return mapped
 
 
-def _read_meta_graph(mapped: MappedFile) -> tuple[GraphFile, protos.Message]:
-    """The graph for serving, and its MetaGraphDef without the parts that are large and of no use here."""
+def _read_meta_graph(mapped: MappedFile, wanted: frozenset[str] = frozenset()) -> tuple[GraphFile, protos.Message]:
+    """The graph with the `wanted` tags, or else that for serving; and its MetaGraphDef without the large parts."""
     data = mapped.data
     tagged: dict[frozenset[bytes], wire.Span] = {}
     for span in wire.spans(data, (0, len(data)), 2):
@@ -72,7 +72,11 @@ def _read_meta_graph(mapped: MappedFile) -> tuple[GraphFile, protos.Message]:
         tagged.setdefault(tags, span)
     if not tagged:
         raise ConversionError("saved_model.pb holds no graph: it is empty, truncated, or no SavedModel")
-    span = tagged[min(tagged, key=lambda tags: (b"serve" not in tags, len(tags)))]
+    chosen = frozenset(tag.encode() for tag in wanted)
+    if wanted and chosen not in tagged and len(tagged) > 1:
+        known = (b",".join(sorted(tags)).decode(errors="replace") for tags in tagged)
+        raise no_such("tag set", ",".join(sorted(wanted)), known)
+    span = tagged[min(tagged, key=lambda tags: (not wanted or tags != chosen, b"serve" not in tags, len(tags)))]
     graph, op_list, small = (0, 0), (0, 0), []
     previous = span[0]
     for number, start, stop in wire.fields(data, *span):
