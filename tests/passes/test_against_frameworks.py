@@ -54,6 +54,10 @@ def test_slice_bounds_past_int32():
     assert_as_tensorflow(lambda n, x: tf.concat([x[:n], x[n:]], 0), *((n, ramp(6)) for n in bounds))
 
 
+def test_an_index_past_int32_is_not_hot():
+    assert_as_tensorflow(lambda ids: tf.one_hot(ids, 3), (np.array([1, 2**32 + 1]),))
+
+
 def test_segment_ids_below_int32_are_dropped():
     assert_as_tensorflow(lambda x, ids: tf.math.unsorted_segment_sum(x, ids, 2), (f32(1, 2), np.array([1, -(2**32)])))
 
@@ -110,6 +114,13 @@ def test_a_decision_that_cannot_be_exact_is_refused():
 def test_a_piecewise_float64_function_still_converts():
     result = converted(lambda x: tf.where(tf.sin(x) > 0, x, x * 0.5), ([2], tf.float64))
     np.testing.assert_allclose(run(result, np.array([1.0, 4.0])), [1, 2])
+
+
+def test_channels_that_only_the_filter_gives():
+    """The check must not take for valid a number of channels that TensorFlow rejects."""
+    function = tf.function(lambda x0: tf.nn.depthwise_conv2d(x0, ramp(2, 2, 3, 2), [1] * 4, "SAME"))
+    result = litesmith.convert(function.get_concrete_function(tf.TensorSpec([1, 4, 4, None])))
+    np.testing.assert_array_equal(run(result, ramp(1, 4, 4, 3)), function(ramp(1, 4, 4, 3)))
 
 
 # Rounding.

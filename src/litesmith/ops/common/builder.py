@@ -78,6 +78,8 @@ class TensorBuilder(Builder):
     def saturated(self, values: Value) -> Value:
         """An i32 operand for which any integer is valid, such as a slice's bounds. Those beyond i32 become its ends."""
         is_known = values.content is not None and all(map(dims.fits_int32, values.elements))
+        widening = values.made_by(ew.Cast)
+        is_known = is_known or (widening is not None and widening.x.dtype is dtypes.I32)
         if values.dtype is dtypes.I64 and not is_known:
             values = self.clip(values, *dtypes.I32.limits)
         return self.cast(values, dtypes.I32)

@@ -123,6 +123,8 @@ class Convolution(Filtering):
         return self.slid_shape(shape_of_rank(self.x, self.rank), self.window, channels)
 
     def evaluate(self, x: Array, filter: Array) -> Array:
+        if self.is_depthwise and x.shape[self.channel_axis] != filter.shape[-2]:
+            raise ValueError(f"a filter of shape {filter.shape} does not fit {x.shape[self.channel_axis]} channels")
         return self.from_channels_last(convolve(self.to_channels_last(x), *self.kernel_of(filter)))
 
 

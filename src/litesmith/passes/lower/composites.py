@@ -93,6 +93,14 @@ def widen_indices(op: common.Gather, b: TfBuilder) -> Outcome:
     return b.copy_of(op, indices=b.cast(op.indices, dtypes.I32)) if op.indices.dtype.bits < 32 else None
 
 
+@COMPOSITES.on(tf.OneHot)
+def saturate_hot_indices(op: common.OneHot, b: TfBuilder) -> Outcome:
+    """ONE_HOT reads only the low 32 bits of an index, so one that is far out of range could hit."""
+    if op.indices.dtype is not dtypes.I64 or op.indices.made_by(common.ArgExtreme):
+        return None
+    return b.copy_of(op, indices=b.saturated(op.indices))
+
+
 @COMPOSITES.on(tf.Placeholder)
 def explain_placeholder(op: tf.Placeholder, b: TfBuilder) -> Outcome:
     return Skip("it is an input that nothing feeds; name it with --input")
