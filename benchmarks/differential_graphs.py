@@ -8,6 +8,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import jax
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.graph_cases.judging import OUTCOMES, judge
@@ -21,6 +23,7 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--verbose", action="store_true", help="print every model that is not right")
     args = parser.parse_args()
+    jax.config.update("jax_disable_most_optimizations", True)  # Compiling each eager op takes most of the time.
     counts: Counter[str] = Counter()
     seeds = range(args.first, args.first + args.count)
     for start in range(0, args.count, BATCH):

@@ -46,8 +46,10 @@ def case_for(seed):
                 calls.append(arrays)
         if calls and calls[0]:
             with contextlib.suppress(Exception):  # The framework cannot trace it with these sizes open.
-                case = case._replace(calls=calls)
-                return case, wanted, _traced(case)
+                traced = _traced(case := case._replace(calls=calls))
+                kept = [index for index, arrays in enumerate(calls) if _graph_accepts(case, traced, arrays)]
+                if kept:
+                    return case._replace(calls=[calls[i] for i in kept]), [wanted[i] for i in kept], traced
     raise AssertionError
 
 
@@ -101,6 +103,18 @@ def _traced(case):
     ((shape, dtype),) = inputs
     sizes = export.symbolic_shape(",".join(f"n{axis}" if n is None else str(n) for axis, n in enumerate(shape)))
     return export.export(jax.jit(case.function, keep_unused=True))(jax.ShapeDtypeStruct(sizes, dtype))
+
+
+def _graph_accepts(case, traced, arrays):
+    """Unlike eager TensorFlow, a graph cannot stack no elements if their shape is open."""
+    if case.framework == "tensorflow" and any(op.type == "TensorListStack" for op in traced.graph.get_operations()):
+        import tensorflow as tf
+
+        try:
+            traced(*map(tf.constant, arrays))
+        except tf.errors.InvalidArgumentError:
+            return False
+    return True
 
 
 def _converted(case, traced, is_checked):
