@@ -79,12 +79,16 @@ def test_the_placed_file_computes_the_same_for_no_more_than_greedy(place, tmp_pa
     np.testing.assert_allclose(run_in_litert(output, x), run_in_litert(tmp_path / "model.tflite", x), atol=1e-5)
 
 
-def test_a_quantized_model_keeps_its_rounding_on_the_gpu(place, tmp_path):
+def test_a_quantized_model_keeps_its_rounding_on_a_float_device(place, tmp_path):
     model, samples = tmp_path / "int8.tflite", ROOT / "examples/shapes.npz"
     quantize = ["--quantize", "int8", "--calibration", str(samples), "--quiet"]
     assert main(["convert", str(ROOT / "examples/shapes"), "-o", str(model), *quantize]) == 0
-    status, plan, _ = place("--devices", "GPU", "-o", output := tmp_path / "placed.tflite", "--json", model=model)
-    assert status == 0 and [(p["device"], p["inference_type"]) for p in plan["partitions"]] == [("GPU", "FLOAT")]
+    ops = ["conv_2d", "depthwise_conv_2d", "fully_connected", "max_pool_2d", "mean", "add", "softmax"]
+    (device := tmp_path / "gpu.toml").write_text(
+        'version = 2\nextends = "gpu"\n[ops]\n' + "".join(f'{op} = {{ types = "f32" }}\n' for op in ops)
+    )
+    status, plan, _ = place("--devices", device, "-o", output := tmp_path / "placed.tflite", "--json", model=model)
+    assert status == 0 and [(p["device"], p["inference_type"]) for p in plan["partitions"]] == [(str(device), "FLOAT")]
     x = np.load(samples)["image"][0].reshape(1, 24, 24, 1)
     np.testing.assert_allclose(run_in_litert(output, x), run_in_litert(model, x), atol=2 / 256)
 

@@ -10,6 +10,11 @@ from litesmith.cli.main import main
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 CASES = sorted(path.parent for folder in ("models", "cases") for path in SHARED.glob(f"{folder}/*/case.json"))
+CASES += [
+    SHARED / "reported" / name
+    for name in ("conv_unknown_channels", "numerics_float64_size", "numerics_nan_in_extremes", "ops_related_inputs")
+    if SHARED.exists()
+]
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +38,12 @@ def test_case(folder, judge, tmp_path, monkeypatch, capsys):
     else:
         assert status == 0, message
         judge(folder, output)
+
+
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+def test_every_target_takes_the_case_or_clearly_refuses_it(folder, tmp_path, monkeypatch, capsys):
+    case = json.loads((folder / "case.json").read_text())
+    monkeypatch.chdir(folder)
+    for target in ("litert:2.14", "micro", "gpu", "nnapi"):
+        words = ["convert", case["model"], "-o", str(tmp_path / "model.tflite"), "--target", target, "--no-verify"]
+        assert main([*words, *case["flags"]]) in (0, 1, 2), capsys.readouterr().err

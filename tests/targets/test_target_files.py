@@ -35,7 +35,8 @@ def test_only_keeps_the_listed_operators(tmp_path):
     ("text", "message"),
     [
         ("", "has no version"),
-        ("version = 2", "upgrade litesmith"),
+        ("version = 3", "upgrade litesmith"),
+        ("version = 2\n[nanoseconds]\ndense = [1, 2]", "a number for each of float, dynamic"),
         ("version = 1\nrank = ", "not TOML"),
         ('version = 1\nrank = "4"', "rank has to be a whole number"),
         ("version = 1\nruntime = 2.14", "in quotes"),

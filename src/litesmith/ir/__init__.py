@@ -12,10 +12,11 @@ from litesmith.ir.passes import Pass, define_pass, run_passes
 from litesmith.ir.quantization import Quantization
 from litesmith.ir.rewrite import Outcome, Patterns, Skip, rewrite
 from litesmith.ir.types import Type
+from litesmith.ir.work import Work
 
 __all__ = [
     "Array", "Attr", "Block", "Builder", "Call", "CallOp", "ConstantOp", "DType", "Declared", "Dense", "Dim",
     "Effect", "Frame", "Function", "Location", "Machine", "Module", "Op", "Operand", "Operands", "OptionalOperand",
     "Outcome", "Pass", "Patterns", "Quantization", "Return", "Shape", "Skip", "Sym", "Terminator", "Type", "Unknown",
-    "Value", "define_pass", "op_class", "rewrite", "run_passes",
+    "Value", "Work", "define_pass", "op_class", "rewrite", "run_passes",
 ]  # fmt: skip

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from litesmith.ir.dense import Dense
     from litesmith.ir.dtypes import Array, DType
     from litesmith.ir.types import Type
+from litesmith.ir.work import Work
 
 OpT = TypeVar("OpT", bound="Op")
 
@@ -248,6 +249,13 @@ class Op:
     def data_operands(self) -> list[Value]:
         """The operands that carry data, as opposed to shapes, axes and indices."""
         return self.operands[:1]
+
+    @property
+    def work(self) -> Work:
+        """How much it computes. It may give up with `Unknown`."""
+        if self.regions or not self.results or not self.operands:
+            return Work("copy")
+        return Work("function" if self.is_elementwise else "copy", self.result)
 
     # Queries.
 

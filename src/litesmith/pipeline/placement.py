@@ -26,8 +26,9 @@ from litesmith.ir import Function, Module, Op, Pass, Patterns, rewrite, run_pass
 from litesmith.ir.cloning import clone
 from litesmith.passes.control.calls import inline, remove_unused_functions
 from litesmith.passes.placement.annotation import annotate, filter_ops
-from litesmith.passes.placement.costs import CostModel, cost_model
+from litesmith.passes.placement.costs import CostModel, TargetCosts
 from litesmith.passes.placement.marks import CPU, INTERFACE, SKIP, View, converts, runs
+from litesmith.passes.placement.measured import MeasuredCosts
 from litesmith.passes.placement.picking import Choices, find_choices, pick_subgraphs
 from litesmith.passes.placement.plans import Plan, greedy_plan, solve
 from litesmith.passes.placement.subgraphs import fold_constants, raise_subgraphs
@@ -50,11 +51,11 @@ class PlaceOptions(NamedTuple):
 
 def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Placement, Module]:
     """The plan, and the model with each op marked by its device. Without an `output` nothing is written."""
-    costs = cost_model(options.costs)
+    costs = MeasuredCosts(options.costs) if options.costs else TargetCosts()
     devices = costs.resolve(options.devices)
     module = load(model)
     _require_tfl(module, model)
-    before, picking, after = _passes(devices, options)
+    before, picking, after = _passes(devices, costs, options)
     verifier = None
     if output and options.check.verify:
         samples = {}
@@ -94,16 +95,16 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
     return placement, module
 
 
-def _passes(devices: list[str], options: PlaceOptions) -> tuple[list[Pass], Pass, list[Pass]]:
+def _passes(devices: list[str], costs: CostModel, options: PlaceOptions) -> tuple[list[Pass], Pass, list[Pass]]:
     """Those before the choice, the choice, and those after it."""
-    shared = {"device_specs": tuple(devices), "costs": options.costs}
+    shared = {"device_specs": tuple(devices), "costs": costs}
     before = [
         inline,
         annotate.with_options(**shared),
         raise_subgraphs.with_options(single_ops=options.per_op),
         fold_constants.with_options(fold_all_constants=True),  # So that rewrites can change weights' shapes for free.
         add_views.with_options(**shared, keep_rounding=True),
-        compute_costs.with_options(costs=options.costs),
+        compute_costs.with_options(costs=costs),
     ]
     return before, pick_subgraphs.with_options(**shared), [remove_unused_functions, inline]
 

@@ -111,7 +111,8 @@ def footprint_of(module: Module, target: Target) -> dict[str, int]:
 def multiply_adds(op: Op) -> int | None:
     """The MACs of a convolution or a product, with a dynamic batch at 1; None if other sizes are dynamic."""
     try:
-        return _multiply_adds(op)
+        work = op.work
+        return _size(work.tensor) * _product([work.depth]) if work.tensor and work.is_multiply_adds else 0
     except Unknown:
         return None
 
@@ -124,28 +125,6 @@ def total_multiply_adds(module: Module) -> int | None:
 
 def _stored_tensor(op: Op) -> Any:
     return op.results[0].constant if isinstance(op, ConstantOp) else op.attrs.get("initial_value")
-
-
-def _multiply_adds(op: Op) -> int:
-    operands = op.operands
-    match op.name:
-        case "tfl.conv_2d" | "tfl.fully_connected":
-            return _size(op.result) * _product(operands[1].shape[1:])
-        case "tfl.depthwise_conv_2d":
-            return _size(op.result) * _product(operands[1].shape[:-1])
-        case "tfl.conv_3d" | "tf.Conv2D" | "tf.Conv3D":
-            return _size(op.result) * _product(operands[1].shape[:-1])
-        case "tf.DepthwiseConv2dNative":
-            return _size(op.result) * _product(operands[1].shape[:-2])
-        case "tfl.transpose_conv" | "tfl.conv_3d_transpose" | "tf.Conv2DBackpropInput" | "tf.Conv3DBackpropInputV2":
-            return _size(operands[2]) * _product(operands[1].shape[:-1])
-        case "tfl.batch_matmul" | "tf.MatMul" | "tf.BatchMatMul" | "tf.BatchMatMulV2" | "tf.BatchMatMulV3":
-            is_transposed = op.attrs.get("adj_x") or op.attrs.get("transpose_a")
-            return _size(op.result) * _product([operands[0].shape[-2 if is_transposed else -1]])
-        case "tfl.unidirectional_sequence_lstm":
-            matrices = [value for value in operands[1:9] if value.type.dims is not None]
-            return _size(operands[0]) // _product(operands[0].shape[-1:]) * sum(map(_size, matrices))
-    return 0
 
 
 def _size(value: Value) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -12,14 +13,17 @@ from typing import Any, TypeVar
 
 from litesmith.errors import UsageError
 from litesmith.formats.tflite.builtins import BY_OP_NAME
+from litesmith.ir.work import WORK_KINDS
 from litesmith.targets.features import FEATURES
-from litesmith.targets.operands import PLAIN_TYPES, QUANTIZED_TYPES
+from litesmith.targets.operands import ARITHMETICS, PLAIN_TYPES, QUANTIZED_TYPES
 from litesmith.targets.target import ANY_TYPE, Kernel, Target
 from litesmith.targets.versions import Release, release
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds `[nanoseconds]`, so a file of version 1 is one of version 2."""
+
 _FOLDER = Path(__file__).with_name("builtin")
 _RELEASE = r"[12]\.\d+(\.\d+)?"
 _OLDEST_WITH_SIGNATURES = release("2.5")
@@ -49,7 +53,7 @@ def _built_in_names() -> list[str]:
 
 @functools.cache
 def _find_built_in(name: str) -> Target | None:
-    if name in _built_in_names():
+    if name in (*_built_in_names(), "tac-gpu"):
         return _read(_FOLDER / f"{name}.toml")
     number = name.removeprefix("litert:")
     if not re.fullmatch(_RELEASE, number):
@@ -78,7 +82,7 @@ def _read(path: Path) -> Target:
 
 def _target(table: dict[str, Any], default_name: str) -> Target:
     version = table.pop("version", None)
-    if version != FORMAT_VERSION:
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         is_newer = isinstance(version, int) and version > FORMAT_VERSION
         raise UsageError(
             f"the target file has version {version}" if version is not None else "the target file has no version",
@@ -97,7 +101,11 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
     for key, fields in _of(dict)(table.pop("ops", {}), "ops").items():
         (name,) = _op_names([key], "ops")
         kernels[name] = kernels.get(name, Kernel())._replace(**_fields(fields, f"ops.{key}", _KERNEL_FIELDS))
-    return base._replace(name=default_name, kernels=kernels)._replace(**_fields(table, "", _TARGET_FIELDS))
+    fields = _fields(table, "", _TARGET_FIELDS)
+    nanoseconds = {**base.nanoseconds, **fields.pop("nanoseconds", {})}
+    if len(nanoseconds) < len(WORK_KINDS):
+        nanoseconds = {**find_target("litert").nanoseconds, **nanoseconds}
+    return base._replace(name=default_name, kernels=kernels, nanoseconds=nanoseconds)._replace(**fields)
 
 
 def _fields(table: object, where: str, readers: Mapping[str, Callable[[Any, str], object]]) -> dict[str, Any]:
@@ -167,6 +175,16 @@ def _costs(value: object, where: str) -> dict[str, float]:
     return costs
 
 
+def _nanoseconds(value: object, where: str) -> dict[str, tuple[float, ...]]:
+    table = _of(dict)(value, where)
+    _words(list(table), where, WORK_KINDS)
+    for kind, row in table.items():
+        is_row = isinstance(row, list) and len(row) == len(ARITHMETICS)
+        if not is_row or not all(type(each) in (int, float) and 0 <= each < math.inf for each in row):
+            raise UsageError(f"{where}.{kind} has to list a number for each of {', '.join(ARITHMETICS)}, not {row!r}")
+    return {kind: tuple(map(float, row)) for kind, row in table.items()}
+
+
 def _refuse_choice(word: str, where: str, choices: Collection[str]) -> Any:
     import difflib
 
@@ -194,5 +212,6 @@ _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "xnnpack": _of(bool),
     "resizes_subgraphs": _of(bool),
     "static_arena": _of(bool),
+    "nanoseconds": _nanoseconds,
     "costs": _costs,
 }

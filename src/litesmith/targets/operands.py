@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias, get_args
+
 from litesmith.formats.tflite.schema import STORED_AS
 from litesmith.ir import DType, Op, Type, Value, dtypes
 from litesmith.ir.types import NONE
@@ -15,6 +17,9 @@ PLAIN_TYPES = {
 QUANTIZED_TYPES = {f"q{name}": PLAIN_TYPES[name] for name in ("i2", "i4", "u4", "i8", "u8", "i16", "i32")}
 _NAMES = {dtype.name: name for name, dtype in PLAIN_TYPES.items()}
 _NAMES |= {name: _NAMES[stored] for name, stored in STORED_AS.items()}
+
+Arithmetic: TypeAlias = Literal["float", "dynamic", "int8", "int16x8"]
+ARITHMETICS: tuple[Arithmetic, ...] = get_args(Arithmetic)
 
 RESULT = -1
 
@@ -57,6 +62,16 @@ def type_name(type: Type | DType) -> str:
     if isinstance(type, Type):
         return f"q{type_name(type.dtype)}" if type.quant else type_name(type.dtype)
     return _NAMES.get(type.name) or type.name.removeprefix("!tf_type.")
+
+
+def arithmetic_of(op: Op) -> Arithmetic:
+    """What an op computes in. "dynamic" multiplies integer weights by floats, which it rounds as it runs."""
+    # An op with no result stores what it is given, such as a variable's first value.
+    tensors = [value for value in (*op.operands, *op.results) if value.constant is None or not op.results]
+    if widths := {value.dtype.bits for value in tensors if value.type.quant}:
+        return "int16x8" if 16 in widths else "int8"
+    has_weights = _SECOND.get(op.source_name, RESULT) != RESULT
+    return "dynamic" if has_weights and any(value.type.quant for value in op.operands) else "float"
 
 
 def data_type(op: Op) -> Type | None:

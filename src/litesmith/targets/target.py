@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from litesmith.ir import DType, Op, Type
+from litesmith.ir import DType, Op, Type, Unknown, Work
 from litesmith.ir.types import NONE
+from litesmith.ir.work import WorkKind
 from litesmith.targets import operands
 from litesmith.targets.features import FEATURES, uses
-from litesmith.targets.operands import type_name
+from litesmith.targets.operands import ARITHMETICS, Arithmetic, arithmetic_of, type_name
 from litesmith.targets.versions import Release, version_of
 
 ANY_TYPE = "*"
 NO_LIMIT = 64
+_NANOSECONDS_PER_OP = 50.0  # Nominal. Of two forms with little work, it favours the one with fewer ops.
 _NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
@@ -43,7 +45,8 @@ class Target(NamedTuple):
     xnnpack: bool = False
     resizes_subgraphs: bool = True  # Whether its delegate notices that a loop's or a branch's sizes have changed.
     static_arena: bool = False  # Whether all memory is planned ahead, in one block.
-    costs: Mapping[str, float] = MappingProxyType({})
+    nanoseconds: Mapping[WorkKind, tuple[float, ...]] = MappingProxyType({})  # For a step, by `ARITHMETICS`.
+    costs: Mapping[str, float] = MappingProxyType({})  # For placement, in upstream's unit.
 
     def before_quantization(self) -> Target:
         """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb."""
@@ -65,6 +68,22 @@ class Target(NamedTuple):
         kernel, name = self.kernels.get(op, Kernel()), _spelt(data)
         tables = (kernel.rank, kernel.broadcast_rank) if broadcast else (kernel.rank,)
         return min(self.rank, *(table.get(name, table.get(ANY_TYPE, NO_LIMIT)) for table in tables))
+
+    def accepts(self, op: Op) -> bool:
+        return self.why_not(op) is None
+
+    def cost(self, op: Op, arithmetic: Arithmetic | None = None) -> float:
+        """An estimate of the op's nanoseconds, in `arithmetic` or else as it is. It is the same on every computer."""
+        if not op.operands or op.is_terminator:
+            return 0.0
+        try:
+            work = op.work
+        except Unknown:
+            return _NANOSECONDS_PER_OP
+        return _NANOSECONDS_PER_OP + self.cost_of_work(work, arithmetic or arithmetic_of(op))
+
+    def cost_of_work(self, work: Work, arithmetic: Arithmetic) -> float:
+        return work.typical_count * self.nanoseconds[work.kind][ARITHMETICS.index(arithmetic)]
 
     def why_not(self, op: Op) -> str | None:
         """Why this target cannot run a tfl op, as a whole sentence; or None if it can."""

@@ -3,10 +3,12 @@
 from litesmith.ir import Dense, Quantization, Type, dtypes
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import dequantize, quantize, quantized_constant
-from litesmith.passes.placement.rewrites import FOR_GPU, FOR_NNAPI
+from litesmith.passes.legalize.forms import Forms
+from litesmith.passes.upstream.tac import PREFERRED_FORMS
+from litesmith.targets import find_target
 from support.rules import rule_tests, untested
 
-RULES = FOR_GPU + FOR_NNAPI
+RULES = Forms(dict.fromkeys((PREFERRED_FORMS["GPU"] + PREFERRED_FORMS["NNAPI"]).forms)).as_patterns(find_target())
 rule = rule_tests(RULES)
 
 
@@ -15,13 +17,13 @@ def scale(step):
 
 
 @rule
-def test_pack_as_concatenation(g, miss):
+def test_pack_by_concatenation(g, miss):
     x, y = g.input(None if miss else 2, 3), g.input(2, 3)
     return [g.pack([x, y], axis) for axis in (0, 1, -1)]
 
 
 @rule
-def test_squared_difference_as_product(g, miss):
+def test_square_the_difference(g, miss):
     x, y = g.input(2, 3), g.input(3)
     if miss:
         return g.op(
@@ -31,19 +33,19 @@ def test_squared_difference_as_product(g, miss):
 
 
 @rule
-def test_split_as_slices(g, miss):
+def test_split_by_slices(g, miss):
     x = g.input(None, None if miss else 6)
     return g.split(x, 2, -1) + ([] if miss else g.split(x, [1, 5], 1))
 
 
 @rule
-def test_sub_as_add(g, miss):
+def test_add_the_negative(g, miss):
     dtype = dtypes.I32 if miss else dtypes.F32
     return g.op(tfl.Sub, g.input(2, 3, dtype=dtype), g.input(3, dtype=dtype), fused_activation_function="RELU")
 
 
 @rule
-def test_give_convolution_a_bias(g, miss):
+def test_add_a_zero_bias(g, miss):
     bias = g.weights(3) if miss else None
     return g.op(tfl.Conv2D, g.input(1, 4, 4, 2), g.weights(3, 1, 1, 2), bias, padding="SAME", stride_h=1, stride_w=1)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from litesmith.ir import Type, Value, dtypes
-from litesmith.passes.placement.costs import UpstreamCosts
 from litesmith.passes.placement.marks import FLOAT, INT8, View
 from litesmith.passes.placement.plans import Problem, greedy_plan, solve
+from litesmith.passes.upstream.tac import UpstreamCosts
 
 CPU, GPU, NNAPI = (View(device, FLOAT) for device in ("CPU", "GPU", "NNAPI"))
 CPU_INT8, NNAPI_INT8 = View("CPU", INT8), View("NNAPI", INT8)

@@ -4,19 +4,21 @@ import numpy as np
 import pytest
 
 from litesmith.execute.interpreter import Interpreter
-from litesmith.ir import Block, Quantization, Type, rewrite
+from litesmith.ir import Block, Quantization, Type
 from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32
 from litesmith.ops import tfl
 from litesmith.ops.tfl import rare
 from litesmith.ops.tfl.control import If, Yield
 from litesmith.ops.tfl.quantization import dequantize
+from litesmith.passes.legalize import accelerators
+from litesmith.passes.legalize.all_forms import FORMS
+from litesmith.passes.legalize.legalizer import legalize
 from litesmith.passes.target import formulas, layers, movement, searches
 from litesmith.passes.target.steer import fix_batch_size, substitute_ops
 from litesmith.passes.target.verify import blockers
 from litesmith.targets import Kernel, find_target
 from support.rules import assert_keeps_numbers, build, op_names
 
-RULES = layers.LAYERS + formulas.FORMULAS + movement.MOVEMENT + searches.SEARCHES + formulas.IN_FLOAT
 LITERT = find_target()
 EVERYTHING = LITERT._replace(kernels=dict.fromkeys(LITERT.kernels, Kernel()))
 QUANT = Quantization(I8, (0.05,), (3,))
@@ -84,11 +86,19 @@ CASES = [
     ("spell_leaky_relu", lacking("leaky_relu"), unary(tfl.LeakyRelu, alpha=1.5)),
     ("spell_leaky_relu", lacking("prelu"), lambda g: g.op(tfl.Prelu, g.input(2, 3), g.weights(3))),
     ("negate_by_product", lacking("neg"), unary(tfl.Neg)),
+    ("add_the_negative", lacking("sub"), lambda g: g.op(tfl.Sub, g.input(2, 3), g.input(3), **RELU)),
+    ("fully_connected_as_convolution", lacking("fully_connected"), lambda g: g.dense(g.input(2, 3, 4))),
+    ("spatial_mean_as_pooling", lacking("mean"), lambda g: g.mean(g.input(1, 3, 4, 2), [-2, 1])),
+    (
+        "requantize_after_mean",
+        limited("mean", without=("rescaling",)),
+        lambda g: g.op(tfl.Mean, quantized(g, 2, 8), g.ints([1]), type=Type(I8, None, FINER)),
+    ),
     ("spell_abs", lacking("abs"), unary(tfl.Abs)),
     ("spell_sign", MICRO, lambda g: g.sign(g.round(g.input(20)))),
     ("ceil_by_floor", lacking("ceil"), unary(tfl.Ceil)),
     ("square_by_product", lacking("square"), unary(tfl.Square)),
-    ("square_by_product", lacking("squared_difference"), lambda g: g.squared_difference(g.input(2, 1), g.input(3))),
+    ("square_the_difference", lacking("squared_difference"), lambda g: g.squared_difference(g.input(2, 1), g.input(3))),
     ("divide_by_root", lacking("rsqrt"), lambda g: g.rsqrt(positive(g, 4))),
     ("add_in_turn", GPU, lambda g: g.op(tfl.AddN, g.input(2), g.input(2), g.input(2))),
     ("spell_power", MICRO, lambda g: g.pow(g.input(4), 5)),
@@ -112,9 +122,9 @@ CASES = [
     ("reverse_axis_by_axis", LITERT, lambda g: g.reverse(g.input(2, 3, 4), [0, 2])),
     ("concatenate_in_halves", MICRO, lambda g: g.concat([g.input(2, 1) for _ in range(25)], 1)),
     ("pack_by_concatenation", lacking("pack"), lambda g: g.pack([g.input(2, 3), g.input(2, 3)], -2)),
-    ("part_by_slices", GPU, lambda g: g.unpack(g.input(2, 3, 2), 1)),
-    ("part_by_slices", lacking("split_v"), lambda g: g.split(quantized(g, 2, 6), [1, -1, 2], -1)),
-    ("tile_by_broadcasting", MICRO, lambda g: g.tile(g.input(2, 3, 2), [2, 1, 3])),
+    ("unpack_by_slices", GPU, lambda g: g.unpack(g.input(2, 3, 2), 1)),
+    ("split_by_slices", lacking("split_v"), lambda g: g.split(quantized(g, 2, 6), [1, -1, 2], -1)),
+    ("tile_by_broadcasting", MICRO, lambda g: g.tile(g.input(2, 3, 2), [70, 1, 3])),
     ("tile_by_concatenation", lacking("tile", "broadcast_to"), lambda g: g.tile(g.input(2, 3), [2, 3])),
     ("broadcast_by_tiling", GPU, lambda g: g.broadcast_to(g.input(3, 1), [2, 3, 4])),
     ("gather_with_a_vector", GPU, lambda g: g.gather(g.input(2, 4, 3), [[3, 0], [1, 1]], 1)),
@@ -143,21 +153,36 @@ CASES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:micro")
 @pytest.mark.parametrize(("rule", "target", "make"), CASES, ids=[case[0] for case in CASES])
 def test_the_target_gets_the_same_numbers_from_ops_that_it_has(rule, target, make):
     module = build(make)
-    done = assert_keeps_numbers(module, lambda module: rewrite(module, RULES.for_target(target)))
-    assert done.fired[rule]
+    assert assert_keeps_numbers(module, lambda module: legalize(module, target, FORMS))[rule]
     assert list(blockers(module, target)) == []
 
 
 @pytest.mark.parametrize("make", [case[2] for case in CASES], ids=[case[0] for case in CASES])
 def test_a_target_that_has_the_op_keeps_it(make):
-    assert set(rewrite(build(make), RULES.for_target(EVERYTHING)).fired) <= {"fold"}
+    assert not legalize(build(make), EVERYTHING, FORMS)
 
 
 def test_every_rule_is_tested():
-    assert {pattern.name for pattern in RULES.for_target(LITERT).patterns} == {case[0] for case in CASES}
+    forms = layers.FORMS + formulas.FORMS + movement.FORMS + searches.FORMS + accelerators.FORMS
+    for_upstream = {"slice_in_four_axes", "concatenation_in_four_axes"}
+    assert {form.name for form in forms.forms} - for_upstream == {case[0] for case in CASES}
+
+
+def test_forms_that_undo_each_other_end():
+    target = lacking("tile", "broadcast_to", "concatenation")
+    assert not legalize(build(lambda g: g.tile(g.input(2, 3), [2, 3])), target, FORMS)
+
+
+def test_the_cheapest_legal_form_is_chosen():
+    def forms_for(copies):
+        return legalize(build(lambda g: g.tile(g.input(2, 3), copies)), lacking("tile"), FORMS)
+
+    assert forms_for([2, 1]) == {"tile_by_concatenation": 1}
+    assert forms_for([100, 1]) == {"tile_by_broadcasting": 1}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Unknown, Value, dims, dtypes
+from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Unknown, Value, Work, dims, dtypes
 from litesmith.ops.common.base import TypedByAttr, broadcast_shapes
 from litesmith.ops.kernels import functions
 
@@ -60,6 +60,10 @@ class Binary(Elementwise):
     def allowed_orders(self) -> tuple[tuple[Value, Value], ...]:
         """The operands as they are and, if the op commutes, swapped."""
         return self.either_order() if self.is_commutative else ((self.x, self.y),)
+
+    @property
+    def work(self) -> Work:
+        return Work("arithmetic", self.result)
 
 
 def unary(function: Callable[..., Any], name: str = "", **members: Any) -> type[Unary]:
@@ -135,6 +139,10 @@ class Cast(TypedByAttr, Unary):
                 raise Unknown("the narrower type cannot compute this size")
             return x
         return (x.real if x.dtype.kind == "c" and dtype.kind not in ("complex", "bool") else x).astype(dtype.numpy)
+
+    @property
+    def work(self) -> Work:
+        return Work("conversion", self.result)
 
 
 class AddN(Elementwise):

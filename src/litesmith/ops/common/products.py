@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Array, Attr, Op, Operand, Shape, Value, dims
+from litesmith.ir import Array, Attr, Op, Operand, Shape, Value, Work, dims
 from litesmith.ops.common.base import broadcast_shapes
 from litesmith.ops.kernels.products import matmul
 
@@ -29,6 +29,10 @@ class BatchMatMul(Op):
 
     def evaluate(self, x: Array, y: Array) -> Array:
         return matmul(_adjoint(x) if self.adj_x else x, _adjoint(y) if self.adj_y else y)
+
+    @property
+    def work(self) -> Work:
+        return Work("product", self.result, self.x.shape[-2 if self.adj_x else -1])
 
 
 def _adjoint(x: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, dims, dtypes
+from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Work, dims, dtypes
 from litesmith.ops.common.base import TypedByAttr, normal_axis
 from litesmith.ops.kernels import functions
 
@@ -40,6 +40,10 @@ class Reduction(Op):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return type(self).combine.reduce(x, axes, keepdims=self.keep_dims)
+
+    @property
+    def work(self) -> Work:
+        return Work("reduction", self.x)
 
 
 class Sum(Reduction):
@@ -140,6 +144,10 @@ class AlongLastAxis(Op):
 
     def infer_shape(self) -> Shape:
         return self.x.shape
+
+    @property
+    def work(self) -> Work:
+        return Work("softmax", self.result)
 
 
 class Softmax(AlongLastAxis):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Value, dims, dtypes
+from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Value, Work, dims, dtypes
 from litesmith.ops.common.base import Rearranges, TypedByAttr, normal_axis, requested_shape
 
 
@@ -42,6 +42,10 @@ class Reshaping(Rearranges):
     """An op that keeps the elements and their order."""
 
     x = Operand(0)
+
+    @property
+    def work(self) -> Work:
+        return Work("copy")
 
 
 class Reshape(Reshaping):

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dim, Op, Operand, Shape, Value, dims
+from litesmith.ir import Array, Attr, Dim, Op, Operand, Shape, Value, Work, dims
 from litesmith.ops.common import requested_shape, shape_of_rank
 from litesmith.ops.kernels.convolution import average_pool, convolve, convolve_transposed, max_pool
 from litesmith.ops.kernels.window import Window
@@ -127,6 +127,12 @@ class Convolution(Filtering):
             raise ValueError(f"a filter of shape {filter.shape} does not fit {x.shape[self.channel_axis]} channels")
         return self.from_channels_last(convolve(self.to_channels_last(x), *self.kernel_of(filter)))
 
+    @property
+    def work(self) -> Work:
+        if self.is_depthwise:
+            return Work("depthwise", self.result, dims.product(self.filter.shape[:-2]))
+        return Work("convolution", self.result, dims.product(self.filter.shape[:-1]))
+
 
 class TransposedConvolution(Filtering):
     sizes = Operand(0)
@@ -149,6 +155,10 @@ class TransposedConvolution(Filtering):
             shape = (len(x), *wanted, filter.shape[-2])
         spread = convolve_transposed(self.to_channels_last(x), *self.kernel_of(filter), shape)
         return self.from_channels_last(spread)
+
+    @property
+    def work(self) -> Work:
+        return Work("convolution", self.x, dims.product(self.filter.shape[: -2 if self.is_depthwise else -1]))
 
 
 class Conv2D(Convolution, name="tf.Conv2D"):

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, Value, dims
+from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, Value, Work, dims
+from litesmith.ir.work import WorkKind
 from litesmith.ops.common import requested_shape_of_rank, shape_of_rank
 from litesmith.ops.kernels import convolution
 from litesmith.ops.kernels.products import matmul
@@ -23,6 +24,7 @@ class Affine(Fusable):
     bias = OptionalOperand(2)
     output_axis: ClassVar[int] = 0  # Of the filter.
     input_axis: ClassVar[int] = -1
+    work_kind: ClassVar[WorkKind] = "convolution"
 
     @property
     def data_operands(self) -> list[Value]:
@@ -34,10 +36,20 @@ class Affine(Fusable):
     def finish(self, product: Array, bias: Array | None) -> Array:
         return self.activate(product if bias is None else product + bias)
 
+    @property
+    def work(self) -> Work:
+        return Work(self.work_kind, self.result, self.weights_along(self.output_axis))
+
+    def weights_along(self, axis: int) -> Dim:
+        """How many weights share each index of the filter's `axis`."""
+        shape = self.filter.shape
+        return dims.product(size for own, size in enumerate(shape) if own != axis % len(shape))
+
 
 class FullyConnected(Affine, name="tfl.fully_connected"):
     """The filter is [units, depth]. `x` is cut into rows of that depth, whatever its shape."""
 
+    work_kind = "dense"
     filter = Operand(1, rank=2)
     keep_num_dims = Attr(False)
     weights_format = Attr("DEFAULT")
@@ -135,6 +147,7 @@ class DepthwiseConv2D(Convolution, name="tfl.depthwise_conv_2d"):
     """The filter is [1, height, width, channels * depth_multiplier]."""
 
     output_axis, input_axis = 3, 0
+    work_kind = "depthwise"
     depth_multiplier = Attr(1, spelling="i32")
 
 
@@ -162,6 +175,10 @@ class TransposedConvolution(Filtering):
         window = self.window_of(filter.shape[self.window_axes])
         weights = np.moveaxis(filter, (self.output_axis, self.input_axis), (-2, -1))
         return self.finish(convolution.convolve_transposed(x, weights, window, sizes.tolist()), bias)
+
+    @property
+    def work(self) -> Work:
+        return Work(self.work_kind, self.x, self.weights_along(self.input_axis))
 
 
 class TransposeConv(TransposedConvolution, name="tfl.transpose_conv"):
@@ -192,6 +209,10 @@ class Pool(Windowed, Fusable):
 
     def infer_shape(self) -> Shape:
         return self.slid_shape(self.x)
+
+    @property
+    def work(self) -> Work:
+        return Work("reduction", self.x)
 
 
 class MaxPool2D(Pool, name="tfl.max_pool_2d"):

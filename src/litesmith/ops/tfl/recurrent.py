@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape
+from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape, Work
 from litesmith.ops.kernels.functions import sigmoid
 from litesmith.ops.tfl.activation import Fusable
 from litesmith.ops.tfl.shared import Overwriting
@@ -160,6 +160,11 @@ class Lstm(Recurrent, name="tfl.lstm"):
 
 class SequenceLstm(Lstm, name="tfl.unidirectional_sequence_lstm"):
     is_sequence = True
+
+    @property
+    def work(self) -> Work:
+        matrices = [value for value in self.operands[1:9] if value.type.dims is not None]
+        return Work("dense", self.result, sum(value.type.size for value in matrices) // self.result.shape[-1])
 
 
 class BidirectionalLstm(Bidirectional, Lstm, name="tfl.bidirectional_sequence_lstm"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
-from litesmith.ir import Module, define_pass, dtypes, rewrite
+from litesmith.ir import Module, Op, define_pass, dtypes
 from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 from litesmith.targets import Target, find_target
 
@@ -40,8 +40,13 @@ def fit_kernels(module: Module, *, target: Target | str = "litert") -> None:
         from litesmith.passes.fit.special_values import keep_special_values
 
         keep_special_values(module)
-    if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
-        from litesmith.passes.fit.rules import patterns_for
 
-        rewrite(module, patterns_for(target) + CANONICAL)
+    def is_misfit(op: Op) -> bool:
+        return target.has(op.name) and op.name not in ("tfl.quantize", "tfl.dequantize") and not target.accepts(op)
+
+    if any(map(is_misfit, module.walk())):
+        from litesmith.passes.legalize.all_forms import FORMS
+        from litesmith.passes.legalize.legalizer import legalize
+
+        legalize(module, target, FORMS, selects=is_misfit, cleanup=CANONICAL)
         merge_equal_ops(module)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
-
 from litesmith.ir import DType, Op, Outcome, Sym, Value, dims
 from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32
 from litesmith.ops import common, tfl
 from litesmith.ops.common import scattering, searching
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.fit import WIDENED
+from litesmith.passes.legalize.forms import Forms
 from litesmith.targets import Target, operands
+
+FORMS = Forms()
 
 _HOLDERS: dict[DType, tuple[DType, ...]] = {
     BOOL: (I8, I32, F32),
@@ -32,10 +33,21 @@ _ONLY_COMPARES = (
 _GROWS = (common.Pow, common.Square, common.SquaredDifference, common.BatchMatMul)
 
 
+def lacks_type(target: Target, op: Op) -> bool:
+    """Whether the target has the op, but not for its plain element type."""
+    data = operands.data_type(op)
+    if data is None or data.quant or not target.has(op.name):
+        return False
+    return not target.takes(op.name, data, operands.second_type(op))
+
+
+@FORMS.for_target(Op)
 def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
     """No tensor has 2**31 elements along an axis, so i32 holds every index that is valid."""
     indices = operands.index_type(op)
-    if indices is None or indices.dtype is I32 or operands.type_name(indices) in target.kernels[op.name].indices:
+    if indices is None or indices.dtype is I32:
+        return None
+    if not target.has(op.name) or operands.type_name(indices) in target.kernels[op.name].indices:
         return None
     if isinstance(op, common.ShapeOf):
         return b.cast(b.shape(op.x), op.result.dtype)
@@ -46,8 +58,11 @@ def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
     return b.rebuild(op, fitted) if fitted != op.operands else None
 
 
+@FORMS.for_target(Op)
 def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
     """Integers wrap when they are cast back, just as they would have in their own type."""
+    if not lacks_type(target, op):
+        return None
     dtype = op.operands[_data_positions(op)[0]].dtype
     if isinstance(op, common.Cast):
         for between in _HOLDERS.get(dtype, (I32,) if op.result.dtype.is_integer and op.result.dtype.bits < 32 else ()):
@@ -63,8 +78,11 @@ def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
     return None
 
 
+@FORMS.for_target(Op, caveat="{target} has no int64 arithmetic, so the model's integers have to fit in int32")
 def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
     """The last resort, on a target that can cast 64-bit integers but not compute with them."""
+    if not lacks_type(target, op):
+        return None
     is_wide = op.operands[_data_positions(op)[0]].dtype is I64 and not isinstance(op, common.Cast)
     if not is_wide or target.takes("tfl.add", I64) or not target.takes(op.name, I32):
         return None
@@ -72,7 +90,6 @@ def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
         return None
     if any(x.is_known and x.dtype is I64 and (x.array != x.array.astype(I32.numpy)).any() for x in op.operands):
         return None
-    warnings.warn(f"{target.name} has no int64 arithmetic, so the model's integers have to fit in int32", stacklevel=2)
     return _computed_in(I32, op, b)
 
 

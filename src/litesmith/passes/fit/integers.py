@@ -4,46 +4,36 @@ from __future__ import annotations
 
 import functools
 
-from litesmith.ir import Op, dtypes
+from litesmith.ir import Op, Outcome, dtypes
+from litesmith.ir.rewrite import Pattern
 from litesmith.ops import common, tfl
-from litesmith.ops.tfl import rare
+from litesmith.ops.tfl import TflBuilder, rare
 from litesmith.passes.expression import Expr, Formulas, stack
+from litesmith.passes.fit.element_types import lacks_type
+from litesmith.passes.legalize.forms import Form, Forms
 from litesmith.passes.matching import is_plain, keeps_shape
 from litesmith.targets import Target, operands
 
-RULES = Formulas()
+_RULES = Formulas()
 
 _NEARLY_2_TO_63 = 9e18
 _DIVISION_STEPS = 4
 _MOST_EXPONENT_BITS = 6
 
 
-def has_arithmetic_for(target: Target, op: Op) -> bool:
-    data = operands.data_type(op)
-    if data is None or not data.dtype.is_integer:
-        return False
-    return all(target.takes(name, dtypes.I64) for name in ("tfl.add", "tfl.floor_mod")) or data.dtype.bits <= 32
-
-
-@RULES.formula(tfl.Abs)
+@_RULES.formula(tfl.Abs)
 def absolute(x: Expr) -> Expr:
     return x.at_least(0 - x)
 
 
-@RULES.formula(tfl.Sign)
+@_RULES.formula(tfl.Sign)
 def sign(x: Expr) -> Expr:
     return x.clip(-1, 1)
 
 
-@RULES.formula(tfl.Round, tfl.Floor, tfl.Ceil)
+@_RULES.formula(tfl.Round, tfl.Floor, tfl.Ceil)
 def already_whole(x: Expr) -> Expr:
     return x
-
-
-@RULES.formula(tfl.Square, tfl.SquaredDifference)
-def square(x: Expr, y: Expr | None = None) -> Expr:
-    x = x if y is None else x - y
-    return x * x
 
 
 def _is_rounded_up(x: Expr, y: Expr) -> Expr:
@@ -51,12 +41,12 @@ def _is_rounded_up(x: Expr, y: Expr) -> Expr:
     return ((x % y).differs(0) & (x < 0).differs(y < 0)).cast(x.dtype)
 
 
-@RULES.formula(tfl.FloorDiv)
+@_RULES.formula(tfl.FloorDiv)
 def floor_divide(x: Expr, y: Expr) -> Expr:
     return x / y - _is_rounded_up(x, y)
 
 
-@RULES.rule(tfl.Div)
+@_RULES.rule(tfl.Div)
 def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
     """With the remainder taken off, each float32 estimate gains 22 bits of the quotient, and the last is exact."""
     if x.dtype is dtypes.U32 and is_plain(op):
@@ -73,7 +63,7 @@ def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
     return functools.reduce(Expr.__add__, parts)
 
 
-@RULES.formula(tfl.Pow)
+@_RULES.formula(tfl.Pow)
 def power(x: Expr, y: Expr) -> Expr:
     """By repeated squaring. A larger exponent overflows unless the base is -1, 0 or 1, where only parity counts."""
     exponent = (y < 1 << _MOST_EXPONENT_BITS).choose(y, y % 2 + 62).cast(dtypes.I32)
@@ -84,31 +74,31 @@ def power(x: Expr, y: Expr) -> Expr:
     return result
 
 
-@RULES.rule(tfl.ArgMax, tfl.ArgMin)
+@_RULES.rule(tfl.ArgMax, tfl.ArgMin)
 def position_of_extreme(op: common.ArgExtreme, x: Expr, axis: Expr) -> Expr:
     along = op.axis.scalar_int
     extreme = x.max(along, keep_dims=True) if isinstance(op, common.ArgMax) else x.min(along, keep_dims=True)
     return x.equals(extreme).cast(dtypes.F32).argmax(along).cast(op.result.dtype)
 
 
-@RULES.rule(tfl.Unpack)
+@_RULES.rule(tfl.Unpack)
 def unpack(op: common.Unpack, x: Expr) -> list[Expr]:
     return [x.along(op.axis, index) for index in range(len(op.results))]
 
 
-@RULES.formula(tfl.ZerosLike)
+@_RULES.formula(tfl.ZerosLike)
 def zeros(x: Expr) -> Expr:
     return x.full(0)
 
 
-@RULES.rule(tfl.BatchMatMul)
+@_RULES.rule(tfl.BatchMatMul)
 def matrix_product(op: common.BatchMatMul, x: Expr, y: Expr) -> Expr:
     wide = dtypes.I64 if x.dtype.bits > 32 else dtypes.I32
     x, y = x.move_axis(-1, -2) if op.adj_x else x, y if op.adj_y else y.move_axis(-1, -2)
     return (x.cast(wide).expand(-2) * y.cast(wide).expand(-3)).sum(-1).cast(op.result.dtype)
 
 
-@RULES.formula(rare.UnsortedSegmentSum)
+@_RULES.formula(rare.UnsortedSegmentSum)
 def segment_sum(data: Expr, ids: Expr, count: Expr) -> Expr:
     """Rows with a negative id go to a spare row in front."""
     shape = stack([count.reshape() + 1, *data.dims(ids.rank)])
@@ -117,3 +107,20 @@ def segment_sum(data: Expr, ids: Expr, count: Expr) -> Expr:
         .reshape(-1, 1)
         .op(rare.ScatterNd, data.reshape(ids.size(), *data.dims(ids.rank)), shape)[1:]
     )
+
+
+def _for_integers(pattern: Pattern) -> Form:
+    def build(target: Target, op: Op, b: TflBuilder) -> Outcome:
+        data = operands.data_type(op)
+        if data is None or not data.dtype.is_integer or not lacks_type(target, op):
+            return None
+        # Where a target lacks them, narrowing to int32 would spoil the 64-bit steps.
+        has_steps = data.dtype.bits <= 32 or all(
+            target.takes(name, dtypes.I64) for name in ("tfl.add", "tfl.floor_mod")
+        )
+        return pattern.rule(op, b) if has_steps else None
+
+    return Form(pattern.name, pattern.roots, build)
+
+
+FORMS = Forms(map(_for_integers, _RULES.patterns))

@@ -12,7 +12,10 @@ from litesmith.ops import common, tfl
 from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.expression import Expr, stack
 from litesmith.passes.fit.blocks import batch_to_space, space_to_batch
+from litesmith.passes.legalize.forms import Forms
 from litesmith.targets import Target, operands
+
+FORMS = Forms()
 
 Groups = list[list[int]]
 Replacement = Expr | list[Expr] | None
@@ -20,9 +23,10 @@ Replacement = Expr | list[Expr] | None
 _LEAST_RANK = 3  # An axis, with all those before it and all those after it.
 
 
+@FORMS.for_target(Op)
 def lower_the_rank(target: Target, op: Op, b: TflBuilder) -> Outcome:
     data = operands.data_type(op)
-    if data is None or (data.quant and len(data.quant.scales) > 1):
+    if data is None or not target.has(op.name) or (data.quant and len(data.quant.scales) > 1):
         return None
     most = target.max_rank(op.name, data, broadcast=op.is_elementwise and operands.broadcasts(op))
     if not _LEAST_RANK <= most < operands.highest_rank(op):

@@ -7,7 +7,8 @@ import re
 from litesmith.errors import UsageError
 from litesmith.ir import Module, Op, define_pass
 from litesmith.ir.attributes import UNIT
-from litesmith.passes.placement.costs import cost_model
+from litesmith.passes.placement.cost_models import cost_model
+from litesmith.passes.placement.costs import CostModel
 from litesmith.passes.placement.marks import CPU, SKIP, View, converts, inference_type, runs
 
 
@@ -24,7 +25,7 @@ def filter_ops(module: Module, *, skip_functions: str = "", include_functions: s
 
 
 @define_pass("tfl-target-annotation")
-def annotate(module: Module, *, device_specs: tuple[str, ...] = (), costs: str = "") -> None:
+def annotate(module: Module, *, device_specs: tuple[str, ...] = (), costs: CostModel | str = "") -> None:
     """Marks each op with the first device that supports it, and with its inference type."""
     model = cost_model(costs)
     devices = model.resolve(device_specs)

@@ -5,19 +5,22 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from litesmith.errors import UsageError
-from litesmith.ir import Op, Patterns, Value
-from litesmith.ir.types import NONE
-from litesmith.passes.placement import rewrites
-from litesmith.passes.placement.marks import CPU, FLOAT, QUANTIZED, UNKNOWN, View, converts, inference_type, runs
+from litesmith.ir import Op, Value
+from litesmith.ops import tfl
+from litesmith.passes.legalize.all_forms import FORMS
+from litesmith.passes.legalize.forms import Forms
+from litesmith.passes.legalize.legalizer import legalize
+from litesmith.passes.placement.marks import CPU, QUANTIZED, UNKNOWN, View, converts, inference_type, runs
 from litesmith.targets import Target, find_target
 
-_WEIGHTED = ("conv_2d", "depthwise_conv_2d", "fully_connected")
+_WEIGHTED = (tfl.Conv2D, tfl.DepthwiseConv2D, tfl.FullyConnected)
 _COPYING = ("concatenation", "pack", "reshape")
-_TARGETS = {CPU: "litert", "GPU": "gpu", "NNAPI": "nnapi"}
+_EXACT_FORMS = Forms(form for form in FORMS.forms if not form.caveat)
 _TARGET_FILE = ".toml"
 _DYNAMIC_SHARE = 0.01  # An op of dynamic shape costs this much of one that has no price.
 _UNLISTED_COST = 1_000_000.0
@@ -35,9 +38,8 @@ class CostModel(abc.ABC):
     @abc.abstractmethod
     def op_cost(self, device: str, op: Op) -> float: ...
 
-    def rewrites(self, device: str) -> Patterns | None:
-        """What turns ops into forms that the device likes."""
-        return None
+    def adapt(self, root: Op, device: str) -> None:  # noqa: B027
+        """Rewrites the ops inside `root` into forms that the device takes."""
 
     def ops_cost(self, device: str, ops: Iterable[Op]) -> float:
         return sum(self.op_cost(device, op) for op in ops if runs(op) and not converts(op))
@@ -66,68 +68,56 @@ class CostModel(abc.ABC):
         return spec.upper()
 
 
-class UpstreamCosts(CostModel):
-    """The `[costs]` of the targets: placeholders, rounded to f32 where upstream rounds them, to give the same digits.
+class TargetCosts(CostModel):
+    """Each device is a target, which says what it accepts. A target file is a device too.
 
-    A device may also be a target file, which then says what it supports too.
+    The prices are the targets' `[costs]`, rounded to f32 where upstream rounds them, to give the same digits.
     """
 
-    devices = tuple(_TARGETS)
+    targets: ClassVar[dict[str, str]] = {CPU: "litert", "GPU": "gpu", "NNAPI": "nnapi"}
+    devices = tuple(targets)
     transfer_per_byte = 5.0
     transfer_fixed = 10.0
     conversion_per_element = 2.0
 
     def __init__(self) -> None:
-        self._targets: dict[str, Target] = {}
+        self._read: dict[str, Target] = {}
 
     def name_of(self, spec: str) -> str:
-        return spec if spec.endswith(_TARGET_FILE) and self._target(spec) else super().name_of(spec)
+        return spec if spec.endswith(_TARGET_FILE) and self.target(spec) else super().name_of(spec)
 
     def supports(self, device: str, op: Op) -> bool:
-        if op.dialect != "tfl" or converts(op) or device in (CPU, "NNAPI"):
-            return op.dialect == "tfl"
-        if device != "GPU":
-            return self._target(device).why_not(op) is None
-        is_float = not any(value.type.quant for value in op.operands) and inference_type(op) == FLOAT
-        return is_float and op.name in self._target(device).costs
+        return op.dialect == "tfl" and (device == CPU or converts(op) or self.target(device).accepts(op))
 
     def op_cost(self, device: str, op: Op) -> float:
-        rates = self._target(device).costs if device in _TARGETS or device.endswith(_TARGET_FILE) else {}
+        rates = self.target(device).costs if device in self.targets or device.endswith(_TARGET_FILE) else {}
         rate, other = rates.get(op.name), rates.get("other", _UNLISTED_COST)
         if not rate:
             return other if rate is None else 0.0
-        count = work(op)
+        count = priced_count(op)
         cost = np.float32(_DYNAMIC_SHARE * other) if count is None else np.float32(rate) * np.float32(count)
         return float(cost * np.float32(rates.get("quantized", 1) if inference_type(op) in QUANTIZED else 1))
 
-    def _target(self, device: str) -> Target:
-        if device not in self._targets:
-            self._targets[device] = find_target(_TARGETS.get(device, device))
-        return self._targets[device]
+    def adapt(self, root: Op, device: str) -> None:
+        if device != CPU:
+            legalize(
+                root, self.target(device), _EXACT_FORMS, selects=lambda op: runs(op) and not self.supports(device, op)
+            )
 
-    def rewrites(self, device: str) -> Patterns | None:
-        return {"GPU": rewrites.FOR_GPU, "NNAPI": rewrites.FOR_NNAPI}.get(device)
-
-
-def cost_model(file: str) -> CostModel:
-    """The costs in `file`; without one, upstream's."""
-    if not file:
-        return UpstreamCosts()
-    from litesmith.passes.placement.measured import MeasuredCosts
-
-    return MeasuredCosts(file)
+    def target(self, device: str) -> Target:
+        if device not in self._read:
+            self._read[device] = find_target(self.targets.get(device, device))
+        return self._read[device]
 
 
-def work(op: Op) -> int | None:
-    """What an op's cost is proportional to; None if a shape is dynamic."""
+def priced_count(op: Op) -> int | None:
+    """The op's work as `[costs]` and cost files count it, with 2 for a multiply-add; None if a shape is dynamic."""
     if op.source_name in _COPYING:
         return elements(op.operands)
     outputs = elements(op.results[:1])
-    if op.source_name not in _WEIGHTED or not outputs:
+    if not isinstance(op, _WEIGHTED) or not outputs:
         return outputs
-    weights = elements(op.operands[1:2])
-    has_bias = len(op.operands) > 2 and op.operands[2].type != NONE
-    return weights and 2 * weights * (outputs // op.result.type.static_shape[-1]) + outputs * has_bias
+    return 2 * op.work.typical_count + outputs * (op.bias is not None) if op.filter.type.is_static else None
 
 
 def elements(values: Sequence[Value]) -> int | None:

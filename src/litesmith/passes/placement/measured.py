@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from litesmith.errors import ConversionError, UsageError
 from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir import Op
-from litesmith.passes.placement.costs import CostModel, work
+from litesmith.passes.placement.costs import CostModel, priced_count
 from litesmith.passes.placement.marks import CPU, FLOAT, HYBRID, QUANTIZED, converts, inference_type
 
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ class MeasuredCosts(CostModel):
                 at=op.location,
                 hint=f'add `{op.source_name} = COST` or `"*" = COST` under [devices.{device}.ops]',
             )
-        return price.fixed + price.per_count * (work(op) or 0)
+        return price.fixed + price.per_count * (priced_count(op) or 0)
 
     def _price(self, device: str, op: Op) -> _Price | None:
         nodes, ops, type = self._nodes.get(device, {}), self._ops.get(device, {}), inference_type(op)

@@ -10,7 +10,8 @@ import numpy as np
 
 from litesmith.ir import Call, Function, Module, Value, define_pass
 from litesmith.ir.attributes import SymbolRef
-from litesmith.passes.placement.costs import CostModel, cost_model
+from litesmith.passes.placement.cost_models import cost_model
+from litesmith.passes.placement.costs import CostModel
 from litesmith.passes.placement.marks import COST, CPU, FLOAT, INTERFACE, View
 from litesmith.passes.placement.plans import Plan, Problem, solve
 
@@ -34,7 +35,7 @@ class Choices(NamedTuple):
 
 
 @define_pass("tfl-pick-subgraphs")
-def pick_subgraphs(module: Module, *, device_specs: tuple[str, ...] = (), costs: str = "") -> None:
+def pick_subgraphs(module: Module, *, device_specs: tuple[str, ...] = (), costs: CostModel | str = "") -> None:
     """Points each call at the view that makes the whole plan cheapest. `device-specs` breaks ties."""
     choices = find_choices(module, cost_model(costs), device_specs)
     choices.apply(solve(choices.problem, choices.current).plan)

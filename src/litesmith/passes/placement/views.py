@@ -8,13 +8,14 @@ from litesmith.ir import Builder, Dense, Function, Module, Op, Patterns, Value, 
 from litesmith.ir.cloning import clone
 from litesmith.ops import tfl
 from litesmith.ops.tfl.quantization import Dequantize, Quantize
-from litesmith.passes.placement.costs import CostModel, cost_model
+from litesmith.passes.placement.cost_models import cost_model
+from litesmith.passes.placement.costs import CostModel
 from litesmith.passes.placement.marks import COST, CPU, FLOAT, INTERFACE, QUANTIZED, View, converts, runs
 
 
 @define_pass("tfl-get-alternative-subgraph")
 def add_views(
-    module: Module, *, device_specs: tuple[str, ...] = (), costs: str = "", keep_rounding: bool = False
+    module: Module, *, device_specs: tuple[str, ...] = (), costs: CostModel | str = "", keep_rounding: bool = False
 ) -> None:
     """Clones each subgraph for each other device that can run it, and a quantized one for float arithmetic too.
 
@@ -46,7 +47,7 @@ def add_views(
 
 
 @define_pass("tfl-compute-cost")
-def compute_costs(module: Module, *, costs: str = "") -> None:
+def compute_costs(module: Module, *, costs: CostModel | str = "") -> None:
     """Gives each function that has a device the sum of its ops' costs there, as `tac.cost`."""
     model = cost_model(costs)
     for function in module.functions:
@@ -55,7 +56,7 @@ def compute_costs(module: Module, *, costs: str = "") -> None:
 
 
 @define_pass("tfl-get-op-cost")
-def annotate_op_costs(module: Module, *, costs: str = "") -> None:
+def annotate_op_costs(module: Module, *, costs: CostModel | str = "") -> None:
     """Gives each op that has a device its cost there, as `tac.cost`."""
     model = cost_model(costs)
     for function in module.functions:
@@ -69,8 +70,7 @@ def _runs_on(function: Function, device: str, model: CostModel) -> bool:
 
 
 def _adapt(function: Function, view: View, model: CostModel) -> None:
-    if patterns := model.rewrites(view.device):
-        rewrite(function, patterns)
+    model.adapt(function, view.device)
     view.mark(function)
     for op in function.walk():
         # The CPU may hold a loop whose ops are placed by themselves.

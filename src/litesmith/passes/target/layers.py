@@ -8,34 +8,34 @@ from litesmith.ir import Outcome, dims
 from litesmith.ops import common, tfl
 from litesmith.ops.kernels.window import Window
 from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.legalize.forms import Forms
 from litesmith.passes.target.formulas import ACTIVATION_OPS
-from litesmith.passes.target.substitution import Substitutes
 from litesmith.targets.features import uses
 
-LAYERS = Substitutes()
+FORMS = Forms()
 
 
-@LAYERS.on(tfl.Conv2D, tfl.DepthwiseConv2D, tfl.FullyConnected)
+@FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, tfl.FullyConnected)
 def add_a_zero_bias(op: tfl.Affine, b: TflBuilder) -> Outcome:
     if op.bias is not None:
         return None
     return b.copy_of(op, bias=b.full([dims.static(op.filter.shape[op.output_axis])], 0, op.x.dtype))
 
 
-@LAYERS.on(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
+@FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
 def pad_explicitly(op: tfl.Convolution, b: TflBuilder) -> Outcome:
     if not uses(op, "negative_padding"):
         return None
     return b.copy_of(op, x=b.pad(op.x, [(0, 0), *op.window.pads(op.x.shape[1:3]), (0, 0)]), padding="VALID")
 
 
-@LAYERS.on(tfl.BatchMatMul, quantized=True)
+@FORMS.of(tfl.BatchMatMul, quantized=True)
 def broadcast_the_batches(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     batch = op.result.type.static_shape[:-2]
     return b.rebuild(op, [b.broadcast_to(value, (*batch, *value.shape[-2:])) for value in op.operands])
 
 
-@LAYERS.on(tfl.Conv2D)
+@FORMS.of(tfl.Conv2D)
 def convolve_each_group(op: tfl.Conv2D, b: TflBuilder) -> Outcome:
     groups = dims.static(op.x.shape[3]) // dims.static(op.filter.shape[3])
     if groups == 1 or op.bias is None:
@@ -44,7 +44,7 @@ def convolve_each_group(op: tfl.Conv2D, b: TflBuilder) -> Outcome:
     return b.concat([b.rebuild(op, operands)[0] for operands in parts], 3)
 
 
-@LAYERS.on(tfl.Conv3D)
+@FORMS.of(tfl.Conv3D)
 def convolve_each_depth(op: tfl.Conv3D, b: TflBuilder) -> Outcome:
     """A sum over the filter's depth of 2-D convolutions, whose batch holds the result's depth too."""
     if op.activation not in ("NONE", *ACTIVATION_OPS):

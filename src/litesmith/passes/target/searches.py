@@ -11,9 +11,9 @@ from litesmith.ir.dtypes import F32, I32
 from litesmith.ops import common, tfl
 from litesmith.ops.common import scattering, searching
 from litesmith.ops.tfl import TflBuilder, rare
-from litesmith.passes.target.substitution import Substitutes
+from litesmith.passes.legalize.forms import Forms
 
-SEARCHES = Substitutes()
+FORMS = Forms()
 
 _MOST_K = 64
 """Each of the top k takes eight ops."""
@@ -22,7 +22,7 @@ _MOST_COMPARED = 1 << 20
 """The elements of a tensor that pairs every update with every place that it could go to."""
 
 
-@SEARCHES.on(tfl.OneHot)
+@FORMS.of(tfl.OneHot)
 def compare_with_every_class(op: common.OneHot, b: TflBuilder) -> Outcome:
     axis, shape = op.axis % op.result.rank, op.indices.shape
     classes = np.arange(op.depth.scalar_int).reshape(-1, *[1] * (len(shape) - axis))
@@ -31,17 +31,17 @@ def compare_with_every_class(op: common.OneHot, b: TflBuilder) -> Outcome:
     )
 
 
-@SEARCHES.on(tfl.AnyOf, final=True)
+@FORMS.of(tfl.AnyOf)
 def any_by_all(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.logical_not(b.all(b.logical_not(op.x), op.axes, op.keep_dims))
 
 
-@SEARCHES.on(tfl.AllOf, final=True)
+@FORMS.of(tfl.AllOf)
 def all_by_any(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.logical_not(b.any(b.logical_not(op.x), op.axes, op.keep_dims))
 
 
-@SEARCHES.on(tfl.Prod, tfl.Sum, tfl.Max, tfl.Min)
+@FORMS.of(tfl.Prod, tfl.Sum, tfl.Max, tfl.Min)
 def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     x = op.x
     if not dims.static(x.type.size) or x.dtype.bits < 32:
@@ -55,7 +55,7 @@ def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.reshape(x, op.result.shape)
 
 
-@SEARCHES.on(rare.TopK)
+@FORMS.of(rare.TopK)
 def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     """What is taken is masked, not overwritten, so ties and infinities come out in the order of their indices."""
     x, count = op.x, op.k.scalar_int
@@ -74,13 +74,13 @@ def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     return [b.concat(values, last), b.cast(b.concat(indices, last), op.results[1].dtype)]
 
 
-@SEARCHES.on(rare.UnsortedSegmentSum, rare.SegmentSum, rare.UnsortedSegmentMax, rare.UnsortedSegmentMin)
+@FORMS.of(rare.UnsortedSegmentSum, rare.SegmentSum, rare.UnsortedSegmentMax, rare.UnsortedSegmentMin)
 def reduce_each_segment(op: Op, b: TflBuilder) -> Outcome:
     data, ids = op.operands[:2]
     return _reduced_by_place(b, op, data, ids, op.result.type.static_shape[0])
 
 
-@SEARCHES.on(rare.ScatterNd)
+@FORMS.of(rare.ScatterNd)
 def sum_at_each_place(op: scattering.ScatterNd, b: TflBuilder) -> Outcome:
     depth = dims.static(op.indices.shape[-1])
     indexed = op.result.type.static_shape[:depth]
@@ -107,7 +107,7 @@ def _extremes(dtype: DType) -> tuple[float, float]:
     return dtype.limits if dtype.is_integer else (-(most := float(np.finfo(dtype.numpy).max)), most)
 
 
-@SEARCHES.on(rare.Bucketize)
+@FORMS.of(rare.Bucketize)
 def count_passed_boundaries(op: searching.Bucketize, b: TflBuilder) -> Outcome:
     if op.x.dtype is not F32 or not op.boundaries:
         return None

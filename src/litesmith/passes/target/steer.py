@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 
 from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
-from litesmith.ir import Function, Module, Op, define_pass, rewrite
+from litesmith.ir import Function, Module, Op, define_pass
 from litesmith.ir.inference import infer_block
 from litesmith.ops import tfl
 from litesmith.passes.simplify import merge_equal_ops
@@ -21,8 +21,12 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
         from litesmith.passes.target.empty import allow_empty_tensors
 
         allow_empty_tensors(module)
-    if any(op.dialect == "tfl" and target.why_not(op) for op in module.walk()):
-        _substitute(module, target)
+    if any(op.dialect == "tfl" and not target.accepts(op) for op in module.walk()):
+        from litesmith.passes.legalize.all_forms import ADAPTER_CLEANUP, FORMS
+        from litesmith.passes.legalize.legalizer import legalize
+
+        legalize(module, target, FORMS, cleanup=ADAPTER_CLEANUP)
+        merge_equal_ops(module)
     if not target.resizes_subgraphs:
         for function in module.entries:
             _keep_the_delegate_away(function)
@@ -31,22 +35,6 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
 def _may_meet_no_rows(op: Op) -> bool:
     is_delicate = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
     return is_delicate and not all(value.type.is_static for value in op.results)
-
-
-def _substitute(module: Module, target: Target) -> None:
-    # Few models get this far, so the rules are imported late.
-    from litesmith.passes.fit.rules import patterns_for
-    from litesmith.passes.target import formulas, layers, movement, searches
-
-    substitutes = layers.LAYERS + formulas.FORMULAS + movement.MOVEMENT + searches.SEARCHES + formulas.IN_FLOAT
-    fired = rewrite(module, patterns_for(target) + substitutes.for_target(target)).fired  # Each may need the other.
-    if count := fired[formulas.store_in_float.__name__]:
-        warnings.warn(
-            f"{target.name} cannot dequantize {count} of the weights, so they are stored as floats", stacklevel=2
-        )
-    if count := fired[formulas.compute_in_float.__name__]:
-        warnings.warn(f"{target.name} has no integer kernel for {count} of the ops, so they run in float", stacklevel=2)
-    merge_equal_ops(module)
 
 
 def _keep_the_delegate_away(function: Function) -> None:

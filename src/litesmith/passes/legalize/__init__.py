@@ -1,0 +1,1 @@
+"""Passes that turn any tfl model into one that a target accepts."""

@@ -1,0 +1,53 @@
+"""Upstream's target-aware conversion: its idea of what a GPU and NNAPI run, and the forms that it gives them."""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, Op, define_pass, rewrite
+from litesmith.passes.legalize import accelerators
+from litesmith.passes.legalize.all_forms import FORMS
+from litesmith.passes.placement.costs import TargetCosts
+from litesmith.passes.placement.marks import CPU, FLOAT, converts, inference_type
+from litesmith.passes.target import formulas, layers, movement
+from litesmith.targets import find_target
+
+_FOR_BOTH = FORMS.only(movement.pack_by_concatenation) + FORMS.only(formulas.square_the_difference)
+PREFERRED_FORMS = {
+    "GPU": _FOR_BOTH
+    + FORMS.only(
+        movement.split_by_slices,
+        formulas.add_the_negative,
+        layers.add_a_zero_bias,
+        accelerators.slice_in_four_axes,
+        accelerators.concatenation_in_four_axes,
+        accelerators.fully_connected_as_convolution,
+    ),
+    "NNAPI": _FOR_BOTH + FORMS.only(accelerators.spatial_mean_as_pooling, accelerators.requantize_after_mean),
+}
+
+
+class UpstreamCosts(TargetCosts):
+    """Its GPU takes a short list of ops, in float, and its NNAPI takes every op."""
+
+    targets = TargetCosts.targets | {"GPU": "tac-gpu"}
+
+    def supports(self, device: str, op: Op) -> bool:
+        if device == "GPU" and op.dialect == "tfl" and not converts(op):
+            is_float = not any(value.type.quant for value in op.operands) and inference_type(op) == FLOAT
+            return is_float and self.target(device).has(op.name)
+        return super().supports(CPU if device == "NNAPI" else device, op)
+
+    def adapt(self, root: Op, device: str) -> None:
+        if device in PREFERRED_FORMS:
+            rewrite(root, PREFERRED_FORMS[device].as_patterns(find_target()))
+
+
+@define_pass("tfl-device-transform-gpu")
+def transform_for_gpu(module: Module) -> None:
+    """Rewrites ops into the forms that a GPU takes."""
+    UpstreamCosts().adapt(module, "GPU")
+
+
+@define_pass("tfl-device-transform-nnapi")
+def transform_for_nnapi(module: Module) -> None:
+    """Rewrites ops into the forms that NNAPI takes."""
+    UpstreamCosts().adapt(module, "NNAPI")
