@@ -4,6 +4,7 @@ python benchmarks/differential_keras.py 2000
 """
 
 import argparse
+import gc
 import re
 import sys
 import tempfile
@@ -29,6 +30,8 @@ def main() -> int:
         for seed in range(args.first, args.first + args.count * args.step, args.step):
             results, description = outcomes(seed, Path(folder), args.live_every)
             models += bool(results)
+            if models < 3:
+                gc.freeze()  # Each collection would walk through all of TensorFlow.
             counts.update((result.form, result.status) for result in results)
             for form, status, detail in results:
                 if status == "refused":

@@ -38,7 +38,8 @@ def outcomes(seed, folder, live_every=1):
 
 
 def _built(keras, seed, full_precision=False):
-    keras.backend.clear_session()  # Restarts the numbers in layer names.
+    # This restarts the numbers in layer names. Collecting garbage too would take longer than all the rest.
+    keras.backend.clear_session(**{"free_memory": False} if keras.__name__ == "keras" else {})
     keras.utils.set_random_seed(seed)
     return RandomModel(keras, seed, full_precision)
 
@@ -59,7 +60,7 @@ class _Truth:
 
     def __init__(self, case, seed):
         self.case, self.seed, self.weights = case, seed, case.model.get_weights()
-        self.calls = [case.run(), case.run()]
+        self.calls = _calls_in_keras(case)
         self.restore(case)
 
     def restore(self, case):
@@ -71,8 +72,12 @@ class _Truth:
         fault = _difference(calls, self.calls)
         if fault and self.case.rounds:
             self.restore(exact := _built(self.case.keras, self.seed, full_precision=True))
-            return _difference(calls, [exact.run(), exact.run()]) and _difference(calls, self.calls, 0.05)
+            return _difference(calls, _calls_in_keras(exact)) and _difference(calls, self.calls, 0.05)
         return fault
+
+
+def _calls_in_keras(case):
+    return [case.run(), case.run()] if case.varies else [case.run()] * 2
 
 
 def _judged(source, case, truth):

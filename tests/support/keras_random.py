@@ -25,6 +25,7 @@ class RandomModel:
         self.is_stateful = self.chance(0.05)
         self.batch_size = BATCH if self.is_stateful or self.chance(0.2) else None
         self.model = self._model()
+        self.varies = self.is_stateful or any("training" in step for step in self.steps)  # From call to call.
         self.run()  # Some layers make their weights only now.
         self._randomize()
         self._freeze()
@@ -105,7 +106,7 @@ class RandomModel:
             return self._own_layer()(x)
         layer = self._layer(tuple(x.shape[1:]), 1 if way == "share" else 0)
         if self.chance(0.04):
-            self.steps.append("training")
+            self.steps.append("{'training': True}")
             return layer(x, training=True)
         return layer(x)
 
@@ -115,7 +116,11 @@ class RandomModel:
         if known and self.chance(sharing):
             self.steps.append(f"shared {(layer := self.pick(*known)).name}")
             return layer
-        makers = {1: [self._for_vectors], 2: [self._windowed, self._recurrent, self._recurrent]}
+        # Keras 2 takes ten times as long to build a recurrent layer as any other.
+        makers = {
+            1: [self._for_vectors],
+            2: [self._windowed, *[self._recurrent] * (self.is_keras3 or self.chance(0.4))],
+        }
         layer = self.pick(self._pointwise, self._weighted, *makers.get(len(shape), [self._windowed] * 3))(shape)
         self.made.append((layer, shape))
         return layer
@@ -161,7 +166,10 @@ class RandomModel:
         def wrapped():
             if len(shape) < 2:
                 return new("Dense", 4)
-            inner = self._layer(shape[1:], 0.5)
+            inner = self._layer(shape[1:], 0.5) if self.chance() else new("Dense", shape[-1])
+            self.made.append((inner, shape[1:]))
+            if isinstance(inner, self.L.Dense):
+                self.made.append((inner, shape))
             return new("TimeDistributed", inner) if not getattr(inner, "stateful", False) else inner
 
         return pick(

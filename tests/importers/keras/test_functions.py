@@ -192,3 +192,18 @@ def test_the_tables_are_listable():
     assert {"Dense", "ConvLSTM2D", "Sequential"} <= set(importer.supported_layers())
     assert "take_along_axis" in importer.supported_operations()
     assert "math.reduce_mean" in importer.supported_tf_functions()
+
+
+@pytest.mark.parametrize("keras", ["keras"], indirect=True)
+def test_result_types(keras, check):
+    K = keras.ops
+
+    def build(small, ids):
+        return {
+            "unsigned": [K.sum(small, 1), K.prod(small[:, :2], 1), K.abs(small), K.mod(small, 7)],
+            "booleans": [K.square(ids > 1), K.sum(ids > 1, 1)],
+            "reals": [K.fabs(ids), K.arctan2(ids, 2), K.divide_no_nan(ids, 2), K.softmax(ids), K.hard_shrink(ids)],
+            "wide": K.mean(K.cast(ids, "int64"), 1),
+        }
+
+    check(build, BYTES, IDS, suffixes=["keras"])

@@ -292,7 +292,11 @@ def test_which_layers_pass_masks_on(keras, check):
             *(L.LayerNormalization(), L.Conv1D(2, 1), L.EinsumDense("abc,cd->abd", (5, 2)), L.Reshape((5, 4))),
             *(L.TimeDistributed(L.Dense(2)), L.SimpleRNN(2, return_sequences=True), keras.Sequential([L.Dense(2)])),
             L.Bidirectional(L.SimpleRNN(1, return_sequences=True)),
+            *(L.Identity(), L.Rescaling(2.0), L.Normalization(mean=1.0, variance=2.0)),
         )
+        cases |= {
+            "cast": (keras.ops if keras.__name__ == "keras" else pytest.importorskip("tensorflow")).cast(x, "float32")
+        }
         cases |= {f"two {k}": v for k, v in applied([x, y], L.Add(), L.Multiply(), L.Maximum(), L.Attention()).items()}
         cases |= {f"one {k}": v for k, v in applied([x, plain], L.Average(), L.Concatenate()).items()}
         cases |= {"joined": [L.Concatenate(axis)([x, y]) for axis in (1, 2)]}

@@ -160,3 +160,57 @@ def test_applications(keras, tmp_path, name, options):
     model = randomize(build(input_shape=(32, 32, 3), weights=None, classes=5, classifier_activation=None, **options))
     images = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)
     check_model(model, tmp_path, [images], suffixes=["keras"])
+
+
+def test_frozen_and_thawed_layers_in_an_h5_file(keras, is_keras3, tmp_path):
+    L = keras.layers
+
+    def base():
+        model = keras.Sequential([keras.Input((3, 4)), L.Dense(4, "tanh"), L.BatchNormalization(), L.Dense(4)])
+        model.trainable = False
+        model.layers[-1].trainable = True
+        return model
+
+    both_ways, single = L.Bidirectional(L.SimpleRNN(2, return_sequences=True)), L.LayerNormalization()
+    outer = keras.Sequential([keras.Input((3, 4)), base(), L.Dense(4)])
+    model = randomize(keras.Sequential([keras.Input((3, 4)), base(), outer, both_ways, single]))
+    both_ways.forward_layer.trainable = False
+    if is_keras3:
+        single.gamma.trainable = False  # No configuration records this.
+    check_model(model, tmp_path, [X], suffixes=["h5"])
+
+
+def test_a_layer_that_a_wrapper_shares(keras, tmp_path):
+    L, x, inner_x = keras.layers, keras.Input((3, 4)), keras.Input((3, 4))
+    dense, other = L.Dense(4, "tanh"), L.Dense(4)
+    inner = keras.Model(inner_x, L.Dense(4)(L.TimeDistributed(other)(other(inner_x))))
+    check_model(randomize(keras.Model(x, inner(L.Dense(4)(dense(L.TimeDistributed(dense)(x)))))), tmp_path, [X])
+
+
+def test_an_activation_with_weights(keras, is_keras3, tmp_path):
+    model = keras.Sequential([keras.Input((3, 4)), keras.layers.Dense(4, activation=keras.layers.PReLU())])
+    if is_keras3:  # It makes the slopes only in the first call.
+        with pytest.raises(litesmith.ConversionError, match="by calling it once"):
+            load(saved(model, tmp_path / "early.keras"))
+        model(X)
+    check_model(randomize(model), tmp_path, [X])
+
+
+def test_training_in_one_call_and_the_calls_after_it(keras, check):
+    """From Keras 3.16 it holds for those too."""
+    L = keras.layers
+    check(lambda x: {"y": L.BatchNormalization()(L.Dense(4)(L.BatchNormalization()(x, training=True)))}, X)
+
+
+def test_a_live_model_with_random_results_is_refused(keras):
+    x = keras.Input((4,))
+    with pytest.raises(litesmith.ConversionError, match="Dropout is called with training=True"):
+        litesmith.convert(keras.Model(x, keras.layers.Dropout(0.5)(x, training=True)))
+
+
+def test_integer_policies(keras, check):
+    L = keras.layers
+    check(
+        lambda x: {kind.__name__: kind(*args, dtype="int32")(x) for kind, *args in [(L.Rescaling, 3.0), (L.Flatten,)]},
+        3 * X,
+    )

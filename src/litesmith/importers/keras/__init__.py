@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 
 def import_keras(path: Path, selection: Selection) -> Module:
+    from litesmith.formats.hdf5.index import start_indexer
+
+    start_indexer()  # It starts up while the layers are imported.
     from litesmith.importers.keras.files import open_model
     from litesmith.importers.keras.model import build_module
 

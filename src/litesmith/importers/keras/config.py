@@ -122,7 +122,7 @@ class LayerSpec:
         """The name of its dtype policy, such as `mixed_float16` or `int8_from_float32`."""
         policy = self.config.get("dtype") or "float32"
         while isinstance(policy, dict):
-            config = policy.get("config", {})
+            config = dict(policy.get("config", {}))
             if "mode" in config:
                 return f"{config['mode']}_from_{config.get('source_name') or 'float32'}"
             policy = config.get("name") or config.get("default_policy") or "float32"

@@ -126,7 +126,10 @@ def _checksum_verified(span: Span, expected: int) -> Iterator[None]:
             checksum = zlib.crc32(piece.data, checksum)
 
     thread = threading.Thread(target=add_up)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError as error:  # There is no room for the thread's stack.
+        raise MemoryError from error
     try:
         yield
     finally:

@@ -17,6 +17,7 @@ Call = tuple[str, int]
 """A layer's name, and which of its calls."""
 
 _DAMAGED = "the file is damaged; save the model again"
+_MISWIRED = "save the model again, as a .keras file: Keras 2 miswires an .h5 file where nested models share a layer"
 
 
 def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
@@ -32,7 +33,7 @@ def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list
         elif call not in finished:
             if call in needs or not 0 <= index < len(graph.nodes.get(name, ())):
                 fault = "depends on its own output" if call in needs else "is used, but never called"
-                raise ConversionError(f"the layer '{name}' {fault}", hint=_DAMAGED)
+                raise ConversionError(f"the layer '{name}' {fault}", hint=_MISWIRED)
             needs[call] = _calls_in(list(graph.nodes[name][index]))
             pending += [(call, True), *((needed, False) for needed in reversed(needs[call]))]
     return _deepest_first(list(finished), needs)

@@ -46,6 +46,16 @@ _TAKE_ANY_DTYPE = "|".join(
 _FLOAT_POLICIES = ("float", "bfloat", "mixed_", "infer", "_infer")
 
 
+class TrainingModeError(ConversionError):
+    """A layer is called with `training=True`, and then has no fixed result. Tracing the model would not help."""
+
+    def __init__(self, layer: Layer, effect: str = "the model's results are random") -> None:
+        super().__init__(
+            f"this {layer.spec.kind} is called with training=True, so {effect}",
+            hint="rebuild the model without training=True, load its weights and save it again",
+        )
+
+
 class Lowering(NamedTuple):
     """`function` takes the layer and the arguments of its `call` method, and returns what that would."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, Lowering, called
-from litesmith.importers.keras.tensor import Tensor
+from litesmith.importers.keras.tensor import Tensor, as_tensor
 
 _NAMES = """
     abs absolute adaptive_average_pool adaptive_max_pool add all any append arange arccos arccosh arcsin
@@ -51,7 +51,26 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "rms_normalization": ops.rms_normalization,
 }
-_MAY_RETURN_INPUT = ("array", "cast", "convert_to_tensor")
+_OF_REALS = """
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh average cbrt ceil cos cosh deg2rad divide divide_no_nan erf
+    erfc erfinv exp exp2 expm1 fabs floor hard_shrink hard_sigmoid hard_silu heaviside hypot leaky_relu lgamma log log10
+    log1p log2 log_softmax logaddexp logsumexp mean norm normalize rad2deg reciprocal rsqrt selu sigmoid sin sinh
+    soft_shrink softmax softsign sparse_plus sparse_sigmoid sqrt squareplus std tan tanh true_divide var
+"""
+"""These make floats of integers first."""
+_TYPED_NUMBERS = ("arctan2", "bitwise_and", "bitwise_or", "bitwise_xor", "fmod", "hypot", "logaddexp", "mod")
+"""These take a Python number for a 32-bit tensor, where the others let it adopt the other operand's type."""
+_MAY_RETURN_INPUT = (
+    "abs",
+    "absolute",
+    "array",
+    "cast",
+    "convert_to_tensor",
+    "nan_to_num",
+    "round",
+    "saturate_cast",
+    "trunc",
+)
 """Where these have nothing to do, they return the very tensor that they got, which still has its mask."""
 _BY_CLASS = {name.replace("_", "").replace("normalization", "norm"): name for name in OPERATIONS}
 
@@ -65,10 +84,24 @@ def lowering_of_operation(kind: str) -> Lowering | None:
         options |= kwargs
         if options.get("data_format", "") is None:
             return _in_recorded_layout(layer, OPERATIONS[name], args, options)
-        y = called(OPERATIONS[name], *args, **options)
+        y = called(OPERATIONS[name], *_promoted(layer, name, args), **options)
         return args[0] if name in _MAY_RETURN_INPUT and args and y.value is getattr(args[0], "value", None) else y
 
     return Lowering(call, casts_inputs=False)
+
+
+def _promoted(layer: Layer, name: str, args: Sequence[Any]) -> list[Any]:
+    """The operands in the types that Keras computes this operation in."""
+    operands = [as_tensor(x) if name in _TYPED_NUMBERS else x for x in args]
+    dtypes = {x.dtype for x in operands if isinstance(x, Tensor)}
+    if name in ("fmod", "mod", "square") and dtypes == {"bool"}:
+        dtype = "int32"
+    elif name in _OF_REALS.split() and all(each == "bool" or "int" in each for each in dtypes):
+        has_float = any(isinstance(x, float) for x in operands)
+        dtype = "float64" if dtypes & {"int64", "uint64"} and layer.version >= (3, 16) and not has_float else "float32"
+    else:
+        return operands
+    return [ops.cast(x, dtype) if isinstance(x, Tensor) else x for x in operands]
 
 
 def _in_recorded_layout(layer: Layer, function: Callable[..., Tensor], args: Any, options: dict[str, Any]) -> Tensor:

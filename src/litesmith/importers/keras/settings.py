@@ -61,7 +61,7 @@ _declare("SpectralNormalization", "layer!", "power_iterations!")
 _declare("Dense", "units! activation! use_bias", _MERGED)
 _declare("TernaryDense", "activation! use_bias threshold!", "units!")
 _declare("EinsumDense", "equation! activation! bias_axes output_shape!", _MERGED)
-_declare("Embedding", "mask_zero! output_dim!", f"input_dim! input_length {_MERGED}")
+_declare("Embedding", "mask_zero! output_dim!", f"input_dim! input_length sparse {_MERGED}")
 _declare(
     "ReversibleEmbedding",
     "mask_zero! output_dim! tie_weights! logit_soft_cap",

@@ -184,7 +184,8 @@ def _own_dtype(x: Any) -> DType:
 def _wider(a: DType, b: DType) -> DType:
     if a is not b and dtypes.BF16 in (a, b):
         return dtypes.F64 if dtypes.F64 in (a, b) else dtypes.F32
-    return dtypes.from_numpy(np.result_type(a.numpy, b.numpy))
+    wider = dtypes.from_numpy(np.result_type(a.numpy, b.numpy))
+    return dtypes.I32 if wider is dtypes.I64 and wider not in (a, b) else wider  # Keras never widens to 64 bits.
 
 
 def size_values(sizes: Sequence[Size | None] | Size) -> list[int | Value] | Value:

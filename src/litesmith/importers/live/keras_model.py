@@ -13,10 +13,13 @@ import numpy as np
 
 from litesmith.errors import ConversionError, UsageError
 from litesmith.importers import load
+from litesmith.importers.keras.layer import TrainingModeError
 from litesmith.importers.live.keras_stock import is_stock
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
+
+_HALVES = ("float16", "bfloat16")
 
 
 def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module:
@@ -27,6 +30,9 @@ def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module
         try:
             return load(_saved(model, folder / "model.keras"), Selection(selection.inputs))
         except ConversionError as error:
+            error.file = None  # The user has never seen that file.
+            if isinstance(error, TrainingModeError):
+                raise
             refusal = error
     inputs, call = _signature(model, keras, selection)
     output_names = getattr(model, "output_names", None) or ()
@@ -92,10 +98,19 @@ def _signature(model: Any, keras: Any, selection: Selection) -> tuple[list[Input
     structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
     trees = keras.tree if hasattr(keras, "tree") else importlib.import_module("tensorflow").nest
 
+    has_half_policy = any(layer.compute_dtype in _HALVES for layer in _layers_of(model))
+
+    def widened(y: Any) -> Any:
+        """Half-precision layers return float32, as they do when they are read from a file."""
+        is_half = getattr(getattr(y, "dtype", None), "name", None) in _HALVES
+        return getattr(keras, "ops", keras.backend).cast(y, "float32") if is_half else y
+
     def call(*arrays: Any) -> Any:
         if structure is not None:
-            return model(trees.pack_sequence_as(structure, list(arrays)), training=False)
-        return model(arrays[0] if len(arrays) == 1 else list(arrays), training=False)
+            outputs = model(trees.pack_sequence_as(structure, list(arrays)), training=False)
+        else:
+            outputs = model(arrays[0] if len(arrays) == 1 else list(arrays), training=False)
+        return trees.map_structure(widened, outputs) if has_half_policy else outputs
 
     return inputs, call
 

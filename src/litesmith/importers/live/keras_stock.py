@@ -16,6 +16,7 @@ _DEFAULT_SETTINGS = {"image_data_format": "channels_last", "epsilon": 1e-7, "flo
 """Global settings that some layers read when they run, and that no file records."""
 
 _WRAPPED_BY_KERAS = ("build", "quantize")
+_FOR_ADAPTING = ("_adapt_function", "_reset_state_impl", "reset_state")
 _RUN_A_MODEL = ("call", "__call__", "compute_mask")
 
 
@@ -55,6 +56,8 @@ class _StockCode:
         return all(self._has_attribute(layer, name, value) for name, value in attributes.items() if callable(value))
 
     def _has_attribute(self, layer: Any, name: str, value: Any) -> bool:
+        if name in _FOR_ADAPTING:
+            return True
         if name in _WRAPPED_BY_KERAS or type(layer).__name__.endswith("OpLambda"):
             return self._has_function(value)
         if inspect.isfunction(getattr(type(layer), name, None)):

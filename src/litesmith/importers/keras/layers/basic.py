@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves, map_nested
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
 from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.quantized import quantized_kernel_and_bias, quantized_reverse_kernel, quantized_rows
 from litesmith.importers.keras.tensor import Size, Tensor, builder
@@ -47,10 +47,7 @@ def noise(layer: Layer, x: Any) -> Any:
 
 def refuse_training(layer: Layer) -> None:
     if layer.training:
-        raise ConversionError(
-            f"this {layer.spec.kind} is called with training=True, so the model's results are random",
-            hint="rebuild the model without training=True, load its weights and save it again",
-        )
+        raise TrainingModeError(layer)
 
 
 @lowering("Dense", keeps_mask=True)
@@ -113,16 +110,18 @@ def masking(layer: Layer, x: Tensor) -> Tensor:
 def spectral_normalization(layer: Layer, x: Tensor) -> Any:
     """Training has left the kernel normalised."""
     if layer.training:
-        raise ConversionError(
-            "this SpectralNormalization is called with training=True, so each call changes its weights",
-            hint="rebuild the model without training=True, load its weights and save it again",
-        )
+        raise TrainingModeError(layer, "each call changes its weights")
     return layer.part("layer")(x)
 
 
 @lowering("TimeDistributed")
 def time_distributed(layer: Layer, inputs: Any) -> Any:
     """The steps join the batch."""
+    if layer.part("layer").is_quantized:
+        raise ConversionError(
+            "Keras runs a quantized layer inside TimeDistributed without its scales, so the model's results are wrong",
+            hint="apply the layer directly: it works on the last axis at any rank",
+        )
     first = leaves(inputs)[0]
     batch, steps = first.size(0), first.size(1)
 

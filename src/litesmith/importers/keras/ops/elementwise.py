@@ -28,7 +28,11 @@ def _logical(name: str) -> Callable[[TensorLike, TensorLike], Tensor]:
     return lambda x1, x2: tf_op(name, as_value(x1, dtypes.BOOL), as_value(x2, dtypes.BOOL))[0]
 
 
-abs, negative, sign, square, bitwise_invert = map(_plain, ("Abs", "Neg", "Sign", "Square", "Invert"))
+def abs(x: TensorLike) -> Tensor:
+    return copy(x) if as_value(x).dtype.kind in ("bool", "uint") else _plain("Abs")(x)
+
+
+negative, sign, square, bitwise_invert = map(_plain, ("Neg", "Sign", "Square", "Invert"))
 exp, expm1, log, log1p, sqrt, rsqrt = map(_real, ("Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt"))
 sin, cos, tan, sinh, cosh, tanh = map(_real, ("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh"))
 arcsin, arccos, arctan = map(_real, ("Asin", "Acos", "Atan"))
@@ -93,8 +97,8 @@ def clip(x: TensorLike, x_min: TensorLike | None, x_max: TensorLike | None) -> T
 
 
 def round(x: Tensor, decimals: int = 0) -> Tensor:
-    if x.value.dtype.is_integer and decimals:
-        return x if decimals > 0 else cast(round(cast(x, "float32") / 10**-decimals), x.dtype) * 10**-decimals
+    if x.value.dtype.is_integer:
+        return x if decimals >= 0 else cast(round(cast(x, "float32") / 10**-decimals), x.dtype) * 10**-decimals
     return _plain("Round")(x * 10.0**decimals) / 10.0**decimals if decimals else _plain("Round")(x)
 
 

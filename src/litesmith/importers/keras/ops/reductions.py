@@ -42,16 +42,23 @@ def _reduction(kind: type[Op], prepare: Callable[[Tensor], Tensor]) -> _Reduce:
     return reduce
 
 
-def _countable(x: Tensor) -> Tensor:
-    """Small integers would overflow, so Keras counts in 32 bits."""
-    return x if x.value.dtype.is_float or x.value.dtype.bits >= 32 else cast(x, "int32")
+def _counting(kind: type[Op]) -> _Reduce:
+    """Small integers would overflow, so Keras counts in 32 bits. Signed ones wrap around to the same bits."""
+
+    def reduce(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        dtype = as_tensor(x).value.dtype
+        wide = "int32" if not dtype.is_float and dtype.bits < 32 else None
+        total = _reduction(kind, lambda x: cast(x, wide))(x, axis, keepdims)
+        return cast(total, "uint32") if wide and dtype.kind == "uint" else total
+
+    return reduce
 
 
 def _as_float(x: Tensor) -> Tensor:
     return Tensor(promoted(x, at_least_float=True)[0])
 
 
-sum, _prod = (_reduction(kind, _countable) for kind in (tf.Sum, tf.Prod))
+sum, _prod = (_counting(kind) for kind in (tf.Sum, tf.Prod))
 amax, amin = (_reduction(kind, as_tensor) for kind in (tf.Max, tf.Min))
 all, any = (_reduction(kind, lambda x: cast(x, "bool")) for kind in (tf.AllOf, tf.AnyOf))
 mean = _reduction(tf.Mean, _as_float)
@@ -184,6 +191,11 @@ def scaled(x: Tensor, gamma: TensorLike | None, beta: TensorLike | None, axis: A
     return x if beta is None else x + along_axes(beta, x, axis)
 
 
+def _require_floats(x: Tensor) -> None:
+    if not x.value.dtype.is_float:
+        raise ConversionError(f"normalizing {x.dtype} numbers is not supported", hint="cast them to float32 first")
+
+
 def layer_normalization(
     x: Tensor,
     gamma: TensorLike | None = None,
@@ -192,6 +204,7 @@ def layer_normalization(
     epsilon: float | None = None,
     rms_scaling: bool = False,
 ) -> Tensor:
+    _require_floats(x)
     centered = x - mean(x, axis, True)
     inverse = rsqrt(mean(square(centered), axis, True) + (EPSILON if epsilon is None else epsilon))
     return scaled(x * inverse, gamma, None, axis) if rms_scaling else scaled(centered * inverse, gamma, beta, axis)
@@ -200,6 +213,7 @@ def layer_normalization(
 def rms_normalization(
     x: Tensor, scale: TensorLike | None = None, axis: Axes = -1, epsilon: float | None = None
 ) -> Tensor:
+    _require_floats(x)
     normalized = x * rsqrt(mean(square(x), axis, True) + (EPSILON if epsilon is None else epsilon))
     return normalized if scale is None else normalized * scale
 
