@@ -71,7 +71,10 @@ class _Truth:
         """Where Keras rounds to half precision or to integers, litesmith does not, so the model without that counts."""
         fault = _difference(calls, self.calls)
         if fault and self.case.rounds:
-            self.restore(exact := _built(self.case.keras, self.seed, full_precision=True))
+            exact = _built(self.case.keras, self.seed, full_precision=True)
+            if [weight.shape for weight in exact.model.get_weights()] != [weight.shape for weight in self.weights]:
+                return _difference(calls, self.calls, 0.05)  # Keras refused a step in only one of the two.
+            self.restore(exact)
             return _difference(calls, _calls_in_keras(exact)) and _difference(calls, self.calls, 0.05)
         return fault
 
@@ -90,9 +93,10 @@ def _judged(source, case, truth):
     except Exception:
         return "crashed", traceback.format_exc()
     try:
-        fault = truth.difference(_calls_in_litert(result, case.inputs))
+        calls = _calls_in_litert(result, case.inputs)
     except (RuntimeError, ValueError) as error:
         return "crashed", f"LiteRT: {error}"
+    fault = truth.difference(calls)
     return ("wrong", fault) if fault else ("right", "")
 
 

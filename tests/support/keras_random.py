@@ -26,7 +26,8 @@ class RandomModel:
         self.batch_size = BATCH if self.is_stateful or self.chance(0.2) else None
         self.model = self._model()
         self.varies = self.is_stateful or any("training" in step for step in self.steps)  # From call to call.
-        self.run()  # Some layers make their weights only now.
+        if not all(layer.built for layer in self.model._flatten_layers() if isinstance(layer, self.L.PReLU)):
+            self.run()  # As an activation, it makes its weights only now.
         self._randomize()
         self._freeze()
         if self.is_keras3 and policy is None and self.chance(0.12):
@@ -181,7 +182,7 @@ class RandomModel:
             lambda: new("PReLU", shared_axes=pick(None, [1]) if shape[0] else [1]),
             lambda: new("EinsumDense", "...c,cd->...d", 3, pick(*ACTIVATIONS), pick(None, "d")),
             lambda: new("EinsumDense", "abc,dce->abed", (shape[0], 2, 3), bias_axes=pick(None, "e", "de")),
-            lambda: new("SpectralNormalization", self.L.Dense(3)),
+            lambda: new("Dense", 3) if self.has_policy else new("SpectralNormalization", self.L.Dense(3)),
             wrapped,
             wrapped,
         )()

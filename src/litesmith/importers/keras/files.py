@@ -20,6 +20,7 @@ from litesmith.formats.mapped import MappedFile, Span
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
 from litesmith.importers.keras.tf1 import note_pixel_centers
 from litesmith.importers.keras.weight_order import attach_listed
+from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import WeightTree
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
@@ -34,6 +35,8 @@ def open_model(path: Path) -> Iterator[LayerSpec]:
     with contextlib.ExitStack() as files:
         try:
             model = _read(path, files)
+            for layer in model.walk():
+                weight_roles(layer)  # This reads settings that are needed before the layer is called.
         except (*MALFORMED_CONFIG, OSError, RuntimeError, struct.error, zlib.error) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) and " " not in str(error) else error
             raise ConversionError(f"the Keras file cannot be read: {cause}", hint=_SAVE_AGAIN) from error

@@ -128,11 +128,17 @@ def _foreign_trait(spec: LayerSpec) -> str | None:
     return None
 
 
+class EarlierCall(NamedTuple):
+    spec: LayerSpec
+    training: bool
+
+
 @dataclasses.dataclass
-class _Mode:
-    """The `training` argument that Keras hands from a layer to those inside it."""
+class _Context:
+    """What a layer hands to those inside it: its `training` argument, and the model's record of calls."""
 
     training: bool = False
+    calls: dict[tuple[str, str, bool], list[EarlierCall]] = dataclasses.field(default_factory=dict)
 
 
 class Layer:
@@ -140,12 +146,12 @@ class Layer:
 
     ops = ops
 
-    def __init__(self, spec: LayerSpec, path: str = "", mode: _Mode | None = None) -> None:
+    def __init__(self, spec: LayerSpec, path: str = "", context: _Context | None = None) -> None:
         self.spec = spec
         self.name = spec.name
         self.path = path  # Unique in the whole model; empty for the model itself.
         # From Keras 3.16, one call's `training` also holds for all that run after it.
-        self._mode = mode if mode and spec.version >= (3, 16) else dataclasses.replace(mode or _Mode())
+        self._context = context if context and spec.version >= (3, 16) else dataclasses.replace(context or _Context())
         self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
 
     @functools.cached_property
@@ -160,7 +166,7 @@ class Layer:
 
     @property
     def training(self) -> bool:
-        return self._mode.training
+        return self._context.training
 
     @functools.cached_property
     def dtype(self) -> str:
@@ -189,6 +195,13 @@ class Layer:
         """Whether `model.quantize()` has made integers of its weights."""
         return bool(self.spec.weights) and self.spec.weights[0].dtype is dtypes.I8
 
+    def earlier_calls(self) -> list[EarlierCall]:
+        """Notes this call, and returns those before it of layers with this class and name, in any nested model."""
+        is_backward = self.path.endswith("backward_layer")  # The halves of a Bidirectional may have one name.
+        calls = self._context.calls.setdefault((self.spec.kind, self.name, is_backward), [])
+        calls.append(EarlierCall(self.spec, self.training))
+        return calls[:-1]
+
     def weights_if(self, *present: object) -> list[Any]:
         """The weights spread over these places, with None in those that are false."""
         remaining = iter(self.weights)
@@ -210,10 +223,10 @@ class Layer:
             )
         else:
             self.spec.attach_inside(spec, weights)
-        return Layer(spec, f"{self.path}/{weights if isinstance(weights, str) else kind}", self._mode)
+        return Layer(spec, f"{self.path}/{weights if isinstance(weights, str) else kind}", self._context)
 
     def inner(self, spec: LayerSpec, name: str) -> Layer:
-        return Layer(spec, f"{self.path}/{name}" if self.path else name, self._mode)
+        return Layer(spec, f"{self.path}/{name}" if self.path else name, self._context)
 
     def part(self, attribute: str) -> Layer:
         return self.inner(self.spec.parts[attribute], attribute)
@@ -245,7 +258,7 @@ class Layer:
         # predict() overrules a recorded `training` in Keras 3.0 to 3.15, which record it even where nobody passed it.
         training = kwargs.pop("training", None)
         if training is not None and not (3, 0) <= self.version < (3, 16):
-            self._mode.training = _is_set(training)
+            self._context.training = _is_set(training)
         args = args or [kwargs.pop(next((name for name in _FIRST_ARGUMENT_NAMES if name in kwargs), "inputs"))]
         args, kwargs = map_nested(self._converted, [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:

@@ -218,6 +218,6 @@ def unknown_setting(kind: str, config: Mapping[str, Any]) -> str | None:
     """A key of `config` that the lowering of this class would ignore at the cost of a wrong result."""
     settings = SETTINGS[kind]
     for key, value in config.items():
-        if not settings.knows(key) or (value is not None and settings.only.get(key, value) != value):
+        if not settings.knows(key) or (key in settings.only and value not in (None, settings.only[key])):
             return key
     return None

@@ -18,6 +18,7 @@ from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import stored_weight
 from litesmith.ir import Dense, Location
 
+_DIRECTIONS = ("forward_", "backward_")
 _BRANCH = re.compile(r"(forward|backward)_.*|(query|key|value|gate)(?:_dense)?|(?:attention_)?(output)(?:_dense)?")
 
 
@@ -106,7 +107,10 @@ class _Listing:
         if not learns:
             trainable, frozen = [], trainable + frozen
         inner = [self._list_part(layer, attribute, label) for attribute in layer.parts]
-        inner += [self._list_once(member, _Label(member.name, "", "")) for member in layer.members]
+        inner += [
+            self._list(member, label) if label.branch else self._list_once(member, _Label(member.name, "", ""))
+            for member in layer.members
+        ]
         inner_trainable, inner_frozen = ([slot for pair in inner for slot in pair[side]] for side in (0, 1))
         if layer.members and "trainable" not in layer.config and layer is not self._spec and inner_trainable:
             self._is_in_doubt |= not all(member.config.get("trainable", True) for member in layer.members)
@@ -119,7 +123,7 @@ class _Listing:
 
     def _list_part(self, layer: LayerSpec, attribute: str, label: _Label) -> tuple[list[_Slot], list[_Slot]]:
         part, branch = layer.parts[attribute], _branch([attribute])
-        if branch or part.is_implied:  # The layer has made this part itself, so no other can share it.
+        if branch or label.branch or part.is_implied:  # A layer has made this part itself, so no other can share it.
             return self._list(part, label._replace(branch=branch or label.branch))
         return self._list_once(part, label)
 
@@ -156,10 +160,11 @@ class _Listing:
         """TensorFlow 1 numbers a name that is taken, so `dense_1_2/kernel_1:0` may be of the layer `dense_1`."""
         *folders, last = name.split("/")
         role = re.sub(r"^depthwise_|(_\d+)?:0$", "", last)
-        for depth, folder in reversed(list(enumerate(folders))):
-            layer = self._layer_of.get(folder) or self._layer_of.get(re.sub(r"_\d+$", "", folder))
-            if layer and not (depth and folder.startswith(("forward_", "backward_"))):
-                return _Label(layer, _branch(folders[depth + 1 :]), role)
+        # The search ends at a half of a Bidirectional, since the cells of both halves have one name.
+        turns = [depth + 1 for depth, folder in enumerate(folders) if folder.startswith(_DIRECTIONS)]
+        for depth, folder in reversed(list(enumerate(folders[: max(turns, default=None)]))):
+            if layer := self._layer_of.get(folder) or self._layer_of.get(re.sub(r"_\d+$", "", folder)):
+                return _Label(layer, _branch(folders[depth + (layer == folder) :]), role)
         return _Label("", "", role)
 
 

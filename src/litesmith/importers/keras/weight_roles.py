@@ -51,7 +51,7 @@ def _names(spec: LayerSpec) -> tuple[list[str], list[str]]:
     if kind.startswith("SeparableConv"):
         return ["kernel", "pointwise_kernel", *bias], []
     if _CELL.fullmatch(kind):
-        return ["kernel", "recurrent_kernel", *bias] * config.get("separate_gates", 1), []
+        return ["kernel", "recurrent_kernel", *bias] * min(config.get("separate_gates", 1), 4), []
     if _AFFINE.fullmatch(kind):
         learned = ["gamma"] if config.get("rms_scaling") else named_if("gamma", "scale") + named_if("beta", "center")
         renorm = ["moving_stddev", "renorm_mean", "renorm_stddev"] * bool(config.get("renorm"))

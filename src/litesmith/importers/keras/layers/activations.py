@@ -80,10 +80,21 @@ def activation(layer: Layer, x: Tensor) -> Tensor:
     return activated(layer, x)
 
 
-@lowering("ReLU", keeps_mask=True)
+@lowering("ReLU")
 def relu(layer: Layer, x: Tensor) -> Tensor:
     slope, ceiling, threshold = (_number(layer.config.get(key)) for key in ("negative_slope", "max_value", "threshold"))
-    return ops.relu(x, slope or 0.0, ceiling, threshold or 0.0)
+    mask = x.mask if layer.version.is_standalone else _mask_from_tensorflow_2_4(layer, x)
+    return ops.relu(x, slope or 0.0, ceiling, threshold or 0.0).with_mask(mask)
+
+
+def _mask_from_tensorflow_2_4(layer: Layer, x: Tensor) -> Tensor | None:
+    """The mask of `x`, for the layers that ignored it before."""
+    if x.mask is not None and layer.version[:2] == (2, 4) and not layer.was_given_mask:
+        raise ConversionError(
+            f"{layer.spec.kind} heeds masks in TensorFlow 2.4 but not in 2.3, and both call their Keras 2.4.0",
+            hint="load the model in the TensorFlow that trained it, and convert its SavedModel",
+        )
+    return x.mask if layer.version >= (2, 4) else None
 
 
 def _number(value: Any) -> float | None:
@@ -114,7 +125,7 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering("Softmax", keeps_mask=True)
 def softmax(layer: Layer, x: Tensor, mask: Tensor | None = None) -> Tensor:
-    mask = None if layer.version < (2, 4) else x.mask if mask is None else mask
+    mask = _mask_from_tensorflow_2_4(layer, x) if mask is None else mask
     return masked_softmax(layer, x, mask, layer.config.get("axis", -1))
 
 

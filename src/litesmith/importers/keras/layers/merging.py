@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import string
 
+from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
 from litesmith.importers.keras.tensor import Tensor
@@ -76,6 +77,8 @@ def concatenate(layer: Layer, inputs: list[Tensor]) -> Tensor:
 @lowering("Dot")
 def dot(layer: Layer, inputs: list[Tensor]) -> Tensor:
     (x, y), (x_axis, y_axis) = inputs, ops.per_axis(layer.config["axes"], 2)
+    if max(x.ndim, y.ndim) > 3 and layer.version < ((2, 2, 5) if layer.version.is_standalone else (2, 3)):
+        raise ConversionError("a Dot of more than three axes is not supported for a Keras this old, where it differed")
     if layer.config.get("normalize"):
         # Keras 2 bounds the sum of squares by 1e-12, and Keras 3 the norm by 1e-7.
         epsilon = 1e-12 if layer.version < (3, 0) else ops.EPSILON**2

@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.ir import Array, Dense
 from litesmith.ops import tf
@@ -26,6 +26,8 @@ def _gamma_and_beta(layer: Layer) -> list[Any]:
 def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     gamma, beta = _gamma_and_beta(layer)
     axes, epsilon = ops.axes_of(x, layer.config.get("axis", -1)), layer.config.get("epsilon", 1e-3)
+    if layer.config.get("trainable", True) and any(other.training != layer.training for other in layer.earlier_calls()):
+        raise TrainingModeError(layer, "each run changes the statistics that another of its calls uses")
     if layer.training and layer.config.get("trainable", True):
         if x.mask is not None or layer.config.get("renorm") or layer.config.get("virtual_batch_size"):
             raise ConversionError("with training=True, only a plain BatchNormalization without a mask is supported")

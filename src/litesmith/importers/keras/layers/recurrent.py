@@ -102,14 +102,15 @@ def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     # The output is one of the states, unless masked steps make the two differ.
     output_index = len(states) - state_count(cells_in(layer.part("cell"))[-1])
     zeroes_masked = layer.config.get("zero_output_for_mask")
+    # Where Keras unrolls a loop that goes backwards, it forgets to reverse the mask by which it zeroes the outputs.
+    zeroes_mirrored = all(
+        (zeroes_masked, returns_sequences, x.mask is not None, *map(layer.config.get, ("unroll", "go_backwards")))
+    )
+    zeroes_masked = zeroes_masked and not zeroes_mirrored
     is_custom = layer.part("cell").spec.kind not in (*CELL_OF.values(), "StackedRNNCells")
     tracks_output = is_custom or (x.mask is not None and bool(zeroes_masked or not starts_from_zero))
-    if (
-        layer.version.is_standalone
-        and layer.version < (2, 2, 5)
-        and x.mask is not None
-        and not layer.config.get("unroll")
-    ):
+    is_old_loop = layer.version.is_standalone and layer.version < (2, 2, 5) and not layer.config.get("unroll")
+    if is_old_loop and x.mask is not None:
         tracks_output, output_index = is_custom, 0  # A masked step gives the first state.
         if len(cells_in(layer.part("cell"))) > 1:
             raise ConversionError("before 2.2.5, Keras gave a masked step of stacked cells the wrong cell's output")
@@ -131,13 +132,19 @@ def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     stacks, finals = scan(builder(), step, inputs, start, reverse=bool(layer.config.get("go_backwards")))
     _store(variables, finals)
     if returns_sequences:
-        output = ops.swapaxes(Tensor(stacks[0]), 0, time_axis)
+        steps = ops.where(ops.flip(sequences[1], 0), Tensor(stacks[0]), 0) if zeroes_mirrored else Tensor(stacks[0])
+        output = ops.swapaxes(steps, 0, time_axis)
     else:
         output = Tensor(finals[-1 if tracks_output else output_index])
     return output, [Tensor(value) for value in finals[:count]]
 
 
 def _variables(layer: Layer, shapes: list[list[Size]]) -> list[Value]:
+    if any(other.spec is not layer.spec for other in layer.earlier_calls()):
+        raise ConversionError(
+            f"the stateful layer '{layer.name}' is in several models or wrappers, whose states cannot be joined",
+            hint="if these are different layers, give them different names",
+        )
     handles = []
     for index, shape in enumerate(shapes):
         sizes = tuple(size for size in shape if isinstance(size, int))
