@@ -232,3 +232,78 @@ def test_raw_ops_with_constants(tmp_path):
         ("TensorFlowOpLayer", {"node_def": node, "constants": {"1": [0]}}),
     ]
     assert_same(imported(write_h5(tmp_path / "m.h5", layers, []))([KERNEL]), [np.float32([[3, 4]])])
+
+
+def up_sampling_h5(path, version, *first_layers):
+    """Doubles the width of a 1 x 2 image. A convolution before it changes nothing."""
+    size = {"batch_input_shape": (None, 1, 2, 1), "size": (1, 2), "interpolation": "bilinear"}
+    weights = [[np.ones((1, 1, 1, 1), np.float32)] * (kind == "Conv2D") for kind, _ in first_layers]
+    return write_h5(path, [*first_layers, ("UpSampling2D", size)], weights, version=version)
+
+
+def old_input(**config):
+    return "InputLayer", {"batch_input_shape": (None, 1, 2, 1), "sparse": False, **config}
+
+
+def old_convolution(**initializer):
+    config = {"filters": 1, "kernel_size": (1, 1), "strides": (1, 1), "padding": "valid", "activation": "linear"}
+    return "Conv2D", config | {"use_bias": False, "kernel_initializer": {"class_name": "Ones", "config": initializer}}
+
+
+@pytest.mark.parametrize(
+    ("version", "first_layers", "wanted"),
+    [
+        ("2.2.4", [], [0, 2, 4, 4]),
+        ("2.3.1", [], [0, 2, 4, 4]),
+        ("2.2.4-tf", [old_input(), old_convolution(dtype="float32")], [0, 2, 4, 4]),
+        ("2.2.4-tf", [old_input(ragged=False), old_convolution(dtype="float32")], [0, 1, 3, 4]),
+        ("2.2.4-tf", [old_input(), old_convolution()], [0, 1, 3, 4]),
+        ("2.3.0-tf", [], [0, 1, 3, 4]),
+    ],
+    ids=["Keras 2.2.4", "Keras 2.3.1", "TensorFlow 1.14", "TensorFlow 1.15", "TensorFlow 2.0", "TensorFlow 2.2"],
+)
+def test_bilinear_up_sampling_follows_the_release(tmp_path, version, first_layers, wanted):
+    run = imported(up_sampling_h5(tmp_path / "m.h5", version, *first_layers))
+    assert_same(run([np.float32([0, 4]).reshape(1, 1, 2, 1)]), [np.float32(wanted).reshape(1, 1, 4, 1)])
+
+
+def test_bilinear_up_sampling_of_an_unknown_release_is_refused(tmp_path):
+    with pytest.raises(ConversionError, match="does not say which side of that it is from"):
+        load(up_sampling_h5(tmp_path / "m.h5", "2.2.4-tf"))
+
+
+MASKING = "Masking", {"batch_input_shape": (None, 3, 1), "mask_value": 0.0}
+PADDED = np.float32([[[1], [0], [2]]])
+
+
+@pytest.mark.parametrize(("version", "wanted"), [("2.2.4", 3), ("2.3.1", 3), ("2.2.4-tf", 0)])
+def test_masked_steps_of_a_bidirectional_follow_the_release(tmp_path, version, wanted):
+    """Each half adds up its inputs. Standalone Keras repeats the last output, and tf.keras gives 0."""
+    config = {"name": "rnn", "units": 1, "activation": "linear", "use_bias": False, "return_sequences": True}
+    both = "Bidirectional", {"layer": {"class_name": "SimpleRNN", "config": config}, "merge_mode": "sum"}
+    path = write_h5(tmp_path / "m.h5", [MASKING, both], [[], [np.ones((1, 1), np.float32)] * 4], version=version)
+    assert imported(path)([PADDED])[0].ravel().tolist() == [4, wanted, 5]
+
+
+@pytest.mark.parametrize(("version", "wanted"), [("2.3.1", 1.5), ("2.3.0-tf", 1), ("2.4.0", None), ("2.6.0", 1.5)])
+def test_the_mask_through_a_relu_follows_the_release(tmp_path, version, wanted):
+    layers = [MASKING, ("ReLU", {"max_value": None}), ("GlobalAveragePooling1D", {})]
+    path = write_h5(tmp_path / "m.h5", layers, [], version=version)
+    if wanted is None:
+        with pytest.raises(ConversionError, match="both call their Keras"):
+            load(path)
+    else:
+        assert imported(path)([PADDED])[0].item() == wanted
+
+
+def test_an_activation_that_its_keras_did_not_have_is_the_users(tmp_path):
+    layers = [("Activation", {"batch_input_shape": (None, 3), "activation": "gelu"})]
+    with pytest.raises(ConversionError, match="the activation 'gelu' is not one of Keras's own"):
+        load(write_h5(tmp_path / "m.h5", layers, [], version="2.3.1"))
+
+
+def test_a_window_that_theano_pads_in_its_own_way_is_refused(tmp_path):
+    kind, config = old_convolution()
+    config |= {"batch_input_shape": (None, 4, 4, 1), "kernel_size": (3, 3), "strides": (2, 2), "padding": "same"}
+    with pytest.raises(ConversionError, match="Theano pads this window"):
+        load(write_h5(tmp_path / "m.h5", [(kind, config)], [[normal(3, 3, 1, 1)]], backend="theano"))

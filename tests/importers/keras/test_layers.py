@@ -269,6 +269,7 @@ def test_layers_that_use_masks(keras, check):
                 L.LSTM(4)(x, initial_state=[state, state]),
                 L.GRU(4, return_sequences=True)(x, initial_state=state, mask=ids > 0),
             ],
+            "unrolled": L.Bidirectional(L.SimpleRNN(2, return_sequences=True, unroll=True))(x),
             "zeroed": L.LSTM(2, zero_output_for_mask=True)(x),
             "heads": [L.MultiHeadAttention(2, 2, dropout=rate)(L.Dense(4)(x), L.Dense(4)(y)) for rate in (0, 0.1)],
             "two blocks": L.GlobalAveragePooling1D()(block(block(L.Dense(4)(y)))),

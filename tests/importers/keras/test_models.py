@@ -171,7 +171,7 @@ def test_frozen_and_thawed_layers_in_an_h5_file(keras, is_keras3, tmp_path):
         model.layers[-1].trainable = True
         return model
 
-    both_ways, single = L.Bidirectional(L.SimpleRNN(2, return_sequences=True)), L.LayerNormalization()
+    both_ways, single = L.Bidirectional(L.RNN(L.SimpleRNNCell(2), return_sequences=True)), L.LayerNormalization()
     outer = keras.Sequential([keras.Input((3, 4)), base(), L.Dense(4)])
     model = randomize(keras.Sequential([keras.Input((3, 4)), base(), outer, both_ways, single]))
     both_ways.forward_layer.trainable = False
@@ -200,6 +200,17 @@ def test_training_in_one_call_and_the_calls_after_it(keras, check):
     """From Keras 3.16 it holds for those too."""
     L = keras.layers
     check(lambda x: {"y": L.BatchNormalization()(L.Dense(4)(L.BatchNormalization()(x, training=True)))}, X)
+
+
+def test_layers_whose_calls_share_a_changing_state_are_refused(keras, tmp_path):
+    x, norm = keras.Input((3, 4), batch_size=2), keras.layers.BatchNormalization()
+    stateful = keras.layers.SimpleRNN(4, return_sequences=True, stateful=True)
+    for y, cause in [
+        (norm(norm(x), training=True), "changes the statistics that another of its calls uses"),
+        (keras.Sequential([stateful])(stateful(x)), "is in several models"),
+    ]:
+        with pytest.raises(litesmith.ConversionError, match=cause):
+            load(saved(keras.Model(x, y), tmp_path / "model.keras"))
 
 
 def test_a_live_model_with_random_results_is_refused(keras):

@@ -91,10 +91,7 @@ def test_each_setting_of_an_operation_is_taken(keras):
 
 @pytest.mark.slow
 def test_each_built_in_layer_counts_as_stock(keras):
-    holder = keras.Sequential()
-    for kind, layer in built_in_layers(keras):
-        holder._flatten_layers = layer._flatten_layers
-        assert is_stock(holder, keras), kind
+    assert [kind for kind, layer in built_in_layers(keras) if not is_stock(layer, keras)] == []
 
 
 def edited(path, change):

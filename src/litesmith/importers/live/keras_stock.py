@@ -6,6 +6,7 @@ A name proves nothing: a user's function or class may bear that of a built-in on
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import os
 import sys
@@ -62,6 +63,8 @@ class _StockCode:
             return self._has_function(value)
         if inspect.isfunction(getattr(type(layer), name, None)):
             return False
+        if isinstance(value, functools.partial):
+            return not name.endswith("activation") and self._has_function(value.func)
         if inspect.isroutine(value):
             is_named_so = getattr(self._keras.activations, value.__name__, None) is value
             return (is_named_so or not name.endswith("activation")) and self._has_function(value)
