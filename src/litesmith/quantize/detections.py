@@ -18,8 +18,8 @@ _LEAST_OVERLAP = 0.5
 _FAINT, _CONFIDENT = 0.25, 0.5
 """A detection counts from half of the best score that the float model ever gives, held between these two."""
 
-_SCORE_SLACK = 0.15
-"""How far the scores of a matched pair may differ."""
+_SCORE_SLACK = 0.8
+"""A confident detection's partner needs only this share of that score, or noise at the threshold would count."""
 
 _TIE = 0.05
 _LEAST_CAPACITY = 8
@@ -131,8 +131,8 @@ class Matcher:
     """Learns from the float model's detections which of them are confident, and how boxes are written."""
 
     def __init__(self, want: Sequence[Detections]) -> None:
-        self._best = max(float(each.scores.max(initial=0)) for each in want)
-        self._least_score = min(_CONFIDENT, max(_FAINT, self._best / 2)) if self._best <= 1 else self._best / 2
+        best = max(float(each.scores.max(initial=0)) for each in want)
+        self._least_score = min(_CONFIDENT, max(_FAINT, best / 2)) if best <= 1 else best / 2
         lengths = {len(each.scores) for each in want}
         self._is_cut_off = len(lengths) == 1 and lengths.pop() >= _LEAST_CAPACITY
         boxes = np.concatenate([each.boxes[each.scores >= self._least_score] for each in want])
@@ -149,7 +149,7 @@ class Matcher:
                 is_free[side][row] = False
                 rivals = np.flatnonzero(is_free[1 - side] & (other.images == own.images[row]))
                 rivals = rivals[other.classes[rivals] == own.classes[row]]
-                rivals = rivals[np.abs(other.scores[rivals] - own.scores[row]) <= _SCORE_SLACK * max(self._best, 1)]
+                rivals = rivals[other.scores[rivals] >= _SCORE_SLACK * self._least_score]
                 overlaps = self._overlaps(own.boxes[row], other.boxes[rivals])
                 if overlaps.max(initial=0) < _LEAST_OVERLAP:
                     unmatched += not self._is_crowded_out(
