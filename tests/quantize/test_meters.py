@@ -91,6 +91,13 @@ def test_nearly_dead_units_are_no_part_of_their_own():
     assert found.snr_db > 35
 
 
+def test_a_few_small_columns_of_a_wide_row_are_a_part_if_appended_but_not_if_it_fades_out():
+    rows = normal(50, 1, 200)
+    appended, fading = rows * np.append(np.full(199, 100), 1), rows * np.minimum(np.arange(200, 0, -1), 40)
+    assert output(appended, np.round(appended / 4) * 4).part == "column 199"
+    assert output(fading, np.round(fading / 4) * 4).part is None
+
+
 def test_a_loud_sample_does_not_hide_the_damage_to_the_others():
     want = normal(64, 1, 64)
     want[0] *= 1000

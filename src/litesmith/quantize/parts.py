@@ -148,13 +148,19 @@ def _bands(powers: Array, columns: Array, is_dense: Array) -> list[Array]:
     while left.any():
         band = left & (powers * _BAND**2 >= powers[left].max())
         left &= ~band
-        share, is_at_edge = band.mean(), band[0] or band[-1]
-        if (
-            not bands
-            or share >= 0.25
-            or (is_dense[band].all() and (share >= 0.1 or is_at_edge or len(band) <= _NARROW))
-        ):
+        share = band.mean()
+        is_meant = share >= 0.1 or len(band) <= _NARROW or _is_appended(band, powers)
+        if not bands or share >= 0.25 or (is_meant and is_dense[band].all()):
             bands.append(band)
     if bands:
         bands[0] |= columns & ~np.any(bands, 0)
     return bands
+
+
+def _is_appended(band: Array, powers: Array) -> bool:
+    """Whether it is one run at an end, far below its neighbour, as a confidence is after a long row of coordinates."""
+    count = int(band.sum())
+    ends = ((band, powers), (band[::-1], powers[::-1]))
+    return count < len(band) and any(
+        mask[:count].all() and each[:count].max() * _BAND**2 < each[count] for mask, each in ends
+    )
