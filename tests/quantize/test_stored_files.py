@@ -28,7 +28,7 @@ from litesmith.quantize.fingerprint import Fingerprint
 from litesmith.quantize.lite.restore import restore_statistics
 from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile
 from support.converting import run_in_litert
-from support.quantizing import maker_for, model, ops_named, quantized
+from support.quantizing import layer_norm, maker_for, model, ops_named, quantized
 
 DATA = Path(__file__).parent / "data"
 RELEASED = DATA / "release_0_1"
@@ -167,6 +167,13 @@ def test_a_stored_tensor_whose_scale_or_layout_changed_is_not_used(damage):
     known, unmeasured = restore_statistics(draft.module, StatisticsFile("s.npz", 2, "", entries, is_proven=True))
     assert unmeasured == {layer.result}
     assert all(found is draft.statistics[value] for value, found in known.items())
+
+
+def test_an_unchanged_graph_keeps_all_its_statistics_when_it_is_matched_by_origin():
+    draft = maker_for(model(lambda g: g.dense(layer_norm(g, g.dense(g.input(2, 8), 8))))).original
+    entries = [Entry("", Origin.of(value), found) for value, found in draft.statistics.items()]
+    known, _ = restore_statistics(draft.module, StatisticsFile("s.npz", 2, "", entries, is_proven=True))
+    assert all(known[value] is found for value, found in draft.statistics.items())
 
 
 def precisions_by(tmp_path, rule):

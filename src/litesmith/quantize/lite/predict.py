@@ -129,8 +129,9 @@ def fits_rows(stored: TensorStatistics, rows: Array) -> bool:
 
 
 def fits_derived(stored: TensorStatistics, derived: TensorStatistics) -> bool:
-    """Whether each channel has about the same range in both."""
+    """Whether the ranges are about the same. A derived channel also covers inputs that no sample had."""
     if stored.lows.shape != derived.lows.shape:
         return False
-    gap = max(np.abs(stored.lows - derived.lows).max(), np.abs(stored.highs - derived.highs).max())
-    return bool(gap <= _RANGE_TOLERANCE * derived.range.span)
+    excess = max((derived.lows - stored.lows).max(), (stored.highs - derived.highs).max())
+    gap = np.abs(np.subtract(stored.range, derived.range)).max()
+    return bool(max(excess, gap) <= _RANGE_TOLERANCE * derived.range.span)
