@@ -82,6 +82,12 @@ def test_what_is_quoted_from_the_source_is_still_there():
             assert any(all(line in source for line in lines) for source in sources), text
 
 
+def test_the_page_of_options_is_current():
+    script = ROOT / "tools" / "write_options_page.py"
+    written = subprocess.run([sys.executable, script], capture_output=True, check=True, encoding="utf-8").stdout
+    assert (ROOT / "docs" / "options.md").read_text("utf-8") == written, f"run: python {script} > docs/options.md"
+
+
 def test_every_flag_is_in_the_manual():
     documented = set(re.findall(r"--[\w-]+", " ".join(page.read_text("utf-8") for page in PAGES))) | {"--help"}
     [commands] = build_parser()._subparsers._group_actions

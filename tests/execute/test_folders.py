@@ -14,12 +14,13 @@ from litesmith.execute.photo_options import PhotoOptions
 from litesmith.execute.samples import read_calls
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Quantization, dtypes
+from litesmith.option_schema import take
 from support.photo_models import normalizing_convolution, photos
 from support.rules import TfGraph, build
 
 
 def read_for(module, source, path=None, **options):
-    opened = open_samples(source, PhotoOptions(**options), module, path)
+    opened = open_samples(source, PhotoOptions(**take(PhotoOptions, options)), module, path)
     return [call.inputs["input_0"] for call in read_calls(opened, module.entries)]
 
 

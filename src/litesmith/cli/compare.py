@@ -6,10 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from litesmith.cli import flags, quantize_flags
+from litesmith.cli import flags
 from litesmith.cli.output import print_json, print_result
 from litesmith.errors import CheckError, UsageError
-from litesmith.pipeline.options import Options
+from litesmith.option_schema import PHOTOS, READING
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="B",
         help="the model to hold against it; without it, A is a --dump-tensors folder",
     )
-    parser.add_argument(
-        "--sample", type=Path, metavar="PATH", help="an .npz, an .npy, a photo or a folder (default: generated)"
-    )
     parser.add_argument("--tolerance", type=float, metavar="T", help="exit 3 if an output errs by more of its peak")
     parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
     flags.add_report(parser)
-    flags.add_selection(parser)
-    quantize_flags.add_photo_arguments(parser)
+    flags.add_options(parser, READING, PHOTOS, "sample")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 def _compare_dumps(args: argparse.Namespace) -> int:
     from litesmith.pipeline.comparison import compare_dumps
 
-    if args.report or args.sample or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
+    if args.report or "sample" in args or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
         raise UsageError("compare needs two models, or else a folder that --dump-tensors wrote and no other flag")
     print_result(compare_dumps(args.first), as_json=args.json)
     return 0
@@ -52,17 +48,17 @@ def _compare_models(args: argparse.Namespace) -> int:
     from litesmith.pipeline.writers import is_tflite_file
 
     flags.protect_files(args, model_file(args.first) + model_file(args.second), [])
-    options = Options(**flags.selection_options(args), tolerance=args.tolerance)
-    options.validate()
+    options = flags.read_options(args)
+    flags.run_plugins(args)
     selections = [options.selection, options.selection]
     if is_tflite_file(args.second) and not is_tflite_file(args.first):
         selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
-        source = first.open_samples(args.sample, quantize_flags.photo_options(args))
+        source = first.open_samples(options.sample, options.photos)
         comparison = compare(first, second, source, with_layers=args.layers)
     if (note := describe_photos(source)) and not args.quiet:
         print(f"note: {note}", file=sys.stderr)
-    if args.sample is None and not args.quiet:
+    if options.sample is None and not args.quiet:
         print(
             "note: the inputs are generated noise; to judge quantization, give real ones with --sample", file=sys.stderr
         )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import re
+import runpy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from litesmith.errors import UsageError
-from litesmith.pipeline.options import OutputFormat, default_target
+from litesmith.option_schema import READING, Option
+from litesmith.pipeline.options import Options, all_options
 
 if TYPE_CHECKING:
     from litesmith.pipeline.user_files import UserFile
@@ -34,35 +36,50 @@ def add_messages(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--debug", action="store_true", help="show the traceback of an error")
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what to read")
-    group.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        metavar="NAME=SHAPE[:DTYPE]",
-        help="an input's shape, such as x=1,224,224,3; -1 is dynamic; an inner node's name cuts the graph there",
-    )
-    group.add_argument("--output", action="append", default=[], metavar="NAME", help="a tensor to give as an output")
-    group.add_argument("--signature", action="append", default=[], metavar="KEY", help="a signature to keep")
-    group.add_argument("--debug-info", type=Path, metavar="FILE", help="a GraphDef's source locations")
-    group.add_argument(
-        "--plugin", action="append", default=[], type=Path, metavar="FILE.py", help="Python that defines custom layers"
-    )
+def add_options(parser: argparse.ArgumentParser, *wanted: str) -> None:
+    """Adds the options of these groups, and those with these keywords. A flag that is not given sets nothing."""
+    groups: dict[str, argparse._ArgumentGroup] = {}
+    for option in all_options():
+        flag = option.flag
+        if flag.group in wanted or flag.keyword in wanted:
+            if flag.group not in groups:
+                groups[flag.group] = parser.add_argument_group(flag.group, argument_default=argparse.SUPPRESS)
+            groups[flag.group].add_argument(flag.name, dest=flag.keyword, help=help_of(option), **_reading_of(option))
+    if READING in wanted:
+        help = "Python to run first, which defines custom layers"
+        groups[READING].add_argument("--plugin", action="append", default=[], type=Path, metavar="FILE.py", help=help)
 
 
-def selection_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The `Options` that `add_selection`'s flags stand for. Runs the plug-ins too, as they are part of reading."""
-    from litesmith.pipeline.input_specs import parse_input
+def help_of(option: Option) -> str:
+    has_default = option.default not in (None, ()) and option.item is not bool
+    return option.flag.help + f" (default: {option.default})" * has_default
 
-    for plugin in args.plugin:
-        _run_plugin(plugin)
-    return {
-        "inputs": tuple(map(parse_input, args.input)),
-        "outputs": tuple(args.output),
-        "signatures": tuple(args.signature),
-        "debug_info": args.debug_info,
-    }
+
+def _reading_of(option: Option) -> dict[str, Any]:
+    flag = option.flag
+    if option.item is bool:
+        return {"action": "store_false" if option.default else "store_true"}
+    if flag.parse is not None:
+        return {"type": flag.parse, "metavar": flag.metavar} | ({"nargs": "?", "const": flag.bare} if flag.bare else {})
+    reading: dict[str, Any] = {"action": "append" if option.is_list else "store"}
+    if option.choices:
+        return reading | {"type": type(option.choices[0]), "choices": option.choices}
+    return reading | {"type": option.item, "metavar": flag.metavar or ("PATH" if option.item is Path else "N")}
+
+
+def read_options(args: argparse.Namespace, **defaults: Any) -> Options:
+    keywords = {option.flag.keyword for option in all_options()}
+    return Options.from_keywords(**defaults | {name: given for name, given in vars(args).items() if name in keywords})
+
+
+def run_plugins(args: argparse.Namespace) -> None:
+    for path in args.plugin:
+        if not path.is_file():
+            raise UsageError("there is no such plug-in", file=str(path))
+        try:
+            runpy.run_path(str(path))
+        except Exception as error:
+            raise UsageError(f"the plug-in failed: {type(error).__name__}: {error}", file=str(path)) from error
 
 
 def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: list[UserFile]) -> None:
@@ -77,25 +94,6 @@ def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: lis
     user_files.protect(inputs, outputs + user_files.report_file(given.get("report")))
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("where it will run")
-    group.add_argument("--target", metavar="NAME|FILE", help="litert (default), litert:VERSION, micro, gpu or nnapi")
-    group.add_argument("--allow-flex", action="store_true", help="keep ops with no builtin form as TensorFlow ops")
-    group.add_argument("--allow-custom", action="store_true", help="keep unknown ops as custom ops")
-    group.add_argument("--unroll-loops", action="store_true", help="unroll loops whose number of steps is known")
-    group.add_argument(
-        "--space-to-depth",
-        action="store_true",
-        help="give the first strided convolution stride 1 and more channels, for matrix accelerators",
-    )
-
-
-def target_options(args: argparse.Namespace, to: OutputFormat = "tflite") -> dict[str, Any]:
-    """The `Options` that `add_target`'s flags stand for."""
-    switches = ("allow_flex", "allow_custom", "unroll_loops", "space_to_depth")
-    return {"to": to, "target": args.target or default_target(to)} | {name: getattr(args, name) for name in switches}
-
-
 def add_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=_page_path, metavar="X.html", help="also write a page with the graph and figures"
@@ -107,14 +105,3 @@ def _page_path(text: str) -> Path:
 
     require_page(text)
     return Path(text)
-
-
-def _run_plugin(path: Path) -> None:
-    import runpy
-
-    if not path.is_file():
-        raise UsageError("there is no such plug-in", file=str(path))
-    try:
-        runpy.run_path(str(path))
-    except Exception as error:
-        raise UsageError(f"the plug-in failed: {type(error).__name__}: {error}", file=str(path)) from error

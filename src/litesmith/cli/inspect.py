@@ -7,14 +7,13 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
-from litesmith.pipeline.options import Options
+from litesmith.option_schema import READING, TARGET
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
     flags.add_report(parser)
-    flags.add_selection(parser)
-    flags.add_target(parser)
+    flags.add_options(parser, READING, TARGET)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,7 +21,8 @@ def run(args: argparse.Namespace) -> int:
     from litesmith.pipeline.user_files import model_file
 
     flags.protect_files(args, model_file(args.model), [])
-    inspection, module = inspect(args.model, Options(**flags.selection_options(args), **flags.target_options(args)))
+    flags.run_plugins(args)
+    inspection, module = inspect(args.model, flags.read_options(args))
     if args.report:
         from litesmith.pipeline.pages import write_inspection_page
 

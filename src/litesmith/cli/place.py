@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from litesmith.cli import flags, quantize_flags
+from litesmith.cli import flags
 from litesmith.cli.output import print_result
 from litesmith.errors import UsageError
-from litesmith.pipeline.options import Options, format_by_suffix
+from litesmith.option_schema import PHOTOS
+from litesmith.pipeline.options import format_by_suffix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep-on-cpu", default="", metavar="REGEX", help="leave the ops with matching names out of the plan")
     add("--metadata", type=Path, metavar="X.rtmeta", help="also write the runtime metadata to a file of its own")
     flags.add_report(parser)
-    check = parser.add_argument_group("the check")
-    check.add_argument("--sample", type=Path, metavar="PATH", help="real inputs, in place of generated ones")
-    check.add_argument("--tolerance", type=float, metavar="T", help="the error allowed, as a share of an output's peak")
-    check.add_argument("--no-verify", action="store_true", help="do not run the result against the model")
-    quantize_flags.add_photo_arguments(parser)
+    flags.add_options(parser, "sample", "tolerance", "verify", PHOTOS)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,13 +33,7 @@ def run(args: argparse.Namespace) -> int:
 
     outputs = user_file("the output", args.output) + metadata_file(args.metadata)
     flags.protect_files(args, model_file(args.model), outputs)
-    check = Options(
-        sample=args.sample,
-        photos=quantize_flags.photo_options(args),
-        tolerance=args.tolerance,
-        verify=not args.no_verify,
-    )
-    check.validate()
+    check = flags.read_options(args)
     options = PlaceOptions(args.devices.split(","), args.costs, args.per_op, args.keep_on_cpu, args.metadata, check)
     placement, module = place(args.model, args.output, options)
     if args.report:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
+from litesmith.cli import flags
 from litesmith.cli.output import print_report
 from litesmith.errors import UsageError
 
@@ -40,9 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", nargs="?", const=True, default=False, type=_truth, metavar="BOOL")
     for name in _WITHOUT_EFFECT:
         parser.add_argument(f"--{name}", nargs="?", const=True, help=argparse.SUPPRESS)
-    own = parser.add_argument_group("litesmith's own")
-    own.add_argument("--no-verify", dest="verify", action="store_false", help="skip the check")
-    own.add_argument("--keep-failed", action="store_true", help="write the file even if it fails")
+    flags.add_options(parser, "verify", "keep_failed")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -99,7 +98,8 @@ def _converter(model: str, args: argparse.Namespace) -> TFLiteConverter:
     converter.target_spec.supported_types = ["float16"] if args.quantize_to_float16 else []
     converter.target_spec.supported_ops = args.target_ops or converter.target_spec.supported_ops
     converter.allow_custom_ops = args.allow_custom_ops
-    converter.verify, converter.keep_failed = args.verify, args.keep_failed
+    options = flags.read_options(args)
+    converter.verify, converter.keep_failed = options.verify, options.keep_failed
     return converter
 
 

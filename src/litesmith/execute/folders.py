@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.photo_options import PhotoOptions, numbers
+from litesmith.execute.photo_options import PhotoOptions
 from litesmith.execute.samples import ArrayFiles, Sample, SampleSource, fit_sample
 from litesmith.execute.scalings import Scaling
 from litesmith.ir import Array, Function, Module
@@ -66,7 +66,7 @@ class Photos:
                 scaling, reason = settle_scaling(model, model_path, function, functools.partial(self._some, reader))
                 self.note = f"pixels {scaling}: {reason}"
             else:
-                scaling = Scaling(numbers(options.image_mean, 0), numbers(options.image_scale, 1))
+                scaling = Scaling(options.image_mean or (0.0,), options.image_scale or (1.0,))
             if not scaling.fits(reader.channels):
                 raise UsageError(
                     f"--image-mean and --image-scale take one number, or one for each of {reader.channels} channels"

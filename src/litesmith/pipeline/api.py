@@ -8,23 +8,17 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.photo_options import PhotoOptions
 from litesmith.execute.progress import showing_progress
-from litesmith.importers import InputSpec, Selection
+from litesmith.importers import Selection
 from litesmith.pipeline import conversion, user_files, writers
-from litesmith.pipeline.input_specs import input_spec, parse_input
-from litesmith.pipeline.options import Options, OutputFormat, default_target, format_by_suffix
-from litesmith.quantize import QuantizeOptions
-from litesmith.quantize.serving.options import ServingOptions
+from litesmith.pipeline.options import Options, OutputFormat, format_by_suffix
 
 if TYPE_CHECKING:
-    from litesmith.execute.samples import SampleSource
-    from litesmith.quantize.options import Mode
     from litesmith.report.conversion import Report
 
 
@@ -75,64 +69,16 @@ class Result:
         )
 
 
-def convert(
-    model: Any,
-    *,
-    inputs: Mapping[str, Any] | Iterable[str] = (),
-    outputs: Iterable[str] = (),
-    signatures: Iterable[str] = (),
-    debug_info: str | os.PathLike[str] | None = None,
-    to: OutputFormat = "tflite",
-    op_set: str | None = None,
-    target: str | os.PathLike[str] | None = None,
-    allow_flex: bool = False,
-    allow_custom: bool = False,
-    unroll_loops: bool = False,
-    space_to_depth: bool = False,
-    quantize: Mode | None = None,
-    verify: bool = True,
-    against_source: bool = False,
-    sample: SampleSource | None = None,
-    tolerance: float | None = None,
-    require_check: bool = False,
-    keep_failed: bool = False,
-    progress: bool = False,
-    **quantization: Any,
-) -> Result:
-    """Converts a model and checks the result. The keywords are the flags of `litesmith convert`.
+def convert(model: Any, *, progress: bool = False, **keywords: Any) -> Result:
+    """Converts a model and checks the result. The keywords are the flags of `litesmith convert`, with underscores.
 
     `model` is a path, or a live Keras model, tf.function, tf.Module or JAX function. `inputs` maps a name to a shape,
     or to anything with `shape` and `dtype` such as an array; or it lists strings such as `"x=1,-1:int32"`.
-    `quantization` takes `calibration`, `io_type` and the other quantization options, and the `image_*` ones.
 
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.
     """
-    photos = {name: given for name in PhotoOptions._fields if (given := quantization.pop(name, None)) is not None}
-    quantize_options, serving_options = _quantization_options(quantize, quantization)
-    options = Options(
-        inputs=_input_specs(inputs),
-        outputs=_listed(outputs),
-        signatures=_listed(signatures),
-        debug_info=None if debug_info is None else Path(debug_info),
-        to=to,
-        op_set=op_set,
-        target=os.fspath(target or default_target(to)),
-        allow_flex=allow_flex,
-        allow_custom=allow_custom,
-        unroll_loops=unroll_loops,
-        space_to_depth=space_to_depth,
-        quantize=quantize_options,
-        serving=serving_options,
-        photos=PhotoOptions(**photos),
-        verify=verify,
-        against_source=against_source,
-        sample=sample,
-        tolerance=tolerance,
-        require_check=require_check,
-        keep_failed=keep_failed,
-    )
-    options.validate()
+    options = Options.from_keywords(**keywords)
     with showing_progress(progress):
         if isinstance(model, (str, os.PathLike)):
             return Result(model, options)
@@ -161,30 +107,3 @@ def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
             if selection.outputs or selection.signatures:
                 cut(module, selection._replace(inputs=()))
             yield conversion.Imported(name_of(model), module, open_runtime=open_runtime)
-
-
-def _listed(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def _input_specs(inputs: Mapping[str, Any] | Iterable[str]) -> tuple[InputSpec, ...]:
-    if not isinstance(inputs, Mapping):
-        if not all(isinstance(text, str) for text in _listed(inputs)):
-            raise UsageError("each input needs a name", hint="pass a dict: inputs={'x': (1, 224, 224, 3)}")
-        return tuple(map(parse_input, _listed(inputs)))
-    return tuple(
-        input_spec(name, getattr(like, "shape", like), getattr(like, "dtype", None)) for name, like in inputs.items()
-    )
-
-
-def _quantization_options(
-    mode: Mode | None, keywords: dict[str, Any]
-) -> tuple[QuantizeOptions | None, ServingOptions | None]:
-    """Each is None if none of its keywords was given."""
-    if unknown := sorted(set(keywords) - {*QuantizeOptions._fields[1:], *ServingOptions._fields}):
-        raise TypeError(f"convert() got an unexpected keyword argument '{unknown[0]}'")
-    given = {name: value for name, value in keywords.items() if value is not None}
-    given |= {name: _listed(given[name]) for name in ("skip_layers", "skip_ops", "skip_repairs") if name in given}
-    serving = {name: given.pop(name) for name in ServingOptions._fields if name in given}
-    quantize = QuantizeOptions(mode, **given) if mode is not None or given else None
-    return quantize, ServingOptions(**serving) if serving else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,15 @@ _FORM = "write NAME=1,224,224,3 or NAME=1,-1:int32; -1 is a dynamic size, and NA
 _DYNAMIC = ("-1", "?", "None")
 _ALIASES = {"float": "float32", "half": "float16", "double": "float64", "int": "int32"}
 _MOST_ELEMENTS = 2**31 - 1  # A .tflite file stores sizes in 32 bits.
+
+
+def input_specs(inputs: Mapping[str, Any] | Sequence[str]) -> list[InputSpec]:
+    """From texts, or from a dict of shapes or of anything with `shape` and `dtype`."""
+    if isinstance(inputs, Mapping):
+        return [input_spec(name, getattr(x, "shape", x), getattr(x, "dtype", None)) for name, x in inputs.items()]
+    if not all(isinstance(text, str) for text in inputs):
+        raise UsageError("each input needs a name", hint="pass a dict: inputs={'x': (1, 224, 224, 3)}")
+    return list(map(parse_input, inputs))
 
 
 def parse_input(text: str) -> InputSpec:

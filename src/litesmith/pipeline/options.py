@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import UsageError
 from litesmith.execute.photo_options import PhotoOptions
+from litesmith.option_schema import CHECK, READING, TARGET, WRITING, Flag, Option, check_choices, options_of, take
+from litesmith.quantize.options import FilePath, QuantizeOptions
+from litesmith.quantize.serving.options import OpSetName, ServingOptions
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
-    from litesmith.importers.selection import InputSpec, Selection
-    from litesmith.quantize import QuantizeOptions
-    from litesmith.quantize.serving.options import ServingOptions
+    from litesmith.importers.selection import Selection
 
 OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
-
-OUTPUT_FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
-OP_SETS = ("tf", "xla", "uniform", "stablehlo")
 
 _BY_SUFFIX: dict[str, OutputFormat] = {
     ".tflite": "tflite", ".lite": "tflite", ".mlir": "mlir", ".pb": "pb", ".cc": "cc", ".cpp": "cc",
@@ -26,46 +26,74 @@ _BY_SUFFIX: dict[str, OutputFormat] = {
 
 
 class Options(NamedTuple):
-    """The options of one conversion. Each is a flag of `litesmith convert` and a keyword of `litesmith.convert`."""
+    """The options of one conversion: the flags of `litesmith convert`, and the keywords of `litesmith.convert`."""
 
-    # What to read.
-    inputs: tuple[InputSpec, ...] = ()
-    outputs: tuple[str, ...] = ()
-    signatures: tuple[str, ...] = ()
-    debug_info: Path | None = None
+    inputs: Annotated[
+        tuple[str, ...] | Mapping[str, Any],
+        Flag(
+            READING,
+            "an input's shape, such as x=1,224,224,3; -1 is dynamic; an inner node's name cuts the graph there",
+            "--input",
+            "NAME=SHAPE[:DTYPE]",
+        ),
+    ] = ()
+    outputs: Annotated[tuple[str, ...], Flag(READING, "a tensor to give as an output", "--output", "NAME")] = ()
+    signatures: Annotated[tuple[str, ...], Flag(READING, "a signature to keep", "--signature", "KEY")] = ()
+    debug_info: Annotated[FilePath | None, Flag(READING, "a GraphDef's source locations")] = None
 
-    # What to make.
-    to: OutputFormat = "tflite"
-    target: str = "litert"
-    allow_flex: bool = False
-    allow_custom: bool = False
-    unroll_loops: bool = False
-    space_to_depth: bool = False
+    to: Annotated[OutputFormat, Flag(WRITING, "the format of the result, where its name does not tell")] = "tflite"
+    op_set: Annotated[OpSetName | None, Flag(WRITING, "the ops of a SavedModel, GraphDef or MLIR result")] = None
+
+    target: Annotated[
+        str, Flag(TARGET, "litert, litert:VERSION, micro, gpu, nnapi or a target file", metavar="NAME|FILE")
+    ] = "litert"
+    allow_flex: Annotated[bool, Flag(TARGET, "keep ops with no builtin form as TensorFlow ops")] = False
+    allow_custom: Annotated[bool, Flag(TARGET, "keep unknown ops as custom ops")] = False
+    unroll_loops: Annotated[bool, Flag(TARGET, "unroll loops whose number of steps is known")] = False
+    space_to_depth: Annotated[
+        bool, Flag(TARGET, "give the first strided convolution stride 1 and more channels, for matrix accelerators")
+    ] = False
+
     quantize: QuantizeOptions | None = None
-    op_set: str | None = None
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
-
-    # How photos among the samples become tensors.
     photos: PhotoOptions = PhotoOptions()
 
-    # How to check it.
-    verify: bool = True
-    against_source: bool = False
-    sample: SampleSource | None = None
-    tolerance: float | None = None
-    require_check: bool = False
-    keep_failed: bool = False
+    sample: Annotated[
+        SampleSource | None, Flag(CHECK, "inputs in place of generated ones: an .npz, an .npy, a photo or a folder")
+    ] = None
+    tolerance: Annotated[
+        float | None, Flag(CHECK, "the largest error that passes, as a share of an output's peak", metavar="T")
+    ] = None
+    verify: Annotated[bool, Flag(CHECK, "skip the check", "--no-verify")] = True
+    against_source: Annotated[bool, Flag(CHECK, "compare with the model run in its own framework")] = False
+    require_check: Annotated[bool, Flag(CHECK, "fail if the check is inconclusive")] = False
+    keep_failed: Annotated[bool, Flag(CHECK, "write the file even if it fails")] = False
+
+    @staticmethod
+    def from_keywords(**keywords: Any) -> Options:
+        """The validated options. `quantize` and `serving` are None if none of their keywords is given."""
+        own, quantize, serving, photos = (take(owner, keywords) for owner in _OWNERS)
+        if keywords:
+            raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
+        own["target"] = os.fspath(own.get("target", "micro" if own.get("to") == "cc" else "litert"))
+        options = Options(
+            **own,
+            quantize=QuantizeOptions(**quantize) if quantize else None,
+            serving=ServingOptions(**serving) if serving else None,
+            photos=PhotoOptions(**photos),
+        )
+        options.validate()
+        return options
 
     @property
     def selection(self) -> Selection:
         from litesmith.importers.selection import Selection
+        from litesmith.pipeline.input_specs import input_specs
 
-        return Selection(self.inputs, self.outputs, self.signatures, self.debug_info)
+        return Selection(input_specs(self.inputs), self.outputs, self.signatures, self.debug_info)
 
     @property
     def serving_options(self) -> ServingOptions:
-        from litesmith.quantize.serving.options import ServingOptions
-
         given = self.serving or ServingOptions()
         return given._replace(op_set=self.op_set or given.op_set)
 
@@ -80,10 +108,7 @@ class Options(NamedTuple):
         return self.is_for_litert and (self.quantize is not None or (self.verify and self.to != "mlir"))
 
     def validate(self) -> None:
-        if self.to not in OUTPUT_FORMATS:
-            raise UsageError(f"there is no output format '{self.to}'", hint=f"choose from {', '.join(OUTPUT_FORMATS)}")
-        if self.op_set not in (None, *OP_SETS):
-            raise UsageError(f"there is no op set '{self.op_set}'", hint=f"choose from {', '.join(OP_SETS)}")
+        check_choices(self)
         if self.op_set is not None and self.is_for_litert:
             raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
         if self.quantize is None and self.op_set not in (None, "tf"):
@@ -108,8 +133,11 @@ class Options(NamedTuple):
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 
 
-def default_target(to: OutputFormat) -> str:
-    return "micro" if to == "cc" else "litert"
+_OWNERS = (Options, QuantizeOptions, ServingOptions, PhotoOptions)
+
+
+def all_options() -> list[Option]:
+    return [option for owner in _OWNERS for option in options_of(owner)]
 
 
 def format_by_suffix(output: Path) -> OutputFormat | None:

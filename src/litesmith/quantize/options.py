@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import os
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias, get_args
 
 from litesmith.errors import UsageError
+from litesmith.option_schema import CALIBRATION, QUANTIZATION, Flag, check_choices, numbers
 
 if TYPE_CHECKING:
     from litesmith.execute.samples import SampleSource
@@ -15,10 +17,9 @@ Mode: TypeAlias = Literal["fp16", "weights", "dynamic", "int8", "int16x8", "auto
 IoType: TypeAlias = Literal["float32", "int8", "uint8", "int16"]
 Method: TypeAlias = Literal["min-max", "average-min-max", "percentile", "mse", "mse-max-frequency", "mse-symmetric"]
 Repair: TypeAlias = Literal["masks", "ignored-ranges", "forms", "equalize", "headroom", "outliers", "bias", "rounding"]
-FilePath: TypeAlias = "str | os.PathLike[str]"
+FilePath: TypeAlias = Path | str | os.PathLike[str]
 
 MODES: tuple[Mode, ...] = get_args(Mode)
-IO_TYPES: tuple[IoType, ...] = get_args(IoType)
 METHODS: tuple[Method, ...] = get_args(Method)
 REPAIRS: tuple[Repair, ...] = get_args(Repair)
 STATIC_MODES = ("int8", "int16x8", "auto")
@@ -26,34 +27,41 @@ BLOCK_MULTIPLE = 32
 
 
 class QuantizeOptions(NamedTuple):
-    """How to quantize. Each field is a flag of `litesmith convert` and a keyword of `litesmith.convert`."""
+    """How to quantize."""
 
-    # What to make. With no `mode`, the recipe gives it.
-    mode: Mode | None = None
-    recipe: FilePath | None = None
-    io_type: IoType = "float32"
-    input_type: IoType | None = None
-    output_type: IoType | None = None
-    weight_bits: int = 8
-    block_size: int | None = None
-    per_channel: bool = True
-    skip_repairs: tuple[Repair, ...] = ()
+    # With no `mode`, the recipe gives it.
+    mode: Annotated[Mode | None, Flag(QUANTIZATION, "make the model smaller and faster", keyword="quantize")] = None
+    recipe: Annotated[FilePath | None, Flag(QUANTIZATION, "take each layer's mode, and the repairs, from a file")] = (
+        None
+    )
+    io_type: Annotated[IoType, Flag(QUANTIZATION, "the type of float inputs and outputs")] = "float32"
+    input_type: Annotated[IoType | None, Flag(QUANTIZATION, "as --io-type, for the inputs alone")] = None
+    output_type: Annotated[IoType | None, Flag(QUANTIZATION, "as --io-type, for the outputs alone")] = None
+    weight_bits: Annotated[Literal[8, 4], Flag(QUANTIZATION, "for the modes weights and dynamic")] = 8
+    block_size: Annotated[int | None, Flag(QUANTIZATION, "a scale for each N weights of a dense layer")] = None
+    per_channel: Annotated[bool, Flag(QUANTIZATION, "one scale for a layer's weights", "--per-tensor")] = True
+    skip_repairs: Annotated[
+        tuple[Repair, ...],
+        Flag(QUANTIZATION, "skip these repairs, or all", "--no-repair", "STEPS", lambda text: text.split(","), REPAIRS),
+    ] = ()
+    min_snr: Annotated[float | None, Flag(QUANTIZATION, "the goal: each output's SNR", metavar="DB")] = None
+    min_agreement: Annotated[
+        float | None, Flag(QUANTIZATION, "the goal: top-1 answers equal to the float model's", metavar="PERCENT")
+    ] = None
+    integer_only: Annotated[bool, Flag(QUANTIZATION, "allow 8- and 16-bit ops, but none in float")] = False
+    save_recipe: Annotated[FilePath | None, Flag(QUANTIZATION, "write what was chosen, to edit and replay")] = None
 
-    # What to reach.
-    min_snr: float | None = None
-    min_agreement: float | None = None  # In per cent.
-    integer_only: bool = False
-
-    # Where ranges come from.
-    calibration: SampleSource | None = None
-    calibration_method: Method = "min-max"
-    percentile: float = 99.999
-    statistics: FilePath | None = None
-    default_range: tuple[float, float] | None = None
-
-    # What else to write.
-    save_recipe: FilePath | None = None
-    save_statistics: FilePath | None = None
+    calibration: Annotated[
+        SampleSource | None, Flag(CALIBRATION, "samples: an .npz, an .npy, or a folder of those or of photos")
+    ] = None
+    calibration_method: Annotated[Method, Flag(CALIBRATION, "how ranges are taken from the samples")] = "min-max"
+    percentile: Annotated[float, Flag(CALIBRATION, "for the percentile method", metavar="P")] = 99.999
+    statistics: Annotated[FilePath | None, Flag(CALIBRATION, "use saved statistics instead of calibrating")] = None
+    save_statistics: Annotated[FilePath | None, Flag(CALIBRATION, "write what calibration measured")] = None
+    default_range: Annotated[
+        tuple[float, float] | None,
+        Flag(CALIBRATION, "for tensors that have no range", metavar="MIN,MAX", parse=numbers(float, 2)),
+    ] = None
 
     @property
     def is_static(self) -> bool:
@@ -69,13 +77,7 @@ class QuantizeOptions(NamedTuple):
         """Raises if the options make no sense, alone or together."""
         if self.mode is None and self.recipe is None:
             raise UsageError("the quantization options need a mode", hint=f"add --quantize {'|'.join(MODES)}")
-        _require_among("--quantize", self.mode or "auto", MODES)
-        _require_among("--calibration-method", self.calibration_method, METHODS)
-        _require_among("--weight-bits", self.weight_bits, (4, 8))
-        for edge in self.edge_types:
-            _require_among("--io-type", edge, IO_TYPES)
-        for repair in self.skip_repairs:
-            _require_among("--no-repair", repair, REPAIRS)
+        check_choices(self)
         for is_wrong, message in self._rules():
             if is_wrong:
                 raise UsageError(message)
@@ -108,8 +110,3 @@ class QuantizeOptions(NamedTuple):
             (not math.isfinite(self.min_snr or 0), "--min-snr must be a finite number of decibels"),
             (not -math.inf < low < high < math.inf, "--default-range must be MIN,MAX with MIN below MAX"),
         ]
-
-
-def _require_among(flag: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise UsageError(f"{flag} cannot be {value!r}", hint=f"choose from {', '.join(map(str, choices))}")

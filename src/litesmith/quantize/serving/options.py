@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import UsageError
+from litesmith.option_schema import SERVING, Flag, check_choices, options_of
 from litesmith.quantize.options import QuantizeOptions
 
 # These two are spelled as the passes' options are.
@@ -14,48 +15,43 @@ OpSet: TypeAlias = Literal["TF", "XLA", "UNIFORM_QUANTIZED", "STABLEHLO"]
 Scheme: TypeAlias = Literal["ptq", "drq", "weight_only"]
 Debugger: TypeAlias = Literal["whole_model", "int_per_layer", "float_per_layer"]
 
+OpSetName: TypeAlias = Literal["tf", "xla", "uniform", "stablehlo"]
+LayerOp: TypeAlias = Literal["Conv2D", "DepthwiseConv2dNative", "Conv3D", "MatMul", "BatchMatMul", "Einsum", "Gather"]
+
 OP_SETS: dict[str, OpSet] = {"tf": "TF", "xla": "XLA", "uniform": "UNIFORM_QUANTIZED", "stablehlo": "STABLEHLO"}
 SCHEMES: dict[str | None, Scheme] = {"int8": "ptq", "dynamic": "drq", "weights": "weight_only"}
-DEBUGGERS = tuple(name.replace("_", "-") for name in get_args(Debugger))
-LAYER_OPS = ("Conv2D", "DepthwiseConv2dNative", "Conv3D", "MatMul", "BatchMatMul", "Einsum", "Gather")
 LEAST_WEIGHTS = 1024
 
 _LACKING = {"uniform": "weights", "stablehlo": "dynamic"}
-_ONLY_FOR_TFLITE = {
-    "recipe": "--recipe",
-    "save_recipe": "--save-recipe",
-    "io_type": "--io-type",
-    "input_type": "--input-type",
-    "output_type": "--output-type",
-    "weight_bits": "--weight-bits",
-    "block_size": "--block-size",
-    "integer_only": "--integer-only",
-}
+_ONLY_FOR_TFLITE = "recipe save_recipe io_type input_type output_type weight_bits block_size integer_only"
 
 
 class ServingOptions(NamedTuple):
-    op_set: str = "xla"
-    skip_layers: tuple[str, ...] = ()  # Regular expressions, searched for in a layer's name.
-    skip_ops: tuple[str, ...] = ()
-    min_weights: int | None = None  # By default 0 for a static range, and else `LEAST_WEIGHTS`.
-    dump_tensors: Path | None = None
-    debugger: str = "float-per-layer"
+    op_set: OpSetName = "xla"
+    skip_layers: Annotated[
+        tuple[str, ...], Flag(SERVING, "leave the layers with matching names in float", "--skip-layer", "REGEX")
+    ] = ()
+    skip_ops: Annotated[tuple[LayerOp, ...], Flag(SERVING, "leave such ops in float", "--skip-op")] = ()
+    # By default 0 for a static range, and else `LEAST_WEIGHTS`.
+    min_weights: Annotated[int | None, Flag(SERVING, "leave layers with fewer weights in float")] = None
+    dump_tensors: Annotated[
+        Path | None, Flag(SERVING, "record each layer in both forms, for `compare DIR`", metavar="DIR")
+    ] = None
+    debugger: Annotated[
+        Literal["whole-model", "int-per-layer", "float-per-layer"], Flag(SERVING, "what each recorded layer is fed")
+    ] = "float-per-layer"
 
     def check(self, quantize: QuantizeOptions) -> None:
         """Raises if the options make no sense, alone or together."""
         quantize.check()
         modes = [mode for mode in SCHEMES if mode and mode != _LACKING.get(self.op_set)]
-        for field, flag in _ONLY_FOR_TFLITE.items():
-            if getattr(quantize, field) != QuantizeOptions._field_defaults[field]:
-                raise UsageError(f"{flag} is for .tflite files, not for a SavedModel or a GraphDef")
-        for what, given, choices in (
-            ("--op-set", self.op_set, tuple(OP_SETS)),
-            (f"with --op-set {self.op_set}, --quantize", quantize.mode, modes),
-            ("--debugger", self.debugger, DEBUGGERS),
-            *(("--skip-op", op, LAYER_OPS) for op in self.skip_ops),
-        ):
-            if given not in choices:
-                raise UsageError(f"{what} cannot be {given!r}", hint=f"choose from {', '.join(choices)}")
+        for option in options_of(QuantizeOptions):
+            if option.field in _ONLY_FOR_TFLITE.split() and getattr(quantize, option.field) != option.default:
+                raise UsageError(f"{option.flag.name} is for .tflite files, not for a SavedModel or a GraphDef")
+        check_choices(self)
+        if quantize.mode not in modes:
+            message = f"with --op-set {self.op_set}, --quantize cannot be {quantize.mode!r}"
+            raise UsageError(message, hint=f"choose from {', '.join(modes)}")
         for pattern in self.skip_layers:
             compiled(pattern)
 
