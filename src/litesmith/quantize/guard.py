@@ -38,6 +38,7 @@ _FOLDS = 4
 _FEW_FOR_CALIBRATION = 56
 """A model that was calibrated on fewer samples does noticeably better on those than on others."""
 
+_MOST_BYTES_FOR_FOLDS = 1 << 24
 _MOST_OUTPUT_BYTES = 1 << 28
 _SIZES_TRIED = 8
 
@@ -156,7 +157,9 @@ def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
     assert samples.data is not None
     held_out, kept = samples.data.held_out, samples.data.kept
     by_signature = _by_signature(kept)
-    if models.recalibrated and len(kept) < _FEW_FOR_CALIBRATION and min(map(len, by_signature)) >= 2 * _FOLDS:
+    size = sum(array.nbytes for call in kept for array in call.inputs.values())
+    is_few = len(kept) < _FEW_FOR_CALIBRATION and size <= _MOST_BYTES_FOR_FOLDS
+    if models.recalibrated and is_few and min(map(len, by_signature)) >= 2 * _FOLDS:
         return _by_folds(models, held_out, by_signature)
     calls, fidelity = _until_clear(models, held_out, kept)
     others = len(calls) - len(held_out)

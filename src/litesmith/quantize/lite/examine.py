@@ -34,7 +34,9 @@ def examine(
     reference, options = maker.original.module, maker.options
     cost = costs.total_cost(reference)
     is_calibrated = maker.original.statistics and options.statistics is None
-    has_folds = is_calibrated and cost <= _MOST_FOR_FOLDS[0] and weight_count(reference) <= _MOST_FOR_FOLDS[1]
+    is_small = cost <= _MOST_FOR_FOLDS[0] and weight_count(reference) <= _MOST_FOR_FOLDS[1]
+    # Loops and branches calibrate in the slow interpreter.
+    has_folds = is_calibrated and is_small and not any(op.regions for each in reference.entries for op in each.body)
     with Progress("measuring"):
         in_float = _Runner(reference, bench.write(reference), bench)
         quantized = _Runner(built.module, path or bench.write(built.module), bench)
