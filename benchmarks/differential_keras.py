@@ -1,9 +1,12 @@
 """Converts many random Keras 2 and 3 models, live and from both file formats, and holds each against Keras.
 
 python benchmarks/differential_keras.py 2000
+
+Ctrl-C ends the run early, with the counts so far.
 """
 
 import argparse
+import contextlib
 import gc
 import re
 import sys
@@ -26,7 +29,7 @@ def main() -> int:
     counts: Counter[tuple[str, str]] = Counter()
     refusals: Counter[str] = Counter()
     models = 0
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(KeyboardInterrupt):
         for seed in range(args.first, args.first + args.count * args.step, args.step):
             results, description = outcomes(seed, Path(folder), args.live_every)
             models += bool(results)
@@ -38,7 +41,7 @@ def main() -> int:
                     refusals[reason := re.sub(r"\d+", "N", detail)] += 1
                 if status in ("wrong", "crashed") or (status == "refused" and refusals[reason] == 1):
                     print(f"seed {seed}, {form}: {status}: {detail}\n  {description}", flush=True)
-    print(f"{models} models that Keras runs, of {args.count}")
+    print(f"{models} models that Keras runs, up to seed {seed}")
     for form in ("live", "keras", "h5"):
         print(
             f"{form}:", ", ".join(f"{counts[form, each]} {each}" for each in ("right", "refused", "wrong", "crashed"))

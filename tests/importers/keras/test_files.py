@@ -307,3 +307,11 @@ def test_a_window_that_theano_pads_in_its_own_way_is_refused(tmp_path):
     config |= {"batch_input_shape": (None, 4, 4, 1), "kernel_size": (3, 3), "strides": (2, 2), "padding": "same"}
     with pytest.raises(ConversionError, match="Theano pads this window"):
         load(write_h5(tmp_path / "m.h5", [(kind, config)], [[normal(3, 3, 1, 1)]], backend="theano"))
+
+
+@pytest.mark.parametrize(("version", "wanted"), [("3.13.2", 1), ("3.14.0", 1.5)])
+@pytest.mark.parametrize("dtype", ["float64", "mixed_float16"])
+def test_the_mask_through_a_cast_follows_the_release(tmp_path, version, wanted, dtype):
+    layers = [MASKING, ("ELU", {"alpha": 1.0, "dtype": dtype}), ("GlobalAveragePooling1D", {"dtype": dtype})]
+    layers = [(kind, config | {"trainable": True}) for kind, config in layers]
+    assert imported(write_h5(tmp_path / "m.h5", layers, [], version=version))([PADDED])[0].item() == wanted

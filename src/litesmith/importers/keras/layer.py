@@ -28,7 +28,7 @@ from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.importers.keras.weight_order import attach_in_order
 from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import snake_case
-from litesmith.ir import Location, Unknown, dtypes
+from litesmith.ir import Location, Unknown, Value, dtypes
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
@@ -139,6 +139,7 @@ class _Context:
 
     training: bool = False
     calls: dict[tuple[str, str, bool], list[EarlierCall]] = dataclasses.field(default_factory=dict)
+    halves: set[Value] = dataclasses.field(default_factory=set)  # Float32 here, and of 16 bits in Keras.
 
 
 class Layer:
@@ -260,10 +261,12 @@ class Layer:
         if training is not None and not (3, 0) <= self.version < (3, 16):
             self._context.training = _is_set(training)
         args = args or [kwargs.pop(next((name for name in _FIRST_ARGUMENT_NAMES if name in kwargs), "inputs"))]
-        args, kwargs = map_nested(self._converted, [args, kwargs])
+        args, kwargs = map_nested(lambda x: self._converted(self._as_cast_by_keras(x)), [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
             args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True
         outputs = called(found.function, self, *args, **kwargs)
+        if self._is_half and not self.spec.is_model:
+            self._context.halves.update(y.value for y in leaves(outputs) if isinstance(y, Tensor))
         mask = leaves(args[0])[0].mask if found.keeps_mask else None
         return outputs if mask is None or outputs is args[0] else outputs.with_mask(mask)
 
@@ -279,6 +282,18 @@ class Layer:
                 f"a {self.spec.kind} with the dtype {self.dtype} is not supported",
                 hint="give the layer a float dtype, and cast its input or its result",
             )
+
+    @property
+    def _is_half(self) -> bool:
+        return self.spec.policy.endswith("float16")
+
+    def _as_cast_by_keras(self, x: Any) -> Any:
+        """Keras 3.0 to 3.13 lose a tensor's mask when they cast it to the layer's dtype."""
+        if not (3, 0) <= self.version < (3, 14) or not isinstance(x, Tensor) or x.mask is None or self.spec.is_model:
+            return x
+        is_cast = x.dtype != self.dtype or (x.value in self._context.halves) != self._is_half
+        casts_itself = self.spec.kind in ("LayerNormalization", "Pipeline")
+        return x.with_mask(None) if is_cast and x.value.dtype.is_float and not casts_itself else x
 
     def _converted(self, x: Any) -> Any:
         """Keras casts floats to the layer's dtype; Keras 2 does so only if that is a float too."""
