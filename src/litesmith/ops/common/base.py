@@ -30,6 +30,12 @@ def normal_axis(op: Op, axis: int, rank: int) -> int:
     return axis % rank
 
 
+def require_equal(what: str, *found: object) -> None:
+    """Rejects operands as TensorFlow does, where NumPy would broadcast them or leave some unread."""
+    if any(each != found[0] for each in found):
+        raise ValueError(f"{what} differ: {', '.join(map(str, found))}")
+
+
 def shape_of_rank(value: Value, rank: int) -> Shape:
     """The shape of an operand whose rank the op fixes, even if its type does not say so."""
     shape = value.type.dims

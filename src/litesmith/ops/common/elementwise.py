@@ -8,7 +8,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Unknown, Value, Work, dims, dtypes
-from litesmith.ops.common.base import TypedByAttr, broadcast_shapes
+from litesmith.ops.common.base import TypedByAttr, broadcast_shapes, require_equal
 from litesmith.ops.kernels import functions
 
 
@@ -149,6 +149,7 @@ class AddN(Elementwise):
     values = Operands()
 
     def evaluate(self, *values: Array) -> Any:
+        require_equal("the shapes of the operands", *(value.shape for value in values))
         return sum(values[1:], values[0])
 
 
@@ -179,4 +180,5 @@ class Select(Op):
         return tuple(map(dims.merge, self.x.shape, self.y.shape))
 
     def evaluate(self, condition: Array, x: Array, y: Array) -> Array:
+        require_equal("the shapes of the operands", x.shape, y.shape, condition.shape + x.shape[condition.ndim :])
         return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)

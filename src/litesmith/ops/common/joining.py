@@ -139,7 +139,7 @@ class SplitV(Splitting):
 
     def evaluate(self, x: Array, sizes: Array, axis: Array) -> list[Array]:
         *ends, total = itertools.accumulate(map(dims.static, _with_rest(sizes.tolist(), x.shape[axis.item()])))
-        if total != x.shape[axis.item()]:
+        if total != x.shape[axis.item()] or max(ends, default=0) > total:
             raise ValueError(f"sizes {sizes.tolist()} do not add up to {x.shape[axis.item()]}")
         return np.split(x, ends, axis.item())
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shape, dims, dtypes
 from litesmith.ops.common import detection, named, requested_shape, shape_of_rank
+from litesmith.ops.common.base import require_equal
 from litesmith.ops.common.boxes import BoxPicking, Suppression, suppress, zero_padded
 
 
@@ -30,6 +31,7 @@ class NonMaxSuppression(Suppression):
         return [() if name == "valid_outputs" else kept for name in self.result_names]
 
     def evaluate(self, boxes: Array, scores: Array, most: Array, *limits: Array) -> list[Array]:
+        require_equal("the numbers of boxes and of scores", len(boxes), len(scores))
         given = [limit.item() for limit in limits]
         overlap, score, sigma = given + [self.iou_threshold, -math.inf, 0][len(given) :]
         indices, scores = suppress(boxes, scores, most.item(), math.inf if sigma > 0 else overlap, score, sigma)
@@ -76,6 +78,7 @@ class CombinedNonMaxSuppression(BoxPicking, name="tf.CombinedNonMaxSuppression")
         return [(batch, length, 4), (batch, length), (batch, length), (batch,)]
 
     def evaluate(self, boxes: Array, scores: Array, per_class: Array, most: Array, *limits: Array) -> list[Array]:
+        require_equal("the numbers of boxes and of scores", boxes.shape[:2], scores.shape[:2])
         length = dims.static(self.length(most.item(), per_class.item(), scores.shape[2]))
         boxes = np.broadcast_to(boxes, (*scores.shape, 4))
         table, counts = np.zeros((len(scores), length, 6), scores.dtype), np.zeros(len(scores))

@@ -6,6 +6,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Op, Operand, OptionalOperand, Shape, dtypes
 from litesmith.ops.common import Resize, named, requested_shape_of_rank, shape_of_rank
+from litesmith.ops.common.base import require_equal
 from litesmith.ops.kernels import resampling
 
 
@@ -54,6 +55,7 @@ class CropAndResize(Op, name="tf.CropAndResize"):
         return shape_of_rank(self.boxes, 2)[0], *requested_shape_of_rank(self.size, 2), shape_of_rank(self.x, 4)[3]
 
     def evaluate(self, x: Array, boxes: Array, box_indices: Array, size: Array) -> Array:
+        require_equal("the numbers of boxes and of their images", len(boxes), len(box_indices))
         is_nearest = self.method == "nearest"
         return resampling.crop_and_resize(x, boxes, box_indices, size, is_nearest, self.extrapolation_value)
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Operand, Shape, dims
+from litesmith.ops.common.base import require_equal
 from litesmith.ops.kernels.functions import widened
 from litesmith.ops.tf.convolution import HasLayout
 
@@ -36,6 +37,7 @@ class BiasAdd(PerChannel, name="tf.BiasAdd"):
         return tuple(shape)
 
     def evaluate(self, x: Array, bias: Array) -> Array:
+        require_equal("the channels of the input and the bias", x.shape[self.channel_axis], len(bias))
         return np.asarray(x + self.spread(bias, x.ndim))
 
 

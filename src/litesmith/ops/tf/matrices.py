@@ -9,6 +9,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, dims
 from litesmith.ops.common import broadcast_shapes, named
+from litesmith.ops.common.base import require_equal
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
 
@@ -164,6 +165,7 @@ class Cross(KeepsShape, name="tf.Cross"):
     y = Operand(1)
 
     def evaluate(self, x: Array, y: Array) -> Array:
+        require_equal("the shapes of the operands", x.shape, y.shape)
         return np.cross(x, y)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, Value, dims, dtypes
 from litesmith.ops.common import TypedByAttr, named, normal_axis, requested_shape, searching, shape_of_rank
+from litesmith.ops.common.base import require_equal
 
 TopKV2 = named("tf.TopKV2", searching.TopK)
 Where = named("tf.Where", searching.Where)
@@ -63,6 +64,7 @@ class AmongTopK(Op):
         return shape_of_rank(self.predictions, 2)[:1]
 
     def evaluate(self, predictions: Array, targets: Array, k: Array | None = None) -> Array:
+        require_equal("the numbers of predictions and of targets", len(predictions), len(targets))
         clipped = np.clip(targets, 0, predictions.shape[1] - 1)
         better = (predictions > np.take_along_axis(predictions, clipped[:, None], 1)).sum(1)
         is_valid = (clipped == targets) & np.isfinite(predictions).all(1)
@@ -143,6 +145,7 @@ class Counting(Op):
         return (*(self.ids.shape[:-1] if self.keeps_rows else ()), *requested_shape(self.bins))
 
     def evaluate(self, ids: Array, bins: Array, weights: Array) -> Array:
+        require_equal("the shapes of the ids and the weights", ids.shape, weights.shape if weights.size else ids.shape)
         batch = ids.shape[:-1] if self.keeps_rows else ()
         counts = np.zeros((*batch, bins.item()), weights.dtype)
         for row in np.ndindex(batch):

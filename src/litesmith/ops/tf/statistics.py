@@ -6,6 +6,7 @@ import numpy as np
 
 from litesmith.ir import Array, DType, Op, Operand, Shape, dims
 from litesmith.ops.common import Reduction, Scan, named, randomness, shape_of_rank
+from litesmith.ops.common.base import require_equal
 from litesmith.ops.kernels import functions
 from litesmith.ops.tf.layers import PerChannel
 
@@ -94,4 +95,5 @@ class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy, name="tf.SparseSoftmaxCr
 
     def evaluate(self, logits: Array, labels: Array) -> list[Array]:
         hits = labels[:, None] == np.arange(logits.shape[1])
+        require_equal("the numbers of logits and of labels", len(logits), len(labels))
         return self.loss(logits, np.where(hits.any(1, keepdims=True), hits, np.nan))
