@@ -14,8 +14,8 @@ import litesmith
 from support.graph_cases.case import is_float
 from support.runtimes import run_all
 
-OUTCOMES = ("right", "refused", "stops when empty", "wrong", "crashed")
-"""The third is right, but for calls with an empty tensor, on which one of LiteRT's kernels raises an error."""
+OUTCOMES = ("right", "refused", "fails when empty", "wrong", "crashed")
+"""The third is right but for calls that meet an empty tensor: LiteRT raises an error, or XNNPACK mistakes a size."""
 
 CHECKED_EVERY = 11
 """One model in so many is converted live and with litesmith's own check, which must not fail. That takes longer."""
@@ -76,10 +76,11 @@ def judge(seeds):
             each = run_all("litert", [(model, [arrays]) for arrays in case.calls])
             errors = {index: one for index, one in enumerate(each) if isinstance(one, str)}
             is_fair = errors and all(_stops_on_nothing(case, i, wanted[i], error) for i, error in errors.items())
-            finding = finding._replace(outcome="stops when empty" if is_fair else "crashed", detail=f"LiteRT: {answer}")
+            finding = finding._replace(outcome="fails when empty" if is_fair else "crashed", detail=f"LiteRT: {answer}")
             answer = [None if index in errors else one[0] for index, one in enumerate(each)]
         if difference := _first_difference(case, answer, wanted):
-            finding = finding._replace(outcome="wrong", detail=difference)
+            is_fair = finding.outcome != "crashed" and _only_xnnpack_errs(case, model, answer, wanted)
+            finding = finding._replace(outcome="fails when empty" if is_fair else "wrong", detail=difference)
         findings.append(finding)
     return sorted(findings)
 
@@ -87,6 +88,16 @@ def judge(seeds):
 def _stops_on_nothing(case, index, wanted, error):
     """Whether LiteRT raised an error, without a crash, in a call in which the source meets an empty tensor."""
     return not error.endswith("crashed") and any(0 in x.shape for x in (*case.stages(*case.calls[index]), *wanted))
+
+
+def _only_xnnpack_errs(case, model, answers, wanted):
+    """Whether the differences lie only in results that should be empty, which LiteRT's own kernels get right."""
+    empty = [index for index, outputs in enumerate(wanted) if not any(output.size for output in outputs)]
+    builtin = run_all("litert-builtin", [(model, [case.calls[index]]) for index in empty])
+    mended = dict(enumerate(answers)) | {
+        i: one[0] for i, one in zip(empty, builtin, strict=True) if not isinstance(one, str)
+    }
+    return _first_difference(case, list(mended.values()), wanted) is None
 
 
 def _traced(case):
