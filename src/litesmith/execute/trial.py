@@ -17,6 +17,7 @@ from litesmith.execute import metrics
 from litesmith.execute.interpreter import ExecutionError, Interpreter, Watcher, find_signature
 from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Array, Module, Op, Value
+from litesmith.ops.common.detection import DetectionPostProcess
 from litesmith.ops.common.randomness import Random
 
 if TYPE_CHECKING:
@@ -116,6 +117,8 @@ class Trial:
         if got.shape != want.shape:
             error, fault = np.inf, f"{subject} has the shape {list(got.shape)}, not {list(want.shape)}"
         else:
+            if plain is not None and (littered := picked(self._with_leftovers)) is not None:
+                got = np.where(littered == plain, got, want)
             errors = _errors(want, got)
             error = float(errors.max(initial=0.0))
             is_exact = not is_real and not self._is_quantized
@@ -203,6 +206,22 @@ class Trial:
             return lambda value, array: np.where(np.isnan(array), number, array) if value.dtype.is_float else None
 
         return [self._probe(replacing(number)) for number in (-1000.0, 1000.0)]
+
+    @functools.cached_property
+    def _with_leftovers(self) -> Outputs | None:
+        """A run with other numbers in the rows past a detector's count, which LiteRT's kernel does not write."""
+        unused: dict[Op, Array] = {}
+
+        def litter(value: Value, array: Array) -> Array | None:
+            op = value.producer
+            if not isinstance(op, DetectionPostProcess) or value is op.results[-1]:
+                return None
+            if value is op.result:
+                unused[op] = ~array.any(-1)
+            return np.where(unused[op][..., None] if value is op.result else unused[op], 1.625, array)
+
+        has_detector = any(isinstance(op, DetectionPostProcess) for op in self.source.walk())
+        return self._probe(litter) if self._interpreted and has_detector else None
 
     @functools.cached_property
     def _redrawn(self) -> Outputs | None:

@@ -57,6 +57,12 @@ def test_a_detector_keeps_its_postprocessing(tmp_path, regular):
             np.testing.assert_allclose(got[name], want[name], atol=1e-6, strict=True)
 
 
+def test_the_check_passes_over_the_rows_that_the_kernel_does_not_write(tmp_path):
+    result = litesmith.convert(detector(tmp_path, **SETTINGS | {"nms_score_threshold": 0.9}))
+    assert result.report.check.status == "passed"
+    assert 0 < run(result)["output_3"][0] < SETTINGS["max_detections"]
+
+
 def test_a_detector_without_its_settings_is_refused(tmp_path):
     with pytest.raises(litesmith.ConversionError, match="option 'max_detections'"):
         litesmith.convert(detector(tmp_path, num_classes=3))
