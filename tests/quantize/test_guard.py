@@ -112,6 +112,13 @@ def test_repeats_of_a_few_samples_are_still_few_and_the_rows_of_a_batch_are_many
     assert verdict(lambda g: g.dense(g.input(8, 32)), "int8", calibration=normal(4, 8, 32)).status == "passed"
 
 
+def test_the_rows_of_an_image_are_no_batch():
+    def pooling(g):
+        return g.dense(g.reshape(g.mean(g.input(40, 8), 0, True), (1, 8)))
+
+    assert verdict(pooling, "weights", calibration=normal(3, 40, 8)).caveat == "a pass takes 16 different samples"
+
+
 def test_a_close_verdict_takes_all_samples():
     findings = verdict(perceptron, "dynamic", weight_bits=4, calibration=normal(100, 32))
     assert 0.3 < findings.fidelity.severity() < 3

@@ -6,14 +6,14 @@ import contextlib
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.execute.expectations import Expectations
 from litesmith.execute.inputs import InputGenerator
 from litesmith.execute.trial import Call
-from litesmith.ir import Function, Module
+from litesmith.ir import Array, Function, Module
 from litesmith.quantize.data import CalibrationData, digest, evenly
 from litesmith.quantize.fidelity import Fidelity, Goal
 from litesmith.quantize.findings import Findings
@@ -25,7 +25,7 @@ Run: TypeAlias = "Callable[[Sequence[Call]], Outputs]"
 """Runs calls in order, from a fresh state."""
 
 LEAST_SAMPLES = 16
-"""Fewer different samples than this cannot earn "passed". Each row of a batch is one."""
+"""Fewer different samples than this cannot earn "passed"."""
 
 _SLACK = 3.0
 """Generated inputs, or too few samples, refuse a model for its answers only at this many times the limit."""
@@ -65,8 +65,9 @@ class Samples(NamedTuple):
 class _Evidence(NamedTuple):
     calls: list[Call]
     fidelity: Fidelity
-    description: str
-    is_generated: bool = False
+    sample_count: int  # Of different samples. Each row of a batch is one.
+    is_generated: bool
+    description: str = ""
 
 
 def guard(
@@ -106,7 +107,11 @@ def _judge(findings: Findings, evidence: _Evidence, module: Module) -> Findings:
         reason = f"the float model's outputs are zero, or detect nothing, on {evidence.description}"
         return findings._replace(status="inconclusive", evidence=reason)
     findings = findings._replace(fidelity=fidelity, evidence=evidence.description, is_generated=evidence.is_generated)
-    weakness = "give real ones with --sample" if evidence.is_generated else _shortage(evidence.calls)
+    weakness = ""
+    if evidence.is_generated:
+        weakness = "give real ones with --sample"
+    elif evidence.sample_count < LEAST_SAMPLES:
+        weakness = f"a pass takes {LEAST_SAMPLES} different samples"
     if fidelity.severity(_SLACK if weakness else 1) > 1:
         return findings._replace(status="collapsed")
     if not goal.is_met_by(fidelity):
@@ -128,14 +133,18 @@ def _gap(evidence: _Evidence, goal: Goal, module: Module) -> str:
     return ""
 
 
-def _shortage(calls: Sequence[Call]) -> str:
-    """Says so if there are too few different samples."""
-    rows = 0
-    for call in {digest(call): call for call in calls}.values():
-        # The first axis is a batch if all tensors among the inputs agree on it.
-        batches = {len(array) for array in call.inputs.values() if array.ndim >= 2}
-        rows += batches.pop() if len(batches) == 1 else 1
-    return f"a pass takes {LEAST_SAMPLES} different samples" if rows < LEAST_SAMPLES else ""
+def _measured(
+    module: Module, calls: list[Call], want: Outputs, got: Outputs, *, is_generated: bool = False
+) -> _Evidence:
+    fidelity = Yardstick(module, calls, want, is_generated=is_generated).measure(calls, want, got)
+    batches = {digest(call): _batch_size(call, outputs) for call, outputs in zip(calls, want, strict=True)}
+    return _Evidence(calls, fidelity, sum(batches.values()), is_generated)
+
+
+def _batch_size(call: Call, outputs: Mapping[str, Array]) -> int:
+    """The length of the first axis, if the tensors among the inputs and outputs agree on it; else 1."""
+    inputs = {len(array) for array in call.inputs.values() if array.ndim >= 2}
+    return inputs.pop() if len(inputs) == 1 and inputs == {len(y) for y in outputs.values() if y.ndim} else 1
 
 
 def _doubts(module: Module, samples: Samples, options: QuantizeOptions, expectations: Expectations) -> Iterator[Doubt]:
@@ -152,8 +161,8 @@ def _doubts(module: Module, samples: Samples, options: QuantizeOptions, expectat
 def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
     """Samples that calibration has not seen come first."""
     if samples.given:
-        calls, fidelity = _until_clear(models, [], samples.given)
-        return _Evidence(calls, fidelity, _counted(len(calls), "given"))
+        evidence = _until_clear(models, [], samples.given)
+        return evidence._replace(description=_counted(len(evidence.calls), "given"))
     assert samples.data is not None
     held_out, kept = samples.data.held_out, samples.data.kept
     by_signature = _by_signature(kept)
@@ -161,29 +170,29 @@ def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
     is_few = len(kept) < _FEW_FOR_CALIBRATION and size <= _MOST_BYTES_FOR_FOLDS
     if models.recalibrated and is_few and min(map(len, by_signature)) >= 2 * _FOLDS:
         return _by_folds(models, held_out, by_signature)
-    calls, fidelity = _until_clear(models, held_out, kept)
-    others = len(calls) - len(held_out)
-    if not others or not held_out:
-        return _Evidence(calls, fidelity, _counted(len(calls), "calibration" if others else "held-out"))
-    return _Evidence(calls, fidelity, f"{len(held_out)} held-out and {_counted(others, 'calibration')}")
+    evidence = _until_clear(models, held_out, kept)
+    if not (others := len(evidence.calls) - len(held_out)):
+        return evidence._replace(description=_counted(len(held_out), "held-out"))
+    unseen = f"{len(held_out)} held-out and " if held_out else ""
+    return evidence._replace(description=unseen + _counted(others, "calibration"))
 
 
-def _until_clear(models: Contestants, first: list[Call], others: list[Call]) -> tuple[list[Call], Fidelity]:
+def _until_clear(models: Contestants, first: list[Call], others: list[Call]) -> _Evidence:
     """Runs `first` and some of `others`; then the rest of them, unless the verdict is clear or memory would run out."""
     groups = _by_signature(others)
     some = [call for group in groups for call in evenly(group, max(0, _FIRST_ROUND - len(first)) // len(groups) or 1)]
     calls = first + (some if len(first) < _FIRST_ROUND else [])
     want, got = models.run_float(calls), models.run_quantized(calls)
-    fidelity = Yardstick(models.module, calls, want).measure(calls, want, got)
+    evidence = _measured(models.module, calls, want, got)
     size = sum(array.nbytes for outputs in want for array in outputs.values())
     room = _MOST_OUTPUT_BYTES * len(calls) // max(size, 1) - len(calls)
     used = set(map(id, calls))
     rest = evenly([call for call in others if id(call) not in used], max(room, 0))
-    is_clear = fidelity.outputs and not _CLEARLY_GOOD <= fidelity.severity() <= _CLEARLY_BAD and not _shortage(calls)
-    if is_clear or not rest:
-        return calls, fidelity
-    calls, want, got = calls + rest, [*want, *models.run_float(rest)], [*got, *models.run_quantized(rest)]
-    return calls, Yardstick(models.module, calls, want).measure(calls, want, got)
+    is_close = _CLEARLY_GOOD <= evidence.fidelity.severity() <= _CLEARLY_BAD
+    if not rest or not (is_close or evidence.fidelity.silent or evidence.sample_count < LEAST_SAMPLES):
+        return evidence
+    want, got = [*want, *models.run_float(rest)], [*got, *models.run_quantized(rest)]
+    return _measured(models.module, calls + rest, want, got)
 
 
 def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]]) -> _Evidence:
@@ -196,8 +205,8 @@ def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]
         calls += tested
         want += models.run_float(tested)
         got += models.recalibrated(others + held_out)(tested)
-    fidelity = Yardstick(models.module, calls, want).measure(calls, want, got)
-    return _Evidence(calls, fidelity, f"{len(calls)} samples, each held out of calibration in turn")
+    description = f"{len(calls)} samples, each held out of calibration in turn"
+    return _measured(models.module, calls, want, got)._replace(description=description)
 
 
 def _on_generated_inputs(models: Contestants, expectations: Expectations) -> _Evidence | None:
@@ -205,8 +214,8 @@ def _on_generated_inputs(models: Contestants, expectations: Expectations) -> _Ev
     if not calls:
         return None
     got = [outputs for group in _by_signature(calls) for outputs in models.run_quantized(group)]
-    fidelity = Yardstick(models.module, calls, want, is_generated=True).measure(calls, want, got)
-    return _Evidence(calls, fidelity, _counted(len(calls), "generated"), is_generated=True)
+    evidence = _measured(models.module, calls, want, got, is_generated=True)
+    return evidence._replace(description=_counted(len(calls), "generated"))
 
 
 def _accepted(models: Contestants, expectations: Expectations) -> tuple[list[Call], Outputs]:
