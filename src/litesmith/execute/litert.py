@@ -13,9 +13,6 @@ from litesmith.formats.child import Child, ChildError, ChildExited
 if TYPE_CHECKING:
     from litesmith.ir import Array
 
-CUSTOM_KERNELS = ("TFLite_Detection_PostProcess", "Convolution2DTransposeBias")
-"""The custom ops that LiteRT runs with no kernel of the user's."""
-
 
 class LiteRTError(ConversionError):
     """LiteRT refused a file or its inputs, crashed, or never answered."""

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.errors import Problem, UsageError
 from litesmith.execute.check import check
-from litesmith.execute.litert import CUSTOM_KERNELS, LiteRT
+from litesmith.execute.litert import LiteRT
 from litesmith.execute.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.execute.verdict import Verdict
 from litesmith.importers import Format, detect, locate
 from litesmith.ir import Module, Pass
+from litesmith.ops.tfl.custom import STOCK, Custom
 from litesmith.pipeline.writers import is_tflite_file
 
 if TYPE_CHECKING:
@@ -67,8 +68,8 @@ class Verifier:
 
     def check_file(self, module: Module, path: Path, litert: LiteRT) -> Conclusion:
         """Runs the `.tflite` file that was written from `module` in LiteRT."""
-        custom = {str(op.attrs["custom_code"]) for op in module.walk() if op.name == "tfl.custom"}
-        if foreign := sorted(custom.difference(CUSTOM_KERNELS)):
+        custom = [op for op in module.walk() if isinstance(op, Custom)]
+        if foreign := sorted({op.custom_code for op in custom if not op.has_stock_kernel}):
             return self._conclude(
                 Verdict("inconclusive", f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}")
             )
@@ -131,7 +132,7 @@ def _file_runtime(file: Path, module: Module, options: Options) -> SourceRuntime
 
 def _has_stand_ins(module: Module) -> bool:
     """Whether the importer put a custom op in place of a function, whose body the framework would run instead."""
-    return any(op.name == "tfl.custom" or op.source_name in CUSTOM_KERNELS for op in module.walk())
+    return any(isinstance(op, Custom) or op.source_name in STOCK for op in module.walk())
 
 
 def samples_by_signature(source: SampleSource, module: Module) -> dict[str, list[Sample]]:

@@ -58,7 +58,7 @@ def test_a_detector_keeps_its_postprocessing(tmp_path, regular):
 
 
 def test_the_check_passes_over_the_rows_that_the_kernel_does_not_write(tmp_path):
-    result = litesmith.convert(detector(tmp_path, **SETTINGS | {"nms_score_threshold": 0.9}))
+    result = litesmith.convert(detector(tmp_path, **SETTINGS | {"nms_score_threshold": 0.8}))
     assert result.report.check.status == "passed"
     assert 0 < run(result)["output_3"][0] < SETTINGS["max_detections"]
 
