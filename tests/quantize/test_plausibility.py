@@ -40,6 +40,12 @@ def test_a_mildly_wrong_scaling_is_named_and_not_passed():
         assert findings(symmetric_model(), PIXELS / 255).status == "inconclusive"
 
 
+def test_one_stray_sample_is_no_wrong_scaling():
+    samples = PIXELS / 127.5 - 1
+    samples[0] *= 40
+    assert findings(symmetric_model(), samples, keep_failed=True).status in ("passed", "collapsed")
+
+
 def test_pixels_that_the_model_would_scale_a_second_time():
     def rescaling(g):
         return g.conv(g.mul(g.input(1, 16, 16, 3), 1 / 255))

@@ -37,11 +37,20 @@ class _Remedy(NamedTuple):
 def doubts_about(calls: Sequence[Call], module: Module, expectations: Expectations) -> Iterator[Doubt]:
     """At most one for each signature."""
     for function in module.entries:
-        own = evenly([call for call in calls if call.signature == function.signature_key], _SAMPLES)
+        own = _typical([call for call in calls if call.signature == function.signature_key])
         if not own or not any(value.dtype.kind == "float" for value in function.arguments):
             continue
         if doubt := _scaled_twice(own, function, expectations) or _against_statistics(own, function, expectations):
             yield doubt
+
+
+def _typical(calls: list[Call]) -> list[Call]:
+    """A few from all over, without the loudest: one stray sample says nothing of how the others are scaled."""
+
+    def peak(call: Call) -> float:
+        return max((float(np.abs(x).max(initial=0)) for x in call.inputs.values() if x.dtype.kind == "f"), default=0)
+
+    return sorted(evenly(calls, _SAMPLES + 1), key=peak)[:_SAMPLES]
 
 
 def _against_statistics(calls: list[Call], function: Function, expectations: Expectations) -> Doubt | None:
