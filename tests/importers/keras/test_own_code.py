@@ -82,6 +82,15 @@ def test_an_h5_file_with_a_namesake_class_is_refused(keras, tmp_path):
             load(saved(chain(keras, kind()), tmp_path / "m.h5"))
 
 
+def test_a_file_with_a_namesake_model_is_refused(keras, tmp_path):
+    class Sequential(keras.Sequential):
+        def call(self, x, **options):
+            return super().call(x, **options) * 2
+
+    with pytest.raises(litesmith.ConversionError, match="whose code is not in the file"):
+        load(saved(Sequential([keras.Input((4,)), keras.layers.Dense(2)]), tmp_path / "m.keras"))
+
+
 @only_keras3
 def test_the_global_image_format(keras, tmp_path):
     image = np.random.default_rng(0).normal(size=(1, 3, 6, 5)).astype(np.float32)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 import litesmith
 from support.end_to_end import Converted, assert_same
@@ -51,3 +52,26 @@ def test_the_file_is_as_small_as_the_weights(keras, tmp_path, mode, bits):
     model = quantized(keras, randomize(model), mode)
     for source in (model, saved(model, tmp_path / "m.keras")):
         assert len(bytes(litesmith.convert(source))) < 7 * 256 * 256 * bits / 8 + 60_000
+
+
+@pytest.mark.parametrize(("mode", "bits"), [("int8", 8), ("int4 in groups of 128", 4)])
+def test_a_model_that_has_to_be_traced_keeps_its_integers_too(keras, mode, bits):
+    L = keras.layers
+
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.table, self.dense = L.ReversibleEmbedding(256, 256), L.Dense(256, "tanh")
+            self.attention = L.MultiHeadAttention(4, 64)
+
+        def call(self, ids):
+            x = self.dense(self.table(ids))
+            return self.table(x + self.attention(x, x), reverse=True)
+
+    ids, model = RNG.integers(0, 256, (2, 4), np.int32), Net()
+    model(ids)
+    wanted = quantized(keras, randomize(model), mode)(ids)
+    result = litesmith.convert(model, inputs={"ids": ids})
+    assert len(bytes(result)) < 7 * 256 * 256 * bits / 8 + 60_000
+    (got,) = Interpreter(model_content=bytes(result)).get_signature_runner()(ids=ids).values()
+    assert_same([got, np.asarray(model(ids))], [wanted, wanted])

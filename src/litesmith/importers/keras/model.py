@@ -9,7 +9,7 @@ from litesmith.importers.cutting import erase_dead_ops
 from litesmith.importers.keras import layers  # noqa: F401 - registers the built-in lowerings
 from litesmith.importers.keras.config import LayerSpec, Ref, leaves
 from litesmith.importers.keras.graph import calls_behind, declared_shape, run_graph, unsupported_layers
-from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.layer import Layer, lowering_of, unsupported
 from litesmith.importers.keras.tensor import Tensor, building, dtype_named
 from litesmith.importers.selection import InputSpec, Selection, tensor_name
 from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
@@ -21,11 +21,13 @@ from litesmith.ops.tf import TfBuilder
 def build_module(model: LayerSpec, selection: Selection) -> Module:
     """Layers outside the selected part are left out, so that a cut can get around one that does not convert."""
     graph = model.graph
-    if graph is None:
+    if graph is None or model.is_custom:
         raise ConversionError(
             f"the model is of the class {model.kind}, whose code is not in the file",
             hint="export it with model.export('saved_model') and convert that",
         )
+    if lowering_of(model) is None:
+        raise ConversionError([unsupported(model, "")])
     members = {member.name: member for member in model.members}
     asked = [tensor_name(name) for name in selection.outputs]
     wanted = [Ref(name, 0, 0) for name in asked] if asked and members.keys() >= set(asked) else graph.outputs
@@ -80,6 +82,8 @@ def _input_type(layer: LayerSpec, spec: InputSpec) -> Type:
         return spec.applied_to(Type(dtypes.F32, None))
     if layer.config.get("ragged") or layer.config.get("sparse"):
         raise ConversionError("a .tflite file has no sparse or ragged inputs", at=at, hint="declare a dense input")
+    if lowering_of(layer) is None:
+        raise ConversionError([unsupported(layer, layer.name)])
     try:
         declared = Type.of(dtype_named(layer.config.get("dtype") or "float32"), declared_shape(layer))
     except (TypeError, ValueError, KeyError) as error:

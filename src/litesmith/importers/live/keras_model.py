@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.errors import ConversionError, UsageError
+from litesmith.errors import ConversionError, LitesmithError, UsageError
 from litesmith.importers import load
 from litesmith.importers.keras.layer import TrainingModeError
+from litesmith.importers.live.keras_quantized import QuantizedKernels
 from litesmith.importers.live.keras_stock import is_stock
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module, dtypes
@@ -29,26 +30,33 @@ def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module
     if _symbolic_inputs(model) and is_stock(model, keras):
         try:
             return load(_saved(model, folder / "model.keras"), Selection(selection.inputs))
-        except ConversionError as error:
+        except LitesmithError as error:
             error.file = None  # The user has never seen that file.
-            if isinstance(error, TrainingModeError):
+            if isinstance(error, TrainingModeError) or not isinstance(error, ConversionError):
                 raise
             refusal = error
+    if (backend := keras.backend.backend()) not in ("tensorflow", "jax"):
+        raise refusal or ConversionError(
+            f"custom layers cannot be traced on Keras's {backend} backend",
+            hint="set KERAS_BACKEND to tensorflow or jax",
+        )
     inputs, call = _signature(model, keras, selection)
+    kernels = QuantizedKernels(model, keras)
+    module = _traced(model, backend, [*inputs, *kernels.inputs], kernels.as_last_arguments(call), folder)
+    kernels.put_back(module.entries[0])
+    return module
+
+
+def _traced(model: Any, backend: str, inputs: list[InputSpec], call: Callable[..., Any], folder: Path) -> Module:
     output_names = getattr(model, "output_names", None) or ()
-    backend = keras.backend.backend()
     if backend == "tensorflow":
         from litesmith.importers.live.tf_functions import Traceable, import_traceables, tensor_spec
 
         traceable = Traceable(call, [tensor_spec(spec) for spec in inputs], output_names)
         return import_traceables({DEFAULT_SIGNATURE: traceable}, Selection(), folder, _tables_of(model))
-    if backend == "jax":
-        from litesmith.importers.live.jax_function import import_jax_function
+    from litesmith.importers.live.jax_function import import_jax_function
 
-        return import_jax_function(call, inputs, folder, output_names)
-    raise refusal or ConversionError(
-        f"custom layers cannot be traced on Keras's {backend} backend", hint="set KERAS_BACKEND to tensorflow or jax"
-    )
+    return import_jax_function(call, inputs, folder, output_names)
 
 
 def _symbolic_inputs(model: Any) -> list[Any]:
