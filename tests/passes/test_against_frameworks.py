@@ -203,6 +203,13 @@ def test_no_rows(function):
     np.testing.assert_array_equal(run(result, ramp(5, 3)), function(tf.constant(ramp(5, 3))))
 
 
+def test_an_update_of_an_empty_slice():
+    def function(x, value):
+        return tf.raw_ops.TensorStridedSliceUpdate(input=x, begin=[1], end=[3], strides=[1], value=value)
+
+    assert_as_tensorflow(function, (ramp(4), -ramp(2)), (ramp(1), -ramp(2)))
+
+
 # JAX.
 
 EDGES = f32(-1, 0.5, 1.1, 2, NAN, INF, -INF, 3e9, -3e9, 5e9, -0.0, 0.0)

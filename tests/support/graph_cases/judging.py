@@ -75,7 +75,7 @@ def judge(seeds):
         if isinstance(answer, str):
             each = run_all("litert", [(model, [arrays]) for arrays in case.calls])
             errors = {index: one for index, one in enumerate(each) if isinstance(one, str)}
-            is_fair = errors and all(_stops_on_nothing(case, i, wanted[i], error) for i, error in errors.items())
+            is_fair = _stops_only_when_empty(case, model, wanted, [answer, *errors.values()])
             finding = finding._replace(outcome="fails when empty" if is_fair else "crashed", detail=f"LiteRT: {answer}")
             answer = [None if index in errors else one[0] for index, one in enumerate(each)]
         if difference := _first_difference(case, answer, wanted):
@@ -85,9 +85,14 @@ def judge(seeds):
     return sorted(findings)
 
 
-def _stops_on_nothing(case, index, wanted, error):
-    """Whether LiteRT raised an error, without a crash, in a call in which the source meets an empty tensor."""
-    return not error.endswith("crashed") and any(0 in x.shape for x in (*case.stages(*case.calls[index]), *wanted))
+def _stops_only_when_empty(case, model, wanted, errors):
+    """Whether no error was a crash, and one interpreter runs all calls in which the source meets no empty tensor."""
+    pairs = zip(case.calls, wanted, strict=True)
+    full = [arrays for arrays, outputs in pairs if not any(0 in x.shape for x in (*case.stages(*arrays), *outputs))]
+    (answer,) = run_all("litert", [(model, full)])
+    return (
+        len(full) < len(case.calls) and not isinstance(answer, str) and not any(e.endswith("crashed") for e in errors)
+    )
 
 
 def _only_xnnpack_errs(case, model, answers, wanted):

@@ -122,6 +122,8 @@ def slice_update(op: tf.TensorStridedSliceUpdate, x: Expr, begin: Expr, end: Exp
         return tensor.op(everyday.StridedSlice, begin, end, strides, **op.masks)
 
     old = cut(x)
+    if value.rank and not old.value.type.is_static:  # TensorFlow takes a value of any size for an empty slice.
+        value = value[tuple(slice(None, size) for size in old.dims(-value.rank))]
     value, slicing = value.broadcast_to(*old.dims()), old.value.made_by(StridedSlice)
     spans = [span for span in slicing.spans if span is not None] if slicing else []
     if x.value.type.is_static and spans and all(s.stride == 1 and isinstance(s.begin or 0, int) for s in spans):
