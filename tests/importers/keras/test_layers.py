@@ -281,6 +281,20 @@ def test_layers_that_use_masks(keras, check):
     check(build, PADDED_IDS, OTHER_IDS, normal(3, 4))
 
 
+@only_keras2
+def test_a_row_that_is_masked_whole_in_float64(keras, check):
+    L = keras.layers
+
+    def build(ids):
+        x = L.Embedding(5, 4, mask_zero=True)(ids)
+        return {
+            "heads": L.MultiHeadAttention(1, 2, dtype="float64")(x, x),
+            "dot": L.Attention(dtype="float64")([x, x], use_causal_mask=True),
+        }
+
+    check(build, PADDED_IDS, suffixes=["keras"])
+
+
 def test_which_layers_pass_masks_on(keras, check):
     L = keras.layers
 

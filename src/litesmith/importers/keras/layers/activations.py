@@ -137,7 +137,16 @@ def masked_softmax(layer: Layer, x: Tensor, mask: Tensor | None, axis: ops.Axes 
         mask = mask if mask.dtype == "bool" else mask > 0.5
         weights = ops.softmax(ops.where(mask, x, ops.MASKED_SCORE), axis)
         return weights * ops.cast(mask, x.dtype) if layer.version >= (3, 10) else weights
-    return ops.softmax(x + penalty(mask, x.dtype), axis)
+    return penalized_softmax(x, mask, axis)
+
+
+def penalized_softmax(x: Tensor, mask: Tensor, axis: ops.Axes = -1) -> Tensor:
+    """In float32 the penalty swamps the scores of a row that is masked whole. In float64 they survive it."""
+    penalties = penalty(mask, x.dtype)
+    if x.dtype == "float64":  # The converted model computes in float32, so it must not add them to such a row.
+        penalties = ops.broadcast_to(penalties, ops.shape(x))
+        penalties -= ops.amax(penalties, axis, True)
+    return ops.softmax(x + penalties, axis)
 
 
 def penalty(mask: Tensor, dtype: str) -> Tensor:

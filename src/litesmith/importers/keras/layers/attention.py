@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, lowering
-from litesmith.importers.keras.layers.activations import masked_softmax, penalty
+from litesmith.importers.keras.layers.activations import masked_softmax, penalized_softmax, penalty
 from litesmith.importers.keras.layers.basic import biased, kernel_and_bias, refuse_training
 from litesmith.importers.keras.quantized import note_quantized_projections, quantized_kernel_and_bias
 from litesmith.importers.keras.tensor import Size, Tensor
@@ -138,7 +138,7 @@ def attention(
     if mask is None or layer.version >= (3, 16):
         weights = masked_softmax(layer, scores, mask)
     else:
-        weights = ops.softmax(scores + penalty(mask, scores.dtype))
+        weights = penalized_softmax(scores, mask)
     output = weights @ value
     if query.mask is not None:
         output = (output * ops.cast(ops.expand_dims(query.mask, -1), output.dtype)).with_mask(query.mask)
