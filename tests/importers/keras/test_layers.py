@@ -287,7 +287,9 @@ def test_a_row_that_is_masked_whole_in_float64(keras, check):
 
     def build(ids):
         x = L.Embedding(5, 4, mask_zero=True)(ids)
+        wide = L.Embedding(5, 4, mask_zero=True, dtype="float64")(ids)
         return {
+            "not cast": L.MultiHeadAttention(1, 2, dtype="float64")(wide, wide),
             "heads": L.MultiHeadAttention(1, 2, dtype="float64")(x, x),
             "dot": L.Attention(dtype="float64")([x, x], use_causal_mask=True),
         }

@@ -153,6 +153,7 @@ class Layer:
         self.path = path  # Unique in the whole model; empty for the model itself.
         # From Keras 3.16, one call's `training` also holds for all that run after it.
         self._context = context if context and spec.version >= (3, 16) else dataclasses.replace(context or _Context())
+        self.casts_first_input = False
         self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
 
     @functools.cached_property
@@ -261,6 +262,7 @@ class Layer:
         if training is not None and not (3, 0) <= self.version < (3, 16):
             self._context.training = _is_set(training)
         args = args or [kwargs.pop(next((name for name in _FIRST_ARGUMENT_NAMES if name in kwargs), "inputs"))]
+        self.casts_first_input = self._is_cast_by_keras(args[0])
         args, kwargs = map_nested(lambda x: self._converted(self._as_cast_by_keras(x)), [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
             args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True
@@ -287,13 +289,16 @@ class Layer:
     def _is_half(self) -> bool:
         return self.spec.policy.endswith("float16")
 
+    def _is_cast_by_keras(self, x: Any) -> bool:
+        """Whether Keras has `x` in another float type than that of this layer."""
+        if not isinstance(x, Tensor) or not x.value.dtype.is_float or self.spec.is_model:
+            return False
+        return x.dtype != self.dtype or (x.value in self._context.halves) != self._is_half
+
     def _as_cast_by_keras(self, x: Any) -> Any:
         """Keras 3.0 to 3.13 lose a tensor's mask when they cast it to the layer's dtype."""
-        if not (3, 0) <= self.version < (3, 14) or not isinstance(x, Tensor) or x.mask is None or self.spec.is_model:
-            return x
-        is_cast = x.dtype != self.dtype or (x.value in self._context.halves) != self._is_half
-        casts_itself = self.spec.kind in ("LayerNormalization", "Pipeline")
-        return x.with_mask(None) if is_cast and x.value.dtype.is_float and not casts_itself else x
+        loses_mask = (3, 0) <= self.version < (3, 14) and self.spec.kind not in ("LayerNormalization", "Pipeline")
+        return x.with_mask(None) if loses_mask and self._is_cast_by_keras(x) else x
 
     def _converted(self, x: Any) -> Any:
         """Keras casts floats to the layer's dtype; Keras 2 does so only if that is a float too."""

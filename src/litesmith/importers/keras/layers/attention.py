@@ -68,6 +68,8 @@ def _step_masks(layer: Layer, inputs: list[Tensor], given: list[Tensor | None]) 
     if layer.version < (2, 10):
         return []
     query, value, key = (x.mask if mask is None else mask for x, mask in zip(inputs, given, strict=True))
+    if layer.version < (3, 0) and layer.casts_first_input:
+        query = None  # Keras 2 looks for the mask on the tensor that it has just cast.
     if layer.version >= (3, 8) and layer.spec.kind == "MultiHeadAttention":
         # Keras takes the masks off the tensors themselves, so that the layers that run later do not see them.
         query = inputs[0].mask
