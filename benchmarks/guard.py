@@ -11,6 +11,7 @@ Needs tensorflow, scikit-learn, huggingface_hub, safetensors and tokenizers==0.2
 """
 
 import argparse
+import functools
 import json
 import sys
 import warnings
@@ -86,6 +87,10 @@ def run(content, x):
     return {key: np.concatenate([each[key] for each in outputs]) for key in outputs[0]}
 
 
+def score_of(subject, shared, outputs, labels):
+    return subject.score(subject.head(shared, outputs) if subject.head else outputs, labels)
+
+
 def measured(path, model, options, unseen, labels, score):
     """Converts and runs a file, unless the cache has it. Returns its score and the guard's verdict."""
     if not path.with_suffix(".json").exists():
@@ -129,7 +134,7 @@ def main():
     for name in args.only or SUBJECTS:
         subject, folder = SUBJECTS[name], args.cache / "files" / name
         model, x, labels = prepare(name, args.cache, args.shared)
-        test = x[subject.samples :], labels[subject.samples :], subject.score
+        test = x[subject.samples :], labels[subject.samples :], functools.partial(score_of, subject, args.shared)
         before = measured(folder / "float", model, {}, *test)["score"]
         group = "held out" if subject.is_held_out else "tuning"
         print(f"{name} ({group}): {subject.score.__name__} {before:.1f}")

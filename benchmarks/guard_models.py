@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+MOBILENET = "models/tinymaix_mobilenet_128/model.h5"
 GPT2 = "distilbert/distilgpt2"
 CANVAS, CELL = 32, 8
 
@@ -19,6 +20,7 @@ class Subject(NamedTuple):
     score: Callable  # (outputs by name, labels) -> per cent, or a perplexity.
     is_held_out: bool = False  # From the choice of the guard's limits.
     samples: int = 100  # So many are given to litesmith. The rest measure the real loss.
+    head: Callable | None = None  # (shared folder, outputs) -> the outputs to score, for a feature extractor.
 
 
 def only(outputs):
@@ -41,13 +43,6 @@ def above_half(outputs, labels):
 def explained_variance(outputs, labels):
     """R squared, averaged over the columns."""
     return 100 * np.mean(1 - np.mean((only(outputs) - labels) ** 2, 0) / labels.var(0))
-
-
-def retrieval(outputs, labels):
-    """How often the nearest other embedding has the same label."""
-    rows = only(outputs).reshape(len(labels), -1)
-    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
-    return 100 * np.mean(labels[(rows @ rows.T - 2 * np.eye(len(rows))).argmax(1)] == labels)
 
 
 def perplexity(outputs, labels):
@@ -271,22 +266,32 @@ def raw_detector(_):
     return lambda x: {"y": tf.concat(anchors(x), -1)}, *unseen
 
 
-def photos(shared, boxes):
-    """Each photo in each of some crops, from -1 to 1. A file's number is its ImageNet class."""
+def photos(shared):
+    """From -1 to 1. A file's number is its ImageNet class."""
     from PIL import Image
 
     paths = np.random.default_rng(0).permutation(sorted(shared.glob("images/*.jpg")))
-    crops = [Image.open(path).convert("RGB").resize((128, 128), box=box) for path in paths for box in boxes]
-    return np.float32(crops) / 127.5 - 1, np.repeat([int(path.stem) for path in paths], len(boxes))
+    pixels = np.float32([Image.open(path).convert("RGB").resize((128, 128)) for path in paths])
+    return pixels / 127.5 - 1, np.array([int(path.stem) for path in paths])
 
 
 def mobilenet(shared):
-    return shared / "models/tinymaix_mobilenet_128/model.h5", *photos(shared, [None])
+    return shared / MOBILENET, *photos(shared)
 
 
 def mobilenet_features(shared):
-    x, labels = photos(shared, [(0, 0, 190, 190), (34, 34, 224, 224)])
-    return shared / "models/arm_mobilenet_v1_025/model.pb", x[:700], labels[:700]
+    return shared / "models/arm_mobilenet_v1_025/model.pb", *photos(shared)
+
+
+def imagenet_head(shared, outputs):
+    """The classifier that MobileNet's features were trained for, in float."""
+    import h5py
+
+    with h5py.File(shared / MOBILENET) as file:
+        layer = file["model_weights/conv_preds"]
+        kernel, bias = (layer[name][()] for name in layer.attrs["weight_names"])
+    features = only(outputs)
+    return {"y": features.reshape(len(features), -1, 256).mean(1) @ kernel[0, 0] + bias}
 
 
 def manual():
@@ -361,6 +366,6 @@ SUBJECTS = {
     "wines": Subject(wines, top1, is_held_out=True, samples=40),
     "tumour-measures": Subject(tumour_measures, explained_variance, is_held_out=True),
     "raw-detector": Subject(raw_detector, f1_of_detections, is_held_out=True),
-    "mobilenet-features": Subject(mobilenet_features, retrieval, is_held_out=True),
+    "mobilenet-features": Subject(mobilenet_features, top1, is_held_out=True, head=imagenet_head),
     "characters": Subject(characters, perplexity, is_held_out=True),
 }

@@ -97,7 +97,7 @@ def test_generated_inputs_follow_a_normalization_so_that_folding_it_into_rounded
     ("count", "status", "evidence"),
     [
         (4, "inconclusive", "1 held-out and 3 calibration samples"),
-        (32, "passed", "32 samples, each held out of calibration in turn"),
+        (32, "passed", "32 samples, cross-validated"),
         (100, "passed", "12 held-out and 20 calibration samples"),
         (400, "passed", "32 held-out samples"),
     ],
@@ -130,10 +130,17 @@ def test_folds_show_ranges_that_suit_only_the_samples_that_made_them():
         return g.add(g.relu(g.input(1, 4)), g.relu(g.input(1, 4)))
 
     samples = [[normal(1, 4, seed=seed), normal(1, 4, seed=99 + seed)] for seed in range(20)]
-    samples[2][0][:] = 12
-    in_turn = verdict(rectified, "int8", calibration=samples, skip_repairs=("outliers",))
+    samples[2][0][:] = 13
+    samples[4][1][:] = 12
+    in_turn = verdict(rectified, "int8", calibration=samples)
     seen = convert(rectified, quantize="int8", calibration=samples, sample=samples).report.quantization
     assert in_turn.fidelity.snr_db < seen.fidelity.snr_db - 10
+
+
+def test_one_stray_sample_that_the_file_bears_does_not_fail_its_fold():
+    samples = normal(24, 32)
+    samples[2] *= 6
+    assert verdict(lambda g: g.dense(g.input(1, 32), 64), "int8", calibration=samples).fidelity.snr_db > 20
 
 
 def test_a_goal_of_agreement_that_no_output_can_show_is_not_passed():

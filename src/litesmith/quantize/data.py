@@ -116,6 +116,11 @@ def evenly(items: Sequence[T], count: int) -> list[T]:
     return [items[index * len(items) // count] for index in range(count)]
 
 
+def peak(call: Call) -> float:
+    """The greatest magnitude among its float inputs."""
+    return max((float(np.abs(x).max(initial=0)) for x in call.inputs.values() if x.dtype.kind == "f"), default=0)
+
+
 def digest(call: Call) -> bytes:
     """The same for calls with equal inputs."""
     found = hashlib.sha256(call.signature.encode())

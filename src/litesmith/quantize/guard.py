@@ -14,7 +14,7 @@ from litesmith.execute.expectations import Expectations
 from litesmith.execute.inputs import InputGenerator
 from litesmith.execute.trial import Call
 from litesmith.ir import Array, Function, Module
-from litesmith.quantize.data import CalibrationData, digest, evenly
+from litesmith.quantize.data import CalibrationData, digest, evenly, peak
 from litesmith.quantize.fidelity import Fidelity, Goal
 from litesmith.quantize.findings import Findings
 from litesmith.quantize.meters import Outputs, Yardstick
@@ -196,8 +196,15 @@ def _until_clear(models: Contestants, first: list[Call], others: list[Call]) -> 
 
 
 def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]]) -> _Evidence:
-    """The file runs on the held-out samples. Each other sample runs on a model that was calibrated without it."""
+    """The file runs on the held-out samples. Each other sample runs on a model that was calibrated without it.
+
+    A lone stray sample sets the file's ranges, and its fold would judge a model with quite other ones. So the loudest
+    sample of each signature calibrates every fold, and runs on the file.
+    """
     assert models.recalibrated is not None
+    loudest = [max(group, key=peak) for group in groups]
+    groups = [[call for call in group if call is not own] for group, own in zip(groups, loudest, strict=True)]
+    held_out = held_out + loudest
     calls, want, got = list(held_out), [*models.run_float(held_out)], [*models.run_quantized(held_out)]
     for fold in range(_FOLDS):
         tested = [call for group in groups for call in group[fold::_FOLDS]]
@@ -205,7 +212,7 @@ def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]
         calls += tested
         want += models.run_float(tested)
         got += models.recalibrated(others + held_out)(tested)
-    description = f"{len(calls)} samples, each held out of calibration in turn"
+    description = f"{len(calls)} samples, cross-validated"
     return _measured(models.module, calls, want, got)._replace(description=description)
 
 

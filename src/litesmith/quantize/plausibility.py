@@ -15,7 +15,7 @@ from litesmith.execute.expectations import Expectations, Misfit
 from litesmith.execute.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
 from litesmith.execute.trial import Call
 from litesmith.ir import Array, Function, Module
-from litesmith.quantize.data import evenly
+from litesmith.quantize.data import evenly, peak
 
 _SAMPLES = 8
 
@@ -46,10 +46,6 @@ def doubts_about(calls: Sequence[Call], module: Module, expectations: Expectatio
 
 def _typical(calls: list[Call]) -> list[Call]:
     """A few from all over, without the loudest: one stray sample says nothing of how the others are scaled."""
-
-    def peak(call: Call) -> float:
-        return max((float(np.abs(x).max(initial=0)) for x in call.inputs.values() if x.dtype.kind == "f"), default=0)
-
     return sorted(evenly(calls, _SAMPLES + 1), key=peak)[:_SAMPLES]
 
 
