@@ -42,8 +42,8 @@ def convert(folder, case, mode, count):
     args = build_parser().parse_args(["convert", "model", "-o", "model.tflite", *case["flags"]])
     result = litesmith.convert(
         folder / case["model"],
-        inputs=args.input,
-        outputs=args.output,
+        inputs=getattr(args, "inputs", ()),
+        outputs=getattr(args, "outputs", ()),
         quantize=mode,
         calibration=list(variations(folder, case, count)),
     )
