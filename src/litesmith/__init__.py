@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from litesmith.pipeline.api import Result, convert
     from litesmith.report.conversion import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "CheckError",
     "ConversionError",
