@@ -108,9 +108,9 @@ def measured(path, model, options, unseen, labels, score):
 
 def redraw(folder, variant, unseen, count):
     """The guard's verdicts on random draws of the samples that the real loss was measured on."""
-    from litesmith.execute.trial import Call
     from litesmith.importers import Selection, load
     from litesmith.quantize.meters import measure
+    from litesmith.runtime.calls import Call
 
     module, random = load(folder / "float.tflite", Selection()), np.random.default_rng(0)
     (function,), sides = module.entries, [dict(np.load(folder / f"{each}.npz")) for each in ("float", variant)]

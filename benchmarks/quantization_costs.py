@@ -8,9 +8,9 @@ import time
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from litesmith.dialects import tfl
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Module, Return, Type, dtypes
-from litesmith.ops import tfl
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.lite import costs, finish
 from litesmith.quantize.lite.build import Maker

@@ -10,8 +10,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from litesmith.execute.litert import LiteRT
 from litesmith.ir.text import print_module
+from litesmith.runtime.litert import LiteRT
 from support.chains import Chain, outcome, shrink
 
 

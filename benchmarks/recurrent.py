@@ -2,7 +2,7 @@
 
     python benchmarks/recurrent.py
 
-The thresholds in `passes/rnn/lstm.py` and `passes/rnn/chunks.py` rest on this table.
+The thresholds in `passes/optimize/rnn/lstm.py` and `passes/optimize/rnn/chunks.py` rest on this table.
 """
 
 import time
@@ -10,16 +10,16 @@ import time
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.loops import scan
+from litesmith.driver.options import Options
+from litesmith.driver.stages import to_tfl
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Module, Return, Type, run_passes
 from litesmith.ir.dtypes import F32
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.loops import scan
-from litesmith.passes.control.stages import speed_up_loops
-from litesmith.passes.rnn.chunks import chunk_loop_outputs
-from litesmith.passes.rnn.lstm import fuse_lstms
-from litesmith.pipeline.options import Options
-from litesmith.pipeline.stages import to_tfl
+from litesmith.passes.lower.control_stages import speed_up_loops
+from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
+from litesmith.passes.optimize.rnn.lstm import fuse_lstms
 
 SIZES = [(24, 8, 32), (50, 40, 48), (50, 40, 64), (50, 40, 128), (50, 128, 512), (256, 40, 128), (1000, 40, 128)]
 """Steps, inputs and units."""

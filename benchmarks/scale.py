@@ -16,9 +16,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from race import measure
 
+from litesmith.dialects import tf
 from litesmith.exporters.tensorflow import write_graphdef, write_saved_model
 from litesmith.ir import Block, Dense, Function, Module, Return, Type, dtypes
-from litesmith.ops import tf
 
 WIDTH = 8
 LARGE_WIDTH = 4096

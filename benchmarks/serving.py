@@ -18,10 +18,10 @@ import numpy as np
 import tensorflow as tf
 from accuracy import read_photos, split_photos
 
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import cosine, snr_db
 from litesmith.importers import load
 from litesmith.report.text import table
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import cosine, snr_db
 
 TEXT_SAMPLES = 16
 

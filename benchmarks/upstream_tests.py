@@ -29,17 +29,17 @@ from typing import NamedTuple
 from check_lines import computing_ops, mismatch, read_expectation
 
 from litesmith.cli.opt import read_command_line
+from litesmith.driver.opt import Opt
 from litesmith.errors import LitesmithError, UsageError
-from litesmith.execute.verdict import TOLERANCE
 from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
 from litesmith.ir import Function, Module
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.ir.text.chunks import Chunk, split_chunks
-from litesmith.passes.control.calls import references
-from litesmith.pipeline.equivalence import Equivalence, compare_function
-from litesmith.pipeline.opt import Opt
+from litesmith.passes.canonicalize.control.calls import references
 from litesmith.report.text import table
+from litesmith.verify.equivalence import Equivalence, compare_function
+from litesmith.verify.verdict import TOLERANCE
 
 SUITES = {
     "dilated convolution": ["tests/dilated-conv.mlir"],

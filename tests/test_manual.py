@@ -15,8 +15,8 @@ import pytest
 
 from litesmith.cli.main import build_parser
 from support.mlir_files import run_file
+from support.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 QUOTES_THE_SOURCE = ROOT / "docs" / "extending.md"
 
@@ -58,7 +58,7 @@ def without_measurements(text):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
 def test_a_page_runs_as_typed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("examples", "tests/passes/tf"):
+    for folder in ("examples", "tests/passes/upstream/tf"):
         shutil.copytree(ROOT / folder, folder)
     variables = {"__name__": "__main__"}
     for language, text in blocks_of(page):

@@ -13,10 +13,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.importers import keras
 from litesmith.ir import registry
-from litesmith.passes.decompose import rules  # noqa: F401 - it states the bounds
-from litesmith.passes.decompose.bounds import BOUNDS, LARGEST
-from litesmith.passes.decompose.fourier import LONGEST_MATRIX
-from litesmith.passes.decompose.linear_algebra import MOST_ROWS
+from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the bounds
+from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
+from litesmith.passes.lower.decompose.fourier import LONGEST_MATRIX
+from litesmith.passes.lower.decompose.linear_algebra import MOST_ROWS
 from support import op_samples
 
 PAGE = """\

@@ -3,7 +3,7 @@
 import itertools
 
 from litesmith.cli.flags import help_of
-from litesmith.pipeline.options import all_options
+from litesmith.driver.options import all_options
 
 HEAD = """# Options
 

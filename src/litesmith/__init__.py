@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, UsageError
 
 if TYPE_CHECKING:
+    from litesmith.driver.api import Result, convert
     from litesmith.importers.keras.layer import keras_layer
-    from litesmith.pipeline.api import Result, convert
     from litesmith.report.conversion import Report
 
 __version__ = "0.2.0.dev0"

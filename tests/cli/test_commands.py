@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from litesmith.cli.main import main
+from litesmith.driver.input_specs import parse_input
 from litesmith.exporters import tflite
 from litesmith.ir import Type, dtypes, op_class
-from litesmith.pipeline.input_specs import parse_input
 from support.rules import build
 from support.small_models import EXAMPLE, EXAMPLE_SAMPLES, add_pass, model_file, swap_subtractions
 from support.tflite_files import unpack

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from litesmith.cli.main import main
-from litesmith.execute.interpreter import Interpreter
+from litesmith.dialects import tf
 from litesmith.importers import load
 from litesmith.ir import Module, Pass, passes
-from litesmith.ops import tf
+from litesmith.runtime.interpreter import Interpreter
 from support.mlir_files import Failure, run_file
 from support.small_models import EXAMPLE
 
@@ -234,5 +234,5 @@ def test_only_the_passes_that_are_named_are_imported(tmp_path):
     script = "import sys; from litesmith.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", script, "opt", str(tmp_path / "in.mlir"), "-cse"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "litesmith.passes.simplify.cse" in modules
-    assert not [name for name in modules if name.startswith(("litesmith.quantize.lite", "litesmith.passes.placement"))]
+    assert "litesmith.passes.canonicalize.cse" in modules
+    assert not [name for name in modules if name.startswith(("litesmith.quantize.lite", "litesmith.passes.partition"))]

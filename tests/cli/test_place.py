@@ -1,7 +1,6 @@
 """`litesmith place` as its users call it."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,10 @@ from flatbuffers import encode, number_types, packer, table
 
 from litesmith.cli.main import main
 from litesmith.exporters.tflite import tflite_bytes
+from support.paths import ROOT
 from support.rules import build
 
-ROOT = Path(__file__).parents[2]
-COSTS = ROOT / "tests/passes/placement/costs.toml"
+COSTS = ROOT / "tests/passes/partition/costs.toml"
 
 
 def network(g):

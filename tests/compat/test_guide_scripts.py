@@ -7,7 +7,7 @@ import pytest
 
 from litesmith import UsageError
 from litesmith.compat import Interpreter, OpsSet, Optimize, RepresentativeDataset, TFLiteConverter
-from litesmith.execute.metrics import snr_db
+from litesmith.verify.metrics import snr_db
 
 pytestmark = pytest.mark.slow
 

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
+from litesmith.dialects.tfl.custom import Custom
 from litesmith.errors import ConversionError
 from litesmith.exporters.microcontroller import companions, footprint, write_c_files
 from litesmith.exporters.tflite import tflite_bytes
-from litesmith.ops.tfl.custom import Custom
 from support.rules import build
 
 AWKWARD = 'x */ "\n#error injected ??/\\'

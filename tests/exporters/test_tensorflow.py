@@ -5,12 +5,12 @@ import io
 import numpy as np
 import pytest
 
+from litesmith.dialects import tf as tf_ops
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tensorflow import write_graphdef, write_saved_model
 from litesmith.importers import Selection, load
 from litesmith.ir.text import parse
-from litesmith.ops import tf as tf_ops
+from litesmith.runtime.interpreter import Interpreter
 from support.serving_models import Net, conv_net, samples_for
 
 X = np.array([1, -2, 4], np.float32)

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
+from litesmith.dialects.tfl.control import If, While, Yield
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Type, dtypes
 from litesmith.ir.text import parse
-from litesmith.ops.tfl.control import If, While, Yield
 from support.rules import build
 from support.runtimes import run_all
 from support.tflite_files import operator_names, runner, unpack

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as official
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.errors import ConversionError
 from litesmith.exporters.tflite import operator_table, tflite_bytes, write_tflite
 from litesmith.ir import Block, Dense, Function, Module, Quantization, Return, Type, dtypes, op_class
 from litesmith.ir.text import parse, print_module
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantized_constant
 from support.rules import TflGraph, build
 from support.tflite_files import metadata, operator_names, runner, unpack
 

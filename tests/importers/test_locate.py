@@ -15,8 +15,9 @@ import litesmith
 from litesmith.errors import ConversionError
 from litesmith.formats import archives, limits
 from litesmith.importers import load
+from support.paths import ROOT
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
+EXAMPLE = ROOT / "examples" / "shapes"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12345\n"
 
 

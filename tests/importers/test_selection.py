@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.importers import Format, InputSpec, Selection, detect, load
 from litesmith.importers.cutting import cut
 from litesmith.importers.tensorflow.debug_info import SourceStacks
+from litesmith.runtime.interpreter import Interpreter
 from support.serving_models import conv_net, mlp
 
 

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as official
 
+from litesmith.dialects.tfl.control import If, While, Yield
+from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tflite import tflite_bytes, write_tflite
 from litesmith.importers import load
 from litesmith.ir import Block, Dense, Quantization, dtypes
 from litesmith.ir.verifier import verify
-from litesmith.ops.tfl.control import If, While, Yield
-from litesmith.ops.tfl.quantization import quantized_constant
+from litesmith.runtime.interpreter import Interpreter
 from litesmith.targets import find_target
 from support.kernel_probes import RECIPES, Probe, Question
 from support.kernel_variants import variant_probes

@@ -1,8 +1,8 @@
 import numpy as np
 
+from litesmith.dialects import tf
 from litesmith.ir import Block, Dense, dtypes
 from litesmith.ir.folding import MOST_DEFERRED_STEPS
-from litesmith.ops import tf
 
 
 def builder():

@@ -1,8 +1,8 @@
 import pytest
 
+from litesmith.dialects import tfl
 from litesmith.errors import InternalError
 from litesmith.ir import Location, Patterns, Skip, rewrite
-from litesmith.ops import tfl
 from litesmith.passes.optimize.rounds import optimize
 from support.rules import build, op_names
 

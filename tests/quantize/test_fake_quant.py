@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from litesmith.execute.interpreter import Interpreter
+from litesmith.dialects import tf
 from litesmith.ir import op_class
-from litesmith.ops import tf
+from litesmith.runtime.interpreter import Interpreter
 from support.converting import converted, run_in_litert
 from support.quantizing import ops_named, quantized, snr_of
 from support.rules import TfGraph, build, op_names

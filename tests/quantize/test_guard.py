@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import litesmith
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.trial import run_calls
+from litesmith.dialects import tf, tfl
+from litesmith.driver.api import Result
+from litesmith.driver.conversion import Imported
+from litesmith.driver.options import Options
 from litesmith.exporters.tflite import tflite_bytes
-from litesmith.ops import tf, tfl
-from litesmith.pipeline.api import Result
-from litesmith.pipeline.conversion import Imported
-from litesmith.pipeline.options import Options
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.findings import Findings
 from litesmith.quantize.guard import Contestants, Samples, guard
+from litesmith.runtime.calls import run_calls
+from litesmith.runtime.interpreter import Interpreter
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, quantized, runtime
 from support.rules import TfGraph, build

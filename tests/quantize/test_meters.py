@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from litesmith.execute.trial import Call
+from litesmith.dialects import tf
 from litesmith.ir import dtypes, op_class
-from litesmith.ops import tf
 from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.meters import Yardstick
+from litesmith.runtime.calls import Call
 from support.rules import TfGraph, build
 
 

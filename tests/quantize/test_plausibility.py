@@ -1,20 +1,18 @@
 """Samples that are scaled in another way than the model's training data."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import litesmith
-from litesmith.ops import tf
-from litesmith.pipeline.api import Result
-from litesmith.pipeline.conversion import Imported
-from litesmith.pipeline.options import Options
+from litesmith.dialects import tf
+from litesmith.driver.api import Result
+from litesmith.driver.conversion import Imported
+from litesmith.driver.options import Options
 from litesmith.quantize import QuantizeOptions
+from support.paths import SHARED
 from support.photo_models import normalizing_convolution, photos
 from support.rules import TfGraph, build
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
 PIXELS = photos(24).astype(np.float32)
 
 
@@ -71,9 +69,9 @@ def test_features_that_the_model_would_standardize_a_second_time():
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the shared models")
 @pytest.mark.parametrize("model", ["tinymaix_mobilenet_128/model.h5", "arm_mobilenet_v1_025/model.pb"])
 def test_real_mobilenets_tell_their_scaling(model):
-    from litesmith.execute.folders import open_samples
-    from litesmith.execute.photo_options import PhotoOptions
     from litesmith.importers import Selection, load
+    from litesmith.samples.folders import open_samples
+    from litesmith.samples.options import PhotoOptions
 
     with pytest.warns(UserWarning, match="README"):
         opened = open_samples(SHARED / "images", PhotoOptions(), load(SHARED / "models" / model, Selection()))

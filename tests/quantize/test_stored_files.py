@@ -14,25 +14,26 @@ import numpy as np
 import pytest
 
 import litesmith
+from litesmith.dialects import tfl
+from litesmith.driver import stages
+from litesmith.driver.options import Options
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import snr_db
 from litesmith.importers import load
 from litesmith.ir import Dense, Location, Pass, dtypes, run_passes
-from litesmith.ops import tfl
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.rounds import optimize
-from litesmith.pipeline import stages
-from litesmith.pipeline.options import Options
 from litesmith.quantize.fingerprint import Fingerprint
 from litesmith.quantize.lite.restore import restore_statistics
 from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert
+from support.paths import ROOT
 from support.quantizing import layer_norm, maker_for, model, ops_named, quantized
 
 DATA = Path(__file__).parent / "data"
 RELEASED = DATA / "release_0_1"
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 RELEASED_SNR = {"attention": 26.8, "features": 0.2, "residual": 38.9}
 """Of the release's own files on the other samples, by benchmarks/stored_files.py."""
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import tf
+from litesmith.driver import stages
+from litesmith.driver.options import Options
 from litesmith.errors import LitesmithError
-from litesmith.execute.check import check
-from litesmith.execute.runners import LiteRTRunner
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Module, Unknown, dims, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.ops import tf
-from litesmith.pipeline import stages
-from litesmith.pipeline.options import Options
+from litesmith.runtime.runners import LiteRTRunner
+from litesmith.verify.check import check
 from support.rules import TfGraph
 
 _MOST_ELEMENTS = 20_000

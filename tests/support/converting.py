@@ -2,10 +2,10 @@
 
 import warnings
 
+from litesmith.driver.options import Options
+from litesmith.driver.stages import to_tfl
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import run_passes
-from litesmith.pipeline.options import Options
-from litesmith.pipeline.stages import to_tfl
 
 
 def converted(module, target="litert"):

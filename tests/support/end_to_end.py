@@ -4,9 +4,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 
 import litesmith
-from litesmith.execute.interpreter import Interpreter
 from litesmith.importers import load
 from litesmith.ir.verifier import verify
+from litesmith.runtime.interpreter import Interpreter
 
 
 def imported(path):

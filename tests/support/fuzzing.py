@@ -23,10 +23,10 @@ from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.table import read_table, write_table
 from litesmith.importers import load
 from litesmith.ir import Dense
+from support.paths import ROOT, SHARED
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "shapes"
-CASES = ROOT.parent / "shared" / "cases"
+CASES = SHARED / "cases"
 
 _LARGEST_SEED = 80_000
 _MOST_READ_ELEMENTS = 1 << 24

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.errors import LitesmithError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Dense, Function, Module, Quantization, Return, Type, dtypes, op_class
-from litesmith.ops.tfl import TflBuilder
+from litesmith.runtime.interpreter import Interpreter
 from litesmith.targets.operands import PLAIN_TYPES, QUANTIZED_TYPES
 
 

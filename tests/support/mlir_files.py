@@ -27,14 +27,14 @@ from filecheck.options import parse_argv_options
 from filecheck.parser import Parser
 
 from litesmith.cli.opt import read_command_line
+from litesmith.driver.opt import Opt
 from litesmith.errors import LitesmithError
-from litesmith.execute.verdict import TOLERANCE
 from litesmith.ir import Module
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse
 from litesmith.ir.text.chunks import SEPARATOR
-from litesmith.pipeline.equivalence import Equivalence, comparable_functions, compare_function
-from litesmith.pipeline.opt import Opt
+from litesmith.verify.equivalence import Equivalence, comparable_functions, compare_function
+from litesmith.verify.verdict import TOLERANCE
 
 _RUN = re.compile(r"^// RUN: *(.*)$", re.MULTILINE)
 _EXEMPTION = re.compile(r"// (NO-NUMERICS|TOLERANCE)((?: @[\w.$-]+,?)*): *(\S.*)")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from litesmith.execute.interpreter import Interpreter
+from litesmith.dialects import tf
+from litesmith.dialects.common.moments import MOMENTS_ATTR
 from litesmith.ir import Dense, Value
-from litesmith.ops import tf
-from litesmith.ops.common.moments import MOMENTS_ATTR
+from litesmith.runtime.interpreter import Interpreter
 from support.rules import TfGraph, build
 
 

@@ -5,9 +5,6 @@ import functools
 
 import numpy as np
 
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.litert import LiteRT
-from litesmith.execute.metrics import snr_db
 from litesmith.ir import Location
 from litesmith.ir.verifier import verify
 from litesmith.quantize import QuantizeOptions
@@ -18,7 +15,10 @@ from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.measure import requests_for
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.runtime.litert import LiteRT
 from litesmith.targets import find_target
+from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert
 from support.rules import build
 

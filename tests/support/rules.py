@@ -11,12 +11,12 @@ The rewritten function has to verify and to compute what the original does.
 import numpy as np
 import pytest
 
+from litesmith.dialects import tf, tfl
 from litesmith.ir import Block, ConstantOp, Function, Module, Return, Type, Value, dtypes, rewrite
 from litesmith.ir.builtin import NoValue
 from litesmith.ir.cloning import clone
 from litesmith.ir.verifier import verify
-from litesmith.ops import tf, tfl
-from litesmith.pipeline.equivalence import Equivalence, compare_function
+from litesmith.verify.equivalence import Equivalence, compare_function
 
 TESTED = set()
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, Function, Module, Return, Type, dtypes
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder
 
 
 class Net:

@@ -1,13 +1,12 @@
 """Small models for tests of the pipeline and the commands, and a way to break a conversion on purpose."""
 
-from pathlib import Path
-
+from litesmith.driver import stages
 from litesmith.ir import Location, Pass
 from litesmith.ir.text import print_module
-from litesmith.pipeline import stages
+from support.paths import ROOT
 from support.rules import TfGraph, build
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "shapes"
+EXAMPLE = ROOT / "examples" / "shapes"
 EXAMPLE_SAMPLES = EXAMPLE.with_suffix(".npz")
 
 

@@ -1,6 +1,5 @@
 import itertools
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,13 +10,14 @@ from litesmith.exporters.tflite import tflite_bytes
 from litesmith.importers import load
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse
-from litesmith.passes.target.order import order_for_memory
-from litesmith.passes.target.verify import runtime_verify
+from litesmith.passes.legalize.blockers import runtime_verify
+from litesmith.passes.schedule.order import order_for_memory
 from litesmith.targets.arena import arena_bytes, planned_bytes
+from support.paths import SHARED
 from support.rules import assert_keeps_numbers, build, op_names
 from support.runtimes import micro_arenas
 
-MODELS = Path(__file__).parents[3] / "shared" / "models"
+MODELS = SHARED / "models"
 
 
 def head(module):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from litesmith.passes.target.verify import blockers
+from litesmith.passes.legalize.blockers import blockers
 from litesmith.targets import find_target
 from litesmith.targets.features import FEATURES, uses
 from litesmith.targets.target import NO_LIMIT

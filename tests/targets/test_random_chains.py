@@ -6,13 +6,13 @@ import sys
 import numpy as np
 import pytest
 
+from litesmith.driver import stages
+from litesmith.driver.options import Options
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import run_passes
-from litesmith.passes.target.steer import fix_batch_size
-from litesmith.pipeline import stages
-from litesmith.pipeline.options import Options
+from litesmith.passes.legalize.stages import fix_batch_size
+from litesmith.runtime.interpreter import Interpreter
 from support.chains import Chain
 from support.runtimes import OLD_PYTHON, run_all
 

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _compare_dumps(args: argparse.Namespace) -> int:
-    from litesmith.pipeline.comparison import compare_dumps
+    from litesmith.driver.comparison import compare_dumps
 
     if args.report or "sample" in args or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
         raise UsageError("compare needs two models, or else a folder that --dump-tensors wrote and no other flag")
@@ -41,11 +41,11 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 
 
 def _compare_models(args: argparse.Namespace) -> int:
-    from litesmith.execute.folders import describe_photos
-    from litesmith.pipeline.comparison import compare
-    from litesmith.pipeline.running import Model
-    from litesmith.pipeline.user_files import model_file
-    from litesmith.pipeline.writers import is_tflite_file
+    from litesmith.driver.comparison import compare
+    from litesmith.driver.running import Model
+    from litesmith.driver.user_files import model_file
+    from litesmith.driver.writers import is_tflite_file
+    from litesmith.samples.folders import describe_photos
 
     flags.protect_files(args, model_file(args.first) + model_file(args.second), [])
     options = flags.read_options(args)
@@ -63,7 +63,7 @@ def _compare_models(args: argparse.Namespace) -> int:
             "note: the inputs are generated noise; to judge quantization, give real ones with --sample", file=sys.stderr
         )
     if args.report:
-        from litesmith.pipeline.pages import write_comparison_page
+        from litesmith.driver.pages import write_comparison_page
 
         write_comparison_page(comparison, second.module, args.report)
     limit = args.tolerance

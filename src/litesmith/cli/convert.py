@@ -8,8 +8,8 @@ from pathlib import Path
 
 from litesmith.cli import flags, pass_observers
 from litesmith.cli.output import print_report
+from litesmith.driver.options import format_of
 from litesmith.option_schema import CALIBRATION, CHECK, PHOTOS, QUANTIZATION, READING, SERVING, TARGET, WRITING
-from litesmith.pipeline.options import format_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,11 +28,11 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         runtime = None
         if options.needs_litert:  # Before our own imports, so that the two processes start up side by side.
-            from litesmith.execute.litert import LiteRT
+            from litesmith.runtime.litert import LiteRT
 
             runtime = stack.enter_context(LiteRT())
-        from litesmith.pipeline.conversion import convert, passes_for
-        from litesmith.pipeline.user_files import inputs_of, model_file, model_outputs, side_outputs_of
+        from litesmith.driver.conversion import convert, passes_for
+        from litesmith.driver.user_files import inputs_of, model_file, model_outputs, side_outputs_of
 
         outputs = model_outputs(args.out, options.to) + side_outputs_of(options)
         flags.protect_files(args, model_file(args.model) + inputs_of(options), outputs)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         observers = pass_observers.observers(args, passes_for(options))
         conversion = convert(args.model, args.out, options, runtime=runtime, observers=observers)
     if args.report:
-        from litesmith.pipeline.pages import write_conversion_page
+        from litesmith.driver.pages import write_conversion_page
 
         write_conversion_page(conversion, options, args.report)
     return print_report(conversion.report, as_json=args.json, quiet=args.quiet)

@@ -8,12 +8,12 @@ import runpy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from litesmith.driver.options import Options, all_options
 from litesmith.errors import UsageError
 from litesmith.option_schema import READING, Option
-from litesmith.pipeline.options import Options, all_options
 
 if TYPE_CHECKING:
-    from litesmith.pipeline.user_files import UserFile
+    from litesmith.driver.user_files import UserFile
 
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
 
@@ -84,7 +84,7 @@ def run_plugins(args: argparse.Namespace) -> None:
 
 def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: list[UserFile]) -> None:
     """Raises if the command would destroy a file of the user's. The files of the shared flags are added here."""
-    from litesmith.pipeline import user_files
+    from litesmith.driver import user_files
 
     given = vars(args)
     for name in ("sample", "debug_info", "target", "costs"):

@@ -17,14 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from litesmith.pipeline.inspection import inspect
-    from litesmith.pipeline.user_files import model_file
+    from litesmith.driver.inspection import inspect
+    from litesmith.driver.user_files import model_file
 
     flags.protect_files(args, model_file(args.model), [])
     flags.run_plugins(args)
     inspection, module = inspect(args.model, flags.read_options(args))
     if args.report:
-        from litesmith.pipeline.pages import write_inspection_page
+        from litesmith.driver.pages import write_inspection_page
 
         write_inspection_page(inspection, module, args.report)
     print_result(inspection, as_json=args.json)

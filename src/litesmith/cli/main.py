@@ -18,7 +18,7 @@ from typing import NoReturn
 from litesmith import __version__
 from litesmith.cli.flags import Parser, add_messages
 from litesmith.errors import ConversionError, InternalError, LitesmithError, UsageError
-from litesmith.execute.progress import showing_progress
+from litesmith.progress import showing_progress
 
 COMMANDS = {
     "convert": "convert a model, and check the result",

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_json
+from litesmith.driver.options import Options, format_by_suffix
 from litesmith.errors import ConversionError, UsageError
-from litesmith.pipeline.options import Options, format_by_suffix
 
 if TYPE_CHECKING:
+    from litesmith.driver.opt import OptOptions
     from litesmith.importers import Selection
     from litesmith.ir import Module, Pass
-    from litesmith.pipeline.opt import OptOptions
 
 _PIPELINE = "--pass-pipeline"
 _ALWAYS_SO = (
@@ -71,9 +71,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(words: Sequence[str]) -> int:
+    from litesmith.driver.opt import Opt
+    from litesmith.driver.user_files import existing_file, model_file, protect, user_file
     from litesmith.ir.text.chunks import Chunk
-    from litesmith.pipeline.opt import Opt
-    from litesmith.pipeline.user_files import existing_file, model_file, protect, user_file
 
     args, options = read_command_line(words)
     if args.list_passes:
@@ -107,8 +107,8 @@ def main(words: Sequence[str]) -> int:
 
 
 def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOptions]:
-    from litesmith.pipeline.catalog import find_pass
-    from litesmith.pipeline.opt import EVERY_PASS, OptOptions
+    from litesmith.driver.catalog import find_pass
+    from litesmith.driver.opt import EVERY_PASS, OptOptions
 
     parser = flags.Parser(prog="litesmith opt")
     add_arguments(parser)
@@ -136,7 +136,7 @@ def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOpti
 
 def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[list[str], list[Pass]]:
     """The words for argparse, with two dashes, and the passes that the other words name."""
-    from litesmith.pipeline.pass_flags import parse_pipeline, pass_from_flag
+    from litesmith.driver.pass_flags import parse_pipeline, pass_from_flag
 
     own: list[str] = []
     passes: list[Pass] = []
@@ -183,8 +183,8 @@ def _read_text(file: str) -> tuple[str, str]:
 
 
 def _selection(args: argparse.Namespace) -> Selection:
+    from litesmith.driver.input_specs import parse_input
     from litesmith.importers import Selection
-    from litesmith.pipeline.input_specs import parse_input
 
     names = [name for name in args.tf_input_arrays.split(",") if name]
     shapes = args.tf_input_shapes.split(":") if args.tf_input_shapes is not None else None
@@ -205,7 +205,7 @@ def _encode(module: Module, to: str | None) -> bytes:
 
         return tflite_bytes(module)
     from litesmith.exporters.tensorflow import write_graphdef
-    from litesmith.passes.executor.islands import break_up_islands
+    from litesmith.passes.upstream.islands import break_up_islands
 
     break_up_islands(module)  # A node is one op.
     write_graphdef(module, buffer := io.BytesIO())
@@ -225,8 +225,8 @@ def _write(data: bytes, output: str, *, as_json: bool) -> None:
 
 
 def _list_passes(*, as_json: bool) -> None:
-    from litesmith.pipeline.catalog import all_passes
-    from litesmith.pipeline.pass_flags import options_of
+    from litesmith.driver.catalog import all_passes
+    from litesmith.driver.pass_flags import options_of
 
     records: list[dict[str, Any]] = [
         {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
+from litesmith.driver.options import format_by_suffix
 from litesmith.errors import UsageError
 from litesmith.option_schema import PHOTOS
-from litesmith.pipeline.options import format_by_suffix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output and format_by_suffix(args.output) not in (None, "tflite"):
         raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
-    from litesmith.pipeline.placement import PlaceOptions, place
-    from litesmith.pipeline.user_files import metadata_file, model_file, user_file
+    from litesmith.driver.partitioning import PlaceOptions, place
+    from litesmith.driver.user_files import metadata_file, model_file, user_file
 
     outputs = user_file("the output", args.output) + metadata_file(args.metadata)
     flags.protect_files(args, model_file(args.model), outputs)
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     options = PlaceOptions(args.devices.split(","), args.costs, args.per_op, args.keep_on_cpu, args.metadata, check)
     placement, module = place(args.model, args.output, options)
     if args.report:
-        from litesmith.pipeline.pages import write_placement_page
+        from litesmith.driver.pages import write_placement_page
 
         write_placement_page(placement, module, args.report)
     if args.json or not (args.quiet and args.output):

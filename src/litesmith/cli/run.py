@@ -20,12 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from litesmith.execute.array_files import save_arrays
-    from litesmith.execute.folders import describe_photos
-    from litesmith.execute.progress import Progress
-    from litesmith.pipeline.running import Model
-    from litesmith.pipeline.user_files import model_file, user_file
+    from litesmith.driver.running import Model
+    from litesmith.driver.user_files import model_file, user_file
+    from litesmith.progress import Progress
     from litesmith.report.outputs import RunOutputs
+    from litesmith.samples.array_files import save_arrays
+    from litesmith.samples.folders import describe_photos
 
     flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
     options = flags.read_options(args)

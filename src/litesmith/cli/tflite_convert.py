@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from litesmith.compat.settings import warn_no_effect
-    from litesmith.pipeline.user_files import model_file, protect, user_file
+    from litesmith.driver.user_files import model_file, protect, user_file
 
     for name in _WITHOUT_EFFECT:
         if getattr(args, name) is not None:
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _converter(model: str, args: argparse.Namespace) -> TFLiteConverter:
     from litesmith.compat import OpsSet, TFLiteConverter
-    from litesmith.pipeline.input_specs import parse_input
+    from litesmith.driver.input_specs import parse_input
 
     shapes = [] if args.input_shapes is None else args.input_shapes.split(":")
     for flag, values in (

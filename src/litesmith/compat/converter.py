@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from litesmith.compat.settings import OpsSet, Optimize, Settings, TargetSpec, name_of, warn_no_effect
+from litesmith.driver.api import Result, imported
+from litesmith.driver.input_specs import input_spec
+from litesmith.driver.options import Options
 from litesmith.errors import UsageError
 from litesmith.importers.selection import InputSpec, Selection, no_such, tensor_name
 from litesmith.ir import Builder, Module, op_class
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
-from litesmith.pipeline.api import Result, imported
-from litesmith.pipeline.input_specs import input_spec
-from litesmith.pipeline.options import Options
 from litesmith.quantize import QuantizeOptions
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from litesmith.errors import ConversionError
-from litesmith.execute.frameworks import gist_of
-from litesmith.execute.frameworks.keras import load_model
 from litesmith.importers import locate
 from litesmith.importers.keras.files import open_model
 from litesmith.importers.keras.layer import PLUG_INS
+from litesmith.runtime.frameworks import gist_of
+from litesmith.runtime.frameworks.keras import load_model
 
 
 def with_custom_objects(path: Path, objects: Mapping[str, Any]) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from pathlib import Path
 
+from litesmith.dialects.other.saved_model import GlobalTensor, bound_inputs, remove_arguments
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.detection import MLIR_BYTECODE
 from litesmith.importers.selection import Selection
@@ -13,7 +14,6 @@ from litesmith.ir import Module, Op, op_class
 from litesmith.ir.inference import infer, infer_block
 from litesmith.ir.text import parse
 from litesmith.ir.verifier import Leniency, verify
-from litesmith.ops.other.saved_model import GlobalTensor, bound_inputs, remove_arguments
 
 _HELD_TO_THEIR_SHAPES = (
     "tf.Conv2D",

@@ -6,14 +6,14 @@ import re
 import struct
 from pathlib import Path
 
+from litesmith.dialects.stablehlo.bytecode import MAGIC, read_bytecode
+from litesmith.dialects.tf.xla import choose_platform
 from litesmith.errors import ConversionError
 from litesmith.importers.selection import Selection
 from litesmith.ir import Call, Function, Module
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.inference import infer_block
 from litesmith.ir.verifier import verify
-from litesmith.ops.stablehlo.bytecode import MAGIC, read_bytecode
-from litesmith.ops.tf.xla import choose_platform
 
 # Where the table `Exported` keeps these fields, as offsets into its vtable.
 _PLATFORMS, _ORDERED_EFFECTS, _MODULE = 22, 24, 30

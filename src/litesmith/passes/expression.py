@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
+from litesmith.dialects.common import Axes, TensorBuilder
 from litesmith.ir import DType, Op, Outcome, Patterns, Skip, Type, Value, dtypes
-from litesmith.ops.common import Axes, TensorBuilder
 
 Term: TypeAlias = "Expr | ArrayLike"
 """An expression, or numbers that take the element type of the expression that they meet."""

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from litesmith.dialects import common
 from litesmith.ir import Effect, Op, Shape, Value
-from litesmith.ops import common
 
 OpT = TypeVar("OpT", bound=Op)
 

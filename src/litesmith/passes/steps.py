@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.common.control import Loop
 from litesmith.ir import Builder, Op, Value, dtypes
-from litesmith.ops import common, tf
-from litesmith.ops.common.control import Loop
 
 _Memo: TypeAlias = "dict[Value | Op, bool]"
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call
 from litesmith.ir import Array, Module, Value
+from litesmith.progress import Progress
 from litesmith.quantize.statistics import Collector, Request, summarize
+from litesmith.runtime.calls import Call
+from litesmith.runtime.interpreter import Interpreter
 
 
 def calibrate_in_interpreter(

@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.execute.samples import count_samples, read_calls
-from litesmith.execute.trial import Call
 from litesmith.ir import Module
 from litesmith.quantize.options import QuantizeOptions
+from litesmith.runtime.calls import Call
+from litesmith.samples.reading import count_samples, read_calls
 
 T = TypeVar("T")
 

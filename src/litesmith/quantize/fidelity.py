@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from litesmith.execute.metrics import decibels
 from litesmith.quantize.options import QuantizeOptions
+from litesmith.verify.metrics import decibels
 
 Kind: TypeAlias = Literal["values", "scores", "probabilities", "tokens", "labels", "detections"]
 

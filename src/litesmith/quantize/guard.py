@@ -10,9 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from litesmith.errors import ConversionError, Problem
-from litesmith.execute.expectations import Expectations
-from litesmith.execute.inputs import InputGenerator
-from litesmith.execute.trial import Call
 from litesmith.ir import Array, Function, Module
 from litesmith.quantize.data import CalibrationData, digest, evenly, peak
 from litesmith.quantize.fidelity import Fidelity, Goal
@@ -20,6 +17,9 @@ from litesmith.quantize.findings import Findings
 from litesmith.quantize.meters import Outputs, Yardstick
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.plausibility import Doubt, doubts_about
+from litesmith.runtime.calls import Call
+from litesmith.samples.expectations import Expectations
+from litesmith.verify.inputs import InputGenerator
 
 Run: TypeAlias = "Callable[[Sequence[Call]], Outputs]"
 """Runs calls in order, from a fresh state."""

@@ -10,13 +10,13 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from litesmith.execute.metrics import decibels
-from litesmith.execute.trial import Call
 from litesmith.ir import Array, Module
 from litesmith.quantize.detections import Matcher, Table, find_anchor_axis, find_table, read_anchors
 from litesmith.quantize.fidelity import BEST_SNR, Fidelity, Kind, OutputFidelity
 from litesmith.quantize.origins import Origin, origins_of
 from litesmith.quantize.parts import Parts
+from litesmith.runtime.calls import Call
+from litesmith.verify.metrics import decibels
 
 Outputs: TypeAlias = "Sequence[Mapping[str, Array]]"
 """For each call, its outputs by name, as real numbers."""

@@ -11,7 +11,7 @@ from litesmith.errors import UsageError
 from litesmith.option_schema import CALIBRATION, QUANTIZATION, Flag, check_choices, numbers
 
 if TYPE_CHECKING:
-    from litesmith.execute.samples import SampleSource
+    from litesmith.samples.reading import SampleSource
 
 Mode: TypeAlias = Literal["fp16", "weights", "dynamic", "int8", "int16x8", "auto"]
 IoType: TypeAlias = Literal["float32", "int8", "uint8", "int16"]

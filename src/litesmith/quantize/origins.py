@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from litesmith.dialects import common
+from litesmith.dialects.common.boxes import BoxPicking
+from litesmith.dialects.common.searching import TopK
 from litesmith.ir import Function, Op, Value
-from litesmith.ops import common
-from litesmith.ops.common.boxes import BoxPicking
-from litesmith.ops.common.searching import TopK
 
 
 class Origin(NamedTuple):

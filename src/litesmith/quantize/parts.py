@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.execute.metrics import distances
 from litesmith.ir import Array
+from litesmith.verify.metrics import distances
 
 _BAND = 8.0
 """Columns whose spreads lie within this factor are one part."""

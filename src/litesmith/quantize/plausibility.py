@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith.errors import Problem
-from litesmith.execute.expectations import Expectations, Misfit
-from litesmith.execute.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
-from litesmith.execute.trial import Call
 from litesmith.ir import Array, Function, Module
 from litesmith.quantize.data import evenly, peak
+from litesmith.runtime.calls import Call
+from litesmith.samples.expectations import Expectations, Misfit
+from litesmith.samples.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
 
 _SAMPLES = 8
 

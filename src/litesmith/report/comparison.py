@@ -9,7 +9,7 @@ from litesmith.report import text
 from litesmith.report.describe import display_name
 
 if TYPE_CHECKING:
-    from litesmith.execute.layers import LayerComparison
+    from litesmith.verify.layers import LayerComparison
 
 
 class OutputRow(NamedTuple):

@@ -10,8 +10,8 @@ from litesmith.report.problems import problem_records
 
 if TYPE_CHECKING:
     from litesmith.errors import Problem
-    from litesmith.execute.verdict import Verdict
     from litesmith.quantize.findings import Findings
+    from litesmith.verify.verdict import Verdict
 
 
 class Report(NamedTuple):

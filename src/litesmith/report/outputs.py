@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.execute.array_files import as_plain
 from litesmith.ir import Array
 from litesmith.report.text import printable
+from litesmith.samples.array_files import as_plain
 
 _MOST_PRINTED_ELEMENTS = 64
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from litesmith.report import text
 
 if TYPE_CHECKING:
-    from litesmith.execute.verdict import Verdict
+    from litesmith.verify.verdict import Verdict
 
 _MOST_ROWS = 40
 _MOST_OP_KINDS = 4

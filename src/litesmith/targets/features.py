@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from litesmith.dialects.tfl import Windowed
 from litesmith.ir import Op, Sym, Unknown
-from litesmith.ops.tfl import Windowed
 from litesmith.targets.operands import (
     broadcasts,
     data_type,

@@ -5,13 +5,13 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 
 import litesmith
-from litesmith.execute.interpreter import Interpreter
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.importers import load
 from litesmith.importers.tensorflow import annotations, attributes
 from litesmith.importers.tensorflow.making import declared_attrs
 from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS
 from litesmith.ir import registry
+from litesmith.runtime.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow
 tf = pytest.importorskip("tensorflow")

@@ -1,19 +1,19 @@
 """GraphDefs written by hand, so these need no TensorFlow."""
 
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from litesmith.errors import ConversionError, LitesmithError, UsageError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.formats.tensorflow import protos
 from litesmith.importers import InputSpec, Selection, load
 from litesmith.ir import dtypes
 from litesmith.ir.builtin import UnknownOp
+from litesmith.runtime.interpreter import Interpreter
+from support.paths import ROOT
 
-DEBUG_INFO = Path(__file__).resolve().parents[4] / "shared/mlir/tests/debuginfo"
+DEBUG_INFO = ROOT.parent / "shared/mlir/tests/debuginfo"
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
 
 

@@ -5,14 +5,14 @@ import shutil
 import numpy as np
 import pytest
 
+from litesmith.dialects.nodedef.decoding import decode_dtype, decode_tensor
+from litesmith.dialects.nodedef.encoding import encode_tensor
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.formats.tensorflow import op_signatures, protos
 from litesmith.formats.tensorflow.checkpoint import Checkpoint
 from litesmith.importers import InputSpec, Selection, load
 from litesmith.ir import Dense
-from litesmith.ops.nodedef.decoding import decode_dtype, decode_tensor
-from litesmith.ops.nodedef.encoding import encode_tensor
+from litesmith.runtime.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow
 X = np.array([[1, -2, 3]], np.float32)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
 from litesmith.importers import Selection, load
 from litesmith.ir.builtin import UnknownOp
 from litesmith.ir.verifier import verify
+from litesmith.runtime.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow
 INPUTS = [np.array(values, np.float32) for values in ([1, 2, 3], [-1, -2, 0.5], [40, 50, 60])]

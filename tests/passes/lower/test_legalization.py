@@ -1,11 +1,11 @@
-"""Forms that TensorFlow has no CPU kernel for, or too many of to list. `tests/ops` holds each op against TensorFlow."""
+"""Forms that TensorFlow has no CPU kernel for, or too many of to list. `tests/dialects` holds each op against TensorFlow."""
 
 import itertools
 
 import pytest
 
+from litesmith.dialects import tf
 from litesmith.ir import dtypes
-from litesmith.ops import tf
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.stages import legalize_tf
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantize
 from litesmith.ir import Quantization, dtypes, rewrite
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantize
 from litesmith.passes.optimize.constants import CONSTANTS
 from litesmith.passes.optimize.fusion import FUSIONS, INPUT_FUSIONS
 from support.rules import build, rule_tests, untested

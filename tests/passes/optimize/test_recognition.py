@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from litesmith.dialects import tf, tfl
 from litesmith.ir import dtypes
-from litesmith.ops import tf, tfl
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
 from litesmith.passes.optimize.rounds import optimize

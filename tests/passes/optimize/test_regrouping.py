@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantize, quantized_constant
 from litesmith.ir import Dense, Quantization, Type, dtypes, op_class
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantize, quantized_constant
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.regrouping import REGROUPING
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS, ROUNDING_LAST

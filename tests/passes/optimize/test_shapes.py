@@ -1,8 +1,8 @@
 import pytest
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Quantization, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import quantized_constant
 from litesmith.passes.optimize.dense import DENSE
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounds import push_transposes

@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-from litesmith.ops import tfl
+from litesmith.dialects import tfl
 from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
 from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.reordering import REORDERING
 from litesmith.passes.optimize.rounds import reorder_products, split_depthwise, thin_out, winograd
-from litesmith.passes.optimize.thinning import THINNING
+from litesmith.passes.optimize.slice_propagation import THINNING
 from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
 
 PATTERNS = THINNING + REORDERING + PARALLEL + CHEAPEST_SPLIT + FEWEST_PIECES

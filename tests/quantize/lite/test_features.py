@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import litesmith
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import snr_db
 from litesmith.importers import load
 from litesmith.ir import dtypes, rewrite
 from litesmith.passes.optimize.fusion import input_fusions
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import snr_db
 from support.converting import tflite_bytes
 from support.quantizing import model, ops_named, snr_of
 from support.rules import assert_keeps_numbers, op_names

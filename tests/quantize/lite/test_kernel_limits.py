@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from litesmith.execute.interpreter import Interpreter
+from litesmith.dialects import tfl
+from litesmith.driver.options import Options
+from litesmith.driver.stages import after_quantization
 from litesmith.ir import run_passes
-from litesmith.ops import tfl
-from litesmith.pipeline.options import Options
-from litesmith.pipeline.stages import after_quantization
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.recipe import Precision, Recipe
+from litesmith.runtime.interpreter import Interpreter
 from litesmith.targets import find_target
 from support.converting import tflite_bytes
 from support.quantizing import maker_for, model

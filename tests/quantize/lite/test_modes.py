@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl import control
+from litesmith.dialects.tfl.rare import NonMaxSuppressionV4
 from litesmith.errors import ConversionError, UsageError
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Return, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl import control
-from litesmith.ops.tfl.rare import NonMaxSuppressionV4
 from litesmith.quantize.options import METHODS, REPAIRS
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, ops_named, quantized, runtime, snr_of

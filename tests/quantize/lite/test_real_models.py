@@ -1,14 +1,14 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import litesmith
+from support.paths import SHARED
 from support.runtimes import run_all
 
-MODELS = Path(__file__).resolve().parents[4] / "shared" / "models"
+MODELS = SHARED / "models"
 
 
 @pytest.mark.slow

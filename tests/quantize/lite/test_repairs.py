@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from litesmith.dialects import tfl
 from litesmith.ir import dtypes
-from litesmith.ops import tfl
 from litesmith.quantize.lite.repair.channels import Channels
 from litesmith.quantize.recipe import INT8, Precision, Recipe
 from support.quantizing import layer_norm, maker_for, model, normal_samples, snr_of

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import snr_db
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
+from litesmith.driver.options import Options
+from litesmith.driver.stages import to_tfl
 from litesmith.ir import Block, Dense, Function, Module, Quantization, Return, dtypes, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantized_constant
 from litesmith.passes.optimize.preprocessing import is_clustered
-from litesmith.pipeline.options import Options
-from litesmith.pipeline.stages import to_tfl
 from litesmith.quantize.options import REPAIRS
 from litesmith.quantize.recipe import Precision, Recipe
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert, tflite_bytes
 from support.quantizing import maker_for, model, normal_samples, ops_named, quantized, snr_of
 from support.rules import TflGraph, assert_keeps_numbers, op_names

@@ -1,20 +1,20 @@
 """On upstream's own test files, we lift the units and choose the parameters that upstream's passes do."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from litesmith.cli.opt import read_command_line
+from litesmith.driver.opt import Opt
 from litesmith.ir import CallOp, Function
 from litesmith.ir.text import parse
-from litesmith.pipeline.opt import Opt
 from litesmith.quantize.serving.aggregators import TEST_CASES
 from litesmith.quantize.serving.units import TRAIT, outer_ops
+from support.paths import ROOT
 from support.upstream_passes import run_upstream
 
-FILES = Path(__file__).resolve().parents[4] / "shared/mlir/tensorflow/compiler/mlir/quantization"
+FILES = ROOT.parent / "shared/mlir/tensorflow/compiler/mlir/quantization"
 LIFT, AGGREGATE = "quant-lift-quantizable-spots-as-functions", "quant-insert-custom-aggregation-ops"
 QUANTIZE, DUMP = "quant-quantize-composite-functions", "quant-add-dump-tensor-op"
 RUNS = [

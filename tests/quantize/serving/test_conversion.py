@@ -7,17 +7,15 @@ import numpy as np
 import pytest
 
 import litesmith
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder, fake_quant
+from litesmith.dialects.tf.xla import serialize_calls
 from litesmith.errors import CheckError, ConversionError, UsageError
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import snr_db
 from litesmith.exporters.tensorflow import write_saved_model
 from litesmith.importers import load
 from litesmith.ir import Block, Dense, Function, Module, Return, Type, dtypes
 from litesmith.ir.text import parse
 from litesmith.ir.verifier import verify
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder, fake_quant
-from litesmith.ops.tf.xla import serialize_calls
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.options import METHODS
 from litesmith.quantize.serving.conversion import Quantizer
@@ -25,6 +23,8 @@ from litesmith.quantize.serving.dumps import read_dumps
 from litesmith.quantize.serving.hlo_passes import wrap_in_calls
 from litesmith.quantize.serving.options import ServingOptions
 from litesmith.quantize.serving.xla import use_xla_products
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import snr_db
 from support.serving_models import FORMS, MODELS, Net, conv_net, mlp, samples_for
 
 TELLING_OP = {"tf": "tf.Cast", "xla": "tf.Xla", "uniform": "tf.UniformQuantized", "stablehlo": "tf.XlaCallModule"}

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
+from litesmith.dialects.nodedef.axes import encode_axes
+from litesmith.dialects.nodedef.encoding import encode_dtype, node_attrs
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.uniform import parameter_attrs
 from litesmith.ir import Block, Dense, Type, dtypes, op_class
 from litesmith.ir.dtypes import F32, I32, QINT8, QINT32
-from litesmith.ops.kernels.general_products import ConvolutionAxes, DotAxes
-from litesmith.ops.nodedef.axes import encode_axes
-from litesmith.ops.nodedef.encoding import encode_dtype, node_attrs
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.uniform import parameter_attrs
 
 pytestmark = pytest.mark.slow
 RANDOM = np.random.default_rng(0)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import BinaryIO
 
+from litesmith.dialects.common.state import VariableHandle
+from litesmith.dialects.nodedef.encoding import new_node
 from litesmith.errors import ConversionError, UsageError
 from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, node_name
 from litesmith.formats.tensorflow import protos
 from litesmith.ir import Function, Module, Value
-from litesmith.ops.common.state import VariableHandle
-from litesmith.ops.nodedef.encoding import new_node
 
 _ROOM_FOR_NODES = 1 << 24
 _USE_SAVED_MODEL = "write a SavedModel, with --to saved-model"

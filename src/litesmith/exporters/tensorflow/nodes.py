@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from litesmith.dialects import tf
+from litesmith.dialects.common.control import Branching, Conditional, Loop
+from litesmith.dialects.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, output_names
 from litesmith.errors import ConversionError, Problem
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.ir import Block, CallOp, ConstantOp, Dense, DType, Effect, Function, Module, Op, Type, Value, dtypes
 from litesmith.ir.attributes import ShapeAttr, SymbolRef
 from litesmith.ir.names import UniqueNames, result_name
-from litesmith.ops import tf
-from litesmith.ops.common.control import Branching, Conditional, Loop
-from litesmith.ops.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, output_names
 
 VERSIONS = {"producer": 1766, "min_consumer": 12}  # As TensorFlow 2.16 writes them.
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from pathlib import Path
 
+from litesmith.dialects.common.state import Handle, VariableHandle
+from litesmith.dialects.nodedef.encoding import Fields, encode_dtype, encode_shape, new_node, node_attrs
 from litesmith.errors import ConversionError
 from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, Resource, node_name
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.checkpoint import NewTensor, write_checkpoint
 from litesmith.ir import ConstantOp, Dense, Function, Module, Op, Type, Value, dtypes
 from litesmith.ir.attributes import ShapeAttr
-from litesmith.ops.common.state import Handle, VariableHandle
-from litesmith.ops.nodedef.encoding import Fields, encode_dtype, encode_shape, new_node, node_attrs
 
 LARGEST_INLINE_BYTES = 1 << 14
 """A larger constant goes to the checkpoint, so that the graph stays far below protobuf's 2 GB."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError
 from litesmith.importers.cutting import erase_dead_ops
 from litesmith.importers.keras import layers  # noqa: F401 - registers the built-in lowerings
@@ -15,7 +16,6 @@ from litesmith.importers.selection import InputSpec, Selection, tensor_name
 from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
-from litesmith.ops.tf import TfBuilder
 
 
 def build_module(model: LayerSpec, selection: Selection) -> Module:

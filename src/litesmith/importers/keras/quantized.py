@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.importers.keras.weight_roles import Role, weight_roles
 from litesmith.ir import Array, Dense, DType, Quantization, dtypes
-from litesmith.ops.tfl.quantization import dequantize, quantized_constant
 
 _PACKS_COLUMNS = (3, 14)
 """From this release, a 4-bit kernel is a matrix whose columns share bytes. Before, its first summed axis did."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf import json_format
 
+from litesmith.dialects.nodedef.decoding import argument_dtypes, decode_attr
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
@@ -16,7 +17,6 @@ from litesmith.importers.tensorflow.graph import Graph, Node
 from litesmith.importers.tensorflow.making import make_op
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import verify_op
-from litesmith.ops.nodedef.decoding import argument_dtypes, decode_attr
 
 
 def raw_op(layer: Layer, inputs: Any) -> Tensor | list[Tensor]:

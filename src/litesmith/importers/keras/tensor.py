@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import PARTS
 from litesmith.ir import DType, Op, Type, Value, dtypes, op_class
 from litesmith.ir.builtin import UnknownOp
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder
 
 TensorLike: TypeAlias = "Tensor | ArrayLike"
 Size: TypeAlias = "int | Tensor"

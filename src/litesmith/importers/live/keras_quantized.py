@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from litesmith.dialects.tf import TfBuilder
 from litesmith.importers.keras.config import LayerSpec, Version
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.quantized import quantized_kernel_and_bias, quantized_reverse_kernel
@@ -18,7 +19,6 @@ from litesmith.importers.keras.tensor import Tensor, building
 from litesmith.importers.live.keras_stock import is_stock
 from litesmith.importers.selection import InputSpec
 from litesmith.ir import Dense, Function, dtypes
-from litesmith.ops.tf import TfBuilder
 
 
 class QuantizedKernels:

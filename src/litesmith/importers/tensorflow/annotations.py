@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from litesmith.dialects.nodedef.decoding import decode_attr
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.protos import Message
 from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented
-from litesmith.ops.nodedef.decoding import decode_attr
 
 IMPLEMENTS = "_implements"
 _FUSABLE = "tfl_fusable_op"

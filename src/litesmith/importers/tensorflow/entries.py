@@ -52,7 +52,7 @@ def build_entries(source: Source, entries: Mapping[str, Entry], selection: Selec
 def build_module(functions: Sequence[Function]) -> Module:
     module = Module.create(functions)
     if any(op.name == "tf.XlaCallModule" for op in module.walk()):
-        from litesmith.ops.tf.xla import deserialize_calls
+        from litesmith.dialects.tf.xla import deserialize_calls
 
         deserialize_calls(module)
     return module
@@ -103,7 +103,7 @@ def _function(name: str, translator: Translator, results: Sequence[Value]) -> Fu
     body.insert(Return(results))
     function = Function.create(name, body)
     if translator.references:
-        from litesmith.ops.tf.variables import references_to_resources
+        from litesmith.dialects.tf.variables import references_to_resources
 
         references_to_resources(function)
     return function

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from litesmith.dialects.nodedef.decoding import decode_dtype
+from litesmith.dialects.other import executor
 from litesmith.errors import ConversionError, UsageError
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor, parse_tensor
@@ -17,8 +19,6 @@ from litesmith.ir.attributes import SymbolRef, TypedInt
 from litesmith.ir.names import result_name
 from litesmith.ir.ordering import topological_order
 from litesmith.ir.tokens import CONTROL, TOKEN
-from litesmith.ops.nodedef.decoding import decode_dtype
-from litesmith.ops.other import executor
 
 _V1_CONTROL_FLOW = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond", "ControlTrigger")
 _FUNCTIONAL = ("If", "Case", "While")

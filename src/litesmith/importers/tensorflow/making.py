@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from litesmith.dialects.nodedef.decoding import argument_dtypes
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.op_signatures import Signature
 from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented, Node
@@ -13,7 +14,6 @@ from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES, OUTPUT_TYPES
 from litesmith.ir import Dense, DType, Location, Op, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import ShapeAttr
 from litesmith.ir.builtin import unknown_class
-from litesmith.ops.nodedef.decoding import argument_dtypes
 
 _TYPE_ATTRS = (OUTPUT_TYPES, "output_types", "Tout", "component_types", "out_type", "dtype", "T")
 

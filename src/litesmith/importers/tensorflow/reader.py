@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from litesmith.dialects.nodedef.decoding import argument_dtypes, decode_attr, decode_dtype, decode_shape
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NODES, check_shape
 from litesmith.formats.mapped import MappedFile
@@ -16,7 +17,6 @@ from litesmith.formats.tensorflow.op_signatures import Argument, Signature
 from litesmith.importers.tensorflow.annotations import read_annotations
 from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Node, Tensor, parse_tensor
 from litesmith.ir import Dense, dtypes
-from litesmith.ops.nodedef.decoding import argument_dtypes, decode_attr, decode_dtype, decode_shape
 
 OUTPUT_SHAPES = "_output_shapes"
 OUTPUT_TYPES = "_output_types"  # Of a custom op, as tools for TensorFlow 1 give them.

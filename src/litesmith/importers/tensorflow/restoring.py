@@ -7,6 +7,7 @@ import functools
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from litesmith.dialects.nodedef.decoding import decode_dtype
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING
 from litesmith.formats.tensorflow.checkpoint import Checkpoint, sliced_shape
@@ -14,7 +15,6 @@ from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import CALLS, callees
 from litesmith.ir import Dense
-from litesmith.ops.nodedef.decoding import decode_dtype
 
 _RESTORING = {"Assign": 1, "AssignVariableOp": 1, "LookupTableImportV2": 2}  # How many tensors each takes.
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from litesmith.dialects.common.state import TableHandle, VariableHandle
+from litesmith.dialects.nodedef.decoding import decode_dtype, decode_shape
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos, wire
@@ -19,8 +21,6 @@ from litesmith.importers.tensorflow.translation import Source
 from litesmith.importers.tensorflow.twins import are_twins
 from litesmith.ir import Dense, Module, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
-from litesmith.ops.common.state import TableHandle, VariableHandle
-from litesmith.ops.nodedef.decoding import decode_dtype, decode_shape
 
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _KERAS_ENDPOINT = "serve"

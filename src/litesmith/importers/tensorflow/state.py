@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from litesmith.dialects.common.state import Handle, TableHandle, VariableHandle
+from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError, Problem
 from litesmith.formats.limits import path_inside
 from litesmith.importers.cutting import erase_dead_ops
 from litesmith.ir import Dense, DType, Effect, Function, Module, Op, Value, op_class
-from litesmith.ops.common.state import Handle, TableHandle, VariableHandle
-from litesmith.ops.tf import TfBuilder
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 

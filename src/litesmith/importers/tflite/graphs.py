@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from litesmith.dialects.tfl.control import Yield
+from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING, NODES
 from litesmith.formats.tflite import schema
@@ -15,8 +17,6 @@ from litesmith.ir import Block, Builder, Function, Location, Module, Op, Return,
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import MALFORMED_OP, verify_op
-from litesmith.ops.tfl.control import Yield
-from litesmith.ops.tfl.quantization import quantized_constant
 
 _IMPLIED_OPTIONS = frozenset((
     "output_type", "out_type", "idx_out_type", "in_data_type", "out_data_type", "quantized_bias_type", "new_shape",

@@ -1,1 +1,6 @@
-"""Passes that turn any tfl model into one that a target accepts."""
+"""Turns any tfl model into one that a target accepts, or says why it cannot."""
+
+SIZED_WHILE_RUNNING = frozenset(
+    f"tfl.{name}" for name in ("while", "if", "slice", "strided_slice", "where", "range", "unique")
+)
+"""Ops whose result may be empty, and whose kernel allocates it only once it has read its operands' elements."""

@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from litesmith.dialects import tfl
 from litesmith.errors import ConversionError
 from litesmith.ir import Builder, Effect, Op, Outcome, Patterns, Skip, Unknown, Value, rewrite
 from litesmith.ir.rewrite import Pattern
-from litesmith.ops import tfl
-from litesmith.passes.legalize.forms import Form, Forms, applies_to
+from litesmith.passes.legalize.form import Form, Forms, applies_to
 from litesmith.targets import Target, operands
 
 _ADAPTERS = (tfl.Cast, tfl.Reshape)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Patterns, Skip, dtypes
-from litesmith.ops import common, tf
-from litesmith.ops.tf import TfBuilder
 
 COMPOSITES = Patterns(TfBuilder)
 INFERENCE_ONLY = Patterns(TfBuilder)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects import tf, tfl
+from litesmith.dialects.common import TensorBuilder
+from litesmith.dialects.kernels.window import Window
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import tf, tfl
-from litesmith.ops.common import TensorBuilder
-from litesmith.ops.kernels.window import Window
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.lower.dilation import pad_or_crop
 
 PREPARE_CONVOLUTIONS = Patterns(TfBuilder)

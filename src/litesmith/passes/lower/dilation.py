@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.common import TensorBuilder
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dim, Op, Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import common, tf
-from litesmith.ops.common import TensorBuilder
-from litesmith.ops.tf import TfBuilder
 from litesmith.passes.matching import inserted_axes, is_weight
 
 DILATION = Patterns(TfBuilder)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dim, Outcome, Patterns, Value, dims
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder
 from litesmith.passes.matching import is_weight
 
 EINSUM = Patterns(TfBuilder)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, op_class
 from litesmith.ir.builtin import UnknownOp
-from litesmith.ops.tfl import TflBuilder
 
 HINTS = Patterns(TflBuilder)
 

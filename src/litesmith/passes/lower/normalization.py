@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import common, tf
-from litesmith.ops.tf import TfBuilder
 from litesmith.passes.matching import filling
 
 NORMALIZATION = Patterns(TfBuilder)

@@ -1,21 +1,21 @@
 """The passes that lower tf to tfl."""
 
+from litesmith.dialects import tf, tfl
 from litesmith.ir import Module, Outcome, Patterns, define_pass, dtypes, rewrite
-from litesmith.ops import tf, tfl
-from litesmith.passes.decompose import decompose
-from litesmith.passes.fake_quant import LOWER_FAKE_QUANT, fake_quant_as_arithmetic
+from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
+from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.dilation import DILATION
+from litesmith.passes.lower.direct_lowering import TWINS
 from litesmith.passes.lower.einsum import EINSUM
+from litesmith.passes.lower.fake_quant import LOWER_FAKE_QUANT, fake_quant_as_arithmetic
 from litesmith.passes.lower.hints import HINTS
 from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.lower.slices import SLICES
-from litesmith.passes.lower.twins import TWINS
 from litesmith.passes.optimize.activations import GELU
 from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS, ROUNDING_LAST
-from litesmith.passes.simplify import CANONICAL
 
 _SPELLED_OUT = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 # Fake quantization becomes arithmetic only at the end: until then, folding may yet make its range a constant.
@@ -58,7 +58,7 @@ def prepare_tf(
     """
     rewrite(module, INFERENCE_ONLY + PREPARATION)
     if lower_convolutions:
-        from litesmith.passes.decompose import windows
+        from litesmith.passes.lower.decompose import windows
 
         early = Patterns(tfl.TflBuilder)
 

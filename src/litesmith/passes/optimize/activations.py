@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from litesmith.dialects import common, tf, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value
-from litesmith.ops import common, tf, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import (
     absorbable,
     is_close,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
+from litesmith.dialects.tfl.quantization import Dequantize, dequantize
 from litesmith.ir import Op, Outcome, Patterns, Skip, dims, dtypes
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
-from litesmith.ops.tfl.quantization import Dequantize, dequantize
 from litesmith.passes.matching import absorbable, is_quantized
 
 BROADCASTS = Patterns(TflBuilder)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.ir.dense import SMALL
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_quantized, with_constant
 from litesmith.passes.steps import feeds_a_step
 

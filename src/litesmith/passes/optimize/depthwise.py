@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, dims
-from litesmith.ops import tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_quantized, is_real_constant
 
 CHEAPEST_SPLIT = Patterns(TflBuilder)

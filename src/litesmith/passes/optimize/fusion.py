@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, plain, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
 from litesmith.passes.optimize.preprocessing import is_clustered, is_from_input, is_standardized

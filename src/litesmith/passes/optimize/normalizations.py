@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TypeVar
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_close, is_plain, is_quantized, keeps_shape, plain, with_constant
 
 NORMALIZATIONS = Patterns(TflBuilder)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_quantized, is_real_constant, plain
 
 PARALLEL = Patterns(TflBuilder)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import TypeAlias
 
+from litesmith.dialects import common
 from litesmith.ir import Value
-from litesmith.ops import common
 from litesmith.passes.matching import is_close, is_plain
 
 Polynomial: TypeAlias = dict[tuple[Value, ...], float]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Function, Value
-from litesmith.ops import common, tfl
 from litesmith.passes.matching import is_real_constant, keeps_shape, plain, with_constant
 
 MOST_SPREAD = 4.0

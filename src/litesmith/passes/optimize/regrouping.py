@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Shape, Skip, Value, dims
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant, is_weight, plain
 
 REGROUPING = Patterns(TflBuilder)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant
 
 REORDERING = Patterns(TflBuilder)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
+from litesmith.passes.canonicalize.movement import has_literal_shape
 from litesmith.passes.matching import absorbable, inserted_axes, is_quantized, moves_nothing, plain
-from litesmith.passes.simplify.movement import has_literal_shape
 
 RESHAPES = Patterns(TflBuilder)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tf.fake_quant import FakeQuant
+from litesmith.dialects.tfl import TflBuilder
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip, Value
-from litesmith.ops import common, tfl
-from litesmith.ops.tf.fake_quant import FakeQuant
-from litesmith.ops.tfl import TflBuilder
-from litesmith.ops.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.passes.matching import absorbable, is_real_constant, keeps_shape, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale
 

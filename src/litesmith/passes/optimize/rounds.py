@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import Module, define_pass, rewrite
+from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
 from litesmith.passes.optimize.broadcasts import BROADCASTS
@@ -17,10 +18,9 @@ from litesmith.passes.optimize.reordering import REORDERING
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
-from litesmith.passes.optimize.thinning import THINNING
+from litesmith.passes.optimize.slice_propagation import THINNING
 from litesmith.passes.optimize.transposes import relayout
 from litesmith.passes.optimize.winograd import use_winograd
-from litesmith.passes.simplify import CANONICAL, merge_equal_ops
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
 GENERAL = (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Value, dtypes
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_plain, is_quantized, keeps_shape, plain, varies_only_on, with_constant
 from litesmith.passes.optimize.normalizations import of_each_row
 

@@ -13,6 +13,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from litesmith.dialects import tfl
 from litesmith.ir import (
     Array,
     Builder,
@@ -31,7 +32,6 @@ from litesmith.ir import (
 from litesmith.ir.cloning import clone
 from litesmith.ir.declarations import Operand
 from litesmith.ir.dense import SMALL
-from litesmith.ops import tfl
 from litesmith.passes.matching import is_quantized, is_real_constant
 
 _COMPARED_FIRST = 64

@@ -10,9 +10,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from litesmith.dialects import common
+from litesmith.dialects.common import TensorBuilder
 from litesmith.ir import Block, Builder, Op, Unknown, Value
-from litesmith.ops import common
-from litesmith.ops.common import TensorBuilder
 from litesmith.passes.matching import inverse, is_plain, is_quantized, moves_nothing
 
 Permutation: TypeAlias = tuple[int, ...]

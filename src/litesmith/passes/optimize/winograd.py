@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Array, ConstantOp, Module, Patterns, Value, dims, rewrite
-from litesmith.ops import tfl
-from litesmith.ops.tfl import TflBuilder
 from litesmith.passes.matching import is_quantized, is_real_constant
 
 _FEWEST_CHANNELS = 64  # With fewer, the additions cost what the products save.

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from litesmith.ir import Module, Op, define_pass, rewrite
-from litesmith.passes.legalize import accelerators
-from litesmith.passes.legalize.all_forms import FORMS
-from litesmith.passes.placement.costs import TargetCosts
-from litesmith.passes.placement.marks import CPU, FLOAT, converts, inference_type
-from litesmith.passes.target import formulas, layers, movement
+from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, layers, movement
+from litesmith.passes.partition.costs import TargetCosts
+from litesmith.passes.partition.marks import CPU, FLOAT, converts, inference_type
 from litesmith.targets import find_target
 
-_FOR_BOTH = FORMS.only(movement.pack_by_concatenation) + FORMS.only(formulas.square_the_difference)
+_FOR_BOTH = FORMS.only(movement.pack_by_concatenation) + FORMS.only(arithmetic.square_the_difference)
 PREFERRED_FORMS = {
     "GPU": _FOR_BOTH
     + FORMS.only(
         movement.split_by_slices,
-        formulas.add_the_negative,
+        arithmetic.add_the_negative,
         layers.add_a_zero_bias,
         accelerators.slice_in_four_axes,
         accelerators.concatenation_in_four_axes,

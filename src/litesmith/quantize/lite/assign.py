@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import Quantize
 from litesmith.ir import Op, Quantization, Value, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import Quantize
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, Use, is_constant, real_operands, real_results

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from litesmith.execute.interpreter import as_real, find_signature
-from litesmith.execute.litert import LiteRT, LiteRTError
-from litesmith.execute.samples import Sample
-from litesmith.execute.trial import Call, Outputs
 from litesmith.exporters.tflite import write_tflite
 from litesmith.ir import Module
 from litesmith.quantize.lite.costs import total_cost
+from litesmith.runtime.calls import Call, Outputs
+from litesmith.runtime.interpreter import as_real, find_signature
+from litesmith.runtime.litert import LiteRT, LiteRTError
+from litesmith.samples.reading import Sample
 
 THREADS = min(os.cpu_count() or 1, 4)
 

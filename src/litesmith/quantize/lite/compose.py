@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl.quantization import Dequantize, dequantize
 from litesmith.ir import Dense, Module, Outcome, Patterns, dtypes, rewrite
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl.quantization import Dequantize, dequantize
 from litesmith.passes.matching import absorbable
 from litesmith.quantize.lite.kernels import is_constant, is_real, weight_axes
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Literal, TypeAlias
 
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.ir import Module, Op, Value
-from litesmith.ops import common, tfl
-from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.lite import kernels as rules
 
 Arithmetic: TypeAlias = Literal["float", "dynamic", "int8", "int16x8"]

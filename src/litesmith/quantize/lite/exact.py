@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from litesmith.dialects import tfl
+from litesmith.dialects.common.boxes import Suppression
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.common.boxes import Suppression
 from litesmith.quantize.lite import kernels as rules
 
 _ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)

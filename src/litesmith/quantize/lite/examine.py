@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from litesmith.errors import CheckError, ConversionError
-from litesmith.execute.layers import compare_layers
-from litesmith.execute.litert import LiteRTError
-from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call, Outputs
 from litesmith.ir import Module
+from litesmith.progress import Progress
 from litesmith.quantize.findings import Fault, Findings
 from litesmith.quantize.guard import Contestants, Run, Samples, guard
 from litesmith.quantize.lite import costs, measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker
 from litesmith.quantize.lite.kernels import weight_axes
+from litesmith.runtime.calls import Call, Outputs
+from litesmith.runtime.litert import LiteRTError
+from litesmith.verify.layers import compare_layers
 
 _FAULTS_SHOWN = 5
 _MOST_GENERATED = 16

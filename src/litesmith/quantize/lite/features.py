@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import tfl
 from litesmith.ir import Array, Op, Value
-from litesmith.ops import tfl
 from litesmith.passes.matching import is_real_constant, with_constant
 from litesmith.passes.optimize.preprocessing import (
     MOST_SPREAD,

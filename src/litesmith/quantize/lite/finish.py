@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize
 from litesmith.errors import ConversionError
 from litesmith.ir import Builder, DType, Function, Module, Outcome, Patterns, Quantization, Value, dtypes, rewrite
-from litesmith.ops.tfl.quantization import Dequantize, Quantize, dequantize, quantize
-from litesmith.passes.fake_quant import QUANTIZED_CONSTANTS
+from litesmith.passes.lower.fake_quant import QUANTIZED_CONSTANTS
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, integers_behind, real_operands, real_results

@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call, Outputs, run_calls
 from litesmith.ir import Array, Quantization, Value
+from litesmith.progress import Progress
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.build import Decided
 from litesmith.quantize.lite.costs import total_cost
 from litesmith.quantize.meters import Yardstick
+from litesmith.runtime.calls import Call, Outputs, run_calls
+from litesmith.runtime.interpreter import Interpreter
 
 _BUDGET = 1e10
 """For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl import control
+from litesmith.dialects.tfl.quantization import Dequantize
 from litesmith.ir import Array, DType, Module, Op, Quantization, Value, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl import control
-from litesmith.ops.tfl.quantization import Dequantize
 from litesmith.quantize.parameters import with_signedness
 from litesmith.quantize.recipe import Precision
 from litesmith.targets import Target

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
-from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.parameters import Range, peaks
 

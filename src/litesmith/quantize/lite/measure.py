@@ -8,20 +8,19 @@ import itertools
 from collections import deque
 from collections.abc import Iterable
 
-from litesmith.execute.check import is_stateful
-from litesmith.execute.litert import LiteRT
-from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call
+from litesmith.dialects import tfl
 from litesmith.ir import Function, Module, Value, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.ops import tfl
 from litesmith.passes.optimize.rounds import split_depthwise, winograd
+from litesmith.progress import Progress
 from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import THREADS, Bench
 from litesmith.quantize.lite.costs import total_cost
 from litesmith.quantize.options import Method
 from litesmith.quantize.statistics import Collector, Request, summarize_each
+from litesmith.runtime.calls import Call, is_stateful
+from litesmith.runtime.litert import LiteRT
 
 _MOST_CHANNELS = 1 << 14
 _SLOW_MODEL = 2e7  # Nanoseconds a sample. Such a model is worth tuning, and a second process.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from litesmith.dialects.other.quant import Statistics
+from litesmith.dialects.tfl.quantization import NumericVerify, Quantize, dequantize, quantize
 from litesmith.errors import UsageError
 from litesmith.ir import Builder, Function, Module, Op, Value, define_pass, dtypes
-from litesmith.ops.other.quant import Statistics
-from litesmith.ops.tfl.quantization import NumericVerify, Quantize, dequantize, quantize
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import finish, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.control import ReadVariable, VarHandle
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl.control import ReadVariable, VarHandle
-from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Op, Value
-from litesmith.ops import common, tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.measure import channels_of
 from litesmith.quantize.statistics import HUGE, TensorStatistics

@@ -7,15 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError, Problem, UsageError
-from litesmith.execute.litert import LiteRT
-from litesmith.execute.samples import Sample
-from litesmith.execute.trial import Call
 from litesmith.formats.atomic import atomic_file
 from litesmith.ir import Module, Op
 from litesmith.ir.cloning import clone
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import Dequantize, Quantize
 from litesmith.quantize.data import CalibrationData, evenly
 from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.findings import Findings
@@ -32,6 +29,9 @@ from litesmith.quantize.lite.search import Candidate, Search, is_enough
 from litesmith.quantize.lite.stored import files_to_save, gather_statistics, starting_recipe
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Recipe
+from litesmith.runtime.calls import Call
+from litesmith.runtime.litert import LiteRT
+from litesmith.samples.reading import Sample
 from litesmith.targets import Target
 
 DEFAULT_GOAL = Goal(snr_db=25.0)

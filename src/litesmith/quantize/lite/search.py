@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.execute.litert import LiteRTError
-from litesmith.execute.progress import Progress
-from litesmith.execute.trial import Call
+from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
-from litesmith.ops import tfl
+from litesmith.progress import Progress
 from litesmith.quantize.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.quantize.lite import costs
 from litesmith.quantize.lite import kernels as rules
@@ -25,6 +23,8 @@ from litesmith.quantize.lite.repair.norms import find_norms
 from litesmith.quantize.meters import Yardstick
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
+from litesmith.runtime.calls import Call
+from litesmith.runtime.litert import LiteRTError
 
 _GAIN_FOR_MORE_OPS = 1.5
 """The decibels that a repair must bring if it makes the model slower."""

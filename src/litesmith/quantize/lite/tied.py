@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from litesmith.dialects import tfl
 from litesmith.ir import Dense, Op
-from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.kernels import Use
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantized_constant
 from litesmith.passes.optimize.preprocessing import is_standardized
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import kernels as rules

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
-from litesmith.execute.trial import Call
+from litesmith.dialects.tf.probes import CustomAggregator
 from litesmith.ir import Builder, Dense, Module, Op, Value, define_pass, dtypes, op_class
-from litesmith.ops.tf.probes import CustomAggregator
 from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.histogram import DEFAULT_BINS, uses_histogram
 from litesmith.quantize.options import METHODS
 from litesmith.quantize.serving import units
 from litesmith.quantize.statistics import Collector, Request
+from litesmith.runtime.calls import Call
 
 TestCase: TypeAlias = Literal[
     "MIN_MAX",

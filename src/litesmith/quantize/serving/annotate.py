@@ -6,12 +6,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from litesmith.dialects import tf
+from litesmith.dialects.other.quant import Cast, Statistics
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Array, Builder, Dense, Module, Op, Quantization, Value, define_pass, dtypes
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.cloning import clone
-from litesmith.ops import tf
-from litesmith.ops.other.quant import Cast, Statistics
-from litesmith.ops.tf import TfBuilder
 from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.casts import real_form, rounded

@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast, StorageCast
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.control import PartitionedCall
 from litesmith.ir import Block, Builder, Dense, DType, Function, Module, Op, Quantization, Return, Type, Value, dtypes
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.names import NumberedNames
-from litesmith.ops.other.quant import DequantizeCast, QuantizeCast, StorageCast
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.control import PartitionedCall
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize.parameters import stored_as
 from litesmith.quantize.serving.casts import retyped
 from litesmith.quantize.serving.layers import Layer

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Array, Module, dtypes
-from litesmith.ops import common, tf
-from litesmith.ops.tf import TfBuilder
 from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
 

@@ -8,19 +8,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from litesmith.dialects.other.quant import QuantizeCast
+from litesmith.dialects.tf.probes import DumpTensor
+from litesmith.dialects.tf.xla import deserialize_calls
 from litesmith.errors import ConversionError, UsageError
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.metrics import snr_db
-from litesmith.execute.progress import Progress
-from litesmith.execute.samples import Sample
-from litesmith.execute.trial import Call, Outputs, run_calls
 from litesmith.formats.atomic import atomic_file, atomic_folder, require_replaceable_folder
 from litesmith.ir import Array, Module, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.ops.other.quant import QuantizeCast
-from litesmith.ops.tf.probes import DumpTensor
-from litesmith.ops.tf.xla import deserialize_calls
 from litesmith.passes.lower.stages import lower_einsum
+from litesmith.progress import Progress
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.findings import Fault, Findings
@@ -32,6 +28,10 @@ from litesmith.quantize.serving.bias_correction import correct_biases
 from litesmith.quantize.serving.lowering import lowering_passes
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
 from litesmith.quantize.serving.swapping import Swapped, quantize_units
+from litesmith.runtime.calls import Call, Outputs, run_calls
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.samples.reading import Sample
+from litesmith.verify.metrics import snr_db
 
 _GENERATED_SAMPLES = 4
 _MOST_WEIGHTS_FOR_FOLDS = 1 << 18

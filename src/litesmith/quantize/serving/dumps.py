@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from litesmith.dialects.nodedef.decoding import decode_tensor
+from litesmith.dialects.nodedef.encoding import encode_tensor
+from litesmith.dialects.other.quant import Cast, Statistics
+from litesmith.dialects.tf.probes import CustomAggregator, DumpTensor
 from litesmith.errors import ConversionError
-from litesmith.execute.interpreter import Interpreter
-from litesmith.execute.trial import Call
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.records import RecordWriter, read_records
 from litesmith.ir import Array, Builder, Dense, Function, Module, Op, Value, define_pass
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.cloning import clone
-from litesmith.ops.nodedef.decoding import decode_tensor
-from litesmith.ops.nodedef.encoding import encode_tensor
-from litesmith.ops.other.quant import Cast, Statistics
-from litesmith.ops.tf.probes import CustomAggregator, DumpTensor
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.options import Debugger
 from litesmith.quantize.serving.units import Unit
+from litesmith.runtime.calls import Call
+from litesmith.runtime.interpreter import Interpreter
 
 FLOAT_FILE, QUANTIZED_FILE, UNIT_FILE = "unquantized_tensor_data.pb", "quantized_tensor_data.pb", "quant_unit.pb"
 FOLDER_PARTS = (f"*/{FLOAT_FILE}", f"*/{QUANTIZED_FILE}", f"*/{UNIT_FILE}", "litesmith-dumps")

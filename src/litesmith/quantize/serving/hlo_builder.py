@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from litesmith.dialects import stablehlo
+from litesmith.dialects.kernels.general_products import DotAxes, GeneralConvolution
 from litesmith.ir import Dense, DType, Op, Quantization, Shape, Type, Value, dims, dtypes
 from litesmith.ir.attributes import Struct
-from litesmith.ops import stablehlo
-from litesmith.ops.kernels.general_products import DotAxes, GeneralConvolution
 
 
 class QuantizedHloBuilder(stablehlo.HloBuilder):

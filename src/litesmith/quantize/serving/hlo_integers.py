@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import stablehlo
+from litesmith.dialects.stablehlo import Add, Clamp, Divide, Multiply, RoundNearestEven, Subtract
 from litesmith.ir import ConstantOp, DType, Module, Op, Quantization, Type, Value, define_pass
 from litesmith.ir.dtypes import F32, I8, I32
-from litesmith.ops import stablehlo
-from litesmith.ops.stablehlo import Add, Clamp, Divide, Multiply, RoundNearestEven, Subtract
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize import parameters
 from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder
 from litesmith.quantize.serving.xla import channel_sums

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from litesmith.dialects import stablehlo
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.xla import FROM_CALL, XlaCallModule
 from litesmith.errors import UsageError
 from litesmith.ir import (
     Block,
@@ -23,10 +26,7 @@ from litesmith.ir import (
 )
 from litesmith.ir.attributes import UNIT, ShapeAttr, Struct, SymbolRef
 from litesmith.ir.cloning import clone, inline_block
-from litesmith.ops import stablehlo
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.xla import FROM_CALL, XlaCallModule
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize.serving import annotate, swapping, units
 from litesmith.quantize.serving.lifting import CALL_MODULE_VERSION
 from litesmith.quantize.serving.stablehlo_bodies import StableHloBackend

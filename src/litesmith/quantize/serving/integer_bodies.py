@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dense, DType, Value, dims
 from litesmith.ir.dtypes import F32, I8, I32
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder
 from litesmith.quantize.serving.backend import Operands, Plan, StorageBackend, Stored, viewed
 from litesmith.quantize.serving.layers import Layer
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.kernels.general_products import DotAxes
 from litesmith.ir import Op, Unknown, Value
-from litesmith.ops import common, tf
-from litesmith.ops.kernels.general_products import DotAxes
 
 Activation: TypeAlias = Literal["", "relu", "relu6"]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from litesmith.dialects.tf.control import PartitionedCall
 from litesmith.ir import Block, Builder, Function, Module, Op, Return, Value, define_pass, dtypes, op_class
 from litesmith.ir.attributes import UNIT, ShapeAttr, SymbolRef
 from litesmith.ir.cloning import clone
 from litesmith.ir.names import NumberedNames
-from litesmith.ops.tf.control import PartitionedCall
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.layers import Layer, layer_at
 from litesmith.quantize.serving.options import LEAST_WEIGHTS, OpSet, Scheme, compiled

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import tf
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Module, Pass, Patterns, define_pass, rewrite
 from litesmith.ir.folding import fold
-from litesmith.ops import tf
-from litesmith.ops.tf import TfBuilder
-from litesmith.passes.control.calls import inline
-from litesmith.passes.control.regions import replace_op
-from litesmith.passes.simplify import cse
-from litesmith.passes.simplify.arithmetic import drop_neutral_operand
+from litesmith.passes.canonicalize.arithmetic import drop_neutral_operand
+from litesmith.passes.canonicalize.control.calls import inline
+from litesmith.passes.canonicalize.control.regions import replace_op
+from litesmith.passes.canonicalize.cse import cse
 from litesmith.quantize.serving.options import OpSet
 
 _NEUTRAL = Patterns(TfBuilder)
@@ -22,7 +22,7 @@ def lowering_passes(op_set: OpSet) -> list[Pass]:
 
         return [inline, use_xla_products, fold_parameters, cse]
     if op_set == "STABLEHLO":
-        from litesmith.passes.hlo.flags import serialize_xla_calls
+        from litesmith.passes.lower.hlo.flags import serialize_xla_calls
         from litesmith.quantize.serving.hlo_integers import expand_quantized_types
         from litesmith.quantize.serving.hlo_passes import wrap_in_calls
 

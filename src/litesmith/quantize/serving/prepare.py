@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.tf import TfBuilder, fake_quant
 from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, Value, define_pass, dims, dtypes, rewrite
-from litesmith.ops import common, tf
-from litesmith.ops.tf import TfBuilder, fake_quant
+from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.matching import is_real_constant, keeps_shape, varies_only_on, with_constant
-from litesmith.passes.simplify import CANONICAL
 from litesmith.quantize.serving.casts import rounded
 from litesmith.quantize.serving.layers import Layer, layer_at
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects import stablehlo
+from litesmith.dialects.other.quant import StorageCast
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tfl.quantization import dequantize, quantize, quantized_constant
 from litesmith.ir import Array, Builder, ConstantOp, Module, Op, Quantization, Value, dtypes
-from litesmith.ops import stablehlo
-from litesmith.ops.other.quant import StorageCast
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tfl.quantization import dequantize, quantize, quantized_constant
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 
 
 def spell_as_floats(module: Module) -> None:

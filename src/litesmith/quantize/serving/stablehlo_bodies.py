@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from litesmith.dialects import stablehlo, tf
+from litesmith.dialects.kernels.general_products import ConvolutionAxes, GeneralConvolution
+from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
 from litesmith.ir import Block, Call, Module, Op, Unknown, Value, dtypes
 from litesmith.ir.cloning import clone
-from litesmith.ops import stablehlo, tf
-from litesmith.ops.kernels.general_products import ConvolutionAxes, GeneralConvolution
-from litesmith.ops.other.quant import DequantizeCast, QuantizeCast
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.backend import Backend, Plan, quant_of

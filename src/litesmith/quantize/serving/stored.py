@@ -6,8 +6,8 @@ import hashlib
 import warnings
 from collections.abc import Mapping
 
+from litesmith.dialects.tf.probes import CustomAggregator
 from litesmith.ir import Module, Value
-from litesmith.ops.tf.probes import CustomAggregator
 from litesmith.quantize.options import FilePath
 from litesmith.quantize.statistics import TensorStatistics
 from litesmith.quantize.statistics_file import Entry, Origin, encode_statistics, pair_by_origin, read_statistics

@@ -6,10 +6,10 @@ import sys
 from collections import Counter
 from typing import Literal, NamedTuple, TypeAlias
 
+from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
+from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import CallOp, Module, Op, Patterns, define_pass, dtypes, rewrite
-from litesmith.ops.other.quant import DequantizeCast, QuantizeCast
-from litesmith.ops.tf import TfBuilder
-from litesmith.passes.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize.serving import annotate, units
 from litesmith.quantize.serving.backend import Backend, Plan, StorageBackend, quant_of
 from litesmith.quantize.serving.casts import VOLATILE

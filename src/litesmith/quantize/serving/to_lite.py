@@ -37,8 +37,8 @@ def close_quantized_ops(module: Module) -> None:
 @define_pass("uniform-quantized-stablehlo-to-tfl")
 def quantized_stablehlo_to_tfl(module: Module) -> None:
     """Lowers StableHLO on quantized types to integer tfl ops."""
-    from litesmith.passes.control.calls import inline
-    from litesmith.passes.hlo import legalize_hlo
+    from litesmith.passes.canonicalize.control.calls import inline
+    from litesmith.passes.lower.hlo import legalize_hlo
     from litesmith.passes.lower.stages import legalize_tf
     from litesmith.passes.optimize.rounds import optimize
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.kernels.general_products import ConvolutionAxes
+from litesmith.dialects.nodedef.axes import encode_axes
+from litesmith.dialects.tf import TfBuilder, uniform
+from litesmith.dialects.tf.uniform import parameter_attrs
 from litesmith.ir import Dense, DType, Op, Type, Value, dims
 from litesmith.ir.dtypes import F32, I8, I32, QINT8, QINT32
-from litesmith.ops import common, tf
-from litesmith.ops.kernels.general_products import ConvolutionAxes
-from litesmith.ops.nodedef.axes import encode_axes
-from litesmith.ops.tf import TfBuilder, uniform
-from litesmith.ops.tf.uniform import parameter_attrs
 from litesmith.quantize.serving.backend import Operands, Plan, StorageBackend, Stored, viewed
 from litesmith.quantize.serving.integer_bodies import gather_rows
 from litesmith.quantize.serving.layers import BOUNDS

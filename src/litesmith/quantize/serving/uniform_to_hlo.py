@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import common, stablehlo
+from litesmith.dialects.kernels.general_products import DotAxes
+from litesmith.dialects.other.quant import StorageCast
+from litesmith.dialects.tf import uniform
 from litesmith.ir import Module, Op, Outcome, Patterns, Quantization, Type, Value, define_pass, dtypes, rewrite
-from litesmith.ops import common, stablehlo
-from litesmith.ops.kernels.general_products import DotAxes
-from litesmith.ops.other.quant import StorageCast
-from litesmith.ops.tf import uniform
 from litesmith.quantize.serving.backend import viewed
 from litesmith.quantize.serving.casts import retyped
 from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs

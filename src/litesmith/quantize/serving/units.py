@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
 from litesmith.ir import Function, Module, Op, Value
 from litesmith.ir.attributes import SymbolRef
-from litesmith.ops.other.quant import DequantizeCast, QuantizeCast
 from litesmith.quantize.serving.layers import KINDS, Layer, layer_at
 from litesmith.quantize.serving.options import Scheme
 

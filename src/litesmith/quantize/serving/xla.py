@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import common, tf
+from litesmith.dialects.kernels.general_products import ConvolutionAxes
+from litesmith.dialects.nodedef.axes import encode_axes
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.xla_products import XlaConvV2, XlaDotV2
 from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, Sym, Type, Value, define_pass, dims, rewrite
 from litesmith.ir.dtypes import F32, I8, I32
-from litesmith.ops import common, tf
-from litesmith.ops.kernels.general_products import ConvolutionAxes
-from litesmith.ops.nodedef.axes import encode_axes
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.xla_products import XlaConvV2, XlaDotV2
 from litesmith.quantize.serving.backend import viewed
 from litesmith.quantize.serving.layers import dot_axes
 

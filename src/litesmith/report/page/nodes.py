@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from litesmith.execute.layers import RESCALED
 from litesmith.ir import Block, Dense, Function, Op, Value
 from litesmith.ir.builtin import ConstantOp, NoValue
 from litesmith.report import describe, text
 from litesmith.report.comparison import decibels
+from litesmith.verify.layers import RESCALED
 
 if TYPE_CHECKING:
     from litesmith.errors import Problem

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects import tf
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves, map_nested
@@ -14,7 +15,6 @@ from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
 from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.quantized import quantized_kernel_and_bias, quantized_reverse_kernel, quantized_rows
 from litesmith.importers.keras.tensor import Size, Tensor, builder
-from litesmith.ops import tf
 
 
 def biased(x: Tensor, bias: Tensor | None) -> Tensor:

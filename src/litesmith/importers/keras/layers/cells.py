@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects.kernels.window import Window
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves
 from litesmith.importers.keras.layer import Layer, lowering
@@ -13,7 +14,6 @@ from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.layers.basic import biased, refuse_training
 from litesmith.importers.keras.layers.windows import window_options
 from litesmith.importers.keras.tensor import Size, Tensor, builder
-from litesmith.ops.kernels.window import Window
 
 Step = tuple[Tensor, list[Tensor]]
 """What a cell returns: its output, and its next states."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects import tf
+from litesmith.dialects.common.moments import MOMENTS_ATTR
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.ir import Array, Dense
-from litesmith.ops import tf
-from litesmith.ops.common.moments import MOMENTS_ATTR
 
 
 def _gamma_and_beta(layer: Layer) -> list[Any]:

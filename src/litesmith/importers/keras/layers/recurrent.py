@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.loops import scan
+from litesmith.dialects.tf.variables import AssignVariableOp, ReadVariableOp, VarHandleOp
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import CELL_OF, leaves
@@ -12,9 +15,6 @@ from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
 from litesmith.importers.keras.layers.cells import Step, cells_in, state_count, state_shapes
 from litesmith.importers.keras.tensor import Size, Tensor, builder, building, dtype_named
 from litesmith.ir import Dense, Value
-from litesmith.ops.tf import TfBuilder
-from litesmith.ops.tf.loops import scan
-from litesmith.ops.tf.variables import AssignVariableOp, ReadVariableOp, VarHandleOp
 
 
 @lowering("RNN", *CELL_OF)

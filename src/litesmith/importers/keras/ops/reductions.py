@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from litesmith.dialects import tf
 from litesmith.errors import ConversionError
 from litesmith.importers.keras.ops.elementwise import (
     abs,
@@ -24,7 +25,6 @@ from litesmith.importers.keras.ops.indexing import gather, one_hot, sort
 from litesmith.importers.keras.ops.shaping import Axes, axes_of, expand_dims, ravel, reshape, squeeze, stack
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, builder, promoted, tf_op
 from litesmith.ir import Op, Value
-from litesmith.ops import tf
 
 EPSILON = 1e-7
 """What `keras.config.epsilon()` is, unless a program changes it."""

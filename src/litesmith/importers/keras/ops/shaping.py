@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects import tf
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import PARTS, REPETITIONS
 from litesmith.importers.keras.ops.elementwise import cast, where
@@ -23,7 +24,6 @@ from litesmith.importers.keras.tensor import (
     size_values,
     tf_op,
 )
-from litesmith.ops import tf
 
 Axes = int | Sequence[int] | None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects import tf
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras.ops.indexing import gather
 from litesmith.importers.keras.ops.reductions import along_axes, amax, sum
@@ -15,7 +16,6 @@ from litesmith.importers.keras.ops.shaping import expand_dims, moveaxis, pad, pe
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, builder, size_values, tf_op
 from litesmith.ir import Op, op_class
 from litesmith.ir.verifier import verify_op
-from litesmith.ops import tf
 
 PerAxis = int | Sequence[int]
 

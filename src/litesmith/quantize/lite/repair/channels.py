@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Module, Op, Unknown, Value, dims
-from litesmith.ops import common, tfl
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.kernels import bias_position, is_real, real_operands, real_results
 from litesmith.quantize.lite.tied import tied_weights

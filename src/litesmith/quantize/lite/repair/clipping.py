@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from litesmith.dialects import tfl
 from litesmith.ir import Array, Module, Op, Value
-from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.sharing import widest

@@ -11,14 +11,14 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from litesmith.execute.layers import RESCALED
+from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dtypes
-from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.repair.channels import PINNED, Absorber, Channels
 from litesmith.quantize.lite.repair.clipping import COST_OF_A_PEAK
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.verify.layers import RESCALED
 
 _STRENGTHS = (0.25, 0.5, 0.7, 0.85, 1.0)
 _LEAST_GAIN = 1.1

@@ -12,8 +12,8 @@ from collections.abc import Container
 
 import numpy as np
 
+from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dims
-from litesmith.ops import tfl
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.repair.equalize import add_bridge

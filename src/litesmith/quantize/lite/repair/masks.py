@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
-from litesmith.ops import tfl
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.parameters import Range, peaks

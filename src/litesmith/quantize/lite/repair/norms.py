@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from litesmith.dialects import tfl
 from litesmith.ir import Module, Op, Unknown, Value, dims
-from litesmith.ops import tfl
 from litesmith.passes.matching import absorbable, is_plain, plain, with_constant
 
 

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Array, Dense, Quantization
-from litesmith.ops import tfl
-from litesmith.ops.tfl.quantization import dequantize, quantized_constant
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.kernels import Use, bias_position

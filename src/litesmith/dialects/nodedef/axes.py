@@ -1,0 +1,23 @@
+"""The `dimension_numbers` attributes, which hold a serialized message."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeVar
+
+from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
+from litesmith.formats.tensorflow import protos
+
+AxesT = TypeVar("AxesT", ConvolutionAxes, DotAxes)
+Kind = Literal["XlaDotDimensions", "XlaConvolutionDimensions", "UniformConvolutionDimensions"]
+
+
+def decode_axes(axes: type[AxesT], kind: Kind, attribute: str | bytes) -> AxesT:
+    data = attribute.encode(errors="surrogateescape") if isinstance(attribute, str) else attribute
+    message = protos.parse(kind, data)
+    fields = [getattr(message, name) for name in axes._fields]
+    return axes._make(field if isinstance(field, int) else tuple(field) for field in fields)
+
+
+def encode_axes(axes: ConvolutionAxes | DotAxes, kind: Kind) -> bytes:
+    data: bytes = protos.new(kind, **axes._asdict()).SerializeToString()
+    return data

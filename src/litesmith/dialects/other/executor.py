@@ -1,0 +1,183 @@
+"""The tf_executor dialect: a TensorFlow graph as it is, with its control edges and TensorFlow 1's control flow.
+
+A graph holds islands, each of which runs the ops in it once its operands and control tokens are there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from litesmith.dialects.common.control import common_shape
+from litesmith.ir import Attr, Block, Declared, Effect, Machine, Op, Operand, Operands, Shape, Terminator, Type, Value
+from litesmith.ir.core import CONTENT_LIMIT
+from litesmith.ir.inference import infer
+from litesmith.ir.location import Location
+from litesmith.ir.tokens import CONTROL, TOKEN
+
+
+def data_of(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.type != CONTROL and value.type != TOKEN]
+
+
+def controls_of(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.type == CONTROL]
+
+
+class Fetch(Terminator, name="tf_executor.fetch"):
+    """The graph's results, and then the control tokens of what has to run for its effect."""
+
+
+class Yield(Terminator, name="tf_executor.yield"):
+    pass
+
+
+class _Node(Declared):
+    is_foldable = False
+
+    @property
+    def is_dead(self) -> bool:
+        """Only pruning removes nodes: a GraphDef does not say which of them will be fetched."""
+        return False
+
+
+class _Holder(_Node):
+    """Its data results are what its one region hands on."""
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0]
+
+    @property
+    def handed_on(self) -> list[Value]:
+        return data_of(self.body.results)
+
+    def verify(self) -> None:
+        terminator = Fetch if isinstance(self, Graph) else Yield
+        if len(self.regions) != 1 or not isinstance(self.body.last, terminator):
+            raise self.invalid(f"expects one region, which ends in '{terminator.name}'")
+        if len(self.handed_on) != len(data_of(self.results)):
+            raise self.invalid(f"has {len(data_of(self.results))} results, but its region gives {len(self.handed_on)}")
+
+    def infer_regions(self) -> bool:
+        changed = any([infer(op) for op in self.body])  # noqa: C419 - every op has to be visited
+        for result, value in zip(self.results, self.handed_on, strict=False):
+            if value.dtype.subtypes and not result.dtype.subtypes:
+                result.type, changed = Type(value.dtype, result.type.dims), True
+            result.content = value.array if value.is_known and _is_small(value) else value.content
+        return changed
+
+    def infer_shape(self) -> list[Shape | None]:
+        shapes = [value.type.dims for value in self.handed_on]
+        return shapes + [None] * (len(self.results) - len(shapes))
+
+
+def _is_small(value: Value) -> bool:
+    return value.constant is None or value.constant.size <= CONTENT_LIMIT
+
+
+class Graph(_Holder, name="tf_executor.graph"):
+    def verify(self) -> None:
+        super().verify()
+        for op in self.body:
+            if op.dialect != self.dialect or isinstance(op, Graph):
+                raise op.invalid("is not allowed directly inside a tf_executor.graph")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
+        return machine.run(self.body, ())[: len(self.results)]
+
+
+class Island(_Holder, name="tf_executor.island"):
+    """Its operands are control tokens, and its last result is one."""
+
+    controls = Operands()
+
+    @staticmethod
+    def holding(ops: Sequence[Op], outputs: Sequence[Value], controls: Sequence[Value], location: Location) -> Island:
+        """An island of ops that are in no block. Whatever uses `outputs` is left as it is."""
+        body = Block()
+        for op in (*ops, Yield(outputs, location=location)):
+            body.insert(op)
+        island = Island(dict.fromkeys(controls), None, [*(value.type for value in outputs), CONTROL], [body], location)
+        for result, output in zip(island.results, outputs, strict=False):
+            result.name = output.name
+        return island
+
+    @property
+    def control(self) -> Value:
+        return self.results[-1]
+
+    @property
+    def ops(self) -> list[Op]:
+        return self.body.ops()[:-1]
+
+    def verify(self) -> None:
+        super().verify()
+        if not isinstance(self.parent, Graph):
+            raise self.invalid("expects parent op 'tf_executor.graph'")
+        if data_of(self.operands) or controls_of(self.results) != self.results[-1:] or not self.results:
+            raise self.invalid("takes control tokens only, and gives one as its last result")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
+        return [*machine.run(self.body, ()), None]
+
+
+class V1ControlFlow(_Node):
+    """Makes or passes on dead tensors and loop frames, which only TensorFlow's executor knows how to run."""
+
+    own_effect = Effect.READS
+    rest = Operands()
+
+
+class _Forwarding(V1ControlFlow):
+    data = Operand(0)
+
+    def infer_shape(self) -> list[Shape | None]:
+        return [None if result.type == CONTROL else self.data.type.dims for result in self.results]
+
+
+class Switch(_Forwarding, name="tf_executor.Switch"):
+    """Gives `data` as its second result if `predicate` is true, and else as its first. The other one is dead."""
+
+    predicate = Operand(1)
+
+
+class SwitchN(_Forwarding, name="tf_executor._SwitchN"):
+    index = Operand(1)
+    num_outs = Attr[int]()
+
+
+class Merge(V1ControlFlow, name="tf_executor.Merge"):
+    """Gives the operand that is not dead, and its index."""
+
+    def infer_shape(self) -> list[Shape | None]:
+        return [common_shape([value.type.dims for value in data_of(self.operands)]), (), None]
+
+
+class Enter(_Forwarding, name="tf_executor.Enter"):
+    frame_name = Attr[str]()
+
+
+class Exit(_Forwarding, name="tf_executor.Exit"):
+    pass
+
+
+class LoopCond(_Forwarding, name="tf_executor.LoopCond"):
+    pass
+
+
+class ControlTrigger(V1ControlFlow, name="tf_executor.ControlTrigger"):
+    pass
+
+
+class NextIterationSource(V1ControlFlow, name="tf_executor.NextIteration.Source"):
+    """A loop's back edge is cut in two, which a token ties together: this half gives what the sink was given."""
+
+
+class NextIterationSink(V1ControlFlow, name="tf_executor.NextIteration.Sink"):
+    token = Operand(0)
+    data = Operand(1)
+
+    def verify(self) -> None:
+        if not isinstance(self.token.producer, NextIterationSource):
+            raise self.invalid("expects a token directly produced by a tf_executor.NextIteration.Source op")

@@ -1,0 +1,65 @@
+"""The quant dialect, which upstream has called `quantfork` and `quantization` too."""
+
+from __future__ import annotations
+
+from litesmith.dialects.common import named
+from litesmith.ir import Array, Attr, Declared, Dense, Op, Operand, Shape
+
+
+class Statistics(Op):
+    """Passes `x` on, and records its `[min, max]`: of the whole tensor, and perhaps at each index of an axis."""
+
+    x = Operand(0)
+    layer_stats = Attr[Dense](name="layerStats")
+    axis_stats = Attr[Dense | None](None, name="axisStats")
+    axis = Attr[int | None](None)
+    is_foldable = False
+
+    def verify(self) -> None:
+        if self.layer_stats.shape != (2,):
+            raise self.invalid("layerStats must have shape [2]")
+        if self.axis_stats is not None and (self.axis is None or self.axis_stats.shape[1:] != (2,)):
+            raise self.invalid("axisStats must have shape [N, 2], and needs an axis")
+
+    def infer_shape(self) -> Shape | None:
+        return self.x.type.dims
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+
+class Cast(Declared):
+    """Its types say it all: the interpreter hands it real numbers, and stores them as its result's type."""
+
+    x = Operand(0)
+    is_foldable = False
+
+    def infer_shape(self) -> Shape | None:
+        return self.x.type.dims
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+
+class QuantizeCast(Cast):
+    pass
+
+
+class DequantizeCast(Cast):
+    pass
+
+
+class StorageCast(Cast):
+    """Between a quantized type and the plain integers that store it."""
+
+    takes_quantized = True
+
+
+for _dialect in ("quantfork", "quantization", "quant"):
+    for _name, _kind in {
+        "stats": Statistics,
+        "qcast": QuantizeCast,
+        "dcast": DequantizeCast,
+        "scast": StorageCast,
+    }.items():
+        named(f"{_dialect}.{_name}", _kind)

@@ -1,0 +1,80 @@
+"""The rarer elementwise tf ops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from litesmith.dialects.common import Binary, binary, bits, named, unary
+from litesmith.dialects.kernels import functions, special
+from litesmith.ir import Array, Attr, dtypes
+
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
+
+def _zero_where_zero(operand: int, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda x, y: np.where((x, y)[operand] == 0, 0, function(x, y))
+
+
+Tan = unary(np.tan, "tf.Tan")
+Asin = unary(np.arcsin, "tf.Asin")
+Acos = unary(np.arccos, "tf.Acos")
+Atan = unary(np.arctan, "tf.Atan")
+Atan2 = binary(np.arctan2, "tf.Atan2")
+Sinh = unary(np.sinh, "tf.Sinh")
+Cosh = unary(np.cosh, "tf.Cosh")
+Asinh = unary(np.arcsinh, "tf.Asinh")
+Acosh = unary(np.arccosh, "tf.Acosh")
+Atanh = unary(np.arctanh, "tf.Atanh")
+Log1p = unary(np.log1p, "tf.Log1p")
+Expm1 = unary(np.expm1, "tf.Expm1")
+
+Softplus = unary(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), "tf.Softplus")
+Softsign = unary(lambda x: x / (1 + np.abs(x)), "tf.Softsign")
+Selu = unary(lambda x: SELU_SCALE * np.where(x < 0, SELU_ALPHA * functions.elu(x), x), "tf.Selu")
+
+Erfinv = unary(special.erfinv, "tf.Erfinv")
+Ndtri = unary(special.ndtri, "tf.Ndtri")
+Lgamma = unary(special.lgamma, "tf.Lgamma")
+Digamma = unary(special.digamma, "tf.Digamma")
+BesselI0e = unary(functools.partial(special.scaled_bessel, 0), "tf.BesselI0e")
+BesselI1e = unary(functools.partial(special.scaled_bessel, 1), "tf.BesselI1e")
+BesselI0 = unary(lambda x: special.scaled_bessel(0, x) * np.exp(np.abs(x), dtype=np.float64), "tf.BesselI0")
+BesselI1 = unary(lambda x: special.scaled_bessel(1, x) * np.exp(np.abs(x), dtype=np.float64), "tf.BesselI1")
+
+IsNan = unary(np.isnan, "tf.IsNan", result_dtype=dtypes.BOOL)
+IsInf = unary(np.isinf, "tf.IsInf", result_dtype=dtypes.BOOL)
+IsFinite = unary(np.isfinite, "tf.IsFinite", result_dtype=dtypes.BOOL)
+
+DivNoNan = binary(_zero_where_zero(1, np.divide), "tf.DivNoNan")
+MulNoNan = binary(_zero_where_zero(1, np.multiply), "tf.MulNoNan")
+Xdivy = binary(_zero_where_zero(0, np.divide), "tf.Xdivy")
+Xlogy = binary(_zero_where_zero(0, lambda x, y: x * np.log(y)), "tf.Xlogy")
+Xlog1py = binary(_zero_where_zero(0, lambda x, y: x * np.log1p(y)), "tf.Xlog1py")
+
+TanhGrad = binary(lambda y, dy: dy * (1 - y * y), "tf.TanhGrad")
+SigmoidGrad = binary(lambda y, dy: dy * y * (1 - y), "tf.SigmoidGrad")
+SqrtGrad = binary(lambda y, dy: dy * 0.5 / y, "tf.SqrtGrad")
+RsqrtGrad = binary(lambda y, dy: y * y * y * dy / -2, "tf.RsqrtGrad")
+ReluGrad = binary(lambda dy, x: np.where(x > 0, dy, 0), "tf.ReluGrad")
+
+Invert = unary(np.invert, "tf.Invert")
+BitwiseAnd = binary(np.bitwise_and, "tf.BitwiseAnd", is_commutative=True)
+BitwiseOr = binary(np.bitwise_or, "tf.BitwiseOr", is_commutative=True)
+BitwiseXor = named("tf.BitwiseXor", bits.BitwiseXor)
+LeftShift = binary(lambda x, count: x << bits.shift_count(x, count), "tf.LeftShift")
+RightShift = named("tf.RightShift", bits.RightShift)
+PopulationCount = unary(
+    lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")), "tf.PopulationCount", result_dtype=dtypes.U8
+)
+Bitcast = named("tf.Bitcast", bits.Bitcast)
+
+
+class ApproximateEqual(Binary, name="tf.ApproximateEqual"):
+    tolerance = Attr(1e-5)
+    result_dtype = dtypes.BOOL
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.asarray(np.abs(x - y) < self.tolerance)

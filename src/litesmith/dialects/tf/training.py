@@ -1,0 +1,52 @@
+"""The ops of training graphs that the layout and space-to-depth passes have to follow."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.dialects import tf
+from litesmith.dialects.common import Rearranges, requested_shape
+from litesmith.dialects.kernels import convolution
+from litesmith.ir import Array, Attr, Operand, Shape, Value
+
+
+class Conv2DBackpropFilter(tf.Windowed, name="tf.Conv2DBackpropFilter"):
+    """The gradient of a convolution of `x` with respect to a filter of shape `sizes`."""
+
+    x = Operand(0, rank=4)
+    sizes = Operand(1)
+    gradient = Operand(2, rank=4)
+    dilations = Attr[tuple[int, ...]]((1, 1, 1, 1))
+
+    @property
+    def data_operands(self) -> list[Value]:
+        return [self.x, self.gradient]
+
+    def infer_shape(self) -> Shape:
+        return requested_shape(self.sizes)
+
+    def evaluate(self, x: Array, sizes: Array, gradient: Array) -> Array:
+        height, width, depth, outputs = sizes.tolist()
+        x, gradient = self.to_channels_last(x), self.to_channels_last(gradient)
+        # A depthwise filter with a single 1 for each tap lays every window out along the channels.
+        taps, groups = height * width, x.shape[-1] // depth
+        picker = np.tile(np.eye(taps, dtype=x.dtype).reshape(height, width, 1, taps), x.shape[-1])
+        windows = convolution.convolve(x, picker, self.window_of((height, width), self.dilations))
+        windows, gradient = windows.reshape(-1, groups, depth, taps), gradient.reshape(-1, groups, outputs // groups)
+        return np.asarray(np.einsum("ngit,ngo->tigo", windows, gradient, optimize=True)).reshape(sizes.tolist())
+
+
+class DataFormatVecPermute(Rearranges, name="tf.DataFormatVecPermute"):
+    """Reorders a value, or a pair, for each axis; or for each spatial axis only."""
+
+    x = Operand(0)
+    src_format = Attr("NHWC")
+    dst_format = Attr("NCHW")
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape
+
+    def evaluate(self, x: Array) -> Array:
+        skipped = "" if len(x) == len(self.src_format) else "NC"
+        source = [letter for letter in self.src_format if letter not in skipped]
+        return x[[source.index(letter) for letter in self.dst_format if letter not in skipped]]

@@ -1,0 +1,53 @@
+"""XLA's convolution and matrix product as tf ops. Their result may have a wider type than their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from litesmith.dialects.common import TypedByAttr
+from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
+from litesmith.ir import Array, Attr, Operand, Shape
+
+
+class XlaProduct(TypedByAttr):
+    lhs = Operand(0)
+    rhs = Operand(1)
+    dimension_numbers = Attr[str | bytes]()
+    precision_config = Attr("")
+    dtype_attr = "preferred_element_type"
+
+
+class XlaDotV2(XlaProduct, name="tf.XlaDotV2"):
+    @property
+    def axes(self) -> DotAxes:
+        from litesmith.dialects.nodedef.axes import decode_axes  # Needs protobuf, which is slow to import.
+
+        return decode_axes(DotAxes, "XlaDotDimensions", self.dimension_numbers)
+
+    def infer_shape(self) -> Shape:
+        return self.axes.shape(self.lhs.shape, self.rhs.shape)
+
+    def evaluate(self, lhs: Array, rhs: Array) -> Array:
+        return self.axes.multiply(lhs, rhs)
+
+
+class XlaConvV2(XlaProduct, name="tf.XlaConvV2"):
+    window_strides = Operand(2, rank=1)
+    padding = Operand(3, rank=2)
+    lhs_dilation = Operand(4, rank=1)
+    rhs_dilation = Operand(5, rank=1)
+    feature_group_count = Operand(6, rank=0)
+    batch_group_count = Attr(1, choices=(1,), what="batch group")
+
+    def geometry(self, operands: Sequence[Array]) -> GeneralConvolution:
+        from litesmith.dialects.nodedef.axes import decode_axes
+
+        axes = decode_axes(ConvolutionAxes, "XlaConvolutionDimensions", self.dimension_numbers)
+        strides, pads, spread, dilations = (tuple(array.tolist()) for array in operands[:4])
+        return GeneralConvolution(axes, strides, tuple((low, high) for low, high in pads), spread, dilations)
+
+    def infer_shape(self) -> Shape:
+        return self.geometry([value.array for value in self.operands[2:]]).shape(self.lhs.shape, self.rhs.shape)
+
+    def evaluate(self, lhs: Array, rhs: Array, *others: Array) -> Array:
+        return self.geometry(others).multiply(lhs, rhs)

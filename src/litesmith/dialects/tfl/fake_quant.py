@@ -1,0 +1,10 @@
+"""The op that old `.tflite` files hold for quantization-aware training."""
+
+from litesmith.dialects.tf import fake_quant
+from litesmith.ir import Attr
+
+
+class FakeQuant(fake_quant.FakeQuantWithMinMaxArgs, name="tfl.fake_quant"):
+    """`convert` writes a quantize and a dequantize op instead."""
+
+    num_bits = Attr(8, spelling="i32")

@@ -1,0 +1,78 @@
+"""The ops between real numbers and the integers that stand for them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from litesmith.dialects.other.quant import Cast
+from litesmith.ir import (
+    Array,
+    Builder,
+    ConstantOp,
+    Dense,
+    DType,
+    Effect,
+    Op,
+    Operand,
+    Quantization,
+    Shape,
+    Value,
+    dtypes,
+)
+from litesmith.ir.attributes import UNIT
+
+
+class Quantize(Cast, name="tfl.quantize"):
+    """From float, or from another quantized type."""
+
+    @property
+    def is_volatile(self) -> bool:
+        """Whether a pass put it here, so that the model means the same without it."""
+        return "volatile" in self.attrs
+
+    def verify(self) -> None:
+        if self.results and self.result.type.quant is None and self.result.dtype.is_float:
+            raise self.invalid(f"requires a quantized result, but found {self.result.type}")
+
+
+class Dequantize(Cast, name="tfl.dequantize"):
+    """From a quantized type, or from float16."""
+
+
+class QuantizedConstant(ConstantOp, name="tfl.pseudo_qconst"):
+    """Its data are the stored integers."""
+
+
+class NumericVerify(Op, name="tfl.NumericVerify"):
+    """How far an integer op's result is from that of the same op in float."""
+
+    x = Operand(0)
+    reference = Operand(1)
+    is_foldable = False
+    own_effect = Effect.WRITES  # It is there to be looked at, so it stays though nothing reads it.
+
+    def infer_dtype(self) -> DType:
+        return self.reference.dtype
+
+    def infer_shape(self) -> Shape | None:
+        return self.reference.type.dims
+
+    def evaluate(self, x: Array, reference: Array) -> Array:
+        return np.asarray(x - reference)
+
+
+def quantize(builder: Builder, x: Value, quant: Quantization, *, volatile: bool = False) -> Value:
+    type = x.type.with_quant(quant)
+    return builder.create(Quantize, [x], {"volatile": UNIT} if volatile else {}, types=[type]).result
+
+
+def dequantize(builder: Builder, x: Value) -> Value:
+    real = x.type.quant.expressed if x.type.quant else dtypes.F32
+    return builder.create(Dequantize, [x], types=[x.type.with_dtype(real)]).result
+
+
+def quantized_constant(builder: Builder, stored: Dense, quant: Quantization) -> Value:
+    type = stored.type.with_quant(quant)
+    op = QuantizedConstant((), {"value": stored}, [type], (), builder.location)
+    builder.insert(op)
+    return op.result

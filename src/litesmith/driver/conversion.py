@@ -1,0 +1,266 @@
+"""A whole conversion: import, rewrite, quantize, write, check, and only then put the file in its place."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from litesmith.driver import stages, writers
+from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
+from litesmith.importers import Selection, load
+from litesmith.ir import Module, Pass, run_passes
+from litesmith.ir.cloning import clone
+from litesmith.passes.legalize.stages import fix_batch_size
+from litesmith.progress import Progress
+from litesmith.report.conversion import Report
+from litesmith.report.describe import footprint_of, op_counts, signatures_of
+from litesmith.targets import find_target
+from litesmith.verify.verdict import SKIPPED, Verdict
+
+if TYPE_CHECKING:
+    from litesmith.driver.options import Options
+    from litesmith.driver.verification import Verifier
+    from litesmith.ir.passes import Observer
+    from litesmith.quantize import QuantizeOptions
+    from litesmith.quantize.findings import Findings
+    from litesmith.runtime.frameworks import SourceRuntime
+    from litesmith.runtime.litert import LiteRT
+    from litesmith.samples.reading import Sample, SampleSource
+
+_Quantized: TypeAlias = "tuple[Module, Findings, Callable[[], None]]"
+"""The result, what was measured of it, and a function that saves its recipe and statistics."""
+
+
+class Imported(NamedTuple):
+    """A model that is in the IR already, and what to call it in messages."""
+
+    name: str
+    module: Module
+    path: Path | None = None
+    open_runtime: Callable[[Module], SourceRuntime | None] | None = None
+    """For a live object: gives its own framework as the check's reference."""
+
+
+class Conversion(NamedTuple):
+    report: Report
+    module: Module
+    """The model as it was written."""
+
+    float_module: Module
+    """The model before quantization, if there was any."""
+
+    samples: dict[str, list[Sample]]
+    calibration: SampleSource | None
+    """The calibration data, ready to be read again."""
+
+
+def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
+    return Imported(os.fspath(path), load(path, selection), Path(path))
+
+
+def convert(
+    model: str | os.PathLike[str] | Imported,
+    output: Path,
+    options: Options,
+    *,
+    runtime: LiteRT | None = None,
+    observers: Sequence[Observer] = (),
+) -> Conversion:
+    """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
+    options.validate()
+    target = find_target(options.target)
+    name = model.name if isinstance(model, Imported) else os.fspath(model)
+    started = time.perf_counter()
+    try:
+        with contextlib.ExitStack() as stack:
+            scratch = stack.enter_context(writers.staged(output, options.to))
+            if runtime is None and options.needs_litert:
+                from litesmith.runtime.litert import LiteRT
+
+                runtime = LiteRT()
+            if runtime is not None:
+                stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
+            with Progress("reading"):
+                source = model if isinstance(model, Imported) else read(model, options.selection)
+            if options.is_for_litert:
+                # This changes what the model takes, so the check starts after it.
+                fix_batch_size(source.module, target=target)
+            job = stack.enter_context(contextlib.closing(_Job(source, output, options, runtime, observers)))
+            conversion = job.write_to(scratch)
+    except LitesmithError as error:
+        if any(problem.at and problem.at.name for problem in error.problems):
+            error.file = error.file or name
+        raise
+    return conversion._replace(report=conversion.report._replace(seconds=time.perf_counter() - started))
+
+
+def passes_for(options: Options) -> list[Pass]:
+    return stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
+
+
+def _with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
+    """The options with folders listed and the scaling of photos settled; and a note on how it was."""
+    calibration = options.quantize.calibration if options.quantize else None
+    if options.sample is None and calibration is None:
+        return options, ""
+    from litesmith.samples.folders import describe_photos, open_samples
+
+    if options.sample is not None:
+        options = options._replace(sample=open_samples(options.sample, options.photos, source.module, source.path))
+    if options.quantize is not None and calibration is not None:
+        calibration = open_samples(calibration, options.photos, source.module, source.path)
+        options = options._replace(quantize=options.quantize._replace(calibration=calibration))
+    return options, describe_photos(calibration, options.sample)
+
+
+class _Job:
+    def __init__(
+        self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
+    ) -> None:
+        options, self._photo_note = _with_samples_open(options, source)
+        self._name, self._module, self._source_path = source.name, source.module, source.path
+        # The passes change the module in place. The check and the quantizer also need it as it was imported.
+        self._source_module = clone(source.module) if options.verify or options.quantize else source.module
+        self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
+        self._passes = passes_for(options)
+        self._problems: list[Problem] = []
+        self._samples: dict[str, list[Sample]] = {}
+        self._verifier: Verifier | None = None
+        if options.sample is not None:
+            from litesmith.driver.verification import samples_by_signature
+
+            self._samples = samples_by_signature(options.sample, self._module)
+        if options.verify:
+            from litesmith.driver.verification import Verifier
+
+            self._verifier = Verifier(
+                self._source_module, self._passes, self._samples, options, source.path, source.open_runtime
+            )
+
+    def close(self) -> None:
+        if self._verifier is not None:
+            self._verifier.close()
+
+    def write_to(self, path: Path) -> Conversion:
+        source_ops = op_counts(self._module)
+        self._run_passes(self._module, self._passes)
+        if self._options.quantize is None:
+            self._write(self._module, path)
+            verdict, result, measurements = self._check(path), self._module, None
+        else:
+            verdict = self._check_float_form()
+            result, measurements = self._quantize(self._options.quantize, path)
+        report = Report(
+            source=self._name,
+            output=os.fspath(self._output),
+            companions=writers.companions_of(self._output, self._options.to),
+            size=writers.size_of(path),
+            target=self._options.target,
+            signatures=signatures_of(result),
+            source_ops=source_ops,
+            ops=op_counts(result),
+            footprint=footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {},
+            check=verdict,
+            quantization=measurements,
+            problems=self._problems,
+            photos=self._photo_note,
+        )
+        calibration = self._options.quantize.calibration if self._options.quantize else None
+        return Conversion(report, result, self._module, self._samples, calibration)
+
+    def _run_passes(self, module: Module, passes: Sequence[Pass]) -> None:
+        with Progress("converting", len(passes)) as progress:
+            run_passes(module, passes, [*self._observers, lambda *_: progress.advance()])
+
+    def _write(self, module: Module, path: Path) -> None:
+        with Progress("writing"):
+            writers.write(module, path, self._options.to, shown_as=self._output)
+
+    def _check(self, path: Path | None) -> Verdict:
+        """Checks the file at `path`; with None, the module as it is."""
+        if self._verifier is None:
+            return SKIPPED
+        with Progress("checking"), contextlib.closing(self._verifier):
+            if path is None:
+                verdict, problem = self._verifier.check_module(self._module)
+            elif self._runtime is not None:
+                verdict, problem = self._verifier.check_file(self._module, path, self._runtime)
+            else:
+                verdict, problem = self._verifier.check_module(writers.read_back(self._module, path, self._options.to))
+        if problem is not None:
+            self._refuse([problem])
+        elif verdict.status == "inconclusive":
+            advice = f"; {verdict.hint}" if verdict.hint else ""
+            warnings.warn(f"the check is inconclusive: {verdict.reason}{advice}", stacklevel=2)
+        return verdict
+
+    def _check_float_form(self) -> Verdict:
+        """A rewrite's fault would hide in quantization's noise, so the model is checked before it is quantized."""
+        if self._verifier is None or self._runtime is None:
+            return self._check(None)
+        with writers.temporary_file() as path:
+            with Progress("writing"):
+                writers.write(self._module, path, "tflite", shown_as=path)
+            return self._check(path)
+
+    def _quantize(self, options: QuantizeOptions, path: Path) -> tuple[Module, Findings]:
+        quantize = self._quantize_for_litert if self._options.is_for_litert else self._quantize_for_serving
+        module, findings, save_extras = quantize(options, path)
+        self._refuse(findings.problems)
+        if self._options.require_check and findings.status == "inconclusive":
+            message = f"the guard is inconclusive: {findings.evidence}"
+            self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
+        save_extras()
+        return module, findings
+
+    def _quantize_for_litert(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
+        from litesmith.quantize.lite import quantize
+
+        options, runtime = self._options, self._runtime
+        assert runtime is not None
+        target = find_target(options.target)
+        outcome = quantize(self._module, quantization, target, runtime, self._samples, self._source_module)
+        self._run_passes(outcome.module, stages.after_quantization(options))
+        self._write(outcome.module, path)
+        file = None if options.to == "mlir" else path
+        if not options.verify:
+            return outcome.module, outcome.unguarded(), outcome.save_extras
+        findings = outcome.guard(file, runtime)
+        return outcome.module, findings._replace(float_size=self._float_size() if file else None), outcome.save_extras
+
+    def _float_size(self) -> int | None:
+        """The bytes of the `.tflite` file that the user has without quantization; None if there can be none."""
+        if self._source_path is not None and writers.is_tflite_file(self._source_path):
+            return writers.size_of(self._source_path)
+        module = clone(self._source_module)
+        try:
+            with Progress("measuring the float file"), warnings.catch_warnings(action="ignore"):
+                run_passes(module, passes_for(self._options._replace(quantize=None)))
+                with writers.temporary_file() as path:
+                    writers.write(module, path, "tflite", shown_as=path)
+                    return writers.size_of(path)
+        except ConversionError:
+            return None
+
+    def _quantize_for_serving(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
+        from litesmith.quantize.serving.conversion import Quantizer
+
+        options = self._options
+        outcome = Quantizer(self._module, quantization, options.serving_options, self._samples, self._source_module)
+        self._write(outcome.module, path)
+        findings = (
+            outcome.guard(writers.read_back(outcome.module, path, options.to))
+            if options.verify
+            else outcome.unguarded()
+        )
+        return outcome.module, findings._replace(size=writers.size_of(path)), outcome.save_extras
+
+    def _refuse(self, problems: Sequence[Problem]) -> None:
+        if problems and not self._options.keep_failed:
+            raise CheckError(problems)
+        self._problems += problems

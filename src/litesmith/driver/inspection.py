@@ -1,0 +1,54 @@
+"""Describes a model, and tries its conversion without writing anything."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from litesmith.driver import stages
+from litesmith.driver.options import Options
+from litesmith.driver.writers import size_of
+from litesmith.errors import ConversionError, Problem
+from litesmith.importers import detect, load, locate
+from litesmith.ir import Module, run_passes
+from litesmith.ir.cloning import clone
+from litesmith.passes.legalize.blockers import blockers as blockers_of
+from litesmith.passes.legalize.stages import fix_batch_size
+from litesmith.progress import Progress
+from litesmith.report import describe
+from litesmith.report.inspection import Inspection
+from litesmith.targets import find_target
+
+
+def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
+    """The findings, and the most telling form of the model: converted, unless it is blocked or was so already."""
+    target = find_target(options.target)
+    with Progress("reading"):
+        found = locate(model)
+        source = load(found, options.selection)
+    converted = clone(source)
+    blockers: list[Problem] = []
+    try:
+        with Progress("converting"):
+            fix_batch_size(converted, target=target)
+            run_passes(converted, stages.to_tfl(options))
+    except ConversionError as error:
+        blockers = error.problems
+    format = str(detect(found))
+    # Conversion works out the shapes that a source leaves open, even if it does not get to its end.
+    shown = source if format == "tflite" else converted
+    obstacles = list(blockers_of(source, target)) if format == "tflite" and not blockers else []
+    inspection = Inspection(
+        source=str(model),
+        format=format,
+        size=size_of(found),
+        signatures=describe.signatures_of(shown),
+        ops=describe.op_counts(source),
+        weight_bytes=describe.weight_bytes(source),
+        multiply_adds=describe.total_multiply_adds(shown),
+        target=options.target,
+        converted_ops=None if blockers else describe.op_counts(converted),
+        blockers=blockers,
+        footprint={} if blockers or obstacles else describe.footprint_of(shown, target),
+        obstacles=obstacles,
+    )
+    return inspection, shown

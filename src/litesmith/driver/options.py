@@ -1,0 +1,154 @@
+"""Everything that a user can ask of a conversion."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias
+
+from litesmith.errors import UsageError
+from litesmith.option_schema import CHECK, READING, TARGET, WRITING, Flag, Option, check_choices, options_of, take
+from litesmith.quantize.options import FilePath, QuantizeOptions
+from litesmith.quantize.serving.options import OpSetName, ServingOptions
+from litesmith.samples.options import PhotoOptions
+
+if TYPE_CHECKING:
+    from litesmith.importers.selection import Selection
+    from litesmith.samples.reading import SampleSource
+
+OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
+
+_BY_SUFFIX: dict[str, OutputFormat] = {
+    ".tflite": "tflite", ".lite": "tflite", ".mlir": "mlir", ".pb": "pb", ".cc": "cc", ".cpp": "cc",
+}  # fmt: skip
+
+
+class Options(NamedTuple):
+    """The options of one conversion: the flags of `litesmith convert`, and the keywords of `litesmith.convert`."""
+
+    inputs: Annotated[
+        tuple[str, ...] | Mapping[str, Any],
+        Flag(
+            READING,
+            "an input's shape, such as x=1,224,224,3; -1 is dynamic; an inner node's name cuts the graph there",
+            "--input",
+            "NAME=SHAPE[:DTYPE]",
+        ),
+    ] = ()
+    outputs: Annotated[tuple[str, ...], Flag(READING, "a tensor to give as an output", "--output", "NAME")] = ()
+    signatures: Annotated[tuple[str, ...], Flag(READING, "a signature to keep", "--signature", "KEY")] = ()
+    debug_info: Annotated[FilePath | None, Flag(READING, "a GraphDef's source locations")] = None
+
+    to: Annotated[OutputFormat, Flag(WRITING, "the format of the result, where its name does not tell")] = "tflite"
+    op_set: Annotated[OpSetName | None, Flag(WRITING, "the ops of a SavedModel, GraphDef or MLIR result")] = None
+
+    target: Annotated[
+        str, Flag(TARGET, "litert, litert:VERSION, micro, gpu, nnapi or a target file", metavar="NAME|FILE")
+    ] = "litert"
+    allow_flex: Annotated[bool, Flag(TARGET, "keep ops with no builtin form as TensorFlow ops")] = False
+    allow_custom: Annotated[bool, Flag(TARGET, "keep unknown ops as custom ops")] = False
+    unroll_loops: Annotated[bool, Flag(TARGET, "unroll loops whose number of steps is known")] = False
+    space_to_depth: Annotated[
+        bool, Flag(TARGET, "give the first strided convolution stride 1 and more channels, for matrix accelerators")
+    ] = False
+
+    quantize: QuantizeOptions | None = None
+    serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
+    photos: PhotoOptions = PhotoOptions()
+
+    sample: Annotated[
+        SampleSource | None, Flag(CHECK, "inputs in place of generated ones: an .npz, an .npy, a photo or a folder")
+    ] = None
+    tolerance: Annotated[
+        float | None, Flag(CHECK, "the largest error that passes, as a share of an output's peak", metavar="T")
+    ] = None
+    verify: Annotated[bool, Flag(CHECK, "skip the check", "--no-verify")] = True
+    against_source: Annotated[bool, Flag(CHECK, "compare with the model run in its own framework")] = False
+    require_check: Annotated[bool, Flag(CHECK, "fail if the check is inconclusive")] = False
+    keep_failed: Annotated[bool, Flag(CHECK, "write the file even if it fails")] = False
+
+    @staticmethod
+    def from_keywords(**keywords: Any) -> Options:
+        """The validated options. `quantize` and `serving` are None if none of their keywords is given."""
+        own, quantize, serving, photos = (take(owner, keywords) for owner in _OWNERS)
+        if keywords:
+            raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
+        own["target"] = os.fspath(own.get("target", "micro" if own.get("to") == "cc" else "litert"))
+        options = Options(
+            **own,
+            quantize=QuantizeOptions(**quantize) if quantize else None,
+            serving=ServingOptions(**serving) if serving else None,
+            photos=PhotoOptions(**photos),
+        )
+        options.validate()
+        return options
+
+    @property
+    def selection(self) -> Selection:
+        from litesmith.driver.input_specs import input_specs
+        from litesmith.importers.selection import Selection
+
+        return Selection(input_specs(self.inputs), self.outputs, self.signatures, self.debug_info)
+
+    @property
+    def serving_options(self) -> ServingOptions:
+        given = self.serving or ServingOptions()
+        return given._replace(op_set=self.op_set or given.op_set)
+
+    @property
+    def is_for_litert(self) -> bool:
+        """Whether the result is made of tfl ops."""
+        return self.to in ("tflite", "cc") or (self.to == "mlir" and self.op_set is None)
+
+    @property
+    def needs_litert(self) -> bool:
+        """Whether the check, or quantization, runs a `.tflite` file."""
+        return self.is_for_litert and (self.quantize is not None or (self.verify and self.to != "mlir"))
+
+    def validate(self) -> None:
+        check_choices(self)
+        if self.op_set is not None and self.is_for_litert:
+            raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if self.quantize is None and self.op_set not in (None, "tf"):
+            raise UsageError(f"--op-set {self.op_set} is a way to quantize", hint="add --quantize int8")
+        if self.serving is not None and (self.quantize is None or self.is_for_litert):
+            flags = "--skip-layer, --skip-op, --min-weights, --dump-tensors and --debugger"
+            raise UsageError(f"{flags} are for quantizing a SavedModel", hint="add --quantize and --to saved-model")
+        if self.quantize is not None:
+            self.quantize.check()
+            if not self.is_for_litert:
+                self.serving_options.check(self.quantize)
+        for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
+            if is_given and not self.verify:
+                raise UsageError(f"{flag} and --no-verify contradict each other")
+        self.photos.check()
+        has_samples = self.sample is not None or (self.quantize is not None and self.quantize.calibration is not None)
+        if self.photos != PhotoOptions() and not has_samples:
+            raise UsageError(
+                "the --image flags say how to read photos", hint="give some with --calibration or --sample"
+            )
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
+
+
+_OWNERS = (Options, QuantizeOptions, ServingOptions, PhotoOptions)
+
+
+def all_options() -> list[Option]:
+    return [option for owner in _OWNERS for option in options_of(owner)]
+
+
+def format_by_suffix(output: Path) -> OutputFormat | None:
+    return _BY_SUFFIX.get(output.suffix.lower())
+
+
+def format_of(output: Path) -> OutputFormat:
+    """The format that a file's name asks for. Raises if it asks for none."""
+    if found := format_by_suffix(output):
+        return found
+    raise UsageError(
+        f"the name '{output}' does not tell which format to write",
+        hint="end it in .tflite, .mlir, .pb or .cc, or add --to saved-model for a folder",
+    )

@@ -1,0 +1,122 @@
+"""The passes of a conversion, with the reasons for their order."""
+
+from __future__ import annotations
+
+from litesmith.driver.options import Options
+from litesmith.ir import Pass
+from litesmith.passes.canonicalize.control.calls import inline
+from litesmith.passes.canonicalize.control.forms import functional_to_regions
+from litesmith.passes.canonicalize.cse import cse
+from litesmith.passes.canonicalize.executor import to_functional
+from litesmith.passes.canonicalize.simplify import simplify
+from litesmith.passes.canonicalize.state.freeze import freeze_variables
+from litesmith.passes.legalize.blockers import runtime_verify
+from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
+from litesmith.passes.lower.control_stages import legalize_control_flow_and_state, simplify_control_flow, speed_up_loops
+from litesmith.passes.lower.decompose import decompose
+from litesmith.passes.lower.hlo import legalize_hlo
+from litesmith.passes.lower.precision import compute_in_float32
+from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
+from litesmith.passes.optimize.fusion import Rounding
+from litesmith.passes.optimize.rounds import (
+    merge_parallel_layers,
+    optimize,
+    reorder_products,
+    split_depthwise,
+    thin_out,
+    winograd,
+)
+from litesmith.passes.optimize.shared_constants import keeping_constants_shared
+from litesmith.quantize.serving.to_lite import close_quantized_ops, open_quantized_ops
+from litesmith.targets import Target, find_target
+
+
+def to_tf(options: Options) -> list[Pass]:
+    """From a model as imported to one flat, simplified function of tf ops for each signature."""
+    from litesmith.passes.optimize.layout.assignment import optimize_layout
+
+    # TensorFlow has no channels-first kernels for CPUs.
+    return [*_flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
+
+
+def to_tfl(options: Options) -> list[Pass]:
+    """From a model as imported to fused, float tfl ops that the target runs."""
+    target = find_target(options.target)
+    rewrites = [
+        optimize.with_options(rounding=_rounding(options)),
+        close_quantized_ops,
+        thin_out,
+        *_for_speed(target, options),
+    ]
+    return [
+        *_flatten(options),
+        open_quantized_ops,
+        legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
+        compute_in_float32,
+        lower_einsum,  # Before the run-time sizes are shared, because it asks for some.
+        simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
+        prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
+        decompose.with_options(target=target),  # It may make loops.
+        legalize_control_flow_and_state,
+        legalize_tf.with_options(explain=True, long_tail=False),
+        cse,
+        # Quantized weights have their scales along one axis, so a transposed reader could not share them.
+        *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
+        # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
+        fit_kernels.with_options(target=target),
+        *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),
+        *(_hold_to(target.before_quantization(), options) if options.quantize else after_quantization(options)),
+    ]
+
+
+def _rounding(options: Options) -> Rounding:
+    if (quantize := options.quantize) is None:
+        return "none"
+    return "uncalibrated" if quantize.calibration is None and quantize.statistics is None else "calibrated"
+
+
+def _for_speed(target: Target, options: Options) -> list[Pass]:
+    """The rewrites that trade more ops for less work in XNNPACK's float kernels."""
+    if options.quantize is None:
+        return [reorder_products, merge_parallel_layers, split_depthwise, winograd] if target.xnnpack else []
+    # In integers, each part of a split sum would add its own rounding.
+    computes_in_float = options.quantize.mode in ("fp16", "weights")
+    return [split_depthwise.with_options(fewest_pieces=True)] if target.xnnpack and computes_in_float else []
+
+
+def after_quantization(options: Options) -> list[Pass]:
+    """The last passes, on the ops that will be written."""
+    target = find_target(options.target)
+    passes = _hold_to(target, options)
+    if target.static_arena:
+        from litesmith.passes.schedule.order import order_for_memory
+
+        passes.append(order_for_memory)
+    return passes
+
+
+def _hold_to(target: Target, options: Options) -> list[Pass]:
+    passes = [substitute_ops]
+    if options.allow_flex or options.allow_custom:
+        from litesmith.passes.legalize.foreign import keep_as_custom, keep_as_flex
+
+        passes += [keep_as_flex] * options.allow_flex + [keep_as_custom] * options.allow_custom
+    return [each.with_options(target=target) for each in (*passes, runtime_verify)]
+
+
+def _flatten(options: Options) -> list[Pass]:
+    # Variables freeze before folding, which needs weights as constants.
+    passes = [
+        to_functional,
+        functional_to_regions,
+        legalize_hlo.with_options(explain=True),
+        inline,
+        drop_assertions,
+        freeze_variables,
+        simplify,
+    ]
+    if options.space_to_depth:
+        from litesmith.passes.optimize.layout.space_to_depth import space_to_depth
+
+        passes.append(space_to_depth)
+    return passes

@@ -1,1 +1,0 @@
-"""Running models: the reference interpreter, the LiteRT runner, and the check."""

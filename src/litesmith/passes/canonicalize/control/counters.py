@@ -1,0 +1,67 @@
+"""Rewrites that use what a loop's condition and counters tell."""
+
+from __future__ import annotations
+
+from litesmith.dialects import common, tf
+from litesmith.dialects.common.control import Loop
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf.control import ToBool
+from litesmith.ir import Op, Outcome, Patterns, dims
+from litesmith.passes.canonicalize.control.counting import range_of
+
+COUNTERS = Patterns(TfBuilder)
+
+
+@COUNTERS.on(ToBool)
+def spell_out_truth(op: ToBool, b: TfBuilder) -> Outcome:
+    if op.x.rank:
+        return b.greater(b.size(op.x.type.size, op.x), 0)
+    if op.x.dtype.kind == "string":
+        return b.not_equal(op.x, b"")
+    return op.x if op.x.dtype.kind == "bool" else b.not_equal(op.x, 0)
+
+
+@COUNTERS.on(tf.LogicalAnd)
+def join_limits(op: Op, b: TfBuilder) -> Outcome:
+    """i < m and i < n -> i < min(m, n), whose minimum can leave the loop."""
+    first, second = (value.made_by(tf.Less) for value in op.operands)
+    if first is None or second is None or first.x is not second.x or not first.x.dtype.is_integer:
+        return None
+    return first.result if first.y is second.y else b.less(first.x, b.minimum(first.y, second.y))
+
+
+@COUNTERS.on(tf.StridedSlice)
+def pick_from_clamped_indices(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+    """min(indices, bounds)[k] -> min(indices[k], bounds[k]) and concat(a, b)[0] -> a, which lays a counter bare."""
+    inner = op.x.producer
+    if (
+        not isinstance(op.parent, Loop)
+        or inner is None
+        or not op.x.dtype.is_integer
+        or op.x.rank != 1
+        or op.result.rank
+    ):
+        return None
+    position = op.begin.scalar_int
+    if isinstance(inner, (tf.Maximum, tf.Minimum)) and all(value.type == op.x.type for value in inner.operands):
+        return b.rebuild(inner, [b.index(value, position) for value in inner.operands])
+    if isinstance(inner, tf.ConcatV2) and all(value.shape == (1,) for value in inner.values):
+        return b.reshape(inner.values[position], ())
+    return None
+
+
+@COUNTERS.on(tf.Maximum, tf.Minimum, tf.Less, tf.GreaterEqual)
+def drop_idle_bound(op: Op, b: TfBuilder) -> Outcome:
+    """A counter that stays in range needs none of the wrapping and clamping that JAX puts around an index."""
+    loop = op.parent
+    index, bound = op.operands
+    if not isinstance(loop, Loop) or op.block is not loop.body or bound.type.dims != ():
+        return None
+    if (span := range_of(loop, index)) is None:
+        return None
+    least, most = span
+    if dims.is_nonnegative(least - bound.elements[0]):
+        if isinstance(op, (tf.Less, tf.GreaterEqual)):
+            return b.constant(isinstance(op, tf.GreaterEqual))
+        return index if isinstance(op, tf.Maximum) else None
+    return index if isinstance(op, tf.Minimum) and dims.is_nonnegative(bound.elements[0] - most) else None

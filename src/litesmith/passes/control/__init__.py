@@ -1,1 +1,0 @@
-"""Calls, branches, loops and lists."""

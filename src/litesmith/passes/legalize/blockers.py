@@ -1,0 +1,79 @@
+"""Refuses a model that its target could not load or run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from litesmith.dialects.tfl.custom import Custom
+from litesmith.errors import ConversionError, Problem
+from litesmith.formats.tflite.builtins import BY_OP_NAME
+from litesmith.ir import Call, ConstantOp, Function, Module, Op, define_pass
+from litesmith.ir.builtin import NoValue
+from litesmith.passes.lower import REFUSAL
+from litesmith.targets import Target, find_target
+from litesmith.targets.flex import flex_ops
+
+
+@define_pass("tfl-runtime-verify")
+def runtime_verify(module: Module, *, target: Target | str = "litert") -> None:
+    """Reports, all at once, the ops that the target has no kernel for."""
+    if problems := list(blockers(module, find_target(target))):
+        raise ConversionError(problems)
+
+
+def blockers(module: Module, target: Target) -> Iterator[Problem]:
+    """Everything that keeps `target` from running the module."""
+    if not target.dynamic_shapes and (dynamic := list(_dynamic_inputs(module, target))):
+        yield from dynamic
+        target = target._replace(dynamic_shapes=True)  # Every op after such an input would repeat the complaint.
+    if target.static_arena and len(module.entries) > 1:
+        keys = ", ".join(function.signature_key for function in module.entries)
+        yield Problem(
+            f"{target.name} runs only one signature, but the model has {keys}", hint="choose one with --signature"
+        )
+    for function in module.functions:
+        for op in function.walk():
+            if problem := _problem(op, target):
+                yield problem
+
+
+def _dynamic_inputs(module: Module, target: Target) -> Iterator[Problem]:
+    for function in module.entries:
+        for name, value in zip(function.input_names, function.arguments, strict=True):
+            if not value.type.is_static:
+                sizes = ",".join("N" if size < 0 else str(size) for size in value.type.sizes or (-1,))
+                yield Problem(
+                    f"{target.name} needs fixed sizes, but the input '{name}' is a {value.type}",
+                    hint=f"give its sizes with --input {name}={sizes}",
+                )
+
+
+def _problem(op: Op, target: Target) -> Problem | None:
+    if op.is_terminator or isinstance(op, (ConstantOp, NoValue, Call, Function)):
+        return None
+    source = op.location.source_op or op.source_name
+    if op.name not in BY_OP_NAME:
+        return _not_lowered(op, source, target)
+    if isinstance(op, Custom) and op.is_flex and not target.flex:
+        return Problem(f"{target.name} cannot run {op.custom_code}: it has no Flex delegate", op.location)
+    reason = target.why_not(op)
+    if reason is None:
+        return None
+    if source.lower().replace("_", "") != op.source_name.replace("_", ""):
+        reason = f"{source} cannot be converted: {reason}"
+    is_elsewhere = target.name != "litert" and find_target().why_not(op) is None
+    return Problem(reason, op.location, "the default target, litert, can run it" if is_elsewhere else None)
+
+
+def _not_lowered(op: Op, source: str, target: Target) -> Problem:
+    reason = op.attrs.get(REFUSAL)
+    message = f"{source} cannot be converted: {reason}" if reason else f"{source} has no builtin TFLite operator"
+    hint = "compute it outside the model, and cut the graph there with --input or --output"
+    if op.dialect == "tf" and not op.regions:
+        from litesmith.formats.tensorflow.op_signatures import signature_of
+
+        if signature_of(op.source_name) is None:
+            hint = "if your application registers a kernel for it, keep it with --allow-custom"
+        elif target.flex and op.source_name in flex_ops():
+            hint += "; or keep it as a TensorFlow op with --allow-flex"
+    return Problem(message, op.location, hint)

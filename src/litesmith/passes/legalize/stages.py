@@ -1,0 +1,103 @@
+"""The passes that legalize a model for its target."""
+
+from __future__ import annotations
+
+import warnings
+
+from litesmith.dialects import tfl
+from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
+from litesmith.ir import Function, Module, Op, define_pass
+from litesmith.ir.inference import infer_block
+from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.legalize import SIZED_WHILE_RUNNING
+from litesmith.targets import Target, find_target
+
+_SHOW_SPECIAL_VALUES = frozenset(
+    ("tfl.equal", "tfl.not_equal", "tfl.less", "tfl.greater", "tfl.floor", "tfl.ceil", "tfl.cast")
+)
+
+
+@define_pass("tfl-fit-kernels")
+def fit_kernels(module: Module, *, target: Target | str = "litert") -> None:
+    """Reshapes and casts around each op whose rank or element type the target's kernel does not take.
+
+    It also mends what kernels do to a NaN that the model tests for. For a `.tflite` file, that is what the ops mean.
+    """
+    target = find_target(target)
+    if DESCRIPTION_ATTR not in module.attrs and any(op.name in _SHOW_SPECIAL_VALUES for op in module.walk()):
+        from litesmith.passes.legalize.special_values import keep_special_values
+
+        keep_special_values(module)
+
+    def is_misfit(op: Op) -> bool:
+        return target.has(op.name) and op.name not in ("tfl.quantize", "tfl.dequantize") and not target.accepts(op)
+
+    if any(map(is_misfit, module.walk())):
+        from litesmith.passes.legalize.forms import FORMS
+        from litesmith.passes.legalize.legalizer import legalize
+
+        legalize(module, target, FORMS, selects=is_misfit, cleanup=CANONICAL)
+        merge_equal_ops(module)
+
+
+@define_pass("tfl-substitute-ops")
+def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
+    """Spells each op that the target lacks with ops that it has. What cannot be is left for -tfl-runtime-verify."""
+    target = find_target(target)
+    if target.dynamic_shapes and DESCRIPTION_ATTR not in module.attrs and any(map(_may_meet_no_rows, module.walk())):
+        from litesmith.passes.legalize.empty import allow_empty_tensors
+
+        allow_empty_tensors(module)
+    if any(op.dialect == "tfl" and not target.accepts(op) for op in module.walk()):
+        from litesmith.passes.legalize.forms import ADAPTER_CLEANUP, FORMS
+        from litesmith.passes.legalize.legalizer import legalize
+
+        legalize(module, target, FORMS, cleanup=ADAPTER_CLEANUP)
+        merge_equal_ops(module)
+    if not target.resizes_subgraphs:
+        for function in module.entries:
+            _keep_the_delegate_away(function)
+
+
+def _may_meet_no_rows(op: Op) -> bool:
+    is_delicate = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
+    return is_delicate and not all(value.type.is_static for value in op.results)
+
+
+def _keep_the_delegate_away(function: Function) -> None:
+    """An old XNNPACK keeps the sizes of the first call inside a subgraph, but declines a model with a dynamic tensor.
+
+    A reshape makes one, if its shape comes from an op that the runtime cannot work out ahead.
+    """
+    x = next((value for value in function.arguments if value.users and not value.type.is_static), None)
+    inner = (value for op in function.walk() if op.parent is not function for value in op.results)
+    if x is None or all(value.type.is_static for value in inner):
+        return
+    if any(isinstance(user, tfl.Reshape) and user.shape.made_by(tfl.Maximum) for user in x.users):
+        return
+    b, users = tfl.TflBuilder(function.body, function.body.first), list(x.users)
+    shape = b.shape(x)
+    copy = b.create(tfl.Reshape, [x, b.maximum(shape, shape)], types=[x.type]).result
+    for user in users:
+        user.set_operands(copy if operand is x else operand for operand in user.operands)
+
+
+@define_pass("fix-batch-size")
+def fix_batch_size(module: Module, *, target: Target | str = "micro") -> None:
+    """For a target that needs fixed sizes, makes each input's first dimension 1 if it is open."""
+    target = find_target(target)
+    if target.dynamic_shapes:
+        return
+    for function in module.entries:
+        fixed = []
+        for name, value in zip(function.input_names, function.arguments, strict=True):
+            if value.type.sizes and value.type.sizes[0] < 0:
+                value.type = value.type.with_shape((1, *value.shape[1:]))
+                fixed.append(f"'{name}'")
+        if fixed:
+            infer_block(function.body)
+            warnings.warn(
+                f"{target.name} needs fixed sizes, so the batch size of {', '.join(fixed)} is now 1; "
+                "choose another with --input",
+                stacklevel=2,
+            )

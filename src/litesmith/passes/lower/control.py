@@ -1,0 +1,111 @@
+"""From tf's branches and loops to tfl's. The ops inside are left to the general lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from litesmith.dialects.common.control import Branching, Loop
+from litesmith.dialects.tf import TfBuilder
+from litesmith.dialects.tf import control as tf
+from litesmith.dialects.tfl import control as tfl
+from litesmith.ir import Block, Module, Op, Type, Value, define_pass
+from litesmith.ir.dtypes import I32
+from litesmith.passes.canonicalize.control.forms import functional_to_regions
+from litesmith.passes.canonicalize.control.regions import inner_first, replace_op, splice_block
+
+
+@define_pass("tfl-legalize-tf-while", "tfl-legalize-control-flow")
+def legalize_control_flow(module: Module) -> None:
+    """Turns tf's While, If and Case into tfl.while and tfl.if."""
+    functional_to_regions(module)
+    for op in inner_first(module, Op):
+        b = TfBuilder.before(op)
+        if isinstance(op, tf.WhileRegion):
+            _guard_first_axes(op)
+            op.condition.terminator.set_operands(op.condition.results[:1])
+            replace_op(op, _create(b, tfl.While, op.operands, op, _take_regions(op)))
+        elif isinstance(op, tf.IfRegion):
+            replace_op(op, _create(b, tfl.If, op.operands, op, _take_regions(op)))
+        elif isinstance(op, tf.CaseRegion):
+            replace_op(op, _nested_ifs(b, op, _take_regions(op)))
+
+
+def _take_regions(op: Op) -> list[Block]:
+    regions, op.regions = op.regions, []
+    for region in regions:
+        results = region.results
+        region.terminator.erase()
+        region.insert(tfl.Yield(results, location=op.location))
+    return regions
+
+
+def _create(b: TfBuilder, kind: type[Op], operands: Sequence[Value], like: Op, regions: list[Block]) -> list[Value]:
+    op = b.create(kind, operands, types=[result.type for result in like.results], regions=regions)
+    results = list(op.results)
+    if isinstance(op, tfl.If) and _may_differ_in_shape(op):
+        _keep_dynamic(op)
+    return results
+
+
+def _may_differ_in_shape(branch: Branching) -> bool:
+    pairs = list(zip(*(region.results for region in branch.regions), strict=True))
+    if any(first.type.shape_conflicts(second.type.dims) for first, second in pairs):
+        return False  # They always do.
+    pairs += (
+        pair for op in branch.walk() if isinstance(op, Loop) for pair in zip(op.operands, op.results, strict=True)
+    )
+    return any(first.type.dims is None or first.type.dims != second.type.dims for first, second in pairs)
+
+
+def _keep_dynamic(branch: Branching) -> None:
+    """Adds a result that nothing uses, whose shape differs between the regions.
+
+    If LiteRT's IF has once found the shapes equal, it writes to freed memory on a later call where they are not.
+    """
+    branch.results.append(Value(Type.of(I32, [None]), branch))
+    for size, region in enumerate(branch.regions, 1):
+        marker = TfBuilder.before(region.terminator).ints([0] * size)
+        region.terminator.set_operands([*region.results, marker])
+
+
+def _nested_ifs(b: TfBuilder, case: Branching, regions: list[Block]) -> list[Value]:
+    """An index that matches no test reaches the last region, as it does in TensorFlow."""
+    rest = regions[-1]
+    for index in reversed(range(len(regions) - 1)):
+        inside = b.at(Block())
+        chosen = _create(inside, tfl.If, [inside.equal(case.selector, index)], case, [regions[index], rest])
+        inside.create(tfl.Yield, chosen)
+        rest = inside.block
+    return splice_block(b, rest)
+
+
+def _guard_first_axes(loop: Loop) -> None:
+    """Carries a variable under a leading axis of 1 if its first turn may take it from no rows to one, or back.
+
+    LiteRT's WHILE mistakes that change for a scalar that becomes a vector, and then keeps the first shape for good.
+    """
+    for index, (start, inner, returned) in enumerate(
+        zip(loop.operands, loop.body.arguments, loop.body.results, strict=True)
+    ):
+        if not (inner.type.dims and start.type.dims and returned.type.dims) or inner.dtype.is_handle:
+            continue
+        first, growth = start.shape[0], returned.shape[0] - inner.shape[0]
+        if inner.shape[0] == first or growth == 0:
+            continue
+        if isinstance(first, int) and (first > 1 or (isinstance(growth, int) and 2 * first + growth != 1)):
+            continue
+        loop.set_operand(index, TfBuilder.before(loop).expand_dims(start, 0))
+        for region in loop.regions:
+            _unwrap(region.arguments[index], TfBuilder(region, region.first, loop.location))
+        _unwrap(loop.results[index], TfBuilder.after(loop))
+        end = loop.body.terminator
+        end.set_operand(index, TfBuilder.before(end).expand_dims(end.operands[index], 0))
+
+
+def _unwrap(value: Value, b: TfBuilder) -> None:
+    name, value.name = value.name, ""
+    value.type = value.type.with_shape(None if value.type.dims is None else (1, *value.shape))
+    if value.users:
+        plain = b.squeeze(value, 0)
+        plain.name = name
+        value.replace_with(plain, except_in=plain.producer)

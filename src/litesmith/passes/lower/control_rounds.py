@@ -1,0 +1,51 @@
+"""The order in which loops, lists and state are simplified."""
+
+from __future__ import annotations
+
+from litesmith.ir import Module, rewrite
+from litesmith.ir.inference import infer_block
+from litesmith.passes.canonicalize.control.counters import COUNTERS
+from litesmith.passes.canonicalize.control.simplify import simplify_regions
+from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.canonicalize.state.accesses import decompose_resource_ops, forward_accesses
+from litesmith.passes.canonicalize.state.freeze import freeze_variables
+from litesmith.passes.lower.cells import CELLS
+from litesmith.passes.lower.lists.arrays import arrays_to_lists
+from litesmith.passes.lower.lists.lower import lower_lists
+from litesmith.passes.lower.lists.shortcuts import SHORTCUTS
+from litesmith.passes.optimize.rnn.hoist import HOISTS
+from litesmith.passes.optimize.rnn.unroll import unroll_counted_loops
+
+_RULES = CANONICAL + COUNTERS + SHORTCUTS
+
+
+def simplify_loops_and_state(module: Module, *, unroll: bool) -> None:
+    rewrite(module, CELLS)
+    settle(module)
+    freeze_variables(module)  # The only write may have been in a branch that is never taken.
+    decompose_resource_ops(module)
+    arrays_to_lists(module)
+    settle(module)
+    _unroll(module, most_turns=1)
+    if rewrite(module, HOISTS).fired:
+        settle(module)
+    if unroll:  # Before the lists are lowered: with constant indices most of them need no storage.
+        _unroll(module)
+    lower_lists(module)
+    forward_accesses(module)
+    settle(module)
+
+
+def settle(module: Module) -> None:
+    """Simplifies ops and regions in turn, until neither helps the other."""
+    while True:
+        infer_block(module.body)
+        rewrite(module, _RULES)
+        if not (merge_equal_ops(module) | simplify_regions(module)):
+            return
+
+
+def _unroll(module: Module, **limits: int) -> None:
+    """An inner loop's count may become constant once the loop around it is written out."""
+    while unroll_counted_loops(module, **limits):
+        settle(module)

@@ -1,0 +1,74 @@
+"""The three steps of a conversion that deal with control flow, lists, state and run-time sizes.
+
+Most models have none of these, so each step looks first, and imports the passes only if it has work for them.
+"""
+
+from __future__ import annotations
+
+from litesmith.dialects import common
+from litesmith.ir import Module, Op, Patterns, define_pass, rewrite
+from litesmith.passes.canonicalize.simplify import simplify
+
+_FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlockCell"}
+
+
+@define_pass("tf-simplify-control-flow")
+def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
+    """Simplifies loops, branches, variables and run-time sizes, and lowers lists. Inline and simplify first.
+
+    It also takes TensorFlow's fused kernels apart, which the same look at the module finds.
+    """
+    has_flow = has_sizes = has_fused = False
+    for op in module.body.walk():
+        has_flow = has_flow or op.name in _FUSED_CELLS or (op.dialect == "tf" and _is_control_flow_or_state(op))
+        has_sizes = has_sizes or isinstance(op, common.ShapeOf)
+        has_fused = has_fused or op.name.startswith("tf._Fused")
+    if has_fused:
+        from litesmith.passes.lower.unfuse import unfuse_kernels
+
+        unfuse_kernels(module)
+    if has_flow:
+        from litesmith.passes.lower.control_rounds import simplify_loops_and_state
+
+        simplify_loops_and_state(module, unroll=unroll)
+    if has_flow or has_sizes:
+        from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
+
+        share_dynamic_sizes(module)
+        simplify(module)
+    if has_flow:
+        from litesmith.passes.lower.control_rounds import settle
+
+        settle(module)
+
+
+@define_pass("tfl-legalize-control-flow-and-state")
+def legalize_control_flow_and_state(module: Module) -> None:
+    """Turns tf's loops, branches, variables and tables into tfl's, with one initializer for all signatures."""
+    if any(function.is_initializer for function in module.functions) or any(
+        op.dialect == "tf" and _is_control_flow_or_state(op) for op in module.walk()
+    ):
+        from litesmith.passes.lower.control import legalize_control_flow
+        from litesmith.passes.lower.state import insert_call_once, legalize_tables, legalize_variables
+
+        legalize_tables(module)
+        legalize_variables(module)
+        insert_call_once(module)
+        legalize_control_flow(module)
+
+
+@define_pass("tfl-speed-up-loops")
+def speed_up_loops(module: Module, *, fuse_lstm: bool = True) -> None:
+    """Gives loops the forms that LiteRT runs fastest on a CPU. It goes last: folding would undo a part of it."""
+    if any(op.name == "tfl.while" for op in module.walk()):
+        from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
+        from litesmith.passes.optimize.rnn.lstm import fuse_lstms
+
+        if fuse_lstm:
+            fuse_lstms(module)
+        chunk_loop_outputs(module)
+        rewrite(module, Patterns(), folding=False)
+
+
+def _is_control_flow_or_state(op: Op) -> bool:
+    return bool(op.regions) or (bool(op.results) and op.results[0].dtype.is_handle)

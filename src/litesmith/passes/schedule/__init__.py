@@ -1,0 +1,1 @@
+"""The order of ops, and so the memory that a model needs."""

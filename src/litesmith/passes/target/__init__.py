@@ -1,6 +1,0 @@
-"""Passes that suit a tfl model to its target, and say why where they cannot."""
-
-SIZED_WHILE_RUNNING = frozenset(
-    f"tfl.{name}" for name in ("while", "if", "slice", "strided_slice", "where", "range", "unique")
-)
-"""Ops whose result may be empty, and whose kernel allocates it only once it has read its operands' elements."""

@@ -1,1 +1,0 @@
-"""Passes from tf to tf that prepare a model for TensorFlow's own kernels."""

@@ -1,0 +1,51 @@
+"""Leaves to Flex every tf op but those that the quantizer handles."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from litesmith.ir import Module, Op, Patterns, Value, define_pass, rewrite
+from litesmith.passes.legalize.foreign import can_be_foreign, make_flex
+
+_ALWAYS_KEPT = frozenset(("Const", "Identity", "PartitionedCall", "StatefulPartitionedCall"))
+_AFFINE = frozenset(("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul"))
+_DEFAULT = _ALWAYS_KEPT | _AFFINE | {"BiasAdd", "FusedBatchNormV3", "Relu", "Relu6"}
+_LEGACY_INTEGER = _DEFAULT | {
+    "Abs", "Add", "AddV2", "ArgMax", "AvgPool", "Bucketize", "ConcatV2", "GatherV2", "MaxPool", "Maximum", "Mean",
+    "Minimum", "Mul", "Pad", "PadV2", "Reshape", "Softmax", "Sub", "Transpose",
+}  # fmt: skip
+_UNIT_BOUNDS = {"tf.Maximum": -1, "tf.Minimum": 1}
+
+
+@define_pass("quant-raise-flex-fallback", "tfl-fallback-to-flex")
+def fall_back_to_flex(module: Module, *, mode: Literal["DEFAULT", "LEGACY_INTEGER"] = "DEFAULT") -> None:
+    """Makes a Flex op of each tf op that can neither be quantized nor be fused into one that can."""
+    names = _DEFAULT if mode == "DEFAULT" else _LEGACY_INTEGER
+    rewrite(module, Patterns())  # What folds needs no kernel.
+    ops = [op for op in module.walk() if can_be_foreign(op)]
+    for op in ops:
+        if op.name in ("tf.AddV2", *_UNIT_BOUNDS) and op.operands[0].constant is not None:
+            op.set_operands(op.operands[::-1] if op.operands[1].constant is None else op.operands)
+    fusable = {each for op in ops for each in (*_as_bias(op), *_as_unit_clamp(op))}
+    for op in ops:
+        if op not in fusable and op.source_name not in names and not op.source_name.startswith("FakeQuant"):
+            make_flex(op)
+
+
+def _as_bias(op: Op) -> tuple[Op, ...]:
+    if op.name not in ("tf.AddV2", "tf.Sub"):
+        return ()
+    x, bias = op.operands
+    is_affine = x.producer is not None and x.producer.source_name in {*_AFFINE, "Conv3D"}
+    return (op,) if is_affine and _is_vector(bias) else ()
+
+
+def _is_vector(value: Value) -> bool:
+    return value.constant is not None and len(value.constant.shape) == 1
+
+
+def _as_unit_clamp(op: Op) -> tuple[Op, ...]:
+    inner = op.operands[0].producer if op.name in _UNIT_BOUNDS else None
+    if inner is None or {op.name, inner.name} != set(_UNIT_BOUNDS):
+        return ()
+    return (op, inner) if all(each.operands[1].uniform == _UNIT_BOUNDS[each.name] for each in (op, inner)) else ()

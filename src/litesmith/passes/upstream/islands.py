@@ -1,0 +1,187 @@
+"""Merges islands, and breaks them up again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from litesmith.dialects.other.executor import Graph, Island, V1ControlFlow, controls_of, data_of
+from litesmith.ir import Effect, Module, Op, Value, define_pass, op_class
+from litesmith.ir.ordering import dependencies
+from litesmith.ir.uses import replace_uses
+from litesmith.passes.canonicalize.executor import graphs_of
+
+
+@define_pass("tf-executor-island-coarsening")
+def coarsen_islands(module: Module) -> None:
+    """Merges islands that an edge joins, wherever no cycle results."""
+    for graph in graphs_of(module):
+        _gather_fetches(graph)
+        for nodes in _Coarsening(graph).groups():
+            merged = _merge([node for node in nodes if isinstance(node, Island)]) if len(nodes) > 1 else nodes[0]
+            merged.detach()
+            graph.body.insert(merged, graph.body.last)
+
+
+@define_pass("tf-executor-break-up-islands", "tf-executor-split-into-island-per-op")
+def break_up_islands(module: Module) -> None:
+    """Gives each op an island of its own, with control edges that keep the order of effects."""
+    for graph in graphs_of(module):
+        has_dead_tensors = any(isinstance(node, V1ControlFlow) for node in graph.body)
+        for island in graph.body:
+            if isinstance(island, Island) and (len(island.ops) != 1 or island.ops[0].results != island.handed_on):
+                targets = _break_up(island, controls_each_op=has_dead_tensors)
+                if not has_dead_tensors:
+                    _add_controls(graph.body.terminator, targets)
+
+
+def _gather_fetches(graph: Graph) -> None:
+    """Routes the fetches through one empty island, which then draws all that is fetched together."""
+    fetch = graph.body.terminator
+    if fetch.operands:
+        controls = controls_of(fetch.operands)
+        island = Island.holding((), data_of(fetch.operands), controls, fetch.location)
+        graph.body.insert(island, fetch)
+        fetch.set_operands(island.results if controls else island.results[:-1])
+
+
+class _Coarsening:
+    """A group of nodes may move up to the last group that it waits for, or down to the first that waits for it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._waits = dependencies(graph.body, effects=False)
+        self._position = {node: index for index, node in enumerate(self._waits)}
+        self._leader = {node: node for node in self._waits}  # The node in whose place its group stands.
+        self._fetched = {value.producer for value in graph.body.results}
+        # An island runs whole or not at all, so it matters which results of Switch and its kin each one hangs on.
+        self._conditions: dict[Op, frozenset[Value]] = {}
+        for node in self._waits:
+            used = [value for op in (node, *node.walk()) for value in op.operands]
+            self._conditions[node] = frozenset(v for v in used if isinstance(v.producer, V1ControlFlow)).union(
+                *(self._conditions[earlier] for earlier in self._waits[node] if isinstance(earlier, Island))
+            )
+        # A control edge is what puts a constant into a branch or a loop's frame, and merging would lose it.
+        self._pivots = [
+            (node, control.producer)
+            for node in self._waits
+            for control in controls_of(node.operands)
+            if control.producer and self._conditions[control.producer]
+        ]
+
+    def groups(self) -> list[list[Op]]:
+        while self._sweep(upwards=True) | self._sweep(upwards=False):
+            pass
+        members: dict[Op, list[Op]] = {node: [] for node in self._waits if self._find(node) is node}
+        for node in self._waits:
+            members[self._find(node)].append(node)
+        return list(members.values())
+
+    def _sweep(self, *, upwards: bool) -> bool:
+        neighbours: dict[Op, set[Op]] = defaultdict(set)
+        apart: dict[Op, set[Op]] = defaultdict(set)
+        for node, pivot in self._pivots:
+            apart[self._find(node)].add(pivot)
+            apart[self._find(pivot)].add(node)
+        for node, earlier in self._waits.items():
+            for other in earlier:
+                mover, fixed = (node, other) if upwards else (other, node)
+                neighbours[self._find(mover)].add(fixed)
+        writers = {self._find(node) for node in self._waits if node in self._fetched or node.effect is Effect.WRITES}
+        merged = False
+        for group in sorted(neighbours, key=self._position.__getitem__, reverse=not upwards):
+            others = set(map(self._find, neighbours[group])) - {group}
+            nearest = (max if upwards else min)(others, key=self._position.__getitem__, default=None)
+            if not (isinstance(group, Island) and isinstance(nearest, Island)):
+                continue
+            if nearest in map(self._find, apart[group]):
+                continue
+            serves_only_it = not upwards and len(others) == 1 and group not in writers
+            if serves_only_it or self._conditions[group] == self._conditions[nearest]:
+                self._leader[group], merged = nearest, True
+                apart[nearest] |= apart[group]
+        return merged
+
+    def _find(self, node: Op) -> Op:
+        leader = self._leader
+        while leader[node] is not node:
+            leader[node] = leader[leader[node]]
+            node = leader[node]
+        return node
+
+
+def _merge(islands: list[Island]) -> Island:
+    ops = [op for island in islands for op in island.ops]
+    inside = {op for island in islands for op in (island, *island.walk())}
+    exported: dict[Value, Value] = {}
+    for island in islands:
+        for result, value in zip(island.results, island.handed_on, strict=False):
+            replace_uses(result, value, [user for user in result.users if user in inside])
+            if result.users:
+                exported[result] = value
+    controls = [control for island in islands for control in island.operands if control.producer not in inside]
+    for op in ops:
+        op.detach()
+    merged = Island.holding(ops, list(exported.values()), controls, islands[0].location)
+    for old, new in zip(exported, merged.results, strict=False):
+        old.replace_with(new)
+    for island in islands:
+        island.erase()
+    for island in islands:
+        for user in list(island.control.users):
+            _swap_control(user, island.control, [merged.control])
+    return merged
+
+
+def _break_up(island: Island, *, controls_each_op: bool) -> list[Value]:
+    """Returns the control tokens that keep those ops alive whose results nothing uses."""
+    graph = island.block
+    assert graph is not None
+    if not island.ops:
+        _fill(island)
+    waits = dependencies(island.body)
+    homes: dict[Op, Island] = {}
+    for op, earlier in waits.items():
+        read = {value.producer for each in (op, *op.walk()) for value in each.operands}
+        controls = [homes[other].control for other in earlier if homes[other] not in read]
+        if controls_each_op or not earlier:
+            controls += island.operands
+        op.detach()
+        home = homes[op] = Island.holding([op], op.results, controls, op.location)
+        graph.insert(home, island)
+        for inner, outer in zip(op.results, home.results, strict=False):
+            inner.replace_with(outer, except_in=home.body.terminator)
+    awaited = {other for earlier in waits.values() for other in earlier}
+    last = [home.control for op, home in homes.items() if op not in awaited]
+    writers = [home.control for op, home in homes.items() if op.effect is Effect.WRITES][-1:]
+    for user in list(island.control.users):
+        _swap_control(user, island.control, last)
+    for result, value in zip(island.results, island.handed_on, strict=False):
+        for user in list(result.users):
+            _add_controls(_node_of(user), writers)
+        result.replace_with(value)
+    island.erase()
+    return [*writers, *(c for c in last if c.producer and not any(result.users for result in c.producer.results))]
+
+
+def _fill(island: Island) -> None:
+    """A GraphDef has no node for an empty island, so it gets an op that only passes things on."""
+    values = island.handed_on
+    name = "tf.NoOp" if not values else "tf.Identity" if len(values) == 1 else "tf.IdentityN"
+    op = op_class(name)(values, None, [value.type for value in values], (), island.location)
+    island.body.insert(op, island.body.terminator)
+    island.body.terminator.set_operands(op.results)
+
+
+def _node_of(op: Op) -> Op:
+    while op.parent is not None and not isinstance(op.parent, Graph):
+        op = op.parent
+    return op
+
+
+def _swap_control(user: Op, old: Value, new: Iterable[Value]) -> None:
+    user.set_operands([value for value in user.operands if value is not old])
+    _add_controls(user, new)
+
+
+def _add_controls(node: Op, controls: Iterable[Value]) -> None:
+    node.set_operands([*node.operands, *(control for control in dict.fromkeys(controls) if node not in control.users)])

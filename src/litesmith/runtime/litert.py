@@ -1,0 +1,125 @@
+"""Runs `.tflite` files in LiteRT, in a child process: its crash is then our message, and it works while we do."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from litesmith.errors import ConversionError
+from litesmith.formats.child import Child, ChildError, ChildExited
+
+if TYPE_CHECKING:
+    from litesmith.ir import Array
+
+
+class LiteRTError(ConversionError):
+    """LiteRT refused a file or its inputs, crashed, or never answered."""
+
+
+class LiteRT:
+    """A LiteRT process, which starts at once: make it early, and it is ready by the time that there is a file.
+
+    `load` and `start` only queue their work; a failure is raised by the next call that waits for an answer. After a
+    crash, the next call starts a new process with the same model.
+    """
+
+    def __init__(self) -> None:
+        self._child: Child | None = None
+        self._pending: deque[str] = deque()
+        self._loaded: tuple[Any, ...] | None = None
+        self._spawn()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def load(self, model: str | os.PathLike[str] | bytes, *, threads: int = 1, all_tensors: bool = False) -> None:
+        """Loads a model, with fresh state. `tensors` needs `all_tensors`."""
+        self._loaded = None
+        arguments = model if isinstance(model, bytes) else os.path.abspath(model), threads, all_tensors
+        self._send("load", *arguments)
+        self._loaded = arguments
+
+    def reset(self) -> None:
+        """Forgets the model's state, and abandons whatever has been started."""
+        if any(method != "load" for method in self._pending):
+            self.close()
+        elif self._child is not None and self._loaded is not None:
+            self._send("load", *self._loaded)
+
+    def allocate(self) -> None:
+        """Raises unless the model loads, and its kernels accept their tensors at the declared sizes."""
+        self._send("allocate")
+        self.finish()
+
+    def start(
+        self,
+        inputs: Mapping[str, Array],
+        signature: str | None = None,
+        reduce: Callable[[dict[str, Array]], Any] | None = None,
+    ) -> None:
+        """Queues a run, whose outputs `finish` gives. A picklable `reduce` sums them up before they cross the pipe.
+
+        It gets views of LiteRT's memory, and must return none of them.
+        """
+        self._send("run", dict(inputs), signature, reduce)
+
+    def finish(self, timeout: float | None = None) -> Any:
+        """The answer to the oldest request that has not been collected."""
+        assert self._child is not None
+        failure = None
+        while True:
+            method = self._pending.popleft()
+            try:
+                answer = self._child.receive(timeout)
+            except ChildError as error:
+                action = "run" if method == "run" else "load"
+                failure = failure or f"LiteRT cannot {action} the file: {' '.join(str(error).split())}"
+            except ChildExited as error:
+                self.close()
+                raise LiteRTError(f"LiteRT {error}") from None
+            except MemoryError:
+                self.close()
+                raise
+            if method != "load":
+                break
+        if failure is not None:
+            raise LiteRTError(failure)
+        return answer
+
+    def run(self, inputs: Mapping[str, Array], signature: str | None = None) -> dict[str, Array]:
+        """The outputs by name. A file with no signature takes its inputs in order, and gives `#0`, `#1` and so on."""
+        self.start(inputs, signature)
+        return dict(self.finish())
+
+    def tensors(self, inputs: Mapping[str, Array], signature: str, names: Iterable[str]) -> dict[str, Array]:
+        """Runs the model and gives the signature's tensors of these names, as they are stored."""
+        self._send("tensors", dict(inputs), signature, set(names))
+        return dict(self.finish())
+
+    def latency(self, inputs: Mapping[str, Array], signature: str | None, runs: int) -> float:
+        """The seconds that the fastest run since loading took, after so many more."""
+        self._send("latency", dict(inputs), signature, runs)
+        return float(self.finish())
+
+    def close(self) -> None:
+        """Ends the process, which lets go of the file."""
+        child, self._child = self._child, None
+        self._pending.clear()
+        if child is not None:
+            child.close()
+
+    def _spawn(self) -> Child:
+        self._child = Child("litesmith.runtime.litert_worker")
+        if self._loaded is not None:
+            self._send("load", *self._loaded)
+        return self._child
+
+    def _send(self, method: str, *arguments: object) -> None:
+        child = self._child or self._spawn()
+        self._pending.append(method)
+        child.send(method, *arguments)
