@@ -9,6 +9,7 @@ neither has seen. Exits 1 if a file is refused or loses more than 1 dB.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -21,7 +22,6 @@ from ai_edge_litert.interpreter import Interpreter
 from quantization_modes import variations
 
 import litesmith
-from litesmith.cli.main import build_parser
 
 ROOT = Path(__file__).resolve().parents[1]
 OWN = ROOT / "tests" / "quantize" / "data" / "release_0_1"
@@ -41,9 +41,10 @@ def models(shared):
         yield folder.name, folder / "model.keras", {}, [{"x": x} for x in np.load(folder / "samples.npy")]
     for name in PUBLIC if shared.exists() else ():
         case = json.loads((shared / name / "case.json").read_text())
-        args = build_parser().parse_args(["convert", "model", "-o", "model.tflite", *case["flags"]])
+        pairs = list(itertools.pairwise(case["flags"]))
+        selection = {f"{side}s": [b for a, b in pairs if a == f"--{side}"] for side in ("input", "output")}
         samples = list(variations(shared / name, case, 3 * CALIBRATED_ON))
-        yield name, shared / name / case["model"], {"inputs": args.input, "outputs": args.output}, samples
+        yield name, shared / name / case["model"], selection, samples
 
 
 def write(stem, model, selection, samples, mode):

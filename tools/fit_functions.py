@@ -1,4 +1,4 @@
-"""Makes the polynomials of passes/lower/decompose/special.py and functions.py, and prints each with its largest error."""
+"""Makes the polynomials of the decompositions in special.py and functions.py, and prints their largest errors."""
 
 import numpy as np
 from scipy import special

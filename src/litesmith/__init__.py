@@ -27,8 +27,8 @@ __all__ = [
 
 # These bring NumPy and the compiler with them, so they load on first use.
 _LAZY = {
-    "convert": "pipeline.api",
-    "Result": "pipeline.api",
+    "convert": "driver.api",
+    "Result": "driver.api",
     "Report": "report.conversion",
     "keras_layer": "importers.keras.layer",
 }

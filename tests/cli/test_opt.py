@@ -11,8 +11,9 @@ import pytest
 
 from litesmith.cli.main import main
 from litesmith.dialects import tf
+from litesmith.driver import pass_table
 from litesmith.importers import load
-from litesmith.ir import Module, Pass, passes
+from litesmith.ir import Module, Pass
 from litesmith.runtime.interpreter import Interpreter
 from support.mlir_files import Failure, run_file
 from support.small_models import EXAMPLE
@@ -95,7 +96,8 @@ def wrong_pass(monkeypatch):
             if isinstance(op, tf.AddV2):
                 op.set_operand(0, module.functions[0].arguments[0])
 
-    monkeypatch.setitem(passes.PASSES, "wrong", Pass("wrong", swap_operands))
+    monkeypatch.setattr(pass_table, "wrong", Pass("wrong", swap_operands), raising=False)
+    monkeypatch.setitem(pass_table.MODULE_OF_FLAG, "wrong", pass_table.__name__)
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,8 @@ def main(words: Sequence[str]) -> int:
 
 
 def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOptions]:
-    from litesmith.driver.catalog import find_pass
     from litesmith.driver.opt import EVERY_PASS, OptOptions
+    from litesmith.driver.pass_table import find_pass
 
     parser = flags.Parser(prog="litesmith opt")
     add_arguments(parser)
@@ -225,8 +225,8 @@ def _write(data: bytes, output: str, *, as_json: bool) -> None:
 
 
 def _list_passes(*, as_json: bool) -> None:
-    from litesmith.driver.catalog import all_passes
     from litesmith.driver.pass_flags import options_of
+    from litesmith.driver.pass_table import all_passes
 
     records: list[dict[str, Any]] = [
         {

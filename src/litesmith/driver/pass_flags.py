@@ -10,7 +10,7 @@ import typing
 from collections.abc import Callable
 from typing import Any, Literal
 
-from litesmith.driver.catalog import find_pass
+from litesmith.driver.pass_table import find_pass
 from litesmith.errors import UsageError
 from litesmith.ir import Pass
 

@@ -16,6 +16,7 @@ class Pass(NamedTuple):
     name: str
     function: Callable[..., object]
     options: tuple[tuple[str, Any], ...] = ()
+    aliases: tuple[str, ...] = ()
 
     def with_options(self, **options: Any) -> Pass:
         return self._replace(options=tuple((dict(self.options) | options).items()))
@@ -24,23 +25,12 @@ class Pass(NamedTuple):
         self.function(module, **(dict(self.options) | options))
 
 
-PASSES: dict[str, Pass] = {}
-"""Every pass whose module has been imported, by each of its flags."""
-
-
 def define_pass(name: str, *aliases: str) -> Callable[[Callable[..., object]], Pass]:
     """Turns `def f(module, *, some_option: bool = True)` into the pass `-name='some-option=false'`.
 
-    The docstring's first line is what `litesmith opt --list-passes` shows.
+    The docstring's first line is what `litesmith opt --list-passes` shows. `driver/pass_table.py` lists the flags.
     """
-
-    def define(function: Callable[..., object]) -> Pass:
-        for flag in (name, *aliases):
-            assert flag not in PASSES, f"the pass {flag} is defined twice"
-            PASSES[flag] = Pass(name, function)
-        return PASSES[name]
-
-    return define
+    return lambda function: Pass(name, function, aliases=aliases)
 
 
 Observer = Callable[[Pass, Module, float], None]

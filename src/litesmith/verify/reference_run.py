@@ -206,7 +206,7 @@ class ReferenceRun:
             if not isinstance(op, DetectionPostProcess) or value is op.results[-1]:
                 return None
             if value is op.result:
-                unused[op] = ~array.any(-1)
+                unused[op] = np.asarray(~array.any(-1))
             return np.where(unused[op][..., None] if value is op.result else unused[op], 1.625, array)
 
         has_detector = any(isinstance(op, DetectionPostProcess) for op in self.source.walk())

@@ -1,4 +1,4 @@
-"""Forms that TensorFlow has no CPU kernel for, or too many of to list. `tests/dialects` holds each op against TensorFlow."""
+"""Forms that TensorFlow has no CPU kernel for, or too many of to list. `tests/dialects` has the others."""
 
 import itertools
 

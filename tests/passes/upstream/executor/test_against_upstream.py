@@ -63,12 +63,12 @@ def chunks_of(path):
     return [chunk.text for chunk in split_chunks((TESTS / path).read_text())]
 
 
-GRAPHS = [*chunks_of("passes/executor/graphs.mlir"), *map(random_graph, range(12))]
+GRAPHS = [*chunks_of("passes/upstream/executor/graphs.mlir"), *map(random_graph, range(12))]
 EXECUTOR_JOBS = [(text, pipeline) for text in GRAPHS for pipeline in PIPELINES]
-SHAPE_JOBS = [(text, "tf-shape-inference") for text in chunks_of("passes/shapes/inference.mlir")]
+SHAPE_JOBS = [(text, "tf-shape-inference") for text in chunks_of("passes/canonicalize/shapes/inference.mlir")]
 SYNTAX_JOBS = [
     (text, "")
-    for text in (*chunks_of("text/custom_forms.mlir"), *chunks_of("text/hlo_forms.mlir"))
+    for text in (*chunks_of("ir/text/custom_forms.mlir"), *chunks_of("ir/text/hlo_forms.mlir"))
     if not re.search(r"acme\.|tfl\.|chlo\.", text)  # TensorFlow's parser has not loaded those dialects.
 ]
 JOBS = EXECUTOR_JOBS + SHAPE_JOBS + SYNTAX_JOBS
