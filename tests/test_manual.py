@@ -1,6 +1,6 @@
 """Follows the manual as a reader would: each page's commands and snippets, in order, in a folder with the examples.
 
-A code block whose first line is a comment with a file's name, such as `# layers.py`, is saved as that file.
+A code block whose first line is a comment with a file's name, such as `# layers.py`, is appended to that file.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from support.mlir_files import run_file
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-QUOTES_THE_SOURCE = ROOT / "docs" / "extending.md"
+CHANGES_THE_SOURCE = ROOT / "docs" / "extending.md"
 
 # These install packages, run this suite, or measure for minutes on models from outside the checkout.
 NOT_RUN = re.compile(r"(pip|uv) |(python )?(?P<script>(scripts|benchmarks)/\S+)")
@@ -60,26 +60,22 @@ def test_a_page_runs_as_typed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("examples", "tests/passes/upstream/tf"):
         shutil.copytree(ROOT / folder, folder)
+    if page == CHANGES_THE_SOURCE:
+        shutil.copytree(ROOT / "src", "src")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
     variables = {"__name__": "__main__"}
     for language, text in blocks_of(page):
-        if named := re.match(r"# (\S+\.\w+)\n", text):
-            Path(named[1]).write_text(text, "utf-8")
+        if named := re.match(r"(?:#|//) (\S+\.\w+)\n", text):
+            with Path(named[1]).open("a", encoding="utf-8") as file:
+                file.write(text)
         elif language in ("sh", "console"):
             for command, shown in commands_of(language, text):
                 run_command(command, shown)
-        elif language == "python" and page != QUOTES_THE_SOURCE:
+        elif language == "python":
             exec(compile(text, page.name, "exec"), variables)
         elif language == "mlir":
             (path := tmp_path / "snippet.mlir").write_text(text, "utf-8")
             run_file(path, re.search("RUN: (.*)", text)[1])
-
-
-def test_what_is_quoted_from_the_source_is_still_there():
-    sources = [path.read_text("utf-8") for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.py")]
-    for language, text in blocks_of(QUOTES_THE_SOURCE):
-        if language == "python":
-            lines = set(text.splitlines()) - {"    ..."}
-            assert any(all(line in source for line in lines) for source in sources), text
 
 
 def test_the_page_of_options_is_current():
