@@ -6,6 +6,8 @@ import argparse
 import re
 from pathlib import Path
 
+import shtab
+
 from litesmith.cli.output import print_json
 
 
@@ -14,8 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import shtab
-
     from litesmith.cli.main import build_parser
 
     pending = [parser := build_parser()]

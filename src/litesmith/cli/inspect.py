@@ -7,6 +7,8 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
+from litesmith.driver.inspection import inspect
+from litesmith.driver.user_files import model_file
 from litesmith.option_schema import READING, TARGET
 
 
@@ -17,9 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from litesmith.driver.inspection import inspect
-    from litesmith.driver.user_files import model_file
-
     flags.protect_files(args, model_file(args.model), [])
     flags.run_plugins(args)
     inspection, module = inspect(args.model, flags.read_options(args))

@@ -94,7 +94,7 @@ def run() -> NoReturn:
 
 
 def _limit_blas_threads(words: list[str]) -> None:
-    """OpenBLAS reads these when NumPy is imported. Its threads must not fight LiteRT's process for a core."""
+    """Keeps OpenBLAS's threads from competing with LiteRT's process. It has to run before NumPy is imported."""
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Otherwise idle ones spin for a tenth of a second.
     if words[:1] == ["convert"] and not any(word.startswith(("--quantize", "--recipe")) for word in words):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -102,7 +102,7 @@ def _limit_blas_threads(words: list[str]) -> None:
 
 
 def _exit_at_once(status: int) -> NoReturn:
-    """Everything is written and closed by now, and freeing objects one by one would only take time."""
+    """Exits without freeing objects one by one. Everything is written and closed by now."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
@@ -132,7 +132,7 @@ def _dispatch(words: list[str]) -> int:
 
 @contextlib.contextmanager
 def _showing_warnings(*, debug: bool) -> Iterator[None]:
-    """Our warnings are plain lines. Those of libraries are of no use to someone who only runs the command."""
+    """Prints litesmith's warnings as plain lines, and those of libraries only with --debug."""
 
     def show(message: Warning | str, category: type[Warning], *_: object) -> None:
         if debug or issubclass(category, UserWarning):

@@ -12,8 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_json
+from litesmith.driver.input_specs import parse_input
+from litesmith.driver.opt import EVERY_PASS, Opt, OptOptions
 from litesmith.driver.options import Options, format_by_suffix
+from litesmith.driver.pass_flags import options_of, parse_pipeline, pass_from_flag
+from litesmith.driver.pass_table import all_passes, find_pass
+from litesmith.driver.user_files import existing_file, model_file, protect, user_file
 from litesmith.errors import ConversionError, UsageError
+from litesmith.formats.atomic import atomic_file
+from litesmith.importers import Format, Selection, detect, locate
+from litesmith.importers.mlir import decode_text
+from litesmith.ir.text.chunks import Chunk
 
 if TYPE_CHECKING:
     from litesmith.driver.opt import OptOptions
@@ -25,7 +34,7 @@ _ALWAYS_SO = (
     "--allow-unregistered-dialect", "--graphdef-to-mlir", "--mlir-disable-threading", "--mlir-print-local-scope",
     "--tflite-flatbuffer-to-mlir",
 )  # fmt: skip
-"""Upstream's flags for what happens without them."""
+"""Upstream's flags that are accepted and ignored, as litesmith always does what they ask for."""
 
 _PASSES_HELP = (
     "Every other flag names a pass, as in -canonicalize or -tf-layout-assignment='force-data-format=NHWC'. Passes run "
@@ -71,10 +80,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(words: Sequence[str]) -> int:
-    from litesmith.driver.opt import Opt
-    from litesmith.driver.user_files import existing_file, model_file, protect, user_file
-    from litesmith.ir.text.chunks import Chunk
-
     args, options = read_command_line(words)
     if args.list_passes:
         _list_passes(as_json=args.json)
@@ -107,9 +112,6 @@ def main(words: Sequence[str]) -> int:
 
 
 def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOptions]:
-    from litesmith.driver.opt import EVERY_PASS, OptOptions
-    from litesmith.driver.pass_table import find_pass
-
     parser = flags.Parser(prog="litesmith opt")
     add_arguments(parser)
     flags.add_messages(parser)
@@ -136,7 +138,6 @@ def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOpti
 
 def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[list[str], list[Pass]]:
     """The words for argparse, with two dashes, and the passes that the other words name."""
-    from litesmith.driver.pass_flags import parse_pipeline, pass_from_flag
 
     own: list[str] = []
     passes: list[Pass] = []
@@ -159,7 +160,6 @@ def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[l
 
 def _find_model(file: str) -> Path | None:
     """The model that is to be imported; None for MLIR text, which may also be empty or come through a pipe."""
-    from litesmith.importers import Format, detect, locate
 
     path = Path(file)
     if file == "-" or not (path.is_dir() or (path.is_file() and path.stat().st_size)):
@@ -173,7 +173,6 @@ def _find_model(file: str) -> Path | None:
 
 def _read_text(file: str) -> tuple[str, str]:
     """The MLIR text, and what to call its file."""
-    from litesmith.importers.mlir import decode_text
 
     if file != "-":
         return decode_text(Path(file).read_bytes(), file), file
@@ -183,9 +182,6 @@ def _read_text(file: str) -> tuple[str, str]:
 
 
 def _selection(args: argparse.Namespace) -> Selection:
-    from litesmith.driver.input_specs import parse_input
-    from litesmith.importers import Selection
-
     names = [name for name in args.tf_input_arrays.split(",") if name]
     shapes = args.tf_input_shapes.split(":") if args.tf_input_shapes is not None else None
     if shapes is not None and len(shapes) != len(names):
@@ -214,8 +210,6 @@ def _encode(module: Module, to: str | None) -> bytes:
 
 def _write(data: bytes, output: str, *, as_json: bool) -> None:
     if output != "-":
-        from litesmith.formats.atomic import atomic_file
-
         with atomic_file(output) as file:
             file.write(data)
     if as_json:
@@ -225,9 +219,6 @@ def _write(data: bytes, output: str, *, as_json: bool) -> None:
 
 
 def _list_passes(*, as_json: bool) -> None:
-    from litesmith.driver.pass_flags import options_of
-    from litesmith.driver.pass_table import all_passes
-
     records: list[dict[str, Any]] = [
         {
             "flag": flag,

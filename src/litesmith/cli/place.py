@@ -8,6 +8,8 @@ from pathlib import Path
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
 from litesmith.driver.options import format_by_suffix
+from litesmith.driver.partitioning import PlaceOptions, place
+from litesmith.driver.user_files import metadata_file, model_file, user_file
 from litesmith.errors import UsageError
 from litesmith.option_schema import PHOTOS
 
@@ -28,8 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output and format_by_suffix(args.output) not in (None, "tflite"):
         raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
-    from litesmith.driver.partitioning import PlaceOptions, place
-    from litesmith.driver.user_files import metadata_file, model_file, user_file
 
     outputs = user_file("the output", args.output) + metadata_file(args.metadata)
     flags.protect_files(args, model_file(args.model), outputs)

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
+from litesmith.driver.running import Model
+from litesmith.driver.user_files import model_file, user_file
 from litesmith.option_schema import PHOTOS, READING
+from litesmith.progress import Progress
+from litesmith.report.outputs import RunOutputs
+from litesmith.samples.array_files import save_arrays
+from litesmith.samples.folders import describe_photos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from litesmith.driver.running import Model
-    from litesmith.driver.user_files import model_file, user_file
-    from litesmith.progress import Progress
-    from litesmith.report.outputs import RunOutputs
-    from litesmith.samples.array_files import save_arrays
-    from litesmith.samples.folders import describe_photos
-
     flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
     options = flags.read_options(args)
     flags.run_plugins(args)

@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_report
+from litesmith.compat import OpsSet, TFLiteConverter
+from litesmith.compat.settings import warn_no_effect
+from litesmith.driver.input_specs import parse_input
+from litesmith.driver.user_files import model_file, protect, user_file
 from litesmith.errors import UsageError
 
 if TYPE_CHECKING:
@@ -45,9 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from litesmith.compat.settings import warn_no_effect
-    from litesmith.driver.user_files import model_file, protect, user_file
-
     for name in _WITHOUT_EFFECT:
         if getattr(args, name) is not None:
             warn_no_effect(f"--{name}")
@@ -59,9 +60,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _converter(model: str, args: argparse.Namespace) -> TFLiteConverter:
-    from litesmith.compat import OpsSet, TFLiteConverter
-    from litesmith.driver.input_specs import parse_input
-
     shapes = [] if args.input_shapes is None else args.input_shapes.split(":")
     for flag, values in (
         ("input_shapes", shapes),

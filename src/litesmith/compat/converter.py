@@ -161,7 +161,7 @@ class TFLiteConverter(Settings):
         return result
 
     def _quantization(self, op_sets: set[str], module: Module) -> QuantizeOptions | None:
-        """TensorFlow has no setting for the mode. It follows from several others, as it does here."""
+        """The quantization that the attributes ask for. As in TensorFlow, the mode follows from several of them."""
         types = set(map(name_of, self.target_spec.supported_types))
         inference = name_of(self.inference_type or "float32")
         edges = [name_of(edge or inference) for edge in (self.inference_input_type, self.inference_output_type)]
@@ -201,7 +201,7 @@ def _selection(inputs: Iterable[str] | None, shapes: _Shapes | None, outputs: It
 
 
 def _fix_input_ranges(module: Module, stats: Mapping[str, tuple[float, float]], storage: str) -> None:
-    """`real = (stored - mean) / deviation` is what a fake quantization over the stored type's range says."""
+    """Gives inputs the quantization `real = (stored - mean) / deviation`, by a fake quantization op on each."""
     low, high = (0, 255) if storage == "uint8" else (-128, 127)
     for name, (mean, deviation) in stats.items():
         if not deviation > 0:

@@ -20,7 +20,7 @@ from litesmith.targets import find_target
 
 
 def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
-    """The findings, and the most telling form of the model: converted, unless it is blocked or was so already."""
+    """The findings, and the module to show: the converted one, or the source if that is a `.tflite` file."""
     target = find_target(options.target)
     with Progress("reading"):
         found = locate(model)

@@ -14,6 +14,7 @@ from litesmith.progress import Progress
 from litesmith.report import describe, text
 from litesmith.report.page import Page, write_page
 from litesmith.runtime.interpreter import ExecutionError
+from litesmith.samples.reading import read_calls
 from litesmith.verify.inputs import generate_inputs
 
 if TYPE_CHECKING:
@@ -81,7 +82,5 @@ def _quantization_errors(conversion: Conversion) -> list[LayerRow]:
 def _samples_for(function: Function, conversion: Conversion) -> Iterator[Sample]:
     yield from conversion.samples.get(function.signature_key, ())
     if conversion.calibration is not None:
-        from litesmith.samples.reading import read_calls
-
         calls = read_calls(conversion.calibration, conversion.float_module.entries)
         yield from (call.inputs for call in calls if call.signature == function.signature_key)

@@ -35,6 +35,7 @@ from litesmith.passes.partition.plans import Plan, greedy_plan, solve
 from litesmith.passes.partition.subgraphs import fold_constants, raise_subgraphs
 from litesmith.passes.partition.views import add_views, compute_costs
 from litesmith.report.placement import Partition, Placement
+from litesmith.runtime.litert import LiteRT
 from litesmith.samples.folders import open_samples
 from litesmith.verify.verdict import SKIPPED, Verdict
 
@@ -46,7 +47,7 @@ class PlaceOptions(NamedTuple):
     keep_on_cpu: str = ""
     metadata_file: Path | None = None
     check: Options = Options()
-    """Of a conversion's options, those of the check apply."""
+    """The options of the check."""
 
 
 def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Placement, Module]:
@@ -96,7 +97,7 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
 
 
 def _passes(devices: list[str], costs: CostModel, options: PlaceOptions) -> tuple[list[Pass], Pass, list[Pass]]:
-    """Those before the choice, the choice, and those after it."""
+    """The passes before the choice of a plan, the pass that chooses, and the passes after it."""
     shared = {"device_specs": tuple(devices), "costs": costs}
     before = [
         inline,
@@ -161,7 +162,6 @@ def _write(module: Module, output: Path, verifier: Verifier | None, model: Path)
         writers.write(module, scratch, "tflite", shown_as=output)
         if verifier is None:
             return SKIPPED
-        from litesmith.runtime.litert import LiteRT
 
         with LiteRT() as runtime, contextlib.closing(verifier):
             verdict, problem = verifier.check_file(module, scratch, runtime)

@@ -13,8 +13,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from litesmith.driver.writers import companions_of
 from litesmith.errors import UsageError
 from litesmith.formats.atomic import is_stream
+from litesmith.importers.locate import locate_packed
 
 if TYPE_CHECKING:
     from litesmith.driver.options import Options, OutputFormat
@@ -50,7 +52,6 @@ def existing_file(role: str, path: object) -> list[UserFile]:
 
 def model_file(path: object) -> list[UserFile]:
     """The model at `path`. Of a folder above the model, only the model itself counts as the input."""
-    from litesmith.importers.locate import locate_packed
 
     if not isinstance(path, (str, os.PathLike)):
         return []
@@ -86,7 +87,6 @@ def side_outputs_of(options: Options) -> list[UserFile]:
 
 def model_outputs(path: Path, to: OutputFormat) -> list[UserFile]:
     """The converted model, and the headers that come with a C array."""
-    from litesmith.driver.writers import companions_of
 
     return [
         UserFile("the output", path),

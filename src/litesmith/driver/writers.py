@@ -57,7 +57,7 @@ def write(module: Module, path: Path, to: OutputFormat, *, shown_as: Path) -> No
 
 
 def read_back(module: Module, path: Path, to: OutputFormat) -> Module:
-    """What a reader finds in the file that `module` was written to."""
+    """Imports the file that `module` was written to."""
     if to != "pb":
         return load(path)
     # A GraphDef does not record its signature.

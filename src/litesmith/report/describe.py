@@ -85,7 +85,7 @@ def display_name(op: Op) -> str:
 
 
 def op_counts(module: Module) -> dict[str, int]:
-    """The commonest first."""
+    """The number of ops of each kind, the commonest first."""
     return dict(Counter(map(display_name, computing_ops(module))).most_common())
 
 
@@ -118,7 +118,7 @@ def multiply_adds(op: Op) -> int | None:
 
 
 def total_multiply_adds(module: Module) -> int | None:
-    """For one call of each signature. The body of a loop counts once."""
+    """The MACs of one call of each signature. The body of a loop counts once."""
     counts = [multiply_adds(op) for op in module.walk()]
     return None if None in counts else sum(filter(None, counts))
 

@@ -21,7 +21,7 @@ class RunOutputs(NamedTuple):
     """For each sample, the outputs by name."""
 
     def stacked(self) -> dict[str, Array]:
-        """Several calls go along a new first axis, as their samples did."""
+        """The outputs by name. Several calls are stacked along a new first axis."""
         if len(self.calls) == 1:
             return self.calls[0]
         columns = {name: [outputs[name] for outputs in self.calls] for name in self.calls[0]}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 
 def size(count: float) -> str:
-    """`13.3 MiB`"""
+    """A number of bytes as text: `13.3 MiB`."""
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
@@ -15,7 +15,7 @@ def size(count: float) -> str:
 
 
 def quantity(count: float) -> str:
-    """`301 M`"""
+    """A count as text: `301 M`."""
     for unit in ("", " k", " M", " G"):
         if count < 999.5:
             return f"{count:.3g}{unit}"

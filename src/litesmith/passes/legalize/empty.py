@@ -1,4 +1,4 @@
-"""Steps around the kernels of LiteRT that fail on a tensor with no elements."""
+"""Works around the kernels of LiteRT that fail on a tensor with no elements."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _may_be_zero(size: dims.Dim) -> bool:
 
 
 def _give_room_for_a_row(loop: Loop, index: int) -> None:
-    """LiteRT prepares the body of a loop that never turns, and fails if a row does not fit where the body puts it."""
+    """Gives a loop's output at least one row. LiteRT prepares the body even for no turns, and a row must fit."""
     start, inner, result = loop.operands[index], loop.body.arguments[index], loop.results[index]
     if not start.type.dims or not _may_be_zero(start.shape[0]) or not (writes := _writes(loop, index)):
         return
@@ -67,7 +67,7 @@ def _writes(loop: Loop, index: int) -> list[Op]:
 
 
 def _reverse_by_slicing(op: common.Reverse) -> None:
-    """REVERSE_V2 crashes the process on an empty tensor."""
+    """Reverses by a strided slice, because REVERSE_V2 crashes the process on an empty tensor."""
     if op.x.type.dims is None or not op.axes.is_known or op.x.rank > 5 or not any(map(_may_be_zero, op.x.shape)):
         return
     axes = {axis % op.x.rank for axis in op.axes.ints}
@@ -78,7 +78,7 @@ def _reverse_by_slicing(op: common.Reverse) -> None:
 
 
 def _unpack_by_slicing(op: common.Unpack) -> None:
-    """UNPACK rejects an empty tensor, such as the boxes of an image in which nothing was found."""
+    """Unpacks by slices, because UNPACK rejects an empty tensor, such as the boxes of an image with none."""
     if op.x.type.dims and op.x.rank <= 5 and len(op.results) <= _MOST_SLICES and any(map(_may_be_zero, op.x.shape)):
         b, axis = tfl.TflBuilder.before(op), op.axis % op.x.rank
         whole = [slice(None)] * (op.x.rank - 1)
@@ -89,7 +89,7 @@ def _unpack_by_slicing(op: common.Unpack) -> None:
 
 
 def _copy_into_the_arena(end: Op, index: int) -> None:
-    """LiteRT's Python API cannot read an empty output that its kernel allocated while it ran. It can read a copy."""
+    """Copies an output. LiteRT's Python API cannot read an empty one that a kernel allocated while it ran."""
     value = end.operands[index]
     op = value.producer
     if op is None or op.name not in SIZED_WHILE_RUNNING or value.type.is_static or value.type.dims is None:

@@ -82,7 +82,7 @@ def lift_flex_ops(module: Module) -> None:
 
 
 def can_be_foreign(op: Op) -> bool:
-    """Another kernel can neither run our subgraphs nor see the runtime's own variables and tables."""
+    """Whether a Flex or custom kernel could run the op. It can use neither subgraphs nor the runtime's resources."""
     return (
         op.dialect == "tf"
         and not (op.regions or op.is_terminator or isinstance(op, ConstantOp))
@@ -126,7 +126,7 @@ def _replace(op: Op, kind: type[Op], attrs: dict[str, object]) -> Op:
 
 
 def _as_option(value: object) -> object:
-    """None for what a FlexBuffer cannot hold: shapes and tensors."""
+    """An attribute as a FlexBuffer value; None for shapes and tensors, which it cannot hold."""
     if isinstance(value, DType):
         return schema.TENSOR_TYPE.cases.index(value.name) if value.name in schema.TENSOR_TYPE.cases else None
     if type(value) is tuple:

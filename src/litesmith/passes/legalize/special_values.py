@@ -61,7 +61,7 @@ def _hands_nan_on(test: Op, tested: Value) -> bool:
 
 
 def _terms(value: Value, depth: int = 3) -> set[Value]:
-    """The computed values of which each makes this one a NaN."""
+    """The computed operands through which a NaN always reaches this value."""
     if not depth or not isinstance(value.producer, _KEEP_NAN):
         return {value} if value.constant is None else set()
     return {term for operand in value.producer.data_operands for term in _terms(operand, depth - 1)}
@@ -87,7 +87,7 @@ def _inputs(op: Op) -> Iterator[Value]:
 
 
 def _mended(op: Op, y: Expr, *operands: Expr) -> Expr | None:
-    """The op's result `y` as TensorFlow has it; None if it is that already. No constant is a NaN, for the quantizer."""
+    """The result `y` with TensorFlow's special values, or None if it has them. It adds no NaN constant."""
     if isinstance(op, (tfl.Maximum, tfl.Minimum, tfl.Exp)):
         for x in (x for x in operands if x.value.constant is None):
             y = y + x.differs(x).choose(x, 0)

@@ -1,4 +1,4 @@
-"""The attributes through which the placement passes talk to each other."""
+"""The attributes in which the placement passes record devices, arithmetic and costs."""
 
 from __future__ import annotations
 

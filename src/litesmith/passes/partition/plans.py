@@ -102,7 +102,7 @@ def _eliminate(problem: Problem, most_entries: int) -> Plan | None:
 
 
 def _elimination_order(problem: Problem, most_entries: int) -> list[int] | None:
-    """Always the node whose table is smallest; None once even that is too large."""
+    """An order of elimination that takes the node with the smallest table first; None if a table is too large."""
     neighbours: list[set[int]] = [set() for _ in problem.costs]
     for a, b in problem.crossings:
         neighbours[a].add(b)
@@ -136,7 +136,7 @@ def _aligned(table: Array, nodes: Sequence[int], scope: list[int]) -> Array:
 
 
 def _cut_once(problem: Problem) -> Plan | None:
-    """With two devices, a view is two bits, its device and whether it is quantized, and a crossing pays for each."""
+    """Solves a problem of two devices by a minimum cut. A view is two bits: its device, and whether it is quantized."""
     devices = list(dict.fromkeys(view.device for views in problem.views for view in views))
     kinds = {view.inference_type for views in problem.views for view in views}.intersection(QUANTIZED)
     if len(devices) > 2 or len(kinds) > 1:
@@ -178,7 +178,7 @@ def _solve_bits(problem: Problem, bits: list[list[tuple[int, int]]]) -> Plan | N
 
 
 def _improve(problem: Problem, plan: Plan) -> Plan:
-    """Offers each view to all the subgraphs at once, and lets a cut decide which of them switch."""
+    """Improves a plan by alpha expansion: for each view, a cut decides which subgraphs switch to it."""
     offers = list(dict.fromkeys(view for views in problem.views for view in views))
     cost, refused = problem.cost(plan), 0
     for offer in itertools.cycle(offers):

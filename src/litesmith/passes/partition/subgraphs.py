@@ -15,7 +15,7 @@ from litesmith.ir.uses import replace_uses
 from litesmith.passes.partition.marks import CPU, INTERFACE, View, is_constant
 
 _VENDOR_ATTRS = ("tac.custom_options_fingerprint", "tac.delegate_compiler_version")
-"""A vendor's marks. A subgraph's ops agree on them, and its function gets them."""
+"""Attributes that a vendor may set. The ops of a subgraph must agree on them, and its function inherits them."""
 
 
 @define_pass("tfl-raise-target-subgraphs")
@@ -49,7 +49,7 @@ def fold_constants(module: Module, *, fold_all_constants: bool = False) -> None:
 
 
 class _Cluster:
-    """Ops that will be one call; or one op that stays."""
+    """The ops that will become one function, or a single op that stays where it is."""
 
     __slots__ = ("downstream", "followers", "ops", "waits")
 
@@ -99,7 +99,7 @@ class _Raiser:
         return view.device if self._ignores_type else view, *map(op.attrs.get, _VENDOR_ATTRS)
 
     def _cluster(self, block: Block, skip_cpu: bool) -> tuple[list[_Cluster], list[tuple[View, list[_Cluster]]]]:
-        """Each op joins the latest cluster of its kind, unless that would make the cluster wait for itself."""
+        """Clusters the ops. Each joins the latest cluster of its kind, unless that would make a cycle."""
         by_key: dict[Hashable, tuple[View, list[_Cluster]]] = {}
         homes: dict[Op, _Cluster] = {}
         for op, earlier in dependencies(block).items():

@@ -42,7 +42,7 @@ class _State(NamedTuple):
 
 
 class _Search:
-    """A beam search over such sets. It is exact while they fit in the beam, as they do in most real models."""
+    """A beam search over sets of ops that can run first. It is exact while they fit in the beam, as they mostly do."""
 
     def __init__(self, block: Block, ops: list[Op]) -> None:
         self.ops = ops

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(count: int, edges: Sequence[Edge]) -> Layout:
-    """Nodes are numbered so that every edge leads to a higher number."""
+    """Places the nodes and routes the edges. Every edge has to lead to a node with a higher number."""
     depths = _depths(count, edges)
     near = [edge for edge in dict.fromkeys(edges) if depths[edge[1]] - depths[edge[0]] <= _LONGEST_EDGE]
     layout = Layout([(0, 0)] * count, {})

@@ -116,7 +116,7 @@ class Graph:
 
 
 def _without_shared_scopes(names: list[str]) -> list[str]:
-    """Leading scopes that most names have tell nothing, and would crowd out the part that does."""
+    """Shortens names by the leading scopes that most of them share."""
     while scopes := Counter(name.partition("/")[0] for name in names if "/" in name).most_common(1):
         [(scope, count)] = scopes
         if count < 2 or 2 * count <= len(names):

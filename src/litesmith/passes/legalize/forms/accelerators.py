@@ -33,7 +33,7 @@ def concatenation_in_four_axes(op: tfl.Concat, b: tfl.TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.FullyConnected)
 def fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBuilder) -> Outcome:
-    """The rows become the width of an image, and the filter a 1x1 kernel."""
+    """A 1x1 convolution over an image whose width is the number of rows."""
     if op.weights_format != "DEFAULT" or op.filter.type.quant or op.x.type.quant:
         return Skip("the weights are not plain floats")
     units, depth = op.filter.type.static_shape
@@ -64,7 +64,7 @@ def spatial_mean_as_pooling(op: Op, b: tfl.TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.Mean, quantized=True)
 def requantize_after_mean(op: Op, b: tfl.TflBuilder) -> Outcome:
-    """NNAPI's mean keeps its operand's scale."""
+    """Takes the mean in the operand's scale, as NNAPI must, and then requantizes."""
     given, wanted = op.operands[0].type.quant, op.result.type.quant
     if given is None or wanted is None or given == wanted:
         return None
@@ -77,7 +77,7 @@ def _in_four_axes(b: tfl.TflBuilder, x: Value) -> Value:
 
 
 def _reshape_weights(b: tfl.TflBuilder, weights: Value, shape: tuple[int, ...]) -> Value:
-    """Weights that are stored small, behind a dequantize, stay so, and are not reshaped on every run."""
+    """Reshapes weights. Behind a dequantize the stored constant is reshaped, so that no run has to do it."""
     dequantize = weights.producer
     if dequantize is not None and dequantize.name == "tfl.dequantize":
         stored = dequantize.operands[0]

@@ -43,7 +43,7 @@ def lacks_type(target: Target, op: Op) -> bool:
 
 @FORMS.for_target(Op)
 def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
-    """No tensor has 2**31 elements along an axis, so i32 holds every index that is valid."""
+    """Casts indices and sizes to i32. That holds every valid index, as no axis has 2**31 elements."""
     indices = operands.index_type(op)
     if indices is None or indices.dtype is I32:
         return None
@@ -60,7 +60,7 @@ def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
 
 @FORMS.for_target(Op)
 def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
-    """Integers wrap when they are cast back, just as they would have in their own type."""
+    """Computes in a wider type. Integers wrap when they are cast back, as they would have in their own type."""
     if not lacks_type(target, op):
         return None
     dtype = op.operands[_data_positions(op)[0]].dtype
@@ -80,7 +80,7 @@ def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
 
 @FORMS.for_target(Op, caveat="{target} has no int64 arithmetic, so the model's integers have to fit in int32")
 def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
-    """The last resort, on a target that can cast 64-bit integers but not compute with them."""
+    """Computes in i32, on a target that can cast 64-bit integers but not compute with them."""
     if not lacks_type(target, op):
         return None
     is_wide = op.operands[_data_positions(op)[0]].dtype is I64 and not isinstance(op, common.Cast)

@@ -48,7 +48,7 @@ def floor_divide(x: Expr, y: Expr) -> Expr:
 
 @_RULES.rule(tfl.Div)
 def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
-    """With the remainder taken off, each float32 estimate gains 22 bits of the quotient, and the last is exact."""
+    """Divides int64 by refining float32 estimates. Each gains 22 bits of the quotient, and the last is exact."""
     if x.dtype is dtypes.U32 and is_plain(op):
         divisor = y.value.uniform
         if divisor and divisor.bit_count() == 1 and keeps_shape(op, x.value):
@@ -65,7 +65,7 @@ def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
 
 @_RULES.formula(tfl.Pow)
 def power(x: Expr, y: Expr) -> Expr:
-    """By repeated squaring. A larger exponent overflows unless the base is -1, 0 or 1, where only parity counts."""
+    """Raises by squaring. An exponent past 63 overflows unless the base is -1, 0 or 1, so its parity will do."""
     exponent = (y < 1 << _MOST_EXPONENT_BITS).choose(y, y % 2 + 62).cast(dtypes.I32)
     result = (exponent % 2).equals(1).choose(x, 1)
     for bit in range(1, _MOST_EXPONENT_BITS):
@@ -100,7 +100,7 @@ def matrix_product(op: common.BatchMatMul, x: Expr, y: Expr) -> Expr:
 
 @_RULES.formula(rare.UnsortedSegmentSum)
 def segment_sum(data: Expr, ids: Expr, count: Expr) -> Expr:
-    """Rows with a negative id go to a spare row in front."""
+    """Sums by SCATTER_ND. Rows with a negative id go to an extra first row, which is then dropped."""
     shape = stack([count.reshape() + 1, *data.dims(ids.rank)])
     return (
         (ids.at_least(-1) + 1)

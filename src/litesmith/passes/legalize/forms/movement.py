@@ -15,7 +15,7 @@ from litesmith.passes.legalize.form import Forms
 FORMS = Forms()
 
 _MOST_COPIES = 64
-"""A concatenation has an input for each copy."""
+"""The most copies that a tile may have as a concatenation, which takes an input for each."""
 
 
 @FORMS.of(tfl.Squeeze, tfl.ExpandDims, quantized=True)
@@ -25,7 +25,7 @@ def reshape_instead(op: Op, b: TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.StridedSlice, quantized=True)
 def index_every_axis(op: tfl.StridedSlice, b: TflBuilder) -> Outcome:
-    """Keeps the rank, and leaves new and dropped axes to a reshape."""
+    """Slices with no masks, and then reshapes to add and drop axes."""
     spans = [span for span in op.spans if span is not None]
     ranges = []
     for span, size in zip(spans, op.x.type.static_shape, strict=True):
@@ -153,7 +153,7 @@ def select_among_equal_shapes(op: common.SelectV2, b: TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.SelectV2)
 def select_integers_by_products(op: common.SelectV2, b: TflBuilder) -> Outcome:
-    """Exact for integers, which have no infinity to spoil a product with zero."""
+    """where(c, x, y) -> c * x + (1 - c) * y, for integers only: in floats, an infinity times zero is NaN."""
     if op.x.dtype.kind != "int":
         return None
     chosen = b.cast(op.condition, op.x.dtype)

@@ -16,10 +16,10 @@ from litesmith.passes.legalize.form import Forms
 FORMS = Forms()
 
 _MOST_K = 64
-"""Each of the top k takes eight ops."""
+"""The largest k for which TOPK_V2 is spelled out, at eight ops for each."""
 
 _MOST_COMPARED = 1 << 20
-"""The elements of a tensor that pairs every update with every place that it could go to."""
+"""The largest tensor that may pair every update with every place that it could go to, in elements."""
 
 
 @FORMS.of(tfl.OneHot)
@@ -57,7 +57,7 @@ def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
 
 @FORMS.of(rare.TopK)
 def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
-    """What is taken is masked, not overwritten, so ties and infinities come out in the order of their indices."""
+    """Takes the maximum k times. Masking what is taken keeps ties and infinities in the order of their indices."""
     x, count = op.x, op.k.scalar_int
     if not x.dtype.is_float or not 0 < count <= _MOST_K:
         return None
@@ -103,7 +103,7 @@ def _reduced_by_place(b: TflBuilder, op: Op, data: Value, places: Value, count: 
 
 
 def _extremes(dtype: DType) -> tuple[float, float]:
-    """What an empty segment gives."""
+    """The results of an empty segment's maximum and minimum."""
     return dtype.limits if dtype.is_integer else (-(most := float(np.finfo(dtype.numpy).max)), most)
 
 
