@@ -1,11 +1,15 @@
-"""Tests one rewrite rule at a time, on a graph that it must rewrite and on a near miss that it must leave alone.
+"""Tests one rewrite rule at a time, on a graph that it must rewrite and on near misses that it must leave alone.
 
-    @rule_tests(FUSIONS)
+    rule = rule_tests(FUSIONS)
+
+    @rule("another op reads the result")
     def test_fuse_activation(g, miss):
         y = g.conv(g.input(1, 4, 4, 2))
         return [g.relu(y), y] if miss else g.relu(y)
 
-The rewritten function has to verify and to compute what the original does.
+`miss` is 0 for the match, and 1, 2, ... for the near miss of each reason. The rewritten function has to verify and to
+compute what the original does. On a near miss, the rule has to return a `Skip` with exactly that reason. A rule that
+has no precondition says so with `@rule(UNCONDITIONAL)`, and its test takes `g` alone.
 """
 
 import numpy as np
@@ -19,6 +23,7 @@ from litesmith.ir.verifier import verify
 from litesmith.verify.equivalence import Equivalence, compare_function
 
 TESTED = set()
+UNCONDITIONAL = "the rule has no precondition"
 
 
 class _Inputs:
@@ -72,25 +77,34 @@ def assert_keeps_numbers(module, transform):
     return outcome
 
 
-def _rule_test(patterns, name, graph=TflGraph):
-    (rule,) = {pattern.rule for pattern in patterns.patterns if pattern.name == name}
-    TESTED.add(rule)
+def rule_tests(patterns, graph=TflGraph):
+    """Returns `rule(*reasons)`, a decorator for functions named `test_<rule>` or `test_<rule>__<variant>`."""
 
-    def decorate(make):
-        @pytest.mark.parametrize("miss", [False, True], ids=["match", "near_miss"])
+    def decorate(make, reasons):
+        name = make.__name__.removeprefix("test_").partition("__")[0]
+        (tested,) = {pattern.rule for pattern in patterns.patterns if pattern.name == name}
+        TESTED.add(tested)
+        unconditional = reasons == (UNCONDITIONAL,)
+        cases = ["match"] if unconditional else ["match", *reasons]
+
+        @pytest.mark.parametrize("miss", range(len(cases)), ids=cases)
         def test(miss):
-            module = build(make, miss, graph=graph)
-            done = assert_keeps_numbers(module, lambda module: rewrite(module, patterns.only(rule), folding=False))
-            assert bool(done.fired) is not miss
+            module = build(make, graph=graph) if unconditional else build(make, miss, graph=graph)
+            done = assert_keeps_numbers(module, lambda module: rewrite(module, patterns.only(tested), folding=False))
+            if miss:
+                assert not done.fired
+                assert cases[miss] == "near_miss" or cases[miss] in done.skipped.values()
+            else:
+                assert done.fired, list(done.skipped.values())
 
         return test
 
-    return decorate
+    def rule(reason, *more):
+        if callable(reason):
+            return decorate(reason, ("near_miss",))
+        return lambda make: decorate(make, (reason, *more))
 
-
-def rule_tests(patterns, graph=TflGraph):
-    """A decorator for functions named `test_<rule>` or `test_<rule>__<variant>`."""
-    return lambda make: _rule_test(patterns, make.__name__.removeprefix("test_").partition("__")[0], graph)(make)
+    return rule
 
 
 def untested(patterns):
