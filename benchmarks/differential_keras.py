@@ -44,7 +44,8 @@ def main() -> int:
     print(f"{models} models that Keras runs, up to seed {seed}")
     for form in ("live", "keras", "h5"):
         print(
-            f"{form}:", ", ".join(f"{counts[form, each]} {each}" for each in ("right", "refused", "wrong", "crashed"))
+            f"{form}:",
+            ", ".join(f"{counts[form, each]} {each}" for each in ("right", "refused", "wrong", "crashed", "random")),
         )
     for reason, count in refusals.most_common():
         print(f"{count:5} refused: {reason}")

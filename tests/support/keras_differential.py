@@ -17,7 +17,7 @@ TOLERANCE = 5e-4
 
 class Outcome(NamedTuple):
     form: str
-    status: str  # right, refused, wrong or crashed
+    status: str  # right, refused, wrong, crashed, or random where both Keras and the file draw random numbers
     detail: str = ""
 
 
@@ -97,7 +97,13 @@ def _judged(source, case, truth):
     except (RuntimeError, ValueError) as error:
         return "crashed", f"LiteRT: {error}"
     fault = truth.difference(calls)
+    if fault and source is case.model and not case.is_stateful and _varies(truth.calls) and _varies(calls):
+        return "random", ""  # A traced model keeps its random ops.
     return ("wrong", fault) if fault else ("right", "")
+
+
+def _varies(calls):
+    return _difference(calls[:1], calls[1:]) is not None
 
 
 def _calls_in_litert(result, arrays):
