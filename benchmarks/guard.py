@@ -109,8 +109,8 @@ def measured(path, model, options, unseen, labels, score):
 def redraw(folder, variant, unseen, count):
     """The guard's verdicts on random draws of the samples that the real loss was measured on."""
     from litesmith.importers import Selection, load
-    from litesmith.quantize.meters import measure
     from litesmith.runtime.calls import Call
+    from litesmith.verify.quantized.meters import measure
 
     module, random = load(folder / "float.tflite", Selection()), np.random.default_rng(0)
     (function,), sides = module.entries, [dict(np.load(folder / f"{each}.npz")) for each in ("float", variant)]

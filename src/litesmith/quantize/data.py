@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,8 +12,7 @@ from litesmith.ir import Module
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.runtime.calls import Call
 from litesmith.samples.reading import count_samples, read_calls
-
-T = TypeVar("T")
+from litesmith.samples.selection import digest, evenly
 
 _HELD_OUT_EVERY = 8
 _MOST_HELD_OUT = 32
@@ -108,25 +105,6 @@ class CalibrationData:
             )  # A generator may reuse its buffer.
             self._variety[key].add(call)
             yield call
-
-
-def evenly(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` items from all over the sequence, in their order. Data sets are often sorted by class."""
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
-
-
-def peak(call: Call) -> float:
-    """The greatest magnitude among its float inputs."""
-    return max((float(np.abs(x).max(initial=0)) for x in call.inputs.values() if x.dtype.kind == "f"), default=0)
-
-
-def digest(call: Call) -> bytes:
-    """The same for calls with equal inputs."""
-    found = hashlib.sha256(call.signature.encode())
-    for array in call.inputs.values():
-        found.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
-    return found.digest()
 
 
 class _EvenSelection:

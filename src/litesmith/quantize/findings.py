@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from litesmith.errors import Problem
-from litesmith.quantize.fidelity import Fidelity, Goal
-
-Status: TypeAlias = Literal["passed", "inconclusive", "missed-goal", "collapsed", "wrong-samples"]
+from litesmith.verify.quantized.fidelity import Fidelity, Goal
+from litesmith.verify.quantized.guard import GuardResult, Status
 
 
 class Fault(NamedTuple):
@@ -41,6 +40,9 @@ class Findings(NamedTuple):
     latency: float | None = None
     faults: Sequence[Fault] = ()
     advice: str = ""
+
+    def with_guard(self, result: GuardResult) -> Findings:
+        return self._replace(**result._asdict())
 
     @property
     def is_too_coarse(self) -> bool:

@@ -11,7 +11,6 @@ from litesmith.errors import CheckError, ConversionError
 from litesmith.ir import Module
 from litesmith.progress import Progress
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import Contestants, Run, Samples, guard
 from litesmith.quantize.lite import costs, measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.build import Built, Maker
@@ -19,6 +18,7 @@ from litesmith.quantize.lite.kernels import weight_axes
 from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.litert import LiteRTError
 from litesmith.verify.layers import compare_layers
+from litesmith.verify.quantized.guard import GuardSamples, ModelPair, Run, guard
 
 _FAULTS_SHOWN = 5
 _MOST_GENERATED = 16
@@ -29,7 +29,7 @@ _MOST_FOR_FOLDS = 2e7, 1 << 21
 
 
 def examine(
-    findings: Findings, maker: Maker, built: Built, path: Path | None, samples: Samples, bench: Bench
+    findings: Findings, maker: Maker, built: Built, path: Path | None, samples: GuardSamples, bench: Bench
 ) -> Findings:
     reference, options = maker.original.module, maker.options
     cost = costs.total_cost(reference)
@@ -40,15 +40,15 @@ def examine(
     with Progress("measuring"):
         in_float = _Runner(reference, bench.write(reference), bench)
         quantized = _Runner(built.module, path or bench.write(built.module), bench)
-        models = Contestants(
+        models = ModelPair(
             reference,
             in_float.run,
             quantized.run_or_refuse,
             generated_count=min(_MOST_GENERATED, math.ceil(_GENERATED_BUDGET / (cost + 1))),
             recalibrated=functools.partial(_recalibrated, maker, built, bench) if has_folds else None,
         )
-        findings, calls = guard(findings, models, samples, options)
-    findings = findings._replace(
+        result, calls = guard(models, samples, findings.goal)
+    findings = findings.with_guard(result)._replace(
         size=quantized.path.stat().st_size,
         latency=quantized.latency,
         float_latency=in_float.latency,

@@ -13,9 +13,9 @@ from litesmith.progress import Progress
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.build import Decided
 from litesmith.quantize.lite.costs import total_cost
-from litesmith.quantize.meters import Yardstick
 from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.quantized.meters import FidelityMeter
 
 _BUDGET = 1e10
 """For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""
@@ -24,7 +24,7 @@ _COST_OF_A_STEP = 2e4
 _MOST_SAMPLES = 4
 
 
-def measure_harm(decided: Decided, calls: Sequence[Call], yardstick: Yardstick) -> dict[Value, float]:
+def measure_harm(decided: Decided, calls: Sequence[Call], meter: FidelityMeter) -> dict[Value, float]:
     """The noise-to-signal ratio at the outputs when one tensor is rounded, and all else is exact."""
     module, types = decided.draft.module, _rounded_tensors(decided)
     steps = 0
@@ -44,7 +44,7 @@ def measure_harm(decided: Decided, calls: Sequence[Call], yardstick: Yardstick) 
     harm: dict[Value, float] = {}
     with Progress("ranking layers", len(groups)) as progress:
         for group in groups:
-            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want, yardstick)
+            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want, meter)
             total = sum(expected[value] for value in group)
             harm |= {value: noise * expected[value] / total for value in group}
             progress.advance()
@@ -80,13 +80,13 @@ def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
 
 
 def _noise_with(
-    decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs, yardstick: Yardstick
+    decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs, meter: FidelityMeter
 ) -> float:
     def round_off(value: Value, array: Array) -> Array | None:
         return types[value].dequantize(types[value].quantize(array)) if value in types else None
 
     try:
         got = run_calls(Interpreter(decided.draft.module), calls, round_off)
-        return min(1.0, yardstick.measure(calls, want, got).noise)
+        return min(1.0, meter.measure(calls, want, got).noise)
     except ConversionError:
         return 1.0

@@ -13,10 +13,8 @@ from litesmith.errors import ConversionError, Problem, UsageError
 from litesmith.formats.atomic import atomic_file
 from litesmith.ir import Module, Op
 from litesmith.ir.cloning import clone
-from litesmith.quantize.data import CalibrationData, evenly
-from litesmith.quantize.fidelity import Goal
+from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Findings
-from litesmith.quantize.guard import Samples
 from litesmith.quantize.lite import compose, costs
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import Bench
@@ -32,7 +30,10 @@ from litesmith.quantize.recipe import Recipe
 from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRT
 from litesmith.samples.reading import Sample
+from litesmith.samples.selection import evenly
 from litesmith.targets import Target
+from litesmith.verify.quantized.fidelity import Goal
+from litesmith.verify.quantized.guard import GuardSamples
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
 INTEGER_GOAL = Goal(snr_db=20.0)
@@ -51,7 +52,7 @@ _GOOD_ENOUGH = Goal(snr_db=30.0)
 class Outcome:
     """A quantized module that has yet to be written, and then guarded."""
 
-    def __init__(self, maker: Maker, built: Built, samples: Samples, files: dict[Path, bytes]) -> None:
+    def __init__(self, maker: Maker, built: Built, samples: GuardSamples, files: dict[Path, bytes]) -> None:
         self.module = built.module
         self._maker, self._built, self._samples, self._files = maker, built, samples, files
 
@@ -65,7 +66,7 @@ class Outcome:
             tuple((built.layers[op], reason) for op, reason in _left_in_float(built, asked_too=False).items()),
             self._samples.data.count if self._samples.data else 0,
             is_unchanged=_is_unchanged(built.module),
-            goal=Goal.asked_for(options),
+            goal=Goal(options.min_snr, options.min_agreement),
         )
 
     def guard(self, path: Path | None, runtime: LiteRT) -> Findings:
@@ -119,7 +120,12 @@ def quantize(
             else "no layer is large enough, or has a kernel for it"
         )
         warnings.warn(f"{options.mode or 'the recipe'} quantized nothing: {why}", stacklevel=2)
-    return Outcome(maker, built, Samples(given, data, source), files_to_save(draft, source, built.recipe, options))
+    return Outcome(
+        maker,
+        built,
+        GuardSamples(given, data, source, options.range_source),
+        files_to_save(draft, source, built.recipe, options),
+    )
 
 
 def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Built:
@@ -147,13 +153,15 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     search = Search(maker, bench, calls, trusted)
     best = _reach_goal(search, recipe, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
-    if rounds_last and (Goal.asked_for(options).is_set or not is_enough(_GOOD_ENOUGH, best.fidelity)):
+    if rounds_last and (
+        Goal(options.min_snr, options.min_agreement).is_set or not is_enough(_GOOD_ENOUGH, best.fidelity)
+    ):
         best = search.add_if_better(best, "rounding")
     return best.built
 
 
 def _reach_goal(search: Search, recipe: Recipe, options: QuantizeOptions) -> Candidate:
-    goal = Goal.asked_for(options)
+    goal = Goal(options.min_snr, options.min_agreement)
     if goal.is_set:
         return search.reach(goal, recipe)
     goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL

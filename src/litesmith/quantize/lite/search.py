@@ -13,18 +13,18 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
 from litesmith.progress import Progress
-from litesmith.quantize.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.quantize.lite import costs
 from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import THREADS, Bench
 from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
 from litesmith.quantize.lite.harm import measure_harm
 from litesmith.quantize.lite.repair.norms import find_norms
-from litesmith.quantize.meters import Yardstick
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRTError
+from litesmith.verify.quantized.fidelity import Fidelity, Goal, OutputFidelity
+from litesmith.verify.quantized.meters import FidelityMeter
 
 _GAIN_FOR_MORE_OPS = 1.5
 """The decibels that a repair must bring if it makes the model slower."""
@@ -69,15 +69,15 @@ class Search:
         self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
     @functools.cached_property
-    def _yardstick(self) -> Yardstick:
-        return Yardstick(self._maker.original.module, self._calls, self._want())
+    def _meter(self) -> FidelityMeter:
+        return FidelityMeter(self._maker.original.module, self._calls, self._want())
 
     def try_out(self, recipe: Recipe) -> Candidate:
         if not gc.isenabled():  # As in the command line. A beaten candidate is a cycle that holds its weights.
             gc.collect()
         built, want = self._maker.build(recipe), self._want()
         try:
-            fidelity = self._yardstick.measure(self._calls, want, self._bench.run(built.module, self._calls))
+            fidelity = self._meter.measure(self._calls, want, self._bench.run(built.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
         return Candidate(built, fidelity, costs.total_cost(built.module))
@@ -131,7 +131,7 @@ class Search:
         """Makes the promotions that gain most for their cost, and looks for the fewest that are enough."""
         simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
         decided = self._maker.decide(recipe._replace(repairs=in_order(simple)))
-        promotions = self._promotions(decided, measure_harm(decided, self._calls, self._yardstick))
+        promotions = self._promotions(decided, measure_harm(decided, self._calls, self._meter))
         left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
 
         def with_first(count: int) -> Candidate:

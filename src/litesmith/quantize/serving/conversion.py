@@ -18,9 +18,7 @@ from litesmith.ir.cloning import clone
 from litesmith.passes.lower.stages import lower_einsum
 from litesmith.progress import Progress
 from litesmith.quantize.data import CalibrationData
-from litesmith.quantize.fidelity import Goal
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.guard import Contestants, Run, Samples, guard, inputs_for
 from litesmith.quantize.options import METHODS, QuantizeOptions
 from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, stored, units
 from litesmith.quantize.serving.annotate import granularity
@@ -32,6 +30,8 @@ from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.samples.reading import Sample
 from litesmith.verify.metrics import snr_db
+from litesmith.verify.quantized.fidelity import Goal
+from litesmith.verify.quantized.guard import GuardSamples, ModelPair, Run, guard, inputs_for
 
 _GENERATED_SAMPLES = 4
 _MOST_WEIGHTS_FOR_FOLDS = 1 << 18
@@ -64,7 +64,7 @@ class Quantizer:
         self._data = (
             None if options.calibration is None else CalibrationData(source, options, holds_out=not self._given)
         )
-        self._samples = Samples(self._given, self._data, self._imported)
+        self._samples = GuardSamples(self._given, self._data, self._imported, options.range_source)
         self._statistics: bytes | None = None
         self._input_means: dict[str, Array] = {}
         self._lifted = self._lift(clone(source))
@@ -86,13 +86,15 @@ class Quantizer:
             repairs=("bias",) if self._input_means else (),
             float_ops=tuple((each.name, each.reason) for each in self._swapped if each.scheme is None),
             calibration_samples=self._data.count if self._data and self._scheme == "ptq" else 0,
-            goal=Goal.asked_for(self._options),
+            goal=Goal(self._options.min_snr, self._options.min_agreement),
         )
 
     def guard(self, written: Module) -> Findings:
         """Runs the model, as it was read back from its file, against the float one."""
+        findings = self.unguarded()
         with Progress("measuring"):
-            findings, calls = guard(self.unguarded(), self._contestants(written), self._samples, self._options)
+            result, calls = guard(self._model_pair(written), self._samples, findings.goal)
+        findings = findings.with_guard(result)
         if not findings.is_too_coarse:
             return findings
         return findings._replace(faults=self._faults(calls[0]), advice="leave those layers out with --skip-layer")
@@ -107,7 +109,7 @@ class Quantizer:
                 Progress("dumping tensors"),
                 atomic_folder(self._serving.dump_tensors, parts=dumps.FOLDER_PARTS) as folder,
             ):
-                calls = inputs_for(self._contestants(self._source), self._samples, self._options)
+                calls = inputs_for(self._model_pair(self._source), self._samples)
                 for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
                     dumps.write_dumps(module, calls, Path(folder))
 
@@ -169,7 +171,7 @@ class Quantizer:
         chosen = granularity(self._options.per_channel, of_dense_layers=True)
         return quantize_units(module, self._scheme, self._op_set, chosen, "free", symmetric=False)
 
-    def _contestants(self, written: Module) -> Contestants:
+    def _model_pair(self, written: Module) -> ModelPair:
         def recalibrated(calls: Sequence[Call]) -> Run:
             options = self._options._replace(calibration=list(map(tuple, calls)), save_statistics=None)
             everything = {call.signature: [call.inputs] for call in calls}  # With samples given, none is held out.
@@ -180,7 +182,7 @@ class Quantizer:
         is_calibrated = self._scheme == "ptq" and self._options.statistics is None
         has_folds = is_calibrated and _weight_count(self._source) <= _MOST_WEIGHTS_FOR_FOLDS
         runners = _runner(self._source), _runner(written)
-        return Contestants(self._source, *runners, _GENERATED_SAMPLES, recalibrated if has_folds else None)
+        return ModelPair(self._source, *runners, _GENERATED_SAMPLES, recalibrated if has_folds else None)
 
     def _debug_modules(self, debugger: Debugger) -> list[Module]:
         """For the whole model there are two: one in float, and one quantized."""

@@ -7,19 +7,19 @@ import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Array, Function, Module
-from litesmith.quantize.data import CalibrationData, digest, evenly, peak
-from litesmith.quantize.fidelity import Fidelity, Goal
-from litesmith.quantize.findings import Findings
-from litesmith.quantize.meters import Outputs, Yardstick
-from litesmith.quantize.options import QuantizeOptions
-from litesmith.quantize.plausibility import Doubt, doubts_about
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations
+from litesmith.samples.selection import digest, evenly, peak
 from litesmith.verify.inputs import InputGenerator
+from litesmith.verify.quantized.fidelity import Fidelity, Goal
+from litesmith.verify.quantized.meters import FidelityMeter, Outputs
+from litesmith.verify.quantized.plausibility import SampleProblem, scaling_problems
+
+Status: TypeAlias = Literal["passed", "inconclusive", "missed-goal", "collapsed", "wrong-samples"]
 
 Run: TypeAlias = "Callable[[Sequence[Call]], Outputs]"
 """Runs calls in order, from a fresh state."""
@@ -43,26 +43,49 @@ _MOST_OUTPUT_BYTES = 1 << 28
 _SIZES_TRIED = 8
 
 
-class Contestants(NamedTuple):
-    """The two models, as a back end runs them."""
+class ModelPair(NamedTuple):
+    """The float model and its quantized form, as a back end runs them."""
 
     module: Module  # In float.
     run_float: Run
     run_quantized: Run
-    generated_count: int  # How many inputs are worth generating for each signature.
+    generated_count: int  # How many inputs to generate for each signature, if the user gave none.
     recalibrated: Callable[[Sequence[Call]], Run] | None = None
     """Quantizes the model in the same way on other samples. None if that would be slow, or change nothing."""
 
 
-class Samples(NamedTuple):
-    """All that the user gave."""
+class CalibrationSamples(Protocol):
+    """What remains of the calibration data once it has been read."""
+
+    held_out: list[Call]
+
+    @property
+    def kept(self) -> list[Call]: ...
+    @property
+    def tuning(self) -> list[Call]: ...
+    @property
+    def zero_inputs(self) -> list[str]: ...
+
+
+class GuardSamples(NamedTuple):
+    """The samples that the user gave."""
 
     given: list[Call]  # With --sample.
-    data: CalibrationData | None
-    source: Module  # The model as it was imported, which shows what it expects of them.
+    data: CalibrationSamples | None
+    source: Module  # The model as it was imported, which shows how it expects samples to be scaled.
+    range_source: Literal["calibration", "statistics"] | None = None  # Of the activations' ranges, if they have any.
 
 
-class _Evidence(NamedTuple):
+class GuardResult(NamedTuple):
+    status: Status
+    evidence: str  # Which samples were used, or why there were none.
+    fidelity: Fidelity | None = None
+    is_generated: bool = False
+    caveat: str = ""  # Why measures within the limits did not earn "passed".
+    doubts: tuple[Problem, ...] = ()  # What is wrong with the calibration samples.
+
+
+class _Measurement(NamedTuple):
     calls: list[Call]
     fidelity: Fidelity
     sample_count: int  # Of different samples. Each row of a batch is one.
@@ -70,75 +93,72 @@ class _Evidence(NamedTuple):
     description: str = ""
 
 
-def guard(
-    findings: Findings, models: Contestants, samples: Samples, options: QuantizeOptions
-) -> tuple[Findings, list[Call]]:
-    """The findings with the verdict, and the calls that it rests on."""
+def guard(models: ModelPair, samples: GuardSamples, goal: Goal) -> tuple[GuardResult, list[Call]]:
+    """The verdict on a quantized model, and the calls that it rests on."""
     expectations = Expectations(samples.source)
-    evidence = None
+    measurement = None
     if samples.given or samples.data:
-        evidence = _on_real_samples(models, samples)
-    elif options.statistics is None:  # Generated inputs would lie outside the ranges that real ones gave.
-        evidence = _on_generated_inputs(models, expectations)
-    if evidence is None:
-        return findings._replace(status="inconclusive", evidence="it has no inputs to run on; add --sample"), []
-    findings = _judge(findings, evidence, models.module)
-    for doubt in _doubts(models.module, samples, options, expectations):
-        if doubt.is_certain:
-            findings = findings._replace(status="wrong-samples", doubts=(*findings.doubts, doubt.problem))
+        measurement = _on_real_samples(models, samples)
+    elif samples.range_source != "statistics":  # Generated inputs would lie outside the ranges that real ones gave.
+        measurement = _on_generated_inputs(models, expectations)
+    if measurement is None:
+        return GuardResult("inconclusive", "it has no inputs to run on; add --sample"), []
+    result = _apply_limits(measurement, goal, models.module)
+    for problem, is_certain in _sample_problems(models.module, samples, expectations):
+        if is_certain:
+            result = result._replace(status="wrong-samples", doubts=(*result.doubts, problem))
         else:
-            warnings.warn(f"{doubt.problem.message}; {doubt.problem.hint}", stacklevel=2)
-            if findings.status == "passed":
-                findings = findings._replace(status="inconclusive", caveat="the samples may be scaled wrongly")
-    return findings, evidence.calls
+            warnings.warn(f"{problem.message}; {problem.hint}", stacklevel=2)
+            if result.status == "passed":
+                result = result._replace(status="inconclusive", caveat="the samples may be scaled wrongly")
+    return result, measurement.calls
 
 
-def inputs_for(models: Contestants, samples: Samples, options: QuantizeOptions) -> list[Call]:
-    """Some calls to look into a model with, taken from where the guard takes its own."""
+def inputs_for(models: ModelPair, samples: GuardSamples) -> list[Call]:
+    """Calls to debug a model with, from the same source as the guard's."""
     if samples.given or samples.data is None:
-        is_generated = not samples.given and options.statistics is None
+        is_generated = not samples.given and samples.range_source != "statistics"
         return _accepted(models, Expectations(samples.source))[0] if is_generated else samples.given
     return samples.data.held_out or samples.data.tuning
 
 
-def _judge(findings: Findings, evidence: _Evidence, module: Module) -> Findings:
-    fidelity, goal = evidence.fidelity, findings.goal
+def _apply_limits(measurement: _Measurement, goal: Goal, module: Module) -> GuardResult:
+    _, fidelity, sample_count, is_generated, description = measurement
     if not fidelity.outputs:
-        reason = f"the float model's outputs are zero, or detect nothing, on {evidence.description}"
-        return findings._replace(status="inconclusive", evidence=reason)
-    findings = findings._replace(fidelity=fidelity, evidence=evidence.description, is_generated=evidence.is_generated)
-    weakness = ""
-    if evidence.is_generated:
-        weakness = "give real ones with --sample"
-    elif evidence.sample_count < LEAST_SAMPLES:
-        weakness = f"a pass takes {LEAST_SAMPLES} different samples"
-    if fidelity.severity(_SLACK if weakness else 1) > 1:
-        return findings._replace(status="collapsed")
+        return GuardResult("inconclusive", f"the float model's outputs are zero, or detect nothing, on {description}")
+    result = GuardResult("passed", description, fidelity, is_generated)
+    caveat = ""
+    if is_generated:
+        caveat = "give real ones with --sample"
+    elif sample_count < LEAST_SAMPLES:
+        caveat = f"a pass takes {LEAST_SAMPLES} different samples"
+    if fidelity.severity(_SLACK if caveat else 1) > 1:
+        return result._replace(status="collapsed")
     if not goal.is_met_by(fidelity):
-        return findings._replace(status="missed-goal")
-    caveat = weakness or _gap(evidence, goal, module)
-    return findings._replace(status="inconclusive" if caveat else "passed", caveat=caveat)
+        return result._replace(status="missed-goal")
+    caveat = caveat or _unmeasured(measurement, goal, module)
+    return result._replace(status="inconclusive", caveat=caveat) if caveat else result
 
 
-def _gap(evidence: _Evidence, goal: Goal, module: Module) -> str:
-    """Says what could not be measured, if anything."""
-    called = {call.signature for call in evidence.calls}
+def _unmeasured(measurement: _Measurement, goal: Goal, module: Module) -> str:
+    """What could not be measured; empty if everything was."""
+    called = {call.signature for call in measurement.calls}
     for function in module.entries:
         if function.arguments and function.body.results and function.signature_key not in called:
             return f"none is for the signature '{function.signature_key}'"
-    if evidence.fidelity.silent:
-        return f"the float model's '{evidence.fidelity.silent[0]}' is zero or empty on all of them"
-    if goal.agreement is not None and evidence.fidelity.agreement is None:
+    if measurement.fidelity.silent:
+        return f"the float model's '{measurement.fidelity.silent[0]}' is zero or empty on all of them"
+    if goal.agreement is not None and measurement.fidelity.agreement is None:
         return "no output has answers for --min-agreement to count"
     return ""
 
 
 def _measured(
     module: Module, calls: list[Call], want: Outputs, got: Outputs, *, is_generated: bool = False
-) -> _Evidence:
-    fidelity = Yardstick(module, calls, want, is_generated=is_generated).measure(calls, want, got)
+) -> _Measurement:
+    fidelity = FidelityMeter(module, calls, want, is_generated=is_generated).measure(calls, want, got)
     batches = {digest(call): _batch_size(call, outputs) for call, outputs in zip(calls, want, strict=True)}
-    return _Evidence(calls, fidelity, sum(batches.values()), is_generated)
+    return _Measurement(calls, fidelity, sum(batches.values()), is_generated)
 
 
 def _batch_size(call: Call, outputs: Mapping[str, Array]) -> int:
@@ -147,22 +167,22 @@ def _batch_size(call: Call, outputs: Mapping[str, Array]) -> int:
     return inputs.pop() if len(inputs) == 1 and inputs == {len(y) for y in outputs.values() if y.ndim} else 1
 
 
-def _doubts(module: Module, samples: Samples, options: QuantizeOptions, expectations: Expectations) -> Iterator[Doubt]:
+def _sample_problems(module: Module, samples: GuardSamples, expectations: Expectations) -> Iterator[SampleProblem]:
     if samples.data:
-        yield from doubts_about(samples.data.kept, module, expectations)
-    if samples.data and options.is_static and options.statistics is None:
+        yield from scaling_problems(samples.data.kept, module, expectations)
+    if samples.data and samples.range_source == "calibration":
         for name in samples.data.zero_inputs:
             message = f"the input '{name}' is zero in every calibration sample, so it has no range for other values"
-            yield Doubt(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
-    for doubt in doubts_about(samples.given, module, expectations):
-        yield doubt._replace(is_certain=False)  # They have not shaped the file.
+            yield SampleProblem(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
+    for problem in scaling_problems(samples.given, module, expectations):
+        yield problem._replace(is_certain=False)  # They have not shaped the file.
 
 
-def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
+def _on_real_samples(models: ModelPair, samples: GuardSamples) -> _Measurement:
     """Samples that calibration has not seen come first."""
     if samples.given:
-        evidence = _until_clear(models, [], samples.given)
-        return evidence._replace(description=_counted(len(evidence.calls), "given"))
+        measurement = _until_clear(models, [], samples.given)
+        return measurement._replace(description=_counted(len(measurement.calls), "given"))
     assert samples.data is not None
     held_out, kept = samples.data.held_out, samples.data.kept
     by_signature = _by_signature(kept)
@@ -170,32 +190,32 @@ def _on_real_samples(models: Contestants, samples: Samples) -> _Evidence:
     is_few = len(kept) < _FEW_FOR_CALIBRATION and size <= _MOST_BYTES_FOR_FOLDS
     if models.recalibrated and is_few and min(map(len, by_signature)) >= 2 * _FOLDS:
         return _by_folds(models, held_out, by_signature)
-    evidence = _until_clear(models, held_out, kept)
-    if not (others := len(evidence.calls) - len(held_out)):
-        return evidence._replace(description=_counted(len(held_out), "held-out"))
+    measurement = _until_clear(models, held_out, kept)
+    if not (others := len(measurement.calls) - len(held_out)):
+        return measurement._replace(description=_counted(len(held_out), "held-out"))
     unseen = f"{len(held_out)} held-out and " if held_out else ""
-    return evidence._replace(description=unseen + _counted(others, "calibration"))
+    return measurement._replace(description=unseen + _counted(others, "calibration"))
 
 
-def _until_clear(models: Contestants, first: list[Call], others: list[Call]) -> _Evidence:
+def _until_clear(models: ModelPair, first: list[Call], others: list[Call]) -> _Measurement:
     """Runs `first` and some of `others`; then the rest of them, unless the verdict is clear or memory would run out."""
     groups = _by_signature(others)
     some = [call for group in groups for call in evenly(group, max(0, _FIRST_ROUND - len(first)) // len(groups) or 1)]
     calls = first + (some if len(first) < _FIRST_ROUND else [])
     want, got = models.run_float(calls), models.run_quantized(calls)
-    evidence = _measured(models.module, calls, want, got)
+    measurement = _measured(models.module, calls, want, got)
     size = sum(array.nbytes for outputs in want for array in outputs.values())
     room = _MOST_OUTPUT_BYTES * len(calls) // max(size, 1) - len(calls)
     used = set(map(id, calls))
     rest = evenly([call for call in others if id(call) not in used], max(room, 0))
-    is_close = _CLEARLY_GOOD <= evidence.fidelity.severity() <= _CLEARLY_BAD
-    if not rest or not (is_close or evidence.fidelity.silent or evidence.sample_count < LEAST_SAMPLES):
-        return evidence
+    is_close = _CLEARLY_GOOD <= measurement.fidelity.severity() <= _CLEARLY_BAD
+    if not rest or not (is_close or measurement.fidelity.silent or measurement.sample_count < LEAST_SAMPLES):
+        return measurement
     want, got = [*want, *models.run_float(rest)], [*got, *models.run_quantized(rest)]
     return _measured(models.module, calls + rest, want, got)
 
 
-def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]]) -> _Evidence:
+def _by_folds(models: ModelPair, held_out: list[Call], groups: list[list[Call]]) -> _Measurement:
     """The file runs on the held-out samples. Each other sample runs on a model that was calibrated without it.
 
     A lone stray sample sets the file's ranges, and its fold would judge a model with quite other ones. So the loudest
@@ -216,16 +236,16 @@ def _by_folds(models: Contestants, held_out: list[Call], groups: list[list[Call]
     return _measured(models.module, calls, want, got)._replace(description=description)
 
 
-def _on_generated_inputs(models: Contestants, expectations: Expectations) -> _Evidence | None:
+def _on_generated_inputs(models: ModelPair, expectations: Expectations) -> _Measurement | None:
     calls, want = _accepted(models, expectations)
     if not calls:
         return None
     got = [outputs for group in _by_signature(calls) for outputs in models.run_quantized(group)]
-    evidence = _measured(models.module, calls, want, got, is_generated=True)
-    return evidence._replace(description=_counted(len(calls), "generated"))
+    measurement = _measured(models.module, calls, want, got, is_generated=True)
+    return measurement._replace(description=_counted(len(calls), "generated"))
 
 
-def _accepted(models: Contestants, expectations: Expectations) -> tuple[list[Call], Outputs]:
+def _accepted(models: ModelPair, expectations: Expectations) -> tuple[list[Call], Outputs]:
     """For each signature, generated calls of the first sizes that the float model takes; and its outputs."""
     calls: list[Call] = []
     want: Outputs = []

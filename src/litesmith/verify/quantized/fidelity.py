@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from litesmith.quantize.options import QuantizeOptions
 from litesmith.verify.metrics import decibels
 
 Kind: TypeAlias = Literal["values", "scores", "probabilities", "tokens", "labels", "detections"]
@@ -125,10 +124,6 @@ class Fidelity(NamedTuple):
 class Goal(NamedTuple):
     snr_db: float | None = None
     agreement: float | None = None
-
-    @staticmethod
-    def asked_for(options: QuantizeOptions) -> Goal:
-        return Goal(options.min_snr, options.min_agreement)
 
     @property
     def is_set(self) -> bool:

@@ -11,12 +11,12 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from litesmith.ir import Array, Module
-from litesmith.quantize.detections import Matcher, Table, find_anchor_axis, find_table, read_anchors
-from litesmith.quantize.fidelity import BEST_SNR, Fidelity, Kind, OutputFidelity
-from litesmith.quantize.origins import Origin, origins_of
-from litesmith.quantize.parts import Parts
 from litesmith.runtime.calls import Call
 from litesmith.verify.metrics import decibels
+from litesmith.verify.quantized.detections import Matcher, Table, find_anchor_axis, find_table, read_anchors
+from litesmith.verify.quantized.fidelity import BEST_SNR, Fidelity, Kind, OutputFidelity
+from litesmith.verify.quantized.origins import Origin, origins_of
+from litesmith.verify.quantized.parts import Parts
 
 Outputs: TypeAlias = "Sequence[Mapping[str, Array]]"
 """For each call, its outputs by name, as real numbers."""
@@ -34,7 +34,7 @@ class _Meter(Protocol):
         """None if there is nothing to compare."""
 
 
-class Yardstick:
+class FidelityMeter:
     """The measures of a model's outputs, chosen from its graph and from what it computes in float for `calls`."""
 
     def __init__(self, module: Module, calls: Sequence[Call], want: Outputs, *, is_generated: bool = False) -> None:
@@ -60,7 +60,7 @@ class Yardstick:
 
 def measure(module: Module, calls: Sequence[Call], want: Outputs, got: Outputs) -> Fidelity:
     """Compares the outputs of two forms of `module` for the same calls."""
-    return Yardstick(module, calls, want).measure(calls, want, got)
+    return FidelityMeter(module, calls, want).measure(calls, want, got)
 
 
 def _by_signature(calls: Sequence[Call], outputs: Outputs) -> dict[str, list[Mapping[str, Array]]]:

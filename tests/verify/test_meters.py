@@ -5,9 +5,9 @@ import pytest
 
 from litesmith.dialects import tf
 from litesmith.ir import dtypes, op_class
-from litesmith.quantize.fidelity import Goal
-from litesmith.quantize.meters import Yardstick
 from litesmith.runtime.calls import Call
+from litesmith.verify.quantized.fidelity import Goal
+from litesmith.verify.quantized.meters import FidelityMeter
 from support.rules import TfGraph, build
 
 
@@ -43,7 +43,7 @@ def measured(want, got, make=plain, *, is_generated=False):
         for side in sides
     )
     calls = [Call("s", {})] * len(want)
-    return Yardstick(module, calls, want, is_generated=is_generated).measure(calls, want, got)
+    return FidelityMeter(module, calls, want, is_generated=is_generated).measure(calls, want, got)
 
 
 def output(*arguments, **keywords):

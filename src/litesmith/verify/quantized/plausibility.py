@@ -12,10 +12,10 @@ import numpy as np
 
 from litesmith.errors import Problem
 from litesmith.ir import Array, Function, Module
-from litesmith.quantize.data import evenly, peak
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations, Misfit
 from litesmith.samples.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
+from litesmith.samples.selection import evenly, peak
 
 _SAMPLES = 8
 
@@ -23,7 +23,7 @@ _FITS, _ODD, _GROSS = 1.0, 0.65, 2.3
 """Limits on a misfit's distance. The last is ten times the spread."""
 
 
-class Doubt(NamedTuple):
+class SampleProblem(NamedTuple):
     problem: Problem
     is_certain: bool
 
@@ -34,14 +34,14 @@ class _Remedy(NamedTuple):
     calls: list[Call]
 
 
-def doubts_about(calls: Sequence[Call], module: Module, expectations: Expectations) -> Iterator[Doubt]:
+def scaling_problems(calls: Sequence[Call], module: Module, expectations: Expectations) -> Iterator[SampleProblem]:
     """At most one for each signature."""
     for function in module.entries:
         own = _typical([call for call in calls if call.signature == function.signature_key])
         if not own or not any(value.dtype.kind == "float" for value in function.arguments):
             continue
-        if doubt := _scaled_twice(own, function, expectations) or _against_statistics(own, function, expectations):
-            yield doubt
+        if problem := _scaled_twice(own, function, expectations) or _against_statistics(own, function, expectations):
+            yield problem
 
 
 def _typical(calls: list[Call]) -> list[Call]:
@@ -49,7 +49,7 @@ def _typical(calls: list[Call]) -> list[Call]:
     return sorted(evenly(calls, _SAMPLES + 1), key=peak)[:_SAMPLES]
 
 
-def _against_statistics(calls: list[Call], function: Function, expectations: Expectations) -> Doubt | None:
+def _against_statistics(calls: list[Call], function: Function, expectations: Expectations) -> SampleProblem | None:
     misfit = expectations.misfit(calls)
     if misfit is None or misfit.distance < _ODD:
         return None
@@ -64,12 +64,14 @@ def _against_statistics(calls: list[Call], function: Function, expectations: Exp
     ]
     distance, remedy = min(tried, key=lambda each: each[0], default=(np.inf, None))
     if remedy and distance <= min(misfit.distance / 2, _FITS):
-        return Doubt(Problem(f"{message}; {remedy.cause}", hint=remedy.hint), is_gross)
+        return SampleProblem(Problem(f"{message}; {remedy.cause}", hint=remedy.hint), is_gross)
     if not is_gross:
         return None
     # Samples may well be narrower than the training data, and a batch norm's statistics may not have settled.
     is_certain = misfit.is_at_input and max(misfit.spread, misfit.shift) >= np.exp(_GROSS)
-    return Doubt(Problem(message, hint="prepare the samples as the inputs were prepared in training"), bool(is_certain))
+    return SampleProblem(
+        Problem(message, hint="prepare the samples as the inputs were prepared in training"), bool(is_certain)
+    )
 
 
 def _describe(misfit: Misfit) -> str:
@@ -102,7 +104,7 @@ def _remedies(calls: list[Call], function: Function, expectations: Expectations)
             yield _Remedy(cause, "give the raw values", replaced(list(map(affine.undo, arrays))))
 
 
-def _scaled_twice(calls: list[Call], function: Function, expectations: Expectations) -> Doubt | None:
+def _scaled_twice(calls: list[Call], function: Function, expectations: Expectations) -> SampleProblem | None:
     for name, value in zip(function.input_names, function.arguments, strict=True):
         image = (
             _as_image(calls, function, name)
@@ -111,7 +113,9 @@ def _scaled_twice(calls: list[Call], function: Function, expectations: Expectati
         )
         if image and max(image[0].scale) < 0.01 and expectations.pixel_scaling(function.signature_key, name) == RAW:
             cause, hint = _wrong_pixels(name, image[0], RAW)
-            return Doubt(Problem(f"the model begins by scaling its pixels, so {cause}", hint=hint), is_certain=True)
+            return SampleProblem(
+                Problem(f"the model begins by scaling its pixels, so {cause}", hint=hint), is_certain=True
+            )
     return None
 
 

@@ -10,10 +10,10 @@ from litesmith.driver.conversion import Imported
 from litesmith.driver.options import Options
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.quantize import QuantizeOptions
-from litesmith.quantize.findings import Findings
-from litesmith.quantize.guard import Contestants, Samples, guard
 from litesmith.runtime.calls import run_calls
 from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.quantized.fidelity import Goal
+from litesmith.verify.quantized.guard import GuardSamples, ModelPair, guard
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, quantized, runtime
 from support.rules import TfGraph, build
@@ -85,10 +85,9 @@ def test_generated_inputs_follow_a_normalization_so_that_folding_it_into_rounded
         for w in (folded, np.round(folded / step) * step)
     )
     runs = (lambda calls, each=each: run_calls(Interpreter(each), calls) for each in (exact, rounded))
-    models, options = Contestants(exact, *runs, generated_count=16), QuantizeOptions("weights")
+    models, _options = ModelPair(exact, *runs, generated_count=16), QuantizeOptions("weights")
     statuses = [
-        guard(Findings("weights", {}), models, Samples([], None, each), options)[0].status
-        for each in (build(source, graph=TfGraph), exact)
+        guard(models, GuardSamples([], None, each), Goal())[0].status for each in (build(source, graph=TfGraph), exact)
     ]
     assert statuses == ["collapsed", "inconclusive"]
 
