@@ -1,11 +1,12 @@
-"""The meanings and shape rules of the rarer builtins, against LiteRT's kernels."""
+"""The meanings and shape rules of tfl builtins, against LiteRT's kernels."""
 
 import numpy as np
 import pytest
 
-from litesmith.dialects.tfl import hlo, rare, unusual
+from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl import hlo
 from litesmith.formats.tflite.builtins import BY_OP_NAME
-from litesmith.ir import Block, Function, Return, Type, dtypes, op_class, registry
+from litesmith.ir import Block, Function, Op, Return, Type, dtypes, op_class, registry
 from litesmith.ir.attributes import SymbolRef
 from litesmith.runtime.interpreter import Interpreter
 from support.converting import run_in_litert
@@ -145,14 +146,16 @@ def test_meaning_matches_the_kernel(sample):
         assert not value.type.shape_conflicts(want.shape)
 
 
-def test_every_rare_builtin_has_a_sample():
+def test_every_builtin_that_no_conversion_test_covers_has_a_sample():
+    """The elementwise, shape and weight ops are run in LiteRT by the tests of the tf ops that lower to them."""
+    covered_by_tf_ops = {kind for kind in vars(common).values() if isinstance(kind, type) and kind is not Op}
     defined = {
         kind.name
-        for module in (hlo, rare, unusual)
+        for module in (hlo, tfl.arrays, tfl.detection, tfl.indexing, tfl.reductions)
         for kind in vars(module).values()
-        if getattr(kind, "dialect", "") == "tfl"
+        if getattr(kind, "dialect", "") == "tfl" and covered_by_tf_ops.isdisjoint(kind.__bases__)
     }
-    tested_elsewhere = {"tfl.random_uniform", "tfl.random_standard_normal", "tfl.multinomial", "tfl.densify"}
+    tested_elsewhere = {"tfl.random_uniform", "tfl.random_standard_normal", "tfl.multinomial"}
     assert defined - {f"tfl.{sample.op}" for sample in SAMPLES} == tested_elsewhere
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from litesmith.dialects.tf import statistics as tf
+from litesmith.dialects.tf import randomness as tf
 from litesmith.runtime.interpreter import Interpreter
 from support.converting import converted, run_in_litert
 from support.rules import TfGraph, build

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from litesmith.dialects import tfl
-from litesmith.dialects.tfl import rare
 from litesmith.dialects.tfl.control import If, Yield
 from litesmith.dialects.tfl.quantization import dequantize
 from litesmith.ir import Block, Quantization, Type
@@ -111,7 +110,7 @@ CASES = [
     (
         "spell_local_response_normalization",
         MICRO,
-        lambda g: g.op(rare.LocalResponseNormalization, g.input(1, 2, 2, 7), radius=2, bias=2.0, alpha=0.3, beta=0.75),
+        lambda g: g.op(tfl.LocalResponseNormalization, g.input(1, 2, 2, 7), radius=2, bias=2.0, alpha=0.3, beta=0.75),
     ),
     ("reshape_instead", GPU, lambda g: g.expand_dims(g.squeeze(quantized(g, 1, 3), 0), 1)),
     ("index_every_axis", MICRO, lambda g: g.index(g.input(3, 4, 5), ..., None, slice(1, -1))),
@@ -128,8 +127,8 @@ CASES = [
     ("gather_with_a_vector", GPU, lambda g: g.gather(g.input(2, 4, 3), [[3, 0], [1, 1]], 1)),
     ("select_by_broadcasting", MICRO, lambda g: g.op(tfl.Select, g.input(3, dtype=BOOL), g.input(3, 3), g.input(3, 3))),
     ("select_among_equal_shapes", find_target("nnapi"), lambda g: g.where(g.input(3, dtype=BOOL), g.input(3), 2)),
-    ("select_the_diagonal", MICRO, lambda g: g.op(rare.MatrixDiag, g.input(2, 3))),
-    ("select_the_diagonal", MICRO, lambda g: g.op(rare.MatrixSetDiag, g.input(2, 3, 3), g.input(2, 3))),
+    ("select_the_diagonal", MICRO, lambda g: g.op(tfl.MatrixDiag, g.input(2, 3))),
+    ("select_the_diagonal", MICRO, lambda g: g.op(tfl.MatrixSetDiag, g.input(2, 3, 3), g.input(2, 3))),
     ("compare_with_every_class", MICRO, lambda g: g.one_hot(indices(g, 2, 3, below=5), 4, 2.0, -1.0, axis=1)),
     ("any_by_all", MICRO, lambda g: g.any(g.greater(g.input(9, 2), 0), 1)),
     ("all_by_any", lacking("reduce_all"), lambda g: g.all(g.greater(g.input(9, 2), 0), 1, True)),
@@ -137,16 +136,16 @@ CASES = [
     ("combine_halves", MICRO, lambda g: g.max(indices(g, 5, 3, below=99), 0, True)),
     ("select_integers_by_products", MICRO, lambda g: g.where(g.input(9, 1, dtype=BOOL), indices(g, 3, below=99), -7)),
     ("store_in_float", MICRO, lambda g: g.add(g.input(2), dequantize(g, g.constant([0.5, 3], F16)))),
-    ("take_the_greatest_in_turn", MICRO, lambda g: g.results(rare.TopK, g.round(g.input(3, 6)), g.ints(5))),
-    ("reduce_each_segment", MICRO, segments(rare.UnsortedSegmentSum)),
-    ("reduce_each_segment", MICRO, segments(rare.UnsortedSegmentMax)),
-    ("reduce_each_segment", MICRO, segments(rare.UnsortedSegmentMin)),
+    ("take_the_greatest_in_turn", MICRO, lambda g: g.results(tfl.TopK, g.round(g.input(3, 6)), g.ints(5))),
+    ("reduce_each_segment", MICRO, segments(tfl.UnsortedSegmentSum)),
+    ("reduce_each_segment", MICRO, segments(tfl.UnsortedSegmentMax)),
+    ("reduce_each_segment", MICRO, segments(tfl.UnsortedSegmentMin)),
     (
         "sum_at_each_place",
         MICRO,
-        lambda g: g.op(rare.ScatterNd, indices(g, 7, 2, below=2), g.input(7, 2), g.ints([2, 3, 2])),
+        lambda g: g.op(tfl.ScatterNd, indices(g, 7, 2, below=2), g.input(7, 2), g.ints([2, 3, 2])),
     ),
-    ("count_passed_boundaries", MICRO, lambda g: g.op(rare.Bucketize, g.round(g.input(4, 4)), boundaries=(-1.0, 0.0))),
+    ("count_passed_boundaries", MICRO, lambda g: g.op(tfl.Bucketize, g.round(g.input(4, 4)), boundaries=(-1.0, 0.0))),
     ("compute_in_float", MICRO, lambda g: g.op(tfl.Exp, quantized(g, 9), type=Type(I8, None, QUANT))),
 ]
 
@@ -188,9 +187,9 @@ def test_the_cheapest_legal_form_is_chosen():
     [
         (MICRO, lambda g: g.pow(g.input(4), g.input(4))),  # A negative base has powers, but no logarithm.
         (MICRO, lambda g: g.pow([-2, 3], g.input(2))),
-        (MICRO, lambda g: g.results(rare.TopK, g.input(500), g.ints(100))),
-        (MICRO, lambda g: g.op(rare.UnsortedSegmentSum, g.input(2000), g.input(2000, dtype=I32), g.ints(2000))),
-        (MICRO, lambda g: g.op(rare.MatrixSetDiag, g.input(2, 3), g.input(2))),
+        (MICRO, lambda g: g.results(tfl.TopK, g.input(500), g.ints(100))),
+        (MICRO, lambda g: g.op(tfl.UnsortedSegmentSum, g.input(2000), g.input(2000, dtype=I32), g.ints(2000))),
+        (MICRO, lambda g: g.op(tfl.MatrixSetDiag, g.input(2, 3), g.input(2))),
         (lacking("hard_swish", "mul"), lambda g: g.op(tfl.HardSwish, g.input(2))),
         (lacking("reduce_all", "reduce_any"), lambda g: g.any(g.input(2, dtype=BOOL), 0)),
         (lacking("select", "select_v2"), lambda g: g.where(g.input(2, dtype=BOOL), g.input(2), g.input(2))),
@@ -205,7 +204,7 @@ def test_an_op_with_no_right_substitute_stays_and_is_named(target, make):
 
 
 def test_the_greatest_among_ties_and_infinities():
-    module = build(lambda g: g.results(rare.TopK, g.input(5), g.ints(5)))
+    module = build(lambda g: g.results(tfl.TopK, g.input(5), g.ints(5)))
     substitute_ops(module, target=MICRO)
     values, places = Interpreter(module).call(module.entries[0], [np.array([-np.inf, 2, -np.inf, 2, np.inf], "f")])
     assert (values.tolist(), places.tolist()) == ([np.inf, 2, 2, -np.inf, -np.inf], [4, 1, 3, 0, 2])

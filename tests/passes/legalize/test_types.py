@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from litesmith.dialects.tf import arithmetic, scattering
+from litesmith.dialects import tf
+from litesmith.dialects.tf import scattering
 from litesmith.ir import dtypes
 from litesmith.passes.legalize.stages import fit_kernels
 from litesmith.passes.lower.precision import compute_in_float32
@@ -83,7 +84,7 @@ def test_a_rounding_that_shows_is_kept():
 
     def make(g, x):
         half = g.transpose(g.cast(x, dtypes.F16), [1, 0])
-        return [g.cast(half, dtypes.F32), g.op(arithmetic.Bitcast, half, type=half.type.with_dtype(dtypes.I16))]
+        return [g.cast(half, dtypes.F32), g.op(tf.Bitcast, half, type=half.type.with_dtype(dtypes.I16))]
 
     rounded, bits = run(make, x)
     np.testing.assert_array_equal(rounded, [[1], [3], [np.inf]])

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from litesmith.dialects import tfl
-from litesmith.dialects.tfl import control
-from litesmith.dialects.tfl.rare import NonMaxSuppressionV4
+from litesmith.dialects.tfl import NonMaxSuppressionV4, control
 from litesmith.errors import ConversionError, UsageError
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Return, dtypes

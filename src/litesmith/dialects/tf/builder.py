@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from litesmith.dialects.common import Tensor, TensorBuilder
-from litesmith.dialects.tf import graph, products, shared
+from litesmith.dialects.tf import arrays, elementwise, graph, products
 from litesmith.ir import Value
 
 
@@ -15,16 +15,16 @@ class TfBuilder(TensorBuilder, dialect="tf"):
 
     def concat(self, values: Sequence[Tensor], axis: int) -> Value:
         parts = self.alike(*values)
-        return parts[0] if len(parts) == 1 else self.op(shared.ConcatV2, *parts, self.ints(axis))
+        return parts[0] if len(parts) == 1 else self.op(arrays.ConcatV2, *parts, self.ints(axis))
 
     def pack(self, values: Sequence[Tensor], axis: int = 0) -> Value:
-        return self.op(shared.Pack, *self.alike(*values), axis=axis)
+        return self.op(arrays.Pack, *self.alike(*values), axis=axis)
 
     def gather(self, params: Value, indices: Tensor, axis: int = 0, batch_dims: int = 0) -> Value:
-        return self.op(shared.GatherV2, params, *self.alike(indices), self.ints(axis), batch_dims=batch_dims)
+        return self.op(arrays.GatherV2, params, *self.alike(indices), self.ints(axis), batch_dims=batch_dims)
 
     def einsum(self, equation: str, *values: Tensor) -> Value:
         return self.op(products.Einsum, *self.alike(*values), equation=equation)
 
     def erf(self, x: Value) -> Value:
-        return self.op(shared.Erf, x)
+        return self.op(elementwise.Erf, x)

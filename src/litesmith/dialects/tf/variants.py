@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith.dialects.common import named, shape_of_rank
 from litesmith.dialects.common.slicing import integers_of
-from litesmith.dialects.tf import shared
+from litesmith.dialects.tf import arrays
 from litesmith.dialects.tf.convolution import Conv2D, Conv3D, Convolution, MaxPool
 from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dims, dtypes
 
@@ -79,7 +79,7 @@ class SquareBlocks(Op):
     def infer_shape(self) -> Shape:
         batch, height, width, channels = shape_of_rank(self.x, 4)
         (top, bottom, left, right), block = integers_of(self.amounts), self.block_size
-        if self.general is shared.SpaceToBatchND:
+        if self.general is arrays.SpaceToBatchND:
             sizes = batch * block * block, (top + height + bottom) // block, (left + width + right) // block
         else:
             sizes = batch // (block * block), height * block - top - bottom, width * block - left - right
@@ -89,5 +89,5 @@ class SquareBlocks(Op):
         return np.asarray(self.general().evaluate(x, np.array([self.block_size] * 2), amounts))
 
 
-SpaceToBatch = named("tf.SpaceToBatch", SquareBlocks, general=shared.SpaceToBatchND)
-BatchToSpace = named("tf.BatchToSpace", SquareBlocks, general=shared.BatchToSpaceND)
+SpaceToBatch = named("tf.SpaceToBatch", SquareBlocks, general=arrays.SpaceToBatchND)
+BatchToSpace = named("tf.BatchToSpace", SquareBlocks, general=arrays.BatchToSpaceND)

@@ -1,4 +1,4 @@
-"""The rarer tf ops that slide a window: 3-D pools, patches and morphology."""
+"""The tf ops for 3-D pooling, patch extraction, morphology and local response normalization."""
 
 from __future__ import annotations
 

@@ -223,3 +223,8 @@ class MaxPool2D(Pool, name="tfl.max_pool_2d"):
 class AveragePool2D(Pool, name="tfl.average_pool_2d"):
     def evaluate(self, x: Array) -> Array:
         return self.activate(convolution.average_pool(x, self.window))
+
+
+class L2Pool2D(Pool, name="tfl.l2_pool_2d"):
+    def evaluate(self, x: Array) -> Array:
+        return self.activate(np.sqrt(convolution.average_pool(x * x, self.window)))

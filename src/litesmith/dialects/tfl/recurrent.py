@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.dialects.kernels.functions import sigmoid
 from litesmith.dialects.tfl.activation import Fusable
-from litesmith.dialects.tfl.shared import Overwriting
+from litesmith.dialects.tfl.base import Overwriting
 from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape, Work
 
 

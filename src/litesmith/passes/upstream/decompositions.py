@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from litesmith.dialects import common, tf
-from litesmith.dialects.tf import arithmetic
 from litesmith.ir import Module, Op, define_pass, dims, rewrite
 from litesmith.passes.expression import Expr, Formulas, concat, stack
 from litesmith.passes.legalize.forms.blocks import batch_to_space, space_to_batch
@@ -31,10 +30,10 @@ def unroll_batch_matmul(module: Module) -> None:
     rewrite(module, _UNROLLING)
 
 
-@_RULES.formula(arithmetic.Selu)
+@_RULES.formula(tf.Selu)
 def selu_by_cases(x: Expr) -> Expr:
-    scale = arithmetic.SELU_SCALE
-    return (x > 0).choose(x * scale, (x.exp() - 1) * (scale * arithmetic.SELU_ALPHA))
+    scale = tf.SELU_SCALE
+    return (x > 0).choose(x * scale, (x.exp() - 1) * (scale * tf.SELU_ALPHA))
 
 
 @_RULES.formula(tf.Square)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from litesmith.dialects.tf import arithmetic
+from litesmith.dialects import tf
 from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the bounds
 from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
 from litesmith.targets import find_target
@@ -49,12 +49,12 @@ def quiet_numpy():
 
 
 @pytest.mark.parametrize("reference_kernels", [False, True], ids=["xnnpack", "reference"])
-@pytest.mark.parametrize("op", [op for op in BOUNDS if op is not arithmetic.Atan2], ids=lambda op: op.name)
+@pytest.mark.parametrize("op", [op for op in BOUNDS if op is not tf.Atan2], ids=lambda op: op.name)
 def test_bound_holds(op, reference_kernels):
     bound = BOUNDS[op]
     x = POINTS[(bound.within[0] <= POINTS) & (bound.within[1] >= POINTS)]
     want = truth(op.name.removeprefix("tf."))(x.astype(np.float64))
-    if op is arithmetic.Digamma:
+    if op is tf.Digamma:
         want[x == 0] = np.nan  # As TensorFlow has it.
     module = converted(build(lambda g: g.op(op, g.input(len(x))), graph=TfGraph))
     assert_within(bound, run_in_litert(module, x, reference_kernels=reference_kernels)[0], want)
@@ -66,11 +66,11 @@ def test_atan2_without_its_builtin():
     y, x = (
         each.ravel() for each in np.meshgrid(*[np.append(POINTS[::211], [0, np.inf, -np.inf]).astype("f4") + 0] * 2)
     )
-    module = converted(build(lambda g: g.op(arithmetic.Atan2, g.input(len(x)), g.input(len(x))), graph=TfGraph), target)
-    assert_within(BOUNDS[arithmetic.Atan2], run_in_litert(module, y, x)[0], np.arctan2(y.astype(np.float64), x))
+    module = converted(build(lambda g: g.op(tf.Atan2, g.input(len(x)), g.input(len(x))), graph=TfGraph), target)
+    assert_within(BOUNDS[tf.Atan2], run_in_litert(module, y, x)[0], np.arctan2(y.astype(np.float64), x))
 
 
 def test_softplus_stays_positive_and_close_in_its_tail():
     x = np.linspace(-80, 0, 4001, dtype=np.float32)
-    module = converted(build(lambda g: g.op(arithmetic.Softplus, g.input(len(x))), graph=TfGraph))
+    module = converted(build(lambda g: g.op(tf.Softplus, g.input(len(x))), graph=TfGraph))
     np.testing.assert_allclose(run_in_litert(module, x)[0], np.logaddexp(x.astype(np.float64), 0), rtol=4e-4)

@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.common import sequences
-from litesmith.dialects.tfl import TflBuilder, rare
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize
 from litesmith.ir import Op, Outcome, Skip, Value, dims
 from litesmith.passes.expression import Expr
@@ -175,7 +175,7 @@ def spell_l2_normalization(op: tfl.L2Normalization, b: TflBuilder) -> Outcome:
     return b.div(op.x, b.maximum(b.sqrt(b.sum(b.mul(op.x, op.x), op.x.rank - 1, True)), 1e-6))
 
 
-@FORMS.of(rare.LocalResponseNormalization)
+@FORMS.of(tfl.LocalResponseNormalization)
 def spell_local_response_normalization(op: sequences.LocalResponseNormalization, b: TflBuilder) -> Outcome:
     channels = np.arange(dims.static(op.x.shape[-1]))
     neighbours = b.constant(op.alpha * (abs(channels[:, None] - channels) <= op.radius), op.x.dtype)

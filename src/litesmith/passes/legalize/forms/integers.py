@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from litesmith.dialects import common, tfl
-from litesmith.dialects.tfl import TflBuilder, rare
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, dtypes
 from litesmith.ir.rewrite import Pattern
 from litesmith.passes.expression import Expr, Formulas, stack
@@ -52,7 +52,7 @@ def divide(op: Op, x: Expr, y: Expr) -> Expr | None:
     if x.dtype is dtypes.U32 and is_plain(op):
         divisor = y.value.uniform
         if divisor and divisor.bit_count() == 1 and keeps_shape(op, x.value):
-            return x.op(rare.RightShift, x.constant(divisor.bit_length() - 1))
+            return x.op(tfl.RightShift, x.constant(divisor.bit_length() - 1))
         return (x.cast(dtypes.I64) / y.cast(dtypes.I64)).cast(x.dtype)
     if x.dtype is not dtypes.I64 or not is_plain(op):
         return None
@@ -98,14 +98,14 @@ def matrix_product(op: common.BatchMatMul, x: Expr, y: Expr) -> Expr:
     return (x.cast(wide).expand(-2) * y.cast(wide).expand(-3)).sum(-1).cast(op.result.dtype)
 
 
-@_RULES.formula(rare.UnsortedSegmentSum)
+@_RULES.formula(tfl.UnsortedSegmentSum)
 def segment_sum(data: Expr, ids: Expr, count: Expr) -> Expr:
     """Sums by SCATTER_ND. Rows with a negative id go to an extra first row, which is then dropped."""
     shape = stack([count.reshape() + 1, *data.dims(ids.rank)])
     return (
         (ids.at_least(-1) + 1)
         .reshape(-1, 1)
-        .op(rare.ScatterNd, data.reshape(ids.size(), *data.dims(ids.rank)), shape)[1:]
+        .op(tfl.ScatterNd, data.reshape(ids.size(), *data.dims(ids.rank)), shape)[1:]
     )
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from litesmith.dialects import common, tfl
-from litesmith.dialects.tfl import TflBuilder, rare
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Skip, Value, dims
 from litesmith.passes.legalize.form import Forms
 
@@ -160,11 +160,11 @@ def select_integers_by_products(op: common.SelectV2, b: TflBuilder) -> Outcome:
     return b.add(b.mul(chosen, op.x), b.mul(b.sub(1, chosen), op.y))
 
 
-@FORMS.of(rare.MatrixDiag, rare.MatrixSetDiag)
+@FORMS.of(tfl.MatrixDiag, tfl.MatrixSetDiag)
 def select_the_diagonal(op: Op, b: TflBuilder) -> Outcome:
     rows, columns = op.result.type.static_shape[-2:]
     if rows != columns:
         return None
     diagonal = op.operands[-1]
-    others = op.operands[0] if isinstance(op, rare.MatrixSetDiag) else 0
+    others = op.operands[0] if isinstance(op, tfl.MatrixSetDiag) else 0
     return b.where(b.constant(np.eye(rows, dtype=bool)), b.reshape(diagonal, (*diagonal.shape, 1)), others)

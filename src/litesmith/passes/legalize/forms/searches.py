@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.common import scattering, searching
-from litesmith.dialects.tfl import TflBuilder, rare
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import DType, Op, Outcome, Value, dims
 from litesmith.ir.dtypes import F32, I32
 from litesmith.passes.legalize.form import Forms
@@ -55,7 +55,7 @@ def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.reshape(x, op.result.shape)
 
 
-@FORMS.of(rare.TopK)
+@FORMS.of(tfl.TopK)
 def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     """Takes the maximum k times. Masking what is taken keeps ties and infinities in the order of their indices."""
     x, count = op.x, op.k.scalar_int
@@ -74,13 +74,13 @@ def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     return [b.concat(values, last), b.cast(b.concat(indices, last), op.results[1].dtype)]
 
 
-@FORMS.of(rare.UnsortedSegmentSum, rare.SegmentSum, rare.UnsortedSegmentMax, rare.UnsortedSegmentMin)
+@FORMS.of(tfl.UnsortedSegmentSum, tfl.SegmentSum, tfl.UnsortedSegmentMax, tfl.UnsortedSegmentMin)
 def reduce_each_segment(op: Op, b: TflBuilder) -> Outcome:
     data, ids = op.operands[:2]
     return _reduced_by_place(b, op, data, ids, op.result.type.static_shape[0])
 
 
-@FORMS.of(rare.ScatterNd)
+@FORMS.of(tfl.ScatterNd)
 def sum_at_each_place(op: scattering.ScatterNd, b: TflBuilder) -> Outcome:
     depth = dims.static(op.indices.shape[-1])
     indexed = op.result.type.static_shape[:depth]
@@ -107,7 +107,7 @@ def _extremes(dtype: DType) -> tuple[float, float]:
     return dtype.limits if dtype.is_integer else (-(most := float(np.finfo(dtype.numpy).max)), most)
 
 
-@FORMS.of(rare.Bucketize)
+@FORMS.of(tfl.Bucketize)
 def count_passed_boundaries(op: searching.Bucketize, b: TflBuilder) -> Outcome:
     if op.x.dtype is not F32 or not op.boundaries:
         return None

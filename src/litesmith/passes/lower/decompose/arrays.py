@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.dialects import tf as everyday
-from litesmith.dialects.tf import arrays as tf
+from litesmith.dialects import tf
 from litesmith.dialects.tf import variants
 from litesmith.dialects.tf.ranges import Dequantize
 from litesmith.ir import Op, dtypes
@@ -29,12 +28,12 @@ def roll(op: tf.Roll, x: Expr, shifts: Expr, axes: Expr) -> Expr:
 @RULES.formula(tf.Reverse)
 def reverse(x: Expr, flags: Expr) -> Expr:
     axes = [axis for axis, flag in enumerate(flags.value.ints) if flag]
-    return x.op(everyday.ReverseV2, axes) if axes else x
+    return x.op(tf.ReverseV2, axes) if axes else x
 
 
 @RULES.rule(tf.Empty)
 def empty(op: tf.Empty, shape: Expr) -> Expr:
-    return shape.op(everyday.Fill, shape.constant(0, op.result.dtype))
+    return shape.op(tf.Fill, shape.constant(0, op.result.dtype))
 
 
 @RULES.formula(tf.LinSpace)
@@ -74,12 +73,12 @@ def dequantize(op: Dequantize, x: Expr, low: Expr, high: Expr) -> Expr:
 
 @RULES.rule(variants.ShapeN)
 def shapes(op: Op, *values: Expr) -> list[Expr]:
-    return [value.retyped(everyday.ShapeOf, op.result.dtype) for value in values]
+    return [value.retyped(tf.ShapeOf, op.result.dtype) for value in values]
 
 
 @RULES.rule(variants.MaxPoolV2)
 def max_pool_v2(op: variants.MaxPoolV2, x: Expr, ksize: Expr, strides: Expr) -> Expr:
-    return x.op(everyday.MaxPool, **op.plain(ksize.value.array, strides.value.array).attrs)
+    return x.op(tf.MaxPool, **op.plain(ksize.value.array, strides.value.array).attrs)
 
 
 @RULES.rule(variants.Conv)

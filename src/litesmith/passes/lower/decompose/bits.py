@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from litesmith.dialects.tf import arithmetic as tf
+from litesmith.dialects import tf
 from litesmith.ir import dtypes
 from litesmith.passes.expression import Expr, Formulas
 

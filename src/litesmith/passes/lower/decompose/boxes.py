@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
+from litesmith.dialects import tfl
 from litesmith.dialects.tf import boxes as tf
 from litesmith.dialects.tf.scattering import XlaDynamicUpdateSlice
-from litesmith.dialects.tfl import rare as tfl
 from litesmith.ir import dtypes
 from litesmith.passes.expression import Expr, Formulas
 from litesmith.passes.lower.decompose.loops import Inside, repeat

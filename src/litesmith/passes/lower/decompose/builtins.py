@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from litesmith.dialects import tf, tfl
 from litesmith.dialects.common import bits, randomness, scattering, searching, sequences, spectra, twin
-from litesmith.dialects.tf import arithmetic, matrices, signals
+from litesmith.dialects.tf import matrices, signals
 from litesmith.dialects.tf.boxes import DetectionPostProcess
-from litesmith.dialects.tfl import rare as tfl
 from litesmith.dialects.tfl.custom import Custom
 from litesmith.ir import Op, Patterns, dtypes
 from litesmith.passes.expression import Expr, Formulas, stack
@@ -47,7 +47,7 @@ _SEGMENTS = {
 def patterns_for(target: Target) -> Patterns:
     fallbacks = Formulas()
     if not target.has(tfl.Atan2.name):
-        fallbacks.formula(arithmetic.Atan2)(atan2)
+        fallbacks.formula(tf.Atan2)(atan2)
     if not target.has(tfl.Rfft2D.name):
         fallbacks.rule(signals.Rfft)(real_transform_by_matrix)
     return fallbacks + _RULES + boxes.RULES
@@ -99,14 +99,14 @@ def main_diagonal(op: matrices.SetDiagonals | matrices.FromDiagonals, x: Expr, *
     return x.op(tfl.MatrixSetDiag, rest[0]) if isinstance(op, matrices.SetDiagonals) else x.op(tfl.MatrixDiag)
 
 
-@_RULES.formula(arithmetic.RightShift)
+@_RULES.formula(tf.RightShift)
 def right_shift(x: Expr, count: Expr) -> Expr | None:
     if x.dtype.bits == 64:
         return None
     return x.op(tfl.RightShift, count.cast(dtypes.I64).clip(0, x.dtype.bits - 1).cast(x.dtype))
 
 
-@_RULES.formula(arithmetic.Atan2)
+@_RULES.formula(tf.Atan2)
 def builtin_atan2(y: Expr, x: Expr) -> Expr:
     return y.broadcast_with(x).op(tfl.Atan2, x.broadcast_with(y))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from litesmith.dialects import common, tf
 from litesmith.dialects.common.spectra import real_type
-from litesmith.dialects.tf import arithmetic, arrays, signals
+from litesmith.dialects.tf import signals
 from litesmith.ir import Op, dtypes
 from litesmith.passes.expression import Expr, Formulas, Replacement
 from litesmith.passes.lower.decompose.functions import div_no_nan
@@ -102,7 +102,7 @@ def _exp(a: Expr, b: Expr) -> Parts:
 
 
 def _log(a: Expr, b: Expr) -> Parts:
-    return (a * a + b * b).log() * 0.5, b.op(arithmetic.Atan2, a)
+    return (a * a + b * b).log() * 0.5, b.op(tf.Atan2, a)
 
 
 def _sqrt(a: Expr, b: Expr) -> Parts:
@@ -125,7 +125,7 @@ def _quotient_or_zero(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
 
 _of_complex(tf.Sqrt)(_sqrt)
 _of_complex(tf.Pow)(_power)
-_of_complex(arithmetic.DivNoNan)(_quotient_or_zero)
+_of_complex(tf.DivNoNan)(_quotient_or_zero)
 _of_complex(tf.Sign)(lambda a, b: _quotient_or_zero(a, b, (a * a + b * b).sqrt(), a.constant(0)))
 _of_complex(tf.Mul)(_product)
 _of_complex(tf.Div, tf.RealDiv)(_quotient)
@@ -134,7 +134,7 @@ _of_complex(tf.Log)(_log)
 _of_complex(tf.Square)(lambda a, b: (a * a - b * b, a * b * 2))
 _of_complex(tf.Reciprocal)(lambda a, b: _quotient(a.constant(1), a.constant(0), a, b))
 _of_complex(signals.Conj)(lambda a, b: (a, -b))
-_of_complex(signals.Angle)(lambda a, b: b.op(arithmetic.Atan2, a))
+_of_complex(signals.Angle)(lambda a, b: b.op(tf.Atan2, a))
 _of_complex(tf.Equal)(lambda a, b, c, d: a.equals(c) & b.equals(d))
 _of_complex(tf.NotEqual)(lambda a, b, c, d: a.differs(c) | b.differs(d))
 _of_complex(tf.OnesLike)(lambda a, b: (a.full(1), a.constant(0)))
@@ -160,7 +160,7 @@ def matrix_product(op: Op, *operands: Expr) -> Expr | None:
 
 _LINEAR = (
     common.Add, common.Sub, common.AddN, common.Neg, common.ZerosLike, common.Sum, common.Mean, common.Cumsum,
-    common.Select, common.SelectV2, tf.BiasAdd, arrays.Roll,
+    common.Select, common.SelectV2, tf.BiasAdd, tf.Roll,
 )  # fmt: skip
 
 

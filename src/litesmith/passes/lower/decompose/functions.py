@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from litesmith.dialects.tf import arithmetic as tf
+from litesmith.dialects import tf
 from litesmith.ir import Op
 from litesmith.passes.expression import Expr, Formulas
 from litesmith.passes.lower.decompose.bounds import error_bound

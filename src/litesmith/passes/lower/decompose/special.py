@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from litesmith.dialects.tf import Erf, Erfc
-from litesmith.dialects.tf import arithmetic as tf
+from litesmith.dialects import tf
 from litesmith.passes.expression import Expr, Formulas
 from litesmith.passes.lower.decompose.bounds import error_bound
 
@@ -27,15 +26,15 @@ _BESSEL_I1 = (0.733529596, -0.581286175, 0.303152861, 0.0627866739, -0.210772526
 # fmt: on
 
 
-@RULES.formula(Erf)
-@error_bound(Erf, 2e-6)
+@RULES.formula(tf.Erf)
+@error_bound(tf.Erf, 2e-6)
 def erf(x: Expr) -> Expr:
     x = x.clip(-4, 4)
     return (x * (x * x).polynomial(_ERF)).tanh()
 
 
-@RULES.formula(Erfc)
-@error_bound(Erfc, 1.5e-5)
+@RULES.formula(tf.Erfc)
+@error_bound(tf.Erfc, 1.5e-5)
 def erfc(x: Expr) -> Expr:
     t = 2 / (abs(x) + 2)
     tail = t * (t.polynomial(_ERFC) - x * x).exp()

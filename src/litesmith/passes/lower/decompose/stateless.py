@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from litesmith.dialects.tf import arithmetic
+from litesmith.dialects.tf import elementwise
 from litesmith.dialects.tf import stateless as tf
 from litesmith.ir import Skip
 from litesmith.ir.dtypes import F32, I32, I64, U32, U64
@@ -17,19 +17,19 @@ RULES = Formulas()
 
 def _philox(counters: Expr, key: Expr) -> Expr:
     """From i64 counters [n, 2] and an i64 key [2] to i32 words [n, 2, 2]. Each round works on both halves at once."""
-    words = counters.retyped(arithmetic.Bitcast, I32)
+    words = counters.retyped(elementwise.Bitcast, I32)
     even, odd = words[..., 0], words[..., 1]
     for round_key in (key + np.arange(tf.ROUNDS)[:, None] * tf.KEY_STEPS).cast(I32).unpack():
-        products = (even.retyped(arithmetic.Bitcast, U32).cast(I64) * tf.MULTIPLIERS).gather([1, 0], 1)
-        halves = products.retyped(arithmetic.Bitcast, I32)
-        even, odd = halves[..., 1].op(arithmetic.BitwiseXor, odd).op(arithmetic.BitwiseXor, round_key), halves[..., 0]
+        products = (even.retyped(elementwise.Bitcast, U32).cast(I64) * tf.MULTIPLIERS).gather([1, 0], 1)
+        halves = products.retyped(elementwise.Bitcast, I32)
+        even, odd = halves[..., 1].op(elementwise.BitwiseXor, odd).op(elementwise.BitwiseXor, round_key), halves[..., 0]
     return stack([even, odd], -1)
 
 
 @RULES.formula(tf.KeyAndCounter)
 def key_and_counter(seed: Expr) -> list[Expr]:
-    mixed = _philox(seed.cast(I64).expand(0), seed.constant(tf.SEEDING_KEY, I64)).retyped(arithmetic.Bitcast, I64)[0]
-    return [each.retyped(arithmetic.Bitcast, U64) for each in (mixed[:1], mixed * (0, 1))]
+    mixed = _philox(seed.cast(I64).expand(0), seed.constant(tf.SEEDING_KEY, I64)).retyped(elementwise.Bitcast, I64)[0]
+    return [each.retyped(elementwise.Bitcast, U64) for each in (mixed[:1], mixed * (0, 1))]
 
 
 @RULES.rule(tf.Draw)
@@ -39,8 +39,8 @@ def draw(op: tf.Draw, shape: Expr, *state: Expr) -> Expr | Skip:
     key, counter = key_and_counter(*state) if len(state) == 1 else state[:2]
     shape = shape.cast(I32)
     size = shape.prod(0)
-    counters = counter.retyped(arithmetic.Bitcast, I64)[:2] + shape.count((size + 3) // 4).cast(I64).expand(1) * (1, 0)
-    drawn = (_philox(counters, key.retyped(arithmetic.Bitcast, I32).reshape(2).cast(I64)) % 2**23).cast(F32) * 2**-23
+    counters = counter.retyped(elementwise.Bitcast, I64)[:2] + shape.count((size + 3) // 4).cast(I64).expand(1) * (1, 0)
+    drawn = (_philox(counters, key.retyped(elementwise.Bitcast, I32).reshape(2).cast(I64)) % 2**23).cast(F32) * 2**-23
     if op.is_normal:
         radii, angles = (drawn[..., 0].at_least(tf.LEAST_UNIFORM).log() * -2).sqrt(), drawn[..., 1] * (2 * math.pi)
         drawn = stack([radii * angles.sin(), radii * angles.cos()], -1)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from litesmith.dialects import tf as everyday
+from litesmith.dialects import tf
 from litesmith.dialects.common import Scan
-from litesmith.dialects.tf import statistics as tf
+from litesmith.dialects.tf import randomness, training
 from litesmith.ir import Skip, dtypes
 from litesmith.passes.expression import Expr, Formulas
 from litesmith.passes.lower.decompose.functions import mul_no_nan
@@ -55,7 +55,7 @@ def cumulative_log_sum_exp(op: Scan, x: Expr, axis: Expr) -> Expr:
 
 @RULES.rule(tf.EuclideanNorm)
 def euclidean_norm(op: tf.EuclideanNorm, x: Expr, axes: Expr) -> Expr:
-    return (x * x).op(everyday.Sum, axes, keep_dims=op.keep_dims).cast(dtypes.F32).sqrt().cast(x.dtype)
+    return (x * x).op(tf.Sum, axes, keep_dims=op.keep_dims).cast(dtypes.F32).sqrt().cast(x.dtype)
 
 
 @RULES.formula(tf.L2Loss)
@@ -63,17 +63,17 @@ def l2_loss(x: Expr) -> Expr:
     return (x * x).sum(range(x.rank)) / 2
 
 
-@RULES.rule(tf.BiasAddGrad)
-def bias_gradient(op: tf.BiasAddGrad, x: Expr) -> Expr:
+@RULES.rule(training.BiasAddGrad)
+def bias_gradient(op: training.BiasAddGrad, x: Expr) -> Expr:
     return x.sum(axis for axis in range(x.rank) if axis != op.channel_axis % x.rank)
 
 
-@RULES.formula(tf.SoftmaxCrossEntropyWithLogits)
+@RULES.formula(training.SoftmaxCrossEntropyWithLogits)
 def cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
     return [mul_no_nan(logits.log_softmax(), -labels).sum(-1), logits.softmax() - labels]
 
 
-@RULES.formula(tf.SparseSoftmaxCrossEntropyWithLogits)
+@RULES.formula(training.SparseSoftmaxCrossEntropyWithLogits)
 def sparse_cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
     labels = labels.expand(-1)
     hits = labels.equals(logits.places(1).cast(labels.dtype)).cast(logits.dtype)
@@ -81,16 +81,16 @@ def sparse_cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
     return cross_entropy(logits, is_valid.choose(hits, math.nan))
 
 
-@RULES.rule(tf.RandomUniformInt)
-def random_integers(op: tf.RandomUniformInt, shape: Expr, low: Expr, high: Expr) -> Expr | Skip:
+@RULES.rule(randomness.RandomUniformInt)
+def random_integers(op: randomness.RandomUniformInt, shape: Expr, low: Expr, high: Expr) -> Expr | Skip:
     span = high - low
     if not span.value.is_known or span.value.scalar_int <= 1 << 16:
-        uniform = shape.op(tf.RandomUniform, seed=op.seed, seed2=op.seed2)
+        uniform = shape.op(randomness.RandomUniform, seed=op.seed, seed2=op.seed2)
         return (uniform * span.cast(dtypes.F32)).cast(low.dtype).at_most(span - 1) + low
     return Skip("its range is too wide to be drawn evenly from float32 numbers")
 
 
-@RULES.rule(tf.TruncatedNormal)
-def truncated_normal(op: tf.TruncatedNormal, shape: Expr) -> Expr:
-    uniform = shape.op(tf.RandomUniform, seed=op.seed, seed2=op.seed2)
+@RULES.rule(randomness.TruncatedNormal)
+def truncated_normal(op: randomness.TruncatedNormal, shape: Expr) -> Expr:
+    uniform = shape.op(randomness.RandomUniform, seed=op.seed, seed2=op.seed2)
     return (erfinv((uniform * 2 - 1) * math.erf(math.sqrt(2))) * math.sqrt(2)).cast(op.result.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from litesmith.dialects import common, tf
 from litesmith.dialects.common import searching
 from litesmith.dialects.common.bits import Bitcast
-from litesmith.dialects.tf import TfBuilder, arithmetic
+from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf.searching import Bound, ListDiff, UniqueAlongAxis
 from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Builder, DType, Function, Op, Value
@@ -41,9 +41,9 @@ _ARITHMETIC: dict[type[Op], Callable[..., Expr]] = {
     tf.OnesLike: lambda x: x.full(soft.ONE),
     tf.Reciprocal: lambda x: soft.divide(x.constant(soft.ONE), x),
     tf.ClipByValue: lambda x, low, high: soft.maximum(soft.minimum(x, high), low),
-    arithmetic.IsNan: soft.is_nan,
-    arithmetic.IsInf: lambda x: soft.magnitude(x).equals(soft.INFINITY),
-    arithmetic.IsFinite: lambda x: soft.magnitude(x) < soft.INFINITY,
+    tf.IsNan: soft.is_nan,
+    tf.IsInf: lambda x: soft.magnitude(x).equals(soft.INFINITY),
+    tf.IsFinite: lambda x: soft.magnitude(x) < soft.INFINITY,
 }
 _ROUNDINGS = (common.Floor, common.Ceil, common.Round, common.Sign, common.FloorDiv, common.Range)
 _COMPARISONS = (common.Equal, common.NotEqual, common.Less, common.LessEqual, common.Greater, common.GreaterEqual)

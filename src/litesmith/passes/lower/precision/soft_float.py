@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from litesmith.dialects.tf.arithmetic import Bitcast
+from litesmith.dialects.tf import Bitcast
 from litesmith.ir.dtypes import F32, F64, I64
 from litesmith.passes.expression import Expr
 

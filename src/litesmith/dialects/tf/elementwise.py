@@ -1,15 +1,23 @@
-"""The rarer elementwise tf ops."""
+"""The elementwise tf ops."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from litesmith.dialects.common import Binary, binary, bits, named, unary
+from litesmith.dialects import common
+from litesmith.dialects.common import (
+    Binary,
+    binary,
+    bits,
+    named,
+    unary,
+)
 from litesmith.dialects.kernels import functions, special
-from litesmith.ir import Array, Attr, dtypes
+from litesmith.ir import Array, Attr, Operand, dtypes
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -17,6 +25,62 @@ SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 def _zero_where_zero(operand: int, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
     return lambda x, y: np.where((x, y)[operand] == 0, 0, function(x, y))
 
+
+Abs = named("tf.Abs", common.Abs)
+Neg = named("tf.Neg", common.Neg)
+Sign = named("tf.Sign", common.Sign)
+Square = named("tf.Square", common.Square)
+Sqrt = named("tf.Sqrt", common.Sqrt)
+Rsqrt = named("tf.Rsqrt", common.Rsqrt)
+Exp = named("tf.Exp", common.Exp)
+Log = named("tf.Log", common.Log)
+Sin = named("tf.Sin", common.Sin)
+Cos = named("tf.Cos", common.Cos)
+Floor = named("tf.Floor", common.Floor)
+Ceil = named("tf.Ceil", common.Ceil)
+Round = named("tf.Round", common.Round)
+Tanh = named("tf.Tanh", common.Tanh)
+Sigmoid = named("tf.Sigmoid", common.Sigmoid)
+Relu = named("tf.Relu", common.Relu)
+Relu6 = named("tf.Relu6", common.Relu6)
+Elu = named("tf.Elu", common.Elu)
+LeakyRelu = named("tf.LeakyRelu", common.LeakyRelu)
+LogicalNot = named("tf.LogicalNot", common.LogicalNot)
+ZerosLike = named("tf.ZerosLike", common.ZerosLike)
+Cast = named("tf.Cast", common.Cast)
+Rint = named("tf.Rint", common.Round)
+OnesLike = unary(np.ones_like, "tf.OnesLike")
+Reciprocal = unary(lambda x: functions.divide(np.ones_like(x), x), "tf.Reciprocal")
+Inv = named("tf.Inv", Reciprocal)
+Erf = unary(functions.erf, "tf.Erf")
+Erfc = unary(functions.erfc, "tf.Erfc")
+
+AddV2 = named("tf.AddV2", common.Add)
+Add = named("tf.Add", common.Add)
+Sub = named("tf.Sub", common.Sub)
+Mul = named("tf.Mul", common.Mul)
+Div = named("tf.Div", common.Div)
+FloorDiv = named("tf.FloorDiv", common.FloorDiv)
+FloorMod = named("tf.FloorMod", common.FloorMod)
+Pow = named("tf.Pow", common.Pow)
+Maximum = named("tf.Maximum", common.Maximum)
+Minimum = named("tf.Minimum", common.Minimum)
+SquaredDifference = named("tf.SquaredDifference", common.SquaredDifference)
+LogicalAnd = named("tf.LogicalAnd", common.LogicalAnd)
+LogicalOr = named("tf.LogicalOr", common.LogicalOr)
+Equal = named("tf.Equal", common.Equal)
+NotEqual = named("tf.NotEqual", common.NotEqual)
+Less = named("tf.Less", common.Less)
+LessEqual = named("tf.LessEqual", common.LessEqual)
+Greater = named("tf.Greater", common.Greater)
+GreaterEqual = named("tf.GreaterEqual", common.GreaterEqual)
+AddN = named("tf.AddN", common.AddN)
+Select = named("tf.Select", common.Select)
+SelectV2 = named("tf.SelectV2", common.SelectV2)
+RealDiv = named("tf.RealDiv", common.Div)
+TruncateDiv = binary(lambda x, y: functions.divide(x, y) if x.dtype.kind in "iu" else np.trunc(x / y), "tf.TruncateDiv")
+TruncateMod = binary(functions.truncated_remainder, "tf.TruncateMod")
+Mod = named("tf.Mod", TruncateMod)
 
 Tan = unary(np.tan, "tf.Tan")
 Asin = unary(np.arcsin, "tf.Asin")
@@ -70,6 +134,15 @@ PopulationCount = unary(
     lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")), "tf.PopulationCount", result_dtype=dtypes.U8
 )
 Bitcast = named("tf.Bitcast", bits.Bitcast)
+
+
+class ClipByValue(common.Elementwise, name="tf.ClipByValue"):
+    x = Operand(0)
+    low = Operand(1)
+    high = Operand(2)
+
+    def evaluate(self, x: Array, low: Array, high: Array) -> Any:
+        return np.maximum(np.minimum(x, high), low)
 
 
 class ApproximateEqual(Binary, name="tf.ApproximateEqual"):

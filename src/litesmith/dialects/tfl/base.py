@@ -1,0 +1,21 @@
+"""The constant, and what the other tfl ops build on."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from litesmith.ir import Attr, ConstantOp, Op
+
+
+def i32_attr(default: int | None = None, name: str = "") -> Attr[int]:
+    return Attr(name=name, spelling="i32") if default is None else Attr(default, name=name, spelling="i32")
+
+
+class PseudoConst(ConstantOp, name="tfl.pseudo_const"):
+    pass
+
+
+class Overwriting(Op):
+    """An op whose kernel overwrites the operands `states`."""
+
+    states: ClassVar[slice]
