@@ -55,7 +55,7 @@ def test_slice_bounds_past_int32():
 
 
 def test_an_index_past_int32_is_not_hot():
-    assert_as_tensorflow(lambda ids: tf.one_hot(ids, 3), (np.array([1, 2**32 + 1]),))
+    assert_as_tensorflow(lambda ids: tf.one_hot(ids + 1, 3), (np.array([0, 2**32]),))
 
 
 def test_segment_ids_below_int32_are_dropped():

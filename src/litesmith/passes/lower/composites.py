@@ -6,7 +6,7 @@ import functools
 
 from litesmith.dialects import common, tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Outcome, Patterns, Skip, dtypes
+from litesmith.ir import Function, Outcome, Patterns, Skip, dtypes
 
 COMPOSITES = Patterns(TfBuilder)
 INFERENCE_ONLY = Patterns(TfBuilder)
@@ -95,8 +95,13 @@ def widen_indices(op: common.Gather, b: TfBuilder) -> Outcome:
 
 @COMPOSITES.on(tf.OneHot)
 def saturate_hot_indices(op: common.OneHot, b: TfBuilder) -> Outcome:
-    """ONE_HOT reads only the low 32 bits of an index, so one that is far out of range could hit."""
+    """ONE_HOT reads only the low 32 bits of an index, so one that is far out of range could hit.
+
+    An input of the model is left as it is, so that a one-hot of class ids stays one op.
+    """
     if op.indices.dtype is not dtypes.I64 or op.indices.made_by(common.ArgExtreme):
+        return None
+    if (function := op.enclosing(Function)) and op.indices in function.arguments:
         return None
     return b.copy_of(op, indices=b.saturated(op.indices))
 
