@@ -10,42 +10,30 @@ from litesmith.ir import Pass
 
 _FLAGS_BY_MODULE = {
     "passes.canonicalize.control.calls": "inline symbol-dce",
-    "passes.canonicalize.control.forms": "tf-functional-control-flow-to-regions tf-region-control-flow-to-functional",
-    "passes.canonicalize.control.simplify": "loop-invariant-code-motion tf-hoist-loop-invariant tfl-reduce-while",
+    "passes.canonicalize.control.functional": "tf-functional-control-flow-to-regions",
     "passes.canonicalize.cse": "cse",
-    "passes.canonicalize.executor": """
-        tf-executor-graph-pruning tf-executor-to-functional-conversion tf-functional-to-executor-conversion
-    """,
-    "passes.canonicalize.shapes.inference": "tf-shape-inference",
+    "passes.canonicalize.executor": "tf-executor-to-functional-conversion",
     "passes.canonicalize.shapes.share": "tf-share-dynamic-sizes",
-    "passes.canonicalize.simplify": "canonicalize simplify",
+    "passes.canonicalize.simplify": "simplify",
     "passes.canonicalize.state.accesses": "tf-device-decompose-resource-ops tf-forward-variable-accesses",
-    "passes.canonicalize.state.freeze": """
-        tf-freeze-variables tf-readonly-references-to-resources tf-saved-model-freeze-variables
-    """,
+    "passes.canonicalize.state.freeze": "tf-freeze-variables tf-saved-model-freeze-variables",
     "passes.legalize.blockers": "tfl-runtime-verify",
     "passes.legalize.foreign": """
         emit-custom-ops emit-select-tf-ops tfl-emit-select-tf-ops tfl-lift-tflite-flex-ops tfl-raise-custom-ops
     """,
     "passes.legalize.stages": "fix-batch-size tfl-fit-kernels tfl-substitute-ops",
-    "passes.lower.control": "tfl-legalize-control-flow tfl-legalize-tf-while",
+    "passes.lower.control.regions": "tfl-legalize-control-flow tfl-legalize-tf-while",
+    "passes.lower.control.resources": "tfl-insert-call-once-op tfl-legalize-hashtables-tf tfl-legalize-variables-tf",
     "passes.lower.control_stages": "tf-simplify-control-flow tfl-legalize-control-flow-and-state tfl-speed-up-loops",
     "passes.lower.decompose": "tfl-decompose-tf",
     "passes.lower.hlo": "tf-legalize-hlo",
     "passes.lower.hlo.assertions": "drop-shape-assertions",
-    "passes.lower.hlo.flags": """
-        tf-xla-call-module-deserialization tf-xla-call-module-serialization tfl-legalize-chlo tfl-legalize-hlo
-    """,
-    "passes.lower.hlo.prepare": "prepare-hlo",
-    "passes.lower.lists.lower": """
-        tf-tensor-array-ops-decomposition tf-tensor-list-ops-decomposition tfl-lower-static-tensor-list
-    """,
+    "passes.lower.hlo.lowering": "tf-xla-call-module-serialization",
     "passes.lower.precision": "tf-compute-in-float32",
-    "passes.lower.stages": "tf-drop-assertions tf-einsum tfl-identify-dilated-conv tfl-legalize-tf tfl-prepare-tf",
-    "passes.lower.state": "tfl-insert-call-once-op tfl-legalize-hashtables-tf tfl-legalize-variables-tf",
+    "passes.lower.tf_to_tfl": "tf-drop-assertions tf-einsum tfl-legalize-tf tfl-prepare-tf",
     "passes.lower.unfuse": "tf-unfuse-kernels",
     "passes.optimize.layout.assignment": "tf-layout-assignment tf-layout-optimization tf-move-transposes",
-    "passes.optimize.layout.space_to_depth": "tf-space-to-depth tf-tpu-space-to-depth-pass",
+    "passes.optimize.layout.space_to_depth": "tf-space-to-depth",
     "passes.optimize.rnn.chunks": "tfl-chunk-loop-outputs",
     "passes.optimize.rnn.hoist": "tf-hoist-input-projection",
     "passes.optimize.rnn.lstm": "tfl-fuse-lstm",
@@ -61,15 +49,25 @@ _FLAGS_BY_MODULE = {
     "passes.partition.views": "tfl-compute-cost tfl-get-alternative-subgraph tfl-get-op-cost",
     "passes.schedule.order": "tfl-order-for-memory",
     "passes.upstream.decompositions": "test-tf-lower-tf tf-unroll-batch-matmul",
+    "passes.upstream.flags": """
+        loop-invariant-code-motion tf-hoist-loop-invariant tf-readonly-references-to-resources
+        tf-tensor-array-ops-decomposition tf-tensor-list-ops-decomposition tf-xla-call-module-deserialization
+        tfl-identify-dilated-conv tfl-legalize-chlo tfl-legalize-hlo tfl-lower-static-tensor-list tfl-reduce-while
+    """,
     "passes.upstream.flex_fallback": "quant-raise-flex-fallback tfl-fallback-to-flex",
     "passes.upstream.global_tensors": "tf-saved-model-freeze-global-tensors tf-saved-model-optimize-global-tensors",
+    "passes.upstream.graphs": "tf-executor-graph-pruning tf-functional-to-executor-conversion",
     "passes.upstream.islands": """
         tf-executor-break-up-islands tf-executor-island-coarsening tf-executor-split-into-island-per-op
     """,
     "passes.upstream.kernel_fusion": "tf-fused-kernel-matcher tf-gpu-op-fusion",
+    "passes.upstream.outlining": "tf-region-control-flow-to-functional",
+    "passes.upstream.prepare_hlo": "prepare-hlo",
     "passes.upstream.scales": "tf-optimize",
-    "passes.upstream.standard_pipeline": "tf-standard-pipeline",
+    "passes.upstream.shape_inference": "tf-shape-inference",
+    "passes.upstream.standard_pipeline": "canonicalize tf-standard-pipeline",
     "passes.upstream.tac": "tfl-device-transform-gpu tfl-device-transform-nnapi",
+    "passes.upstream.tpu_space_to_depth": "tf-tpu-space-to-depth-pass",
     "quantize.lite.passes": """
         tfl-default-quant tfl-modify-io-nodes tfl-post-quantize tfl-post-quantize-remove-qdq tfl-prepare-quantize
         tfl-prepare-quantize-dynamic-range tfl-quantize

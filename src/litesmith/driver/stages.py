@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.driver.options import Options
 from litesmith.ir import Pass
 from litesmith.passes.canonicalize.control.calls import inline
-from litesmith.passes.canonicalize.control.forms import functional_to_regions
+from litesmith.passes.canonicalize.control.functional import functional_to_regions
 from litesmith.passes.canonicalize.cse import cse
 from litesmith.passes.canonicalize.executor import to_functional
 from litesmith.passes.canonicalize.simplify import simplify
@@ -16,7 +16,7 @@ from litesmith.passes.lower.control_stages import legalize_control_flow_and_stat
 from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.hlo import legalize_hlo
 from litesmith.passes.lower.precision import compute_in_float32
-from litesmith.passes.lower.stages import drop_assertions, legalize_tf, lower_einsum, prepare_tf
+from litesmith.passes.lower.tf_to_tfl import drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.rounds import (
     merge_parallel_layers,

@@ -17,7 +17,7 @@ from litesmith.dialects.common.moments import MOMENTS_ATTR
 from litesmith.ir import Array, Function, Module, Op, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.canonicalize.control.calls import inline
-from litesmith.passes.canonicalize.control.forms import functional_to_regions
+from litesmith.passes.canonicalize.control.functional import functional_to_regions
 from litesmith.passes.canonicalize.executor import to_functional
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
 from litesmith.runtime.calls import Call

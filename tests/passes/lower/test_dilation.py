@@ -2,7 +2,7 @@ import pytest
 
 from litesmith.dialects import tf
 from litesmith.passes.lower.dilation import DILATION
-from litesmith.passes.lower.stages import identify_dilated_convolutions
+from litesmith.passes.upstream.flags import identify_dilated_convolutions
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
 
 rule = rule_tests(DILATION, TfGraph)

@@ -7,7 +7,7 @@ import pytest
 from litesmith.dialects import tf
 from litesmith.ir import dtypes
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.lower.stages import legalize_tf
+from litesmith.passes.lower.tf_to_tfl import legalize_tf
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names
 
 

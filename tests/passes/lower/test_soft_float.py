@@ -6,7 +6,7 @@ import pytest
 from litesmith.ir.dtypes import F64
 from litesmith.passes.expression import Expr
 from litesmith.passes.lower.precision import soft_float as soft
-from litesmith.passes.lower.stages import legalize_tf
+from litesmith.passes.lower.tf_to_tfl import legalize_tf
 from litesmith.passes.optimize.rounds import optimize
 from support.converting import run_in_litert
 from support.rules import TfGraph, build

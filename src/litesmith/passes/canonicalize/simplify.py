@@ -3,19 +3,12 @@
 from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.canonicalize.arithmetic import ARITHMETIC
 from litesmith.passes.canonicalize.cse import merge_equal_ops
-from litesmith.passes.canonicalize.executor import TRIVIAL_GRAPHS
 from litesmith.passes.canonicalize.identities import IDENTITIES
 from litesmith.passes.canonicalize.movement import MOVEMENT
 
-__all__ = ["CANONICAL", "canonicalize", "merge_equal_ops", "simplify"]
+__all__ = ["CANONICAL", "merge_equal_ops", "simplify"]
 
 CANONICAL = IDENTITIES + MOVEMENT + ARITHMETIC
-
-
-@define_pass("canonicalize")
-def canonicalize(module: Module) -> None:
-    """Folds constants, and removes dead ops and ops that change nothing."""
-    rewrite(module, CANONICAL + TRIVIAL_GRAPHS)
 
 
 @define_pass("simplify")

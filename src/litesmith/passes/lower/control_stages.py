@@ -28,7 +28,7 @@ def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
 
         unfuse_kernels(module)
     if has_flow:
-        from litesmith.passes.lower.control_rounds import simplify_loops_and_state
+        from litesmith.passes.lower.control.pipeline import simplify_loops_and_state
 
         simplify_loops_and_state(module, unroll=unroll)
     if has_flow or has_sizes:
@@ -37,7 +37,7 @@ def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
         share_dynamic_sizes(module)
         simplify(module)
     if has_flow:
-        from litesmith.passes.lower.control_rounds import settle
+        from litesmith.passes.lower.control.pipeline import settle
 
         settle(module)
 
@@ -48,8 +48,8 @@ def legalize_control_flow_and_state(module: Module) -> None:
     if any(function.is_initializer for function in module.functions) or any(
         op.dialect == "tf" and _is_control_flow_or_state(op) for op in module.walk()
     ):
-        from litesmith.passes.lower.control import legalize_control_flow
-        from litesmith.passes.lower.state import insert_call_once, legalize_tables, legalize_variables
+        from litesmith.passes.lower.control.regions import legalize_control_flow
+        from litesmith.passes.lower.control.resources import insert_call_once, legalize_tables, legalize_variables
 
         legalize_tables(module)
         legalize_variables(module)

@@ -6,11 +6,11 @@ from litesmith.dialects.other.executor import V1ControlFlow
 from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.canonicalize.control.calls import inline, remove_unused_functions
 from litesmith.passes.canonicalize.cse import cse
-from litesmith.passes.canonicalize.executor import TRIVIAL_GRAPHS, prune_graphs
-from litesmith.passes.canonicalize.shapes.inference import infer_shapes
 from litesmith.passes.canonicalize.simplify import CANONICAL
+from litesmith.passes.upstream.graphs import TRIVIAL_GRAPHS, prune_graphs
 from litesmith.passes.upstream.islands import coarsen_islands
 from litesmith.passes.upstream.scales import optimize_tf
+from litesmith.passes.upstream.shape_inference import infer_shapes
 
 
 @define_pass("tf-standard-pipeline")
@@ -21,7 +21,7 @@ def standard_pipeline(module: Module, *, enable_inliner: bool = False) -> None:
     if any(isinstance(op, V1ControlFlow) for op in module.walk()):
         infer_shapes(module)
         return  # An op that folded to a constant would leave its branch, or its loop's frame.
-    rewrite(module, CANONICAL + TRIVIAL_GRAPHS)
+    canonicalize(module)
     infer_shapes(module)
     if enable_inliner:
         inline(module)
@@ -29,3 +29,9 @@ def standard_pipeline(module: Module, *, enable_inliner: bool = False) -> None:
     rewrite(module, CANONICAL)
     optimize_tf(module)
     cse(module)
+
+
+@define_pass("canonicalize")
+def canonicalize(module: Module) -> None:
+    """Folds constants, and removes dead ops and ops that change nothing."""
+    rewrite(module, CANONICAL + TRIVIAL_GRAPHS)

@@ -15,7 +15,7 @@ from litesmith.errors import ConversionError, UsageError
 from litesmith.formats.atomic import atomic_file, atomic_folder, require_replaceable_folder
 from litesmith.ir import Array, Module, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.passes.lower.stages import lower_einsum
+from litesmith.passes.lower.tf_to_tfl import lower_einsum
 from litesmith.progress import Progress
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Fault, Findings

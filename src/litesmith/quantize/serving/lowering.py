@@ -22,7 +22,7 @@ def lowering_passes(op_set: OpSet) -> list[Pass]:
 
         return [inline, use_xla_products, fold_parameters, cse]
     if op_set == "STABLEHLO":
-        from litesmith.passes.lower.hlo.flags import serialize_xla_calls
+        from litesmith.passes.lower.hlo.lowering import serialize_xla_calls
         from litesmith.quantize.serving.hlo_integers import expand_quantized_types
         from litesmith.quantize.serving.hlo_passes import wrap_in_calls
 

@@ -39,7 +39,7 @@ def quantized_stablehlo_to_tfl(module: Module) -> None:
     """Lowers StableHLO on quantized types to integer tfl ops."""
     from litesmith.passes.canonicalize.control.calls import inline
     from litesmith.passes.lower.hlo import legalize_hlo
-    from litesmith.passes.lower.stages import legalize_tf
+    from litesmith.passes.lower.tf_to_tfl import legalize_tf
     from litesmith.passes.optimize.rounds import optimize
 
     for step in (inline, open_quantized_ops, legalize_hlo, legalize_tf, optimize, close_quantized_ops):

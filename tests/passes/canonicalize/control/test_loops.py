@@ -8,11 +8,11 @@ from litesmith.dialects.tf import control, lists
 from litesmith.dialects.tf.loops import scan
 from litesmith.ir import Block, Type, dtypes
 from litesmith.ir.inference import infer_block
-from litesmith.passes.canonicalize.control.counters import COUNTERS
-from litesmith.passes.canonicalize.control.counting import trip_count
+from litesmith.passes.canonicalize.control.induction import trip_count
+from litesmith.passes.canonicalize.control.loop_bounds import COUNTERS
 from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
-from litesmith.passes.lower.control import legalize_control_flow
-from litesmith.passes.lower.control_rounds import settle
+from litesmith.passes.lower.control.pipeline import settle
+from litesmith.passes.lower.control.regions import legalize_control_flow
 from litesmith.passes.lower.control_stages import simplify_control_flow
 from litesmith.passes.lower.lists.lower import lower_lists
 from litesmith.passes.lower.lists.shortcuts import SHORTCUTS

@@ -5,7 +5,8 @@ import pytest
 
 from litesmith.dialects.tf.xla import XlaCallModule
 from litesmith.ir.text import parse
-from litesmith.passes.lower.hlo.flags import deserialize_xla_calls, serialize_xla_calls
+from litesmith.passes.lower.hlo.lowering import serialize_xla_calls
+from litesmith.passes.upstream.flags import deserialize_xla_calls
 from litesmith.runtime.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow

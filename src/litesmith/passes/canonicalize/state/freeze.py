@@ -12,12 +12,6 @@ from litesmith.passes.canonicalize.state.handles import handles_by_state, users_
 _READERS = (tf.ReadVariableOp, tf.ReadThen, tf.VarIsInitializedOp, tf.DisableCopyOnRead)
 
 
-@define_pass("tf-readonly-references-to-resources")
-def references_to_resources(module: Module) -> None:
-    """Rewrites TensorFlow 1's reference variables as resource variables."""
-    tf.references_to_resources(module)
-
-
 @define_pass("tf-saved-model-freeze-variables", "tf-freeze-variables")
 def freeze_variables(module: Module) -> None:
     """Replaces the reads of each variable that no signature writes by its value. Inline first."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects.common.control import Branching, Loop
 from litesmith.dialects.tf import TfBuilder
-from litesmith.dialects.tf.xla import deserialize_calls
-from litesmith.ir import CallOp, Module, Op, Outcome, Patterns, Skip, rewrite
+from litesmith.dialects.tf.xla import deserialize_calls, serialize_calls
+from litesmith.ir import CallOp, Module, Op, Outcome, Patterns, Skip, define_pass, rewrite
 from litesmith.ir.inference import infer_block
 from litesmith.ir.rewrite import Pattern
 from litesmith.passes.canonicalize.control.calls import inline
@@ -58,3 +58,9 @@ def _guarded(rules: Patterns) -> Patterns:
         return pattern._replace(rule=rule)
 
     return Patterns(TfBuilder, map(guard, rules.patterns))
+
+
+@define_pass("tf-xla-call-module-serialization")
+def serialize_xla_calls(module: Module) -> None:
+    """Moves the functions that each XlaCallModule calls into it, as bytecode."""
+    serialize_calls(module)

@@ -7,7 +7,7 @@ from litesmith.dialects.common import Span
 from litesmith.dialects.common.control import Loop
 from litesmith.dialects.tf import TfBuilder, lists
 from litesmith.ir import Op, Value, dims
-from litesmith.passes.canonicalize.control.counting import Counter, counter, trip_count
+from litesmith.passes.canonicalize.control.induction import Counter, counter, trip_count
 from litesmith.passes.canonicalize.control.regions import add_variable, remove_results, replace_op
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 from litesmith.dialects import tf
 from litesmith.dialects.common.control import Branching, Loop
 from litesmith.dialects.tf import TfBuilder, lists
-from litesmith.ir import Block, Module, Op, Value, define_pass, dims, rewrite
+from litesmith.ir import Block, Module, Op, Value, dims, rewrite
 from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer, infer_block
-from litesmith.passes.canonicalize.control.calls import inline
-from litesmith.passes.canonicalize.control.forms import functional_to_regions
 from litesmith.passes.canonicalize.control.regions import add_variable, forward_invariants, inner_first, remove_results
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.lists.arrays import arrays_to_lists
@@ -20,24 +18,6 @@ from litesmith.passes.lower.lists.storage import Layout, Stored
 
 _UNRANKED = "the elements of its list have no one known rank; give the list an element_shape"
 _ESCAPES = "its list is an input or an output of the model, holds lists, or is used by an op that is no list op"
-
-
-@define_pass("tfl-lower-static-tensor-list", "tf-tensor-list-ops-decomposition", "tf-tensor-array-ops-decomposition")
-def lower_tensor_lists(
-    module: Module,
-    *,
-    allow_tensorlist_pass_through: bool = True,
-    default_to_single_batch: bool = False,
-    enable_dynamic_update_slice: bool = True,
-) -> None:
-    """Lowers TensorLists and TensorArrays to tensors, whether or not their sizes are static. It inlines first.
-
-    The options are upstream's, and change nothing: a list that cannot be lowered stays, and no size is guessed.
-    """
-    functional_to_regions(module)
-    inline(module)
-    infer_block(module.body)
-    lower_lists(module)
 
 
 def lower_lists(module: Module) -> None:

@@ -15,39 +15,15 @@ from litesmith.ir import Function, Module, Op, Patterns, Unknown, Value, define_
 from litesmith.passes.canonicalize.control.regions import replace_op
 
 _MOST_CHANNELS = 8
-_LARGEST_TPU_BATCH = 8
 
 
 @define_pass("tf-space-to-depth")
 def space_to_depth(module: Module) -> None:
     """Rewrites each signature's first convolution, if it is strided, as SpaceToDepth and one with stride 1."""
     for function in module.entries:
-        if stem := _find_stem(function):
+        if stem := find_stem(function):
             stem.rewrite()
     rewrite(module, Patterns(), folding=False)
-
-
-@define_pass("tf-tpu-space-to-depth-pass")
-def space_to_depth_on_host(module: Module) -> None:
-    """The same for the function of a tf_device.cluster_func, with the SpaceToDepth left to the host."""
-    launches: dict[str, list[Op]] = {}
-    for op in module.walk():
-        if op.name == "tf_device.cluster_func":
-            launches.setdefault(op.attrs["func"], []).append(op)
-    for name, clusters in launches.items():
-        function = module.function(name)
-        stem = _find_stem(function) if function else None
-        if function is None or stem is None or stem.image not in function.arguments or not stem.is_self_contained:
-            continue
-        batch = stem.image.shape[0]
-        mentions = sum(name in op.attrs.values() for op in module.walk() if op is not function)
-        if isinstance(batch, int) and batch <= _LARGEST_TPU_BATCH and mentions == len(clusters):
-            blocks = stem.rewrite()
-            stem.image.type = blocks.type
-            assert blocks.producer is not None
-            replace_op(blocks.producer, [stem.image])
-            for cluster in clusters:
-                _shuffle_on_host(cluster, function.arguments.index(stem.image), stem.block)
 
 
 class _Axis(NamedTuple):
@@ -145,7 +121,7 @@ def _block_of(op: Op) -> list[Op]:
     return op.block.ops()
 
 
-def _find_stem(function: Function) -> _Stem | None:
+def find_stem(function: Function) -> _Stem | None:
     conv = next((op for op in function.body if isinstance(op, tf.Conv2D)), None)
     try:
         return _stem_of(conv) if conv else None
@@ -178,20 +154,3 @@ def _stem_of(conv: tf.Conv2D) -> _Stem | None:
 
 def _pads_spatially(op: Op) -> bool:
     return isinstance(op, tf.Pad) and op.paddings.is_known and op.pairs[0] == op.pairs[3] == (0, 0)
-
-
-def _shuffle_on_host(cluster: Op, index: int, block: int) -> None:
-    """Inside tf_device.replicate, the image of each replica is shuffled where it is made."""
-    image, replicate = cluster.operands[index], cluster.parent
-    assert replicate is not None and cluster.block is not None
-    places, is_replicated = [(cluster, index)], False
-    if replicate.name == "tf_device.replicate" and image in cluster.block.arguments and image.has_one_use:
-        first, count = cluster.block.arguments.index(image) * replicate.attrs["n"], replicate.attrs["n"]
-        if is_replicated := first < replicate.attrs["operandSegmentSizes"][0]:
-            places = [(replicate, position) for position in range(first, first + count)]
-    for user, position in places:
-        source = user.operands[position]
-        b = TfBuilder.after(source.producer) if source.producer else TfBuilder.before(user)
-        user.set_operand(position, b.op(tf.SpaceToDepth, source, block_size=block, data_format="NHWC"))
-        if is_replicated:
-            image.type = user.operands[position].type

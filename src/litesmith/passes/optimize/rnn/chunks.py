@@ -12,7 +12,7 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.control import While, Yield
 from litesmith.ir import Block, Dim, Module, Value, define_pass, dims
 from litesmith.ir.cloning import clone_block
-from litesmith.passes.canonicalize.control.counting import range_of
+from litesmith.passes.canonicalize.control.induction import range_of
 from litesmith.passes.canonicalize.control.regions import inner_first, move_before
 from litesmith.passes.optimize.rnn.outputs import Output, outputs_of
 

@@ -11,7 +11,7 @@ from litesmith.dialects import common, tf
 from litesmith.dialects.common.control import Loop
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Module, Op, Outcome, Patterns, Skip, Value, define_pass, dims, rewrite
-from litesmith.passes.canonicalize.control.counting import counter
+from litesmith.passes.canonicalize.control.induction import counter
 
 HOISTS = Patterns(TfBuilder)
 

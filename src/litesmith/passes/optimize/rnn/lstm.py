@@ -15,7 +15,7 @@ from litesmith.dialects.tfl.control import While
 from litesmith.dialects.tfl.recurrent import SequenceLstm
 from litesmith.ir import Module, Op, Unknown, Value, define_pass
 from litesmith.ir.dtypes import F32
-from litesmith.passes.canonicalize.control.counting import Counter, counter, surely_turns, trip_count
+from litesmith.passes.canonicalize.control.induction import Counter, counter, surely_turns, trip_count
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.optimize.rnn.outputs import outputs_of

@@ -7,7 +7,7 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf.control import WhileRegion
 from litesmith.ir import Effect, Module, Op, Value, define_pass
 from litesmith.ir.cloning import inline_block
-from litesmith.passes.canonicalize.control.counting import trip_count
+from litesmith.passes.canonicalize.control.induction import trip_count
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op
 
 MOST_OPS = 200_000

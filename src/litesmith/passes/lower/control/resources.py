@@ -14,7 +14,7 @@ from litesmith.ir.dtypes import F32, I32, RESOURCE
 from litesmith.passes.canonicalize.control.regions import replace_op, splice_block
 from litesmith.passes.canonicalize.state.handles import handles_by_state, users_of
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.lower.tables import BUILTIN_TYPES, adapt_constant_tables
+from litesmith.passes.lower.control.constant_tables import BUILTIN_TYPES, adapt_constant_tables
 
 _TWINS: dict[type[Op], type[Op]] = {
     state.ReadVariable: tfl.ReadVariable,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from litesmith.ir import Module, rewrite
 from litesmith.ir.inference import infer_block
-from litesmith.passes.canonicalize.control.counters import COUNTERS
-from litesmith.passes.canonicalize.control.simplify import simplify_regions
+from litesmith.passes.canonicalize.control.loop_bounds import COUNTERS
+from litesmith.passes.canonicalize.control.region_cleanup import simplify_regions
 from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
 from litesmith.passes.canonicalize.state.accesses import decompose_resource_ops, forward_accesses
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
-from litesmith.passes.lower.cells import CELLS
+from litesmith.passes.lower.control.rnn_cells import CELLS
 from litesmith.passes.lower.lists.arrays import arrays_to_lists
 from litesmith.passes.lower.lists.lower import lower_lists
 from litesmith.passes.lower.lists.shortcuts import SHORTCUTS

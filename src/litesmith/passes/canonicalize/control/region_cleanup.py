@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from litesmith.dialects.common.control import Branching, Loop
-from litesmith.ir import Block, Builder, ConstantOp, Effect, Module, Op, Value, define_pass
+from litesmith.ir import Block, Builder, ConstantOp, Effect, Module, Op, Value
 from litesmith.ir.attributes import attribute_key
 from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer
-from litesmith.passes.canonicalize.control.counting import surely_turns, trip_count
+from litesmith.passes.canonicalize.control.induction import surely_turns, trip_count
 from litesmith.passes.canonicalize.control.regions import (
     defined_in,
     forward_invariants,
@@ -24,28 +24,13 @@ _NEVER_FAIL = {"tf.Shape", "tf.Size", "tf.Transpose", "tf.ExpandDims", "tf.Zeros
 _FAIL_ON_SOME_INTEGERS = ("Div", "Mod", "Pow", "div", "mod", "pow")
 
 
-@define_pass("tfl-reduce-while")
-def reduce_loops(module: Module) -> None:
-    """Removes the loop variables that never change, that equal another, or that nothing needs."""
-    for loop in inner_first(module, Loop):
-        _reduce_variables(loop)
-
-
-@define_pass("tf-hoist-loop-invariant", "loop-invariant-code-motion")
-def hoist_loop_invariants(module: Module) -> None:
-    """Computes before a loop what would be the same on every turn."""
-    for loop in inner_first(module, Loop):
-        forward_invariants(loop)
-        _hoist(loop)
-
-
 def simplify_regions(module: Module) -> bool:
     """One round of every simplification here. Returns whether it changed anything."""
     changed = False
     for branch in inner_first(module, Branching):
         changed |= _take_known_branch(branch) or _reduce_results(branch)
     for loop in inner_first(module, Loop):
-        changed |= _skip_idle_loop(loop) or _reduce_variables(loop) | _hoist(loop) | _sink_last_values(loop)
+        changed |= _skip_idle_loop(loop) or reduce_variables(loop) | hoist_invariants(loop) | _sink_last_values(loop)
     return changed
 
 
@@ -79,7 +64,7 @@ def _skip_idle_loop(loop: Loop) -> bool:
     return True
 
 
-def _reduce_variables(loop: Loop) -> bool:
+def reduce_variables(loop: Loop) -> bool:
     return forward_invariants(loop) | _merge_twins(loop) | _remove_unused(loop)
 
 
@@ -141,7 +126,7 @@ def _erase_dead_ops(block: Block) -> None:
             op.erase()
 
 
-def _hoist(loop: Loop) -> bool:
+def hoist_invariants(loop: Loop) -> bool:
     inside = defined_in(loop)
     turns = surely_turns(loop)
     changed = False

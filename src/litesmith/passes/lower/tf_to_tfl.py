@@ -30,12 +30,6 @@ def drop_assertions(module: Module) -> None:
         rewrite(module, INFERENCE_ONLY, folding=False)
 
 
-@define_pass("tfl-identify-dilated-conv")
-def identify_dilated_convolutions(module: Module) -> None:
-    """Makes one dilated convolution of one between SpaceToBatchND and BatchToSpaceND."""
-    rewrite(module, DILATION)
-
-
 @define_pass("tf-einsum")
 def lower_einsum(module: Module) -> None:
     """Spells Einsum as transposes, reshapes, sums and a matrix product."""

@@ -7,7 +7,7 @@ from litesmith.dialects.common.control import Loop
 from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf.control import ToBool
 from litesmith.ir import Op, Outcome, Patterns, dims
-from litesmith.passes.canonicalize.control.counting import range_of
+from litesmith.passes.canonicalize.control.induction import range_of
 
 COUNTERS = Patterns(TfBuilder)
 

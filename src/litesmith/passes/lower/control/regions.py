@@ -10,7 +10,7 @@ from litesmith.dialects.tf import control as tf
 from litesmith.dialects.tfl import control as tfl
 from litesmith.ir import Block, Module, Op, Type, Value, define_pass
 from litesmith.ir.dtypes import I32
-from litesmith.passes.canonicalize.control.forms import functional_to_regions
+from litesmith.passes.canonicalize.control.functional import functional_to_regions
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op, splice_block
 
 

@@ -1,0 +1,1 @@
+"""Lowers loops, branches, variables and hash tables."""
