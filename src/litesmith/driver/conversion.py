@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from litesmith.driver import stages, writers
+from litesmith.driver.pass_flags import for_source
 from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
 from litesmith.importers import Selection, load
 from litesmith.ir import Module, Pass, run_passes
@@ -127,7 +128,7 @@ class _Job:
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
-        self._passes = passes_for(options)
+        self._passes = for_source(source.module, passes_for(options))
         self._problems: list[Problem] = []
         self._samples: dict[str, list[Sample]] = {}
         self._verifier: Verifier | None = None
@@ -225,7 +226,7 @@ class _Job:
         assert runtime is not None
         target = find_target(options.target)
         outcome = quantize(self._module, quantization, target, runtime, self._samples, self._source_module)
-        self._run_passes(outcome.module, stages.after_quantization(options))
+        self._run_passes(outcome.module, for_source(self._source_module, stages.after_quantization(options)))
         self._write(outcome.module, path)
         file = None if options.to == "mlir" else path
         if not options.verify:
@@ -240,7 +241,7 @@ class _Job:
         module = clone(self._source_module)
         try:
             with Progress("measuring the float file"), warnings.catch_warnings(action="ignore"):
-                run_passes(module, passes_for(self._options._replace(quantize=None)))
+                run_passes(module, for_source(module, passes_for(self._options._replace(quantize=None))))
                 with writers.temporary_file() as path:
                     writers.write(module, path, "tflite", shown_as=path)
                     return writers.size_of(path)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from litesmith.driver.pass_flags import for_source
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, Problem
 from litesmith.importers import Format, Selection, detect, load
 from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
@@ -90,7 +91,7 @@ class Opt:
         return module
 
     def transform(self, module: Module) -> Module:
-        for each in self.options.passes:
+        for each in for_source(module, self.options.passes):
             self._dump("Before", self.options.print_before, each, module)
             before = clone(module) if self.options.check_numerics else None
             run_passes(module, [each])

@@ -7,12 +7,13 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from litesmith.driver.pass_table import find_pass
 from litesmith.errors import UsageError
-from litesmith.ir import Pass
+from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
+from litesmith.ir import Module, Pass
 
 _OPTION = re.compile(r"""\s*([\w-]+)(?:=(?:"([^"]*)"|'([^']*)'|\{([^{}]*)\}|(\S*)))?(?:\s+|$)""")
 _PIPELINE_ITEM = re.compile(r"\s*(?:([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?|(\))|,)\s*")
@@ -46,6 +47,17 @@ def options_of(each: Pass) -> dict[str, inspect.Parameter]:
     """A pass's options, by the names that flags use."""
     _, *parameters = inspect.signature(each.function).parameters.values()
     return {parameter.name.strip("_").replace("_", "-"): parameter for parameter in parameters}
+
+
+def for_source(source: Module, passes: Iterable[Pass]) -> list[Pass]:
+    """`passes`, with their option `from_tflite` set if `source` was read from a `.tflite` file, unless it is given."""
+    from_tflite = DESCRIPTION_ATTR in source.attrs  # Every such file has a description, and MLIR text keeps it.
+    return [
+        each.with_options(**{"from_tflite": True, **dict(each.options)})
+        if from_tflite and "from-tflite" in options_of(each)
+        else each
+        for each in passes
+    ]
 
 
 def configure(each: Pass, text: str) -> Pass:

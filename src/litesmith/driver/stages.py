@@ -21,14 +21,16 @@ from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.rounds import (
     merge_parallel_layers,
     optimize,
+    propagate_slices,
     reorder_products,
     split_depthwise,
-    thin_out,
     winograd,
 )
 from litesmith.passes.optimize.shared_constants import keeping_constants_shared
 from litesmith.quantize.serving.to_lite import close_quantized_ops, open_quantized_ops
 from litesmith.targets import Target, find_target
+
+_SPEED_PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, winograd)
 
 
 def to_tf(options: Options) -> list[Pass]:
@@ -42,11 +44,12 @@ def to_tf(options: Options) -> list[Pass]:
 def to_tfl(options: Options) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
+    # A recipe may ask for integers in any layer.
+    mode = "none" if options.quantize is None else options.quantize.mode or "auto"
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
         close_quantized_ops,
-        thin_out,
-        *_for_speed(target, options),
+        *(each.with_options(target=target, quantize=mode) for each in _SPEED_PASSES),
     ]
     return [
         *_flatten(options),
@@ -64,8 +67,8 @@ def to_tfl(options: Options) -> list[Pass]:
         *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
         # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
         fit_kernels.with_options(target=target),
-        *([speed_up_loops.with_options(fuse_lstm=options.quantize is None)] if target.xnnpack else []),
-        *(_hold_to(target.before_quantization(), options) if options.quantize else after_quantization(options)),
+        speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None),
+        *(_legalize_for(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
 
 
@@ -75,19 +78,10 @@ def _rounding(options: Options) -> Rounding:
     return "uncalibrated" if quantize.calibration is None and quantize.statistics is None else "calibrated"
 
 
-def _for_speed(target: Target, options: Options) -> list[Pass]:
-    """The rewrites that trade more ops for less work in XNNPACK's float kernels."""
-    if options.quantize is None:
-        return [reorder_products, merge_parallel_layers, split_depthwise, winograd] if target.xnnpack else []
-    # In integers, each part of a split sum would add its own rounding.
-    computes_in_float = options.quantize.mode in ("fp16", "weights")
-    return [split_depthwise.with_options(fewest_pieces=True)] if target.xnnpack and computes_in_float else []
-
-
 def after_quantization(options: Options) -> list[Pass]:
     """The last passes, on the ops that will be written."""
     target = find_target(options.target)
-    passes = _hold_to(target, options)
+    passes = _legalize_for(target, options)
     if target.static_arena:
         from litesmith.passes.schedule.order import order_for_memory
 
@@ -95,7 +89,7 @@ def after_quantization(options: Options) -> list[Pass]:
     return passes
 
 
-def _hold_to(target: Target, options: Options) -> list[Pass]:
+def _legalize_for(target: Target, options: Options) -> list[Pass]:
     passes = [substitute_ops]
     if options.allow_flex or options.allow_custom:
         from litesmith.passes.legalize.foreign import keep_as_custom, keep_as_flex

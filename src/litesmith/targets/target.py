@@ -12,6 +12,7 @@ from litesmith.ir.work import WorkKind
 from litesmith.targets import operands
 from litesmith.targets.features import FEATURES, uses
 from litesmith.targets.operands import ARITHMETICS, Arithmetic, arithmetic_of, type_name
+from litesmith.targets.tuning import PLAIN, XNNPACK, Tuning
 from litesmith.targets.versions import Release, version_of
 
 ANY_TYPE = "*"
@@ -48,6 +49,10 @@ class Target(NamedTuple):
     nanoseconds: Mapping[WorkKind, tuple[float, ...]] = MappingProxyType({})  # For a step, by `ARITHMETICS`.
     costs: Mapping[str, float] = MappingProxyType({})  # For placement, in upstream's unit.
 
+    @property
+    def tuning(self) -> Tuning:
+        return XNNPACK if self.xnnpack else PLAIN
+
     def before_quantization(self) -> Target:
         """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb."""
         return self._replace(kernels={**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()})
@@ -83,6 +88,8 @@ class Target(NamedTuple):
         return _NANOSECONDS_PER_OP + self.cost_of_work(work, arithmetic or arithmetic_of(op))
 
     def cost_of_work(self, work: Work, arithmetic: Arithmetic) -> float:
+        if work.kind == "depthwise" and isinstance(work.depth, int) and arithmetic != "int16x8":  # Not XNNPACK's.
+            work = work._replace(depth=self.tuning.charged_taps(work.depth))
         return work.typical_count * self.nanoseconds[work.kind][ARITHMETICS.index(arithmetic)]
 
     def why_not(self, op: Op) -> str | None:

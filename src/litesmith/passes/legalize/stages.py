@@ -5,46 +5,49 @@ from __future__ import annotations
 import warnings
 
 from litesmith.dialects import tfl
-from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import Function, Module, Op, define_pass
 from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
 from litesmith.passes.legalize import SIZED_WHILE_RUNNING
 from litesmith.targets import Target, find_target
 
-_SHOW_SPECIAL_VALUES = frozenset(
+_REVEAL_SPECIAL_VALUES = frozenset(
     ("tfl.equal", "tfl.not_equal", "tfl.less", "tfl.greater", "tfl.floor", "tfl.ceil", "tfl.cast")
 )
 
 
 @define_pass("tfl-fit-kernels")
-def fit_kernels(module: Module, *, target: Target | str = "litert") -> None:
+def fit_kernels(module: Module, *, target: Target | str = "litert", from_tflite: bool = False) -> None:
     """Reshapes and casts around each op whose rank or element type the target's kernel does not take.
 
-    It also mends what kernels do to a NaN that the model tests for. For a `.tflite` file, that is what the ops mean.
+    It also preserves the NaNs and infinities that the model tests for, which some kernels lose. `from_tflite` turns
+    that off, because the ops of such a model already mean what the kernels do.
     """
     target = find_target(target)
-    if DESCRIPTION_ATTR not in module.attrs and any(op.name in _SHOW_SPECIAL_VALUES for op in module.walk()):
+    if not from_tflite and any(op.name in _REVEAL_SPECIAL_VALUES for op in module.walk()):
         from litesmith.passes.legalize.special_values import keep_special_values
 
         keep_special_values(module)
 
-    def is_misfit(op: Op) -> bool:
+    def is_rejected(op: Op) -> bool:
         return target.has(op.name) and op.name not in ("tfl.quantize", "tfl.dequantize") and not target.accepts(op)
 
-    if any(map(is_misfit, module.walk())):
+    if any(map(is_rejected, module.walk())):
         from litesmith.passes.legalize.forms import FORMS
         from litesmith.passes.legalize.legalizer import legalize
 
-        legalize(module, target, FORMS, selects=is_misfit, cleanup=CANONICAL)
+        legalize(module, target, FORMS, selects=is_rejected, cleanup=CANONICAL)
         merge_equal_ops(module)
 
 
 @define_pass("tfl-substitute-ops")
-def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
-    """Spells each op that the target lacks with ops that it has. What cannot be is left for -tfl-runtime-verify."""
+def substitute_ops(module: Module, *, target: Target | str = "litert", from_tflite: bool = False) -> None:
+    """Replaces each op that the target lacks by ops that it has. -tfl-runtime-verify reports those that remain.
+
+    Unless `from_tflite`, it also works around the kernels that fail on an empty tensor.
+    """
     target = find_target(target)
-    if target.dynamic_shapes and DESCRIPTION_ATTR not in module.attrs and any(map(_may_meet_no_rows, module.walk())):
+    if target.dynamic_shapes and not from_tflite and any(map(_may_fail_if_empty, module.walk())):
         from litesmith.passes.legalize.empty import allow_empty_tensors
 
         allow_empty_tensors(module)
@@ -56,18 +59,19 @@ def substitute_ops(module: Module, *, target: Target | str = "litert") -> None:
         merge_equal_ops(module)
     if not target.resizes_subgraphs:
         for function in module.entries:
-            _keep_the_delegate_away(function)
+            _prevent_delegation(function)
 
 
-def _may_meet_no_rows(op: Op) -> bool:
-    is_delicate = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
-    return is_delicate and not all(value.type.is_static for value in op.results)
+def _may_fail_if_empty(op: Op) -> bool:
+    is_affected = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
+    return is_affected and not all(value.type.is_static for value in op.results)
 
 
-def _keep_the_delegate_away(function: Function) -> None:
-    """An old XNNPACK keeps the sizes of the first call inside a subgraph, but declines a model with a dynamic tensor.
+def _prevent_delegation(function: Function) -> None:
+    """Adds a dynamic tensor to a function whose subgraphs have dynamic sizes, so that XNNPACK declines the model.
 
-    A reshape makes one, if its shape comes from an op that the runtime cannot work out ahead.
+    An old XNNPACK would keep the sizes of the first call inside each subgraph. The tensor comes from a reshape whose
+    shape the runtime cannot compute ahead of the call.
     """
     x = next((value for value in function.arguments if value.users and not value.type.is_static), None)
     inner = (value for op in function.walk() if op.parent is not function for value in op.results)

@@ -1,6 +1,6 @@
 """The three steps of a conversion that deal with control flow, lists, state and run-time sizes.
 
-Most models have none of these, so each step looks first, and imports the passes only if it has work for them.
+Most models have none of these, so each step scans the module first, and imports its passes only if it has to.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 from litesmith.dialects import common
 from litesmith.ir import Module, Op, Patterns, define_pass, rewrite
 from litesmith.passes.canonicalize.simplify import simplify
+from litesmith.targets import Target, find_target
 
 _FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlockCell"}
 
@@ -16,7 +17,7 @@ _FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlo
 def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
     """Simplifies loops, branches, variables and run-time sizes, and lowers lists. Inline and simplify first.
 
-    It also takes TensorFlow's fused kernels apart, which the same look at the module finds.
+    It also takes TensorFlow's fused kernels apart, since the same scan finds them.
     """
     has_flow = has_sizes = has_fused = False
     for op in module.body.walk():
@@ -58,15 +59,16 @@ def legalize_control_flow_and_state(module: Module) -> None:
 
 
 @define_pass("tfl-speed-up-loops")
-def speed_up_loops(module: Module, *, fuse_lstm: bool = True) -> None:
-    """Gives loops the forms that LiteRT runs fastest on a CPU. It goes last: folding would undo a part of it."""
+def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True) -> None:
+    """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
     if any(op.name == "tfl.while" for op in module.walk()):
         from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
         from litesmith.passes.optimize.rnn.lstm import fuse_lstms
 
+        tuning = find_target(target).tuning
         if fuse_lstm:
-            fuse_lstms(module)
-        chunk_loop_outputs(module)
+            fuse_lstms(module, most_units=tuning.fused_lstm_units)
+        chunk_loop_outputs(module, least_elements=tuning.chunked_loop_output)
         rewrite(module, Patterns(), folding=False)
 
 

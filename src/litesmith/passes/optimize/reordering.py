@@ -1,4 +1,4 @@
-"""Swaps a dense layer with a linear op that follows it and has few results, so that the layer sees fewer rows."""
+"""Swaps a layer with a linear op that follows it and has few results, so that the layer sees fewer rows."""
 
 from __future__ import annotations
 
@@ -9,38 +9,51 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
 from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant
 
-REORDERING = Patterns(TflBuilder)
+AVERAGES = Patterns(TflBuilder)
+RESIDUAL_AVERAGES = Patterns(TflBuilder)
+ATTENTION = Patterns(TflBuilder)
 
-_LEAST_SAVING = 4  # The new products are thin, and run slower for each multiplication.
-
-
-def _layer_on_rows(value: Value) -> tfl.FullyConnected | None:
-    """The float layer that makes each row of `value` from the same row of its input, and dies with its one user."""
-    layer = absorbable(value, tfl.FullyConnected)
-    return layer if layer and layer.x.shape[:-1] == value.shape[:-1] and value.dtype.is_float else None
+_LEAST_SAVING = 4  # The new products have few rows, so each multiplication takes longer than the target's price.
+_NO_LINEAR_LAYER = Skip("its input is not from a linear layer on single rows that nothing else reads")
 
 
-def _averages_rows(op: common.Reduction) -> bool:
+def _layer_on_rows(value: Value) -> tfl.Affine | None:
+    """The float dense layer or 1x1 convolution that makes `value`, if it has no activation and no other reader."""
+    layer = absorbable(value, tfl.Affine)
+    if isinstance(layer, tfl.FullyConnected):
+        return layer if layer.x.shape[:-1] == value.shape[:-1] and value.dtype.is_float else None
+    return layer if isinstance(layer, tfl.Conv2D) and layer.is_pointwise else None
+
+
+def _averages_rows(op: tfl.Pool | common.Reduction) -> bool:
+    """Whether `op` leaves fewer rows, and does not mix the channels."""
+    if isinstance(op, tfl.Pool):
+        return is_plain(op) and op.window.strides != (1, 1)
     axes = op.reduced_axes
     return is_plain(op) and op.x.rank - 1 not in axes and any(op.x.shape[axis] != 1 for axis in axes)
 
 
-@REORDERING.on(tfl.Mean)
-def average_before_layer(op: common.Reduction, b: TflBuilder) -> Outcome:
-    """mean(layer(x)) -> layer(mean(x))"""
-    layer = _layer_on_rows(op.x)
-    if layer is None or not _averages_rows(op):
-        return None
-    y = b.copy_of(layer, x=b.mean(layer.x, op.reduced_axes, keep_dims=True))
+@AVERAGES.on(tfl.AveragePool2D, tfl.Mean)
+def average_before_layer(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outcome:
+    """average(layer(x)) -> layer(average(x))"""
+    if (layer := _layer_on_rows(op.x)) is None:
+        return _NO_LINEAR_LAYER
+    if not _averages_rows(op):
+        return Skip("it is not a plain average of rows")
+    if isinstance(op, tfl.Pool):
+        return b.copy_of(layer, x=b.copy_of(op, x=layer.x))
+    y = b.copy_of(layer, x=b.copy_of(op, x=layer.x, keep_dims=True))
     return y if op.keep_dims else b.squeeze(y, op.reduced_axes)
 
 
-@REORDERING.on(tfl.Mean)
+@RESIDUAL_AVERAGES.on(tfl.Mean)
 def average_before_residual_sum(op: common.Reduction, b: TflBuilder) -> Outcome:
-    """mean(x + layer(y)) -> mean(x) + mean(layer(y)), where the second mean can move on"""
+    """mean(x + layer(y)) -> mean(x) + mean(layer(y)), after which the second mean can move before the layer"""
     add = absorbable(op.x, tfl.Add)
-    if add is None or not _averages_rows(op) or not any(map(_layer_on_rows, add.operands)):
+    if add is None or not _averages_rows(op):
         return None
+    if not any(map(_layer_on_rows, add.operands)):
+        return _NO_LINEAR_LAYER
     if any(term.shape != op.x.shape for term in add.operands):
         return Skip("a term is broadcast")
     return b.add(b.copy_of(op, x=add.x), b.copy_of(op, x=add.y))
@@ -49,7 +62,7 @@ def average_before_residual_sum(op: common.Reduction, b: TflBuilder) -> Outcome:
 class _Projection(NamedTuple):
     """`layer(tokens)`, split into heads: [batch, heads, tokens, depth]."""
 
-    layer: tfl.FullyConnected
+    layer: tfl.Affine
     heads: int
     tokens: int
     depth: int
@@ -67,12 +80,14 @@ def _projection(value: Value) -> _Projection | None:
     return _Projection(layer, *map(dims.static, (heads, tokens, depth)))
 
 
-@REORDERING.on(tfl.BatchMatMul)
+@ATTENTION.on(tfl.BatchMatMul)
 def attend_before_projecting(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     """q @ heads(x @ w).T -> (q @ w.T) @ x.T, and p @ heads(x @ w) -> (p @ x) @ w: for a few queries of many tokens"""
     found = None if op.adj_x or is_quantized(op) else _projection(op.y)
-    if found is None or op.x.shape[:-2] != op.y.shape[:2]:
+    if found is None:
         return None
+    if op.x.shape[:-2] != op.y.shape[:2]:
+        return Skip("the queries are broadcast")
     layer, heads, tokens, depth = found
     batch, queries, channels = op.x.shape[0], dims.static(op.x.shape[2]), dims.static(layer.x.shape[2])
     if _LEAST_SAVING * queries * (depth + tokens) > tokens * depth:

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
-from litesmith.ir import Module, define_pass, rewrite
+from collections.abc import Callable
+
+from litesmith.ir import Module, Pass, define_pass, rewrite
 from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.constants import CONSTANTS, broadcast_implicitly, shrink_uniform_constant
 from litesmith.passes.optimize.dense import DENSE
-from litesmith.passes.optimize.depthwise import CHEAPEST_SPLIT, FEWEST_PIECES
+from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.normalizations import NORMALIZATIONS
 from litesmith.passes.optimize.parallel import PARALLEL
+from litesmith.passes.optimize.profitability import (
+    REGROUPS_WEIGHTS,
+    SPLITS_A_SUM,
+    TRANSFORMS_WEIGHTS,
+    Deployment,
+    Quantization,
+)
 from litesmith.passes.optimize.regrouping import REGROUPING
-from litesmith.passes.optimize.reordering import REORDERING
+from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, RESIDUAL_AVERAGES
 from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
-from litesmith.passes.optimize.slice_propagation import THINNING
+from litesmith.passes.optimize.slice_propagation import SLICE_PROPAGATION
 from litesmith.passes.optimize.transposes import relayout
-from litesmith.passes.optimize.winograd import use_winograd
+from litesmith.passes.optimize.winograd import winograd_convolutions
+from litesmith.targets import Target, find_target
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
 GENERAL = (
@@ -71,45 +80,67 @@ def push_transposes(module: Module) -> None:
         rewrite(module, CANONICAL)
 
 
-def _may_add_ops(module: Module) -> bool:
-    """A `.tflite` file comes back with no more ops than it had: it may have been shaped for some device."""
-    return DESCRIPTION_ATTR not in module.attrs
+def _speed_pass(name: str) -> Callable[[Callable[[Module, Deployment], None]], Pass]:
+    """Defines a pass that may add ops to save work. Its options are the target and the mode of `--quantize`.
+
+    With `from_tflite` it does nothing: such a model may have been shaped for some device, so it gains no ops.
+    """
+
+    def define(function: Callable[[Module, Deployment], None]) -> Pass:
+        def run(
+            module: Module,
+            *,
+            target: Target | str = "litert",
+            quantize: Quantization = "none",
+            from_tflite: bool = False,
+        ) -> None:
+            if not from_tflite:
+                function(module, Deployment(find_target(target), quantize))
+
+        run.__doc__ = function.__doc__
+        return Pass(name, run)
+
+    return define
 
 
-@define_pass("tfl-compute-only-what-is-read")
-def thin_out(module: Module) -> None:
+@_speed_pass("tfl-compute-only-what-is-read")
+def propagate_slices(module: Module, deployment: Deployment) -> None:
     """Moves slices, strides and averages up through the layers that feed them."""
-    if _may_add_ops(module) and rewrite(module, THINNING, folding=False).fired:
+    # A slice only takes work away, whatever the target.
+    if rewrite(module, SLICE_PROPAGATION + deployment.profitable(AVERAGES), folding=False).fired:
         merge_equal_ops(module)
         rewrite(module, GENERAL)
 
 
-@define_pass("tfl-reorder-products")
-def reorder_products(module: Module) -> None:
-    """Applies a dense layer after the average or the few queries that read it, rather than to every row."""
-    if _may_add_ops(module) and rewrite(module, REORDERING, folding=False).fired:
+@_speed_pass("tfl-reorder-products")
+def reorder_products(module: Module, deployment: Deployment) -> None:
+    """Applies a layer after the average or the few queries that read it, rather than to every row."""
+    patterns = (
+        deployment.profitable(AVERAGES)
+        + deployment.profitable(RESIDUAL_AVERAGES, SPLITS_A_SUM)
+        + deployment.profitable(ATTENTION, REGROUPS_WEIGHTS)
+    )
+    if rewrite(module, patterns, folding=False).fired:
         rewrite(module, CANONICAL)
 
 
-@define_pass("tfl-merge-parallel-layers")
-def merge_parallel_layers(module: Module) -> None:
+@_speed_pass("tfl-merge-parallel-layers")
+def merge_parallel_layers(module: Module, deployment: Deployment) -> None:
     """Makes one layer of two whose results are added."""
-    if _may_add_ops(module):
-        rewrite(module, PARALLEL, folding=False)
+    rewrite(module, deployment.profitable(PARALLEL, REGROUPS_WEIGHTS), folding=False)
 
 
-@define_pass("tfl-split-large-depthwise")
-def split_depthwise(module: Module, *, fewest_pieces: bool = False) -> None:
-    """Splits depthwise kernels of more than 25 taps, for XNNPACK."""
-    if _may_add_ops(module):
-        rewrite(module, FEWEST_PIECES if fewest_pieces else CHEAPEST_SPLIT, folding=False)
+@_speed_pass("tfl-split-large-depthwise")
+def split_depthwise(module: Module, deployment: Deployment) -> None:
+    """Splits depthwise filters that are too large for the target's fast kernels."""
+    rewrite(module, deployment.profitable(depthwise_splits(deployment.target), SPLITS_A_SUM), folding=False)
 
 
-@define_pass("tfl-winograd")
-def winograd(module: Module) -> None:
-    """Computes large 3x3 convolutions with a third to a half fewer multiplications, for XNNPACK."""
-    if _may_add_ops(module):
-        use_winograd(module)
+@_speed_pass("tfl-winograd")
+def winograd(module: Module, deployment: Deployment) -> None:
+    """Computes large 3x3 convolutions with a third to a half fewer multiplications, if the weights may grow."""
+    if patterns := winograd_convolutions(module, deployment.target.tuning.weight_growth):
+        rewrite(module, deployment.profitable(patterns, TRANSFORMS_WEIGHTS), folding=False)
 
 
 @define_pass("tfl-optimize-batch-matmul")

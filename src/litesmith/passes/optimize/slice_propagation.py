@@ -1,4 +1,4 @@
-"""Computes only what is read: a slice or a stride moves up through the ops that feed it.
+"""Moves a slice or a stride up through the ops that feed it, so that they compute only what is read.
 
 A classifier reads one token of its last layer, and a strided 1x1 convolution a quarter of its input's pixels.
 """
@@ -9,17 +9,20 @@ from typing import TypeAlias
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Op, Outcome, Patterns, Unknown, Value, dims
-from litesmith.passes.matching import absorbable, is_plain, is_quantized
+from litesmith.ir import Op, Outcome, Patterns, Skip, Unknown, Value, dims
+from litesmith.passes.matching import is_quantized
 
-THINNING = Patterns(TflBuilder)
+SLICE_PROPAGATION = Patterns(TflBuilder)
 
 Cut: TypeAlias = dict[int, range]
 """The indices that are read along some axes of a tensor. The other axes are read whole."""
 
+_NO_SAVING = Skip("no layer would do less work")
 
-@THINNING.on(tfl.StridedSlice, tfl.Slice)
+
+@SLICE_PROPAGATION.on(tfl.StridedSlice, tfl.Slice)
 def move_slice_up(op: common.StridedSlice | common.Slice, b: TflBuilder) -> Outcome:
+    """layer(x)[part] -> layer(x[part]), through every op that does not mix elements along the sliced axes"""
     if isinstance(op, common.Slice):
         spans: list[common.Span | None] = [
             common.WHOLE if size == whole else common.Span(begin, begin + size)
@@ -27,16 +30,18 @@ def move_slice_up(op: common.StridedSlice | common.Slice, b: TflBuilder) -> Outc
         ]
     else:
         spans = op.spans
-    if len(op.x.users) != 1 or is_quantized(op) or any(span is None or span.stride != 1 for span in spans):
+    if is_quantized(op) or any(span is None or span.stride != 1 for span in spans):
         return None
+    if len(op.x.users) != 1:
+        return Skip("another op reads the whole tensor")
     cut = {
         axis: _indices(span, dims.static(op.x.shape[axis]))
         for axis, span in enumerate(spans)
         if span and span != common.WHOLE
     }
     cut = {axis: indices for axis, indices in cut.items() if len(indices) != op.x.shape[axis]}
-    thin = _thinned(b, op.x, cut) if cut and all(cut.values()) else None
-    return thin and b.squeeze(thin, [axis for axis, span in enumerate(spans) if span and span.dropped])
+    part = _compute_part(b, op.x, cut) if cut and all(cut.values()) else None
+    return b.squeeze(part, [axis for axis, span in enumerate(spans) if span and span.dropped]) if part else _NO_SAVING
 
 
 def _indices(span: common.Span, size: int) -> range:
@@ -46,36 +51,23 @@ def _indices(span: common.Span, size: int) -> range:
     return range(size)[begin : None if span.end is None else dims.static(span.end)]
 
 
-@THINNING.on(tfl.Conv2D)
+@SLICE_PROPAGATION.on(tfl.Conv2D)
 def move_stride_up(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
-    """Applies if every user of the input is a 1x1 convolution with this stride. Their new inputs merge afterwards."""
-    strides = conv.window.strides
-    if strides == (1, 1) or not all(
+    """conv1x1(layer(x), stride) -> conv1x1(layer(x[::stride])). Several such readers share the new ops after CSE."""
+    size, strides = conv.window[:2]
+    if size != (1, 1) or strides == (1, 1):
+        return None
+    if not all(
         isinstance(user, tfl.Conv2D)
         and user.window[:2] == ((1, 1), strides)
         and user.x is conv.x
         and not is_quantized(user)
         for user in conv.x.users
     ):
-        return None
+        return Skip("another op reads the whole tensor")
     cut = {axis: range(0, dims.static(conv.x.shape[axis]), stride) for axis, stride in enumerate(strides, 1)}
-    thin = _thinned(b, conv.x, cut)
-    return thin and b.copy_of(conv, x=thin, stride_h=1, stride_w=1)
-
-
-@THINNING.on(tfl.AveragePool2D, tfl.Mean)
-def average_before_pointwise_convolution(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outcome:
-    """average(conv1x1(x)) -> conv1x1(average(x)): both are linear, and the convolution sees fewer pixels"""
-    conv = absorbable(op.x, tfl.Conv2D)
-    if conv is None or not conv.is_pointwise or not is_plain(op):
-        return None
-    shrinks = op.window.strides != (1, 1) if isinstance(op, tfl.Pool) else op.reduced_axes == (1, 2)
-    if not shrinks:
-        return None
-    if isinstance(op, tfl.Pool):
-        return b.copy_of(conv, x=b.copy_of(op, x=conv.x))
-    y = b.copy_of(conv, x=b.copy_of(op, x=conv.x, keep_dims=True))
-    return y if op.keep_dims else b.squeeze(y, (1, 2))
+    part = _compute_part(b, conv.x, cut)
+    return b.copy_of(conv, x=part, stride_h=1, stride_w=1) if part else _NO_SAVING
 
 
 def _is_subsampling(value: Value, cut: Cut) -> bool:
@@ -88,7 +80,7 @@ def _is_subsampling(value: Value, cut: Cut) -> bool:
     )
 
 
-def _thinned(b: TflBuilder, value: Value, cut: Cut) -> Value | None:
+def _compute_part(b: TflBuilder, value: Value, cut: Cut) -> Value | None:
     """`value[cut]`, computed from parts of earlier values; None unless that saves the work of some layer."""
     cuts: dict[Value, Cut | None] = {value: cut}  # None where two users want different parts.
     waiting: dict[Value, set[Op]] = {}
@@ -96,7 +88,7 @@ def _thinned(b: TflBuilder, value: Value, cut: Cut) -> Value | None:
     ready = [value]
     for result in ready:
         op, wanted = result.producer, cuts[result]
-        if op is None or not wanted or op.block is not b.block or (demands := _demands(op, wanted)) is None:
+        if op is None or not wanted or op.block is not b.block or (demands := _operand_cuts(op, wanted)) is None:
             continue
         plan.append((op, demands))
         for operand, demand in zip(op.operands, demands, strict=True):
@@ -109,19 +101,19 @@ def _thinned(b: TflBuilder, value: Value, cut: Cut) -> Value | None:
                     ready.append(operand)
     if not any(isinstance(op, (tfl.Affine, tfl.BatchMatMul)) for op, _ in plan):
         return None
-    thin: dict[Value, Value] = {}
+    parts: dict[Value, Value] = {}
     for op, demands in reversed(plan):
-        operands = [thin.get(v) or _cut_out(b, v, demand) for v, demand in zip(op.operands, demands, strict=True)]
-        thin[op.result] = _rebuilt(b, op, operands, cuts[op.result] or {}, is_whole=not demands[0])
-    return thin[value]
+        operands = [parts.get(v) or _slice_of(b, v, demand) for v, demand in zip(op.operands, demands, strict=True)]
+        parts[op.result] = _rebuilt(b, op, operands, cuts[op.result] or {}, is_whole=not demands[0])
+    return parts[value]
 
 
-def _demands(op: Op, cut: Cut) -> list[Cut] | None:
+def _operand_cuts(op: Op, cut: Cut) -> list[Cut] | None:
     """The part of each operand that gives this part of the result; None if `op` mixes along a cut axis."""
     if len(op.results) != 1 or op.dialect != "tfl" or is_quantized(op):
         return None
     try:
-        rank, first = op.result.rank, _demand_on_first(op, cut)
+        rank, first = op.result.rank, _first_operand_cut(op, cut)
         if op.is_elementwise:
             return [_broadcast_cut(value, cut, rank) for value in op.operands]
         if isinstance(op, tfl.BatchMatMul) and set(cut) == {rank - 2} and not op.adj_x and op.x is not op.y:
@@ -136,7 +128,7 @@ def _broadcast_cut(value: Value, cut: Cut, rank: int) -> Cut:
     return {a - offset: part for a, part in cut.items() if a >= offset and dims.static(value.shape[a - offset]) != 1}
 
 
-def _demand_on_first(op: Op, cut: Cut) -> Cut | None:
+def _first_operand_cut(op: Op, cut: Cut) -> Cut | None:
     last = op.result.rank - 1
     if isinstance(op, tfl.Convolution) and op.result.rank == 4 and op.window.strides == (1, 1):
         if op.is_pointwise and last not in cut and (len(op.x.users) == 1 or not _is_subsampling(op.result, cut)):
@@ -168,7 +160,7 @@ def _rebuilt(b: TflBuilder, op: Op, operands: list[Value], cut: Cut, *, is_whole
     return b.rebuild(op, operands)[0]
 
 
-def _cut_out(b: TflBuilder, value: Value, cut: Cut) -> Value:
+def _slice_of(b: TflBuilder, value: Value, cut: Cut) -> Value:
     if not cut:
         return value
     parts = [cut.get(axis) for axis in range(value.rank)]

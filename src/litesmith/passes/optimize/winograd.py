@@ -14,16 +14,18 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Array, ConstantOp, Module, Patterns, Value, dims, rewrite
+from litesmith.ir import Array, ConstantOp, Module, Outcome, Patterns, Value, dims
 from litesmith.passes.matching import is_quantized, is_real_constant
 
 _FEWEST_CHANNELS = 64  # With fewer, the additions cost what the products save.
-_LEAST_WORTH = 196  # Each weight that a filter grows by must save this many multiplications,
-_MOST_GROWTH = 0.07  # and all of them may add only this share to the model's size.
+_LEAST_WORTH = 196  # The multiplications that each added weight must save.
 
 
 class _Algorithm(NamedTuple):
-    """Product `i` is of `of_rows[i] @ rows` and `of_taps[i] @ taps`. Every output adds product 1 exactly once."""
+    """F(m, 3). Product `i` multiplies `of_rows[i] @ rows` by `of_taps[i] @ taps`.
+
+    Every output adds product 1 exactly once, so that product carries the bias.
+    """
 
     of_rows: Array
     of_taps: Array
@@ -51,12 +53,12 @@ def _four_outputs(b: TflBuilder, products: Sequence[Value]) -> list[Value]:
     ]
 
 
-_PAIRS = _Algorithm(
+_F23 = _Algorithm(
     np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]),
     np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
     _two_outputs,
 )
-_FOURS = _Algorithm(
+_F43 = _Algorithm(
     np.array(
         [
             [4, 0, -5, 0, 1, 0],
@@ -73,32 +75,38 @@ _FOURS = _Algorithm(
 
 
 class _Step(NamedTuple):
-    """Moves a convolution on to the next algorithm."""
+    """An upgrade of one convolution to the algorithm with the next larger tile."""
 
     conv: tfl.Conv2D
     algorithm: _Algorithm
     growth: float  # In weights.
-    worth: float  # The multiplications saved for each of them.
+    worth: float  # The multiplications saved for each added weight.
 
 
-def use_winograd(module: Module) -> None:
-    """Spends a budget of weights where they save most: on the largest images."""
+def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | None:
+    """The rewrite of those convolutions that save most for each added weight, or None if there are none.
+
+    All of them together may add the share `weight_growth` to the model's weights.
+    """
     constants = {op.result.constant for op in module.walk() if isinstance(op, ConstantOp)}
-    budget = _MOST_GROWTH * sum(constant.size for constant in constants if constant)
+    budget = weight_growth * sum(constant.size for constant in constants if constant)
     steps = [step for op in module.walk() if isinstance(op, tfl.Conv2D) for step in _steps(op)]
     chosen: dict[tfl.Conv2D, _Algorithm] = {}
     for step in sorted(steps, key=lambda step: step.worth, reverse=True):
         if step.worth >= _LEAST_WORTH and step.growth <= budget:
             budget -= step.growth
             chosen[step.conv] = step.algorithm
-    if chosen:
-        patterns = Patterns(TflBuilder)
-        patterns.on(tfl.Conv2D)(lambda conv, b: _convolve_tiles(b, conv, chosen[conv]) if conv in chosen else None)
-        rewrite(module, patterns, folding=False)
+    patterns = Patterns(TflBuilder)
+
+    @patterns.on(tfl.Conv2D)
+    def convolve_by_winograd(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
+        return _convolve_tiles(b, conv, chosen[conv]) if conv in chosen else None
+
+    return patterns if chosen else None
 
 
 def _steps(conv: tfl.Conv2D) -> list[_Step]:
-    """Only for a plain 3x3 convolution of many channels, on an image whose height is a whole number of tiles."""
+    """The upgrades open to `conv`. It must be plain 3x3, with many channels and a whole number of tiles."""
     if conv.window != ((3, 3), (1, 1), (1, 1), "SAME") or is_quantized(conv) or not is_real_constant(conv.filter):
         return []
     outputs, _, _, channels = conv.filter.type.static_shape
@@ -106,8 +114,8 @@ def _steps(conv: tfl.Conv2D) -> list[_Step]:
     if min(channels, outputs) < _FEWEST_CHANNELS or min(height, width) <= 0 or depth != channels:
         return []
     size, pixels = dims.static(conv.filter.type.size), height * width
-    # Pairs save a third of the products for a third more weights; fours another sixth for two thirds more.
-    steps = [_Step(conv, _PAIRS, size / 3, pixels), _Step(conv, _FOURS, size * 2 / 3, pixels / 4)]
+    # F(2, 3) saves a third of the products for a third more weights; F(4, 3) another sixth for two thirds more.
+    steps = [_Step(conv, _F23, size / 3, pixels), _Step(conv, _F43, size * 2 / 3, pixels / 4)]
     return [step for step in steps if height % step.algorithm.tile == 0]
 
 

@@ -15,24 +15,22 @@ from litesmith.ir.cloning import clone_block
 from litesmith.passes.canonicalize.control.induction import range_of
 from litesmith.passes.canonicalize.control.regions import inner_first, move_before
 from litesmith.passes.optimize.rnn.outputs import Output, outputs_of
+from litesmith.targets.tuning import XNNPACK
 
 CHUNK = 32
-
-_LEAST_OUTPUT = 32_768
-"""With fewer elements than this, the copies cost less than the second loop does."""
 
 _ASSUMED_LENGTH = 1024
 
 
 @define_pass("tfl-chunk-loop-outputs")
-def chunk_loop_outputs(module: Module) -> None:
+def chunk_loop_outputs(module: Module, *, least_elements: float = XNNPACK.chunked_loop_output) -> None:
     """Splits each loop that collects a large output into two, of which the inner one carries only a chunk of it."""
     for loop in inner_first(module, While):
         outputs = outputs_of(loop)
         outputs = [
             output for output in outputs if output.position is outputs[0].position and _stays_inside(loop, output)
         ]
-        if outputs and outputs[0].position in loop.body.arguments and _pays(loop, outputs):
+        if outputs and outputs[0].position in loop.body.arguments and _pays(loop, outputs, least_elements):
             _split(loop, outputs)
 
 
@@ -43,7 +41,7 @@ def _stays_inside(loop: While, output: Output) -> bool:
     return span is not None and dims.is_nonnegative(span[0]) and dims.is_nonnegative(length - 1 - span[1])
 
 
-def _pays(loop: While, outputs: list[Output]) -> bool:
+def _pays(loop: While, outputs: list[Output], least_elements: float) -> bool:
     def least(size: Dim, assumed: int) -> int:
         return size if isinstance(size, int) else assumed
 
@@ -51,7 +49,7 @@ def _pays(loop: While, outputs: list[Output]) -> bool:
     length = min(least(shape[0], _ASSUMED_LENGTH) for shape in shapes)
     row = sum(dims.static(dims.product(least(size, 1) for size in shape[1:])) for shape in shapes)
     is_pure = not any(op.effect for op in loop.condition)
-    return is_pure and length >= 4 * CHUNK and length * row >= _LEAST_OUTPUT
+    return is_pure and length >= 4 * CHUNK and length * row >= least_elements
 
 
 def _split(loop: While, outputs: list[Output]) -> None:

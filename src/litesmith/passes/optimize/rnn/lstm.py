@@ -19,14 +19,13 @@ from litesmith.passes.canonicalize.control.induction import Counter, counter, su
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.optimize.rnn.outputs import outputs_of
-
-MOST_UNITS = 48
+from litesmith.targets.tuning import XNNPACK
 
 OpT = TypeVar("OpT", bound=Op)
 
 
 @define_pass("tfl-fuse-lstm")
-def fuse_lstms(module: Module, *, most_units: int = MOST_UNITS) -> None:
+def fuse_lstms(module: Module, *, most_units: int = XNNPACK.fused_lstm_units) -> None:
     """Turns small LSTM loops that start from zeros into unidirectional_sequence_lstm. No folding may follow."""
     for loop in inner_first(module, While):
         for output in loop.body.arguments:
