@@ -24,7 +24,7 @@ _FLAGS_BY_MODULE = {
     "passes.legalize.stages": "fix-batch-size tfl-fit-kernels tfl-substitute-ops",
     "passes.lower.control.regions": "tfl-legalize-control-flow tfl-legalize-tf-while",
     "passes.lower.control.resources": "tfl-insert-call-once-op tfl-legalize-hashtables-tf tfl-legalize-variables-tf",
-    "passes.lower.control_stages": "tf-simplify-control-flow tfl-legalize-control-flow-and-state tfl-speed-up-loops",
+    "passes.lower.control_stages": "tf-simplify-control-flow tfl-legalize-control-flow-and-state",
     "passes.lower.decompose": "tfl-decompose-tf",
     "passes.lower.hlo": "tf-legalize-hlo",
     "passes.lower.hlo.assertions": "drop-shape-assertions",
@@ -41,7 +41,7 @@ _FLAGS_BY_MODULE = {
     "passes.optimize.rounds": """
         tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-optimize tfl-optimize-batch-matmul
         tfl-optimize-broadcast-like tfl-push-transpose-through-ewise tfl-reorder-products tfl-split-large-depthwise
-        tfl-winograd
+        tfl-speed-up-loops tfl-winograd
     """,
     "passes.partition.annotation": "tfl-tac-filter tfl-target-annotation",
     "passes.partition.picking": "tfl-pick-subgraphs",

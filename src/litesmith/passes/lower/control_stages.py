@@ -1,4 +1,4 @@
-"""The three steps of a conversion that deal with control flow, lists, state and run-time sizes.
+"""The two steps of a conversion that deal with control flow, lists, state and run-time sizes.
 
 Most models have none of these, so each step scans the module first, and imports its passes only if it has to.
 """
@@ -6,9 +6,8 @@ Most models have none of these, so each step scans the module first, and imports
 from __future__ import annotations
 
 from litesmith.dialects import common
-from litesmith.ir import Module, Op, Patterns, define_pass, rewrite
+from litesmith.ir import Module, Op, define_pass
 from litesmith.passes.canonicalize.simplify import simplify
-from litesmith.targets import Target, find_target
 
 _FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlockCell"}
 
@@ -56,20 +55,6 @@ def legalize_control_flow_and_state(module: Module) -> None:
         legalize_variables(module)
         insert_call_once(module)
         legalize_control_flow(module)
-
-
-@define_pass("tfl-speed-up-loops")
-def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True) -> None:
-    """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
-    if any(op.name == "tfl.while" for op in module.walk()):
-        from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
-        from litesmith.passes.optimize.rnn.lstm import fuse_lstms
-
-        tuning = find_target(target).tuning
-        if fuse_lstm:
-            fuse_lstms(module, most_units=tuning.fused_lstm_units)
-        chunk_loop_outputs(module, least_elements=tuning.chunked_loop_output)
-        rewrite(module, Patterns(), folding=False)
 
 
 def _is_control_flow_or_state(op: Op) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from litesmith.ir import Module, Pass, define_pass, rewrite
+from litesmith.ir import Module, Pass, Patterns, define_pass, rewrite
 from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
@@ -141,6 +141,20 @@ def winograd(module: Module, deployment: Deployment) -> None:
     """Computes large 3x3 convolutions with a third to a half fewer multiplications, if the weights may grow."""
     if patterns := winograd_convolutions(module, deployment.target.tuning.weight_growth):
         rewrite(module, deployment.profitable(patterns, TRANSFORMS_WEIGHTS), folding=False)
+
+
+@define_pass("tfl-speed-up-loops")
+def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True) -> None:
+    """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
+    if any(op.name == "tfl.while" for op in module.walk()):
+        from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
+        from litesmith.passes.optimize.rnn.lstm import fuse_lstms
+
+        tuning = find_target(target).tuning
+        if fuse_lstm:
+            fuse_lstms(module, most_units=tuning.fused_lstm_units)
+        chunk_loop_outputs(module, least_elements=tuning.chunked_loop_output)
+        rewrite(module, Patterns(), folding=False)
 
 
 @define_pass("tfl-optimize-batch-matmul")
