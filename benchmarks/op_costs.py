@@ -1,24 +1,26 @@
-"""Measures the table of op costs in quantize/lite/costs.py: nanoseconds for each multiply-add or element.
+"""Measures a target's `[nanoseconds]` table: the CPU time of one multiply-add or element, on one thread.
 
-python benchmarks/quantization_costs.py
+python benchmarks/op_costs.py litert
+python benchmarks/op_costs.py micro  # The reference kernels of the tflite-micro wheel, on this computer.
 """
 
+import argparse
 import time
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from litesmith.dialects import tfl
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Module, Return, Type, dtypes
 from litesmith.quantize import QuantizeOptions
-from litesmith.quantize.lite import costs, finish
+from litesmith.quantize.lite import finish
 from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.fuse import simplify_conversions
 from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.targets import find_target
+from litesmith.targets.operands import ARITHMETICS
 
 RANDOM = np.random.default_rng(0)
 WINDOW = {"padding": "SAME", "stride_h": 1, "stride_w": 1}
@@ -46,15 +48,16 @@ LAYERS = {
     "copy": ((1, 197, 12, 64), lambda b, x: b.transpose(x, (0, 2, 1, 3))),
     "conversion": ((1, 197, 768), lambda b, x: b.add(x, x)),
 }
+FUNCTION_WITHOUT_GELU = ((1, 197, 768), lambda b, x: b.tanh(x))
 
 
-def quantized(shape, layer, mode, *, keep_conversions):
+def quantized(target, shape, layer, mode, *, keep_conversions):
     body = Block([Type(dtypes.F32, shape)])
     b = tfl.TflBuilder(body)
     b.create(Return, [layer(b, body.arguments[0])])
     module = Module.create([Function.create("main", body)])
     maker = Maker(
-        Draft(module, {}, name_layers(module)), Kernels(find_target("litert")), QuantizeOptions(default_range=(-4, 4))
+        Draft(module, {}, name_layers(module)), Kernels(target), QuantizeOptions(default_range=(-4, 4))
     )
     result = maker.build(Recipe(Precision(mode))).module
     if not keep_conversions:
@@ -63,15 +66,33 @@ def quantized(shape, layer, mode, *, keep_conversions):
     return module, result
 
 
-def seconds(module):
-    """The best CPU time of one thread."""
-    interpreter = Interpreter(model_content=tflite_bytes(module), num_threads=1)
+def random_input(detail):
+    return RANDOM.normal(0, 1 if detail["dtype"] == np.float32 else 30, detail["shape"]).astype(detail["dtype"])
+
+
+def load_in_litert(model):
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_content=model, num_threads=1)
     interpreter.allocate_tensors()
     detail = interpreter.get_input_details()[0]
-    interpreter.set_tensor(
-        detail["index"],
-        RANDOM.normal(0, 1 if detail["dtype"] == np.float32 else 30, detail["shape"]).astype(detail["dtype"]),
-    )
+    interpreter.set_tensor(detail["index"], random_input(detail))
+    return interpreter
+
+
+def load_in_micro(model):
+    from tflite_micro.python.tflite_micro.runtime import Interpreter
+
+    interpreter = Interpreter.from_bytes(model, arena_size=1 << 26)
+    interpreter.set_input(random_input(interpreter.get_input_details(0)), 0)
+    return interpreter
+
+
+RUNTIMES = {"litert": load_in_litert, "micro": load_in_micro}
+
+
+def seconds(interpreter):
+    """The best CPU time of a call."""
     times = []
     while len(times) < 3 or (sum(times) < 0.1 and len(times) < 50):
         started = time.process_time()
@@ -80,16 +101,24 @@ def seconds(module):
     return min(times)
 
 
+def nanoseconds(target, kind, mode):
+    shape, layer = FUNCTION_WITHOUT_GELU if kind == "function" and not target.has("tfl.gelu") else LAYERS[kind]
+    is_conversion = kind == "conversion"
+    original, module = quantized(target, shape, layer, mode, keep_conversions=is_conversion)
+    count = max(op.work.typical_count for op in original.walk()) * (2 if is_conversion else 1)
+    return float(f"{seconds(RUNTIMES[target.name](tflite_bytes(module))) * 1e9 / count:.2g}")
+
+
 def main():
-    print("#", *costs.ARITHMETICS)
-    for kind, (shape, layer) in LAYERS.items():
-        row = []
-        for mode in costs.ARITHMETICS:
-            is_conversion = kind == "conversion"
-            original, module = quantized(shape, layer, mode, keep_conversions=is_conversion)
-            count = max(costs.work_of(op)[1] for op in original.walk()) * (2 if is_conversion else 1)
-            row.append(float(f"{seconds(module) * 1e9 / count:.2g}"))
-        print(f'"{kind}": {tuple(row)},')
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("target", choices=RUNTIMES)
+    target = find_target(parser.parse_args().target)
+    has_hybrid = target.takes("tfl.fully_connected", "f32", "qi8")
+    modes = [mode if has_hybrid or mode != "dynamic" else "float" for mode in ARITHMETICS]
+    print("[nanoseconds]")
+    for kind in LAYERS:
+        times = {mode: nanoseconds(target, kind, mode) for mode in dict.fromkeys(modes)}
+        print(f"{kind} = {[times[mode] for mode in modes]}", flush=True)
 
 
 if __name__ == "__main__":
