@@ -17,10 +17,10 @@ from litesmith.quantize.lite import finish
 from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.fuse import simplify_conversions
-from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.targets import find_target
 from litesmith.targets.operands import ARITHMETICS
+from litesmith.targets.quantized import Kernels
 
 RANDOM = np.random.default_rng(0)
 WINDOW = {"padding": "SAME", "stride_h": 1, "stride_w": 1}
@@ -56,9 +56,7 @@ def quantized(target, shape, layer, mode, *, keep_conversions):
     b = tfl.TflBuilder(body)
     b.create(Return, [layer(b, body.arguments[0])])
     module = Module.create([Function.create("main", body)])
-    maker = Maker(
-        Draft(module, {}, name_layers(module)), Kernels(target), QuantizeOptions(default_range=(-4, 4))
-    )
+    maker = Maker(Draft(module, {}, name_layers(module)), Kernels(target), QuantizeOptions(default_range=(-4, 4)))
     result = maker.build(Recipe(Precision(mode))).module
     if not keep_conversions:
         finish.expose_integers(result.entries[0])

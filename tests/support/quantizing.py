@@ -13,11 +13,11 @@ from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.lite import compose, quantize
 from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.draft import Draft, name_layers
-from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.measure import requests_for
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.runtime.litert import LiteRT
 from litesmith.targets import find_target
+from litesmith.targets.quantized import Kernels
 from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert
 from support.rules import build
@@ -65,7 +65,7 @@ def snr_of(result, module, samples=None):
 
 
 def maker_for(module, samples=None):
-    compose.prepare(module, for_integers=True)
+    compose.prepare(module, find_target("litert"), for_integers=True)
     options = QuantizeOptions("int8", calibration=samples or normal_samples(module))
     collectors = calibrate_in_interpreter(module, requests_for(module), CalibrationData(module, options).stream())
     statistics = {value: collector.statistics() for value, collector in collectors.items()}

@@ -8,13 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from litesmith.ir import Array, Dense, DType, Quantization, dtypes
+from litesmith.targets.quantized import LARGEST_BIAS
 
 NARROWEST_RANGE = 1e-6
-LARGEST_BIAS = 2**30 - 1
-"""In steps. It leaves half of a 32-bit accumulator to the products.
-
-It binds 64-bit biases too: their kernels multiply by no less than 2**-31, so a larger one would be lost.
-"""
 
 
 class Range(NamedTuple):

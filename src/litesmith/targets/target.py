@@ -81,11 +81,17 @@ class Target(NamedTuple):
         """An estimate of the op's nanoseconds, in `arithmetic` or else as it is. It is the same on every computer."""
         if not op.operands or op.is_terminator:
             return 0.0
+        if op.name == "tfl.dequantize" and op.operands[0].constant is not None and not self.static_arena:
+            return 0.0  # It runs once. A static arena reuses the result's memory, so there it runs in every call.
         try:
             work = op.work
         except Unknown:
             return _NANOSECONDS_PER_OP
         return _NANOSECONDS_PER_OP + self.cost_of_work(work, arithmetic or arithmetic_of(op))
+
+    def total_cost(self, root: Op) -> float:
+        """The nanoseconds of all ops inside `root`. A loop's body counts once."""
+        return sum(map(self.cost, root.walk()))
 
     def cost_of_work(self, work: Work, arithmetic: Arithmetic) -> float:
         if work.kind == "depthwise" and isinstance(work.depth, int) and arithmetic != "int16x8":  # Not XNNPACK's.

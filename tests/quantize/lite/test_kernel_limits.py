@@ -9,10 +9,10 @@ from litesmith.driver.stages import after_quantization
 from litesmith.ir import run_passes
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.lite.build import Maker
-from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.targets import find_target
+from litesmith.targets.quantized import Kernels
 from support.converting import tflite_bytes
 from support.quantizing import maker_for, model
 from support.runtimes import run_all

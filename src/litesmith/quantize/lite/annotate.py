@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Block, Builder, Dense, Module, Op, Quantization, Value
 from litesmith.quantize.lite.assign import Assignment, given_type
-from litesmith.quantize.lite.kernels import integers_behind, is_constant
+from litesmith.quantize.lite.graph import integers_behind, is_constant
 from litesmith.quantize.parameters import with_signedness
 
 

@@ -11,11 +11,32 @@ from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize
 from litesmith.ir import Op, Quantization, Value, dtypes
 from litesmith.quantize import parameters
-from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, Use, is_constant, real_operands, real_results
+from litesmith.quantize.lite.graph import (
+    Carrier,
+    Plan,
+    Use,
+    can_quantize,
+    carriers,
+    integers_behind,
+    is_constant,
+    passes_type_on,
+    real_constant,
+    real_operands,
+    real_results,
+)
 from litesmith.quantize.lite.sharing import Group, Ranges, widest
 from litesmith.quantize.lite.tied import tied_embeddings, tied_weights
 from litesmith.quantize.parameters import Range
+from litesmith.targets.quantized import (
+    BIAS_STORAGE,
+    BOUNDED_BY_INPUT,
+    READERS,
+    SAME_SCALE,
+    Kernels,
+    bias_position,
+    fixed_output,
+    weight_axes,
+)
 
 
 class Assignment(NamedTuple):
@@ -44,7 +65,7 @@ class _Solver:
         self._bits = {
             op: bits
             for op in root.walk()
-            if (bits := plan(op).bits) and real_operands(op) and kernels.computes(op, bits) and self._is_float(op)
+            if (bits := plan(op).bits) and real_operands(op) and can_quantize(op, bits, kernels) and self._is_float(op)
         }
         self._groups: dict[tuple[Value, int], Group] = {}
         self._source: dict[Value, Value] = {}  # The operand that a result has its type from.
@@ -54,7 +75,7 @@ class _Solver:
         self._found = Assignment({}, {}, [])
 
     def solve(self) -> Assignment:
-        ties = [(carrier, bits) for carrier in rules.carriers(self._root) if (bits := self._carrier_bits(carrier))]
+        ties = [(carrier, bits) for carrier in carriers(self._root) if (bits := self._carrier_bits(carrier))]
         for carrier, bits in ties:
             self._write_together(carrier.values, bits)
         for op, bits in self._bits.items():
@@ -98,9 +119,9 @@ class _Solver:
         if isinstance(op, tfl.Gather) and op in self._tied_embeddings and self._kernels.signed:
             table = parameters.for_weights(op.operands[0].array)._replace(narrowed=None)  # As the layer rounds it.
             self._groups[op.operands[0], bits] = Group(bits, None, table)
-        if fixed := rules.fixed_output(op, self._kernels.storage(bits)):
+        if fixed := fixed_output(op, self._kernels.storage(bits)):
             self._written[op.result] = self._groups[op.result, bits] = Group(bits, None, fixed)
-        elif rules.passes_type_on(op) or (op.name in rules.BOUNDED_BY_INPUT and self._knows_nothing(op.result, bits)):
+        elif passes_type_on(op) or (op.name in BOUNDED_BY_INPUT and self._knows_nothing(op.result, bits)):
             operand = real_operands(op)[0][1]
             group = self._joined[op, real_operands(op)[0][0]] = self._group(operand, bits)
             for result in results:
@@ -109,7 +130,7 @@ class _Solver:
                 self._learn_from(result, group.leader)
         elif results:
             self._write_together(results, bits)
-            return op.name in rules.SAME_SCALE
+            return op.name in SAME_SCALE
         return False
 
     def _knows_nothing(self, value: Value, bits: int) -> bool:
@@ -133,7 +154,7 @@ class _Solver:
     def _group(self, value: Value, bits: int) -> Group:
         """The group of a value, as an op of that many bits reads it."""
         if (value, bits) not in self._groups:
-            held = (rules.integers_behind(value) or value).type.quant
+            held = (integers_behind(value) or value).type.quant
             if held and held.is_per_tensor and held.storage is self._kernels.storage(bits):
                 group = Group(bits, None, held)
             else:
@@ -142,7 +163,7 @@ class _Solver:
         return self._groups[value, bits]
 
     def _range(self, value: Value, bits: int) -> Range | None:
-        if (known := self._ranges(value, bits)) or (data := rules.real_constant(value)) is None:
+        if (known := self._ranges(value, bits)) or (data := real_constant(value)) is None:
             return known
         finite = data[np.isfinite(data)]
         return Range(float(finite.min(initial=0)), float(finite.max(initial=0)))
@@ -188,17 +209,17 @@ class _Solver:
             self._found.read[op, index] = quant
 
     def _read_operands(self, op: Op, bits: int) -> None:
-        if op.name in rules.READERS:
+        if op.name in READERS:
             self._read(op, 0, self._found.stored.get(op.operands[0]))
             return
         has_table = not self._kernels.has_integer(op, self._kernels.storage(bits))
-        bias = rules.bias_position(op) if isinstance(op, tfl.Affine) else None
+        bias = bias_position(op) if isinstance(op, tfl.Affine) else None
         for index, value in real_operands(op):
             if (op, index) in self._joined or index == bias or (has_table and is_constant(value)):
                 continue
-            if index in rules.weight_axes(op) and not is_constant(value) and (held := rules.integers_behind(value)):
+            if index in weight_axes(op) and not is_constant(value) and (held := integers_behind(value)):
                 self._read(op, index, self._computed_weights_type(op, held, bits))
-            elif index == 1 and (rules.weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
+            elif index == 1 and (weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
                 self._read(op, index, self._weights_type(op, value, bits))
             else:
                 self._read(op, index, self._resolve(self._group(value, bits), value))
@@ -212,12 +233,12 @@ class _Solver:
         return parameters.symmetric(parameters.range_of(quant).peak, self._kernels.storage(bits))
 
     def _weights_type(self, op: Op, value: Value, bits: int) -> Quantization:
-        axis = rules.weight_axes(op).get(1)
+        axis = weight_axes(op).get(1)
         if not (isinstance(op, tfl.Affine) and self._plan(op).per_channel and self._kernels.has_per_channel(op)):
             axis = None
-        data = rules.real_constant(value)
+        data = real_constant(value)
         assert data is not None
-        if (held := rules.integers_behind(value)) and (trained := self._as_trained(op, held, bits)):
+        if (held := integers_behind(value)) and (trained := self._as_trained(op, held, bits)):
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
@@ -237,7 +258,7 @@ class _Solver:
         """The type that weights were given, or one with the same steps that the kernel takes."""
         quant = held.type.quant
         assert quant is not None
-        if quant.block_size or quant.axis not in (None, rules.weight_axes(op).get(1)):
+        if quant.block_size or quant.axis not in (None, weight_axes(op).get(1)):
             return None
         if not self._kernels.signed or not any(quant.zero_points):
             return quant if quant.storage.bits <= 8 else None
@@ -259,7 +280,7 @@ class _Solver:
         return x, weights
 
     def _make_room_for_bias(self, op: tfl.Affine) -> None:
-        types, data = self._factor_types(op), None if op.bias is None else rules.real_constant(op.bias)
+        types, data = self._factor_types(op), None if op.bias is None else real_constant(op.bias)
         if types is not None and data is not None and is_constant(op.filter):
             self._found.read[op, 1] = parameters.with_room_for_bias(types[1], types[0], data)
 
@@ -277,6 +298,6 @@ class _Solver:
 
     def _read_bias(self, op: tfl.Affine, bits: int) -> None:
         types = self._factor_types(op)
-        if types is not None and op.bias is not None and (is_constant(op.bias) or not rules.integers_behind(op.bias)):
-            bias = parameters.for_bias(*types, dtypes.I32 if bits == 8 else dtypes.I64)
-            self._found.read[op, rules.bias_position(op)] = bias
+        if types is not None and op.bias is not None and (is_constant(op.bias) or not integers_behind(op.bias)):
+            bias = parameters.for_bias(*types, BIAS_STORAGE[bits])
+            self._found.read[op, bias_position(op)] = bias

@@ -12,11 +12,11 @@ from typing import Self
 
 from litesmith.exporters.tflite import write_tflite
 from litesmith.ir import Module
-from litesmith.quantize.lite.costs import total_cost
 from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.interpreter import as_real, find_signature
 from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.samples.reading import Sample
+from litesmith.targets import find_target
 
 THREADS = min(os.cpu_count() or 1, 4)
 
@@ -24,6 +24,11 @@ _LEAST_PATIENCE_SECONDS = 60
 _SLOWEST_COMPUTER = 100  # Times the cost table.
 _SECONDS_FOR_TIMING = 0.05
 _WORTH_THREADS_SECONDS = 0.005
+
+
+def host_cost(module: Module) -> float:
+    """The estimated nanoseconds of a call in LiteRT on this computer, which is where every target's model is tuned."""
+    return find_target("litert").total_cost(module)
 
 
 class Bench:
@@ -55,7 +60,7 @@ class Bench:
     ) -> Callable[[], Outputs]:
         """As `run`, while the caller goes on. It must ask the returned function for the outputs before another run."""
         file = path or self.write(module)
-        seconds = total_cost(module) / 1e9
+        seconds = host_cost(module) / 1e9
         self.runtime.load(file, threads=threads if seconds > _WORTH_THREADS_SECONDS else 1)
         for call in calls:
             self.runtime.start(stored_inputs(module, call), call.signature)

@@ -13,7 +13,6 @@ from litesmith.quantize.lite.assign import Assignment, assign_types
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.features import standardize_features
 from litesmith.quantize.lite.fuse import fuse
-from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.lite.plan import plan_precisions
 from litesmith.quantize.lite.ranges import FinalRanges
 from litesmith.quantize.lite.repair.equalize import equalize
@@ -23,6 +22,7 @@ from litesmith.quantize.lite.repair.rounding import refine_weights
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import Recipe
+from litesmith.targets.quantized import Kernels
 
 
 class Decided(NamedTuple):

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl.quantization import Dequantize, dequantize
-from litesmith.ir import Dense, Module, Outcome, Patterns, dtypes, rewrite
+from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, dtypes, rewrite
+from litesmith.passes.legalize.forms import arithmetic
+from litesmith.passes.legalize.legalizer import legalize
 from litesmith.passes.matching import absorbable
-from litesmith.quantize.lite.kernels import is_constant, is_real, weight_axes
+from litesmith.quantize.lite.graph import is_constant, is_real
+from litesmith.targets import Target
+from litesmith.targets.quantized import weight_axes
 
 WIDEN = Patterns(tfl.TflBuilder)
 """Undoes the smaller storage that a `.tflite` input may have, so that its ops can be quantized anew."""
 
-COMPOSE = Patterns(tfl.TflBuilder)
+INTEGER_FORMS = arithmetic.FORMS.only(
+    arithmetic.square_by_product,
+    arithmetic.square_the_difference,  # The kernel has no 16-bit form, and XNNPACK has no 8-bit one.
+    arithmetic.negate_by_product,
+    arithmetic.add_in_turn,
+)
+"""The legalizer's forms for the ops that have no usable integer kernel."""
 
 
 @WIDEN.on(Dequantize)
@@ -35,38 +43,20 @@ def separate_hybrid_weights(op: tfl.Affine | common.BatchMatMul, b: tfl.TflBuild
     return b.rebuild(op, [op.operands[0], real, *op.operands[2:]], attrs)
 
 
-@COMPOSE.on(tfl.Square)
-def square_by_multiplying(op: common.Unary, b: tfl.TflBuilder) -> Outcome:
-    return b.mul(op.x, op.x) if is_real(op.x) else None
-
-
-@COMPOSE.on(tfl.SquaredDifference)
-def subtract_then_square(op: common.Binary, b: tfl.TflBuilder) -> Outcome:
-    """The kernel has no 16-bit form, and XNNPACK has no 8-bit one."""
-    if not is_real(op.x):
-        return None
-    difference = b.sub(op.x, op.y)
-    return b.mul(difference, difference)
-
-
-@COMPOSE.on(tfl.Neg)
-def negate_by_multiplying(op: common.Unary, b: tfl.TflBuilder) -> Outcome:
-    return b.mul(op.x, -1) if is_real(op.x) else None
-
-
-@COMPOSE.on(tfl.AddN)
-def add_in_turn(op: common.AddN, b: tfl.TflBuilder) -> Outcome:
-    return functools.reduce(b.add, op.operands) if is_real(op.result) else None
-
-
-@COMPOSE.on(tfl.Div)
+@INTEGER_FORMS.of(tfl.Div)
 def multiply_by_reciprocal(op: tfl.Arithmetic, b: tfl.TflBuilder) -> Outcome:
     """The integer kernel fails as soon as a divisor rounds to zero. A table of reciprocals cannot."""
-    if not is_real(op.x) or (is_constant(op.x) and op.x.type.size == 1):
-        return None
+    if is_constant(op.x) and op.x.type.size == 1:
+        return Skip("it becomes a lookup table as it is")
     root = absorbable(op.y, tfl.Sqrt)
     return b.op(tfl.Mul, op.x, b.rsqrt(root.x) if root else b.div(1, op.y), **op.attrs)
 
 
-def prepare(module: Module, *, for_integers: bool) -> None:
-    rewrite(module, WIDEN + COMPOSE if for_integers else WIDEN)
+def prepare(module: Module, target: Target, *, for_integers: bool) -> None:
+    rewrite(module, WIDEN)
+    if for_integers:
+        legalize(module, target, INTEGER_FORMS, selects=_is_real_op)
+
+
+def _is_real_op(op: Op) -> bool:
+    return bool(op.operands) and is_real(op.operands[0])

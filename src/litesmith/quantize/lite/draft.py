@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from litesmith.ir import Module, Op, Value
 from litesmith.ir.cloning import clone
-from litesmith.quantize.lite.kernels import passes_type_on, real_operands, real_results
+from litesmith.quantize.lite.graph import passes_type_on, real_operands, real_results
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, Precision
 from litesmith.quantize.statistics import TensorStatistics

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from litesmith.dialects import tfl
 from litesmith.dialects.common.boxes import Suppression
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.graph import carriers, is_real, real_results
+from litesmith.targets.quantized import is_heavy
 
 _ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)
 
@@ -19,12 +20,12 @@ def ops_on_parameters(module: Module) -> set[Op]:
     comparisons: set[Op] = set()
     for op in module.walk():
         if _has_layers(op) or not learned.isdisjoint(op.operands):
-            learned.update(rules.real_results(op))
+            learned.update(real_results(op))
         for region in op.regions:
             learned.update(arg for arg, start in zip(region.arguments, op.operands, strict=False) if start in learned)
         if isinstance(op, _ROUNDERS):
             decisive += op.results
-        elif op.is_elementwise and not rules.real_results(op):
+        elif op.is_elementwise and not real_results(op):
             decisive += op.operands
             if learned.isdisjoint(op.operands):
                 comparisons.add(op)
@@ -34,13 +35,11 @@ def ops_on_parameters(module: Module) -> set[Op]:
 def ops_on_coordinates(module: Module) -> set[Op]:
     """What lies between the layers and a suppression of boxes, or a number that is made an index."""
     coordinates = (value for op in module.walk() if _takes_coordinates(op) for value in op.operands)
-    return ops_behind(
-        module, coordinates, stops_at=lambda value: bool(value.producer and rules.is_heavy(value.producer))
-    )
+    return ops_behind(module, coordinates, stops_at=lambda value: bool(value.producer and is_heavy(value.producer)))
 
 
 def _has_layers(op: Op) -> bool:
-    return rules.is_heavy(op) or any(map(rules.is_heavy, op.walk()))
+    return is_heavy(op) or any(map(is_heavy, op.walk()))
 
 
 def _takes_coordinates(op: Op) -> bool:
@@ -51,11 +50,11 @@ def _takes_coordinates(op: Op) -> bool:
 
 def ops_behind(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
     """The ops that compute these real values, through loops, branches and variables."""
-    handed_in = {value: carrier.uses for carrier in rules.carriers(module) for value in carrier.values}
+    handed_in = {value: carrier.uses for carrier in carriers(module) for value in carrier.values}
     pending, seen, found = list(values), set[Value](), set[Op]()
     while pending:
         value = pending.pop()
-        if value in seen or not rules.is_real(value) or stops_at(value):
+        if value in seen or not is_real(value) or stops_at(value):
             continue
         seen.add(value)
         if value in handed_in:

@@ -11,10 +11,10 @@ from litesmith.errors import CheckError, ConversionError
 from litesmith.ir import Module
 from litesmith.progress import Progress
 from litesmith.quantize.findings import Fault, Findings
-from litesmith.quantize.lite import costs, measure
-from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite import measure
+from litesmith.quantize.lite.bench import Bench, host_cost
 from litesmith.quantize.lite.build import Built, Maker
-from litesmith.quantize.lite.kernels import weight_axes
+from litesmith.quantize.lite.graph import weight_count
 from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.litert import LiteRTError
 from litesmith.verify.layers import compare_layers
@@ -32,7 +32,7 @@ def examine(
     findings: Findings, maker: Maker, built: Built, path: Path | None, samples: GuardSamples, bench: Bench
 ) -> Findings:
     reference, options = maker.original.module, maker.options
-    cost = costs.total_cost(reference)
+    cost = host_cost(reference)
     is_calibrated = maker.original.statistics and options.statistics is None
     is_small = cost <= _MOST_FOR_FOLDS[0] and weight_count(reference) <= _MOST_FOR_FOLDS[1]
     # Loops and branches calibrate in the slow interpreter.
@@ -56,10 +56,6 @@ def examine(
     if not findings.is_too_coarse:
         return findings
     return findings._replace(faults=_find_faults(maker, built, calls[0]), advice=_advice(maker, findings))
-
-
-def weight_count(module: Module) -> int:
-    return sum(costs.size_of(op.operands[index]) for op in module.walk() for index in weight_axes(op))
 
 
 class _Runner:

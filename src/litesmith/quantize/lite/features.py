@@ -15,9 +15,9 @@ from litesmith.passes.optimize.preprocessing import (
     is_from_input,
     is_standardized,
 )
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.exact import ops_behind
+from litesmith.quantize.lite.graph import is_real
 from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.lite.weights import LEAST_WEIGHTS
 from litesmith.quantize.recipe import Precision
@@ -81,7 +81,7 @@ def _magnifies(draft: Draft, op: tfl.Arithmetic, bits: int) -> bool:
 def _is_plain_layer(op: tfl.Affine) -> bool:
     """Whether it has float constants, and each unit reads all channels."""
     has_constants = is_real_constant(op.filter) and (op.bias is None or is_real_constant(op.bias))
-    return has_constants and rules.is_real(op.x) and op.filter.shape[-1:] == (op.x.type.dims or ())[-1:]
+    return has_constants and is_real(op.x) and op.filter.shape[-1:] == (op.x.type.dims or ())[-1:]
 
 
 def _statistics_of(draft: Draft, value: Value) -> TensorStatistics | None:

@@ -9,11 +9,12 @@ from litesmith.errors import ConversionError
 from litesmith.ir import Builder, DType, Function, Module, Outcome, Patterns, Quantization, Value, dtypes, rewrite
 from litesmith.passes.lower.fake_quant import QUANTIZED_CONSTANTS
 from litesmith.quantize import parameters
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.fuse import simplify_conversions
+from litesmith.quantize.lite.graph import integers_behind, is_real
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
+from litesmith.targets.quantized import is_heavy
 
 EDGE_TYPES = {"float32": dtypes.F32, "int8": dtypes.I8, "uint8": dtypes.U8, "int16": dtypes.I16}
 
@@ -36,7 +37,7 @@ def requantize_in_producer(op: Quantize, b: Builder) -> Outcome:
     if producer is None or old is None or new is None or not op.x.has_one_use or old.storage is not new.storage:
         return None
     held, wanted = parameters.range_of(old), parameters.range_of(new)
-    if not (rules.is_heavy(producer) and new.is_per_tensor and wanted.within(held) == wanted):
+    if not (is_heavy(producer) and new.is_per_tensor and wanted.within(held) == wanted):
         return None
     return b.create(type(producer), producer.operands, dict(producer.attrs), types=[op.result.type]).result
 
@@ -48,10 +49,10 @@ def remove_leftovers(module: Module) -> None:
 def expose_integers(function: Function) -> None:
     """Removes the conversions at a function's edges, so that it takes and returns what it computes with."""
     for argument in function.arguments:
-        if rules.is_real(argument) and (quant := given_type(argument)):
+        if is_real(argument) and (quant := given_type(argument)):
             argument.type = argument.type.with_quant(quant)
     for index, result in enumerate(function.body.results):
-        if result.has_one_use and (held := rules.integers_behind(result)):
+        if result.has_one_use and (held := integers_behind(result)):
             function.body.terminator.set_operand(index, held)
 
 
@@ -61,7 +62,7 @@ def set_edge_types(
     """Gives the float inputs and outputs these types. `ranges` serves those that no integer op touches."""
     for function in module.entries:
         for name, argument in zip(function.input_names, function.arguments, strict=True):
-            if inputs.is_integer and rules.is_real(argument):
+            if inputs.is_integer and is_real(argument):
                 inner = [user.result.type.quant for user in argument.users if isinstance(user, Quantize)]
                 quant = _edge_type(f"input '{name}'", inputs, inner, ranges(argument))
                 argument.type = argument.type.with_quant(quant)
@@ -69,8 +70,8 @@ def set_edge_types(
                 argument.replace_with(real, except_in=real.producer)
         ending = function.body.terminator
         for index, (name, result) in enumerate(zip(function.output_names, ending.operands, strict=True)):
-            if outputs.is_integer and rules.is_real(result):
-                held = rules.integers_behind(result)
+            if outputs.is_integer and is_real(result):
+                held = integers_behind(result)
                 quant = _edge_type(f"output '{name}'", outputs, [held.type.quant] if held else [], ranges(result))
                 ending.set_operand(index, quantize(Builder.before(ending), result, quant))
     simplify_conversions(module)

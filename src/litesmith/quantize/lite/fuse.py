@@ -7,10 +7,20 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.assign import given_type
-from litesmith.quantize.lite.kernels import Carrier, Kernels, Plan, integers_behind, real_operands, real_results
+from litesmith.quantize.lite.graph import (
+    Carrier,
+    Plan,
+    carriers,
+    integers_behind,
+    is_constant,
+    is_tabulable,
+    real_constant,
+    real_operands,
+    real_results,
+)
 from litesmith.quantize.parameters import stored_as
+from litesmith.targets.quantized import RECURRENT, SAME_SCALE, Kernels, bias_position, fixed_output, weight_axes
 
 CONVERSIONS = Patterns(Builder)
 
@@ -53,14 +63,14 @@ def fuse(module: Module, plan: Plan, kernels: Kernels) -> None:
             _make_integer(op, kernels)
         elif mode.mode == "dynamic":
             _make_hybrid(op, kernels)
-    for carrier in list(rules.carriers(module)):
+    for carrier in list(carriers(module)):
         _carry_integers(carrier)
     simplify_conversions(module)
 
 
 def _make_integer(op: Op, kernels: Kernels) -> None:
     held = {index: integers_behind(value) for index, value in real_operands(op)}
-    data = next((held[index] for index, value in real_operands(op) if not rules.is_constant(value)), None)
+    data = next((held[index] for index, value in real_operands(op) if not is_constant(value)), None)
     data = data or next(iter(held.values()))
     if isinstance(op, tfl.Affine):
         data = integers_behind(op.x)
@@ -70,14 +80,14 @@ def _make_integer(op: Op, kernels: Kernels) -> None:
     if None in wanted.values() or any(value.type.quant for value in op.operands):
         return
     if not kernels.has_integer(op, data.dtype):
-        if kernels.has_table(op, data.dtype) and op.result.users:
+        if kernels.has_lookup_tables(data.dtype) and is_tabulable(op) and op.result.users:
             _look_up(op, data, wanted.get(op.result))
         return
     operands = {index: value for index, value in held.items() if value is not None}
     if len(operands) < len(held) or not _kernel_takes(op, operands, data):
         return
-    required = rules.fixed_output(op, data.dtype)
-    if op.name in rules.SAME_SCALE:
+    required = fixed_output(op, data.dtype)
+    if op.name in SAME_SCALE:
         given = next(iter(wanted.values()), None)
         required = given if len(operands) > 1 and given and given.storage is data.dtype else data.type.quant
         builder = Builder.before(op)
@@ -95,14 +105,14 @@ def _make_integer(op: Op, kernels: Kernels) -> None:
 
 def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
     """Only weights and biases may differ from the data in storage, or have several scales."""
-    axes = rules.weight_axes(op)
+    axes = weight_axes(op)
     for index, value in operands.items():
         quant = value.type.quant
         assert quant is not None
         if index in axes:
             if quant.axis not in (None, axes[index]) or quant.storage.bits > data.dtype.bits:
                 return False
-        elif isinstance(op, tfl.Affine) and index == rules.bias_position(op):
+        elif isinstance(op, tfl.Affine) and index == bias_position(op):
             # A bias that is computed at run time has no kernel to make it 32 bits wide.
             if isinstance(value.producer, Quantize):
                 return False
@@ -118,7 +128,7 @@ def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
     """Replaces a function that has no integer kernel by a table of its 256 values. A comparison has no `quant`."""
     assert x.type.quant is not None
     reals = x.type.quant.dequantize(np.arange(-128, 128))
-    constants = (rules.real_constant(value) for value in op.operands)
+    constants = (real_constant(value) for value in op.operands)
     with np.errstate(all="ignore"):
         values = op.evaluate(*(reals if constant is None else constant.reshape(()) for constant in constants))
         stored = Dense.of(quant.quantize(np.nan_to_num(values)) if quant else values)
@@ -131,19 +141,19 @@ def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
 
 
 def _make_hybrid(op: Op, kernels: Kernels) -> None:
-    held = {index: integers_behind(op.operands[index]) for index in rules.weight_axes(op)}
+    held = {index: integers_behind(op.operands[index]) for index in weight_axes(op)}
     weights = {index: value for index, value in held.items() if value is not None and value.constant is not None}
     if not weights or len(weights) < len(held):
         return
     for index, value in weights.items():
         quant = value.type.quant
         assert quant is not None
-        axes = (None, rules.weight_axes(op)[index]) if kernels.has_per_channel(op) else (None,)
+        axes = (None, weight_axes(op)[index]) if kernels.has_per_channel(op) else (None,)
         if any(quant.zero_points) or quant.axis not in axes or not kernels.has_hybrid(op, quant.storage):
             return
     for index, value in weights.items():
         op.set_operand(index, value)
-    if isinstance(op, (tfl.FullyConnected, tfl.BatchMatMul)) or op.name in rules.RECURRENT:
+    if isinstance(op, (tfl.FullyConnected, tfl.BatchMatMul)) or op.name in RECURRENT:
         op.attrs["asymmetric_quantize_inputs"] = True
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.ir import Array, Quantization, Value
 from litesmith.progress import Progress
-from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.bench import host_cost
 from litesmith.quantize.lite.build import Decided
-from litesmith.quantize.lite.costs import total_cost
+from litesmith.quantize.lite.graph import is_constant, passes_type_on
 from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
+from litesmith.targets.quantized import is_heavy
 from litesmith.verify.quantized.meters import FidelityMeter
 
 _BUDGET = 1e10
@@ -35,7 +36,7 @@ def measure_harm(decided: Decided, calls: Sequence[Call], meter: FidelityMeter) 
 
     firsts = list({call.signature: call for call in reversed(calls)}.values())
     want = run_calls(Interpreter(module), firsts, count)
-    runs = int(_BUDGET / (total_cost(module) + steps * _COST_OF_A_STEP))
+    runs = int(_BUDGET / (host_cost(module) + steps * _COST_OF_A_STEP))
     if (samples := min(_MOST_SAMPLES, runs // max(len(types), 1))) > 1:
         firsts += [call for call in calls[1:samples] if all(call is not first for first in firsts)]
         want = run_calls(Interpreter(module), firsts)
@@ -58,8 +59,8 @@ def _rounded_tensors(decided: Decided) -> dict[Value, Quantization]:
         value: quant
         for value, quant in (read | assignment.stored).items()
         if quant.storage.bits == 8
-        and not rules.is_constant(value)
-        and not (value in assignment.stored and value.producer and rules.passes_type_on(value.producer))
+        and not is_constant(value)
+        and not (value in assignment.stored and value.producer and passes_type_on(value.producer))
     }
 
 
@@ -74,7 +75,7 @@ def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
     """Tensors that the same kinds of op write and read, with like steps, tend to do like harm."""
     kinds: defaultdict[tuple[str, bool], list[Value]] = defaultdict(list)
     for value in sorted(expected, key=expected.__getitem__):
-        kinds[value.producer.name if value.producer else "", any(map(rules.is_heavy, value.users))].append(value)
+        kinds[value.producer.name if value.producer else "", any(map(is_heavy, value.users))].append(value)
     size = -(-len(expected) // max(count, 1))
     return [values[start : start + size] for values in kinds.values() for start in range(0, len(values), size)]
 

@@ -14,9 +14,8 @@ from litesmith.ir.cloning import clone
 from litesmith.passes.optimize.rounds import split_depthwise, winograd
 from litesmith.progress import Progress
 from litesmith.quantize.calibration import calibrate_in_interpreter
-from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.bench import THREADS, Bench
-from litesmith.quantize.lite.costs import total_cost
+from litesmith.quantize.lite.bench import THREADS, Bench, host_cost
+from litesmith.quantize.lite.graph import definitions, is_constant, is_real, passes_type_on, real_operands
 from litesmith.quantize.options import Method
 from litesmith.quantize.statistics import Collector, Request, summarize_each
 from litesmith.runtime.calls import Call, is_stateful
@@ -30,15 +29,10 @@ def tensors_to_measure(module: Module) -> dict[str, Value]:
     """By their places in this graph. A mere copy is measured only where weights read it."""
     return {
         f"{index}:{value.name}": value
-        for index, value in enumerate(rules.definitions(module))
-        if rules.is_real(value)
-        and not rules.is_constant(value)
-        and (
-            value.producer is None
-            or not rules.passes_type_on(value.producer)
-            or _feeds_weights(value)
-            or _is_lookup(value)
-        )
+        for index, value in enumerate(definitions(module))
+        if is_real(value)
+        and not is_constant(value)
+        and (value.producer is None or not passes_type_on(value.producer) or _feeds_weights(value) or _is_lookup(value))
     }
 
 
@@ -54,7 +48,7 @@ def calibrate(
     if any(op.regions for function in module.entries for op in function.walk()):
         return calibrate_in_interpreter(module, requests, calls, total)
     collectors = {value: Collector(request) for value, request in requests.items()}
-    is_slow = total_cost(module) > _SLOW_MODEL
+    is_slow = host_cost(module) > _SLOW_MODEL
     is_long = is_slow and THREADS > 1 and not is_stateful(module)
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
         # Summing up takes one core, so two processes beat twice the threads.
@@ -108,7 +102,7 @@ def _feeds_weights(value: Value) -> bool:
 
 
 def _is_lookup(value: Value) -> bool:
-    return value.producer is not None and rules.is_constant(rules.real_operands(value.producer)[0][1])
+    return value.producer is not None and is_constant(real_operands(value.producer)[0][1])
 
 
 def channels_of(value: Value) -> int:

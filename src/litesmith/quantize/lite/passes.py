@@ -11,10 +11,11 @@ from litesmith.quantize.lite import finish, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed
 from litesmith.quantize.lite.assign import Assignment, assign_types
 from litesmith.quantize.lite.fuse import fuse, simplify_conversions
-from litesmith.quantize.lite.kernels import Kernels, fixed_output, is_real
+from litesmith.quantize.lite.graph import is_real
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision
 from litesmith.targets import find_target
+from litesmith.targets.quantized import Kernels, fixed_output
 
 
 def _kernels(*, signed: bool = True) -> Kernels:

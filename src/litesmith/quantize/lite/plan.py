@@ -10,16 +10,15 @@ from litesmith.dialects.tfl.control import ReadVariable, VarHandle
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
 from litesmith.quantize.lite.features import standardizing_ops
-from litesmith.quantize.lite.kernels import Kernels, is_constant, real_operands
-from litesmith.quantize.lite.limits import largest_input
+from litesmith.quantize.lite.graph import can_quantize, integers_behind, is_constant, is_real, real_operands
 from litesmith.quantize.lite.tied import tied_embeddings
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
 from litesmith.quantize.statistics import HUGE
+from litesmith.targets.quantized import MOVERS, READERS, SAME_SCALE, Kernels, largest_input, weight_axes
 
 
 def bind_recipe(draft: Draft, recipe: Recipe, source: Module) -> Recipe:
@@ -72,13 +71,13 @@ def plan_precisions(
             precision = precision._replace(mode="int16x8" if integer_only else "dynamic")
         if op in tied and precision.mode not in ("float", "fp16"):
             precision = _of_tied_embedding(op, precision, integer_only=integer_only)
-        if precision.bits == 16 and integer_only and not kernels.computes(op, 16):
+        if precision.bits == 16 and integer_only and not can_quantize(op, 16, kernels):
             precision = INT8
         if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
             if reason := _obstacle(draft, op, precision.bits, kernels, op in decisive and rule is None):
                 reasons[name] = reason
                 precision = precision._replace(mode="dynamic")
-            elif rule is None and op.name in rules.MOVERS and op not in tied:
+            elif rule is None and op.name in MOVERS and op not in tied:
                 followers.append(op)
         draft.precisions[op] = _runnable(op, precision, kernels)
     draft.precisions |= {op: recipe.default for op in draft.module.walk() if isinstance(op, VarHandle)}
@@ -105,7 +104,7 @@ def _matches(rule: Rule, op: Op, name: str) -> bool:
 def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bool) -> str | None:
     if op.regions or op.name == "tfl.assign_variable":
         return None
-    if not kernels.computes(op, bits):
+    if not can_quantize(op, bits, kernels):
         usable = "usable " if kernels.target.takes(op.name, f"qi{bits}") else ""
         return f"{kernels.target.name} has no {usable}{bits}-bit kernel for {op.source_name.upper()}"
     if not draft.unmeasured.isdisjoint((*op.operands, *op.results)):
@@ -114,7 +113,7 @@ def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bo
         return "an index, a size or a comparison depends on its exact value"
     if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):
         return "its bias is computed at run time"
-    ranges = [draft.range(value) for value in (*op.operands, *op.results) if rules.is_real(value)]
+    ranges = [draft.range(value) for value in (*op.operands, *op.results) if is_real(value)]
     if any(range and range.peak >= HUGE for range in ranges):
         return "it meets infinite or huge values"
     if (largest := largest_input(op, bits)) < math.inf and _shared_peak(draft, op.operands[0]) > largest:
@@ -128,7 +127,7 @@ def _shared_peak(draft: Draft, value: Value) -> float:
     while True:
         peak, op = max(peak, (draft.range(value) or Range(0, 0)).peak), value.producer
         sources = [each for _, each in real_operands(op) if not is_constant(each)] if op else []
-        if op is None or op.name not in rules.SAME_SCALE or len(sources) != 1:
+        if op is None or op.name not in SAME_SCALE or len(sources) != 1:
             return peak
         value = sources[0]
 
@@ -137,7 +136,7 @@ def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     """`dynamic` where a hybrid kernel is there and fast, else `weights`; and those only if there are weights."""
     if precision.mode not in ("dynamic", "weights"):
         return precision
-    if not rules.weight_axes(op) and not isinstance(op, tfl.Gather):
+    if not weight_axes(op) and not isinstance(op, tfl.Gather):
         return FLOAT
     # XNNPACK has no hybrid depthwise convolution, so its float one is faster.
     is_hybrid = kernels.has_hybrid(op, dtypes.I4 if precision.weight_bits == 4 else dtypes.I8)
@@ -155,14 +154,14 @@ def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels, *, inte
 
     def width_of_source(value: Value) -> int:
         source = owners.get(value, value.producer)
-        if held := rules.integers_behind(value):
+        if held := integers_behind(value):
             return max(8, held.dtype.bits)
         return given[source] if source is not None and source in given else width(source)
 
     for op in movers:
         given[op] = max((width_of_source(v) for _, v in real_operands(op) if not is_constant(v)), default=32)
     for op in reversed(movers):
-        readers = (user for result in op.results for user in result.users if user.name not in rules.READERS)
+        readers = (user for result in op.results for user in result.users if user.name not in READERS)
         widths = (
             8 if isinstance(user, Quantize) else width(user.parent if user.is_terminator else user) for user in readers
         )
@@ -170,5 +169,5 @@ def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels, *, inte
         bits = min(given[op], needed)
         if bits == 32 and not integer_only:
             draft.precisions[op] = _runnable(op, draft.precision(op)._replace(mode="weights"), kernels)
-        elif bits < 32 and kernels.computes(op, bits):
+        elif bits < 32 and can_quantize(op, bits, kernels):
             draft.precisions[op] = draft.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")

@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Op, Value
-from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.graph import is_constant, real_constant
 from litesmith.quantize.lite.measure import channels_of
 from litesmith.quantize.statistics import HUGE, TensorStatistics
 
@@ -54,8 +54,8 @@ class Predictor:
         op = value.producer
         if not (isinstance(op, tfl.FullyConnected) or (isinstance(op, tfl.Conv2D) and op.is_pointwise)):
             return None
-        found, weights = self._known.get(op.x), rules.real_constant(op.filter)
-        bias = np.zeros(1) if op.bias is None else rules.real_constant(op.bias)
+        found, weights = self._known.get(op.x), real_constant(op.filter)
+        bias = np.zeros(1) if op.bias is None else real_constant(op.bias)
         if found is None or found.rows is None or weights is None or bias is None or found.range.peak >= HUGE:
             return None
         if (weights.shape[-1], len(weights)) != (found.mean.size, channels_of(value)):
@@ -63,11 +63,11 @@ class Predictor:
         return op.finish(found.rows @ weights.reshape(len(weights), -1).T, bias)
 
     def _curve_of(self, op: Op) -> _Curve | None:
-        curves = {value: self._curve(value) for value in op.operands if not rules.is_constant(value)}
+        curves = {value: self._curve(value) for value in op.operands if not is_constant(value)}
         first = next(iter(curves.values()), None)
         if first is None or any(curve is None or curve.root is not first.root for curve in curves.values()):
             return None
-        constants = {value: rules.real_constant(value) for value in op.operands if value not in curves}
+        constants = {value: real_constant(value) for value in op.operands if value not in curves}
         if any(data is None or data.size != (data.shape or (1,))[-1] for data in constants.values()):
             return None
 

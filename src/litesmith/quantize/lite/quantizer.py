@@ -13,15 +13,15 @@ from litesmith.errors import ConversionError, Problem, UsageError
 from litesmith.formats.atomic import atomic_file
 from litesmith.ir import Module, Op
 from litesmith.ir.cloning import clone
+from litesmith.ir.work import typical_size
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Findings
-from litesmith.quantize.lite import compose, costs
-from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.bench import Bench
+from litesmith.quantize.lite import compose
+from litesmith.quantize.lite.bench import Bench, host_cost
 from litesmith.quantize.lite.build import Built, Maker, in_order
 from litesmith.quantize.lite.draft import Draft, name_layers
-from litesmith.quantize.lite.examine import examine, weight_count
-from litesmith.quantize.lite.kernels import Kernels
+from litesmith.quantize.lite.examine import examine
+from litesmith.quantize.lite.graph import is_real, weight_count
 from litesmith.quantize.lite.plan import bind_recipe
 from litesmith.quantize.lite.search import Candidate, Search, is_enough
 from litesmith.quantize.lite.stored import files_to_save, gather_statistics, starting_recipe
@@ -32,6 +32,8 @@ from litesmith.runtime.litert import LiteRT
 from litesmith.samples.reading import Sample
 from litesmith.samples.selection import evenly
 from litesmith.targets import Target
+from litesmith.targets.operands import arithmetic_of
+from litesmith.targets.quantized import Kernels
 from litesmith.verify.quantized.fidelity import Goal
 from litesmith.verify.quantized.guard import GuardSamples
 
@@ -61,7 +63,7 @@ class Outcome:
         counted = [op for op in built.module.walk() if _computes(op)]
         return Findings(
             options.mode or built.recipe.default.mode,
-            dict(Counter(map(costs.arithmetic_of, counted)).most_common()),
+            dict(Counter(map(arithmetic_of, counted)).most_common()),
             built.recipe.repairs or (),
             tuple((built.layers[op], reason) for op, reason in _left_in_float(built, asked_too=False).items()),
             self._samples.data.count if self._samples.data else 0,
@@ -98,7 +100,9 @@ def quantize(
     recipe = starting_recipe(options, target)
     is_static = any(precision.bits for precision in (recipe.default, *(rule.precision for rule in recipe.rules)))
     module = clone(module)
-    compose.prepare(module, for_integers=is_static or options.calibration is not None or options.statistics is not None)
+    compose.prepare(
+        module, target, for_integers=is_static or options.calibration is not None or options.statistics is not None
+    )
     draft = Draft(module, {}, name_layers(module))
     recipe = bind_recipe(draft, recipe, source)
     maker = Maker(draft, Kernels(target), options)
@@ -144,8 +148,8 @@ def _choose(maker: Maker, recipe: Recipe, calls: list[Call], bench: Bench) -> Bu
     searches = options.mode == "auto" and options.recipe is None
     if is_replay or not calls or not (wanted or searches):
         return maker.build(recipe)
-    is_narrow = any(costs.size_of(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
-    count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (costs.total_cost(module) + 1)))
+    is_narrow = any(typical_size(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
+    count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (host_cost(module) + 1)))
     calls = [
         call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
     ]
@@ -195,14 +199,14 @@ def _computes(op: Op) -> bool:
         or isinstance(op, (Quantize, Dequantize, tfl.Cast, tfl.ShapeOf))
     ):
         return False
-    return any(rules.is_real(value) or value.type.quant for value in (*op.operands, *op.results))
+    return any(is_real(value) or value.type.quant for value in (*op.operands, *op.results))
 
 
 def _left_in_float(built: Built, *, asked_too: bool) -> dict[Op, str]:
     """The ops that were meant to be integer and are not, each with the reason; or else all that are not."""
     found = {}
     for op in built.module.walk():
-        if _computes(op) and op in built.layers and costs.arithmetic_of(op) in ("float", "dynamic"):
+        if _computes(op) and op in built.layers and arithmetic_of(op) in ("float", "dynamic"):
             reason = built.reasons.get(
                 built.layers[op], "its neighbours or the recipe keep it in float" if asked_too else None
             )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from litesmith.ir import Value
-from litesmith.quantize.lite import kernels as rules
+from litesmith.dialects import tfl
+from litesmith.ir import Op, Value
 from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.limits import least_span_to_read, least_span_to_write
+from litesmith.quantize.lite.graph import definitions, passes_type_on, real_constant, real_operands, real_results
 from litesmith.quantize.lite.repair.clipping import (
     EVERYTHING,
     above_what_relu_drops,
@@ -17,7 +17,8 @@ from litesmith.quantize.lite.repair.clipping import (
     without_outliers,
 )
 from litesmith.quantize.options import Repair
-from litesmith.quantize.parameters import Range
+from litesmith.quantize.parameters import Range, peaks
+from litesmith.targets.quantized import least_input_span, least_result_span
 
 _HEADROOM = 1.25
 """At 16 bits, a third of a bit is a small price for not clipping on samples that calibration did not see."""
@@ -40,7 +41,7 @@ class FinalRanges:
         useful = useful_ranges(draft.module, bits) if "ignored-ranges" in self._repairs else {}
         gated = feeding_gates(draft.module) if useful and bits == 8 else set()
         ranges: dict[Value, Range] = {}
-        for value in rules.definitions(draft.module):
+        for value in definitions(draft.module):
             op, found = value.producer, draft.statistics.get(value)
             if value in draft.chosen_ranges:
                 ranges[value] = draft.chosen_ranges[value]
@@ -56,11 +57,11 @@ class FinalRanges:
                 if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
                     range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))
-                least = least_span_to_read(value, bits)
+                least = _least_span_to_read(value, bits)
                 if op is not None and draft.bits(op) == bits:
-                    least = max(least, least_span_to_write(op, ranges, bits))
+                    least = max(least, _least_span_to_write(op, ranges, bits))
                 ranges[value] = range if range.span >= least else Range(range.low, min(range.low, 0) + least)
-            elif op is not None and rules.passes_type_on(op) and (source := rules.real_operands(op)[0][1]) in ranges:
+            elif op is not None and passes_type_on(op) and (source := real_operands(op)[0][1]) in ranges:
                 ranges[value] = ranges[source]
         return ranges
 
@@ -68,3 +69,26 @@ class FinalRanges:
         if new != old:
             self.applied.add(repair)
         return new
+
+
+def _least_span_to_write(op: Op, ranges: Mapping[Value, Range], bits: int) -> float:
+    """The narrowest range for the op's result. One that was all but zero in calibration has to be widened to it."""
+
+    def span(value: Value) -> float:
+        data = real_constant(value)
+        return 2 * float(peaks(data, None)[0]) if data is not None else ranges.get(value, Range(0, 0)).span
+
+    is_product = isinstance(op, (tfl.Affine, tfl.BatchMatMul))
+    operands = op.data_operands if is_product else [value for _, value in real_operands(op)]
+    return least_result_span(op, [span(value) for value in operands], bits)
+
+
+def _least_span_to_read(value: Value, bits: int) -> float:
+    """The narrowest range that suits every op that reads the value, or a tensor that shares its type."""
+    least, pending = 0.0, [value]
+    while pending:
+        for user in pending.pop().users:
+            if passes_type_on(user):
+                pending += real_results(user)
+            least = max(least, least_input_span(user, bits))
+    return least

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 from litesmith.ir import Module, Value
 from litesmith.quantize.fingerprint import Fingerprint
-from litesmith.quantize.lite import kernels as rules
+from litesmith.quantize.lite.graph import definitions, is_constant, is_real, passes_type_on, real_operands
 from litesmith.quantize.lite.measure import channels_of, tensors_to_measure
 from litesmith.quantize.lite.predict import Predictor, contradicts, fits_derived, fits_rows
 from litesmith.quantize.statistics import TensorStatistics
@@ -44,10 +44,10 @@ def restore_statistics(module: Module, file: StatisticsFile) -> tuple[dict[Value
         _require_same_model(file, list(tensors), origins, pairs)
     known = _Matcher(file.entries, origins, pairs).match()
     unmeasured: set[Value] = set()
-    for value in rules.definitions(module):
+    for value in definitions(module):
         op = value.producer
-        if op is not None and rules.passes_type_on(op) and not rules.is_constant(rules.real_operands(op)[0][1]):
-            lacks_range = rules.real_operands(op)[0][1] in unmeasured
+        if op is not None and passes_type_on(op) and not is_constant(real_operands(op)[0][1]):
+            lacks_range = real_operands(op)[0][1] in unmeasured
         else:
             lacks_range = value in origins
         if lacks_range and value not in known:
@@ -60,7 +60,7 @@ def _digest_of_format_1(module: Module) -> str:
     digest = hashlib.sha256()
     for op in module.walk():
         digest.update(f"{op.name}{[str(value.type) for value in op.results]}".encode())
-        if op.results and rules.is_real(op.result) and op.result.constant is not None:
+        if op.results and is_real(op.result) and op.result.constant is not None:
             digest.update(op.result.array.flat[:4].astype("<f2").tobytes())
     return digest.hexdigest()[:16]
 

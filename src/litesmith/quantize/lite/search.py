@@ -11,18 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith.dialects import tfl
-from litesmith.ir import Op, Value
+from litesmith.ir import Op, Value, Work
+from litesmith.ir.work import typical_size
 from litesmith.progress import Progress
-from litesmith.quantize.lite import costs
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.bench import THREADS, Bench
 from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
+from litesmith.quantize.lite.graph import can_quantize, is_constant
 from litesmith.quantize.lite.harm import measure_harm
 from litesmith.quantize.lite.repair.norms import find_norms
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRTError
+from litesmith.targets.operands import Arithmetic
+from litesmith.targets.quantized import MOVERS, is_heavy, weight_axes
 from litesmith.verify.quantized.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.verify.quantized.meters import FidelityMeter
 
@@ -65,6 +67,7 @@ class Search:
     def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], trusted: Collection[Repair]) -> None:
         """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
         self._maker, self._bench, self._calls, self._trusted = maker, bench, calls, trusted
+        self._target = maker.kernels.target
         # It runs while the first candidate is built, which takes one core.
         self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
 
@@ -80,7 +83,7 @@ class Search:
             fidelity = self._meter.measure(self._calls, want, self._bench.run(built.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
-        return Candidate(built, fidelity, costs.total_cost(built.module))
+        return Candidate(built, fidelity, self._target.total_cost(built.module))
 
     def add_if_better(self, best: Candidate, repair: Repair) -> Candidate:
         recipe = best.built.recipe
@@ -172,7 +175,7 @@ class Search:
         found = []
         for value, noise in harm.items():
             ops = {each: None for op in _ops_around(value) if draft.bits(op) == 8 for each in units.get(op, [op])}
-            light = [op for op in ops if not rules.is_heavy(op)]
+            light = [op for op in ops if not is_heavy(op)]
             # Beside a layer with weights, promoting the other side lets `equalize` even out the channels.
             can_bridge = light and all(isinstance(op, tfl.Affine) for op in ops if op not in light)
             share = 1.0 if len(light) == len(ops) else _unevenness(decided, value) if can_bridge else 0.0
@@ -185,10 +188,10 @@ class Search:
         ranked.append(self._promotion(decided, rest, 0))
         if self._may_use_float:
             # Next come float products on 8-bit weights, the most fragile inputs first. Float weights come last.
-            heavy = list(filter(rules.weight_axes, rest))
-            heavy.sort(key=lambda op: -harm.get(op.data_operands[0], 0) / (1 + costs.cost_of(op, "float")))
+            heavy = list(filter(weight_axes, rest))
+            heavy.sort(key=lambda op: -harm.get(op.data_operands[0], 0) / (1 + self._target.cost(op, "float")))
             ranked += [_Promotion({draft.layers[op]: Precision("weights")}, 0, 0) for op in heavy]
-            heavy.sort(key=lambda op: costs.size_of(op.operands[1]))
+            heavy.sort(key=lambda op: typical_size(op.operands[1]))
             ranked += [_Promotion({draft.layers[op]: FLOAT}, 0, 0) for op in heavy]
             ranked.append(_Promotion({draft.layers[op]: FLOAT for op in rest}, 0, 0))
         return _without_repeats(ranked)
@@ -196,16 +199,16 @@ class Search:
     def _promotion(self, decided: Decided, ops: list[Op], gain: float) -> _Promotion:
         layers, total = {}, 0.0
         for op in ops:
-            choices: list[costs.Arithmetic] = ["int16x8"] if op.regions or self._maker.kernels.computes(op, 16) else []
+            choices: list[Arithmetic] = ["int16x8"] if op.regions or can_quantize(op, 16, self._maker.kernels) else []
             if self._may_use_float:
-                has_weights = any(rules.is_constant(op.operands[index]) for index in rules.weight_axes(op))
+                has_weights = any(is_constant(op.operands[index]) for index in weight_axes(op))
                 is_hybrid = has_weights and self._maker.kernels.has_hybrid(op)
                 if is_hybrid or not has_weights or not choices:
                     choices = ["dynamic" if is_hybrid or isinstance(op, tfl.Gather) else "float"]
             if choices:
                 layers[decided.draft.layers[op]] = Precision(choices[0])
-                total += max(0.0, costs.cost_of(op, choices[0]) - costs.cost_of(op, "int8"))
-                total += sum(costs.conversion_cost(value, choices[0]) for value in op.results)
+                total += max(0.0, self._target.cost(op, choices[0]) - self._target.cost(op, "int8"))
+                total += sum(self._target.cost_of_work(Work("conversion", value), choices[0]) for value in op.results)
         return _Promotion(layers, gain, total)
 
 
@@ -230,7 +233,7 @@ def _ops_around(value: Value) -> Iterator[Op]:
     while pending:
         for user in pending.pop().users:
             yield user.parent if user.is_terminator and user.parent is not None else user
-            if user.name in rules.MOVERS:
+            if user.name in MOVERS:
                 pending += user.results
 
 

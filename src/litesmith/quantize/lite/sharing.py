@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from litesmith.ir import Quantization, Value
 from litesmith.quantize import parameters
-from litesmith.quantize.lite.kernels import Kernels
 from litesmith.quantize.parameters import Range
+from litesmith.targets.quantized import Kernels
 
 Ranges: TypeAlias = "Callable[[Value, int], Range | None]"
 """The range that a value needs at a number of bits, if it is known."""

@@ -10,10 +10,10 @@ import numpy as np
 from litesmith.errors import ConversionError, UsageError
 from litesmith.ir import Dense, Module, Value
 from litesmith.quantize.data import CalibrationData
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite import measure
 from litesmith.quantize.lite.bench import Bench
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.graph import is_real
 from litesmith.quantize.lite.plan import with_op_names
 from litesmith.quantize.lite.restore import graph_digest, restore_statistics
 from litesmith.quantize.options import QuantizeOptions
@@ -72,7 +72,7 @@ def _load_weights(module: Module) -> None:
     """Each candidate reads them several times, so they are computed once."""
     loaded: dict[Dense, Dense] = {}
     for op in module.walk():
-        if op.results and (data := op.result.constant) is not None and rules.is_real(op.result) and not data.is_splat:
+        if op.results and (data := op.result.constant) is not None and is_real(op.result) and not data.is_splat:
             if data not in loaded:
                 loaded[data] = Dense.of(np.ascontiguousarray(data.array()).reshape(data.shape))
             op.attrs["value"] = op.result.constant = loaded[data]

@@ -6,8 +6,7 @@ from collections import defaultdict
 
 from litesmith.dialects import tfl
 from litesmith.ir import Dense, Op
-from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.kernels import Use
+from litesmith.quantize.lite.graph import Use, real_operands
 
 _LEAST_SIZE = 1024  # A copy of fewer weights costs less than what each reader's own repairs gain.
 
@@ -16,7 +15,7 @@ def tied_weights(root: Op) -> dict[Dense, list[Use]]:
     """All uses of each float matrix or filter that has more than one."""
     uses = defaultdict(list)
     for op in root.walk():
-        for index, value in rules.real_operands(op):
+        for index, value in real_operands(op):
             data = value.constant
             if data is not None and data.size >= _LEAST_SIZE and len(data.shape) > 1 and not data.is_splat:
                 uses[data].append((op, index))

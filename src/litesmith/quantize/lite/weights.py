@@ -9,10 +9,10 @@ from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
 from litesmith.passes.optimize.preprocessing import is_standardized
 from litesmith.quantize import parameters
-from litesmith.quantize.lite import kernels as rules
-from litesmith.quantize.lite.kernels import Kernels, Plan, Use
+from litesmith.quantize.lite.graph import Plan, Use, is_real, real_operands
 from litesmith.quantize.lite.tied import tied_embeddings
 from litesmith.quantize.recipe import Precision
+from litesmith.targets.quantized import RECURRENT, Kernels, weight_axes
 
 LEAST_WEIGHTS = 1024
 """Fewer elements than this are not worth their scales, or the error."""
@@ -32,7 +32,7 @@ def choose_weight_types(
         precision = plan(op)
         if precision.mode not in ("weights", "dynamic"):
             continue
-        axes = {0: 0} if isinstance(op, tfl.Gather) else rules.weight_axes(op)
+        axes = {0: 0} if isinstance(op, tfl.Gather) else weight_axes(op)
         constants = {index: op.operands[index] for index in axes if _is_float_constant(op.operands[index])}
         if any(value.type.size >= least for value in constants.values()):
             for index, value in constants.items():
@@ -42,14 +42,14 @@ def choose_weight_types(
 
 
 def _is_float_constant(value: Value) -> bool:
-    return rules.is_real(value) and value.constant is not None and not value.constant.is_elided
+    return is_real(value) and value.constant is not None and not value.constant.is_elided
 
 
 def _weight_type(
     op: Op, value: Value, axis: int, precision: Precision, kernels: Kernels, *, is_tied: bool
 ) -> Quantization | None:
     data, storage, block = value.array, _STORAGE[precision.weight_bits], precision.block_size
-    if isinstance(op, tfl.DepthwiseConv2D) or op.name in rules.RECURRENT:
+    if isinstance(op, tfl.DepthwiseConv2D) or op.name in RECURRENT:
         storage = dtypes.I8  # They have few weights, and cannot bear to lose more.
     if block and isinstance(op, tfl.FullyConnected) and data.shape[-1] % block == 0:
         quant = parameters.for_blocks(data, block, storage)
@@ -73,7 +73,7 @@ def store_scales_apart(types: dict[Use, Quantization], kernels: Kernels) -> None
             continue
         if isinstance(op, tfl.Gather):
             _gather_integers(op, data, quant)
-        elif quant.block_size and quant.storage is dtypes.I4 and kernels.target.runtime is None:
+        elif quant.block_size and quant.storage is dtypes.I4 and kernels.has_blockwise_weights:
             # Only the hybrid kernel reads blocks, so they go to it whatever the mode.
             op.set_operand(
                 index, quantized_constant(tfl.TflBuilder.before(op), parameters.stored_as(data, quant), quant)
@@ -116,7 +116,7 @@ def store_as_halves(module: Module, plan: Plan, least: int = _LEAST_HALVED) -> N
     for op in module.walk():
         if plan(op).mode != "fp16" or _standardizes(op):
             continue
-        for index, value in rules.real_operands(op):
+        for index, value in real_operands(op):
             if value not in halves:
                 is_worth_it = _is_float_constant(value) and value.type.size >= least
                 halves[value] = _halved(value.constant) if is_worth_it and value.constant else None

@@ -9,11 +9,12 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Module, Op, Value
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.graph import carriers, definitions, is_real, passes_type_on, real_constant, real_operands
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.targets.quantized import MOVERS
 
 EVERYTHING = Range(-math.inf, math.inf)
 
@@ -37,8 +38,8 @@ _CUTS = np.geomspace(1, 1 / 8, 37)
 def useful_ranges(module: Module, bits: int) -> dict[Value, Range]:
     """For each value, the range outside of which its readers' results are the same, to that many bits."""
     useful: dict[Value, Range] = {}
-    for value in reversed(list(rules.definitions(module))):
-        if rules.is_real(value) and value.constant is None:
+    for value in reversed(list(definitions(module))):
+        if is_real(value) and value.constant is None:
             useful[value] = widest([_needed_by(user, value, useful, bits) for user in value.users]) or EVERYTHING
     return useful
 
@@ -47,7 +48,7 @@ def _needed_by(op: Op, value: Value, useful: dict[Value, Range], bits: int) -> R
     flat = (bits + 1) * math.log(2)  # exp(-flat) is half a step.
     if op.name in ("tfl.shape", "tfl.rank"):
         return None
-    if op.name in rules.MOVERS or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min)):
+    if op.name in MOVERS or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min)):
         return widest([useful.get(result, EVERYTHING) for result in op.results])
     if isinstance(op, tfl.Sigmoid):
         return Range(-flat, flat)
@@ -67,7 +68,7 @@ def _needed_by(op: Op, value: Value, useful: dict[Value, Range], bits: int) -> R
 
 
 def _needed_beside_constant(op: Op, after: Range) -> Range:
-    data = next((data for data in map(rules.real_constant, op.operands) if data is not None and data.size), None)
+    data = next((data for data in map(real_constant, op.operands) if data is not None and data.size), None)
     if data is None:
         return EVERYTHING
     least, most = float(data.min()), float(data.max())
@@ -83,12 +84,12 @@ def _needed_beside_constant(op: Op, after: Range) -> Range:
 
 def feeding_gates(module: Module) -> set[Value]:
     """The values that only end up, copied and summed, in a sigmoid or a tanh. Those flatten whatever is clipped."""
-    onward = {use: carrier.values for carrier in rules.carriers(module) for use in carrier.uses}
+    onward = {use: carrier.values for carrier in carriers(module) for use in carrier.uses}
     sources: defaultdict[Value, list[Value]] = defaultdict(list)
     pending = []
     for op in module.walk():
-        passes_on = op.name in rules.MOVERS or isinstance(op, (tfl.Add, tfl.Sub))
-        for index, value in rules.real_operands(op):
+        passes_on = op.name in MOVERS or isinstance(op, (tfl.Add, tfl.Sub))
+        for index, value in real_operands(op):
             if (op, index) in onward or passes_on:
                 for later in onward.get((op, index), op.results):
                     sources[later].append(value)
@@ -99,7 +100,7 @@ def feeding_gates(module: Module) -> set[Value]:
         if (value := pending.pop()) not in others:
             others.add(value)
             pending += sources[value]
-    return {value for value in rules.definitions(module) if value not in others}
+    return {value for value in definitions(module) if value not in others}
 
 
 def above_what_relu_drops(draft: Draft, value: Value) -> Range:
@@ -154,6 +155,6 @@ def _peaks_matter(value: Value) -> bool:
         for user in pending.pop().users:
             if user.is_terminator or isinstance(user, (tfl.Softmax, tfl.LogSoftmax, tfl.ArgMax, tfl.Max, tfl.Rsqrt)):
                 return True
-            if rules.passes_type_on(user):
+            if passes_type_on(user):
                 pending += user.results
     return False

@@ -13,11 +13,12 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dtypes
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.graph import Use
 from litesmith.quantize.lite.repair.channels import PINNED, Absorber, Channels
 from litesmith.quantize.lite.repair.clipping import COST_OF_A_PEAK
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.targets.quantized import MOVERS, is_heavy
 from litesmith.verify.layers import RESCALED
 
 _STRENGTHS = (0.25, 0.5, 0.7, 0.85, 1.0)
@@ -61,7 +62,7 @@ def _add_bridges(draft: Draft) -> set[Op]:
         narrow: list[Op] = [user for user in value.users if isinstance(user, tfl.Affine) and _rounds_input(draft, user)]
         if draft.bits(maker) == 8 and isinstance(maker, tfl.Affine):
             users, like = wide, next(iter(wide), None)
-        elif draft.bits(maker) != 8 and not isinstance(maker, tfl.Affine) and maker.name not in rules.MOVERS:
+        elif draft.bits(maker) != 8 and not isinstance(maker, tfl.Affine) and maker.name not in MOVERS:
             users, like = narrow, maker
         else:
             continue
@@ -143,7 +144,7 @@ class _Family:
         rows = np.moveaxis(data, absorber.axis, -1).reshape(-1, len(ids))
         rows = np.abs(rows[:: max(1, len(rows) // _SAMPLED_ROWS) | 1])
         precision = self._draft.precision(op)
-        shares_a_scale = rules.is_heavy(op) and not isinstance(op, tfl.DepthwiseConv2D)
+        shares_a_scale = is_heavy(op) and not isinstance(op, tfl.DepthwiseConv2D)
         is_rounded = (shares_a_scale and precision.mode not in ("float", "fp16")) or (
             isinstance(op, tfl.Mul) and precision.bits == 8 and op not in self._draft.restorers
         )
@@ -231,7 +232,7 @@ def _families(draft: Draft, channels: Channels) -> Iterator[_Family]:
 
 
 def _rescale_constants(absorbers: list[Absorber], scales: Array) -> None:
-    factors: defaultdict[rules.Use, list[tuple[int, Array]]] = defaultdict(list)
+    factors: defaultdict[Use, list[tuple[int, Array]]] = defaultdict(list)
     for op, index, axis, ids, power in absorbers:
         if (scales[ids] != 1).any():
             factors[op, index].append((axis, (scales[ids] ** power).astype(np.float32)))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
-from litesmith.quantize.lite import kernels as rules
 from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.graph import passes_type_on, real_operands
 from litesmith.quantize.parameters import Range, peaks
+from litesmith.targets.quantized import MOVERS
 
 _MARGIN = 6.0
 """A masked score ends this far below the lowest real one, where softmax gives it nothing."""
@@ -21,8 +22,8 @@ def shrink_masks(draft: Draft) -> bool:
     for op in draft.module.walk():
         if isinstance(op, tfl.Softmax) and op.beta > 0:
             x = op.x
-            while x.producer and x.has_one_use and x.producer.name in rules.MOVERS and rules.passes_type_on(x.producer):
-                x = rules.real_operands(x.producer)[0][1]
+            while x.producer and x.has_one_use and x.producer.name in MOVERS and passes_type_on(x.producer):
+                x = real_operands(x.producer)[0][1]
             if isinstance(x.producer, _JOINS) and x.has_one_use and (found := _mask_and_scores(draft, x.producer)):
                 joins[x.producer] = found[0], Range(found[1].low - _MARGIN / op.beta, found[1].high)
     if not joins:
@@ -49,7 +50,7 @@ def _peak(draft: Draft, value: Value) -> float:
 
 
 def _mask_and_scores(draft: Draft, join: Op) -> tuple[Value, Range] | None:
-    operands = [value for _, value in rules.real_operands(join)]
+    operands = [value for _, value in real_operands(join)]
     if join.result not in draft.statistics or len(operands) != 2:
         return None
     for scores, mask in (operands, operands[::-1]):
@@ -74,9 +75,9 @@ def _huge_sources(draft: Draft, mask: Value, limit: float) -> list[Value] | None
             if _peak(draft, value) <= limit:
                 return None
             continue
-        if op is None or not (op.name in rules.MOVERS or isinstance(op, (tfl.Add, tfl.Sub, tfl.Mul))):
+        if op is None or not (op.name in MOVERS or isinstance(op, (tfl.Add, tfl.Sub, tfl.Mul))):
             return None
-        huge = [operand for _, operand in rules.real_operands(op) if _is_huge(draft, operand, limit)]
+        huge = [operand for _, operand in real_operands(op) if _is_huge(draft, operand, limit)]
         if not huge:
             return None
         pending += huge
@@ -86,8 +87,8 @@ def _huge_sources(draft: Draft, mask: Value, limit: float) -> list[Value] | None
 def _is_huge(draft: Draft, value: Value, limit: float) -> bool:
     """A mask that hid nothing in calibration was all zeros, but its constant gives it away."""
     op = value.producer
-    while op is not None and rules.passes_type_on(op):
-        op = rules.real_operands(op)[0][1].producer
+    while op is not None and passes_type_on(op):
+        op = real_operands(op)[0][1].producer
     factors = [operand for operand in op.operands if operand.constant is not None] if isinstance(op, tfl.Mul) else []
     return any(_peak(draft, each) > limit for each in (value, *factors))
 

@@ -12,10 +12,11 @@ from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Array, Dense, Quantization
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.kernels import Use, bias_position
+from litesmith.quantize.lite.graph import Use
 from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.options import Repair
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.targets.quantized import bias_position
 
 _BLOCK = 64
 """Errors are passed on among this many input channels: few enough for the kept rows to tell how they correlate."""

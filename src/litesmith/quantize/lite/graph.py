@@ -1,0 +1,120 @@
+"""What LiteRT's quantization spec asks of each op, and which of those ops a target has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from litesmith.dialects.tfl import control
+from litesmith.dialects.tfl.quantization import Dequantize
+from litesmith.ir import Array, Module, Op, Value, dtypes
+from litesmith.ir.work import typical_size
+from litesmith.quantize.recipe import Precision
+from litesmith.targets.quantized import SAME_SCALE, Kernels, weight_axes
+
+Use: TypeAlias = tuple[Op, int]
+"""An op, and the position of one of its operands."""
+
+Plan: TypeAlias = Callable[[Op], Precision]
+
+
+def is_real(value: Value) -> bool:
+    return value.dtype is dtypes.F32
+
+
+def real_operands(op: Op) -> list[tuple[int, Value]]:
+    return [(index, value) for index, value in enumerate(op.operands) if is_real(value)]
+
+
+def real_results(op: Op) -> list[Value]:
+    return [value for value in op.results if is_real(value)]
+
+
+def definitions(module: Module) -> Iterator[Value]:
+    """Every result and every region's argument, in order."""
+    for op in module.walk():
+        for region in op.regions:
+            yield from region.arguments
+        yield from op.results
+
+
+def integers_behind(value: Value) -> Value | None:
+    """The quantized value that `value` is the dequantized form of."""
+    cast = value.made_by(Dequantize)
+    return cast.x if cast is not None and cast.x.type.quant else None
+
+
+def real_constant(value: Value) -> Array | None:
+    """The numbers of a constant, even if it is stored as integers."""
+    source = integers_behind(value) or value
+    if source.constant is None or source.constant.is_elided:
+        return None
+    return source.type.quant.dequantize(source.array) if source.type.quant else source.array
+
+
+def is_constant(value: Value) -> bool:
+    data = (integers_behind(value) or value).constant
+    return data is not None and not data.is_elided
+
+
+def passes_type_on(op: Op) -> bool:
+    """Whether its results have the type of its one real operand."""
+    return op.name in SAME_SCALE and len(real_operands(op)) == 1
+
+
+def is_tabulable(op: Op) -> bool:
+    """Whether it is a function of one real number, so that a table of 256 entries can stand for it."""
+    varying = {value for value in op.operands if not is_constant(value)}
+    return (
+        op.is_elementwise
+        and len(varying) == 1
+        and all(map(is_real, op.operands))
+        and op.result.dtype in (dtypes.F32, dtypes.BOOL)
+        and all(value in varying or value.type.size == 1 for value in op.operands)
+        and op.result.type.dims == next(iter(varying)).type.dims
+    )
+
+
+def can_quantize(op: Op, bits: int, kernels: Kernels) -> bool:
+    """Whether the op can run on integers of this width, by a kernel or by a lookup table."""
+    storage = kernels.storage(bits)
+    return kernels.has_integer(op, storage) or (kernels.has_lookup_tables(storage) and is_tabulable(op))
+
+
+def weight_count(module: Module) -> int:
+    return sum(typical_size(op.operands[index]) for op in module.walk() for index in weight_axes(op))
+
+
+class Carrier(NamedTuple):
+    """A loop's variable, a branch's result or a model's variable: what is handed in, and where it comes out."""
+
+    owner: Op
+    uses: list[Use]
+    values: list[Value]
+
+
+def carriers(root: Op) -> Iterator[Carrier]:
+    """Those of real numbers."""
+    variables: dict[object, Carrier] = {}
+    escaped = set()
+    for op in root.walk():
+        if isinstance(op, control.While):
+            for index, _ in real_operands(op):
+                values = [op.body.arguments[index], op.condition.arguments[index], op.results[index]]
+                yield Carrier(op, [(op, index), (op.body.terminator, index)], values)
+        elif isinstance(op, control.If):
+            for index, result in enumerate(op.results):
+                if is_real(result):
+                    yield Carrier(op, [(region.terminator, index) for region in op.regions], [result])
+        elif isinstance(op, control.VarHandle):
+            carrier = variables.setdefault(op.key, Carrier(op, [], []))
+            for user in op.result.users:
+                if isinstance(user, control.AssignVariable) and is_real(user.value):
+                    carrier.uses.append((user, 1))
+                elif isinstance(user, control.ReadVariable) and is_real(user.result):
+                    carrier.values.append(user.result)
+                else:
+                    escaped.add(op.key)
+            if op.initial_value is not None:
+                escaped.add(op.key)
+    yield from (carrier for key, carrier in variables.items() if key not in escaped and carrier.values)
