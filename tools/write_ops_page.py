@@ -11,7 +11,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from litesmith.formats.tflite.builtins import BY_OP_NAME
-from litesmith.importers import keras
+from litesmith.importers.keras.layers import BUILT_IN
+from litesmith.importers.keras.operations import OPERATIONS
+from litesmith.importers.keras.tf_functions import FUNCTIONS
 from litesmith.ir import registry
 from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the bounds
 from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
@@ -129,9 +131,9 @@ if __name__ == "__main__":
         largest=LARGEST,
         bounds="\n".join(sorted(bound_row(op, bound) for op, bound in BOUNDS.items())),
         stablehlo=listed(names_in("stablehlo")),
-        layers=listed(keras.supported_layers()),
-        operations=listed(keras.supported_operations()),
-        functions=listed(f"`{name}`" if "__" in name else name for name in keras.supported_tf_functions()),
+        layers=listed(sorted(BUILT_IN)),
+        operations=listed(sorted(OPERATIONS)),
+        functions=listed(f"`{name}`" if "__" in name else name for name in sorted(FUNCTIONS)),
         uninterpreted=listed(name.removeprefix("tfl.").upper() for name in BY_OP_NAME if not registry.find(name)),
     )
     print(page, end="")

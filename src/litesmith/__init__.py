@@ -9,7 +9,7 @@ from litesmith.errors import CheckError, ConversionError, InternalError, Litesmi
 
 if TYPE_CHECKING:
     from litesmith.driver.api import Result, convert
-    from litesmith.importers.keras.layer import keras_layer
+    from litesmith.importers.keras.registry import keras_layer
     from litesmith.report.conversion import Report
 
 __version__ = "0.2.0.dev0"
@@ -30,7 +30,7 @@ _LAZY = {
     "convert": "driver.api",
     "Result": "driver.api",
     "Report": "report.conversion",
-    "keras_layer": "importers.keras.layer",
+    "keras_layer": "importers.keras.registry",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers import locate
 from litesmith.importers.keras.files import open_model
-from litesmith.importers.keras.layer import PLUG_INS
+from litesmith.importers.keras.registry import PLUG_INS
 from litesmith.runtime.frameworks import gist_of
 from litesmith.runtime.frameworks.keras import load_model
 

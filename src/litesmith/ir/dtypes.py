@@ -114,3 +114,6 @@ QUINT8 = _define("!tf_type.quint8", "uint", 8, "uint8")
 QINT16 = _define("!tf_type.qint16", "int", 16, "int16")
 QUINT16 = _define("!tf_type.quint16", "uint", 16, "uint16")
 QINT32 = _define("!tf_type.qint32", "int", 32, "int32")
+
+WIDENED = {F16: F32, BF16: F32, F64: F32, C128: C64}
+"""The type in which LiteRT computes each float type that it has no kernels for."""

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from litesmith.importers import keras as importer
+from litesmith.importers.keras.layers import BUILT_IN
+from litesmith.importers.keras.operations import OPERATIONS
+from litesmith.importers.keras.tf_functions import FUNCTIONS
 
 pytestmark = pytest.mark.slow
 
@@ -189,9 +191,9 @@ def test_tensorflow_functions(keras, check):
 
 
 def test_the_tables_are_listable():
-    assert {"Dense", "ConvLSTM2D", "Sequential"} <= set(importer.supported_layers())
-    assert "take_along_axis" in importer.supported_operations()
-    assert "math.reduce_mean" in importer.supported_tf_functions()
+    assert {"Dense", "ConvLSTM2D", "Sequential"} <= BUILT_IN.keys()
+    assert "take_along_axis" in OPERATIONS
+    assert "math.reduce_mean" in FUNCTIONS
 
 
 @pytest.mark.parametrize("keras", ["keras"], indirect=True)

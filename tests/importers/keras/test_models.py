@@ -5,7 +5,7 @@ import pytest
 
 import litesmith
 from litesmith.importers import InputSpec, Selection, load
-from litesmith.importers.keras.layer import PLUG_INS
+from litesmith.importers.keras.registry import PLUG_INS
 from support.end_to_end import assert_same, imported
 from support.keras_models import check_model, randomize, saved
 

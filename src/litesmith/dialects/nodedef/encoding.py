@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -22,6 +23,11 @@ _KINDS = (
     (SymbolRef, "func"), ((str, bytes), "string"), (bool, "bool"), (int, "int"), (float, "float"), (DType, "type"),
     (ShapeAttr, "shape"), (Dense, "tensor"),
 )  # fmt: skip
+
+
+def node_name(wanted: str) -> str:
+    """Returns `wanted` with the characters that TensorFlow forbids in a node's name replaced."""
+    return re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII).lstrip("_/-") or "node"
 
 
 def node_def(op: Op, name: str, inputs: Sequence[str]) -> protos.Message:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from litesmith.dialects.nodedef.encoding import new_node
-from litesmith.exporters.tensorflow.nodes import GraphWriter, node_name
+from typing import TYPE_CHECKING
+
+from litesmith.dialects.nodedef.encoding import new_node, node_name
 from litesmith.ir import Op, Value
 from litesmith.ir.tokens import CONTROL, TOKEN
+
+if TYPE_CHECKING:
+    from litesmith.exporters.tensorflow.nodes import GraphWriter
 
 _ATTRS = ("frame_name", "is_constant", "parallel_iterations", "num_outs")
 _OUTPUTS = {"Switch": ("output_false:0", "output_true:0"), "Merge": ("output:0", "value_index:0")}

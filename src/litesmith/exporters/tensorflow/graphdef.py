@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from litesmith.dialects.common.state import VariableHandle
-from litesmith.dialects.nodedef.encoding import new_node
+from litesmith.dialects.nodedef.encoding import new_node, node_name
 from litesmith.errors import ConversionError, UsageError
-from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, node_name
+from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library
 from litesmith.formats.tensorflow import protos
 from litesmith.ir import Function, Module, Value
 

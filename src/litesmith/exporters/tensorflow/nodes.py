@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from litesmith.dialects import tf
 from litesmith.dialects.common.control import Branching, Conditional, Loop
-from litesmith.dialects.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, output_names
+from litesmith.dialects.nodedef.encoding import encode_attr, encode_dtype, new_node, node_def, node_name, output_names
 from litesmith.errors import ConversionError, Problem
+from litesmith.exporters.tensorflow.executor import write_executor_graph
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.ir import Block, CallOp, ConstantOp, Dense, DType, Effect, Function, Module, Op, Type, Value, dtypes
@@ -58,11 +59,6 @@ class Library:
         return SymbolRef(self._names.take("__inference_" + re.sub(r"\W", "_", wanted, flags=re.ASCII)))
 
 
-def node_name(wanted: str) -> str:
-    """The nearest name that TensorFlow allows."""
-    return re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII).lstrip("_/-") or "node"
-
-
 class GraphWriter:
     """Writes the main graph. Ops with effects are chained by control edges, in the order of their block."""
 
@@ -90,8 +86,6 @@ class GraphWriter:
     def write_block(self, block: Block) -> None:
         for op in block.ops()[:-1]:
             if op.name == "tf_executor.graph":
-                from litesmith.exporters.tensorflow.executor import write_executor_graph
-
                 write_executor_graph(self, op)
             else:
                 self.write(op)

@@ -9,9 +9,9 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from litesmith.dialects.common.state import Handle, VariableHandle
-from litesmith.dialects.nodedef.encoding import Fields, encode_dtype, encode_shape, new_node, node_attrs
+from litesmith.dialects.nodedef.encoding import Fields, encode_dtype, encode_shape, new_node, node_attrs, node_name
 from litesmith.errors import ConversionError
-from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, Resource, node_name
+from litesmith.exporters.tensorflow.nodes import VERSIONS, GraphWriter, Library, Resource
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.checkpoint import NewTensor, write_checkpoint
 from litesmith.ir import ConstantOp, Dense, Function, Module, Op, Type, Value, dtypes

@@ -19,24 +19,3 @@ def import_keras(path: Path, selection: Selection) -> Module:
 
     with open_model(path) as model:
         return build_module(model, selection)
-
-
-def supported_layers() -> list[str]:
-    """The classes of the built-in layers that convert."""
-    from litesmith.importers.keras.layers import BUILT_IN
-
-    return sorted(BUILT_IN)
-
-
-def supported_operations() -> list[str]:
-    """The functions of `keras.ops` that convert as nodes of a functional model."""
-    from litesmith.importers.keras.operations import OPERATIONS
-
-    return sorted(OPERATIONS)
-
-
-def supported_tf_functions() -> list[str]:
-    """The TensorFlow functions that convert as TFOpLambda layers."""
-    from litesmith.importers.keras.tf_functions import FUNCTIONS
-
-    return sorted(FUNCTIONS)

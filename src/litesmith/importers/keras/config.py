@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from litesmith.formats import limits
+from litesmith.importers.keras.keras1 import modernize
 from litesmith.importers.keras.settings import missing_setting
 from litesmith.ir import Dense
 
@@ -157,8 +158,6 @@ def parse_layer(entry: Config, version: Version, depth: int = 0) -> LayerSpec:
     (package, _, kind), config = entry["class_name"].rpartition(">"), entry["config"]
     config = {"layers": config} if isinstance(config, list) else dict(config)  # Old Sequentials are a bare list.
     if version < (2, 0):
-        from litesmith.importers.keras.keras1 import modernize
-
         kind, config = modernize(kind, config)
     if kind == "Model" and "input_layers" in config:
         kind = "Functional"

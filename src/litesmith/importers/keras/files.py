@@ -7,6 +7,7 @@ import json
 import re
 import struct
 import threading
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from litesmith.formats import limits
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.formats.mapped import MappedFile, Span
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
+from litesmith.importers.keras.keras1 import modernize_weights
 from litesmith.importers.keras.tf1 import note_pixel_centers
 from litesmith.importers.keras.weight_order import attach_listed
 from litesmith.importers.keras.weight_roles import weight_roles
@@ -73,8 +75,6 @@ def _read_h5(file: Hdf5File) -> LayerSpec:
         note_pixel_centers(model)
     backend = file.text("/", "backend")
     if version < (2, 0) or backend == "theano":
-        from litesmith.importers.keras.keras1 import modernize_weights
-
         # Keras 1 does not record its back end, but only TensorFlow ends a weight's name in ":0".
         modernize_weights(model, theano=backend == "theano" or not any(path.endswith(":0") for path in file.paths))
     return model
@@ -93,8 +93,6 @@ def _read_keras(
 
 
 def _read_archive(path: Path, whole: Span, files: contextlib.ExitStack) -> LayerSpec:
-    import zipfile
-
     def read(name: str) -> bytes:
         limits.unpacking_limit(whole.size).check(archive.getinfo(name).file_size)
         return archive.read(name)

@@ -9,7 +9,8 @@ from typing import Any
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import WHOLE, Graph, LayerSpec, Ref, decode, leaves, map_nested
-from litesmith.importers.keras.layer import Layer, described, lowering, lowering_of, unsupported
+from litesmith.importers.keras.layer import Layer, described, lowering_of, unsupported
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor
 from litesmith.ir.names import result_name
 

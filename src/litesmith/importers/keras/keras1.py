@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.importers.keras.config import Config, LayerSpec
 from litesmith.ir import Dense, Location
+
+if TYPE_CHECKING:
+    from litesmith.importers.keras.config import Config, LayerSpec
 
 _KINDS = {
     "AtrousConvolution1D": "Conv1D",

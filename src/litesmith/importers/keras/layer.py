@@ -1,14 +1,13 @@
-"""A layer while it is being converted, and the table of the lowerings that know how."""
+"""A layer while it is being converted, and the choice of its lowering."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import re
 import reprlib
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers.keras import ops
@@ -23,19 +22,15 @@ from litesmith.importers.keras.config import (
     map_nested,
     parse_layer,
 )
+from litesmith.importers.keras.operations import lowering_of_operation
+from litesmith.importers.keras.registry import BUILT_IN, PLUG_INS, WAY_OUT, Lowering, called
 from litesmith.importers.keras.settings import FOR_TRAINING, unknown_setting
 from litesmith.importers.keras.tensor import Tensor, builder
+from litesmith.importers.keras.tf_functions import lowering_of_function
 from litesmith.importers.keras.weight_order import attach_in_order
 from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import snake_case
 from litesmith.ir import Location, Unknown, Value, dtypes
-
-LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
-
-WAY_OUT = (
-    "export the model with model.export('saved_model') and convert that, "
-    "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
-)
 
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
 _KEEP_INPUT_DTYPE = ("CategoryEncoding", "Discretization", "IntegerLookup", "Rescaling")
@@ -56,59 +51,15 @@ class TrainingModeError(ConversionError):
         )
 
 
-class Lowering(NamedTuple):
-    """`function` takes the layer and the arguments of its `call` method, and returns what that would."""
-
-    function: Callable[..., Any]
-    keeps_mask: bool = False
-    casts_inputs: bool = True
-
-
-BUILT_IN: dict[str, Lowering] = {}
-PLUG_INS: dict[str, Lowering] = {}
-
-
-def lowering(*kinds: str, keeps_mask: bool = False, casts_inputs: bool = True) -> Callable[[LoweringT], LoweringT]:
-    """Registers a function for built-in layer classes. With `keeps_mask`, the input's mask goes to the output."""
-
-    def register(function: LoweringT) -> LoweringT:
-        BUILT_IN.update(dict.fromkeys(kinds, Lowering(function, keeps_mask, casts_inputs)))
-        return function
-
-    return register
-
-
-def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT], LoweringT]:
-    """Teaches litesmith a custom Keras layer class, or one layer (such as a Lambda) by its own name.
-
-        @litesmith.keras_layer("Scale")
-        def scale(layer, x):
-            return layer.ops.tanh(x * layer.weights[0]) * layer.config["limit"]
-
-    The function gets the `Layer` and then the arguments of the layer's `call` method. Pass `keeps_mask=True`
-    where the layer sets `supports_masking`.
-    """
-
-    def register(function: LoweringT) -> LoweringT:
-        PLUG_INS[name] = Lowering(function, keeps_mask)
-        return function
-
-    return register
-
-
 def lowering_of(spec: LayerSpec) -> Lowering | None:
     is_anonymous = spec.is_operation or spec.kind in ("Lambda", *TF_CALLS)  # Its class says nothing of what it does.
     if found := PLUG_INS.get(spec.name if is_anonymous else spec.kind):
         return found
     # An .h5 file of Keras 3 names no modules. There, an operation is what does not say whether it is trainable.
-    if spec.is_operation or (spec.version >= (3, 0) and not spec.module and "trainable" not in spec.config):
-        from litesmith.importers.keras.operations import lowering_of_operation
-
-        if (found := lowering_of_operation(spec.kind)) or spec.is_operation:
-            return found
+    may_be_operation = spec.version >= (3, 0) and not spec.module and "trainable" not in spec.config
+    if spec.is_operation or (may_be_operation and lowering_of_operation(spec.kind)):
+        return lowering_of_operation(spec.kind)
     if spec.kind in TF_CALLS:
-        from litesmith.importers.keras.tf_functions import lowering_of_function
-
         return lowering_of_function(spec)
     return None if spec.is_custom or _foreign_trait(spec) else BUILT_IN.get(spec.kind)
 
@@ -307,15 +258,6 @@ class Layer:
         if not self.dtype.startswith("float") and (self.version < (3, 0) or self.spec.kind in _KEEP_INPUT_DTYPE):
             return x
         return ops.cast(x, self.dtype).with_mask(x.mask)
-
-
-def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Calls a lowering. An argument that it does not take is a refusal, since it may change the result."""
-    parameters = inspect.signature(function).parameters if kwargs else {}
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in sorted(kwargs.keys() - parameters.keys()):
-            raise ConversionError(f"litesmith does not know what the argument '{key}' of this call does", hint=WAY_OUT)
-    return function(*args, **kwargs)
 
 
 def _is_set(training: Any) -> bool:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, Lowering, called
+from litesmith.importers.keras.registry import Lowering, called
 from litesmith.importers.keras.tensor import Tensor, as_tensor
+
+if TYPE_CHECKING:
+    from litesmith.importers.keras.layer import Layer
 
 _NAMES = """
     abs absolute adaptive_average_pool adaptive_max_pool add all any append arange arccos arccosh arcsin

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf import json_format
 
@@ -11,12 +11,15 @@ from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.importers.keras.config import leaves
-from litesmith.importers.keras.layer import WAY_OUT, Layer
+from litesmith.importers.keras.registry import WAY_OUT
 from litesmith.importers.keras.tensor import Tensor, as_value, builder
 from litesmith.importers.tensorflow.graph import Graph, Node
 from litesmith.importers.tensorflow.making import make_op
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import verify_op
+
+if TYPE_CHECKING:
+    from litesmith.importers.keras.layer import Layer
 
 
 def raw_op(layer: Layer, inputs: Any) -> Tensor | list[Tensor]:

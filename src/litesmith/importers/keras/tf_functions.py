@@ -8,7 +8,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
-from litesmith.importers.keras.layer import Lowering, called
+from litesmith.importers.keras.registry import Lowering, called
 from litesmith.importers.keras.tensor import Tensor, as_tensor, as_value, builder, promoted, tf_op
 from litesmith.ir import dtypes
 

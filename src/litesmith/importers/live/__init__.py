@@ -15,9 +15,6 @@ from litesmith.ir import Module
 
 _ACCEPTED = "pass a path, a Keras model, a tf.function, a tf.Module with signatures, or a JAX function"
 
-SAVED_COPY = "saved_model"
-"""Where in its folder a live TensorFlow object is saved."""
-
 
 def import_live(model: Any, selection: Selection, folder: Path) -> Module:
     """The whole model, with the input types of `selection`. The weights stay in `folder` until they are read."""

@@ -1,4 +1,4 @@
-"""Names for the inputs and outputs of a traced function."""
+"""Names for the inputs and outputs of a traced function, and for its saved copy."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from litesmith.ir import Function
+
+SAVED_COPY = "saved_model"
+"""The subfolder in which a live TensorFlow object is saved."""
 
 
 def flat_names(structure: Any, preferred: Sequence[str] = ()) -> dict[str, Any]:

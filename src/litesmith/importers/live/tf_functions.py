@@ -10,8 +10,7 @@ import tensorflow as tf
 
 from litesmith.errors import UsageError
 from litesmith.importers import load
-from litesmith.importers.live import SAVED_COPY
-from litesmith.importers.live.naming import flat_names, rename_signature
+from litesmith.importers.live.naming import SAVED_COPY, flat_names, rename_signature
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module
 from litesmith.ir.builtin import DEFAULT_SIGNATURE

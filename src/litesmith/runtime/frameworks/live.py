@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from litesmith.importers.live import SAVED_COPY, framework_of
+from litesmith.importers.live import framework_of
+from litesmith.importers.live.naming import SAVED_COPY
 from litesmith.ir import Module
 from litesmith.runtime.calls import is_stateful
 from litesmith.runtime.frameworks import Signatures, SourceRuntime, signature_names

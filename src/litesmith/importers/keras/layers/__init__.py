@@ -1,7 +1,6 @@
 """The lowerings of Keras's built-in layers. Importing this package registers them."""
 
 from litesmith.importers.keras import graph
-from litesmith.importers.keras.layer import BUILT_IN
 from litesmith.importers.keras.layers import (
     activations,
     attention,
@@ -14,6 +13,7 @@ from litesmith.importers.keras.layers import (
     reshaping,
     windows,
 )
+from litesmith.importers.keras.registry import BUILT_IN
 
 __all__ = [
     "BUILT_IN", "activations", "attention", "audio", "basic", "graph", "merging", "normalization", "preprocessing",

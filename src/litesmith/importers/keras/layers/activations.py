@@ -8,7 +8,8 @@ from typing import Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import PLUG_INS, WAY_OUT, Layer, lowering
+from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.registry import PLUG_INS, WAY_OUT, lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
 _AS_IN_OPS = """

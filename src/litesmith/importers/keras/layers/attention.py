@@ -8,10 +8,11 @@ import math
 import numpy as np
 
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.activations import masked_softmax, penalized_softmax, penalty
 from litesmith.importers.keras.layers.basic import biased, kernel_and_bias, refuse_training
 from litesmith.importers.keras.quantized import note_quantized_projections, quantized_kernel_and_bias
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Size, Tensor
 
 

@@ -8,7 +8,8 @@ from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import Config
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor, tf_op
 from litesmith.ir import Array, dtypes
 

@@ -11,9 +11,10 @@ from litesmith.dialects import tf
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves, map_nested
-from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
+from litesmith.importers.keras.layer import Layer, TrainingModeError
 from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.quantized import quantized_kernel_and_bias, quantized_reverse_kernel, quantized_rows
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Size, Tensor, builder
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from litesmith.dialects.kernels.window import Window
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import leaves
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.layers.basic import biased, refuse_training
 from litesmith.importers.keras.layers.windows import window_options
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Size, Tensor, builder
 
 Step = tuple[Tensor, list[Tensor]]

@@ -7,7 +7,8 @@ import string
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor
 
 _COMBINE = {

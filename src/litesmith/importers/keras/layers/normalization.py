@@ -11,7 +11,8 @@ from litesmith.dialects import tf
 from litesmith.dialects.common.moments import MOMENTS_ATTR
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, TrainingModeError, lowering
+from litesmith.importers.keras.layer import Layer, TrainingModeError
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.ir import Array, Dense
 

@@ -10,8 +10,9 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.basic import masked_in_keras3, refuse_training
+from litesmith.importers.keras.registry import WAY_OUT, lowering
 from litesmith.importers.keras.settings import AUGMENTATIONS
 from litesmith.importers.keras.tensor import Tensor
 

@@ -11,8 +11,9 @@ from litesmith.dialects.tf.variables import AssignVariableOp, ReadVariableOp, Va
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import CELL_OF, leaves
-from litesmith.importers.keras.layer import WAY_OUT, Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.cells import Step, cells_in, state_count, state_shapes
+from litesmith.importers.keras.registry import WAY_OUT, lowering
 from litesmith.importers.keras.tensor import Size, Tensor, builder, building, dtype_named
 from litesmith.ir import Dense, Value
 

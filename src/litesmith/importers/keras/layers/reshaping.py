@@ -8,8 +8,9 @@ import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.windows import in_each_rank
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor, builder, size_values, tf_op
 
 

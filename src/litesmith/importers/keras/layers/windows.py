@@ -8,9 +8,10 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import Config
-from litesmith.importers.keras.layer import Layer, lowering
+from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.activations import activated
 from litesmith.importers.keras.layers.basic import biased, kernel_and_bias
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.tensor import Tensor
 
 

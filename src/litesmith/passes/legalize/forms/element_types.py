@@ -6,9 +6,8 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.common import scattering, searching
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import DType, Op, Outcome, Sym, Value, dims
-from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32
+from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32, WIDENED
 from litesmith.passes.legalize.form import Forms
-from litesmith.passes.lower.precision import WIDENED
 from litesmith.targets import Target, operands
 
 FORMS = Forms()

@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-from litesmith.ir import Module, define_pass, dtypes
-
-WIDENED = {
-    dtypes.F16: dtypes.F32,
-    dtypes.BF16: dtypes.F32,
-    dtypes.F64: dtypes.F32,
-    dtypes.C128: dtypes.C64,
-}
-"""The type that each other float type is computed in."""
+from litesmith.ir import Module, define_pass
+from litesmith.ir.dtypes import WIDENED
 
 
 @define_pass("tf-compute-in-float32")

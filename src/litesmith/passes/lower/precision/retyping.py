@@ -10,9 +10,9 @@ from litesmith.dialects.common.bits import Bitcast
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dense, DType, Function, Module, Op, Patterns, Type, Value, dtypes, rewrite
 from litesmith.ir.builtin import Constant, UnknownOp
+from litesmith.ir.dtypes import WIDENED
 from litesmith.ir.uses import replace_uses
 from litesmith.passes.canonicalize.simplify import CANONICAL
-from litesmith.passes.lower.precision import WIDENED
 from litesmith.passes.steps import feeds_a_step_exactly
 
 _ROUNDS = (common.Add, common.Sub, common.Mul, common.Div, common.Square, common.Cast)

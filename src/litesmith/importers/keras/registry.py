@@ -1,0 +1,65 @@
+"""The tables of lowerings: the functions that turn a layer's call into tf ops, built in or from a plug-in."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from litesmith.errors import ConversionError
+
+LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
+
+WAY_OUT = (
+    "export the model with model.export('saved_model') and convert that, "
+    "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
+)
+
+
+class Lowering(NamedTuple):
+    """`function` takes the layer and the arguments of its `call` method, and returns what that would."""
+
+    function: Callable[..., Any]
+    keeps_mask: bool = False
+    casts_inputs: bool = True
+
+
+BUILT_IN: dict[str, Lowering] = {}
+PLUG_INS: dict[str, Lowering] = {}
+
+
+def lowering(*kinds: str, keeps_mask: bool = False, casts_inputs: bool = True) -> Callable[[LoweringT], LoweringT]:
+    """Registers a function for built-in layer classes. With `keeps_mask`, the input's mask goes to the output."""
+
+    def register(function: LoweringT) -> LoweringT:
+        BUILT_IN.update(dict.fromkeys(kinds, Lowering(function, keeps_mask, casts_inputs)))
+        return function
+
+    return register
+
+
+def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT], LoweringT]:
+    """Teaches litesmith a custom Keras layer class, or one layer (such as a Lambda) by its own name.
+
+        @litesmith.keras_layer("Scale")
+        def scale(layer, x):
+            return layer.ops.tanh(x * layer.weights[0]) * layer.config["limit"]
+
+    The function gets the `Layer` and then the arguments of the layer's `call` method. Pass `keeps_mask=True`
+    where the layer sets `supports_masking`.
+    """
+
+    def register(function: LoweringT) -> LoweringT:
+        PLUG_INS[name] = Lowering(function, keeps_mask)
+        return function
+
+    return register
+
+
+def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a lowering. An argument that it does not take is a refusal, since it may change the result."""
+    parameters = inspect.signature(function).parameters if kwargs else {}
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in sorted(kwargs.keys() - parameters.keys()):
+            raise ConversionError(f"litesmith does not know what the argument '{key}' of this call does", hint=WAY_OUT)
+    return function(*args, **kwargs)
