@@ -1,4 +1,4 @@
-"""Questions that many rewrites ask about values."""
+"""Predicates and matchers that many rewrites share, and the reasons for the near misses that they detect."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from litesmith.dialects import common
-from litesmith.ir import Effect, Op, Shape, Value
+from litesmith.ir import Effect, Op, Shape, Skip, Value
 
 OpT = TypeVar("OpT", bound=Op)
 
+QUANTIZED = Skip("it is quantized")
+NOT_PLAIN = Skip("it is quantized, or has a fused activation")
+BROADCASTS_OPERAND = Skip("one operand broadcasts the other to a larger shape")
+
 
 def is_plain(op: Op) -> bool:
-    """Whether `op` computes its bare formula: with no fused activation, and no rounding to a quantized type."""
+    """Whether `op` has no fused activation and no quantized operand or result."""
     return bool(op.attrs.get("fused_activation_function", "NONE") == "NONE") and not is_quantized(op)
 
 
@@ -25,18 +29,18 @@ def is_quantized(op: Op) -> bool:
 
 
 def plain(value: Value, kind: type[OpT]) -> OpT | None:
-    """The producer of `value`, if it is a plain op of that kind."""
+    """The producer of `value`, if it is an op of that kind and `is_plain`."""
     op = value.made_by(kind)
     return op if op is not None and is_plain(op) else None
 
 
 def absorbable(value: Value, kind: type[OpT]) -> OpT | None:
-    """As `plain`, and the producer dies with the value's one user."""
+    """The producer of `value`, if it is a plain op of that kind and `value` has only one user."""
     return plain(value, kind) if len(value.users) == 1 else None
 
 
 def is_weight(value: Value, depth: int = 6) -> bool:
-    """Whether `value` is a constant, or comes from some through ops that do not fold, such as FakeQuant."""
+    """Whether `value` is a constant, or is computed only from constants by ops that do not fold, like FakeQuant."""
     op = value.producer
     if op is None or value.constant is not None:
         return op is not None
@@ -45,18 +49,18 @@ def is_weight(value: Value, depth: int = 6) -> bool:
 
 
 def is_real_constant(value: Value) -> bool:
-    """Whether `value` is a float constant that arithmetic can be done on."""
+    """Whether `value` is a float constant whose elements are available."""
     return value.constant is not None and value.dtype.is_float and not value.constant.is_elided
 
 
-def filling(value: Value) -> Any:
-    """The one number that `value` holds throughout, even if its shape is dynamic; else None."""
+def splat_value(value: Value) -> Any:
+    """The number in every element of a splat constant or a fill, whose shape may be dynamic; else None."""
     fill = value.made_by(common.Fill)
     return (fill.value if fill else value).uniform
 
 
 def attrs_in_common(op: Op, kind: type[Op]) -> dict[str, Any]:
-    """Those attributes of `op` that an op of this kind has too."""
+    """The attributes of `op` that `kind` declares too."""
     return {attr.name: op.attrs[attr.name] for attr in kind.declared_attrs.values() if attr.name in op.attrs}
 
 
@@ -67,6 +71,11 @@ def keeps_shape(op: Op, operand: Value) -> bool:
     return operand.type.dims is not None and operand.type.dims == op.result.type.dims
 
 
+def why_not_replace(op: Op, operand: Value) -> Skip | None:
+    """Why an elementwise op cannot become a function of `operand` alone; None if it can."""
+    return NOT_PLAIN if not is_plain(op) else None if keeps_shape(op, operand) else BROADCASTS_OPERAND
+
+
 def with_constant(op: common.Binary) -> Iterator[tuple[Value, Value]]:
     """The operands as (other, constant), in each order that the op allows."""
     for x, constant in op.allowed_orders():
@@ -75,18 +84,18 @@ def with_constant(op: common.Binary) -> Iterator[tuple[Value, Value]]:
 
 
 def is_close(number: object, wanted: float) -> bool:
-    """Whether a constant is `wanted`, but for rounding to float32 in a few steps."""
+    """Whether `number` equals `wanted` to within a few float32 roundings."""
     return isinstance(number, (int, float)) and math.isclose(number, wanted, rel_tol=1e-6)
 
 
 def varies_only_on(value: Value, axis: int, rank: int) -> bool:
-    """Whether a tensor that broadcasts against one of `rank` axes is the same along all of them but `axis`."""
+    """Whether `value`, broadcast to `rank` axes, has size 1 on every axis but `axis`."""
     offset = rank - value.rank
     return offset >= 0 and all(size == 1 or offset + own == axis % rank for own, size in enumerate(value.shape))
 
 
 def inserted_axes(short: Shape, long: Shape) -> list[int]:
-    """Each place where one axis of size 1 could have been put into `short` to give `long`."""
+    """The positions at which inserting an axis of size 1 into `short` gives `long`."""
     return [axis for axis, size in enumerate(long) if size == 1 and long[:axis] + long[axis + 1 :] == short]
 
 

@@ -13,12 +13,12 @@ def shuffled(g, x, inner, block=(2, 2), paddings=((2, 2), (2, 2)), crops=((0, 0)
     return g.op(tf.BatchToSpaceND, y, g.ints(block), g.ints(crops))
 
 
-@rule
+@rule("the convolution has a stride, or the two blocks differ")
 def test_dilate_convolution(g, miss):
     return shuffled(g, g.input(1, 8, 8, 2), lambda x: g.conv(x, stride=1 + miss))
 
 
-@rule
+@rule("the convolution's result is needed too")
 def test_dilate_convolution__shared_result(g, miss):
     seen = []
     y = shuffled(
@@ -27,12 +27,12 @@ def test_dilate_convolution__shared_result(g, miss):
     return [y, *seen * miss]
 
 
-@rule
+@rule("the op does not treat every pixel of one image alike")
 def test_unshuffle_before_pointwise_op(g, miss):
     return shuffled(g, g.input(1, 6, 6, 2), lambda x: g.mul(g.conv(x), g.weights(3, 1) if miss else g.weights(3)))
 
 
-@rule
+@rule("the batch is padded")
 def test_unshuffle_before_pad(g, miss):
     pairs = [(4 * miss, 0), (2, 0), (0, 1), (0, 0)]
     return shuffled(g, g.input(1, 8, 8, 2), lambda x: g.pad(g.conv(x), pairs), crops=((1, 0), (0, 3)))

@@ -34,7 +34,7 @@ def test_dense_of_one_feature_as_mul__rank(g, miss):
     return g.fully_connected(g.input(*[2] * (3 + miss), 1), g.weights(4, 1))
 
 
-@rule
+@rule("it has a stride, changes the rank, or is quantized or empty")
 def test_spell_as_slice(g, miss):
     return g.index(g.input(4, 6), slice(-3, None), slice(1, 9, 1 + miss))
 
@@ -65,43 +65,43 @@ def test_fold_flattened_transpose_into_weights(g, miss):
     return g.dense(g.reshape(g.transpose(g.input(2, 2, 3, 4), [1, 3, 0, 2] if miss else [0, 3, 1, 2]), [2, 24]))
 
 
-@rule
+@rule("it reorders elements")
 def test_spell_as_reshape(g, miss):
     return g.transpose(g.input(None, 1 + miss, 3), [0, 2, 1])
 
 
-@rule
+@rule("the shape has several dynamic sizes")
 def test_spell_as_reshape__two_dynamic_sizes(g, miss):
     return g.expand_dims(g.input(None, None if miss else 2), 1)
 
 
-@rule
+@rule("it is quantized, or an axis may be longer than 1")
 def test_drop_reduction_of_unit_axes(g, miss):
     return g.mean(g.input(2, 1 + miss, 3), 1)
 
 
-@rule
-def test_let_reduction_reshape(g, miss):
+@rule("the other keep_dims gives another shape")
+def test_fold_reshape_into_reduction(g, miss):
     return g.reshape(g.sum(g.input(3, 3), 1), [1, 3] if miss else [3, 1])
 
 
-@rule
+@rule("another operand does not fit the shape before the reshape")
 def test_sink_reshape(g, miss):
     return g.add(g.reshape(g.input(2, 6), [3, 4] if miss else [2, 1, 6]), g.weights(4 if miss else 6))
 
 
-@rule
+@rule("another operand does not fit the shape before the reshape")
 def test_sink_reshape__both_operands(g, miss):
     return g.sub(g.reshape(g.input(2, 6), [12]), g.reshape(g.input(*((6, 2) if miss else (2, 6))), [12]))
 
 
-@rule
+@rule("no float convolution follows")
 def test_sink_pad(g, miss):
     x = g.expand_dims(g.pad(g.input(1, None, 2), [(0, 0), (2, 0), (0, 0)]), 1)
     return g.relu(x) if miss else g.conv(x)
 
 
-@rule
+@rule("the reshape does more than drop one axis")
 def test_reduce_before_squeeze(g, miss):
     return g.mean(g.reshape(g.input(2, 1 + miss, 4, 3), [2, -1, 3]), 1)
 

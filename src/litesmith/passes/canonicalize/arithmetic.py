@@ -1,11 +1,18 @@
-"""Arithmetic with neutral constants, and powers that have an op of their own."""
+"""Algebraic identities: neutral operands, constant powers and negations."""
 
 from __future__ import annotations
 
 from litesmith.dialects import common
 from litesmith.dialects.common import TensorBuilder
 from litesmith.ir import Outcome, Patterns, Skip
-from litesmith.passes.matching import filling, is_plain, keeps_shape, plain, with_constant
+from litesmith.passes.matching import (
+    NOT_PLAIN,
+    is_plain,
+    plain,
+    splat_value,
+    why_not_replace,
+    with_constant,
+)
 
 ARITHMETIC = Patterns()
 
@@ -24,23 +31,22 @@ _NEUTRAL = {
 def drop_neutral_operand(op: common.Binary, b: TensorBuilder) -> Outcome:
     """x + 0 -> x, x * 1 -> x, and so on"""
     for x, other in op.allowed_orders():
-        number = filling(other)
-        if number is None or not is_plain(op):
+        number = splat_value(other)
+        if number is None:
             continue
         if number == next(neutral for kind, neutral in _NEUTRAL.items() if isinstance(op, kind)):
-            return x if keeps_shape(op, x) else Skip("the constant broadcasts its partner to a larger shape")
+            return why_not_replace(op, x) or x
     return None
 
 
 @ARITHMETIC.on(common.Pow)
-def name_the_power(op: common.Binary, b: TensorBuilder) -> Outcome:
+def expand_constant_power(op: common.Binary, b: TensorBuilder) -> Outcome:
+    """x ** 2 -> x * x, x ** 3 -> x * x * x, x ** 0.5 -> sqrt(x), and x ** -0.5 -> rsqrt(x)"""
     for x, exponent in with_constant(op):
-        if not is_plain(op) or not keeps_shape(op, x):
-            return None
         if exponent.uniform in (2, 3):
-            return b.mul(x if exponent.uniform == 2 else b.mul(x, x), x)
+            return why_not_replace(op, x) or b.mul(x if exponent.uniform == 2 else b.mul(x, x), x)
         if x.dtype.is_float and exponent.uniform in (0.5, -0.5):
-            return b.sqrt(x) if exponent.uniform > 0 else b.rsqrt(x)
+            return why_not_replace(op, x) or (b.sqrt(x) if exponent.uniform > 0 else b.rsqrt(x))
     return None
 
 
@@ -48,20 +54,21 @@ def name_the_power(op: common.Binary, b: TensorBuilder) -> Outcome:
 def divide_one_by_root(op: common.Binary, b: TensorBuilder) -> Outcome:
     """1 / sqrt(x) -> rsqrt(x)"""
     root = plain(op.y, common.Sqrt)
-    return b.rsqrt(root.x) if root and op.x.uniform == 1 and is_plain(op) and keeps_shape(op, op.y) else None
+    return (why_not_replace(op, op.y) or b.rsqrt(root.x)) if root and op.x.uniform == 1 else None
 
 
 @ARITHMETIC.on(common.Add, common.Sub)
 def absorb_negation(op: common.Binary, b: TensorBuilder) -> Outcome:
     """x + -y -> x - y, and x - -y -> x + y"""
     for x, other in op.allowed_orders():
-        if (negation := plain(other, common.Neg)) and is_plain(op):
-            return b.sub(x, negation.x) if op.is_commutative else b.add(x, negation.x)
+        if negation := plain(other, common.Neg):
+            return (b.sub if op.is_commutative else b.add)(x, negation.x) if is_plain(op) else NOT_PLAIN
     return None
 
 
-_OPPOSITES = {common.Equal: common.NotEqual, common.NotEqual: common.Equal}
-_OPPOSITES_OF_ORDERED = {
+_OPPOSITES: dict[type[common.Binary], type[common.Binary]] = {
+    common.Equal: common.NotEqual,
+    common.NotEqual: common.Equal,
     common.Less: common.GreaterEqual,
     common.GreaterEqual: common.Less,
     common.Greater: common.LessEqual,
@@ -71,10 +78,9 @@ _OPPOSITES_OF_ORDERED = {
 
 @ARITHMETIC.on(common.LogicalNot)
 def negate_comparison(op: common.Unary, b: TensorBuilder) -> Outcome:
-    """not (x == y) -> x != y. Floats are not ordered, because of NaN."""
-    test = op.x.made_only_for_this_by(common.Binary)
-    if test is None:
-        return None
-    opposites = _OPPOSITES | _OPPOSITES_OF_ORDERED if test.x.dtype.is_integer else _OPPOSITES
-    opposite = next((opposite for kind, opposite in opposites.items() if isinstance(test, kind)), None)
-    return b.common(opposite, test.x, test.y) if opposite else None
+    """not (x == y) -> x != y, and not (x < y) -> x >= y"""
+    for kind, opposite in _OPPOSITES.items():
+        if test := op.x.made_only_for_this_by(kind):
+            is_total = test.x.dtype.is_integer or kind in (common.Equal, common.NotEqual)
+            return b.common(opposite, test.x, test.y) if is_total else Skip("floats are unordered where one is NaN")
+    return None

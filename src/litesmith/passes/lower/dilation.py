@@ -32,13 +32,15 @@ def _per_axis(op: common.BatchShuffle, rank: int) -> tuple[list[int], list[tuple
 def dilate_convolution(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
     """batch_to_space([squeeze](conv([expand](space_to_batch(x))))) -> [squeeze](dilated conv([expand](x)))"""
     squeeze = unshuffle.x.made_only_for_this_by(common.Reshaping)
-    conv = (squeeze or unshuffle).operands[0].made_only_for_this_by(tf.Convolution)
+    conv = (squeeze or unshuffle).operands[0].made_by(tf.Convolution)
     if conv is None:
         return None
     expand = conv.x.made_by(common.Reshaping) if squeeze else None
     shuffle = (expand or conv).operands[0].made_by(common.SpaceToBatchND)
     if shuffle is None or bool(expand) != bool(squeeze):
         return None
+    if len(conv.result.users) != 1:
+        return Skip("the convolution's result is needed too")
     window = conv.window
     if set(conv.strides) != {1} or shuffle.block_shape.ints != unshuffle.block_shape.ints:
         return Skip("the convolution has a stride, or the two blocks differ")
@@ -110,7 +112,7 @@ def unshuffle_before_pointwise_op(unshuffle: common.BatchShuffle, b: TfBuilder) 
     else:
         return None
     if len(set(images)) != 1:
-        return None
+        return Skip("the op does not treat every pixel of one image alike")
     unshuffled = b.op(tf.BatchToSpaceND, images[0], *unshuffle.operands[1:])
     return b.rebuild(op, [unshuffled if value is images[0] else value for value in op.operands])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.dialects import common, tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.passes.matching import filling
+from litesmith.passes.matching import splat_value
 
 NORMALIZATION = Patterns(TfBuilder)
 
@@ -26,7 +26,7 @@ def layer_norm_spelled_as_batch_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Out
         return None
     rows, width = reshape.x, dims.product(op.x.shape[2:])
     axes = next((range(a, rows.rank) for a in range(rows.rank)[::-1] if dims.product(rows.shape[a:]) == width), None)
-    if op.x.shape[0] != 1 or axes is None or (filling(op.scale), filling(op.offset)) != (1, 0):
+    if op.x.shape[0] != 1 or axes is None or (splat_value(op.scale), splat_value(op.offset)) != (1, 0):
         return None
     normal, _, _ = _standardized(b, b.cast(rows, op.scale.dtype), list(axes), op.epsilon)
     return b.copy_of(reshape, x=b.cast(normal, rows.dtype))

@@ -20,7 +20,8 @@ from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHT
 _SPELLED_OUT = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 # Fake quantization becomes arithmetic only at the end: until then, folding may yet make its range a constant.
 PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT.without(fake_quant_as_arithmetic) + REARRANGING_ROUNDED_WEIGHTS
-LEGALIZATION = CANONICAL + _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS + HINTS
+_LOWERINGS = _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS + HINTS
+LEGALIZATION = CANONICAL + _LOWERINGS
 
 
 @define_pass("tf-drop-assertions")
@@ -82,6 +83,8 @@ def legalize_tf(
     if long_tail:
         decompose(module)
     done = rewrite(module, LEGALIZATION if preserve_assert_op else INFERENCE_ONLY + LEGALIZATION)
-    for op, reason in done.skipped.items() if explain else ():
-        if op.block is not None and op.dialect == "tf":
-            op.attrs[REFUSAL] = reason
+    if explain and any(op.block is not None and op.dialect == "tf" for op in done.skipped):
+        # Ask the lowerings alone: why an op was not simplified does not tell the user why it was not lowered.
+        for op, reason in rewrite(module, _LOWERINGS, folding=False).skipped.items():
+            if op.dialect == "tf":
+                op.attrs[REFUSAL] = reason

@@ -1,4 +1,4 @@
-"""Moves a broadcast below the ops that read it, so that they work on fewer elements and a later one can absorb it."""
+"""Sinks broadcasts below their users, which then work on fewer elements, until an op can broadcast implicitly."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from litesmith.passes.matching import absorbable, is_quantized
 
 BROADCASTS = Patterns(TflBuilder)
 
-_MOST_AXES = 4  # Of an elementwise op that broadcasts.
+_MAX_BROADCAST_RANK = 4
 _BROADCAST_TYPES = (dtypes.F32, dtypes.I32, dtypes.I64, dtypes.BOOL)
 
 
@@ -18,15 +18,19 @@ _BROADCAST_TYPES = (dtypes.F32, dtypes.I32, dtypes.I64, dtypes.BOOL)
 def sink_broadcast(op: Op, b: TflBuilder) -> Outcome:
     """f(broadcast_to(x), y) -> broadcast_to(f(x, y)), where f(x, y) is smaller"""
     spread = next((found for value in op.operands if (found := absorbable(value, tfl.BroadcastTo))), None)
-    if spread is None or not op.is_elementwise or op.dialect != "tfl" or is_quantized(op):
+    if spread is None or not op.is_elementwise or op.dialect != "tfl":
         return None
-    if op.result.dtype not in _BROADCAST_TYPES or (len(op.operands) > 1 and op.result.rank > _MOST_AXES):
+    if (
+        is_quantized(op)
+        or op.result.dtype not in _BROADCAST_TYPES
+        or (len(op.operands) > 1 and op.result.rank > _MAX_BROADCAST_RANK)
+    ):
         return Skip("the kernels do not take these types or ranks")
     operands = [spread.operands[0] if value is spread.result else value for value in op.operands]
     shape = op.result.type.static_shape
     small = dims.broadcast(operands[0].type.static_shape, operands[-1].type.static_shape)
     if small is None or dims.product(small) == dims.product(shape):
-        return None
+        return Skip("the other operand has the full size")
     return b.broadcast_to(b.rebuild(op, operands)[0], shape)
 
 
@@ -34,7 +38,7 @@ def sink_broadcast(op: Op, b: TflBuilder) -> Outcome:
 def dequantize_before_broadcast(op: Dequantize, b: TflBuilder) -> Outcome:
     spread, quant = op.x.made_only_for_this_by(tfl.BroadcastTo), op.x.type.quant
     if spread is None or quant is None or not quant.is_per_tensor or spread.x.type.quant != quant:
-        return None
+        return None if spread is None else Skip("the tensors do not share one scale")
     return b.broadcast_to(dequantize(b, spread.x), spread.shape)
 
 
@@ -43,7 +47,7 @@ def reduce_before_broadcast(op: common.Reduction, b: TflBuilder) -> Outcome:
     """sum(broadcast_to(x)) -> broadcast_to(sum(x)), over axes that the broadcast leaves as they are"""
     spread = absorbable(op.x, tfl.BroadcastTo)
     if spread is None or is_quantized(op) or op.result.dtype not in _BROADCAST_TYPES:
-        return None
+        return None if spread is None else Skip("the kernels do not take these types")
     x = spread.operands[0]
     if x.rank != op.x.rank or any(x.shape[axis] != op.x.shape[axis] for axis in op.reduced_axes):
         return Skip("the broadcast adds axes, or repeats what is reduced")
@@ -53,6 +57,7 @@ def reduce_before_broadcast(op: common.Reduction, b: TflBuilder) -> Outcome:
 @BROADCASTS.on(tfl.Select)
 def select_by_broadcasting(op: common.Select, b: TflBuilder) -> Outcome:
     """select(c, broadcast_to(x), y) -> select_v2(...), which can broadcast by itself"""
-    if is_quantized(op) or not any(value.made_by(tfl.BroadcastTo) for value in op.operands):
+    if not any(value.made_by(tfl.BroadcastTo) for value in op.operands):
         return None
-    return b.where(*op.operands) if op.condition.rank == op.result.rank <= _MOST_AXES else None
+    fits = op.condition.rank == op.result.rank <= _MAX_BROADCAST_RANK and not is_quantized(op)
+    return b.where(*op.operands) if fits else Skip("the condition picks rows, or SELECT_V2 has no such kernel")

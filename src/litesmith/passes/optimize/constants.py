@@ -1,4 +1,4 @@
-"""Gathers the constants of a chain of arithmetic into as few ops as possible."""
+"""Merges the constants of a chain of arithmetic, so that it takes fewer ops."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ from litesmith.passes.steps import feeds_a_step
 
 CONSTANTS = Patterns(TflBuilder)
 
+_GROWS = Skip("the merged constant would be larger than both")
+
 LARGEST_MOVED_SHIFT = 1024.0
-"""A larger constant rounds away digits of what it is added to, which a model may count on, or may need undone first."""
+"""The largest added constant that may be reassociated. A larger one rounds away digits, which models can rely on."""
 
 
 def is_tame(constant: Value) -> bool:
@@ -23,7 +25,7 @@ def is_tame(constant: Value) -> bool:
 
 
 def _fit_together(a: Value, c: Value) -> bool:
-    """Whether combining two constants makes no larger one."""
+    """Whether broadcasting two constants together gives a small one, or one no larger than either."""
     shape = dims.broadcast(a.shape, c.shape)
     return shape is not None and dims.product(shape) <= max(SMALL // 16, *(dims.static(v.type.size) for v in (a, c)))
 
@@ -57,8 +59,10 @@ def activation_of(op: Op) -> str:
 def merge_shifts(op: common.Binary, b: TflBuilder) -> Outcome:
     """(x + a) + c -> x + (a + c)"""
     inner = next((inner for x, _ in with_constant(op) if (inner := absorbable(x, tfl.Arithmetic))), None)
-    if not ((first := as_shift(inner, b)) and (second := as_shift(op, b)) and _fit_together(first[1], second[1])):
+    if not ((first := as_shift(inner, b)) and (second := as_shift(op, b))):
         return None
+    if not _fit_together(first[1], second[1]):
+        return _GROWS
     is_large = op.x.dtype.is_float and not np.abs(first[1].array).max(initial=0) <= LARGEST_MOVED_SHIFT
     if is_large or feeds_a_step(op.result, b):
         return Skip("the rounding of the first sum may matter")
@@ -74,7 +78,7 @@ def merge_scales(op: Op, b: TflBuilder) -> Outcome:
     shift = as_shift(inner, b)
     first = as_scale(absorbable(shift[0], common.Elementwise) if shift else inner, b)
     if first is None or not all(_fit_together(pair[1], second[1]) for pair in (first, shift) if pair):
-        return None
+        return None if first is None else _GROWS
     if feeds_a_step(op.result, b):
         return Skip("the rounding of the first product may matter")
     scale = b.mul(first[1], second[1])
@@ -90,20 +94,20 @@ def multiply_by_exact_reciprocal(op: common.Binary, b: TflBuilder) -> Outcome:
     """x / 4 -> x * 0.25. Other divisors would round differently."""
     scale = as_scale(op, b)
     if scale is None or not (np.abs(np.frexp(op.y.array.astype(np.float64))[0]) == 0.5).all():
-        return None
+        return None if scale is None else Skip("the divisor is no power of two")
     return b.op(tfl.Mul, *scale, fused_activation_function=activation_of(op))
 
 
 @CONSTANTS.on(tfl.Arithmetic, tfl.Maximum, tfl.Minimum, tfl.SquaredDifference, tfl.SelectV2)
 def shrink_uniform_constant(op: Op, b: TflBuilder) -> Outcome:
-    """A large constant of one repeated value -> a scalar, where the other operand has the full shape"""
+    """Replaces a large splat constant with a scalar, if another operand has the full shape."""
     for index, value in enumerate(op.operands):
         if value.constant is None or value.constant.size < SMALL // 16 or value.uniform is None:
             continue
         if any(other.constant is None and other.type.dims == op.result.shape for other in op.operands):
-            operands = list(op.operands)
-            operands[index] = b.constant(value.uniform, value.dtype)
+            operands = [*op.operands[:index], b.constant(value.uniform, value.dtype), *op.operands[index + 1 :]]
             return b.results(type(op), *operands, types=[op.result.type], **op.attrs)
+        return Skip("no other operand has the full shape")
     return None
 
 
@@ -117,19 +121,17 @@ def shrink_uniform_constant(op: Op, b: TflBuilder) -> Outcome:
 )
 def broadcast_implicitly(op: Op, b: TflBuilder) -> Outcome:
     """add(x, broadcast_to(y)) -> add(x, y), if the result keeps its shape; likewise for a tile or a fill"""
+    miss = None
     for index, value in enumerate(op.operands):
         spread = value.producer
-        if not isinstance(spread, (common.BroadcastTo, common.Tile, common.Fill)) or op.result.rank > 4:
+        if not isinstance(spread, (common.BroadcastTo, common.Tile, common.Fill)):
             continue
-        source = spread.data_operands[0]
-        if isinstance(spread, common.Tile) and any(
-            n not in (1, m) for n, m in zip(source.shape, value.shape, strict=True)
-        ):
+        miss, source = Skip("implicit broadcasting would not do the same"), spread.data_operands[0]
+        if op.result.rank > 4 or source.type.quant != value.type.quant:
             continue
+        sizes = zip(source.shape, value.shape, strict=True) if isinstance(spread, common.Tile) else ()
         operands = [*op.operands[:index], source, *op.operands[index + 1 :]]
-        if (
-            source.type.quant == value.type.quant
-            and common.broadcast_shapes(op, (v.shape for v in operands)) == op.result.shape
-        ):
+        shapes = (operand.shape for operand in operands)
+        if all(old in (1, new) for old, new in sizes) and common.broadcast_shapes(op, shapes) == op.result.shape:
             return b.results(type(op), *operands, types=[op.result.type], **op.attrs)
-    return None
+    return miss

@@ -1,4 +1,4 @@
-"""Takes reshapes, transposes and slices through their neighbours, to where they merge or cost nothing."""
+"""Moves reshapes, transposes and slices past their neighbours, to where they merge or cost nothing."""
 
 from __future__ import annotations
 
@@ -7,9 +7,20 @@ import math
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Shape, Skip, Value, dims
-from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant, is_weight, plain
+from litesmith.passes.matching import (
+    BROADCASTS_OPERAND,
+    QUANTIZED,
+    absorbable,
+    is_plain,
+    is_quantized,
+    is_real_constant,
+    is_weight,
+    plain,
+)
 
 REGROUPING = Patterns(TflBuilder)
+
+_NO_MATRIX_TRANSPOSE = Skip("the transpose does not swap the axes of the rows with those of the columns")
 
 
 @REGROUPING.on(tfl.Transpose)
@@ -18,17 +29,17 @@ def merge_transposes_across_reshape(op: common.Transpose, b: TflBuilder) -> Outc
     reshape = absorbable(op.x, common.Reshaping)
     first = absorbable(reshape.x, common.Transpose) if reshape else None
     if first is None or is_quantized(op):
-        return None
+        return None if first is None else QUANTIZED
     shape = op.x.type.static_shape
-    groups = _axes_cut_from(first.result.type.static_shape, shape)
+    groups = _split_axes(first.result.type.static_shape, shape)
     if groups is None:
-        return None
+        return Skip("the reshape merges axes")
     order = [axis for _, group in sorted(zip(first.permutation, groups, strict=True)) for axis in group]
     return b.transpose(b.reshape(first.x, [shape[axis] for axis in order]), map(order.index, op.permutation))
 
 
-def _axes_cut_from(coarse: tuple[int, ...], fine: tuple[int, ...]) -> list[list[int]] | None:
-    """For each axis of `coarse`, the axes of `fine` that it is cut into; None if one of those spans two."""
+def _split_axes(coarse: tuple[int, ...], fine: tuple[int, ...]) -> list[list[int]] | None:
+    """For each axis of `coarse`, the axes of `fine` that it splits into; None if the reshape also merges axes."""
     groups: list[list[int]] = []
     axis = 0
     for size in coarse:
@@ -43,24 +54,26 @@ def _axes_cut_from(coarse: tuple[int, ...], fine: tuple[int, ...]) -> list[list[
     return groups or None
 
 
-def _turn_of(permutation: tuple[int, ...]) -> int | None:
-    """k, if the permutation moves the first k axes to the end, and does nothing else."""
-    turn = permutation[0]
-    return turn if turn and permutation == (*range(turn, len(permutation)), *range(turn)) else None
+def _rotation_of(permutation: tuple[int, ...]) -> int | None:
+    """k, if the permutation is a rotation that moves the first k axes to the end."""
+    rotation = permutation[0]
+    return rotation if rotation and permutation == (*range(rotation, len(permutation)), *range(rotation)) else None
 
 
 @REGROUPING.on(tfl.BatchMatMul)
 def absorb_flattened_transpose(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     """x @ matrix(transpose(y)) -> x @ matrix(y) with adj_y, if the transpose swaps the rows' axes with the columns'"""
+    miss = None
     for side, matrix, is_adjoint in (("x", op.x, op.adj_x), ("y", op.y, op.adj_y)):
         reshape = absorbable(matrix, common.Reshaping)
         transpose = absorbable(reshape.x, common.Transpose) if reshape else None
         if transpose is None or matrix.rank != 2 or matrix.dtype.kind == "complex" or is_weight(op.y):
             continue
-        turn, (rows, columns) = _turn_of(transpose.permutation), matrix.type.static_shape
-        if turn and dims.product(transpose.x.shape[:turn]) == columns:
+        rotation, (rows, columns) = _rotation_of(transpose.permutation), matrix.type.static_shape
+        if rotation and dims.product(transpose.x.shape[:rotation]) == columns:
             return b.copy_of(op, **{side: b.reshape(transpose.x, (columns, rows)), f"adj_{side}": not is_adjoint})
-    return None
+        miss = _NO_MATRIX_TRANSPOSE
+    return miss
 
 
 @REGROUPING.on(tfl.Transpose)
@@ -69,25 +82,26 @@ def absorb_transpose_of_unflattened_product(op: common.Transpose, b: TflBuilder)
     reshape = absorbable(op.x, common.Reshaping)
     product = absorbable(reshape.x, tfl.BatchMatMul) if reshape else None
     if product is None or product.result.rank != 2 or op.x.dtype.kind == "complex" or is_weight(product.x):
-        return None
-    turn = _turn_of(op.permutation)
-    if not turn or dims.product(op.x.shape[:turn]) != product.result.shape[0] or is_quantized(op):
-        return None
+        return None if product is None else Skip("the product is batched or complex, or its left operand is a weight")
+    rotation = _rotation_of(op.permutation)
+    if not rotation or dims.product(op.x.shape[:rotation]) != product.result.shape[0] or is_quantized(op):
+        return _NO_MATRIX_TRANSPOSE
     swapped = b.matmul(product.y, product.x, adj_x=not product.adj_y, adj_y=not product.adj_x)
     return b.reshape(swapped, op.result.type.static_shape)
 
 
 @REGROUPING.on(common.Reshaping)
 def keep_unit_batch_through_product(op: common.Reshaping, b: TflBuilder) -> Outcome:
-    """reshape(reshape(x) @ y) loses the one of its reshapes that only adds or drops a batch of 1"""
+    """In reshape(reshape(x) @ y), removes a reshape that only adds or drops leading axes of size 1."""
     product = absorbable(op.x, tfl.BatchMatMul)
     before = absorbable(product.x, common.Reshaping) if product else None
     if product is None or before is None or product.result.rank != 2 or is_weight(product.y) or is_quantized(op):
-        return None
+        return None if before is None else Skip("the product is batched or quantized, or has weights")
     wanted, matrix = op.result.type.static_shape, product.x.type.static_shape
     if wanted[-2:] == product.result.shape:
         return b.copy_of(product, x=b.reshape(before.x, (*wanted[:-2], *matrix)))
-    return b.reshape(b.copy_of(product, x=before.x), wanted) if before.x.shape[-2:] == matrix else None
+    is_matrix = before.x.shape[-2:] == matrix
+    return b.reshape(b.copy_of(product, x=before.x), wanted) if is_matrix else Skip("both reshapes regroup elements")
 
 
 @REGROUPING.on(tfl.FullyConnected)
@@ -95,11 +109,11 @@ def multiply_by_untransposed_matrix(op: tfl.FullyConnected, b: TflBuilder) -> Ou
     """fully_connected(x, transpose(y)) -> x @ y, where y is computed at run time"""
     transpose = absorbable(op.filter, common.Transpose)
     if transpose is None or transpose.permutation != (1, 0) or is_weight(op.filter) or op.bias or not is_plain(op):
-        return None
+        return None if transpose is None else Skip("the layer has weights, a bias or an activation")
     if _comes_from_integers(transpose.x):
         return Skip("quantized weights stay with the op that has kernels for them")
     keeps_axes = (op.keep_num_dims and op.x.rank > 2) or (op.x.rank == 2 and op.x.shape[1] == op.filter.shape[1])
-    return b.matmul(op.x, transpose.x) if keeps_axes else None
+    return b.matmul(op.x, transpose.x) if keeps_axes else Skip("the layer reshapes its input")
 
 
 def _comes_from_integers(value: Value) -> bool:
@@ -112,18 +126,19 @@ def _comes_from_integers(value: Value) -> bool:
 @REGROUPING.on(tfl.BatchMatMul)
 def sum_instead_of_multiplying_by_ones(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     """A row of ones @ y -> the sum of the rows of y"""
-    if op.x.uniform != 1 or op.adj_x or op.adj_y or not is_plain(op) or op.y.dtype is not op.result.dtype:
+    if op.x.uniform != 1:
         return None
-    return (
-        b.sum(op.y, op.y.rank - 2, keep_dims=True) if op.result.shape == (*op.y.shape[:-2], 1, op.y.shape[-1]) else None
-    )
+    is_sum = is_plain(op) and not (op.adj_x or op.adj_y) and op.y.dtype is op.result.dtype
+    is_sum = is_sum and op.result.shape == (*op.y.shape[:-2], 1, op.y.shape[-1])
+    return b.sum(op.y, op.y.rank - 2, keep_dims=True) if is_sum else Skip("it is no plain product with one row")
 
 
 @REGROUPING.on(tfl.FullyConnected)
 def let_dense_flatten_its_input(op: tfl.FullyConnected, b: TflBuilder) -> Outcome:
-    """A matrix has no axes to keep, and a layer that keeps none can do without the reshape that made it."""
-    is_flattened = op.keep_num_dims and op.x.made_by(common.Reshaping) and op.x.rank == 2
-    return b.copy_of(op, keep_num_dims=False) if is_flattened else None
+    """Clears `keep_num_dims` where the input was reshaped to a matrix, so that another rule can drop the reshape."""
+    if not (op.keep_num_dims and op.x.made_by(common.Reshaping)):
+        return None
+    return b.copy_of(op, keep_num_dims=False) if op.x.rank == 2 else Skip("the input is no matrix")
 
 
 @REGROUPING.on(tfl.Add, tfl.Sub, tfl.Mul, tfl.Div)
@@ -132,7 +147,7 @@ def add_axes_after_arithmetic(op: common.Binary, b: TflBuilder) -> Outcome:
     for layer, constant in op.either_order():
         if absorbable(layer, tfl.Affine) and is_real_constant(constant) and constant.rank > layer.rank:
             if op.result.shape[-layer.rank :] != layer.shape or op.result.type.size != layer.type.size:
-                return None
+                return BROADCASTS_OPERAND
             short = b.reshape(constant, constant.shape[-layer.rank :])
             (result,) = b.rebuild(op, [short if value is constant else value for value in op.operands])
             return b.reshape(result, op.result.shape)
@@ -142,6 +157,7 @@ def add_axes_after_arithmetic(op: common.Binary, b: TflBuilder) -> Outcome:
 @REGROUPING.on(tfl.Arithmetic)
 def drop_reshape_that_broadcasting_does(op: common.Binary, b: TflBuilder) -> Outcome:
     """add(x, reshape(y, [1, 1, n])) -> add(x, y), where x has the rank of the result"""
+    miss = None
     for padded, other in op.either_order():
         reshape = plain(padded, common.Reshaping)
         if reshape is None or other is padded or other.rank < padded.rank or other.shape == padded.shape:
@@ -149,7 +165,8 @@ def drop_reshape_that_broadcasting_does(op: common.Binary, b: TflBuilder) -> Out
         added = padded.rank - reshape.x.rank
         if added > 0 and padded.shape == (1,) * added + reshape.x.shape:
             return b.rebuild(op, [reshape.x if value is padded else value for value in op.operands])
-    return None
+        miss = Skip("the reshape does more than add leading axes")
+    return miss
 
 
 @REGROUPING.on(tfl.Concat)
@@ -157,28 +174,25 @@ def rejoin_unpacked_as_reshape(op: tfl.Concat, b: TflBuilder) -> Outcome:
     """concat(unpack(x, axis), axis) -> reshape(x)"""
     unpack = plain(op.operands[0], tfl.Unpack)
     if unpack is None or op.operands != unpack.results or not is_plain(op):
-        return None
-    if unpack.axis % unpack.x.rank != op.axis % op.result.rank:
-        return None
-    return b.reshape(unpack.x, op.result.shape)
+        return None if unpack is None else Skip("it does not join just those parts, unchanged and in order")
+    is_same = unpack.axis % unpack.x.rank == op.axis % op.result.rank
+    return b.reshape(unpack.x, op.result.shape) if is_same else Skip("the axes differ")
 
 
 @REGROUPING.on(tfl.SelectV2)
 def mask_rows_once(op: common.SelectV2, b: TflBuilder) -> Outcome:
     """select(m, k, dense(select(m, _, x))) -> select(m, k, dense(x)): the rows that m masks are thrown away"""
+    miss = None
     for side in (1, 2):
         dense = absorbable(op.operands[side], tfl.FullyConnected)
         inner = plain(dense.x, tfl.SelectV2) if dense and dense.keep_num_dims else None
         if dense is None or inner is None or inner.condition is not op.condition or op.x is op.y:
             continue
-        kept = inner.operands[side]
-        if (
-            op.condition.shape[-1:] in ((), (1,))
-            and kept.shape == dense.x.shape
-            and dense.result.shape == op.result.shape
-        ):
+        kept, masks_rows = inner.operands[side], op.condition.shape[-1:] in ((), (1,))
+        if masks_rows and kept.shape == dense.x.shape and dense.result.shape == op.result.shape:
             return b.rebuild(op, [b.copy_of(dense, x=kept) if v is dense.result else v for v in op.operands])
-    return None
+        miss = Skip("the mask varies within a row, or broadcasts")
+    return miss
 
 
 @REGROUPING.on(tfl.Gather)
@@ -186,22 +200,22 @@ def gather_before_widening(op: tfl.Gather, b: TflBuilder) -> Outcome:
     """gather(cast(x)) -> cast(gather(x)), if that moves narrower elements or casts fewer"""
     cast = absorbable(op.params, tfl.Cast)
     if cast is None or cast.x.dtype.name not in ("i8", "ui8", "i16", "i32") or cast.x.dtype.bits > op.result.dtype.bits:
-        return None
+        return None if cast is None else Skip("the cast does not widen integers")
     if dims.static(op.result.type.size) * cast.x.dtype.bits > dims.static(cast.x.type.size) * op.result.dtype.bits:
-        return None
+        return Skip("the gather makes far more elements than it reads")
     return b.cast(b.gather(cast.x, op.indices, op.axis, op.batch_dims), op.result.dtype)
 
 
 @REGROUPING.on(tfl.Slice)
 def take_fewer_of_top_k(op: Op, b: TflBuilder) -> Outcome:
-    """top_k(x, k)[..., :n] -> top_k(x, n), if all that reads either result takes the first n"""
+    """top_k(x, k)[..., :n] -> top_k(x, n), if every user of either result takes the first n"""
     top = op.operands[0].producer
     if top is None or top.name != "tfl.topk_v2" or is_quantized(top):
         return None
     shape = op.result.shape
     users = [user for result in top.results for user in result.users]
     if shape[:-1] != top.result.shape[:-1] or not all(_takes_the_start(user, shape) for user in users):
-        return None
+        return Skip("a user takes other elements")
     top_again = b.rebuild(top, [top.operands[0], b.ints(dims.static(shape[-1]))])
     return top_again[top.results.index(op.operands[0])]
 
