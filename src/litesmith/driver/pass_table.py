@@ -22,9 +22,9 @@ _FLAGS_BY_MODULE = {
         emit-custom-ops emit-select-tf-ops tfl-emit-select-tf-ops tfl-lift-tflite-flex-ops tfl-raise-custom-ops
     """,
     "passes.legalize.stages": "fix-batch-size tfl-fit-kernels tfl-substitute-ops",
+    "passes.lower.control": "tf-simplify-control-flow tfl-legalize-control-flow-and-state",
     "passes.lower.control.regions": "tfl-legalize-control-flow tfl-legalize-tf-while",
     "passes.lower.control.resources": "tfl-insert-call-once-op tfl-legalize-hashtables-tf tfl-legalize-variables-tf",
-    "passes.lower.control_stages": "tf-simplify-control-flow tfl-legalize-control-flow-and-state",
     "passes.lower.decompose": "tfl-decompose-tf",
     "passes.lower.hlo": "tf-legalize-hlo",
     "passes.lower.hlo.assertions": "drop-shape-assertions",

@@ -12,7 +12,7 @@ from litesmith.passes.canonicalize.simplify import simplify
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
 from litesmith.passes.legalize.blockers import runtime_verify
 from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
-from litesmith.passes.lower.control_stages import legalize_control_flow_and_state, simplify_control_flow
+from litesmith.passes.lower.control import legalize_control_flow_and_state, simplify_control_flow
 from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.hlo import legalize_hlo
 from litesmith.passes.lower.precision import compute_in_float32

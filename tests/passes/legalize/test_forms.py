@@ -6,9 +6,10 @@ import pytest
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.control import If, Yield
 from litesmith.dialects.tfl.quantization import dequantize
-from litesmith.ir import Block, Quantization, Type
+from litesmith.ir import Block, Quantization, Type, rewrite
 from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32
 from litesmith.passes.legalize.blockers import blockers
+from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, layers, movement, searches
 from litesmith.passes.legalize.legalizer import legalize
 from litesmith.passes.legalize.stages import fix_batch_size, substitute_ops
@@ -46,8 +47,8 @@ def quantized(g, *shape):
     return g.block.add_argument(Type(I8, shape, QUANT))
 
 
-def conv_3d(g):
-    attrs = {"padding": "SAME", "stride_d": 2, "stride_h": 1, "stride_w": 2, "fused_activation_function": "RELU"}
+def conv_3d(g, activation="RELU"):
+    attrs = {"padding": "SAME", "stride_d": 2, "stride_h": 1, "stride_w": 2, "fused_activation_function": activation}
     return g.op(tfl.Conv3D, g.input(2, 6, 4, 5, 2), g.weights(3, 2, 3, 2, 4), g.weights(4), **attrs)
 
 
@@ -167,6 +168,74 @@ def test_every_rule_is_tested():
     forms = layers.FORMS + arithmetic.FORMS + movement.FORMS + searches.FORMS + accelerators.FORMS
     for_upstream = {"slice_in_four_axes", "concatenation_in_four_axes"}
     assert {form.name for form in forms.forms} - for_upstream == {case[0] for case in CASES}
+
+
+def lone(kind, *shapes, **attrs):
+    return lambda g: g.results(kind, *(g.input(*shape) for shape in shapes), **attrs)
+
+
+NEAR_MISSES = [
+    ("add_a_zero_bias", "it has a bias", convolution(True, 4)),
+    ("convolve_each_group", "it has one group, or no bias", convolution(None, 2)),
+    ("pad_explicitly", "its padding is not negative", convolution(True, 4)),
+    ("convolve_each_depth", "its activation has no op of its own", lambda g: conv_3d(g, "TANH")),
+    (
+        "index_every_axis",
+        "the slice is empty",
+        lambda g: g.op(tfl.StridedSlice, g.input(3), g.ints([2]), g.ints([1]), g.ints([1])),
+    ),
+    (
+        "gather_at_computed_index",
+        "it does more than index the first axis at run time",
+        lambda g: g.index(g.input(4, 2), slice(None), g.input(dtype=I32)),
+    ),
+    ("concatenate_in_halves", "it has too few operands to halve", lone(tfl.Concat, [2], [2], [2], axis=0)),
+    ("tile_by_concatenation", "it makes no copies, or too many", lambda g: g.tile(g.input(2), [65])),
+    (
+        "gather_with_a_vector",
+        "it is batched, or its indices are a vector already",
+        lambda g: g.gather(g.input(2, 4), [[3, 0], [1, 1]], 1, 1),
+    ),
+    (
+        "select_among_equal_shapes",
+        "an operand that is no constant would have to be broadcast",
+        lambda g: g.where(g.input(3, dtype=BOOL), g.input(2, 3), 2),
+    ),
+    (
+        "select_integers_by_products",
+        "the operands are not signed integers",
+        lambda g: g.where(g.input(2, dtype=BOOL), g.input(2), g.input(2)),
+    ),
+    ("select_the_diagonal", "the matrices are not square", lone(tfl.MatrixSetDiag, [2, 3], [2])),
+    ("combine_halves", "it is empty, or its type is narrower than 32 bits", lambda g: g.sum(g.input(4, dtype=I8), 0)),
+    (
+        "take_the_greatest_in_turn",
+        "it is not on floats, or k is 0 or too large",
+        lambda g: g.results(tfl.TopK, g.input(500), g.ints(65)),
+    ),
+    (
+        "reduce_each_segment",
+        "it would compare no pairs, or too many",
+        lambda g: g.op(tfl.UnsortedSegmentSum, g.input(2000), g.input(2000, dtype=I32), g.ints(2000)),
+    ),
+    (
+        "count_passed_boundaries",
+        "it is not on float32, or has no boundaries",
+        lambda g: g.op(tfl.Bucketize, g.input(4, dtype=I32), boundaries=(0.0,)),
+    ),
+    (
+        "spatial_mean_as_pooling",
+        "pooling takes floats, or quantized tensors whose scale it keeps",
+        lambda g: g.mean(g.input(1, 3, 4, 2, dtype=I32), [1, 2]),
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "reason", "make"), NEAR_MISSES, ids=[case[0] for case in NEAR_MISSES])
+def test_a_form_says_why_it_does_not_apply(name, reason, make):
+    done = rewrite(build(make), Forms(form for form in FORMS.forms if form.name == name).as_patterns(LITERT))
+    assert not done.fired
+    assert reason in done.skipped.values()
 
 
 def test_forms_that_undo_each_other_end():

@@ -1,20 +1,17 @@
-"""Each rule on broadcasts, selects, regrouped axes and rounded weights: a match, and a near miss."""
+"""Each rule on broadcasts, selects and regrouped axes: a match, and a near miss."""
 
-import numpy as np
 import pytest
 
 from litesmith.dialects import tfl
-from litesmith.dialects.tfl.quantization import dequantize, quantize, quantized_constant
-from litesmith.ir import Dense, Quantization, Type, dtypes, op_class, rewrite
+from litesmith.dialects.tfl.quantization import dequantize, quantize
+from litesmith.ir import Quantization, Type, dtypes, op_class, rewrite
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.regrouping import REGROUPING
-from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS, ROUNDING_LAST
 from litesmith.passes.optimize.selects import SELECTS
 from support.rules import build, rule_tests, untested
 
-RULES = BROADCASTS + SELECTS + REGROUPING + ROUNDED_WEIGHTS + ROUNDING_LAST
+RULES = BROADCASTS + SELECTS + REGROUPING
 rule = rule_tests(RULES)
-PER_CHANNEL = Quantization(dtypes.I8, (0.02, 0.03, 0.01), (0, 0, 0), axis=0, narrowed=(-127, 127))
 
 
 @rule("the tensors do not share one scale")
@@ -22,20 +19,6 @@ def test_dequantize_before_broadcast(g, miss):
     quant = Quantization(dtypes.I8, (0.05,), (3,))
     wide = Type(dtypes.I8, None, quant._replace(scales=(0.1,)) if miss else quant)
     return dequantize(g, g.op(tfl.BroadcastTo, quantize(g, g.input(1, 3), quant), g.ints([4, 3]), type=wide))
-
-
-@rule
-def test_rearrange_before_rounding(g, miss):
-    x = g.input(2, 3)
-    rounded = dequantize(g, quantize(g, g.exp(x) if miss else x, Quantization(dtypes.I8, (0.05,), (3,))))
-    return g.transpose(rounded, [1, 0])
-
-
-@rule
-def test_rearrange_before_fake_quant(g, miss):
-    kind = op_class("tf.FakeQuantWithMinMaxVars" + "PerChannel" * miss)
-    top = g.exp(g.input(3) if miss else g.input())
-    return g.transpose(g.op(kind, g.input(3, 3), g.neg(top), top), [1, 0])
 
 
 @rule("the other operand has the full size")
@@ -192,27 +175,6 @@ def test_take_fewer_of_top_k(g, miss):
     types = [Type(dtypes.F32, None), Type(dtypes.I32, None)]
     values, indices = g.results(op_class("tfl.topk_v2"), g.input(2, 9), g.ints(6), types=types)
     return [g.slice(values, [0, 0], [2, 3]), g.slice(indices, [0, int(miss)], [2, 3])]
-
-
-@rule
-def test_rearrange_weights_before_rounding(g, miss):
-    rounded = dequantize(g, quantize(g, g.weights(3, 4), PER_CHANNEL))
-    return g.reshape(rounded, [4, 3]) if miss else g.transpose(rounded, [1, 0])
-
-
-@rule
-def test_fold_scale_into_rounded_weights(g, miss):
-    quant = Quantization(dtypes.I8, (0.02,), (0,)) if miss else PER_CHANNEL
-    filter = dequantize(g, quantize(g, g.weights(3, 2, 2, 2), quant))
-    convolved = g.op(tfl.Conv2D, g.input(1, 4, 4, 2), filter, g.weights(3), padding="SAME", stride_h=1, stride_w=1)
-    return g.mul(convolved, [1.5, -2.0, 0.25])
-
-
-@rule
-def test_fold_scale_into_rounded_weights__that_are_stored(g, miss):
-    stored = Dense.of(np.arange(-127, 125, 21).reshape(3, 4), dtypes.I8)
-    filter = dequantize(g, quantized_constant(g, stored, PER_CHANNEL._replace(narrowed=None) if miss else PER_CHANNEL))
-    return g.div(g.fully_connected(g.input(2, 4), filter), [1.5, -2.0, 0.25])
 
 
 LOOK_ALIKES = {

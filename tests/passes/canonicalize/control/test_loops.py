@@ -11,9 +11,9 @@ from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.control.induction import trip_count
 from litesmith.passes.canonicalize.control.loop_bounds import COUNTERS
 from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
+from litesmith.passes.lower.control import simplify_control_flow
 from litesmith.passes.lower.control.pipeline import settle
 from litesmith.passes.lower.control.regions import legalize_control_flow
-from litesmith.passes.lower.control_stages import simplify_control_flow
 from litesmith.passes.lower.lists.lower import lower_lists
 from litesmith.passes.lower.lists.shortcuts import SHORTCUTS
 from litesmith.passes.optimize.rnn.hoist import HOISTS

@@ -17,7 +17,7 @@ FORMS = Forms()
 def slice_in_four_axes(op: Op, b: tfl.TflBuilder) -> Outcome:
     x, begin, size = op.operands
     if (added := _RANK - x.rank) <= 0:
-        return None
+        return Skip("it has four axes or more")
     sliced = b.slice(_in_four_axes(b, x), [0] * added + list(begin.ints), [1] * added + list(size.ints))
     return b.reshape(sliced, op.result.type.static_shape)
 
@@ -26,7 +26,7 @@ def slice_in_four_axes(op: Op, b: tfl.TflBuilder) -> Outcome:
 def concatenation_in_four_axes(op: tfl.Concat, b: tfl.TflBuilder) -> Outcome:
     shape = op.result.type.static_shape
     if len(shape) >= _RANK:
-        return None
+        return Skip("it has four axes or more")
     axis = op.attrs["axis"] % len(shape) + _RANK - len(shape)
     return b.reshape(b.rebuild(op, [_in_four_axes(b, x) for x in op.operands], op.attrs | {"axis": axis})[0], shape)
 
@@ -48,7 +48,7 @@ def fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBuilder) ->
 def spatial_mean_as_pooling(op: Op, b: tfl.TflBuilder) -> Outcome:
     x, axes = op.operands
     if x.rank != _RANK or sorted(axis % _RANK for axis in axes.ints) != [1, 2]:
-        return None
+        return Skip("it is no mean over height and width")
     if not (x.dtype.is_float or x.type.quant) or x.type.quant != op.result.type.quant:
         return Skip("pooling takes floats, or quantized tensors whose scale it keeps")
     _, height, width, _ = x.shape
@@ -67,7 +67,7 @@ def requantize_after_mean(op: Op, b: tfl.TflBuilder) -> Outcome:
     """Takes the mean in the operand's scale, as NNAPI must, and then requantizes."""
     given, wanted = op.operands[0].type.quant, op.result.type.quant
     if given is None or wanted is None or given == wanted:
-        return None
+        return Skip("it keeps the scale")
     mean = b.op(tfl.Mean, *op.operands, type=op.result.type.with_quant(given), **op.attrs)
     return b.op(op_class("tfl.quantize"), mean, type=op.result.type)
 

@@ -7,7 +7,7 @@ import functools
 from litesmith.dialects import common, tfl
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Outcome, dims
+from litesmith.ir import Outcome, Skip, dims
 from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms.arithmetic import ACTIVATION_OPS
 from litesmith.targets.features import uses
@@ -18,14 +18,14 @@ FORMS = Forms()
 @FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, tfl.FullyConnected)
 def add_a_zero_bias(op: tfl.Affine, b: TflBuilder) -> Outcome:
     if op.bias is not None:
-        return None
+        return Skip("it has a bias")
     return b.copy_of(op, bias=b.full([dims.static(op.filter.shape[op.output_axis])], 0, op.x.dtype))
 
 
 @FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
 def pad_explicitly(op: tfl.Convolution, b: TflBuilder) -> Outcome:
     if not uses(op, "negative_padding"):
-        return None
+        return Skip("its padding is not negative")
     return b.copy_of(op, x=b.pad(op.x, [(0, 0), *op.window.pads(op.x.shape[1:3]), (0, 0)]), padding="VALID")
 
 
@@ -39,7 +39,7 @@ def broadcast_the_batches(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
 def convolve_each_group(op: tfl.Conv2D, b: TflBuilder) -> Outcome:
     groups = dims.static(op.x.shape[3]) // dims.static(op.filter.shape[3])
     if groups == 1 or op.bias is None:
-        return None
+        return Skip("it has one group, or no bias")
     parts = zip(b.split(op.x, groups, 3), b.split(op.filter, groups, 0), b.split(op.bias, groups, 0), strict=True)
     return b.concat([b.rebuild(op, operands)[0] for operands in parts], 3)
 
@@ -48,7 +48,7 @@ def convolve_each_group(op: tfl.Conv2D, b: TflBuilder) -> Outcome:
 def convolve_each_depth(op: tfl.Conv3D, b: TflBuilder) -> Outcome:
     """A sum over the filter's depth of 2-D convolutions, whose batch holds the result's depth too."""
     if op.activation not in ("NONE", *ACTIVATION_OPS):
-        return None
+        return Skip("its activation has no op of its own")
     batch, depth, height, width, channels = op.x.type.static_shape
     window, shape = op.window, op.result.type.static_shape
     padding = window.static_pads((depth, height, width))[0]

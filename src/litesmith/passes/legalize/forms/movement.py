@@ -33,7 +33,7 @@ def index_every_axis(op: tfl.StridedSlice, b: TflBuilder) -> Outcome:
         taken = range(size)
         ranges.append(taken[begin:][:1] if span.dropped else taken[begin:end:stride])
     if not all(ranges):
-        return None
+        return Skip("the slice is empty")
     if all(taken.step == 1 for taken in ranges):
         cut = b.slice(op.x, [taken.start for taken in ranges], list(map(len, ranges)))
     else:
@@ -46,7 +46,7 @@ def gather_at_computed_index(op: tfl.StridedSlice, b: TflBuilder) -> Outcome:
     """`x[i]`, where `i` is known only at run time and may count from the end."""
     masks = op.shrink_axis_mask, op.ellipsis_mask, op.new_axis_mask
     if masks != (1, 0, 0) or op.begin.shape != (1,) or op.begin.is_known:
-        return None
+        return Skip("it does more than index the first axis at run time")
     size = dims.static(op.x.shape[0])
     index = b.add(op.begin, b.mul(b.cast(b.less(op.begin, 0), op.begin.dtype), size))
     return b.reshape(b.gather(op.x, index), op.result.shape)
@@ -63,7 +63,7 @@ def reverse_axis_by_axis(op: common.Reverse, b: TflBuilder) -> Outcome:
 @FORMS.of(tfl.Concat, quantized=True)
 def concatenate_in_halves(op: tfl.Concat, b: TflBuilder) -> Outcome:
     if len(op.operands) < 4:
-        return None
+        return Skip("it has too few operands to halve")
     half = len(op.operands) // 2
     return b.rebuild(op, [*b.rebuild(op, op.operands[:half]), *b.rebuild(op, op.operands[half:])])
 
@@ -118,7 +118,7 @@ def tile_by_concatenation(op: common.Tile, b: TflBuilder) -> Outcome:
     x = op.x
     for axis, copies in enumerate(op.multiples.ints):
         if not 0 < copies <= _MOST_COPIES:
-            return None
+            return Skip("it makes no copies, or too many")
         x = b.concat([x] * copies, axis)
     return x
 
@@ -133,7 +133,7 @@ def broadcast_by_tiling(op: common.BroadcastTo, b: TflBuilder) -> Outcome:
 @FORMS.of(tfl.Gather, quantized=True)
 def gather_with_a_vector(op: tfl.Gather, b: TflBuilder) -> Outcome:
     if op.batch_dims or op.indices.rank == 1:
-        return None
+        return Skip("it is batched, or its indices are a vector already")
     return b.reshape(b.gather(op.params, b.reshape(op.indices, [op.indices.type.size]), op.axis), op.result.shape)
 
 
@@ -147,7 +147,7 @@ def select_by_broadcasting(op: common.Select, b: TflBuilder) -> Outcome:
 def select_among_equal_shapes(op: common.SelectV2, b: TflBuilder) -> Outcome:
     shape = op.result.type.static_shape
     if any(value.shape != shape and value.constant is None for value in op.operands):
-        return None
+        return Skip("an operand that is no constant would have to be broadcast")
     return b.op(tfl.Select, *(b.broadcast_to(value, shape) for value in op.operands), type=op.result.type)
 
 
@@ -155,7 +155,7 @@ def select_among_equal_shapes(op: common.SelectV2, b: TflBuilder) -> Outcome:
 def select_integers_by_products(op: common.SelectV2, b: TflBuilder) -> Outcome:
     """where(c, x, y) -> c * x + (1 - c) * y, for integers only: in floats, an infinity times zero is NaN."""
     if op.x.dtype.kind != "int":
-        return None
+        return Skip("the operands are not signed integers")
     chosen = b.cast(op.condition, op.x.dtype)
     return b.add(b.mul(chosen, op.x), b.mul(b.sub(1, chosen), op.y))
 
@@ -164,7 +164,7 @@ def select_integers_by_products(op: common.SelectV2, b: TflBuilder) -> Outcome:
 def select_the_diagonal(op: Op, b: TflBuilder) -> Outcome:
     rows, columns = op.result.type.static_shape[-2:]
     if rows != columns:
-        return None
+        return Skip("the matrices are not square")
     diagonal = op.operands[-1]
     others = op.operands[0] if isinstance(op, tfl.MatrixSetDiag) else 0
     return b.where(b.constant(np.eye(rows, dtype=bool)), b.reshape(diagonal, (*diagonal.shape, 1)), others)

@@ -9,7 +9,7 @@ import numpy as np
 from litesmith.dialects import common, tfl
 from litesmith.dialects.common import scattering, searching
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import DType, Op, Outcome, Value, dims
+from litesmith.ir import DType, Op, Outcome, Skip, Value, dims
 from litesmith.ir.dtypes import F32, I32
 from litesmith.passes.legalize.form import Forms
 
@@ -45,7 +45,7 @@ def all_by_any(op: common.Reduction, b: TflBuilder) -> Outcome:
 def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     x = op.x
     if not dims.static(x.type.size) or x.dtype.bits < 32:
-        return None
+        return Skip("it is empty, or its type is narrower than 32 bits")
     combine = {"reduce_prod": b.mul, "sum": b.add, "reduce_max": b.maximum, "reduce_min": b.minimum}[op.source_name]
     for axis in op.axes.ints:
         while (size := dims.static(x.shape[axis])) > 1:
@@ -60,7 +60,7 @@ def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     """Takes the maximum k times. Masking what is taken keeps ties and infinities in the order of their indices."""
     x, count = op.x, op.k.scalar_int
     if not x.dtype.is_float or not 0 < count <= _MOST_K:
-        return None
+        return Skip("it is not on floats, or k is 0 or too large")
     last, places = x.rank - 1, np.arange(dims.static(x.shape[-1]))
     values, indices = [], []
     free: Value | None = None
@@ -94,7 +94,7 @@ def sum_at_each_place(op: scattering.ScatterNd, b: TflBuilder) -> Outcome:
 def _reduced_by_place(b: TflBuilder, op: Op, data: Value, places: Value, count: int) -> Outcome:
     updates = dims.static(places.type.size)
     if not 0 < count * dims.static(data.type.size) <= _MOST_COMPARED:
-        return None
+        return Skip("it would compare no pairs, or too many")
     belongs = b.equal(b.reshape(places, [1, updates, 1]), np.arange(count).reshape(-1, 1, 1))
     rows = b.reshape(data, [1, updates, data.type.size // updates])
     low, high = _extremes(data.dtype)
@@ -110,6 +110,6 @@ def _extremes(dtype: DType) -> tuple[float, float]:
 @FORMS.of(tfl.Bucketize)
 def count_passed_boundaries(op: searching.Bucketize, b: TflBuilder) -> Outcome:
     if op.x.dtype is not F32 or not op.boundaries:
-        return None
+        return Skip("it is not on float32, or has no boundaries")
     passed = b.greater_equal(b.reshape(op.x, [op.x.type.size, 1]), op.boundaries)
     return b.reshape(b.cast(b.sum(b.cast(passed, F32), 1), I32), op.result.shape)
