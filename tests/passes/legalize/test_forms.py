@@ -182,7 +182,7 @@ NEAR_MISSES = [
     (
         "index_every_axis",
         "the slice is empty",
-        lambda g: g.op(tfl.StridedSlice, g.input(3), g.ints([2]), g.ints([1]), g.ints([1])),
+        lambda g: g.create(tfl.StridedSlice, [g.input(3), *map(g.ints, ([2], [1], [1]))]).result,
     ),
     (
         "gather_at_computed_index",
@@ -233,7 +233,8 @@ NEAR_MISSES = [
 
 @pytest.mark.parametrize(("name", "reason", "make"), NEAR_MISSES, ids=[case[0] for case in NEAR_MISSES])
 def test_a_form_says_why_it_does_not_apply(name, reason, make):
-    done = rewrite(build(make), Forms(form for form in FORMS.forms if form.name == name).as_patterns(LITERT))
+    patterns = Forms(form for form in FORMS.forms if form.name == name).as_patterns(LITERT)
+    done = rewrite(build(make), patterns, folding=False)
     assert not done.fired
     assert reason in done.skipped.values()
 
