@@ -2,7 +2,7 @@
 
 | MLIR | Python |
 |---|---|
-| `true`, `1 : i64`, `1.0 : f32`, `"text"` | `bool`, `int`, `float`, `str` (`bytes` if it is not UTF-8) |
+| `true`, `1 : i64`, `1.0 : f32`, `"text"` | `bool`, `int`, `float`, `str` (with `surrogateescape`) or `bytes` |
 | `[...]`, `{...}` | `tuple`, `dict` |
 | `f32`, `tensor<2xf32>`, `dense<...>` | `DType`, `Type`, `Dense` |
 
@@ -89,6 +89,11 @@ class Verbatim(NamedTuple):
 
 
 UNIT = Verbatim("unit")
+
+
+def string_bytes(value: str | bytes) -> bytes:
+    """Returns the bytes of a string attribute, which need not be valid UTF-8."""
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
 
 
 def attribute_key(value: Any) -> Hashable:

@@ -6,13 +6,14 @@ from typing import Literal, TypeVar
 
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
 from litesmith.formats.tensorflow import protos
+from litesmith.ir.attributes import string_bytes
 
 AxesT = TypeVar("AxesT", ConvolutionAxes, DotAxes)
 Kind = Literal["XlaDotDimensions", "XlaConvolutionDimensions", "UniformConvolutionDimensions"]
 
 
 def decode_axes(axes: type[AxesT], kind: Kind, attribute: str | bytes) -> AxesT:
-    data = attribute.encode(errors="surrogateescape") if isinstance(attribute, str) else attribute
+    data = string_bytes(attribute)
     message = protos.parse(kind, data)
     fields = [getattr(message, name) for name in axes._fields]
     return axes._make(field if isinstance(field, int) else tuple(field) for field in fields)

@@ -103,15 +103,8 @@ def _listed_values(tensor: Message, dtype: DType) -> Array:
     return np.array(tensor.int_val[:], np.int32).astype(dtype.numpy, copy=False)
 
 
-def _decode_string(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
-
-
 _DECODERS: dict[str, Callable[[Any], Any]] = {
-    "s": _decode_string,
+    "s": lambda data: data.decode(errors="surrogateescape"),
     "i": int,
     "f": float,
     "b": bool,

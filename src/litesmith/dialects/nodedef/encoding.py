@@ -13,7 +13,7 @@ from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow import data_types, protos
 from litesmith.formats.tensorflow.op_signatures import Argument, Signature, signature_of
 from litesmith.ir import Dense, DType, Op, Type, dtypes
-from litesmith.ir.attributes import ShapeAttr, SymbolRef
+from litesmith.ir.attributes import ShapeAttr, SymbolRef, string_bytes
 from litesmith.ir.declarations import REQUIRED
 
 Fields: TypeAlias = dict[str, Any]
@@ -121,7 +121,7 @@ def _encode_item(value: Any, kind: str | None) -> tuple[str, Any]:
     kind = kind or next((kind for types, kind in _KINDS if isinstance(value, types)), None)
     match kind, value:
         case "string", str() | bytes():
-            return "s", value.encode(errors="surrogateescape") if isinstance(value, str) else value
+            return "s", string_bytes(value)
         case "int" | "float" | "bool", int() | float() | np.generic():
             return _FIELDS[kind], {"int": int, "float": float, "bool": bool}[kind](value)
         case "type", DType():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from litesmith.errors import ConversionError
 from litesmith.ir import Attr, CallOp, Function, Module, Shape, Type
-from litesmith.ir.attributes import UNIT, SymbolRef
+from litesmith.ir.attributes import UNIT, SymbolRef, string_bytes
 from litesmith.ir.cloning import clone
 
 FROM_CALL = "_from_xla_call_module"
@@ -87,7 +87,7 @@ def _inner_module(call: XlaCallModule) -> Module:
             hint="export the function again with jax.export, without callbacks or printing",
         )
     try:
-        inner = read_bytecode(call.bytecode if isinstance(call.bytecode, bytes) else call.bytecode.encode())
+        inner = read_bytecode(string_bytes(call.bytecode))
     except ConversionError as error:
         raise ConversionError([problem._replace(at=call.location) for problem in error.problems]) from None
     if (entry := inner.function("main")) is None:

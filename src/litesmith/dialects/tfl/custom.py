@@ -12,6 +12,7 @@ from litesmith.dialects.common import detection, shape_of_rank
 from litesmith.dialects.kernels.convolution import convolve_transposed
 from litesmith.dialects.kernels.window import Window
 from litesmith.ir import Array, Attr, Effect, Operand, Shape, Value, dims
+from litesmith.ir.attributes import string_bytes
 from litesmith.ir.builtin import UnknownOp
 
 FLEX_PREFIX = "Flex"
@@ -30,6 +31,11 @@ class Custom(UnknownOp, name="tfl.custom"):
     def __new__(cls, operands: Iterable[Value] = (), attrs: dict[str, Any] | None = None, *_: Any, **__: Any) -> Self:
         code = (attrs or {}).get("custom_code")
         return cast(Self, super().__new__(STOCK.get(code, cls) if isinstance(code, str) else cls))
+
+    @property
+    def option_bytes(self) -> bytes:
+        """`custom_option`, which MLIR text may spell as a plain string."""
+        return string_bytes(self.custom_option)
 
     @property
     def is_flex(self) -> bool:
@@ -53,7 +59,7 @@ class DetectionPostProcess(detection.DetectionPostProcess, StockCustom):
         from litesmith.formats.tflite.flatbuffer import DamagedError
 
         try:
-            return map_in(self.custom_option)
+            return map_in(self.option_bytes)
         except DamagedError as error:
             raise self.invalid(f"cannot be read: {error}") from error
 
@@ -67,7 +73,7 @@ class Convolution2DTransposeBias(StockCustom):
 
     def window_of(self, size: Shape) -> Window:
         """The options are a C struct: the padding (1 is SAME, 2 is VALID), and the strides across and down."""
-        padding, across, down = struct.unpack_from("<3i", self.custom_option.ljust(12, b"\0"))
+        padding, across, down = struct.unpack_from("<3i", self.option_bytes.ljust(12, b"\0"))
         if padding not in (1, 2) or min(across, down) < 1:
             raise self.invalid("requires a padding and two positive strides as its options")
         return Window(size, (down, across), (1, 1), "SAME" if padding == 1 else "VALID")

@@ -15,6 +15,7 @@ from litesmith.formats.background import writing_behind
 from litesmith.formats.tflite.flatbuffer import Row, Slot
 from litesmith.formats.tflite.tensor_data import pack_bits, pack_strings, row_major_blocks
 from litesmith.ir import Array, Dense
+from litesmith.ir.attributes import string_bytes
 from litesmith.ir.dense import SMALL
 from litesmith.ir.dtypes import STRING
 
@@ -56,7 +57,7 @@ class Buffers:
         if isinstance(data, Dense):
             if data.dtype is STRING:
                 strings = data.array().ravel().tolist()
-                data = pack_strings([text.encode() if isinstance(text, str) else text for text in strings])
+                data = pack_strings(list(map(string_bytes, strings)))
             elif data.size <= SMALL:
                 blocks = _blocks_of(data) if data.dtype.bits < 8 else (data.array(),)
                 data = b"".join([block.tobytes() for block in blocks])

@@ -12,6 +12,7 @@ from litesmith.exporters.tflite.graphs import Graphs
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import Row, encode
 from litesmith.ir import Function, Module, Op
+from litesmith.ir.attributes import string_bytes
 
 FLATBUFFER_LIMIT = (1 << 31) - 1
 
@@ -26,7 +27,7 @@ def write_tflite(module: Module, file: BinaryIO, *, flatbuffer_limit: int = FLAT
         raise ConversionError("the model has no function to write")
     buffers = Buffers()
     graphs = Graphs(module, buffers)
-    metadata = {name: _as_bytes(data) for name, data in module.attrs.get(schema.METADATA_ATTR, {}).items()}
+    metadata = {name: string_bytes(data) for name, data in module.attrs.get(schema.METADATA_ATTR, {}).items()}
     metadata["min_runtime_version"] = ".".join(map(str, graphs.runtime)).encode().ljust(16, b"\0")
     model = {
         "version": schema.VERSION,
@@ -87,9 +88,6 @@ def _append_files(files: Mapping[str, str | bytes], file: BinaryIO) -> None:
 
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in files.items():
-            archive.writestr(zipfile.ZipInfo(name), _as_bytes(data))  # With a fixed date, for the same bytes each time.
-
-
-def _as_bytes(data: str | bytes) -> bytes:
-    """MLIR text does not tell the two apart."""
-    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+            archive.writestr(
+                zipfile.ZipInfo(name), string_bytes(data)
+            )  # With a fixed date, for the same bytes each time.

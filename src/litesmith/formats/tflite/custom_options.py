@@ -12,19 +12,19 @@ from litesmith.formats.tflite.flatbuffer import DamagedError
 
 
 class _RawString(str):
-    """The library writes strings as UTF-8, and a serialized NodeDef is not that."""
+    """A string that the library writes even if it is not valid UTF-8, as a serialized NodeDef is not."""
 
     __slots__ = ()
 
     def encode(self, encoding: str = "", errors: str = "") -> bytes:
-        return super().encode("latin-1")
+        return super().encode(errors="surrogateescape")
 
 
 def flex_options(op: str, node_def: bytes) -> bytes:
     builder = flexbuffers.Builder()
     with builder.Vector():
         builder.String(op)
-        builder.String(_RawString(node_def, "latin-1"))
+        builder.String(_RawString(node_def, "ascii", "surrogateescape"))
     return bytes(builder.Finish())
 
 
@@ -37,7 +37,13 @@ def node_def_in(options: bytes) -> bytes:
 
 def map_options(attrs: Mapping[str, object]) -> bytes:
     """A map of numbers, strings and lists of those."""
-    return bytes(flexbuffers.Dumps(dict(attrs)))
+    return bytes(flexbuffers.Dumps({key: _with_raw_strings(value) for key, value in attrs.items()}))
+
+
+def _with_raw_strings(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_with_raw_strings, value))
+    return _RawString(value) if isinstance(value, str) else value
 
 
 def map_in(options: bytes) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import struct
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def open_model(path: Path) -> Iterator[LayerSpec]:
             for layer in model.walk():
                 weight_roles(layer)  # This reads settings that are needed before the layer is called.
         except (*MALFORMED_CONFIG, OSError, RuntimeError, struct.error, zlib.error) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) and " " not in str(error) else error
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ConversionError(f"the Keras file cannot be read: {cause}", hint=_SAVE_AGAIN) from error
         yield model
 
@@ -83,6 +84,8 @@ def _read_h5(file: Hdf5File) -> LayerSpec:
 def _read_keras(
     names: list[str], read: Callable[[str], bytes], span: Callable[[str], Span], files: contextlib.ExitStack
 ) -> LayerSpec:
+    if "config.json" not in names:
+        raise KeyError("config.json")
     metadata = json.loads(read("metadata.json")) if "metadata.json" in names else {}
     model = parse_layer(json.loads(read("config.json")), _version(metadata.get("keras_version"), _NEWEST))
     shards = [files.enter_context(Hdf5File(span(name))) for name in names if _WEIGHTS.fullmatch(name)]
@@ -118,25 +121,19 @@ def _read_archive(path: Path, whole: Span, files: contextlib.ExitStack) -> Layer
 
 @contextlib.contextmanager
 def _checksum_verified(span: Span, expected: int) -> Iterator[None]:
-    """Sums the weights on another thread while the layers are imported."""
-    checksum = 0
-
-    def add_up() -> None:
-        nonlocal checksum
-        for piece in span.file.pieces(np.dtype(np.uint8), span.start, span.size):
-            checksum = zlib.crc32(piece.data, checksum)
-
-    thread = threading.Thread(target=add_up)
-    try:
-        thread.start()
-    except RuntimeError as error:  # There is no room for the thread's stack.
-        raise MemoryError from error
-    try:
-        yield
-    finally:
-        thread.join()
-        if checksum != expected:  # Damage explains any other error, so it takes that error's place.
-            raise ConversionError("the weights do not match their checksum", hint="the file is damaged; copy it again")
+    """Verifies the CRC of the weights on another thread, while the layers are imported."""
+    pieces = span.file.pieces(np.dtype(np.uint8), span.start, span.size)
+    with ThreadPoolExecutor(max_workers=1) as worker:
+        try:
+            checksum = worker.submit(functools.reduce, lambda crc, piece: zlib.crc32(piece.data, crc), pieces, 0)
+        except RuntimeError as error:  # There is no room for the thread's stack.
+            raise MemoryError from error
+        try:
+            yield
+        finally:
+            if checksum.result() != expected:  # Damage explains any other error, so it takes that error's place.
+                hint = "the file is damaged; copy it again"
+                raise ConversionError("the weights do not match their checksum", hint=hint)
 
 
 def _version(text: str | None, default: Version) -> Version:

@@ -214,7 +214,8 @@ def _decode_entry(data: bytes) -> tuple[str, Any]:
     if data.startswith((b"_", b"debug_name"), 2) and not data.startswith(_READ_NOTES, 2):
         return "", None
     entry = protos.parse("AttrEntry", data)
-    return entry.key, decode_attr(entry.value)
+    # An XlaCallModule's bytecode may hold weights, which would take up to four times the memory as a `str`.
+    return entry.key, (entry.key == "module" and entry.value.s) or decode_attr(entry.value)
 
 
 def _indexed(nodes: Iterable[Node]) -> dict[str, Node]:

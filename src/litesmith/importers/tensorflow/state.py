@@ -13,6 +13,7 @@ from litesmith.errors import ConversionError, Problem
 from litesmith.formats.limits import path_inside
 from litesmith.importers.cutting import erase_dead_ops
 from litesmith.ir import Dense, DType, Effect, Function, Module, Op, Value, op_class
+from litesmith.ir.attributes import string_bytes
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
@@ -79,7 +80,7 @@ def _file_name(value: Value) -> str | None:
 def _column(op: Op, lines: list[bytes], index: int, dtype: DType, path: Path) -> Dense:
     if index == _LINE_NUMBER:
         return Dense.of(np.arange(len(lines)) + op.attrs.get("offset", 0), dtype)
-    delimiter = op.attrs.get("delimiter", "\t").encode()
+    delimiter = string_bytes(op.attrs.get("delimiter", "\t"))
     try:
         cells = lines if index == _WHOLE_LINE else [line.split(delimiter)[index] for line in lines]
         return Dense.of(cells if dtype.kind == "string" else list(map(float if dtype.is_float else int, cells)), dtype)

@@ -122,14 +122,11 @@ class AttributeReader(TypeReader):
     def _verbatim(self, text: str) -> Verbatim:
         return Verbatim(f"{text} : {self.type()}" if self.take(":") else text)
 
-    def _text(self) -> str | bytes:
-        raw = self.string_bytes()
+    def _text(self) -> str:
+        text = self.string()
         if self.take(":"):
             self.type()
-        try:
-            return raw.decode()
-        except UnicodeDecodeError:
-            return raw
+        return text
 
     def _number(self, token: str) -> Any:
         dtype = self.type().dtype if self.take(":") else dtypes.F64 if "." in token else dtypes.I64

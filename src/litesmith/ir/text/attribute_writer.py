@@ -19,6 +19,7 @@ from litesmith.ir.attributes import (
     TypedFloat,
     TypedInt,
     Verbatim,
+    string_bytes,
 )
 from litesmith.ir.dense import Dense
 from litesmith.ir.dtypes import DType
@@ -133,7 +134,7 @@ def _respelled(value: Any, dialect: str, tag: str) -> Any:
     if dialect == "array":
         return DenseArray(value, dtypes.named(tag)) if is_list else value
     if tag == "const_bytes" and isinstance(value, (str, bytes)):
-        return ConstBytes(value.encode() if isinstance(value, str) else value)
+        return ConstBytes(string_bytes(value))
     if is_list:
         return tuple(_respelled(item, dialect, tag) for item in value)
     return EnumCase(value, dialect, tag) if isinstance(value, str) else value

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.ir import dtypes
+from litesmith.ir.attributes import string_bytes
 from litesmith.ir.dense import Dense
 from litesmith.ir.dtypes import Array, DType
 from litesmith.ir.text.spellings import TENSOR_PROTO_PREFIX
@@ -22,7 +23,7 @@ _PROTO_VALUE = re.compile(rb"\b(?:int|int64|uint32|uint64|float|double)_val: (\S
 
 
 def quoted(text: str | bytes) -> str:
-    raw = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    raw = string_bytes(text)
     return '"' + _UNPRINTABLE.sub(lambda m: b"\\\\" if m[0] == b"\\" else b"\\%02X" % m[0][0], raw).decode() + '"'
 
 

@@ -69,7 +69,7 @@ def lift_flex_ops(module: Module) -> None:
         if not isinstance(op, Custom) or not op.is_flex:
             continue
         try:
-            node = protos.parse("NodeDef", custom_options.node_def_in(op.custom_option))
+            node = protos.parse("NodeDef", custom_options.node_def_in(op.option_bytes))
         except DamagedError as error:
             raise op.invalid(f"cannot be lifted: {error}") from error
         name = op.custom_code.removeprefix(FLEX_PREFIX)
