@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from litesmith.dialects.common.state import VariableHandle
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.formats.atomic import atomic_file
 from litesmith.formats.tflite import schema
@@ -64,7 +65,7 @@ def _source(name: str, flatbuffer: bytes, header: str) -> Iterator[str]:
 
 def _header(name: str, module: Module, size: int) -> Iterator[str]:
     function, macro = module.entries[0], name.upper()
-    variables = {op.attrs.get("shared_name") for op in module.walk() if op.name == "tfl.var_handle"}
+    variables = {op.attrs.get("shared_name") for op in module.walk() if isinstance(op, VariableHandle)}
     yield "#pragma once\n"
     for side, labels, values in (
         ("input", function.input_names, function.arguments),

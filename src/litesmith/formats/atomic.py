@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -107,12 +108,7 @@ def _private_folder(parent: Path, output: str | os.PathLike[str]) -> Iterator[Pa
     try:
         yield folder
     finally:
-        try:
-            folder.rmdir()
-        except OSError:
-            import shutil  # Slow to import, and a file that was put in its place leaves the folder empty.
-
-            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import BinaryIO
 
-_MOST_WAITING_BLOCKS = 4
+_MOST_WAITING_BLOCKS = 3
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from litesmith.errors import ConversionError, LitesmithError
+from litesmith.importers.cutting import cut
 from litesmith.importers.detection import Format, detect
 from litesmith.importers.locate import locate
 from litesmith.importers.selection import InputSpec, Selection
@@ -35,8 +36,6 @@ def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Mo
         module: Module = importer(found, selection)
         # TensorFlow graphs are cut as they are read, so that what lies outside the cut is never looked at.
         if package != "tensorflow" and (selection.inputs or selection.outputs or selection.signatures):
-            from litesmith.importers.cutting import cut
-
             cut(module, selection)
     except LitesmithError as error:
         error.file = error.file or os.fspath(path)

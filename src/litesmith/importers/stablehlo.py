@@ -6,6 +6,8 @@ import re
 import struct
 from pathlib import Path
 
+from flatbuffers.table import Table
+
 from litesmith.dialects.stablehlo.bytecode import MAGIC, read_bytecode
 from litesmith.dialects.tf.xla import choose_platform
 from litesmith.errors import ConversionError
@@ -42,8 +44,6 @@ def _unwrapped(data: bytes) -> tuple[bytes, list[str] | None]:
     """The bytecode, and the platforms that it is for."""
     if data.startswith(MAGIC):
         return data, None
-    from flatbuffers.table import Table
-
     try:
         table = Table(data, int.from_bytes(data[:4], "little"))
         module, platforms, effects = map(table.Offset, (_MODULE, _PLATFORMS, _ORDERED_EFFECTS))

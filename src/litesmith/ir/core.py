@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
@@ -11,12 +12,12 @@ from litesmith.ir import registry
 from litesmith.ir.declarations import Attr, Operand, Operands, OptionalOperand
 from litesmith.ir.dims import Dim, Shape, Sym, Unknown
 from litesmith.ir.location import NOWHERE, Location
+from litesmith.ir.work import Work
 
 if TYPE_CHECKING:
     from litesmith.ir.dense import Dense
     from litesmith.ir.dtypes import Array, DType
     from litesmith.ir.types import Type
-from litesmith.ir.work import Work
 
 OpT = TypeVar("OpT", bound="Op")
 
@@ -272,9 +273,7 @@ class Op:
     def effect(self) -> Effect:
         if not self.regions:
             return self.own_effect
-        return max(
-            self.own_effect, *(max((op.effect for op in region), default=Effect.NONE) for region in self.regions)
-        )
+        return max([self.own_effect, *(op.effect for region in self.regions for op in region.ops())])
 
     @property
     def is_dead(self) -> bool:
@@ -299,8 +298,7 @@ class Op:
 
     def walk(self) -> Iterator[Op]:
         """The ops in this op's regions, each before those that it holds."""
-        for region in self.regions:
-            yield from region.walk()
+        return itertools.chain.from_iterable(map(Block.walk, self.regions))
 
     def invalid(self, message: str) -> ConversionError:
         return ConversionError(f"'{self.name}' op {message}", at=self.location)

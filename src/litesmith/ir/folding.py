@@ -29,12 +29,12 @@ def fold(op: Op) -> list[Dense] | None:
     if op.results[0].content is not None and all(result.is_known for result in op.results):
         return [Dense.of(result.array, result.dtype) for result in op.results]
     if 0 in (op.results[0].type.dims or ()) and op.effect is Effect.NONE:
-        empty = [dense for result in op.results if (dense := _nothing(result.type)) is not None]
+        empty = [dense for result in op.results if (dense := _empty_constant(result.type)) is not None]
         if len(empty) == len(op.results):
             return empty
     operands = []
     for value in op.operands:
-        constant = value.constant or _nothing(value.type)
+        constant = value.constant or _empty_constant(value.type)
         if constant is None or constant.is_elided or value.type.quant:
             return None
         operands.append(constant)
@@ -46,9 +46,9 @@ def fold(op: Op) -> list[Dense] | None:
         return None
 
 
-def _nothing(type: Type) -> Dense | None:
+def _empty_constant(type: Type) -> Dense | None:
     """The one tensor of this type, if it has no elements. Many kernels fail on such a tensor."""
-    if not (type.is_static and 0 in type.shape and type.dtype.bits) or type.quant:
+    if not (0 in (type.dims or ()) and type.is_static and type.dtype.bits) or type.quant:
         return None
     return Dense.of(np.zeros(type.static_shape, type.dtype.numpy), type.dtype)
 

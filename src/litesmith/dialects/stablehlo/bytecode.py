@@ -9,6 +9,7 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.ir import Array, Dense, Module
 from litesmith.ir.dense import SMALL
+from litesmith.ir.text import parse, print_module
 
 MAGIC = b"ML\xefR"
 _WEIGHT_NUMBER = "litesmith.weight"
@@ -16,8 +17,6 @@ _WRITTEN_VERSION = "1.0.0"  # The oldest that promises to stay readable, so that
 
 
 def read_bytecode(data: bytes) -> Module:
-    from litesmith.ir.text import parse
-
     if not data.startswith(MAGIC):  # TensorFlow takes text in the place of bytecode too.
         return parse(data.decode(errors="replace"), "")
 
@@ -70,8 +69,6 @@ def _on_one_device(module: Module) -> Module:
 
 
 def write_bytecode(module: Module) -> bytes:
-    from litesmith.ir.text import print_module
-
     mlir, stablehlo = _jaxlib()
     with _context():
         try:

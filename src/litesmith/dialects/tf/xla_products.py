@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from litesmith.dialects.common import TypedByAttr
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
+from litesmith.dialects.nodedef.axes import decode_axes
 from litesmith.ir import Array, Attr, Operand, Shape
 
 
@@ -20,8 +21,6 @@ class XlaProduct(TypedByAttr):
 class XlaDotV2(XlaProduct, name="tf.XlaDotV2"):
     @property
     def axes(self) -> DotAxes:
-        from litesmith.dialects.nodedef.axes import decode_axes  # Needs protobuf, which is slow to import.
-
         return decode_axes(DotAxes, "XlaDotDimensions", self.dimension_numbers)
 
     def infer_shape(self) -> Shape:
@@ -40,8 +39,6 @@ class XlaConvV2(XlaProduct, name="tf.XlaConvV2"):
     batch_group_count = Attr(1, choices=(1,), what="batch group")
 
     def geometry(self, operands: Sequence[Array]) -> GeneralConvolution:
-        from litesmith.dialects.nodedef.axes import decode_axes
-
         axes = decode_axes(ConvolutionAxes, "XlaConvolutionDimensions", self.dimension_numbers)
         strides, pads, spread, dilations = (tuple(array.tolist()) for array in operands[:4])
         return GeneralConvolution(axes, strides, tuple((low, high) for low, high in pads), spread, dilations)

@@ -11,6 +11,7 @@ import numpy as np
 from litesmith.dialects.common import detection, shape_of_rank
 from litesmith.dialects.kernels.convolution import convolve_transposed
 from litesmith.dialects.kernels.window import Window
+from litesmith.formats.tflite.flatbuffer import DamagedError
 from litesmith.ir import Array, Attr, Effect, Operand, Shape, Value, dims
 from litesmith.ir.attributes import string_bytes
 from litesmith.ir.builtin import UnknownOp
@@ -56,7 +57,6 @@ class DetectionPostProcess(detection.DetectionPostProcess, StockCustom):
     @property
     def options(self) -> Mapping[str, Any]:
         from litesmith.formats.tflite.custom_options import map_in
-        from litesmith.formats.tflite.flatbuffer import DamagedError
 
         try:
             return map_in(self.option_bytes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import struct
 from collections import Counter
@@ -11,7 +12,6 @@ from typing import BinaryIO
 import numpy as np
 
 from litesmith.errors import InternalError
-from litesmith.formats.background import writing_behind
 from litesmith.formats.tflite.flatbuffer import Row, Slot
 from litesmith.formats.tflite.tensor_data import pack_bits, pack_strings, row_major_blocks
 from litesmith.ir import Array, Dense
@@ -21,6 +21,7 @@ from litesmith.ir.dtypes import STRING
 
 ALIGNMENT = 16
 _PREFIX_BYTES = 1024
+_BACKGROUND_BYTES = 1 << 25  # For less, a second thread saves less time than importing its executor takes.
 
 
 class _Buffer:
@@ -89,7 +90,7 @@ class Buffers:
         end = _write_each(
             [b for b in self._buffers if not _is_large(b)], tables, len(tables), file.write, outside=False
         )
-        with writing_behind(file) as write:
+        with _writer(file, self.size) as write:
             end = _write_each([b for b in self._buffers if _is_large(b)], tables, end, write, outside=outside)
         # Kernels may read a vector's width past the end of a tensor.
         file.write(bytes(ALIGNMENT + -end % ALIGNMENT))
@@ -97,6 +98,14 @@ class Buffers:
         file.seek(origin)
         file.write(tables)
         file.seek(stop)
+
+
+def _writer(file: BinaryIO, size: int) -> contextlib.AbstractContextManager[Callable[[memoryview], int]]:
+    if size < _BACKGROUND_BYTES:
+        return contextlib.nullcontext(file.write)
+    from litesmith.formats.background import writing_behind
+
+    return writing_behind(file)
 
 
 def _write_each(

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from litesmith.dialects.common.control import Conditional, Loop
+from litesmith.dialects.common.state import Handle
+from litesmith.dialects.tfl import TransposeConv
+from litesmith.dialects.tfl.custom import Custom
 from litesmith.errors import ConversionError, Problem
 from litesmith.exporters.tflite.buffers import Buffers
 from litesmith.exporters.tflite.options import options_of
@@ -16,9 +20,6 @@ from litesmith.ir import Block, Call, Dense, Function, Module, Op, Type, Value
 from litesmith.ir.dtypes import I32
 from litesmith.ir.types import NONE
 from litesmith.targets.versions import Release, release, version_of
-
-_HANDLES = ("tfl.var_handle", "tfl.hashtable")
-"""Their resources are shared by name across subgraphs, so a region makes its own handle and is passed none."""
 
 
 class Graphs:
@@ -110,16 +111,16 @@ class _Graph:
         if value not in self._indices:
             if value.type == NONE:
                 return schema.ABSENT
-            if value.producer is None or value.producer.name not in _HANDLES:
+            if not isinstance(value.producer, Handle):
                 return self._define(value)
-            self._emit(value.producer)
+            self._emit(value.producer)  # Resources are shared by name, so each subgraph makes its own handle.
         return self._indices[value]
 
     def _emit_block(self, block: Block) -> None:
         for op in block.ops()[:-1]:
             if op.results and (op.result.constant is not None or op.result.type == NONE):
                 continue
-            if op.name in _HANDLES and all(user.block is not block for user in op.result.users):
+            if isinstance(op, Handle) and all(user.block is not block for user in op.result.users):
                 continue
             try:
                 if isinstance(op, Call):
@@ -146,14 +147,14 @@ class _Graph:
         if builtin is None:
             raise ConversionError(f"{op.source_name} has no builtin TFLite operator", at=op.location)
         operands = op.operands
-        if op.name == "tfl.transpose_conv" and operands[-1].type == NONE:
+        if isinstance(op, TransposeConv) and operands[-1].type == NONE:
             operands = operands[:-1]  # Versions 1 and 2 count their inputs.
         inputs = [self._state(op, v) if i in builtin.state else self._use(v) for i, v in enumerate(operands)]
         outputs = [self._define(result) for result in op.results]
         options = options_of(op, builtin)
-        if op.name == "tfl.if":
+        if isinstance(op, Conditional):
             options = self._outline_if(op, inputs)
-        elif op.name == "tfl.while":
+        elif isinstance(op, Loop):
             options = self._outline_while(op, inputs, outputs)
         else:
             options |= {name: self._subgraphs(op, options[name]) for name in options if name in FUNCTION_OPTIONS}
@@ -165,13 +166,13 @@ class _Graph:
         version = version_of(op)
         self.model.runtime = max(self.model.runtime, version.runtime)
         key = builtin.code, version.number, None
-        if op.name == "tfl.custom":
-            key = builtin.code, op.attrs.get("custom_version", 1), op.attrs["custom_code"]
+        if isinstance(op, Custom):
+            key = builtin.code, op.attrs.get("custom_version", 1), op.custom_code
         return self.model.codes.setdefault(key, len(self.model.codes))
 
     def _extras(self, op: Op, builtin: Builtin, options: Row) -> dict[str, Any]:
-        if op.name == "tfl.custom":
-            return {"custom_options": op.attrs.get("custom_option") or None}
+        if isinstance(op, Custom):
+            return {"custom_options": op.option_bytes or None}
         extras = _options_fields(builtin, options)
         if builtin.state and (names := [name for name in LSTM_INTERMEDIATES if name in op.attrs]):
             extras["intermediates"] = [self.tensors.add(op.attrs[name], name, op.location) for name in names]
@@ -272,5 +273,5 @@ def _captured(op: Op) -> list[Value]:
     return [
         value
         for value in dict.fromkeys(op.captured())
-        if value.constant is None and value.type != NONE and not (value.producer and value.producer.name in _HANDLES)
+        if value.constant is None and value.type != NONE and not value.made_by(Handle)
     ]

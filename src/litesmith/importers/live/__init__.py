@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from litesmith.errors import ConversionError, LitesmithError, UsageError
+from litesmith.importers.live.keras_state import initial_state
 from litesmith.importers.selection import Selection
 from litesmith.ir import Module
 
@@ -50,7 +51,6 @@ def _import(model: Any, selection: Selection, folder: Path) -> Module:
     match framework_of(model):
         case "keras":
             from litesmith.importers.live.keras_model import import_keras_model
-            from litesmith.importers.live.keras_state import initial_state
 
             with initial_state(model):
                 return import_keras_model(model, selection, folder)

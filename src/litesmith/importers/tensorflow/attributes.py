@@ -72,10 +72,6 @@ _ONLY_AS = {
 _ANY_ATTRIBUTE = ("BatchFunction",)  # A call. Its many other attributes say how a server queues requests.
 
 
-def is_listed(op: str, attribute: str) -> bool:
-    return op in _ANY_ATTRIBUTE or attribute in _listed_for(op)
-
-
 def refusal(node: Node, declared: Container[str]) -> ConversionError | None:
     """The error for the node's first attribute that is neither `declared` nor harmless."""
     for name, value in node.attrs.items():
@@ -90,6 +86,6 @@ def refusal(node: Node, declared: Container[str]) -> ConversionError | None:
 
 
 @functools.cache
-def _listed_for(op: str) -> frozenset[str]:
+def is_listed(op: str, attribute: str) -> bool:
     rows = [*_READ.items(), *_HARMLESS.items(), *((name, ops) for name, (ops, _) in _ONLY_AS.items())]
-    return frozenset(name for names, ops in rows if re.fullmatch(ops, op) for name in names.split())
+    return op in _ANY_ATTRIBUTE or any(attribute in names.split() and re.fullmatch(ops, op) for names, ops in rows)

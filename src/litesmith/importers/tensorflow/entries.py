@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
+from litesmith.dialects.tf.variables import references_to_resources
 from litesmith.errors import ConversionError
 from litesmith.importers.cutting import check_names, erase_dead_ops
 from litesmith.importers.selection import Selection, tensor_name
@@ -103,8 +104,6 @@ def _function(name: str, translator: Translator, results: Sequence[Value]) -> Fu
     body.insert(Return(results))
     function = Function.create(name, body)
     if translator.references:
-        from litesmith.dialects.tf.variables import references_to_resources
-
         references_to_resources(function)
     return function
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from litesmith.dialects.common.state import Handle, TableHandle, VariableHandle
+from litesmith.dialects.common.state import AssignVariable, Handle, ReadVariable, TableHandle, VariableHandle
 from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError, Problem
 from litesmith.formats.limits import path_inside
@@ -21,7 +21,7 @@ _WHOLE_LINE, _LINE_NUMBER = -2, -1
 def require_values(module: Module, hint: str) -> None:
     """Refuses variables that have no stored value, and that nothing assigns."""
     handles = [op for op in module.walk() if isinstance(op, VariableHandle) and op.initial_value is None]
-    assigned = {op.key for op in handles if any(user.name == "tf.AssignVariableOp" for user in op.result.users)}
+    assigned = {op.key for op in handles if any(isinstance(user, AssignVariable) for user in op.result.users)}
     empty = list({op.key: op for op in handles if op.key not in assigned}.values())
     if empty:
         others = f", and nor have {len(empty) - 1} others" if len(empty) > 1 else ""
@@ -71,7 +71,7 @@ def _state_of(op: Op) -> set[Hashable]:
 def _file_name(value: Value) -> str | None:
     """TensorFlow 2 keeps an asset's path in a variable."""
     read = value.producer
-    handle = read.operands[0].made_by(VariableHandle) if read and read.name == "tf.ReadVariableOp" else None
+    handle = read.operands[0].made_by(VariableHandle) if isinstance(read, ReadVariable) else None
     stored = handle.initial_value if handle else value.constant
     name = stored.uniform() if stored else None
     return name.decode(errors="replace") if isinstance(name, bytes) else None

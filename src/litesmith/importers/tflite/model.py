@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import DamagedError, View
+from litesmith.importers.selection import Selection
 from litesmith.importers.tflite.graphs import Graphs
 from litesmith.importers.tflite.tensors import Buffers, entry
 from litesmith.ir import Module, Value
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
-
-if TYPE_CHECKING:
-    from litesmith.importers.selection import Selection
 
 _STALE_METADATA = frozenset((
     "min_runtime_version", "buffer_location", "debug_metadata", "model_control_dependencies", "OfflineMemoryAllocation",
