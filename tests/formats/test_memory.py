@@ -17,7 +17,7 @@ SIZE = 1 << 27
 SCRIPT = """
 import resource, sys
 from pathlib import Path
-from litesmith.verify import litert_worker
+from litesmith.runtime import litert_worker
 from litesmith.formats import child_server
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.formats.mapped import MappedFile, Span
