@@ -19,7 +19,7 @@ from litesmith.ir import Block, Function, Module, Return, Type, run_passes
 from litesmith.ir.dtypes import F32
 from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
 from litesmith.passes.optimize.rnn.lstm import fuse_lstms
-from litesmith.passes.optimize.rounds import speed_up_loops
+from litesmith.passes.optimize.speed import speed_up_loops
 
 SIZES = [(24, 8, 32), (50, 40, 48), (50, 40, 64), (50, 40, 128), (50, 128, 512), (256, 40, 128), (1000, 40, 128)]
 """Steps, inputs and units."""

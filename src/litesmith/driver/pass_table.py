@@ -39,9 +39,11 @@ _FLAGS_BY_MODULE = {
     "passes.optimize.rnn.lstm": "tfl-fuse-lstm",
     "passes.optimize.rnn.unroll": "tf-unroll-loops",
     "passes.optimize.rounds": """
-        tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-optimize tfl-optimize-batch-matmul
-        tfl-optimize-broadcast-like tfl-push-transpose-through-ewise tfl-reorder-products tfl-split-large-depthwise
-        tfl-speed-up-loops tfl-winograd
+        tfl-optimize tfl-optimize-batch-matmul tfl-optimize-broadcast-like tfl-push-transpose-through-ewise
+    """,
+    "passes.optimize.speed": """
+        tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-reorder-products tfl-speed-up-loops
+        tfl-split-large-depthwise tfl-winograd
     """,
     "passes.partition.annotation": "tfl-tac-filter tfl-target-annotation",
     "passes.partition.picking": "tfl-pick-subgraphs",

@@ -17,21 +17,12 @@ from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.hlo import legalize_hlo
 from litesmith.passes.lower.precision import compute_in_float32
 from litesmith.passes.lower.tf_to_tfl import drop_assertions, legalize_tf, lower_einsum, prepare_tf
+from litesmith.passes.optimize import speed
 from litesmith.passes.optimize.fusion import Rounding
-from litesmith.passes.optimize.rounds import (
-    merge_parallel_layers,
-    optimize,
-    propagate_slices,
-    reorder_products,
-    speed_up_loops,
-    split_depthwise,
-    winograd,
-)
+from litesmith.passes.optimize.rounds import optimize
 from litesmith.passes.optimize.shared_constants import keeping_constants_shared
 from litesmith.quantize.serving.to_lite import close_quantized_ops, open_quantized_ops
 from litesmith.targets import Target, find_target
-
-_SPEED_PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, winograd)
 
 
 def to_tf(options: Options) -> list[Pass]:
@@ -45,19 +36,19 @@ def to_tf(options: Options) -> list[Pass]:
 def to_tfl(options: Options) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
-    # A recipe may ask for integers in any layer.
+    # Without a mode there is a recipe, which may ask for integers in any layer.
     mode = "none" if options.quantize is None else options.quantize.mode or "auto"
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
         close_quantized_ops,
-        *(each.with_options(target=target, quantize=mode) for each in _SPEED_PASSES),
+        *(each.with_options(target=target, mode=mode) for each in speed.PASSES),
     ]
     return [
         *_flatten(options),
         open_quantized_ops,
         legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
         compute_in_float32,
-        lower_einsum,  # Before the run-time sizes are shared, because it asks for some.
+        lower_einsum,  # It reads dynamic sizes, so it goes before the pass that shares those.
         simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
         prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
         decompose.with_options(target=target),  # It may make loops.
@@ -66,9 +57,9 @@ def to_tfl(options: Options) -> list[Pass]:
         cse,
         # Quantized weights have their scales along one axis, so a transposed reader could not share them.
         *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
-        # Nothing that simplifies may follow: it would undo what these do for the kernels' sake.
+        # Nothing that simplifies may follow: it would undo the reshapes and casts that the kernels need.
         fit_kernels.with_options(target=target),
-        speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None),
+        speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None),
         *(_legalize_for(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
 

@@ -1,4 +1,7 @@
-"""Finds the values whose last digit may decide something: floor(x / 41 * 41) is not floor(x)."""
+"""Finds the floats that feed a step function, such as floor, a comparison or argmax.
+
+A rewrite must not change how those are rounded: floor(x / 41 * 41) is not floor(x).
+"""
 
 from __future__ import annotations
 
@@ -22,9 +25,11 @@ _CORRECTLY_ROUNDED = (
 def feeds_a_step(value: Value, b: Builder) -> bool:
     """Whether a float reaches a rounding, a comparison or a choice of an index, by any path.
 
-    The answers stay in the builder's `memo`, so all the questions of one run of the driver take linear time.
+    The answers stay in the builder's `memo`, so all queries in one run of the driver take linear time.
     """
-    return _reaches(value, lambda op: _is_step(op) or _halves(op), lambda op: True, b.memo.setdefault(feeds_a_step, {}))
+    return _reaches(
+        value, lambda op: _is_step(op) or _casts_to_16_bits(op), lambda op: True, b.memo.setdefault(feeds_a_step, {})
+    )
 
 
 def feeds_a_step_exactly(value: Value, b: Builder) -> bool:
@@ -41,7 +46,7 @@ def feeds_a_step_exactly(value: Value, b: Builder) -> bool:
     )
 
 
-def _halves(op: Op) -> bool:
+def _casts_to_16_bits(op: Op) -> bool:
     return isinstance(op, common.Cast) and op.result.dtype in (dtypes.F16, dtypes.BF16)
 
 
@@ -59,7 +64,7 @@ def _reaches(start: Value, is_step: Callable[[Op], bool], passes_on: Callable[[O
         return memo[loop]
 
     def following(value: Value) -> Iterator[Value | None]:
-        """The floats that are computed from a value, with None for a step. No path comes back to where it began."""
+        """The floats that are computed from a value, with None for a step. No path has a cycle."""
         for user in value.users:
             op = (user.parent or user) if user.is_terminator else user
             if loop_has_step(op) if isinstance(op, Loop) else is_step(op):

@@ -1,4 +1,4 @@
-"""What a target's kernels do that a price for each step of work cannot express."""
+"""Facts about a target's kernels that a price for each step of work cannot express."""
 
 from __future__ import annotations
 
@@ -7,34 +7,19 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    """The defaults describe plain kernels, on a device where a speed rewrite may spend no memory."""
+    """The defaults describe plain kernels, on a device with no memory to spare for speed."""
 
-    depthwise_taps: tuple[int, ...] = ()
-    """The sizes of the specialized depthwise kernels, in ascending order."""
-
-    general_depthwise_slowdown: int = 1
-    """How much slower each tap is in a filter that fits none of those kernels."""
-
-    weight_growth: float = 0.0
-    """The share by which a model's weights may grow to save multiplications."""
-
-    fused_lstm_units: int = 0
-    """Up to this many units, the fused LSTM kernel is faster than a loop."""
-
-    chunked_loop_output: float = math.inf
-    """From this many elements on, copying a loop's output on every iteration costs more than a second loop does."""
+    depthwise_taps: tuple[int, ...] = ()  # The sizes of the specialized depthwise kernels, in ascending order.
+    depthwise_slowdown: int = 1  # For each tap of a filter that fits none of them.
+    weight_growth: float = 0.0  # The share by which a model's weights may grow to save multiplications.
+    fused_lstm_units: int = 0  # Up to this many units, the fused LSTM kernel is faster than a loop.
+    chunked_output: float = math.inf  # From this many elements on, a loop's output is faster to collect in chunks.
 
     def charged_taps(self, taps: int) -> int:
         """The taps that a depthwise filter pays for: those of the smallest kernel that holds it."""
-        return next((size for size in self.depthwise_taps if size >= taps), taps * self.general_depthwise_slowdown)
+        return next((size for size in self.depthwise_taps if size >= taps), taps * self.depthwise_slowdown)
 
 
 PLAIN = Tuning()
-XNNPACK = Tuning(
-    depthwise_taps=(4, 9, 25),
-    general_depthwise_slowdown=10,
-    weight_growth=0.07,
-    fused_lstm_units=48,
-    chunked_loop_output=32_768,
-)
-"""LiteRT with XNNPACK, measured on the processor that litert.toml names."""
+XNNPACK = Tuning((4, 9, 25), depthwise_slowdown=10, weight_growth=0.07, fused_lstm_units=48, chunked_output=32_768)
+"""Measured on the processor that litert.toml names."""

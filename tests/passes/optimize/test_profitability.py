@@ -10,9 +10,8 @@ from litesmith.driver.stages import to_tfl
 from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import rewrite, run_passes
 from litesmith.ir.text import print_module
-from litesmith.passes.optimize.profitability import REGROUPS_WEIGHTS, SPLITS_A_SUM, Deployment
-from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, RESIDUAL_AVERAGES
-from litesmith.passes.optimize.rounds import split_depthwise
+from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES
+from litesmith.passes.optimize.speed import profitable, split_depthwise
 from litesmith.quantize import QuantizeOptions
 from litesmith.targets import find_target
 from support.rules import build, op_names
@@ -20,6 +19,10 @@ from support.rules import build, op_names
 
 def average(g, channels=64, units=64):
     return g.mean(g.dense(g.input(1, 50, channels), units), 1)
+
+
+def pooling(g):
+    return g.mean(g.conv(g.input(1, 8, 8, 16), 1, 16), [1, 2])
 
 
 def residual(g):
@@ -45,6 +48,7 @@ def large_convolution(g):
 
 IS_REWRITTEN = {
     average: lambda ops: ops[0] == "mean",
+    pooling: lambda ops: ops[0] == "mean",
     residual: lambda ops: ops.count("mean") == 2,
     attention: lambda ops: "fully_connected" not in ops,
     parallel: lambda ops: "concatenation" in ops,
@@ -64,12 +68,12 @@ def rewritten(**options):
     ("mode", "expected"),
     [
         (None, set(IS_REWRITTEN)),
-        ("fp16", {average, residual, large_depthwise, attention, parallel}),
-        ("weights", {average, residual, large_depthwise}),
-        ("dynamic", {average, residual, large_depthwise}),
-        ("int8", {average}),
-        ("int16x8", {average}),
-        ("auto", {average}),
+        ("fp16", {pooling, average, residual, large_depthwise, attention, parallel}),
+        ("weights", {pooling, average, residual, large_depthwise}),
+        ("dynamic", {pooling, large_depthwise}),
+        ("int8", {pooling}),
+        ("int16x8", {pooling}),
+        ("auto", {pooling}),
     ],
 )
 def test_a_quantized_model_gets_the_rewrites_that_add_no_rounding(mode, expected):
@@ -77,7 +81,7 @@ def test_a_quantized_model_gets_the_rewrites_that_add_no_rounding(mode, expected
 
 
 def test_a_microcontroller_gets_no_rewrite_that_needs_more_memory():
-    assert rewritten(target="micro") == {average, residual, parallel}
+    assert rewritten(target="micro") == {pooling, average, residual, parallel}
 
 
 def test_the_key_xnnpack_allows_the_rewrites_that_pay_only_there(tmp_path):
@@ -93,23 +97,9 @@ NO_SQUEEZE = LITERT._replace(kernels={name: each for name, each in LITERT.kernel
 @pytest.mark.parametrize(
     ("make", "patterns", "reason"),
     [
-        (
-            lambda g: average(g, units=1),
-            Deployment(LITERT).profitable(AVERAGES),
-            "it would not lower the target's cost",
-        ),
-        (average, Deployment(NO_SQUEEZE).profitable(AVERAGES), "the target does not take the new ops"),
-        (lambda g: attention(g, channels=128), Deployment(MICRO).profitable(ATTENTION), "the arena could grow"),
-        (
-            residual,
-            Deployment(LITERT, "int8").profitable(RESIDUAL_AVERAGES, SPLITS_A_SUM),
-            "each part of the sum would be rounded to integers",
-        ),
-        (
-            attention,
-            Deployment(LITERT, "weights").profitable(ATTENTION, REGROUPS_WEIGHTS),
-            "the weights would lose their own scale for each output channel",
-        ),
+        (lambda g: average(g, units=1), profitable(AVERAGES, LITERT), "it would not lower the target's cost"),
+        (average, profitable(AVERAGES, NO_SQUEEZE), "the target does not take the new ops"),
+        (lambda g: attention(g, channels=128), profitable(ATTENTION, MICRO), "the arena could grow"),
     ],
 )
 def test_a_rejected_rewrite_says_why(make, patterns, reason):

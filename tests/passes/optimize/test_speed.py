@@ -5,13 +5,13 @@ import pytest
 from litesmith.dialects import tfl
 from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.parallel import PARALLEL
-from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, RESIDUAL_AVERAGES
-from litesmith.passes.optimize.rounds import propagate_slices, reorder_products, split_depthwise, winograd
+from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING
 from litesmith.passes.optimize.slice_propagation import SLICE_PROPAGATION
+from litesmith.passes.optimize.speed import propagate_slices, reorder_products, split_depthwise, winograd
 from litesmith.targets import find_target
 from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
 
-PATTERNS = SLICE_PROPAGATION + AVERAGES + RESIDUAL_AVERAGES + ATTENTION + PARALLEL + depthwise_splits(find_target())
+PATTERNS = SLICE_PROPAGATION + AVERAGES + POOLING + ATTENTION + PARALLEL + depthwise_splits(find_target())
 rule = rule_tests(PATTERNS)
 
 NO_SAVING = "no layer would do less work"
@@ -54,13 +54,13 @@ def test_move_stride_up(g, miss):
 
 
 @rule(NO_LINEAR_LAYER)
-def test_average_before_layer__pool(g, miss):
+def test_pool_before_convolution(g, miss):
     y = g.conv(g.input(1, 5, 5, 2), size=1, fused_activation_function="RELU" if miss else "NONE")
     return g.op(tfl.AveragePool2D, y, padding="SAME", stride_h=2, stride_w=2, filter_height=2, filter_width=2)
 
 
 @rule(NO_LINEAR_LAYER)
-def test_average_before_layer__convolution(g, miss):
+def test_pool_before_convolution__mean(g, miss):
     return g.mean(g.conv(g.input(2, 5, 5, 2), size=3 if miss else 1), [1, 2])
 
 

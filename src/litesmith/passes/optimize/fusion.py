@@ -15,10 +15,10 @@ from litesmith.passes.optimize.preprocessing import is_clustered, is_from_input,
 from litesmith.passes.steps import feeds_a_step_exactly
 
 FUSIONS = Patterns(TflBuilder)
-"""Into the op before."""
+"""Folds of an op into the layer before it."""
 
 INPUT_FUSIONS = Patterns(TflBuilder)
-"""Into the op after. These run last, because they would break up shapes such as hard swish."""
+"""Folds of an op into the layer after it. They run last, because they would break up patterns such as hard swish."""
 
 Rounding: TypeAlias = Literal["none", "calibrated", "uncalibrated"]
 """Whether the weights will be quantized, and if so, whether with statistics of the activations."""
@@ -27,25 +27,29 @@ _ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO
 _LINEAR_IN_FIRST_OPERAND: Any = (common.Reshaping, common.Transpose, tfl.BatchMatMul)
 _SUMMING_LAYERS = (tfl.FullyConnected, tfl.Convolution)
 _MOST_SHARING_LAYERS = 8
-_MOST_CANCELLATION = (
-    64  # A shift folded into a bias must be undone by the sum, at the cost of this factor in precision.
-)
+_MOST_CANCELLATION = 64  # The sum has to cancel a shift that is folded into the bias, which costs precision.
+_NOT_PER_CHANNEL = Skip("the constant is neither one value nor one for each channel")
+_LAYER_IS_TAKEN = Skip("the layer is quantized, or has an activation or another reader")
 _STEP_FOLLOWS = Skip("a step follows, which would show the changed rounding")
 
 
 @FUSIONS.on(*_ACTIVATIONS)
 def fuse_activation(op: common.Unary, b: TflBuilder) -> Outcome:
     """relu(conv(x)) -> conv(x) with a fused relu; likewise for dense layers, pools and arithmetic"""
-    inner = absorbable(op.x, tfl.Fusable)
+    inner = plain(op.x, tfl.Fusable)
     if not isinstance(inner, (tfl.Affine, tfl.Pool, tfl.Arithmetic)) or is_quantized(op):
         return None
+    if len(op.x.users) != 1:
+        return Skip("another op reads the result")
     return b.copy_of(inner, activation=_ACTIVATIONS[type(op)])
 
 
-def _layer_among(op: Op) -> tfl.Affine | None:
-    """The float layer that feeds `op`, if nothing else needs its result and no activation stands between."""
-    layer = next((layer for value in op.operands if (layer := absorbable(value, tfl.Affine))), None)
-    return layer if layer is not None and layer.result.dtype.is_float else None
+def layer_before(op: Op) -> tfl.Affine | Skip | None:
+    """The float layer that `op` can be folded into; a `Skip` if a layer feeds it but cannot take it; else None."""
+    for value in op.operands:
+        if (layer := absorbable(value, tfl.Affine)) and value.dtype.is_float:
+            return layer
+    return _LAYER_IS_TAKEN if any(value.made_by(tfl.Affine) for value in op.operands) else None
 
 
 def _per_channel(b: TflBuilder, constant: Value, image: Value) -> Value | None:
@@ -70,23 +74,24 @@ def _has_constant_bias(layer: tfl.Affine) -> bool:
 
 
 def _shows_rounding(scale: Value, result: Value, b: TflBuilder) -> bool:
-    """Whether moving this factor could change a step that `result` feeds. A power of two rounds nothing."""
+    """Whether moving this factor could flip a comparison or a rounding of `result`. A power of two is exact."""
     return feeds_a_step_exactly(result, b) and not (np.abs(np.frexp(scale.array.astype(np.float64))[0]) == 0.5).all()
 
 
 @FUSIONS.on(tfl.Add, tfl.Sub)
 def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
     """layer(x, w, bias) + c -> layer(x, w, bias + c)"""
-    layer = _layer_among(op)
-    if layer is None or not _has_constant_bias(layer):
-        return None
+    if not isinstance(layer := layer_before(op), tfl.Affine):
+        return layer
+    if not _has_constant_bias(layer):
+        return Skip("the bias is not a float constant")
     if isinstance(op, tfl.Sub) and is_real_constant(op.x) and is_real_constant(layer.filter) and not is_quantized(op):
         return b.op(tfl.Add, b.neg(op.y), op.x, fused_activation_function=activation_of(op))  # Both steps then fold.
     if (shift := as_shift(op, b)) is None:
         return None
     vector = _per_channel(b, shift[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
-        return Skip("the constant is neither one value nor one for each channel")
+        return _NOT_PER_CHANNEL
     if layer.bias is not None and layer.bias.uniform != 0 and feeds_a_step_exactly(op.result, b):
         return _STEP_FOLLOWS
     return b.copy_of(layer, bias=_shifted_bias(b, layer, vector), activation=activation_of(op))
@@ -95,14 +100,15 @@ def fold_shift_into_bias(op: common.Binary, b: TflBuilder) -> Outcome:
 @FUSIONS.on(tfl.Mul, tfl.Div, tfl.Neg)
 def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
     """layer(x, w, bias) * c -> layer(x, w * c, bias * c)"""
-    layer = _layer_among(op)
-    if layer is None or (scale := as_scale(op, b)) is None:
-        return None
+    if not isinstance(layer := layer_before(op), tfl.Affine):
+        return layer
+    if (scale := as_scale(op, b)) is None:
+        return Skip("the factor is not a finite constant")
     if not is_real_constant(layer.filter) or not _has_constant_bias(layer):
         return Skip("the filter and the bias are not float constants")
     vector = _per_channel(b, scale[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
-        return Skip("the constant is neither one value nor one for each channel")
+        return _NOT_PER_CHANNEL
     if _shows_rounding(vector, op.result, b):
         return _STEP_FOLLOWS
     filter = b.mul(layer.filter, _along(b, vector, layer.output_axis, layer.filter))
@@ -113,8 +119,10 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
 def move_scale_to_its_layer(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
     """(transpose(layer(x)) @ k) * c -> transpose(layer(x) * c) @ k, where it folds: the scale of attention scores"""
     scale = as_scale(op, b) if op.activation == "NONE" else None
-    if scale is None or scale[1].type.size != 1 or not keeps_shape(op, scale[0]):
+    if scale is None or not keeps_shape(op, scale[0]):
         return None
+    if scale[1].type.size != 1:
+        return Skip("the factor is not a single value")
     path: list[Op] = []
     value = scale[0]
     while value.has_one_use and (step := absorbable(value, _LINEAR_IN_FIRST_OPERAND)):
@@ -155,16 +163,13 @@ def _over_inputs(b: TflBuilder, layer: tfl.Affine, constant: Value) -> Value | N
     return _along(b, vector, axis, layer.filter) if vector.shape[0] == layer.filter.shape[axis] else None
 
 
-def _step_before(layer: tfl.Affine) -> common.Elementwise | None:
-    """The op before `layer`, if all its users can absorb it: a layer norm feeds the queries, keys and values."""
-    step, users = plain(layer.x, common.Elementwise), layer.x.users
-    if (
-        step is None
-        or len(users) > _MOST_SHARING_LAYERS
-        or not (len(users) == 1 or isinstance(layer, tfl.FullyConnected))
-    ):
+def _op_before(layer: tfl.Affine) -> common.Elementwise | None:
+    """The elementwise op before `layer`, if all its users can absorb it, as queries, keys and values can a norm's."""
+    before, users = plain(layer.x, common.Elementwise), layer.x.users
+    most_users = _MOST_SHARING_LAYERS if isinstance(layer, tfl.FullyConnected) else 1
+    if before is None or len(users) > most_users:
         return None
-    return step if all(isinstance(user, type(layer)) and _has_plain_weights(user) for user in users) else None
+    return before if all(isinstance(user, type(layer)) and _has_plain_weights(user) for user in users) else None
 
 
 def _has_plain_weights(layer: tfl.Affine) -> bool:
@@ -174,12 +179,11 @@ def _has_plain_weights(layer: tfl.Affine) -> bool:
 @INPUT_FUSIONS.on(tfl.Affine)
 def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     """layer(x * c, w) -> layer(x, w * c)"""
-    step = _step_before(layer)
-    if step is None or (scale := as_scale(step, b)) is None:
+    if (before := _op_before(layer)) is None or (scale := as_scale(before, b)) is None:
         return None
-    spread = _over_inputs(b, layer, scale[1]) if keeps_shape(step, scale[0]) else None
+    spread = _over_inputs(b, layer, scale[1]) if keeps_shape(before, scale[0]) else None
     if spread is None:
-        return Skip("the constant is neither one value nor one for each input channel")
+        return _NOT_PER_CHANNEL
     if _shows_rounding(spread, layer.result, b):
         return _STEP_FOLLOWS
     return b.copy_of(layer, x=scale[0], filter=b.mul(layer.filter, spread))
@@ -188,14 +192,13 @@ def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
 @INPUT_FUSIONS.on(*_SUMMING_LAYERS)
 def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     """layer(x + c, w, bias) -> layer(x, w, bias + sum(w * c))"""
-    step = _step_before(layer)
-    if step is None or (shift := as_shift(step, b)) is None:
+    if (before := _op_before(layer)) is None or (shift := as_shift(before, b)) is None:
         return None
     if isinstance(layer, tfl.Convolution) and layer.padding != "VALID" and set(layer.window.size) != {1}:
         return Skip("the zeros of the padding are not shifted")
-    spread = _over_inputs(b, layer, shift[1]) if keeps_shape(step, shift[0]) else None
+    spread = _over_inputs(b, layer, shift[1]) if keeps_shape(before, shift[0]) else None
     if spread is None:
-        return Skip("the constant is neither one value nor one for each input channel")
+        return _NOT_PER_CHANNEL
     if feeds_a_step_exactly(layer.result, b):
         return _STEP_FOLLOWS
     if isinstance(layer, tfl.FullyConnected) and spread.rank:
@@ -208,22 +211,22 @@ def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
 
 
 def input_fusions(rounding: Rounding) -> Patterns:
-    """`INPUT_FUSIONS`, less the folds that would harm weights which are rounded later.
+    """`INPUT_FUSIONS`, without the folds that would lose accuracy once the weights are quantized.
 
-    Between two layers, a calibrated quantizer evens out the channels again. Nothing can do so for the model's inputs.
+    Between two layers, a calibrated quantizer equalizes the channels again. It cannot do so for the model's inputs.
     """
     if rounding == "none":
         return INPUT_FUSIONS
     patterns = Patterns(TflBuilder)
 
     @patterns.on(tfl.Affine)
-    def fold_input_step_before_rounding(layer: tfl.Affine, b: TflBuilder) -> Outcome:
-        step = _step_before(layer)
-        if step is None:
+    def fold_input_unless_it_harms_quantization(layer: tfl.Affine, b: TflBuilder) -> Outcome:
+        before = _op_before(layer)
+        if before is None:
             return None
         if is_standardized(layer.x) and (rounding == "uncalibrated" or is_from_input(layer.x)):
             return Skip("the rounded weights would meet features of unlike size, or far from zero")
-        if (scale := as_scale(step, b)) is None:
+        if (scale := as_scale(before, b)) is None:
             return fold_input_shift_into_bias(layer, b) if isinstance(layer, _SUMMING_LAYERS) else None
         mixes_channels = scale[1].uniform is None and not isinstance(layer, tfl.DepthwiseConv2D)
         if mixes_channels and is_clustered(layer.filter.array, layer.output_axis):

@@ -1,7 +1,7 @@
 """Recognises the arithmetic that brings a model's input features to one scale, and weights that are clustered.
 
-Folding either kind together is exact in float, but ruins weights that are rounded afterwards: all weights of an output
-channel share one step, so those of a feature with a small factor round to zero.
+Folding such arithmetic into weights is exact in float, but harms them once they are quantized. All weights of an output
+channel share one step size, so those of a feature with a small factor round to zero, and clusters are spread apart.
 """
 
 from __future__ import annotations

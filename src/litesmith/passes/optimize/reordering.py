@@ -10,7 +10,7 @@ from litesmith.ir import Outcome, Patterns, Skip, Value, dims
 from litesmith.passes.matching import absorbable, is_plain, is_quantized, is_real_constant
 
 AVERAGES = Patterns(TflBuilder)
-RESIDUAL_AVERAGES = Patterns(TflBuilder)
+POOLING = Patterns(TflBuilder)
 ATTENTION = Patterns(TflBuilder)
 
 _LEAST_SAVING = 4  # The new products have few rows, so each multiplication takes longer than the target's price.
@@ -46,7 +46,14 @@ def average_before_layer(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outc
     return y if op.keep_dims else b.squeeze(y, op.reduced_axes)
 
 
-@RESIDUAL_AVERAGES.on(tfl.Mean)
+@POOLING.on(tfl.AveragePool2D, tfl.Mean)
+def pool_before_convolution(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outcome:
+    """The case of `average_before_layer` that every mode gets. Stored statistics describe graphs in this order."""
+    is_pooling = op.x.made_by(tfl.Conv2D) and (isinstance(op, tfl.Pool) or op.reduced_axes == (1, 2))
+    return average_before_layer(op, b) if is_pooling else None
+
+
+@AVERAGES.on(tfl.Mean)
 def average_before_residual_sum(op: common.Reduction, b: TflBuilder) -> Outcome:
     """mean(x + layer(y)) -> mean(x) + mean(layer(y)), after which the second mean can move before the layer"""
     add = absorbable(op.x, tfl.Add)

@@ -9,11 +9,12 @@ from litesmith.dialects.tf.fake_quant import FakeQuant
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip, Value
-from litesmith.passes.matching import absorbable, is_real_constant, keeps_shape, varies_only_on
+from litesmith.passes.matching import is_real_constant, keeps_shape, varies_only_on
 from litesmith.passes.optimize.constants import activation_of, as_scale
+from litesmith.passes.optimize.fusion import layer_before
 
 REARRANGING_ROUNDED_WEIGHTS = Patterns()
-"""For tf and tfl alike."""
+"""These rules work on tf and tfl ops alike."""
 
 ROUNDING_LAST = Patterns()
 
@@ -69,21 +70,20 @@ def rearrange_before_fake_quant(op: Op, b: Builder) -> Outcome:
 @_SCALING.on(tfl.Mul, tfl.Div)
 def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
     """layer(x, dequantize(q), bias) * c -> the same integers, with c's sign, under scales that are |c| times theirs"""
-    layer = next((layer for value in op.operands if (layer := absorbable(value, tfl.Affine))), None)
-    found = _rounded_constant(layer.filter) if layer else None
-    if layer is None or found is None or (scale := as_scale(op, b)) is None or (quant := found[1].type.quant) is None:
+    if not isinstance(layer := layer_before(op), tfl.Affine):
+        return layer
+    found = _rounded_constant(layer.filter)
+    if found is None or (scale := as_scale(op, b)) is None or (quant := found[1].type.quant) is None:
         return None
     if quant.axis != layer.output_axis % layer.filter.rank or any(quant.zero_points):
         return Skip("the weights have no symmetric scale for each output channel")
     if not (keeps_shape(op, layer.result) and varies_only_on(scale[1], -1, layer.result.rank)):
         return Skip("the constant is neither one value nor one for each channel")
     factors = np.broadcast_to(scale[1].array.ravel(), len(quant.scales))
-    if (
-        not factors.all()
-        or (factors.min() < 0 and sum(quant.limits))
-        or (layer.bias and not is_real_constant(layer.bias))
-    ):
-        return Skip("a factor is 0, the range of the integers cannot change sign, or the bias is no constant")
+    if not factors.all() or (factors.min() < 0 and sum(quant.limits)):
+        return Skip("a factor is 0, or is negative while the range of the integers is not symmetric")
+    if layer.bias and not is_real_constant(layer.bias):
+        return Skip("the bias is not a float constant")
     weights, is_stored = found[0].array, found[0] is found[1]
     signs = np.sign(factors).astype(np.int8).reshape(-1, *[1] * (weights.ndim - 1 - quant.axis))
     stored = (weights if is_stored else quant.quantize(weights)) * signs

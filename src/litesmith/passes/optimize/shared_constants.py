@@ -1,8 +1,8 @@
 """Keeps a large constant that several ops or signatures read from being stored more than once.
 
-A rewrite that folds something into weights makes new ones, which costs nothing if every reader of the old ones gets the
-same. Rules cannot know that, so the rewrites are first tried on a clone, and the constants that they would copy are
-hidden from them behind an op that does not fold.
+A fold into weights makes new weights. That is free only if every reader of the old ones gets the same new ones, which
+a single rule cannot know. So the rewrites first run on a clone. Each constant that they would duplicate is then hidden
+behind an op that does not fold, until the real run is over.
 """
 
 from __future__ import annotations
@@ -63,13 +63,13 @@ def keeping_constants_shared(rewrites: Sequence[Pass], *, may_transpose: bool) -
 
 
 def _pin(module: Module, rewrites: Sequence[Pass]) -> None:
-    families = _Families(module)
-    shared = {root: values for root, values in families.of(module).items() if _uses(values) > 1}
+    derivations = _Derivations(module)
+    shared = {root: values for root, values in derivations.of(module).items() if _uses(values) > 1}
     if not shared:
         return
     trial = clone(module)
     run_passes(trial, rewrites)
-    after = families.of(trial)
+    after = derivations.of(trial)
     copied = (values for root, values in shared.items() if _is_copied(root, after[root], _uses(values)))
     for value in dict.fromkeys(value for values in copied for value in values):
         assert value.producer is not None
@@ -78,14 +78,14 @@ def _pin(module: Module, rewrites: Sequence[Pass]) -> None:
 
 
 def _unpin(module: Module, *, may_transpose: bool) -> None:
-    """Also gives equal constants the same `Dense`, by which the quantizer knows that they are shared."""
+    """Removes the pins, and gives equal constants one `Dense`, by which the quantizer knows that they are shared."""
     pins = [op for op in module.walk() if isinstance(op, Pinned)]
     for op in pins:
         op.result.replace_with(op.x)
         op.erase()
     if pins:
         rewrite(module, Patterns())
-    for root, values in _Families(module).of(module).items():
+    for root, values in _Derivations(module).of(module).items():
         forms = _forms(root, values)
         for form in forms:
             for value in form[1:]:
@@ -95,7 +95,7 @@ def _unpin(module: Module, *, may_transpose: bool) -> None:
             _read_transposed(module, *forms)
 
 
-class _Families:
+class _Derivations:
     """Groups the large float constants by the stored tensors that they are computed from."""
 
     def __init__(self, module: Module) -> None:
@@ -104,12 +104,12 @@ class _Families:
         self._alike: defaultdict[Hashable, list[Dense]] = defaultdict(list)
 
     def of(self, module: Module) -> defaultdict[Dense, list[Value]]:
-        families = defaultdict(list)
+        derived = defaultdict(list)
         for op in module.walk():
             if isinstance(op, ConstantOp) and is_real_constant(op.result) and op.result.users:
                 for root in self._roots_of(op.value):
-                    families[root].append(op.result)
-        return families
+                    derived[root].append(op.result)
+        return derived
 
     def _roots_of(self, data: Dense) -> set[Dense]:
         if data.size <= SMALL or data.is_splat:
@@ -119,7 +119,7 @@ class _Families:
         return self._roots[data]
 
     def _first_equal(self, data: Dense) -> Dense:
-        """Each signature has its own copy of an array that it captures. With only one, no file is read for this."""
+        """The first array seen that equals `data`. Files are read only if several signatures may hold copies."""
         if data.cost and not self._has_several_signatures:
             return data
         alike = self._alike[data.dtype.name, data.shape, next(data.pieces()).flat[:_COMPARED_FIRST].tobytes()]
@@ -139,7 +139,7 @@ def _data(form: Sequence[Value]) -> Dense:
 
 
 def _forms(root: Dense, values: Sequence[Value]) -> list[list[Value]]:
-    """`values` in groups of equal elements, the cheapest to compute first. Parts of `root` are not read to compare."""
+    """`values` in groups of equal arrays, cheapest first. If together they fit in `root`, no data is compared."""
     by_key = defaultdict(list)
     for value in values:
         by_key[_data([value]).key()].append(value)
@@ -190,7 +190,7 @@ def _read_transposed(module: Module, kept: list[Value], other: list[Value]) -> N
 
 
 def _feeds_only_dense_layers(values: Sequence[Value]) -> bool:
-    """Whether each reader is a float layer that takes the rows of its input as they lie."""
+    """Whether each reader is a float layer that keeps the leading axes of its input."""
     return all(
         isinstance(user, tfl.FullyConnected)
         and user.x is not value

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from litesmith.dialects import tfl
 from litesmith.ir import Function, Module, Value, run_passes
 from litesmith.ir.cloning import clone
-from litesmith.passes.optimize.rounds import split_depthwise, winograd
+from litesmith.passes.optimize.speed import split_depthwise, winograd
 from litesmith.progress import Progress
 from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.lite.bench import THREADS, Bench, host_cost

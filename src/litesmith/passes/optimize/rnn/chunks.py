@@ -1,7 +1,7 @@
-"""Keeps a long loop from copying all of its output on every turn.
+"""Keeps a long loop from copying all of its output on every iteration.
 
-LiteRT's WHILE copies each variable at the end of a turn, so collecting T rows costs T * T. Here an inner loop fills
-one chunk of rows, and only an outer one, which turns once for each chunk, carries the whole output.
+LiteRT's WHILE copies each variable after an iteration, so collecting T rows costs T * T. Here an inner loop fills
+one chunk of rows, and only an outer one, which iterates once for each chunk, carries the whole output.
 """
 
 from __future__ import annotations
@@ -23,19 +23,19 @@ _ASSUMED_LENGTH = 1024
 
 
 @define_pass("tfl-chunk-loop-outputs")
-def chunk_loop_outputs(module: Module, *, least_elements: float = XNNPACK.chunked_loop_output) -> None:
+def chunk_loop_outputs(module: Module, *, least_elements: float = XNNPACK.chunked_output) -> None:
     """Splits each loop that collects a large output into two, of which the inner one carries only a chunk of it."""
     for loop in inner_first(module, While):
         outputs = outputs_of(loop)
         outputs = [
-            output for output in outputs if output.position is outputs[0].position and _stays_inside(loop, output)
+            output for output in outputs if output.position is outputs[0].position and _is_in_bounds(loop, output)
         ]
         if outputs and outputs[0].position in loop.body.arguments and _pays(loop, outputs, least_elements):
             _split(loop, outputs)
 
 
-def _stays_inside(loop: While, output: Output) -> bool:
-    """A write past the end lands on the last row, and in chunks it would not."""
+def _is_in_bounds(loop: While, output: Output) -> bool:
+    """Whether every write is in bounds. A write past the end lands on the last row, which chunking would change."""
     span = range_of(loop, output.position)
     length = loop.operands[output.variable].shape[0]
     return span is not None and dims.is_nonnegative(span[0]) and dims.is_nonnegative(length - 1 - span[1])

@@ -34,7 +34,7 @@ class Row(NamedTuple):
         return b.at(self.loop.block, self.loop)
 
     def hoisted(self, b: TfBuilder, value: Value) -> Value | None:
-        """`value`, usable before the loop; None if it changes from turn to turn."""
+        """`value`, usable before the loop; None if it is not loop-invariant."""
         if not _is_inside(value, self.loop):
             return value
         return self.outside(b).constant(value.constant) if value.constant else None

@@ -2,7 +2,7 @@
 
 The kernel does a small product for each gate and step. That beats a loop only while the loop's own overhead
 dominates: for one sequence at a time, and few units. Its state lives in tensors that it overwrites and that keep
-their contents between calls, so ops of their own have to set them on every call.
+their contents between calls, so FILL ops have to clear them on every call.
 """
 
 from __future__ import annotations
@@ -46,56 +46,57 @@ class _Cell(NamedTuple):
     units: int
 
 
-def _need(condition: object) -> None:
+def _require(condition: object) -> None:
     if not condition:
         raise Unknown("the loop is no plain LSTM")
 
 
-def _from(value: Value, kind: type[OpT]) -> OpT:
-    op = plain(value, kind)
-    if op is None:
+def _producer(value: Value, kind: type[OpT]) -> OpT:
+    if (op := plain(value, kind)) is None:
         raise Unknown("the loop is no plain LSTM")
     return op
 
 
-def _with(op: common.Binary, kind: type[Op]) -> tuple[Value, Value]:
+def _ordered(op: common.Binary, kind: type[Op]) -> tuple[Value, Value]:
     """The operand of a commutative op that `kind` makes, and the other."""
     return (op.x, op.y) if op.x.made_by(kind) else (op.y, op.x)
 
 
 def _match(loop: While, output: Value) -> _Cell:
-    """h = sigmoid(o) * tanh(c), c = sigmoid(f) * c + sigmoid(i) * tanh(g), and the gates are projected[t] + h @ u."""
+    """Matches h = sigmoid(o) * tanh(c), c = sigmoid(f) * c + sigmoid(i) * tanh(g), with gates projected[t] + h @ u."""
     returned = dict(zip(loop.body.arguments, loop.body.results, strict=True))
-    emit, squashed = _with(_from(returned[output], tfl.Mul), tfl.Sigmoid)
-    new_cell = _from(squashed, tfl.Tanh).x
-    terms = [_with(_from(term, tfl.Mul), tfl.Sigmoid) for term in _from(new_cell, tfl.Add).operands]
-    (admit, candidate), (forget, cell) = sorted(terms, key=lambda term: term[1] in returned)
-    _need(returned.get(cell) is new_cell)
-    inputs = [_from(admit, tfl.Sigmoid).x, _from(forget, tfl.Sigmoid).x, _from(candidate, tfl.Tanh).x]
-    parts = [_without_shift(value) for value in (*inputs, _from(emit, tfl.Sigmoid).x)]
+    output_gate, activated = _ordered(_producer(returned[output], tfl.Mul), tfl.Sigmoid)
+    new_cell = _producer(activated, tfl.Tanh).x
+    terms = [_ordered(_producer(term, tfl.Mul), tfl.Sigmoid) for term in _producer(new_cell, tfl.Add).operands]
+    (input_gate, candidate), (forget, cell) = sorted(terms, key=lambda term: term[1] in returned)
+    _require(returned.get(cell) is new_cell)
+    inputs = [_producer(input_gate, tfl.Sigmoid).x, _producer(forget, tfl.Sigmoid).x, _producer(candidate, tfl.Tanh).x]
+    parts = [_without_shift(value) for value in (*inputs, _producer(output_gate, tfl.Sigmoid).x)]
     totals, quarters = zip(*(_quarter(part) for part, _ in parts), strict=True)
-    _need(len(set(totals)) == 1)
-    row, recurrent = _with(_from(totals[0], tfl.Add), tfl.Gather)
-    gather, recurrence = _from(row, tfl.Gather), _from(recurrent, tfl.FullyConnected)
-    projection = _from(gather.operands[0], tfl.FullyConnected)
+    _require(len(set(totals)) == 1)
+    row, recurrent = _ordered(_producer(totals[0], tfl.Add), tfl.Gather)
+    gather, recurrence = _producer(row, tfl.Gather), _producer(recurrent, tfl.FullyConnected)
+    projection = _producer(gather.operands[0], tfl.FullyConnected)
     units = output.type.static_shape[-1]
-    _need(output.type == cell.type and output.shape == (1, units) and output.dtype is F32 and recurrence.x is output)
-    _need(gather.axis == 0 and projection.parent is not loop and projection.result.shape[1:] == (1, 4 * units))
-    _need(projection.keep_num_dims and recurrent.shape == (1, 4 * units))
-    _need(all(is_real_constant(v) for op in (projection, recurrence) for v in (op.filter, op.bias) if v))
-    _need(all(loop.operands[loop.body.arguments.index(state)].uniform == 0 for state in (output, cell)))
-    _need(counter(loop, gather.indices) == Counter(first=0, step=1) and trip_count(loop) == projection.result.shape[0])
-    _need(not loop.effect)
+    _require(output.type == cell.type and output.shape == (1, units) and output.dtype is F32 and recurrence.x is output)
+    _require(gather.axis == 0 and projection.parent is not loop and projection.result.shape[1:] == (1, 4 * units))
+    _require(projection.keep_num_dims and recurrent.shape == (1, 4 * units))
+    _require(all(is_real_constant(v) for op in (projection, recurrence) for v in (op.filter, op.bias) if v))
+    _require(all(loop.operands[loop.body.arguments.index(state)].uniform == 0 for state in (output, cell)))
+    _require(
+        counter(loop, gather.indices) == Counter(first=0, step=1) and trip_count(loop) == projection.result.shape[0]
+    )
+    _require(not loop.effect)
     gates = [(quarter, shift) for quarter, (_, shift) in zip(quarters, parts, strict=True)]
     return _Cell(projection, recurrence, gates, gather.indices, units)
 
 
 def _quarter(part: Value) -> tuple[Value, int]:
     """The row of which `part` is a quarter, and which one it is."""
-    cut = plain(part, common.Split) or _from(part, common.Slice)
+    cut = plain(part, common.Split) or _producer(part, common.Slice)
     units = part.type.static_shape[-1]
     start = cut.results.index(part) * units if isinstance(cut, common.Split) else cut.begin.ints[-1]
-    _need(part.shape == (1, units) and cut.x.shape == (1, 4 * units) and start % units == 0)
+    _require(part.shape == (1, units) and cut.x.shape == (1, 4 * units) and start % units == 0)
     return cut.x, start // units
 
 
@@ -116,7 +117,7 @@ def _fuse(loop: While, cell: _Cell, output: Value) -> None:
         and loop.operands[each.variable].shape == (cell.projection.result.shape[0], 1, cell.units)
     }
     used = {index for index, result in enumerate(loop.results) if result.users}
-    _need(used <= stacks | ({last} if surely_turns(loop) else set()))
+    _require(used <= stacks | ({last} if surely_turns(loop) else set()))
     b = TflBuilder.before(loop)
     outputs = _lstm(b, cell)
     final = b.index(outputs, -1) if last in used else outputs

@@ -1,4 +1,4 @@
-"""Recognises the variables in which a tfl loop collects a row on each turn."""
+"""Recognises the variables in which a tfl loop collects a row on each iteration."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from litesmith.ir import Value
 
 
 class Output(NamedTuple):
-    """The loop's variable `variable` starts as zeros, and all that a turn does with it is `write`, at `position`."""
+    """The loop's variable `variable` starts as zeros, and an iteration only does `write` to it, at `position`."""
 
     variable: int
     write: DynamicUpdateSlice

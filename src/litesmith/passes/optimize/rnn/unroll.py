@@ -1,4 +1,4 @@
-"""Writes out the turns of loops whose count is known."""
+"""Unrolls loops whose trip count is known."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MOST_OPS = 200_000
 
 @define_pass("tf-unroll-loops")
 def unroll_loops(module: Module, *, most_turns: int = MOST_OPS) -> None:
-    """Replaces each loop that turns a constant number of times by copies of its body."""
+    """Replaces each loop with a constant trip count by copies of its body."""
     unroll_counted_loops(module, most_turns)
 
 
@@ -38,7 +38,7 @@ def _unroll(loop: WhileRegion, turns: int) -> None:
     for turn in range(turns):
         first = len(b.made)
         variables = inline_block(b, loop.body, variables)
-        if turn < turns - 1:  # A name stands for one tensor, and in a loop that is the last.
+        if turn < turns - 1:  # Names are unique, so only the last iteration keeps them.
             for op in b.made[first:]:
                 for result in op.results:
                     result.name = ""
@@ -47,7 +47,7 @@ def _unroll(loop: WhileRegion, turns: int) -> None:
 
 
 def _unpack_walked_sequences(ops: list[Op]) -> None:
-    """A gather of each row of a tensor becomes one op, which leaves the arithmetic after it in one piece."""
+    """Replaces gathers that between them read every row of a tensor by one unpack."""
     reads: dict[Value, list[tf.GatherV2]] = {}
     for op in ops:
         if not isinstance(op, tf.GatherV2) or not all(value.is_known for value in op.operands[1:]):

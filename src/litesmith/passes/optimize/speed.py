@@ -1,0 +1,138 @@
+"""The passes that may add ops to save work, and the test that decides whether such a rewrite is kept."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias
+
+from litesmith.ir import Builder, Module, Op, Outcome, Pass, Patterns, Skip, Value, define_pass, rewrite
+from litesmith.ir.work import typical_size
+from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.optimize.depthwise import depthwise_splits
+from litesmith.passes.optimize.parallel import PARALLEL
+from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING
+from litesmith.passes.optimize.rounds import GENERAL
+from litesmith.passes.optimize.slice_propagation import SLICE_PROPAGATION
+from litesmith.passes.optimize.winograd import winograd_convolutions
+from litesmith.targets import Target, find_target
+
+Mode: TypeAlias = Literal["none", "fp16", "weights", "dynamic", "int8", "int16x8", "auto"]
+
+# The modes of quantization that each kind of rewrite is allowed in. In the others it would add rounding error.
+_TRANSFORMS_WEIGHTS = ("none",)  # Winograd's transform amplifies any error in the weights.
+_REGROUPS_WEIGHTS = ("none", "fp16")  # Integer weights would lose their own scale for each output channel.
+_AVERAGES_FIRST = ("none", "fp16", "weights")  # The mean would no longer average out the error of rounded inputs.
+_SPLITS_DEPTHWISE = ("none", "fp16", "weights", "dynamic")  # Each partial sum would be rounded to integers.
+
+
+def profitable(patterns: Patterns, target: Target) -> Patterns:
+    """`patterns`, with each rule's result rejected unless the target runs it at a lower cost."""
+
+    def checked(rule: Callable[[Any, Any], Outcome]) -> Callable[[Any, Any], Outcome]:
+        @functools.wraps(rule)
+        def run(op: Op, b: Builder) -> Outcome:
+            outcome = rule(op, b)
+            return (isinstance(outcome, Value) and _objection(target, _removed_with(op), b.made)) or outcome
+
+        return run
+
+    return Patterns(None, (each._replace(rule=checked(each.rule)) for each in patterns.patterns))
+
+
+def _objection(target: Target, old: list[Op], new: list[Op]) -> Skip | None:
+    if sum(not target.accepts(op) for op in new) > sum(not target.accepts(op) for op in old):
+        return Skip("the target does not take the new ops")
+    if target.static_arena and _largest_join(new) > _largest_join(old):
+        return Skip("the arena could grow")
+    is_cheaper = sum(map(target.cost, new)) < sum(map(target.cost, old))
+    return None if is_cheaper else Skip("it would not lower the target's cost")
+
+
+def _removed_with(root: Op) -> list[Op]:
+    """`root`, and the ops whose results only it needs."""
+    removed = [root]
+    for op in removed:
+        for producer in filter(None, (value.producer for value in op.operands)):
+            if producer not in removed and all(user in removed for each in producer.results for user in each.users):
+                removed.append(producer)
+    return removed
+
+
+def _largest_join(ops: Iterable[Op]) -> int:
+    """The most elements that one op reads from several computed tensors. All of them must be live at once."""
+    inputs = ({value for value in op.data_operands if not value.is_known} for op in ops)
+    return max((sum(map(typical_size, values)) for values in inputs if len(values) > 1), default=0)
+
+
+def _speed_pass(name: str) -> Callable[[Callable[[Module, Target, Mode], None]], Pass]:
+    """Defines a pass whose options are the target, and the mode in which the model will be quantized afterwards.
+
+    With `from_tflite` it does nothing: such a model may have been shaped for some device, so it gains no ops.
+    """
+
+    def define(function: Callable[[Module, Target, Mode], None]) -> Pass:
+        def run(
+            module: Module, *, target: Target | str = "litert", mode: Mode = "none", from_tflite: bool = False
+        ) -> None:
+            if not from_tflite:
+                function(module, find_target(target), mode)
+
+        run.__doc__ = function.__doc__
+        return Pass(name, run)
+
+    return define
+
+
+@_speed_pass("tfl-compute-only-what-is-read")
+def propagate_slices(module: Module, target: Target, mode: Mode) -> None:
+    """Moves slices, strides and pooling up through the layers that feed them. This pays on every target."""
+    if rewrite(module, SLICE_PROPAGATION + POOLING, folding=False).fired:
+        merge_equal_ops(module)
+        rewrite(module, GENERAL)
+
+
+@_speed_pass("tfl-reorder-products")
+def reorder_products(module: Module, target: Target, mode: Mode) -> None:
+    """Applies a layer after the average or the few queries that read it, rather than to every row."""
+    patterns = AVERAGES + ATTENTION if mode in _REGROUPS_WEIGHTS else AVERAGES
+    if mode in _AVERAGES_FIRST and rewrite(module, profitable(patterns, target), folding=False).fired:
+        rewrite(module, CANONICAL)
+
+
+@_speed_pass("tfl-merge-parallel-layers")
+def merge_parallel_layers(module: Module, target: Target, mode: Mode) -> None:
+    """Makes one layer of two whose results are added."""
+    if mode in _REGROUPS_WEIGHTS:
+        rewrite(module, profitable(PARALLEL, target), folding=False)
+
+
+@_speed_pass("tfl-split-large-depthwise")
+def split_depthwise(module: Module, target: Target, mode: Mode) -> None:
+    """Splits depthwise filters that are too large for the target's fast kernels."""
+    if mode in _SPLITS_DEPTHWISE:
+        rewrite(module, profitable(depthwise_splits(target), target), folding=False)
+
+
+@_speed_pass("tfl-winograd")
+def winograd(module: Module, target: Target, mode: Mode) -> None:
+    """Computes large 3x3 convolutions with a third to a half fewer multiplications, if the weights may grow."""
+    if mode in _TRANSFORMS_WEIGHTS and (patterns := winograd_convolutions(module, target.tuning.weight_growth)):
+        rewrite(module, profitable(patterns, target), folding=False)
+
+
+PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, winograd)
+
+
+@define_pass("tfl-speed-up-loops")
+def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True) -> None:
+    """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
+    if any(op.name == "tfl.while" for op in module.walk()):
+        from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
+        from litesmith.passes.optimize.rnn.lstm import fuse_lstms
+
+        tuning = find_target(target).tuning
+        if fuse_lstm:
+            fuse_lstms(module, most_units=tuning.fused_lstm_units)
+        chunk_loop_outputs(module, least_elements=tuning.chunked_output)
+        rewrite(module, Patterns(), folding=False)
