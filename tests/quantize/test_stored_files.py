@@ -15,12 +15,10 @@ import pytest
 
 import litesmith
 from litesmith.dialects import tfl
-from litesmith.driver import stages
-from litesmith.driver.options import Options
 from litesmith.errors import ConversionError
 from litesmith.importers import load
 from litesmith.ir import Dense, Location, Pass, dtypes, run_passes
-from litesmith.passes.optimize import fusion
+from litesmith.passes.optimize import fusion, speed
 from litesmith.passes.optimize.rounds import optimize
 from litesmith.quantize.fingerprint import Fingerprint
 from litesmith.quantize.lite.restore import restore_statistics
@@ -48,8 +46,8 @@ def converted(name, folder, **options):
 
 
 def with_speed_rewrites(monkeypatch):
-    original = stages._for_speed
-    monkeypatch.setattr(stages, "_for_speed", lambda target, options: original(target, Options()))
+    as_in_float = [Pass(each.name, lambda module, run=each, **_: run(module)) for each in speed.PASSES]
+    monkeypatch.setattr(speed, "PASSES", as_in_float)
 
 
 def with_fewer_fusions(monkeypatch):
@@ -115,7 +113,7 @@ def retrained(module):
 def test_format_1_is_refused_for_other_weights_and_for_other_layers(tmp_path, monkeypatch, name):
     with pytest.raises(ConversionError, match="another model"):
         converted(name, tmp_path, statistics=DATA / "shapes_statistics_v1.npz")
-    monkeypatch.setattr(stages, "_for_speed", lambda *_: [Pass("retrain", retrained)])
+    monkeypatch.setattr(speed, "PASSES", [*speed.PASSES, Pass("retrain", lambda module, **_: retrained(module))])
     with pytest.raises(ConversionError, match="another model"):
         converted(name, tmp_path, statistics=RELEASED / name / "statistics.npz")
 

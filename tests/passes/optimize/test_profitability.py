@@ -81,7 +81,11 @@ def test_a_quantized_model_gets_the_rewrites_that_add_no_rounding(mode, expected
 
 
 def test_a_microcontroller_gets_no_rewrite_that_needs_more_memory():
-    assert rewritten(target="micro") == {pooling, average, residual, parallel}
+    assert rewritten(target="micro") == {
+        pooling,
+        average,
+        parallel,
+    }  # There, a second mean costs more than the sum saves.
 
 
 def test_the_key_xnnpack_allows_the_rewrites_that_pay_only_there(tmp_path):

@@ -1,4 +1,4 @@
-"""Matrix products: weights go to FULLY_CONNECTED, and the reshapes and transposes around them go away."""
+"""Turns products with weights into FULLY_CONNECTED, and removes the reshapes and transposes around products."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from litesmith.passes.matching import absorbable, inverse, is_quantized, is_real
 
 DENSE = Patterns(TflBuilder)
 
+_NO_SWAP = Skip("no transpose swaps just the last two axes")
+
 
 def _swapped(b: TflBuilder, matrix: Value) -> Value:
     return b.move_axis(matrix, -1, -2)
 
 
 def _before_swap(value: Value) -> Value | None:
-    transpose = plain(value, common.Transpose)
-    if transpose is None:
+    """`x`, if `value` is `x` with its last two axes swapped."""
+    if (transpose := plain(value, common.Transpose)) is None:
         return None
     *batch, row, column = range(value.rank)
     return transpose.x if transpose.permutation == (*batch, column, row) else None
@@ -48,11 +50,11 @@ def matmul_by_integer_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) ->
 
 @DENSE.on(tfl.FullyConnected)
 def dense_of_one_feature_as_mul(dense: tfl.FullyConnected, b: TflBuilder) -> Outcome:
-    """With one input feature and no bias there is nothing to sum."""
-    if dense.bias is not None or not is_real_constant(dense.filter) or is_quantized(dense):
+    """fully_connected(x, w) -> x * w, since with one input feature there is nothing to sum"""
+    if not is_real_constant(dense.filter) or is_quantized(dense) or dense.filter.shape[1] != 1:
         return None
-    if dense.filter.shape[1] != 1 or dense.x.shape != (*dense.result.shape[:-1], 1) or dense.x.rank < 3:
-        return None
+    if dense.bias is not None or dense.x.shape != (*dense.result.shape[:-1], 1) or dense.x.rank < 3:
+        return Skip("it has a bias, or its input is not a sequence of single features")
     if dense.x.rank > 4:
         return Skip("kernels are slower or missing for a broadcast of more than four axes")
     if any(isinstance(user, tfl.Arithmetic) for user in dense.result.users):
@@ -69,21 +71,23 @@ def absorb_transposed_operand(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
         return b.copy_of(op, y=y, adj_y=not op.adj_y)
     if (x := _before_swap(op.x)) is not None and not is_weight(op.y):
         return b.copy_of(op, x=x, adj_x=not op.adj_x)
-    return None
+    return _NO_SWAP
 
 
 @DENSE.on(tfl.Transpose)
 def absorb_transposed_result(op: common.Transpose, b: TflBuilder) -> Outcome:
     """transpose(x @ y) -> transpose(y) @ transpose(x)"""
     product = absorbable(op.x, tfl.BatchMatMul)
-    if product is None or _before_swap(op.result) is None or op.x.dtype.kind == "complex" or is_weight(product.x):
+    if product is None or op.x.dtype.kind == "complex" or is_weight(product.x):
         return None
+    if _before_swap(op.result) is None:
+        return _NO_SWAP
     return b.matmul(product.y, product.x, adj_x=not product.adj_y, adj_y=not product.adj_x)
 
 
 @DENSE.on(tfl.FullyConnected)
 def drop_reshape_before_dense(dense: tfl.FullyConnected, b: TflBuilder) -> Outcome:
-    """The kernel cuts its input into rows itself."""
+    """fully_connected(reshape(x)) -> fully_connected(x), since the kernel cuts its input into rows itself"""
     reshape = dense.x.made_by(common.Reshaping)
     if reshape is None or dense.keep_num_dims or reshape.x.type.quant != dense.x.type.quant:
         return None
@@ -107,7 +111,7 @@ def drop_reshape_after_dense(reshape: common.Reshaping, b: TflBuilder) -> Outcom
     before = dense.x.made_only_for_this_by(common.Reshaping)
     if before and shape[-1:] == (units,) and has_literal_shape(reshape.result):
         return b.copy_of(dense, x=b.reshape(dense.x, [*shape[:-1], depth]), keep_num_dims=True)
-    return None
+    return Skip("it neither restores nor flattens the leading axes")
 
 
 @DENSE.on(tfl.FullyConnected)
@@ -121,7 +125,7 @@ def fold_flattened_transpose_into_weights(dense: tfl.FullyConnected, b: TflBuild
     units, depth = dense.filter.shape
     first = next((axis for axis in range(len(shape)) if dims.product(shape[axis:]) == depth), None)
     if first is None or permutation[:first] != tuple(range(first)) or dense.x.shape[-1] != depth:
-        return None
+        return Skip("the transpose moves elements between rows")
     order = [0, *(axis - first + 1 for axis in inverse(permutation)[first:])]
     weights = b.reshape(b.transpose(b.reshape(dense.filter, [units, *shape[first:]]), order), [units, depth])
     return b.copy_of(dense, x=b.reshape(transpose.x, dense.x.shape), filter=weights)

@@ -60,10 +60,12 @@ def rearrange_before_rounding(op: Op, b: Builder) -> Outcome:
 
 @ROUNDING_LAST.on(common.Transpose, common.Reshaping)
 def rearrange_before_fake_quant(op: Op, b: Builder) -> Outcome:
-    """The same for a fake quantization whose range is known only at run time."""
+    """reshape(fake_quant(x, low, high)) -> fake_quant(reshape(x), low, high), for a range known only at run time"""
     rounding = op.operands[0].made_only_for_this_by(FakeQuant)
-    if rounding is None or any(bound.type.dims != () for bound in rounding.operands[1:]):
+    if rounding is None:
         return None
+    if any(bound.type.dims != () for bound in rounding.operands[1:]):
+        return Skip("the range lies along an axis")
     return b.rebuild(rounding, [*b.rebuild(op, [rounding.operands[0], *op.operands[1:]]), *rounding.operands[1:]])
 
 

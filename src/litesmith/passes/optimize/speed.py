@@ -86,7 +86,7 @@ def _speed_pass(name: str) -> Callable[[Callable[[Module, Target, Mode], None]],
 
 @_speed_pass("tfl-compute-only-what-is-read")
 def propagate_slices(module: Module, target: Target, mode: Mode) -> None:
-    """Moves slices, strides and pooling up through the layers that feed them. This pays on every target."""
+    """Moves slices, strides and pooling up through the layers that feed them. Every target and mode gets this."""
     if rewrite(module, SLICE_PROPAGATION + POOLING, folding=False).fired:
         merge_equal_ops(module)
         rewrite(module, GENERAL)
