@@ -23,7 +23,7 @@ class Tampered(InterpreterRunner):
         super().start(calls)
         self.calls = calls
 
-    def finish(self, work):
+    def finish(self, work=None):
         self.seen += [call.inputs for call in self.calls]
         return [
             {name: self.change(array, *call.inputs.values()) for name, array in outputs.items()}
@@ -167,7 +167,7 @@ def noisy(g):
         (lambda g: g.mul(g.input(4), 0.0), None, "is constant"),
         (lambda g: g.add(g.mul(g.input(4), 0.0), g.weights(4)), None, "is constant"),
         (lambda g: g.log(g.sub(-1.0, g.abs(g.input(4)))), None, "is not finite"),
-        (lambda g: g.along(g.input(4), 0, slice(2, 2)), None, "empty"),
+        (lambda g: g.tanh(g.input(0)), None, "empty"),
         (noisy, lambda y, x: x + np.float32(0.5), "is random"),
         (lambda g: g.op(op_class("tf.NoSuchOp"), g.input(4), type=Type(dtypes.F32, (4,))), None, "NoSuchOp cannot run"),
     ],

@@ -26,7 +26,8 @@ def test_metrics_on_worked_examples():
     assert metrics.relative_error(want, got) == 0.25
     assert metrics.snr_db(want, got) == pytest.approx(10 * math.log10(26 / 2))
     assert metrics.cosine(want, got) == pytest.approx(25 / 26)
-    assert metrics.top1_agreement(want, got) == 0.5
+    (difference := metrics.OutputDifference()).add(want, got)
+    assert difference.top1_agreements == [0.5]
 
 
 def test_distances_of_extreme_values():

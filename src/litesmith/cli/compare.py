@@ -19,9 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="B",
-        help="the model to hold against it; without it, A is a --dump-tensors folder",
+        help="the model to compare with it; without it, A is a --dump-tensors folder",
     )
-    parser.add_argument("--tolerance", type=float, metavar="T", help="exit 3 if an output errs by more of its peak")
+    parser.add_argument(
+        "--tolerance", type=float, metavar="T", help="exit 3 if an output's error exceeds this share of its peak"
+    )
     parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
     flags.add_report(parser)
     flags.add_options(parser, READING, PHOTOS, "sample")

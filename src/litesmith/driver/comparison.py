@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from litesmith.errors import ConversionError
 from litesmith.progress import Progress
 from litesmith.report.comparison import Comparison, DumpComparison, DumpRow, LayerRow, OutputRow
+from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, as_real
+from litesmith.samples.options import MOST_SAMPLES
 from litesmith.samples.reading import fit_sample
 from litesmith.verify import metrics
 from litesmith.verify.layers import compare_layers, inputs_for
+from litesmith.verify.quantized.meters import measure
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -20,30 +23,46 @@ if TYPE_CHECKING:
     from litesmith.driver.running import Model
     from litesmith.ir import Array, Module
     from litesmith.samples.reading import Sample, SampleSource
+    from litesmith.verify.quantized.fidelity import Fidelity
 
 LAYER_SAMPLES = 4
 """Layers are compared on the first samples only: each takes three runs of the reference interpreter."""
 
+_MOST_KEPT_BYTES = 1 << 26
+"""The guard's measures need all outputs at once, so they are taken on the first samples only."""
+
 
 def compare(first: Model, second: Model, source: SampleSource | None, *, with_layers: bool = True) -> Comparison:
+    functions = first.function, second.function
     if len(first.function.arguments) != len(second.function.arguments):
-        inputs = [", ".join(model.function.input_names) or "nothing" for model in (first, second)]
+        inputs = [", ".join(function.input_names) or "nothing" for function in functions]
         raise ConversionError(f"the two models take different inputs: {inputs[0]}, against {inputs[1]}")
     pairs = _paired_outputs(first.function.output_names, second.function.output_names)
-    tallies = {name: _Tally(name) for name in pairs}
+    differences = {name: metrics.OutputDifference() for name in pairs}
+    kept: list[tuple[Sample, Sample]] = []
+    kept_bytes = 0
     samples = first.samples(source)
     leading = list(itertools.islice(samples, LAYER_SAMPLES))
     with Progress("comparing outputs") as progress:
         for sample in itertools.chain(leading, samples):
             other = fit_sample(inputs_for(second.function, first.function, sample), second.function, f"{second.path}")
             want, got = _real_outputs(first, sample), _real_outputs(second, other)
-            for name, tally in tallies.items():
-                tally.add(want[name], got[pairs[name]])
+            got = {name: got[partner] for name, partner in pairs.items()}
+            for name, difference in differences.items():
+                difference.add(want[name], got[name])
+            if len(kept) < MOST_SAMPLES and kept_bytes < _MOST_KEPT_BYTES:
+                kept.append((want, got))
+                kept_bytes += sum(array.nbytes for array in (*want.values(), *got.values()))
             progress.advance()
     unmatched = [name for name in first.function.output_names if name not in pairs]
     unmatched += [name for name in second.function.output_names if name not in pairs.values()]
-    rows = [tally.row() for tally in tallies.values()]
-    comparison = Comparison(str(first.path), str(second.path), progress.count, source is None, rows, unmatched, [])
+    rows = [_output_row(name, difference) for name, difference in differences.items()]
+    # Where both declare the same dynamic shape, as detectors do, the guard's measures allow for unequal lengths.
+    sizes = [dict(zip(f.output_names, (v.type.sizes for v in f.body.results), strict=True)) for f in functions]
+    names = [n for n in pairs if differences[n].has_equal_shapes or (sizes[0][n] and sizes[0][n] == sizes[1][pairs[n]])]
+    fidelity = _fidelity(first, kept, names, is_generated=source is None)
+    paths = str(first.path), str(second.path)
+    comparison = Comparison(*paths, progress.count, source is None, rows, unmatched, fidelity, [])
     if not with_layers:
         return comparison
     try:
@@ -87,28 +106,17 @@ def _real_outputs(model: Model, sample: Sample) -> dict[str, Array]:
     return {name: as_real(value, array) for value, (name, array) in outputs}
 
 
-class _Tally:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
-        self._difference = metrics.Difference()
-        self._cosines: list[float] = []
-        self._agreements: list[float] = []
+def _output_row(name: str, difference: metrics.OutputDifference) -> OutputRow:
+    if not difference.has_equal_shapes:
+        return OutputRow(name, difference.shapes)
+    means = [
+        statistics.fmean(values) if values else None for values in (difference.cosines, difference.top1_agreements)
+    ]
+    return OutputRow(name, difference.shapes, difference.error, difference.snr_db, *means)
 
-    def add(self, want: Array, got: Array) -> None:
-        if self._shapes[0] != self._shapes[1]:
-            return
-        self._shapes = want.shape, got.shape
-        if want.shape != got.shape:
-            return
-        self._difference.add(want, got)
-        if want.dtype.kind == "f" and want.size:
-            self._cosines.append(metrics.cosine(want, got))
-            if want.ndim == 2 and want.shape[1] > 1:
-                self._agreements.append(metrics.top1_agreement(want, got))
 
-    def row(self) -> OutputRow:
-        if self._shapes[0] != self._shapes[1]:
-            return OutputRow(self._name, self._shapes)
-        means = [statistics.fmean(values) if values else None for values in (self._cosines, self._agreements)]
-        return OutputRow(self._name, self._shapes, self._difference.error, self._difference.snr_db, *means)
+def _fidelity(model: Model, kept: list[tuple[Sample, Sample]], names: list[str], *, is_generated: bool) -> Fidelity:
+    """The guard's measures of the outputs of these `names`."""
+    calls = [Call(model.function.signature_key, {})] * len(kept)
+    want, got = ([{name: pair[side][name] for name in names} for pair in kept] for side in (0, 1))
+    return measure(model.module, calls, want, got, is_generated=is_generated)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Self
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import LitesmithError
 from litesmith.importers import Selection, load, locate
+from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.runtime.litert import LiteRT
-from litesmith.runtime.runners import outputs_by_name
+from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.samples.folders import open_samples
 from litesmith.samples.reading import read_samples
-from litesmith.verify.inputs import InputGenerator, Style
+from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 
 if TYPE_CHECKING:
     from litesmith.ir import Array
@@ -34,11 +35,12 @@ class Model:
         path = locate(path)
         self.module = load(path, selection)
         self.function = find_signature(self.module, selection.signatures[0] if selection.signatures else None)
-        self._interpreter = Interpreter(self.module)
+        self._runner: Runner = InterpreterRunner(self.module)
         self._runtime = None
         if is_tflite_file(path) and not (interpret or is_cut):
             self._runtime = LiteRT()
             self._runtime.load(path)
+            self._runner = LiteRTRunner(self._runtime, self.module)
 
     def __enter__(self) -> Self:
         return self
@@ -52,13 +54,14 @@ class Model:
         return "LiteRT" if self._runtime else "the reference interpreter"
 
     def run(self, sample: Sample) -> dict[str, Array]:
-        with self._naming_the_file():
-            if self._runtime is None:
-                return self._interpreter.run(sample, self.function.signature_key)
-            return outputs_by_name(self._runtime.run(sample, self.function.signature_key), self.function)
+        try:
+            return self._runner.run([Call(self.function.signature_key, sample)])[0]
+        except LitesmithError as error:
+            error.file = error.file or str(self.path)
+            raise
 
     def open_samples(self, source: SampleSource | None, photos: PhotoOptions) -> SampleSource | None:
-        """Lists a folder, and settles the scaling of photos."""
+        """The source with a folder listed, and the scaling of photos chosen."""
         return None if source is None else open_samples(source, photos, self.module, self.path)
 
     def samples(self, source: SampleSource | None) -> Iterator[Sample]:
@@ -67,23 +70,17 @@ class Model:
             yield from read_samples(source, self.function, stacked=False)
             return
         generator = InputGenerator(self.function)
-        candidates = [(sizes, style) for sizes in generator.first_sizes() for style in (Style.NORMAL, Style.MILD)]
-        is_plain = generator.is_static and not generator.has_parameters
-        choice = next((each for each in candidates if is_plain or self._accepts(generator.generate(*each))), None)
-        for seed in range(_GENERATED_SAMPLES):
-            yield generator.generate(*(choice or candidates[0]), seed)
+        sizes, style = next(generator.first_sizes()), Style.NORMAL
+        if not generator.is_static or generator.has_parameters:
+            attempt = functools.partial(self._interpret, generator)
+            if found := first_accepted(generator.first_sizes(), (Style.NORMAL, Style.MILD), attempt):
+                sizes, style, _ = found
+        yield from (generator.generate(sizes, style, seed) for seed in range(_GENERATED_SAMPLES))
 
-    def _accepts(self, sample: Sample) -> bool:
+    def _interpret(self, generator: InputGenerator, sizes: Sizes, style: Style) -> dict[str, Array] | None:
+        """The outputs for generated inputs; None if the model rejects them, or its outputs are empty."""
         try:
-            outputs = Interpreter(self.module).run(sample, self.function.signature_key)
+            outputs = Interpreter(self.module).run(generator.generate(sizes, style), self.function.signature_key)
         except ExecutionError:
-            return False
-        return any(array.size for array in outputs.values())
-
-    @contextlib.contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except LitesmithError as error:
-            error.file = error.file or str(self.path)
-            raise
+            return None
+        return outputs if any(array.size for array in outputs.values()) else None

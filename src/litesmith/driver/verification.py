@@ -1,4 +1,4 @@
-"""The check's place in a conversion: what it runs, and what a failure tells the user."""
+"""Runs the check as a step of a conversion, and turns a failure into a message for the user."""
 
 from __future__ import annotations
 
@@ -14,21 +14,20 @@ from litesmith.importers import Format, detect, locate
 from litesmith.ir import Module, Pass
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
+from litesmith.samples.options import MOST_SAMPLES
 from litesmith.verify.check import check
+from litesmith.verify.comparator import RuntimePolicy
 from litesmith.verify.verdict import Verdict
 
 if TYPE_CHECKING:
     from litesmith.driver.options import Options
     from litesmith.runtime.frameworks import SourceRuntime
     from litesmith.samples.reading import Sample, SampleSource
-    from litesmith.verify.reference_run import ReferenceRun
-
-MOST_SAMPLES = 100
-"""A data set that is given as the sample is read only this far."""
+    from litesmith.verify.reference import ReferenceRun
 
 
 class Conclusion(NamedTuple):
-    """A verdict, and the problem that it is if the file must be refused for it."""
+    """A verdict, with the problem to report if the file must be refused."""
 
     verdict: Verdict
     problem: Problem | None = None
@@ -81,7 +80,7 @@ class Verifier:
         return self._conclude(*self._check(module, InterpreterRunner(module)))
 
     def _check(self, module: Module, runner: Runner) -> tuple[Verdict, ReferenceRun | None]:
-        verdict, trial = check(
+        verdict, failed_run = check(
             self._source,
             module,
             runner,
@@ -91,10 +90,10 @@ class Verifier:
         )
         if verdict.runtime_failure and self._needs_runtime and verdict.status != "failed":
             verdict = verdict._replace(status="inconclusive", reason=verdict.runtime_failure, hint=None)
-        return verdict, trial
+        return verdict, failed_run
 
     def _conclude(
-        self, verdict: Verdict, trial: ReferenceRun | None = None, file: tuple[LiteRT, Path] | None = None
+        self, verdict: Verdict, failed_run: ReferenceRun | None = None, file: tuple[LiteRT, Path] | None = None
     ) -> Conclusion:
         is_required = self._options.require_check or (self._options.against_source and verdict.runtime_failure)
         if verdict.status == "inconclusive" and is_required:
@@ -102,11 +101,11 @@ class Verifier:
         if verdict.status != "failed":
             return Conclusion(verdict)
         message = f"the converted model failed its check: {verdict.reason}"
-        if trial is None:
+        if failed_run is None:
             return Conclusion(verdict, Problem(message, hint=verdict.hint or "this is a bug in litesmith or in LiteRT"))
         from litesmith.verify.bisection import find_culprit
 
-        culprit = find_culprit(trial, self._passes, file)
+        culprit = find_culprit(failed_run, RuntimePolicy(self._options.tolerance), self._passes, file)
         if culprit.is_importer:
             hint = f"the model as imported already differs from {verdict.reference}; this is a bug in litesmith"
         elif culprit.pass_name is not None:

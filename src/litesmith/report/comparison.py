@@ -10,6 +10,7 @@ from litesmith.report.describe import display_name
 
 if TYPE_CHECKING:
     from litesmith.verify.layers import LayerComparison
+    from litesmith.verify.quantized.fidelity import Fidelity
 
 
 class OutputRow(NamedTuple):
@@ -51,13 +52,16 @@ class Comparison(NamedTuple):
     unmatched: list[str]
     """Outputs that only one of the two has."""
 
+    fidelity: Fidelity
+    """The measures that the guard takes of a quantized model."""
+
     layers: list[LayerRow]
     layers_missing: str = ""
     """Why there are no layers."""
 
     def as_dict(self) -> dict[str, Any]:
         tables = {"outputs": [row._asdict() for row in self.outputs], "layers": [row._asdict() for row in self.layers]}
-        return {"ok": True} | self._asdict() | tables
+        return {"ok": True} | self._asdict() | tables | {"fidelity": [row._asdict() for row in self.fidelity.outputs]}
 
     def rows(self) -> list[tuple[str, str]]:
         return [
@@ -79,6 +83,9 @@ class Comparison(NamedTuple):
             parts.append(f"Layers were not compared: {self.layers_missing}.")
         header = ("output", "shape", "largest error", "SNR", "cosine", "top-1 agreement")
         parts.append(text.table([header, *map(_output_cells, self.outputs)], align="<<>>>>"))
+        if self.fidelity.outputs:
+            heading = f"The guard's measures, on {text.plural(self.fidelity.samples, 'sample')}:"
+            parts.append("\n  ".join([heading, *(text.printable(str(each)) for each in self.fidelity.outputs)]))
         if self.unmatched:
             parts.append(f"Only one of the two has: {', '.join(map(text.printable, self.unmatched))}")
         return "\n\n".join(parts)

@@ -1,4 +1,4 @@
-"""The reference interpreter: runs IR of any dialect by each op's NumPy meaning."""
+"""The reference interpreter: runs IR of any dialect, by evaluating each op in NumPy."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from litesmith.ir.builtin import DEFAULT_SIGNATURE
 MOST_LOOP_STEPS = 100_000
 
 Watcher: TypeAlias = "Callable[[Value, Array], Array | None]"
-"""Sees each tensor as it is computed, as stored. If it returns an array, later ops read that one instead."""
+"""Gets each tensor as it is computed, in its stored type. If it returns an array, later ops read that one."""
 
 _WIDE_TYPES = {"float": np.dtype(np.float64), "complex": np.dtype(np.complex128)}
 
@@ -23,6 +23,10 @@ class ExecutionError(ConversionError):
     """A model cannot run on these inputs. `op` is where it stopped, if that is known."""
 
     op: Op | None = None
+
+
+class UnsupportedOpError(ExecutionError):
+    """The interpreter cannot evaluate an op, whatever the inputs are."""
 
 
 class Interpreter:
@@ -75,6 +79,11 @@ def as_real(value: Value, array: Array) -> Array:
     return value.type.quant.dequantize(array) if value.type.quant else array
 
 
+def as_stored(value: Value, real: Array) -> Array:
+    """The elements in which a value stores these numbers: the inverse of `as_real`."""
+    return value.type.quant.quantize(real) if value.type.quant else real.astype(value.dtype.numpy, copy=False)
+
+
 class _Machine:
     def __init__(self, module: Module, float64: bool, most_steps: int) -> None:
         self.state: dict[Any, Any] = {}
@@ -85,7 +94,7 @@ class _Machine:
         self._values: dict[Value, Any] = {}
         self._watch: Watcher | None = None
         self._steps = 0
-        self._loop_constants: dict[Value, Array] | None = None  # Only in a loop are weights kept once read.
+        self._loop_constants: dict[Value, Array] | None = None  # Weights are cached only inside a loop.
 
     def start(self, function: Function, arguments: Sequence[Any], watch: Watcher | None) -> list[Any]:
         self._watch, self._steps, self._loop_constants = watch, 0, None
@@ -124,10 +133,10 @@ class _Machine:
     def _execute(self, op: Op) -> None:
         was_in_loop = self._loop_constants is not None
         # An op with regions or a callee only hands tensors on, so they stay as they are stored.
-        as_stored = op.takes_quantized or bool(op.regions) or "callee" in op.declared_attrs
+        keeps_stored = op.takes_quantized or bool(op.regions) or "callee" in op.declared_attrs
         try:
             operands = [self._read(value) for value in op.operands]
-            if not as_stored:
+            if not keeps_stored:
                 operands = [
                     self._widen(as_real(v, x)) if v.type.quant else x
                     for v, x in zip(op.operands, operands, strict=True)
@@ -138,7 +147,7 @@ class _Machine:
             if op.results:
                 results = evaluated if type(evaluated) in (list, tuple) else (evaluated,)
                 for value, result in zip(op.results, results, strict=True):
-                    if value.type.quant and not as_stored:
+                    if value.type.quant and not keeps_stored:
                         result = value.type.quant.quantize(np.asarray(result))
                     self._bind(value, self._conform(value, result))
         except MemoryError:
@@ -147,7 +156,8 @@ class _Machine:
             if isinstance(error, ExecutionError) and error.op is not None:
                 raise
             cause = error.problems[0].message if isinstance(error, LitesmithError) else str(error) or repr(error)
-            failure = ExecutionError(f"{op.source_name} cannot run: {cause}", at=op.location)
+            kind = UnsupportedOpError if isinstance(error, NotImplementedError) else ExecutionError
+            failure = kind(f"{op.source_name} cannot run: {cause}", at=op.location)
             failure.op = op
             raise failure from error
         if not was_in_loop:

@@ -1,4 +1,4 @@
-"""Runs `.tflite` files in LiteRT, in a child process: its crash is then our message, and it works while we do."""
+"""Runs `.tflite` files in LiteRT, in a child process, so that a crash becomes an error and runs overlap with ours."""
 
 from __future__ import annotations
 
@@ -62,9 +62,9 @@ class LiteRT:
         signature: str | None = None,
         reduce: Callable[[dict[str, Array]], Any] | None = None,
     ) -> None:
-        """Queues a run, whose outputs `finish` gives. A picklable `reduce` sums them up before they cross the pipe.
+        """Queues a run, whose outputs `finish` gives.
 
-        It gets views of LiteRT's memory, and must return none of them.
+        A picklable `reduce` summarizes them in the child. It gets views of LiteRT's memory, and must not return them.
         """
         self._send("run", dict(inputs), signature, reduce)
 
@@ -102,7 +102,7 @@ class LiteRT:
         return dict(self.finish())
 
     def latency(self, inputs: Mapping[str, Array], signature: str | None, runs: int) -> float:
-        """The seconds that the fastest run since loading took, after so many more."""
+        """Makes `runs` more runs, and returns the seconds of the fastest one since the model was loaded."""
         self._send("latency", dict(inputs), signature, runs)
         return float(self.finish())
 

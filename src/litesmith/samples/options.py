@@ -1,4 +1,4 @@
-"""What a user can say about turning photos into tensors."""
+"""The options and limits for reading samples."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import UsageError
 from litesmith.option_schema import PHOTOS, Flag, check_choices, numbers
+
+MOST_SAMPLES = 100
+"""The check and the guard read `--sample` only this far."""
 
 Resize: TypeAlias = Literal["crop", "stretch"]
 

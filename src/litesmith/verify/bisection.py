@@ -10,14 +10,15 @@ from litesmith.errors import ConversionError
 from litesmith.ir import Array, Location, Module, Pass, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.runtime.calls import run_calls
-from litesmith.runtime.interpreter import ExecutionError, Interpreter, as_real
+from litesmith.runtime.interpreter import ExecutionError, Interpreter, UnsupportedOpError, as_real
 from litesmith.verify import metrics
-from litesmith.verify.reference_run import Finding, ReferenceRun
+from litesmith.verify.comparator import Outcome, Policy
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from litesmith.runtime.litert import LiteRT
+    from litesmith.verify.reference import ReferenceRun
 
 
 class Culprit(NamedTuple):
@@ -29,30 +30,32 @@ class Culprit(NamedTuple):
     """The imported graph already differs from the source's own runtime."""
 
 
-def find_culprit(trial: ReferenceRun, passes: Sequence[Pass], file: tuple[LiteRT, Path] | None = None) -> Culprit:
-    """Replays `passes` on the source of a failed trial. If they are right, `file` is searched for the node."""
-    if _is_wrong(trial, trial.source):
+def find_culprit(
+    reference: ReferenceRun, policy: Policy, passes: Sequence[Pass], file: tuple[LiteRT, Path] | None = None
+) -> Culprit:
+    """Replays `passes` on the source of a failed run. If they are right, `file` is searched for the node."""
+    if _is_wrong(reference, policy, reference.source):
         return Culprit(None, None, is_importer=True)
-    module = clone(trial.source)
-    stages = [trial.source]
+    module = clone(reference.source)
+    stages = [reference.source]
     run_passes(module, passes, [lambda _, changed, __: stages.append(clone(changed))])
-    first_wrong = bisect.bisect_left(stages, True, lo=1, key=lambda stage: _is_wrong(trial, stage))
+    first_wrong = bisect.bisect_left(stages, True, lo=1, key=lambda stage: _is_wrong(reference, policy, stage))
     if first_wrong < len(stages):
-        before, _ = _trace(trial, stages[first_wrong - 1])
-        after, stopped_at = _trace(trial, stages[first_wrong])
+        before, _ = _trace(reference, stages[first_wrong - 1])
+        after, stopped_at = _trace(reference, stages[first_wrong])
         others = {name: as_real(value, array) for name, (value, array) in before.items()}
-        return Culprit(passes[first_wrong - 1].name, _first_difference(after, others, trial.tolerance) or stopped_at)
-    return Culprit(None, _first_difference_in_file(trial, module, *file) if file else None)
+        return Culprit(passes[first_wrong - 1].name, _first_difference(after, others, policy.tolerance) or stopped_at)
+    return Culprit(None, _first_difference_in_file(reference, policy, module, *file) if file else None)
 
 
-def _is_wrong(trial: ReferenceRun, stage: Module) -> bool:
+def _is_wrong(reference: ReferenceRun, policy: Policy, stage: Module) -> bool:
     try:
-        return trial.judge(run_calls(Interpreter(stage), trial.calls)).finding is Finding.DIFFERS
+        return policy.compare(reference, run_calls(Interpreter(stage), reference.calls)).outcome is Outcome.DIFFERS
     except ExecutionError as error:
-        return not isinstance(error.__cause__, NotImplementedError)
+        return not isinstance(error, UnsupportedOpError)
 
 
-def _trace(trial: ReferenceRun, module: Module) -> tuple[dict[str, tuple[Value, Array]], Location | None]:
+def _trace(reference: ReferenceRun, module: Module) -> tuple[dict[str, tuple[Value, Array]], Location | None]:
     """The named tensors in the order of their first computation, and where the run stopped if it failed."""
     tensors: dict[str, tuple[Value, Array]] = {}
 
@@ -61,7 +64,7 @@ def _trace(trial: ReferenceRun, module: Module) -> tuple[dict[str, tuple[Value, 
             tensors[value.name] = value, array
 
     try:
-        run_calls(Interpreter(module), trial.calls, record)
+        run_calls(Interpreter(module), reference.calls, record)
     except ExecutionError as error:
         return tensors, error.op.location if error.op else None
     return tensors, None
@@ -72,23 +75,23 @@ def _first_difference(
 ) -> Location | None:
     for name, (value, array) in tensors.items():
         other = others.get(name)
-        if other is not None and (
-            other.shape != array.shape or metrics.relative_error(other, as_real(value, array)) > tolerance
-        ):
+        if other is not None and metrics.relative_error(other, as_real(value, array)) > tolerance:
             assert value.producer is not None
             return Location(name, value.producer.location.frames, value.producer.source_name)
     return None
 
 
-def _first_difference_in_file(trial: ReferenceRun, module: Module, runtime: LiteRT, path: Path) -> Location | None:
-    tensors, _ = _trace(trial, module)
+def _first_difference_in_file(
+    reference: ReferenceRun, policy: Policy, module: Module, runtime: LiteRT, path: Path
+) -> Location | None:
+    tensors, _ = _trace(reference, module)
     runtime.close()
     runtime.load(path, all_tensors=True)
     stored: dict[str, Array] = {}
     try:
-        for call in trial.calls:
+        for call in reference.calls:
             stored |= runtime.tensors(call.inputs, call.signature, tensors)
     except ConversionError:
         return None
     others = {name: as_real(tensors[name][0], array) for name, array in stored.items()}
-    return _first_difference(tensors, others, trial.tolerance)
+    return _first_difference(tensors, others, policy.tolerance)

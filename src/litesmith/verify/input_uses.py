@@ -62,7 +62,7 @@ def uses_of(argument: Value) -> InputUses:
 
 
 def outputs_fed_by_inputs(function: Function) -> list[bool]:
-    """For each output, whether the elements of an input, and not just its shape, may have a say in it."""
+    """For each output, whether the elements of an input, and not just its shape, may affect it."""
     fed = set(function.arguments)
     for op in function.body:
         reads_shape_only = op.source_name.lower() in ("shape", "shapen", "size", "rank", "zeroslike", "zeros_like")

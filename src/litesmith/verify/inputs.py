@@ -1,12 +1,13 @@
-"""Seeded inputs for a model that came with none."""
+"""Generates seeded inputs for a model, for when the user gives no samples."""
 
 from __future__ import annotations
 
 import enum
+import itertools
 import math
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from litesmith.verify.input_uses import InputUses, uses_of
 
 if TYPE_CHECKING:
     from litesmith.samples.reading import Sample
+
+T = TypeVar("T")
 
 MOST_ELEMENTS = 1 << 22
 """No dynamic size is chosen that would make an input larger than this."""
@@ -73,7 +76,7 @@ class InputGenerator:
 
     @property
     def has_parameters(self) -> bool:
-        """Whether some input may steer the model, so that a failure need not be due to sizes."""
+        """Whether some input may control the model, so that a rejection may be due to values and not sizes."""
         return any(not type.dtype.is_float or not type.rank or uses.rows for _, type, uses in self._inputs)
 
     def shapes(self, sizes: Sizes) -> tuple[tuple[int, ...], ...]:
@@ -83,7 +86,7 @@ class InputGenerator:
         )
 
     def first_sizes(self) -> Iterator[Sizes]:
-        """Sizes to try until one is valid, such as by spanning the model's receptive field."""
+        """Candidate sizes, the likeliest first. They grow, since an input has to span the model's receptive field."""
         ranks = [type.rank for _, type, _ in self._inputs if not type.is_static]
         extents = _EXTENTS if max(ranks, default=0) >= 4 else (_SEQUENCE_EXTENT, *_EXTENTS)
         has_batch = max(ranks, default=0) > 1
@@ -120,6 +123,16 @@ class InputGenerator:
             if fits and shapes not in seen:
                 seen.add(shapes)
                 yield sizes
+
+
+def first_accepted(
+    candidates: Iterable[Sizes], styles: Sequence[Style], attempt: Callable[[Sizes, Style], T | None]
+) -> tuple[Sizes, Style, T] | None:
+    """The first sizes and style that a model accepts, with what `attempt` gave. That is None for a rejection."""
+    for sizes, style in itertools.product(candidates, styles):
+        if (result := attempt(sizes, style)) is not None:
+            return sizes, style, result
+    return None
 
 
 def generate_inputs(function: Function) -> Sample:

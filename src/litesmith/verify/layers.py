@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from litesmith.ir import Array, Function, Module, Value
-from litesmith.runtime.interpreter import Interpreter, as_real, find_signature
+from litesmith.runtime.interpreter import Interpreter, as_real, as_stored, find_signature
 from litesmith.verify.metrics import Difference
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def inputs_for(function: Function, origin: Function, sample: Sample) -> Sample:
         [reals[name] for name in function.input_names] if set(function.input_names) <= set(reals) else reals.values()
     )
     return {
-        name: _as_stored(value, array)
+        name: as_stored(value, array)
         for name, value, array in zip(function.input_names, function.arguments, arrays, strict=True)
     }
 
@@ -103,7 +103,7 @@ def _measure(
         got = as_real(value, array)
         want = _rescaled_like(known[turn], got) if value.name.endswith(RESCALED) else known[turn]
         (layer.own if is_isolated else layer.accumulated).add(want, got)
-        return _as_stored(value, want) if is_isolated else None
+        return as_stored(value, want) if is_isolated else None
 
     interpreter.run(inputs, function.signature_key, watch=measure)
 
@@ -113,7 +113,3 @@ def _rescaled_like(want: Array, got: Array) -> Array:
     rows, other_rows = (array.reshape(-1, array.shape[-1]) for array in (want, got))
     energies = np.einsum("ij,ij->j", rows, rows)
     return np.asarray(want * (np.einsum("ij,ij->j", rows, other_rows) / np.where(energies > 0, energies, 1)))
-
-
-def _as_stored(value: Value, real: Array) -> Array:
-    return value.type.quant.quantize(real) if value.type.quant else real.astype(value.dtype.numpy, copy=False)

@@ -12,8 +12,13 @@ SMALLEST_PEAK = 1e-6
 """Errors are relative to a tensor's peak, or to this if the tensor is all but zero."""
 
 
+def is_real(array: Array) -> bool:
+    """Whether its elements are inexact numbers. NumPy gives bfloat16 the kind V."""
+    return array.dtype.kind in "fcV"
+
+
 def as_numbers(array: Array) -> Array:
-    """In double precision, so that differences and squares neither wrap nor overflow."""
+    """The array in double precision, so that differences and squares neither wrap nor overflow."""
     return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
@@ -37,10 +42,17 @@ def distances(want: Array, got: Array) -> Array:
     return gaps
 
 
+def relative_errors(want: Array, got: Array, *, where_finite: bool = False) -> Array:
+    """Each element's error, as a share of the reference's peak. `where_finite` gives 0 where `want` is not finite."""
+    errors = distances(want, got)
+    if where_finite and is_real(want):
+        errors = np.where(np.isfinite(want), errors, 0.0)
+    return errors if want.dtype.kind in "OSU" else np.asarray(errors / peak(want))
+
+
 def relative_error(want: Array, got: Array) -> float:
-    """The largest error, as a share of the reference's peak."""
-    scale = 1.0 if want.dtype.kind in "OSU" else peak(want)
-    return float(distances(want, got).max(initial=0.0)) / scale
+    """The largest error, as a share of the reference's peak; infinite if the shapes differ."""
+    return float(relative_errors(want, got).max(initial=0.0)) if want.shape == got.shape else math.inf
 
 
 def energies(want: Array, got: Array) -> tuple[float, float]:
@@ -58,11 +70,6 @@ def decibels(signal: float, noise: float) -> float:
 def snr_db(want: Array, got: Array) -> float:
     """The signal-to-noise ratio in decibels; infinite if the two are equal."""
     return decibels(*energies(want, got))
-
-
-def top1_agreement(want: Array, got: Array) -> float:
-    """The share of rows whose greatest element, along the last axis, is at the same place."""
-    return float(np.mean(np.argmax(want, -1) == np.argmax(got, -1)))
 
 
 def cosine(want: Array, got: Array) -> float:
@@ -105,3 +112,28 @@ class Difference:
     def error(self) -> float:
         """The largest error, as a share of the reference's peak."""
         return self._largest / max(self._peak, SMALLEST_PEAK)
+
+
+class OutputDifference(Difference):
+    """The difference in an output, with each sample's cosine and top-1 agreement. It stops at unequal shapes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shapes: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
+        self.cosines: list[float] = []
+        self.top1_agreements: list[float] = []
+
+    @property
+    def has_equal_shapes(self) -> bool:
+        return self.shapes[0] == self.shapes[1]
+
+    def add(self, want: Array, got: Array) -> None:
+        if self.has_equal_shapes:
+            self.shapes = want.shape, got.shape
+        if not self.has_equal_shapes:
+            return
+        super().add(want, got)
+        if want.dtype.kind == "f" and want.size:
+            self.cosines.append(cosine(want, got))
+            if want.ndim == 2 and want.shape[1] > 1:
+                self.top1_agreements.append(float(np.mean(want.argmax(-1) == got.argmax(-1))))

@@ -14,9 +14,8 @@ from litesmith.importers.detection import MLIR_BYTECODE
 from litesmith.ir import Module
 from litesmith.runtime.calls import is_stateful
 from litesmith.runtime.frameworks import InputsRejected, ReferenceUnavailable, SourceRuntime, signature_names
-from litesmith.runtime.interpreter import find_signature
 from litesmith.runtime.litert import LiteRT, LiteRTError
-from litesmith.runtime.runners import outputs_by_name
+from litesmith.runtime.runners import LiteRTRunner
 
 if TYPE_CHECKING:
     from litesmith.runtime.calls import Call, Outputs
@@ -26,7 +25,7 @@ _PACKAGES = {"tensorflow": "tensorflow", "keras": "keras", "tf_keras": "tf-keras
 
 
 class LiteRTRuntime(SourceRuntime):
-    """A `.tflite` source in LiteRT, whose integer kernels round in ways that the interpreter only comes near."""
+    """A `.tflite` source in LiteRT, whose integer kernels round slightly otherwise than the interpreter."""
 
     def __init__(self, path: Path, module: Module) -> None:
         self.name = "LiteRT, on the source file"
@@ -40,7 +39,7 @@ class LiteRTRuntime(SourceRuntime):
         elif self._has_state:
             self._litert.reset()
         try:
-            return [outputs_by_name(self._litert.run(x, key), find_signature(self._module, key)) for key, x in calls]
+            return LiteRTRunner(self._litert, self._module).run(calls)
         except LiteRTError as error:
             self._litert.reset()
             raise InputsRejected(error.problems[0].message) from error

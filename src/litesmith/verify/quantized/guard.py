@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import warnings
 from collections import defaultdict
@@ -14,9 +13,9 @@ from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations
 from litesmith.samples.selection import digest, evenly, peak
-from litesmith.verify.inputs import InputGenerator
+from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 from litesmith.verify.quantized.fidelity import Fidelity, Goal
-from litesmith.verify.quantized.meters import FidelityMeter, Outputs
+from litesmith.verify.quantized.meters import Outputs, measure
 from litesmith.verify.quantized.plausibility import SampleProblem, scaling_problems
 
 Status: TypeAlias = Literal["passed", "inconclusive", "missed-goal", "collapsed", "wrong-samples"]
@@ -57,6 +56,7 @@ class ModelPair(NamedTuple):
 class CalibrationSamples(Protocol):
     """What remains of the calibration data once it has been read."""
 
+    count: int
     held_out: list[Call]
 
     @property
@@ -156,7 +156,7 @@ def _unmeasured(measurement: _Measurement, goal: Goal, module: Module) -> str:
 def _measured(
     module: Module, calls: list[Call], want: Outputs, got: Outputs, *, is_generated: bool = False
 ) -> _Measurement:
-    fidelity = FidelityMeter(module, calls, want, is_generated=is_generated).measure(calls, want, got)
+    fidelity = measure(module, calls, want, got, is_generated=is_generated)
     batches = {digest(call): _batch_size(call, outputs) for call, outputs in zip(calls, want, strict=True)}
     return _Measurement(calls, fidelity, sum(batches.values()), is_generated)
 
@@ -246,29 +246,32 @@ def _on_generated_inputs(models: ModelPair, expectations: Expectations) -> _Meas
 
 
 def _accepted(models: ModelPair, expectations: Expectations) -> tuple[list[Call], Outputs]:
-    """For each signature, generated calls of the first sizes that the float model takes; and its outputs."""
-    calls: list[Call] = []
-    want: Outputs = []
-    for function in models.module.entries:
-        for attempt in _generated(function, models.generated_count, expectations):
-            with contextlib.suppress(ConversionError):
-                want = [*want, *models.run_float(attempt)]
-                calls += attempt
-                break
-    return calls, want
+    """For each signature, generated calls of the first sizes that the float model accepts; and its outputs."""
+    found = [run for function in models.module.entries if (run := _generate_and_run(function, models, expectations))]
+    return [call for calls, _ in found for call in calls], [outputs for _, want in found for outputs in want]
 
 
-def _generated(function: Function, count: int, expectations: Expectations) -> Iterator[list[Call]]:
-    """Calls for each of the likeliest sizes. An input that the model standardizes gets the values that it expects."""
+def _generate_and_run(
+    function: Function, models: ModelPair, expectations: Expectations
+) -> tuple[list[Call], Outputs] | None:
+    """An input that the model standardizes gets the mean and spread that the model expects."""
     generator, key = InputGenerator(function), function.signature_key
     floats = zip(function.input_names, function.arguments, strict=True)
     affines = {name: expectations.standardization(key, name) for name, value in floats if value.dtype.kind == "float"}
-    for sizes in itertools.islice(generator.first_sizes(), _SIZES_TRIED):
-        samples = [generator.generate(sizes, seed=seed) for seed in range(count)]
+
+    def attempt(sizes: Sizes, style: Style) -> tuple[list[Call], Outputs] | None:
+        samples = [generator.generate(sizes, style, seed) for seed in range(models.generated_count)]
         for sample, (name, affine) in itertools.product(samples, affines.items()):
             if affine is not None and sample[name].size > 1 and affine.suits(sample[name]) and sample[name].min() < 0:
                 sample[name] = affine.undo(sample[name])
-        yield [Call(key, sample) for sample in samples]
+        calls = [Call(key, sample) for sample in samples]
+        try:
+            return calls, models.run_float(calls)
+        except ConversionError:
+            return None
+
+    found = first_accepted(itertools.islice(generator.first_sizes(), _SIZES_TRIED), [Style.NORMAL], attempt)
+    return found and found[2]
 
 
 def _by_signature(calls: Sequence[Call]) -> list[list[Call]]:

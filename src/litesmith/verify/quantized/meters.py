@@ -58,9 +58,11 @@ class FidelityMeter:
         return Fidelity(tuple(found), len(calls), tuple(silent))
 
 
-def measure(module: Module, calls: Sequence[Call], want: Outputs, got: Outputs) -> Fidelity:
+def measure(
+    module: Module, calls: Sequence[Call], want: Outputs, got: Outputs, *, is_generated: bool = False
+) -> Fidelity:
     """Compares the outputs of two forms of `module` for the same calls."""
-    return FidelityMeter(module, calls, want).measure(calls, want, got)
+    return FidelityMeter(module, calls, want, is_generated=is_generated).measure(calls, want, got)
 
 
 def _by_signature(calls: Sequence[Call], outputs: Outputs) -> dict[str, list[Mapping[str, Array]]]:
@@ -75,7 +77,8 @@ def _choose_meters(origins: Mapping[str, Origin], want: Outputs, *, is_varied: b
     picked = [{name: array for name, array in each.items() if origins[name].is_picked} for each in want]
     if table := find_table(picked):
         meters[table.boxes[0]] = _Detections(table, want)
-    for name, origin in origins.items():
+    for name in filter(want[0].__contains__, origins):
+        origin = origins[name]
         arrays = [each[name] for each in want if each[name].size]
         if table and name in (*table.outputs, table.counter):
             continue
