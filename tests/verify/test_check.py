@@ -167,7 +167,7 @@ def noisy(g):
         (lambda g: g.mul(g.input(4), 0.0), None, "is constant"),
         (lambda g: g.add(g.mul(g.input(4), 0.0), g.weights(4)), None, "is constant"),
         (lambda g: g.log(g.sub(-1.0, g.abs(g.input(4)))), None, "is not finite"),
-        (lambda g: g.tanh(g.input(0)), None, "empty"),
+        (lambda g: g.range(n := g.input(dtype=dtypes.I32), n), None, "empty"),
         (noisy, lambda y, x: x + np.float32(0.5), "is random"),
         (lambda g: g.op(op_class("tf.NoSuchOp"), g.input(4), type=Type(dtypes.F32, (4,))), None, "NoSuchOp cannot run"),
     ],
