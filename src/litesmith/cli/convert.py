@@ -31,6 +31,10 @@ def run(args: argparse.Namespace) -> int:
             from litesmith.runtime.litert import LiteRT
 
             runtime = stack.enter_context(LiteRT())
+        if args.model.suffix in (".keras", ".h5", ".hdf5"):  # Likewise.
+            from litesmith.formats.hdf5.index import start_indexer
+
+            start_indexer()
         from litesmith.driver.conversion import convert, passes_for
         from litesmith.driver.user_files import inputs_of, model_file, model_outputs, side_outputs_of
 

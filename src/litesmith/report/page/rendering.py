@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import jinja2
 
 from litesmith import __version__
 from litesmith.report import describe
-from litesmith.report.page import Page
 from litesmith.report.page.layout import NODE_HEIGHT, NODE_WIDTH, lay_out
 from litesmith.report.page.nodes import Graph
 from litesmith.report.page.plots import PLOT_SPAN, plots_of
+
+if TYPE_CHECKING:
+    from litesmith.report.page import Page
 
 
 def render(page: Page) -> str:
