@@ -21,6 +21,7 @@ from litesmith.passes.optimize.rnn.unroll import unroll_loops
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
 
 hoist_test, counter_test, list_test = (rule_tests(rules, TfGraph) for rules in (HOISTS, COUNTERS, SHORTCUTS))
+NO_ROW = "its input is not a row of a sequence that a loop walks along"
 
 
 def loop(g, step, *variables, start=0, by=1, go_on=lambda b, i: b.less(i, 3)):
@@ -137,7 +138,7 @@ def walk(g, sequence, width, step):
     return scan(g, lambda b, rows, states: ([], [b.tanh(step(b, rows[0], states[0]))]), [sequence], [state])[1]
 
 
-@hoist_test
+@hoist_test("the weights are not loop-invariant")
 def test_project_all_rows(g, miss):
     weights = g.weights(2, 2)
     return walk(
@@ -145,19 +146,19 @@ def test_project_all_rows(g, miss):
     )
 
 
-@hoist_test
+@hoist_test(NO_ROW)
 def test_project_all_rows__at_an_index_from_the_data(g, miss):
     table, index, weights = g.input(3, 2, 2), g.ints(1), g.weights(2, 2)
     return loop(g, lambda b, i, y: [b.add(y, b.matmul(b.gather(table, index if miss else i), weights))], g.input(2, 2))
 
 
-@hoist_test
+@hoist_test(NO_ROW)
 def test_split_joint_product(g, miss):
     weights = g.weights(7, 4)
     return walk(g, g.input(5, 2, 3), [4], lambda b, x, h: b.matmul(b.concat([b.neg(x) if miss else x, h], 1), weights))
 
 
-@hoist_test
+@hoist_test(NO_ROW)
 def test_convolve_all_rows(g, miss):
     return walk(
         g,
@@ -167,7 +168,7 @@ def test_convolve_all_rows(g, miss):
     )
 
 
-@hoist_test
+@hoist_test("the constant is not a vector along the last axis")
 def test_add_bias_to_all_rows(g, miss):
     bias = g.weights(2, 3) if miss else g.weights(3)
     return walk(g, g.neg(g.input(5, 2, 3)), [3], lambda b, row, state: b.add(b.add(state, row), bias))

@@ -15,6 +15,8 @@ from litesmith.passes.canonicalize.control.induction import counter
 
 HOISTS = Patterns(TfBuilder)
 
+_NO_ROW = Skip("its input is not a row of a sequence that a loop walks along")
+
 
 @define_pass("tf-hoist-input-projection")
 def hoist_input_projections(module: Module) -> None:
@@ -61,9 +63,9 @@ def project_all_rows(op: common.BatchMatMul, b: TfBuilder) -> Outcome:
     """xs[t] @ w -> (xs @ w)[t]"""
     row = _row(op.x, op)
     if row is None or op.adj_x or op.y.rank != 2 or not op.x.dtype.is_float:
-        return None
+        return None if row else _NO_ROW
     if (weights := row.hoisted(b, op.y)) is None:
-        return Skip("the weights change from turn to turn")
+        return Skip("the weights are not loop-invariant")
     return b.gather(row.outside(b).matmul(row.sequence, weights, adj_y=op.adj_y), row.position)
 
 
@@ -75,7 +77,7 @@ def split_joint_product(op: common.BatchMatMul, b: TfBuilder) -> Outcome:
         return None
     first, *rest = joined.values
     if not rest or joined.axis % op.x.rank != op.x.rank - 1 or _row(first, op) is None or not first.dtype.is_float:
-        return None
+        return _NO_ROW
     depth = dims.static(first.shape[-1])
     projected = b.matmul(first, b.index(op.y, slice(None, depth)))
     return b.add(projected, b.matmul(b.concat(rest, -1), b.index(op.y, slice(depth, None))))
@@ -86,7 +88,7 @@ def convolve_all_rows(op: tf.Conv2D, b: TfBuilder) -> Outcome:
     """conv(xs[t], w) -> conv(xs as one batch, w)[t]"""
     row = _row(op.x, op)
     if row is None or (weights := row.hoisted(b, op.filter)) is None:
-        return None
+        return None if row else _NO_ROW
     outside = row.outside(b)
     steps, batch, *image = row.sequence.shape
     convolved = outside.copy_of(op, x=outside.reshape(row.sequence, [steps * batch, *image]), filter=weights)
@@ -100,7 +102,7 @@ def add_bias_to_all_rows(op: Op, b: TfBuilder) -> Outcome:
     if bias.constant is None or not bias.dtype.is_float or not total.has_one_use:
         return None
     if op.attrs.get("data_format") == "NCHW" or bias.rank > 2 or dims.product(bias.shape[:-1]) != 1:
-        return None
+        return Skip("the constant is not a vector along the last axis")
     inner = total.made_by(common.Add)
     terms = inner.operands if inner else [total]
     for term in terms:
