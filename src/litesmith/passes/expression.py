@@ -1,4 +1,4 @@
-"""Values with Python's operators, so that a long formula reads as it does on paper."""
+"""Expressions: IR values with Python's operators, so that a long formula reads as it does on paper."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
-from litesmith.dialects.common import Axes, TensorBuilder
+from litesmith.dialects.common import TensorBuilder
 from litesmith.ir import DType, Op, Outcome, Patterns, Skip, Type, Value, dtypes
 
 Term: TypeAlias = "Expr | ArrayLike"
@@ -24,24 +24,28 @@ def _unary(name: str) -> Callable[[Expr], Expr]:
 
 
 def _binary(name: str) -> Callable[[Expr, Term], Expr]:
-    return lambda x, y: x.wrap(getattr(x.builder, name)(x.value, _bare(y)))
+    return lambda x, y: x.wrap(getattr(x.builder, name)(x.value, _unwrapped(y)))
 
 
 def _reflected(name: str) -> Callable[[Expr, Term], Expr]:
-    return lambda y, x: y.wrap(getattr(y.builder, name)(_bare(x), y.value))
+    return lambda y, x: y.wrap(getattr(y.builder, name)(_unwrapped(x), y.value))
 
 
-def _bare(term: Any) -> Any:
+def _reduction(name: str) -> Callable[..., Expr]:
+    return lambda x, axes, keep_dims=False: x.wrap(getattr(x.builder, name)(x.value, axes, keep_dims))
+
+
+def _unwrapped(term: Any) -> Any:
     return term.value if isinstance(term, Expr) else term
 
 
-def _counted(count: Any) -> Any:
-    """A size that is known, as a number: the builder then knows it too."""
-    return count.value.scalar_int if isinstance(count, Expr) and count.value.is_known else _bare(count)
+def _as_size(count: Any) -> Any:
+    """`count` as an int if it is a constant, so that the builder can use it in static shapes."""
+    return count.value.scalar_int if isinstance(count, Expr) and count.value.is_known else _unwrapped(count)
 
 
 class Expr:
-    """A value, and the builder that makes each op on it. Sizes are i32 scalars, which fold where they are static."""
+    """A value with the builder that creates ops on it. Sizes are i32 scalars, which fold where they are static."""
 
     __slots__ = ("builder", "value")
     __array_ufunc__ = None  # So that `array * expr` comes here.
@@ -64,14 +68,14 @@ class Expr:
 
     def results(self, kind: type[Op], *others: Term, **attrs: Any) -> list[Expr]:
         """The results of an op on this and other operands."""
-        values = (_bare(each) if isinstance(each, Expr) else self.builder.constant(each) for each in others)
+        values = (_unwrapped(each) if isinstance(each, Expr) else self.builder.constant(each) for each in others)
         return list(map(self.wrap, self.builder.results(kind, self.value, *values, **attrs)))
 
     def op(self, kind: type[Op], *others: Term, **attrs: Any) -> Expr:
         return self.results(kind, *others, **attrs)[0]
 
     def retyped(self, kind: type[Op], dtype: DType, *others: Term, **attrs: Any) -> Expr:
-        """The result of an op that has to be told its element type."""
+        """Builds an op whose result's element type has to be given."""
         return self.op(kind, *others, types=[Type(dtype, None)], **attrs)
 
     # Elementwise.
@@ -100,11 +104,11 @@ class Expr:
         return self.wrap(self.builder.cast(self.value, dtype))
 
     def saturated(self) -> Expr:
-        """These integers as i32, with its ends for those beyond them."""
+        """These integers as i32, clamped to its range."""
         return self.wrap(self.builder.saturated(self.value))
 
     def choose(self, if_true: Term, if_false: Term) -> Expr:
-        return self.wrap(self.builder.where(self.value, _bare(if_true), _bare(if_false)))
+        return self.wrap(self.builder.where(self.value, _unwrapped(if_true), _unwrapped(if_false)))
 
     def polynomial(self, coefficients: Sequence[float]) -> Expr:
         """By Horner's rule. The constant term comes first."""
@@ -143,15 +147,15 @@ class Expr:
         return self.count(self.dim(axis)).reshape(-1, *[1] * (self.rank - 1 - axis % self.rank))
 
     def full(self, value: Term, shape: Iterable[Count] | None = None, dtype: DType | None = None) -> Expr:
-        """One value in the given shape, or in this one's."""
-        sizes = self.builder.shape(self.value) if shape is None else list(map(_counted, shape))
+        """A tensor filled with `value`, in the given shape or else in this tensor's."""
+        sizes = self.builder.shape(self.value) if shape is None else list(map(_as_size, shape))
         return self.wrap(self.builder.fill(sizes, self.constant(value, dtype).value))
 
     def reshape(self, *shape: Count) -> Expr:
-        return self.wrap(self.builder.reshape(self.value, list(map(_counted, shape))))
+        return self.wrap(self.builder.reshape(self.value, list(map(_as_size, shape))))
 
     def broadcast_to(self, *shape: Count) -> Expr:
-        return self.wrap(self.builder.broadcast_to(self.value, list(map(_counted, shape))))
+        return self.wrap(self.builder.broadcast_to(self.value, list(map(_as_size, shape))))
 
     def broadcast_with(self, other: Expr) -> Expr:
         """This tensor in the shape that an elementwise op on the two would have."""
@@ -163,9 +167,9 @@ class Expr:
 
     def __getitem__(self, index: Any) -> Expr:
         entries = [
-            slice(_counted(entry.start), _counted(entry.stop), entry.step)
+            slice(_as_size(entry.start), _as_size(entry.stop), entry.step)
             if isinstance(entry, slice)
-            else _counted(entry)
+            else _as_size(entry)
             for entry in (index if isinstance(index, tuple) else (index,))
         ]
         return self.wrap(self.builder.index(self.value, *entries))
@@ -187,39 +191,24 @@ class Expr:
         return self.wrap(self.builder.gather(self.value, picks, axis % self.rank, batch_dims))
 
     def pad(self, pairs: dict[int, tuple[Count, Count]], value: Term | None = None) -> Expr:
-        """Pads the axes that are named."""
-        by_axis = {axis % self.rank: list(map(_counted, pair)) for axis, pair in pairs.items()}
+        """Pads each axis in `pairs` by its (before, after) amounts."""
+        by_axis = {axis % self.rank: list(map(_as_size, pair)) for axis, pair in pairs.items()}
         amounts = [by_axis.get(axis, [0, 0]) for axis in range(self.rank)]
-        return self.wrap(self.builder.pad(self.value, amounts, _bare(value)))
+        return self.wrap(self.builder.pad(self.value, amounts, _unwrapped(value)))
 
     def unpack(self, axis: int = 0) -> list[Expr]:
         return list(map(self.wrap, self.builder.unpack(self.value, axis % self.rank)))
 
     # Reductions and products.
 
-    def sum(self, axes: Axes, keep_dims: bool = False) -> Expr:
-        return self.wrap(self.builder.sum(self.value, axes, keep_dims))
-
-    def prod(self, axes: Axes, keep_dims: bool = False) -> Expr:
-        return self.wrap(self.builder.prod(self.value, axes, keep_dims))
-
-    def mean(self, axes: Axes, keep_dims: bool = False) -> Expr:
-        return self.wrap(self.builder.mean(self.value, axes, keep_dims))
-
-    def max(self, axes: Axes, keep_dims: bool = False) -> Expr:
-        return self.wrap(self.builder.max(self.value, axes, keep_dims))
-
-    def min(self, axes: Axes, keep_dims: bool = False) -> Expr:
-        return self.wrap(self.builder.min(self.value, axes, keep_dims))
-
-    def all(self, axes: Axes) -> Expr:
-        return self.wrap(self.builder.all(self.value, axes))
+    sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
+    max, min, all = _reduction("max"), _reduction("min"), _reduction("all")
 
     def argmax(self, axis: int) -> Expr:
         return self.wrap(self.builder.argmax(self.value, axis % self.rank))
 
     def __matmul__(self, other: Term) -> Expr:
-        return self.wrap(self.builder.matmul(self.value, _bare(other)))
+        return self.wrap(self.builder.matmul(self.value, _unwrapped(other)))
 
 
 def concat(parts: Sequence[Expr], axis: int = 0) -> Expr:
@@ -231,18 +220,18 @@ def stack(parts: Sequence[Expr], axis: int = 0) -> Expr:
 
 
 class Formulas(Patterns):
-    """Rewrites that are written on expressions. The decorated functions stay as they are, so one may call another."""
+    """Rewrite patterns written on expressions. The decorators return the function, so one may call another."""
 
     def __init__(self, *, takes_complex: bool = False) -> None:
         super().__init__()
         self._takes_complex = takes_complex
 
     def formula(self, *roots: type[Op]) -> Callable[[FormulaT], FormulaT]:
-        """For `def f(*operands)`."""
+        """Adds `def f(*operands)` as a rule for these ops."""
         return self._adding(roots, takes_op=False)
 
     def rule(self, *roots: type[Op]) -> Callable[[FormulaT], FormulaT]:
-        """For `def f(op, *operands)`."""
+        """Adds `def f(op, *operands)` as a rule for these ops."""
         return self._adding(roots, takes_op=True)
 
     def _adding(self, roots: Sequence[type[Op]], *, takes_op: bool) -> Callable[[FormulaT], FormulaT]:

@@ -4,7 +4,8 @@ import pytest
 from litesmith.dialects import tf, tfl
 from litesmith.ir import Quantization, Type, dtypes, rewrite
 from litesmith.ir.attributes import ShapeAttr
-from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops, simplify
+from litesmith.passes.canonicalize.cse import merge_equal_ops
+from litesmith.passes.canonicalize.simplify import CANONICAL, simplify
 from support.rules import UNCONDITIONAL, TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
 
 rule = rule_tests(CANONICAL, TfGraph)

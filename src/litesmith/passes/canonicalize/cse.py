@@ -17,7 +17,7 @@ def cse(module: Module) -> None:
 
 
 def merge_equal_ops(root: Op) -> bool:
-    """Returns whether anything other than constants was merged."""
+    """Runs CSE inside `root`, and returns whether it merged anything other than constants."""
     return sum(_merge_in(region, {}) for region in root.regions) > 0
 
 
@@ -47,7 +47,7 @@ def _merge_in(block: Block, known: dict[Hashable, Op]) -> int:
 def _key(op: Op) -> Hashable:
     if isinstance(op, ConstantOp) and op.result.constant is not None:
         return op.name, op.result.constant.key(), op.result.type
-    if isinstance(op, Handle):  # Without a shared name, two that look alike are different state.
+    if isinstance(op, Handle):  # Two equal handles without a shared name refer to different resources.
         return op.name, op.key, attribute_key(op.attrs), op.result.dtype, op.result.type.sizes
     is_commutative = isinstance(op, common.Binary) and op.is_commutative and op.x.dtype.kind != "string"
     operands = frozenset(op.operands) if is_commutative else tuple(op.operands)

@@ -13,7 +13,7 @@ def graphs_of(module: Module) -> list[Graph]:
 
 @define_pass("tf-executor-to-functional-conversion")
 def to_functional(module: Module) -> None:
-    """Replaces each graph by the ops of its islands, in an order that keeps every edge."""
+    """Replaces each executor graph with the ops of its islands, in an order that respects every edge."""
     for graph in graphs_of(module):
         islands = [_as_island(node) for node in graph.body.ops()[:-1]]
         assert graph.block is not None

@@ -7,7 +7,8 @@ import warnings
 from litesmith.dialects import tfl
 from litesmith.ir import Function, Module, Op, define_pass
 from litesmith.ir.inference import infer_block
-from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.canonicalize.cse import merge_equal_ops
+from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.legalize import SIZED_WHILE_RUNNING
 from litesmith.targets import Target, find_target
 

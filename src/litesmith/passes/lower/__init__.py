@@ -1,4 +1,4 @@
-"""From tf to tfl: first the shapes that lowering would break up, then op by op."""
+"""Lowers the source dialects to tfl: multi-op patterns first, which lowering would destroy, and then single ops."""
 
 REFUSAL = "litesmith.refusal"
 """The attribute that says why an op was not lowered."""

@@ -1,4 +1,4 @@
-"""Everyday tf ops that have no tfl twin, or whose twin rounds differently, spelled with those that do."""
+"""Expands the common tf ops that have no tfl counterpart, or whose counterpart rounds differently."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def bias_as_add(op: tf.BiasAdd, b: TfBuilder) -> Outcome:
 
 @COMPOSITES.on(tf.AddN)
 def add_n_as_adds(op: common.AddN, b: TfBuilder) -> Outcome:
-    """ADD_N is a builtin, but delegates do not take it."""
+    """Expands a sum into binary adds. ADD_N is a builtin, but delegates do not take it."""
     return functools.reduce(b.add, op.values) if op.result.dtype.bits else None
 
 
@@ -47,7 +47,7 @@ def reciprocal_as_division(op: common.Unary, b: TfBuilder) -> Outcome:
 
 @COMPOSITES.on(tf.FloorDiv)
 def float_floor_division(op: common.Binary, b: TfBuilder) -> Outcome:
-    """FLOOR_DIV divides in float64, where 1 // 0.1f is 9; TensorFlow rounds the quotient first, and gets 10."""
+    """x // y -> floor(x / y). FLOOR_DIV divides in float64, where 1 // 0.1f is 9; TensorFlow gets 10."""
     return b.floor(b.div(op.x, op.y)) if op.x.dtype.is_float else None
 
 
@@ -76,7 +76,7 @@ def size_as_product(op: tf.SizeOf, b: TfBuilder) -> Outcome:
 
 @COMPOSITES.on(tf.ReverseV2)
 def reverse_axis_by_axis(op: common.Reverse, b: TfBuilder) -> Outcome:
-    """The kernel takes several axes only if they are neighbours, and older ones take one."""
+    """Reverses one axis at a time. The kernel takes several only if they are adjacent, and older ones take one."""
     axes = op.axes.ints
     if len(axes) == 1 and axes[0] >= 0:
         return None
@@ -84,7 +84,7 @@ def reverse_axis_by_axis(op: common.Reverse, b: TfBuilder) -> Outcome:
 
 
 @COMPOSITES.on(tf.Transpose)
-def count_permutation_from_the_front(op: common.Transpose, b: TfBuilder) -> Outcome:
+def normalize_negative_permutation(op: common.Transpose, b: TfBuilder) -> Outcome:
     return b.transpose(op.x, op.permutation) if min(op.perm.ints, default=0) < 0 else None
 
 
@@ -94,11 +94,8 @@ def widen_indices(op: common.Gather, b: TfBuilder) -> Outcome:
 
 
 @COMPOSITES.on(tf.OneHot)
-def saturate_hot_indices(op: common.OneHot, b: TfBuilder) -> Outcome:
-    """ONE_HOT reads only the low 32 bits of an index, so one that is far out of range could hit.
-
-    An input of the model is left as it is, so that a one-hot of class ids stays one op.
-    """
+def saturate_one_hot_indices(op: common.OneHot, b: TfBuilder) -> Outcome:
+    """Clamps int64 indices to int32. ONE_HOT reads only the low 32 bits, so a huge index could match a class."""
     if op.indices.dtype is not dtypes.I64 or op.indices.made_by(common.ArgExtreme):
         return None
     if (function := op.enclosing(Function)) and op.indices in function.arguments:

@@ -1,4 +1,4 @@
-"""Convolutions and pools to tfl, which knows only channels-last images and SAME or VALID padding."""
+"""Lowers convolutions and pools to tfl, which has only channels-last images and SAME or VALID padding."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _channels_last(b: TensorBuilder, op: tf.Windowed, x: Value) -> Value:
     return b.transpose(x, [0, *range(2, op.rank), 1]) if op.channels_first else x
 
 
-def _as_laid_out(b: TensorBuilder, op: tf.Windowed, y: Value) -> Value:
+def _restore_layout(b: TensorBuilder, op: tf.Windowed, y: Value) -> Value:
     return b.transpose(y, [0, op.rank - 1, *range(1, op.rank - 1)]) if op.channels_first else y
 
 
@@ -47,7 +47,7 @@ def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
         if op.rank == 4:
             return Skip("the filter's shape is not known, and the kernel needs a bias of its size")
         y = b.op(tfl.Conv3D, _channels_last(b, op, op.x), op.filter, None, **tfl.Conv3D.attrs_for(op.window))
-        return _as_laid_out(b, op, y)
+        return _restore_layout(b, op, y)
     *size, depth, outputs = op.filter.type.static_shape
     x, window = _pad_explicitly(b, _channels_last(b, op, op.x), op.window)
     channels = dims.merge(depth, x.shape[-1]) if x.type.dims else depth
@@ -63,7 +63,7 @@ def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
         y = b.op(tfl.DepthwiseConv2D, x, filter, bias, depth_multiplier=outputs // groups, **attrs)
     else:
         y = b.op(tfl.Conv2D, x, b.transpose(op.filter, [3, 0, 1, 2]), bias, **tfl.Conv2D.attrs_for(window))
-    return _as_laid_out(b, op, y)
+    return _restore_layout(b, op, y)
 
 
 def _groups(op: tf.TransposedConvolution) -> int:
@@ -73,10 +73,10 @@ def _groups(op: tf.TransposedConvolution) -> int:
 
 @PREPARE_CONVOLUTIONS.on(tf.TransposedConvolution)
 def transposed_as_forward_convolution(op: tf.TransposedConvolution, b: TfBuilder) -> Outcome:
-    """Spreads the input out with zeros, and convolves it with the mirrored filter.
+    """Rewrites a transposed convolution as a convolution of the zero-dilated input with the mirrored filter.
 
-    At stride 1 there is nothing to spread, so this is always better. Otherwise it serves the forms that
-    TRANSPOSE_CONV lacks: groups and dilations.
+    At stride 1 no zeros are inserted, so this is always faster. At other strides it is used only for groups and
+    dilations, which TRANSPOSE_CONV lacks.
     """
     window, groups = op.window, _groups(op)
     is_strided = set(window.strides) != {1}
@@ -133,7 +133,7 @@ def lower_transposed_convolution(op: tf.TransposedConvolution, b: TflBuilder) ->
     kind: type[tfl.TransposedConvolution] = tfl.Conv3DTranspose if op.rank == 5 else tfl.TransposeConv
     filter = op.filter if op.rank == 5 else b.transpose(op.filter, [2, 0, 1, 3])
     y = b.op(kind, sizes, filter, x, None, **kind.attrs_for(window))
-    return _as_laid_out(b, op, pad_or_crop(b, y, [(-low, -high) for low, high in crops]) if crops else y)
+    return _restore_layout(b, op, pad_or_crop(b, y, [(-low, -high) for low, high in crops]) if crops else y)
 
 
 @CONVOLUTIONS.on(tf.MaxPool, tf.AvgPool)
@@ -145,11 +145,11 @@ def lower_pool(op: tf.Pool, b: TflBuilder) -> Outcome:
     lowest = dtype.limits[0] if dtype.is_integer else -np.inf
     x, window = _pad_explicitly(b, _channels_last(b, op, op.x), op.window, lowest)
     kind = tfl.MaxPool2D if is_max else tfl.AveragePool2D
-    return _as_laid_out(b, op, b.op(kind, x, **kind.attrs_for(window)))
+    return _restore_layout(b, op, b.op(kind, x, **kind.attrs_for(window)))
 
 
 def _pool_channels(op: tf.Pool, b: TflBuilder) -> Outcome:
-    """Maxout: the maximum of each run of channels."""
+    """Lowers a max pool over the channels (maxout) to a reshape and a reduction."""
     run = op.ksize[-1]
     if op.channels_first or op.ksize != op.strides or op.ksize != (1, 1, 1, run) or dims.static(op.x.shape[-1]) % run:
         return _ACROSS_CHANNELS

@@ -1,4 +1,4 @@
-"""Finds dilated convolutions, which TensorFlow's Python layer spells as SpaceToBatchND, Conv2D, BatchToSpaceND."""
+"""Finds dilated convolutions, which TensorFlow's Python API builds from SpaceToBatchND, Conv2D, BatchToSpaceND."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def dilate_convolution(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
 
 
 def _unit_axes(op: Op, short: Value, long: Value) -> list[int]:
-    """Where `op` may have added or removed an axis."""
+    """The positions at which `op` may have added or removed an axis of size 1."""
     if isinstance(op, common.ExpandDims):
         return [op.axis.scalar_int % long.rank]
     if isinstance(op, common.Squeeze) and len(op.squeeze_dims) == 1:
@@ -97,7 +97,7 @@ def _follows_a_shuffle(value: Value) -> bool:
 
 @DILATION.on(tf.BatchToSpaceND)
 def unshuffle_before_pointwise_op(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
-    """batch_to_space(f(y)) -> f(batch_to_space(y)), where `f` treats every pixel alike, to reach the convolution."""
+    """batch_to_space(f(y)) -> f(batch_to_space(y)) for a pointwise `f`, to bring it next to the convolution."""
     op = unshuffle.x.producer
     if op is None or len(unshuffle.x.users) != 1 or len(op.results) != 1 or not _follows_a_shuffle(unshuffle.x):
         return None
@@ -119,7 +119,7 @@ def unshuffle_before_pointwise_op(unshuffle: common.BatchShuffle, b: TfBuilder) 
 
 @DILATION.on(tf.BatchToSpaceND)
 def unshuffle_before_pad(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
-    """A zero padded on between the two shuffles is `block` zeros of the output: less to crop, or some to add."""
+    """batch_to_space(pad(y)) -> pad(batch_to_space(y)). Each padded zero becomes `block` zeros of the result."""
     pad = unshuffle.x.made_only_for_this_by(common.Pad)
     if pad is None or not _follows_a_shuffle(pad.x):
         return None

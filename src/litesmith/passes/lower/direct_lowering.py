@@ -1,4 +1,4 @@
-"""tf ops that have a tfl twin. Kernels want their shapes, axes and permutations in i32."""
+"""Lowers the tf ops that have a tfl counterpart. Shapes, axes and permutations become i32, as the kernels need."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, dtypes
 from litesmith.passes.matching import is_weight
 
-TWINS = Patterns(TflBuilder)
+DIRECT_LOWERINGS = Patterns(TflBuilder)
 
-# Each op with the operands that are sizes or axes.
+# For each kind of op, the indices of the operands that hold sizes or axes.
 _DIRECT: dict[type[Op], tuple[int, ...]] = {
     **dict.fromkeys(
         (
@@ -41,56 +41,56 @@ _DIRECT: dict[type[Op], tuple[int, ...]] = {
 _KIND_OF = {op: kind for kind in _DIRECT for op in kind.__subclasses__() if op.dialect == "tf"}
 
 
-def _attrs_for(twin: type[Op], op: Op) -> dict[str, Any]:
-    return {attr.name: getattr(op, name) for name, attr in twin.declared_attrs.items() if name in op.declared_attrs}
+def _attrs_for(lowered: type[Op], op: Op) -> dict[str, Any]:
+    return {attr.name: getattr(op, name) for name, attr in lowered.declared_attrs.items() if name in op.declared_attrs}
 
 
-@TWINS.on(*_KIND_OF)
-def lower_to_twin(op: Op, b: TflBuilder) -> Outcome:
+@DIRECT_LOWERINGS.on(*_KIND_OF)
+def lower_directly(op: Op, b: TflBuilder) -> Outcome:
     kind = next(_KIND_OF[base] for base in type(op).__mro__ if base in _KIND_OF)
-    twin = common.twin(kind, "tfl")
+    lowered = common.twin(kind, "tfl")
     operands = [b.ints(value) if index in _DIRECT[kind] else value for index, value in enumerate(op.operands)]
-    attrs = _attrs_for(twin, op) if not isinstance(op, common.Parting) else _parting_attrs(twin, op)
-    return b.results(twin, *operands, types=[result.type for result in op.results], **attrs)
+    attrs = _attrs_for(lowered, op) if not isinstance(op, common.Parting) else _parting_attrs(lowered, op)
+    return b.results(lowered, *operands, types=[result.type for result in op.results], **attrs)
 
 
-def _parting_attrs(twin: type[Op], op: common.Parting) -> dict[str, Any]:
-    """MLIR text leaves out the count, which the results show."""
+def _parting_attrs(lowered: type[Op], op: common.Parting) -> dict[str, Any]:
+    """The attributes of a split or an unpack. The count comes from the results, as MLIR text may omit it."""
     axis = {"axis": op.axis} if isinstance(op, common.Unpack) else {}
-    return {twin.declared_attrs["count"].name: len(op.results), **axis}
+    return {lowered.declared_attrs["count"].name: len(op.results), **axis}
 
 
-@TWINS.on(tf.ConcatV2)
+@DIRECT_LOWERINGS.on(tf.ConcatV2)
 def lower_concat(op: tf.ConcatV2, b: TflBuilder) -> Outcome:
     return b.concat(op.values, op.axis)
 
 
-@TWINS.on(tf.Pack)
+@DIRECT_LOWERINGS.on(tf.Pack)
 def lower_pack(op: common.Pack, b: TflBuilder) -> Outcome:
     return b.pack(op.values, op.axis)
 
 
-@TWINS.on(tf.Gather, tf.GatherV2)
+@DIRECT_LOWERINGS.on(tf.Gather, tf.GatherV2)
 def lower_gather(op: common.Gather, b: TflBuilder) -> Outcome:
     axis = op.axis if op.axis >= 0 or op.params.type.dims is None else op.axis + op.params.rank
     batch_dims = op.batch_dims if op.batch_dims >= 0 else op.batch_dims + op.indices.rank
     return b.gather(op.params, op.indices, axis, batch_dims)
 
 
-@TWINS.on(tf.ResizeBilinear)
+@DIRECT_LOWERINGS.on(tf.ResizeBilinear)
 def lower_bilinear_resize(op: tf.ResizeBilinear, b: TflBuilder) -> Outcome:
     return b.op(tfl.ResizeBilinear, b.cast(op.x, dtypes.F32), op.size, **_attrs_for(tfl.ResizeBilinear, op))
 
 
-@TWINS.on(tf.SpaceToDepth, tf.DepthToSpace)
+@DIRECT_LOWERINGS.on(tf.SpaceToDepth, tf.DepthToSpace)
 def lower_depth_shuffle(op: common.DepthShuffle, b: TflBuilder) -> Outcome:
-    twin = tfl.SpaceToDepth if isinstance(op, common.SpaceToDepth) else tfl.DepthToSpace
+    lowered = tfl.SpaceToDepth if isinstance(op, common.SpaceToDepth) else tfl.DepthToSpace
     if op.data_format == "NHWC":
-        return b.op(twin, op.x, block_size=op.block_size)
-    return b.transpose(b.op(twin, b.transpose(op.x, [0, 2, 3, 1]), block_size=op.block_size), [0, 3, 1, 2])
+        return b.op(lowered, op.x, block_size=op.block_size)
+    return b.transpose(b.op(lowered, b.transpose(op.x, [0, 2, 3, 1]), block_size=op.block_size), [0, 3, 1, 2])
 
 
-@TWINS.on(tf.MatMul, tf.BatchMatMul, tf.BatchMatMulV2, tf.BatchMatMulV3)
+@DIRECT_LOWERINGS.on(tf.MatMul, tf.BatchMatMul, tf.BatchMatMulV2, tf.BatchMatMulV3)
 def lower_matmul(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     if op.x.dtype.kind == "complex" and (op.adj_x or op.adj_y):
         return Skip("the product conjugates a complex operand")
@@ -101,6 +101,6 @@ def lower_matmul(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
     return b.matmul(x, y, adj_x=op.adj_x, adj_y=op.adj_y)
 
 
-@TWINS.on(tf.StridedSlice)
+@DIRECT_LOWERINGS.on(tf.StridedSlice)
 def lower_strided_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
     return b.op(tfl.StridedSlice, op.x, *map(b.saturated, op.operands[1:]), **_attrs_for(tfl.StridedSlice, op))

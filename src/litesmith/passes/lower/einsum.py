@@ -68,7 +68,7 @@ def _except(labels: str, among: str) -> str:
 def _product(b: TfBuilder, x: _Term, y: _Term, output: str) -> _Term:
     summed = _except(x.labels, output)
     if not summed:
-        return _Term(b.mul(_spread(b, x, output), _spread(b, y, output)), output)
+        return _Term(b.mul(_aligned(b, x, output), _aligned(b, y, output)), output)
     y_comes_first = _except(output, _only(x.labels, y.labels))[:1] in y.labels
     if not is_weight(y.value) and (is_weight(x.value) or y_comes_first):
         x, y = y, x
@@ -76,7 +76,7 @@ def _product(b: TfBuilder, x: _Term, y: _Term, output: str) -> _Term:
     batch = _only(_only(output, x.labels), y.labels)
     rows, columns = _except(x.labels, y.labels), _except(_only(output, y.labels), x.labels)
 
-    # Without batch axes, the rows' own axes can lead: the right side broadcasts over them.
+    # Without batch axes the row axes need no merging, because the right operand broadcasts over them.
     row_groups = list(rows) if not batch and 0 < len(rows) <= _MOST_BATCH_AXES + 1 else [rows]
     is_mergeable = len(batch) > _MOST_BATCH_AXES and all(x.size(label) == y.size(label) for label in batch)
     batch_groups = [batch] if is_mergeable else list(batch)
@@ -99,7 +99,7 @@ def _grouped(b: TfBuilder, term: _Term, groups: list[str]) -> Value:
     return value
 
 
-def _spread(b: TfBuilder, term: _Term, output: str) -> Value:
-    """The term with the output's axes, of size 1 where it lacks one."""
+def _aligned(b: TfBuilder, term: _Term, output: str) -> Value:
+    """The term in the output's axis order, with size 1 for each label that it lacks."""
     groups = [label if label in term.labels else "" for label in output]
     return _grouped(b, term, groups[next((axis for axis, group in enumerate(groups) if group), len(groups)) :])

@@ -35,7 +35,7 @@ def fake_quant_as_types(op: tf.Simulated, b: tfl.TflBuilder) -> Outcome:
 
 @_FAKE_QUANT.on(tf.FakeQuant)
 def fake_quant_as_arithmetic(op: tf.FakeQuant, b: tfl.TflBuilder) -> Outcome:
-    """For a range that is computed at run time, or that has more than 256 levels."""
+    """Expands a fake quantization whose range is computed at run time, or that has more than 256 levels."""
     low, high = b.alike(op.x, op.min, op.max)[1:] if isinstance(op, tf.FakeQuantWithMinMaxArgs) else op.operands[1:]
     span = b.sub(high, low)
     step, inverse = b.div(span, op.intervals), b.div(op.intervals, b.maximum(span, _TINY))

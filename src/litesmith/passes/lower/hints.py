@@ -1,4 +1,4 @@
-"""The fused RNN ops that op hints left in TensorFlow 1 graphs. Each stands for a builtin, and for nothing else."""
+"""Lowers the fused RNN ops that OpHint leaves in TensorFlow 1 graphs. Each maps to exactly one builtin."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ NORMALIZATION = Patterns(TfBuilder)
 
 
 def _standardized(b: TfBuilder, x: Value, axes: list[int], epsilon: float) -> tuple[Value, Value, Value]:
-    """Also gives the mean and the variance."""
+    """Returns `x` normalized over `axes`, its mean and its variance."""
     mean = b.mean(x, axes, keep_dims=True)
     deviation = b.sub(x, mean)
     variance = b.mean(b.mul(deviation, deviation), axes, keep_dims=True)
@@ -19,8 +19,8 @@ def _standardized(b: TfBuilder, x: Value, axes: list[int], epsilon: float) -> tu
 
 
 @NORMALIZATION.on(tf.FusedBatchNorm)
-def layer_norm_spelled_as_batch_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
-    """Keras 2 normalises rows by making each a channel: a batch norm, in training, of [1, rows, width, 1]."""
+def recognise_layer_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
+    """Recognises Keras 2's layer norm, which is a training batch norm of the input as [1, rows, width, 1]."""
     reshape = op.x.made_by(common.Reshape)
     if reshape is None or not (op.is_training and op.channels_first) or any(result.users for result in op.results[1:]):
         return None

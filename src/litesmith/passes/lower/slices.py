@@ -1,4 +1,4 @@
-"""Strided slices in the forms that delegates and older kernels take, and get right."""
+"""Rewrites strided slices into the forms that delegates and older kernels compute correctly."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ SLICES = Patterns(TfBuilder)
 
 
 @SLICES.on(tf.StridedSlice)
-def give_each_axis_its_bounds(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+def expand_slice_masks(op: common.StridedSlice, b: TfBuilder) -> Outcome:
     """x[..., None, 1:] -> expand_dims(x[:, :, 1:])"""
     (count,), rank = op.begin.type.static_shape, op.x.rank
     is_short = count < rank and all(value.is_known for value in op.operands[1:])
@@ -46,8 +46,8 @@ def give_each_axis_its_bounds(op: common.StridedSlice, b: TfBuilder) -> Outcome:
 
 
 @SLICES.on(tf.StridedSlice)
-def stride_over_nothing(op: common.StridedSlice, b: TfBuilder) -> Outcome:
-    """x[i:0] -> x[i:0:2], which is as empty. XNNPACK takes an end of 0 for the far end, and takes no other strides."""
+def keep_empty_slice_from_xnnpack(op: common.StridedSlice, b: TfBuilder) -> Outcome:
+    """x[i:0] -> x[i:0:2], also empty. XNNPACK misreads an end of 0 as the far end, but rejects any stride."""
     if op.ellipsis_mask or op.new_axis_mask or 0 not in op.end.ints:
         return None
     ends_at_0 = [span is not None and (span.end, span.stride) == (0, 1) for span in op.spans]

@@ -8,7 +8,7 @@ from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
 from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.dilation import DILATION
-from litesmith.passes.lower.direct_lowering import TWINS
+from litesmith.passes.lower.direct_lowering import DIRECT_LOWERINGS
 from litesmith.passes.lower.einsum import EINSUM
 from litesmith.passes.lower.fake_quant import LOWER_FAKE_QUANT, fake_quant_as_arithmetic
 from litesmith.passes.lower.hints import HINTS
@@ -17,23 +17,23 @@ from litesmith.passes.lower.slices import SLICES
 from litesmith.passes.optimize.activations import GELU
 from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS, ROUNDING_LAST
 
-_SPELLED_OUT = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
-# Fake quantization becomes arithmetic only at the end: until then, folding may yet make its range a constant.
-PREPARATION = CANONICAL + DILATION + GELU + _SPELLED_OUT.without(fake_quant_as_arithmetic) + REARRANGING_ROUNDED_WEIGHTS
-_LOWERINGS = _SPELLED_OUT + COMPOSITES + CONVOLUTIONS + TWINS + HINTS
+_EXPANSIONS = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
+# Fake quantization is expanded to arithmetic last, because folding may still make its range constant.
+PREPARATION = CANONICAL + DILATION + GELU + _EXPANSIONS.without(fake_quant_as_arithmetic) + REARRANGING_ROUNDED_WEIGHTS
+_LOWERINGS = _EXPANSIONS + COMPOSITES + CONVOLUTIONS + DIRECT_LOWERINGS + HINTS
 LEGALIZATION = CANONICAL + _LOWERINGS
 
 
 @define_pass("tf-drop-assertions")
 def drop_assertions(module: Module) -> None:
-    """Removes assertions and prints, with whatever only they need."""
+    """Removes assertions and prints, and the ops that only they use."""
     if any(isinstance(op, tf.Resultless) for op in module.walk()):
         rewrite(module, INFERENCE_ONLY, folding=False)
 
 
 @define_pass("tf-einsum")
 def lower_einsum(module: Module) -> None:
-    """Spells Einsum as transposes, reshapes, sums and a matrix product."""
+    """Expands Einsum into transposes, reshapes, sums and a matrix product."""
     if any(isinstance(op, tf.Einsum) for op in module.walk()):
         rewrite(module, EINSUM)
 
@@ -47,9 +47,9 @@ def prepare_tf(
     use_fake_quant_num_bits: bool = False,
     lower_convolutions: bool = True,
 ) -> None:
-    """Finds dilated convolutions and GELU, takes batch norm and Einsum apart, and lowers convolutions.
+    """Finds dilated convolutions and GELU, expands batch norm and Einsum, and lowers convolutions.
 
-    Two of upstream's options change nothing: BATCH_MATMUL is a builtin, and fake quantization keeps its bits.
+    `unfold_batchmatmul` and `use_fake_quant_num_bits` are accepted for compatibility and ignored.
     """
     rewrite(module, INFERENCE_ONLY + PREPARATION)
     if lower_convolutions:
@@ -76,9 +76,9 @@ def legalize_tf(
     explain: bool = False,
     long_tail: bool = True,
 ) -> None:
-    """Lowers tf ops to tfl. What kernels accept is left to -tfl-runtime-verify, whatever the first option says.
+    """Lowers tf ops to tfl. `run_tfl_runtime_verification` is ignored: run -tfl-runtime-verify for that check.
 
-    With `explain`, an op that stays is marked with the reason. Without `long_tail`, only everyday ops go.
+    With `explain`, each op that remains is marked with the reason. Without `long_tail`, -tfl-decompose-tf is not run.
     """
     if long_tail:
         decompose(module)

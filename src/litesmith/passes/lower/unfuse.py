@@ -1,4 +1,4 @@
-"""Takes TensorFlow's fused ops apart again, so that one lowering serves graphs that were optimized and others."""
+"""Expands TensorFlow's fused ops, so that graphs that Grappler optimized need no lowerings of their own."""
 
 from __future__ import annotations
 

@@ -12,13 +12,13 @@ from litesmith.passes.matching import is_close, is_plain
 Polynomial: TypeAlias = dict[tuple[Value, ...], float]
 """The coefficient of each product of values. Factors are in the order of `id`, so look them up with `equals`."""
 
-_MOST_DEPTH = 7
-_MOST_TERMS = 4
+_MAX_DEPTH = 7
+_MAX_TERMS = 4
 
 
 def expand(value: Value, *, despite_activation: bool = False) -> Polynomial:
-    """`value` in terms of the values where its arithmetic ends: those of other ops, and those with other users."""
-    return _expand_op(value, _MOST_DEPTH, despite_activation) or {(value,): 1.0}
+    """`value` as a polynomial. Its variables are the results of non-arithmetic ops, and values with other users."""
+    return _expand_op(value, _MAX_DEPTH, despite_activation) or {(value,): 1.0}
 
 
 def equals(polynomial: Polynomial, *terms: tuple[float, tuple[Value, ...]]) -> bool:
@@ -59,4 +59,4 @@ def _expand_op(value: Value, depth: int, despite_activation: bool) -> Polynomial
     total: Polynomial = {}
     for factors, coefficient in terms:
         total[factors] = total.get(factors, 0.0) + coefficient
-    return total if len(total) <= _MOST_TERMS else None
+    return total if len(total) <= _MAX_TERMS else None

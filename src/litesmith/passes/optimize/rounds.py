@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from litesmith.ir import Module, define_pass, rewrite
-from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.canonicalize.cse import merge_equal_ops
+from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.optimize import fusion
 from litesmith.passes.optimize.activations import ACTIVATIONS, GELU, recognise_gelu, recognise_hard_swish
 from litesmith.passes.optimize.broadcasts import BROADCASTS

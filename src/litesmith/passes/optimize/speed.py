@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from litesmith.ir import Builder, Module, Op, Outcome, Pass, Patterns, Skip, Value, define_pass, rewrite
 from litesmith.ir.work import typical_size
-from litesmith.passes.canonicalize.simplify import CANONICAL, merge_equal_ops
+from litesmith.passes.canonicalize.cse import merge_equal_ops
+from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING

@@ -1,7 +1,7 @@
-"""Removes transposes by changing the layout of whole groups of ops that do not care about it.
+"""Removes transposes by changing the layout of whole groups of layout-agnostic ops.
 
-Moving one transpose past one op at a time gets stuck at the first skip connection. So this finds each connected
-group of such ops, prices every layout that a transpose at the group's edge suggests, and takes the cheapest.
+Moving one transpose past one op at a time gets stuck at the first skip connection. This pass finds each connected
+group of such ops, prices every layout that a transpose at the group's boundary suggests, and takes the cheapest.
 """
 
 from __future__ import annotations
@@ -21,13 +21,13 @@ _ASSUMED_DYNAMIC_SIZE = 32
 
 
 def relayout(root: Op) -> bool:
-    """Returns whether anything changed. The transposes that it leaves side by side are for the simplifier to merge."""
+    """Relayouts every group, and returns whether anything changed. Canonicalize afterwards to merge transposes."""
     blocks = {op.block: None for op in root.walk() if isinstance(op, common.Transpose) and op.block}
-    return sum(group.take_cheapest_layout() for block in blocks for group in _groups(block)) > 0
+    return sum(group.apply_cheapest_layout() for block in blocks for group in _groups(block)) > 0
 
 
-def rank_of_images(op: Op) -> int:
-    """The rank of the operands whose axes `op` can take in any order; 0 if it cannot."""
+def permutable_rank(op: Op) -> int:
+    """The rank of the data operands of `op` if it can take their axes in any order, and otherwise 0."""
     if op.dialect not in ("tf", "tfl") or is_quantized(op):
         return 0
     try:
@@ -50,7 +50,7 @@ _WITH_AXES = (common.Reduction, common.ArgExtreme, common.Scan, common.Reverse, 
 _WITH_AN_ENTRY_PER_AXIS = (common.Padding, common.Slice, common.Tile)
 
 
-def images_of(op: Op) -> list[Value]:
+def permutable_operands(op: Op) -> list[Value]:
     return op.data_operands if op.is_elementwise or isinstance(op, common.Concat) else op.data_operands[:1]
 
 
@@ -61,14 +61,14 @@ def _dropped_axes(op: Op) -> tuple[int, ...]:
 
 
 def _groups(block: Block) -> Iterator[_Group]:
-    ranks = {op: rank for op in block if (rank := rank_of_images(op)) > 1}
+    ranks = {op: rank for op in block if (rank := permutable_rank(op)) > 1}
     order = {op: index for index, op in enumerate(ranks)}
     for seed in list(ranks):
         if not (rank := ranks.pop(seed, 0)):
             continue
         members, seen = [seed], set()
         for op in members:
-            for value in [*images_of(op), *(() if _dropped_axes(op) else op.results)]:
+            for value in [*permutable_operands(op), *(() if _dropped_axes(op) else op.results)]:
                 if value in seen or value.constant is not None or value.rank != rank:
                     continue
                 seen.add(value)
@@ -82,7 +82,7 @@ def _groups(block: Block) -> Iterator[_Group]:
 class _Cost(NamedTuple):
     transposes: int = 0
     elements: int = 0
-    on_the_way_in: int = 0  # Of two equal places, the later is better: ops before it can fuse with their layer.
+    at_inputs: int = 0  # A tie goes to the later transpose, so that the ops before it can fuse with their layer.
 
     @staticmethod
     def of(value: Value, permutation: Permutation, *, is_input: bool = False) -> _Cost:
@@ -98,21 +98,21 @@ def _constant_transpose(op: Op | None, rank: int) -> common.Transpose | None:
     return None
 
 
-def _then(first: Permutation, second: Permutation) -> Permutation:
+def _compose(first: Permutation, second: Permutation) -> Permutation:
     return tuple(first[axis] for axis in second)
 
 
 class _Group:
-    """Connected ops in program order. Under a layout `p`, each of their images is `transpose(image, p)`."""
+    """Connected layout-agnostic ops, in program order. Layout `p` replaces each data tensor x by transpose(x, p)."""
 
     def __init__(self, ops: list[Op], rank: int) -> None:
         self.ops, self.rank = ops, rank
         self.members = set(ops)
         self.inside = {result for op in ops if not _dropped_axes(op) for result in op.results}
-        images = (value for op in ops for value in images_of(op))
+        images = (value for op in ops for value in permutable_operands(op))
         self.inputs = list(dict.fromkeys(v for v in images if v not in self.inside and v.constant is None))
 
-    def take_cheapest_layout(self) -> bool:
+    def apply_cheapest_layout(self) -> bool:
         layouts = [tuple(range(self.rank))]
         layouts += [inverse(t.permutation) for v in self.inputs if (t := _constant_transpose(v.producer, self.rank))]
         users = (user for op in self.ops for result in op.results for user in result.users)
@@ -121,7 +121,7 @@ class _Group:
             return False
         best = min(dict.fromkeys(layouts), key=lambda layout: tuple(map(sum, zip(*self._costs(layout), strict=True))))
         if best != layouts[0]:
-            self._take(best)
+            self._apply(best)
         return best != layouts[0]
 
     def _costs(self, layout: Permutation) -> Iterator[_Cost]:
@@ -131,28 +131,28 @@ class _Group:
             if transpose is None:
                 yield _Cost.of(value, layout, is_input=True)
             elif layout != tuple(range(self.rank)) or self.members.issuperset(value.users):
-                yield _Cost.of(transpose.x, _then(transpose.permutation, layout), is_input=True)
+                yield _Cost.of(transpose.x, _compose(transpose.permutation, layout), is_input=True)
         for op in self.ops:
-            back = way_back(op, layout)
+            back = restoring_permutation(op, layout)
             for result in op.results:
                 wanted = set()
                 for user in result.users:
                     if user not in self.members or result not in self.inside:
                         transpose = _constant_transpose(user, len(back))
-                        wanted.add(_then(back, transpose.permutation) if transpose else back)
+                        wanted.add(_compose(back, transpose.permutation) if transpose else back)
                 moved = Value(result.type.with_shape(result.shape[axis] for axis in inverse(back)))
                 yield from (_Cost.of(moved, permutation) for permutation in wanted)
 
-    def _take(self, layout: Permutation) -> None:
+    def _apply(self, layout: Permutation) -> None:
         moved: dict[Value, Value] = {}
         for op in self.ops:
             b = Builder.of_dialect[op.dialect].before(op)
             assert isinstance(b, TensorBuilder)
-            for value in images_of(op):
+            for value in permutable_operands(op):
                 if value not in moved:
                     moved[value] = _laid_out(b, value, layout)
             for old, new in zip(op.results, rebuilt(b, op, moved, layout), strict=True):
-                restored = b.transpose(new, way_back(op, layout))
+                restored = b.transpose(new, restoring_permutation(op, layout))
                 restored.name = old.name
                 old.replace_with(restored)
                 if old in self.inside:
@@ -160,8 +160,8 @@ class _Group:
             op.erase()
 
 
-def way_back(op: Op, layout: Permutation) -> Permutation:
-    """The transpose that gives a result of `op` its first layout again."""
+def restoring_permutation(op: Op, layout: Permutation) -> Permutation:
+    """The permutation that restores a result of `op` to its original layout."""
     dropped = _dropped_axes(op)
     return inverse(tuple(axis for axis in layout if axis not in dropped))
 
@@ -175,7 +175,7 @@ def _laid_out(b: TensorBuilder, value: Value, layout: Permutation) -> Value:
 
 
 def rebuilt(b: TensorBuilder, op: Op, moved: dict[Value, Value], layout: Permutation) -> list[Value]:
-    images, place = images_of(op), inverse(layout)
+    images, place = permutable_operands(op), inverse(layout)
     if isinstance(op, common.Concat):
         return [b.concat([moved[value] for value in images], place[op.axis])]
     if isinstance(op, common.StridedSlice):

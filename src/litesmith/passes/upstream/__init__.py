@@ -1,1 +1,1 @@
-"""What only `litesmith opt` needs, to answer to the flags of TensorFlow's and LiteRT's own tools."""
+"""The passes that only `litesmith opt` runs, to support the flags of TensorFlow's and LiteRT's own tools."""

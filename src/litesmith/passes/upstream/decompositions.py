@@ -1,4 +1,4 @@
-"""Upstream's plain decompositions of everyday ops. A conversion uses none of them: builtins do better."""
+"""Upstream's decompositions of common ops. A conversion uses none of them, because the builtins are faster."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ _UNROLLING = Formulas()
 
 @define_pass("test-tf-lower-tf")
 def lower_tf(module: Module) -> None:
-    """Spells every tf op that has a decomposition with simpler tf ops."""
+    """Replaces every tf op that has a decomposition with simpler tf ops."""
     borrowed = COMPOSITES.only(reciprocal_as_division, size_as_product) + NORMALIZATION.only(batch_norm_as_arithmetic)
     rewrite(module, _RULES + borrowed + EINSUM + DECOMPOSITIONS)
 
 
 @define_pass("tf-unroll-batch-matmul")
 def unroll_batch_matmul(module: Module) -> None:
-    """Spells each batched matrix product of static shape as one MatMul for each matrix."""
+    """Unrolls each batched matrix product of static shape into one MatMul for each matrix."""
     rewrite(module, _UNROLLING)
 
 

@@ -38,7 +38,7 @@ def reduce_loops(module: Module) -> None:
 
 @define_pass("tf-hoist-loop-invariant", "loop-invariant-code-motion")
 def hoist_loop_invariants(module: Module) -> None:
-    """Computes before a loop what would be the same on every turn."""
+    """Hoists loop-invariant ops out of loops."""
     for loop in inner_first(module, Loop):
         forward_invariants(loop)
         hoist_invariants(loop)
@@ -60,7 +60,7 @@ def lower_tensor_lists(
 ) -> None:
     """Lowers TensorLists and TensorArrays to tensors, whether or not their sizes are static. It inlines first.
 
-    The options are upstream's, and change nothing: a list that cannot be lowered stays, and no size is guessed.
+    The options are accepted for compatibility and ignored: a list that cannot be lowered stays, and no size is guessed.
     """
     functional_to_regions(module)
     inline(module)

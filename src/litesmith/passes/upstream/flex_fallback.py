@@ -1,4 +1,4 @@
-"""Leaves to Flex every tf op but those that the quantizer handles."""
+"""Turns every tf op that the quantizer does not handle into a Flex op."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ def prune_graphs(module: Module, *, ops_to_preserve: tuple[str, ...] = ()) -> No
     """Removes the nodes that no fetch reaches over data and control edges."""
     for graph in graphs_of(module):
         function = graph.parent
-        # Such a function is a whole GraphDef whose outputs nobody has named yet.
+        # This is an imported GraphDef with no named outputs, so every node may be wanted.
         if isinstance(function, Function) and function.sym_name == "main" and "tf.entry_function" not in function.attrs:
             continue
         preserved = [node for node in graph.body if any(op.name in ops_to_preserve for op in node.walk())]
@@ -60,7 +60,7 @@ def to_executor(module: Module) -> None:
 
 @TRIVIAL_GRAPHS.on(Graph)
 def hoist_only_island(graph: Graph, b: Builder) -> Outcome:
-    """A graph of at most one island is just that island's ops."""
+    """Replaces a graph of at most one island with that island's ops."""
     *nodes, _ = graph.body.ops()
     if not nodes:
         return graph.handed_on

@@ -1,4 +1,4 @@
-"""Merges islands, and breaks them up again."""
+"""Merges the islands of executor graphs, and splits them into one for each op."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def break_up_islands(module: Module) -> None:
 
 
 def _gather_fetches(graph: Graph) -> None:
-    """Routes the fetches through one empty island, which then draws all that is fetched together."""
+    """Routes the fetches through one empty island, so that all the fetched islands merge into it."""
     fetch = graph.body.terminator
     if fetch.operands:
         controls = controls_of(fetch.operands)
@@ -46,14 +46,14 @@ def _gather_fetches(graph: Graph) -> None:
 
 
 class _Coarsening:
-    """A group of nodes may move up to the last group that it waits for, or down to the first that waits for it."""
+    """Groups nodes by union-find. A group merges up into its last predecessor or down into its first successor."""
 
     def __init__(self, graph: Graph) -> None:
         self._waits = dependencies(graph.body, effects=False)
         self._position = {node: index for index, node in enumerate(self._waits)}
-        self._leader = {node: node for node in self._waits}  # The node in whose place its group stands.
+        self._leader = {node: node for node in self._waits}  # A group takes the position of its leader.
         self._fetched = {value.producer for value in graph.body.results}
-        # An island runs whole or not at all, so it matters which results of Switch and its kin each one hangs on.
+        # An island runs entirely or not at all, so track the Switch and Merge results that each one depends on.
         self._conditions: dict[Op, frozenset[Value]] = {}
         for node in self._waits:
             used = [value for op in (node, *node.walk()) for value in op.operands]
@@ -133,7 +133,7 @@ def _merge(islands: list[Island]) -> Island:
 
 
 def _break_up(island: Island, *, controls_each_op: bool) -> list[Value]:
-    """Returns the control tokens that keep those ops alive whose results nothing uses."""
+    """Splits the island, and returns the control tokens that keep alive the ops whose results are unused."""
     graph = island.block
     assert graph is not None
     if not island.ops:
@@ -164,7 +164,7 @@ def _break_up(island: Island, *, controls_each_op: bool) -> list[Value]:
 
 
 def _fill(island: Island) -> None:
-    """A GraphDef has no node for an empty island, so it gets an op that only passes things on."""
+    """Gives an empty island a NoOp or an identity, because a GraphDef has no node for an empty one."""
     values = island.handed_on
     name = "tf.NoOp" if not values else "tf.Identity" if len(values) == 1 else "tf.IdentityN"
     op = op_class(name)(values, None, [value.type for value in values], (), island.location)

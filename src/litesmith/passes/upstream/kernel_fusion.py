@@ -36,7 +36,7 @@ def fuse_bias_and_activation(op: Op, b: TfBuilder) -> Outcome:
 
 @CONTRACTIONS.on(tf.BiasAdd)
 def fuse_bias(op: tf.BiasAdd, b: TfBuilder) -> Outcome:
-    """It leaves the fusion to an activation that can join."""
+    """Fuses the bias alone, unless an activation follows that `fuse_bias_and_activation` will fuse too."""
     user = op.result.only_user
     if isinstance(user, _ACTIVATIONS) and _why_not(op, user) is None:
         return None
@@ -87,7 +87,7 @@ def fuse_relu_into_batch_norm(op: common.Unary, b: TfBuilder) -> Outcome:
 
 @BATCH_NORMS.on(tf.AddV2)
 def fuse_side_input_into_batch_norm(op: Op, b: TfBuilder) -> Outcome:
-    """Where the sum is needed both with and without its Relu, only the addition joins."""
+    """Fuses only the addition, where the sum is used both with and without its Relu."""
     if op.result.has_one_use or not any(isinstance(user, tf.Relu) for user in op.result.users):
         return None
     return _fuse_batch_norm(op.result, "Identity", b)

@@ -44,7 +44,7 @@ def _to_functional(op: Op, module: Module) -> None:
 
 
 def _outline(module: Module, name: str, region: Block, shared: list[Value], results: list[Value]) -> SymbolRef:
-    """A function of the region's arguments and then `shared`. It gets its own copy of the constants that it uses."""
+    """Outlines `region` into a function of its arguments and then `shared`, with a copy of each constant it uses."""
     mapping = {value: Value(value.type.with_fresh_symbols(), name=value.name) for value in shared}
     constants = [clone(v.producer, mapping) for v in region.captured() if v.producer and v not in mapping]
     body = clone_block(region, mapping, same_run=False)

@@ -37,8 +37,8 @@ def prepare_hlo(module: Module) -> None:
     rewrite(module, RULES, folding=False)
 
 
-def _spelled(attrs: dict[str, Any]) -> dict[str, Any]:
-    """Lists as the parser gives them, which print the right way in either dialect."""
+def _with_dense_arrays(attrs: dict[str, Any]) -> dict[str, Any]:
+    """Turns tuples into dense arrays, as the parser does, so that they print correctly in either dialect."""
     return {
         key: DenseArray(value, dtypes.BOOL if key == "window_reversal" else dtypes.I64)
         if type(value) is tuple
@@ -52,7 +52,10 @@ def _like(
 ) -> Value:
     """A new op in the dialect of `op`, with the element type of its first operand."""
     return b.create(
-        op_class(f"{op.dialect}.{name}"), operands, _spelled(attrs), types=[operands[0].type.with_shape(shape)]
+        op_class(f"{op.dialect}.{name}"),
+        operands,
+        _with_dense_arrays(attrs),
+        types=[operands[0].type.with_shape(shape)],
     ).result
 
 
@@ -66,7 +69,9 @@ def _padded(op: Op, b: Builder, x: Value, value: Value, edges: Sequence[Sequence
 
 
 def _convolution(op: hlo.Convolution, b: Builder, x: Value, kernel: Value, /, **changes: Any) -> Value:
-    return b.create(type(op), [x, kernel], op.attrs | _spelled(changes), types=[op.result.type.with_shape(None)]).result
+    return b.create(
+        type(op), [x, kernel], op.attrs | _with_dense_arrays(changes), types=[op.result.type.with_shape(None)]
+    ).result
 
 
 def _numbers(op: Op, **layouts: Sequence[int]) -> Struct:
@@ -82,7 +87,7 @@ def _numbers(op: Op, **layouts: Sequence[int]) -> Struct:
 
 @RULES.on(hlo.Convolution)
 def add_second_spatial_axis(op: hlo.Convolution, b: Builder) -> Outcome:
-    """An axis of size 1 goes in after the one that is there."""
+    """Makes a 1-D convolution 2-D, by adding a spatial axis of size 1 after the existing one."""
     if op.spatial_rank != 1 or not (op.lhs.type.is_static and op.rhs.type.is_static) or op.rhs.type.quant:
         return None
     layouts, operands = {}, []
@@ -131,7 +136,7 @@ def use_tfl_layout(op: hlo.Convolution, b: Builder) -> Outcome:
 
 @RULES.on(hlo.Convolution)
 def make_padding_explicit(op: hlo.Convolution, b: Builder) -> Outcome:
-    """tfl's own padding is SAME or none. That of a transposed convolution is part of what makes it one."""
+    """Moves padding other than SAME into a pad op. A transposed convolution keeps its padding."""
     if not any(map(any, op.edges)) or max(op.per_axis(op.lhs_dilation)) > 1 or op.lhs.type.quant:
         return None
     window = op.window(dims.permute(op.rhs.shape, op.layout("kernel"))[:-2])._replace(padding="SAME")
@@ -166,5 +171,8 @@ def pool_channels_last(op: hlo.ReduceWindow, b: Builder) -> Outcome:
     attrs["padding"] = Dense.of(np.array([op.edges[axis] for axis in order], np.int64))
     operands = [_transposed(op, b, op.inputs[0], order), *op.initial]
     return _transposed(
-        op, b, b.create(type(op), operands, _spelled(attrs), regions=[clone_block(op.body)]).result, (0, 3, 1, 2)
+        op,
+        b,
+        b.create(type(op), operands, _with_dense_arrays(attrs), regions=[clone_block(op.body)]).result,
+        (0, 3, 1, 2),
     )

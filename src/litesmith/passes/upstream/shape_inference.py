@@ -1,4 +1,4 @@
-"""Shape inference as a pass. Each op knows its own rule; this carries shapes into the functions that ops name."""
+"""Interprocedural shape inference. Each op has its own rule; this pass carries shapes into called functions."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def infer_shapes(module: Module, *, max_iterations: int = 10) -> None:
     inference = _Inference(module, max_iterations)
     for function in module.functions:
         inference.infer_function(function)
-    inference.tidy_up()
+    inference.erase_unused()
 
 
 class _Inference:
@@ -30,7 +30,7 @@ class _Inference:
         self._module = module
         self._max_iterations = max(max_iterations, 1)
         self._functions = {function.sym_name: function for function in module.functions if function.regions}
-        self._origins: dict[Function, Function] = {}  # Of each clone.
+        self._origins: dict[Function, Function] = {}  # Maps each clone to the function that it copies.
         self._clones: dict[Hashable, Function] = {}
         self._started: set[Function] = set()
         self._active: list[Function] = []
@@ -54,31 +54,33 @@ class _Inference:
         callees = [self._functions[name] for name in names]
         try:
             if isinstance(op, tf.While):
-                special = self._for_loop(*callees, types=[value.type for value in op.operands])
+                specialized = self._for_loop(*callees, types=[value.type for value in op.operands])
             else:
                 passed = op.operands if isinstance(op, CallOp) else op.operands[1:]
-                special = [self._specialized(callee, [value.type for value in passed]) for callee in callees]
+                specialized = [self._specialized(callee, [value.type for value in passed]) for callee in callees]
         except ConversionError:
             if isinstance(op, CallOp):
                 raise
-            special = callees  # A branch that does not fit these shapes may be one that never runs on them.
-        _set_callees(op, [SymbolRef(function.sym_name) for function in special])
+            specialized = callees  # A branch that does not fit these shapes may be one that never runs on them.
+        _set_callees(op, [SymbolRef(function.sym_name) for function in specialized])
         changed = False
         if isinstance(op, tf.Functional):
-            sources = [special[1].arguments] if isinstance(op, tf.While) else [each.body.results for each in special]
+            sources = (
+                [specialized[1].arguments] if isinstance(op, tf.While) else [each.body.results for each in specialized]
+            )
             for result, *values in zip(op.results, *sources, strict=False):
                 refined = _refined(result.type, functools.reduce(_common, (value.type for value in values)))
                 changed |= refined.sizes != result.type.sizes
                 result.type = refined
-        return infer(op) or changed or special != callees
+        return infer(op) or changed or specialized != callees
 
     def _for_loop(self, condition: Function, body: Function, *, types: list[Type]) -> list[Function]:
-        """A variable keeps a size only if the body, given that size, returns it."""
+        """Specializes a loop's functions. A carried value keeps a size only if the body yields that size again."""
         while True:
-            special = self._specialized(body, types)
-            kept = [_common(type, value.type) for type, value in zip(types, special.body.results, strict=False)]
+            specialized = self._specialized(body, types)
+            kept = [_common(type, value.type) for type, value in zip(types, specialized.body.results, strict=False)]
             if [type.sizes for type in kept] == [type.sizes for type in types] or len(kept) != len(types):
-                return [self._specialized(condition, types), special]
+                return [self._specialized(condition, types), specialized]
             types = kept
 
     def _specialized(self, function: Function, types: Sequence[Type]) -> Function:
@@ -103,8 +105,8 @@ class _Inference:
             self._clones[key] = copy
         return self._clones[key]
 
-    def tidy_up(self) -> None:
-        """Drops what was only tried, and what clones have replaced; the first clone then takes the original's name."""
+    def erase_unused(self) -> None:
+        """Erases unused clones and replaced originals. The first clone of an erased function takes its name."""
         replaceable = set(self._origins) | {
             origin for origin in self._origins.values() if origin.sym_visibility != "public"
         }

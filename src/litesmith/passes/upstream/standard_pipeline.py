@@ -20,7 +20,7 @@ def standard_pipeline(module: Module, *, enable_inliner: bool = False) -> None:
     coarsen_islands(module)
     if any(isinstance(op, V1ControlFlow) for op in module.walk()):
         infer_shapes(module)
-        return  # An op that folded to a constant would leave its branch, or its loop's frame.
+        return  # Folding an op to a constant would move it out of its branch or loop frame.
     canonicalize(module)
     infer_shapes(module)
     if enable_inliner:

@@ -1,4 +1,4 @@
-"""Upstream's target-aware conversion: its idea of what a GPU and NNAPI run, and the forms that it gives them."""
+"""Upstream's target-aware conversion: which ops it assumes that a GPU and NNAPI run, and the forms it gives them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ PREFERRED_FORMS = {
 
 
 class UpstreamCosts(TargetCosts):
-    """Its GPU takes a short list of ops, in float, and its NNAPI takes every op."""
+    """Upstream's cost model. Its GPU takes a short list of float ops, and its NNAPI takes every op."""
 
     targets = TargetCosts.targets | {"GPU": "tac-gpu"}
 

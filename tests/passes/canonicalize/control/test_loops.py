@@ -9,10 +9,10 @@ from litesmith.dialects.tf.loops import scan
 from litesmith.ir import Block, Type, dtypes
 from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.control.induction import trip_count
-from litesmith.passes.canonicalize.control.loop_bounds import COUNTERS
+from litesmith.passes.canonicalize.control.loop_bounds import LOOP_BOUNDS
 from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
 from litesmith.passes.lower.control import simplify_control_flow
-from litesmith.passes.lower.control.pipeline import settle
+from litesmith.passes.lower.control.pipeline import simplify_to_fixed_point
 from litesmith.passes.lower.control.regions import legalize_control_flow
 from litesmith.passes.lower.lists.lower import lower_lists
 from litesmith.passes.lower.lists.shortcuts import SHORTCUTS
@@ -20,7 +20,7 @@ from litesmith.passes.optimize.rnn.hoist import HOISTS
 from litesmith.passes.optimize.rnn.unroll import unroll_loops
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
 
-hoist_test, counter_test, list_test = (rule_tests(rules, TfGraph) for rules in (HOISTS, COUNTERS, SHORTCUTS))
+hoist_test, counter_test, list_test = (rule_tests(rules, TfGraph) for rules in (HOISTS, LOOP_BOUNDS, SHORTCUTS))
 NO_ROW = "its input is not a row of a sequence that a loop walks along"
 
 
@@ -100,21 +100,21 @@ def test_invariant_twin_and_unused_variables_go():
         return loop(g, step, x, x, g.ints(0), x, x)[0]
 
     module = made(make)
-    assert_keeps_numbers(module, settle)
-    assert len(the_loop(module).operands) == 3
+    assert_keeps_numbers(module, simplify_to_fixed_point)
+    assert len(the_loop(module).operands) == 3  # The counter, `total` and `feeder`.
     assert {"tf.Exp", "tf.Sin"}.isdisjoint(op.name for op in the_loop(module).walk())
 
 
-@pytest.mark.parametrize("surely_turns", [True, False])
-def test_an_op_that_may_fail_leaves_only_a_loop_that_surely_turns(surely_turns):
+@pytest.mark.parametrize("runs_at_least_once", [True, False])
+def test_an_op_that_may_fail_leaves_only_a_loop_that_surely_turns(runs_at_least_once):
     def make(g):
         x, count = g.input(4), g.input(dtype=dtypes.I32)
-        go_on = (lambda b, i: b.less(i, 3)) if surely_turns else (lambda b, i: b.less(i, count))
+        go_on = (lambda b, i: b.less(i, 3)) if runs_at_least_once else (lambda b, i: b.less(i, count))
         return loop(g, lambda b, i, y: [b.add(y, b.gather(x, count))], x, go_on=go_on)
 
     module = made(make)
-    settle(module)
-    assert ("tf.GatherV2" in [op.name for op in the_loop(module).walk()]) is not surely_turns
+    simplify_to_fixed_point(module)
+    assert ("tf.GatherV2" in [op.name for op in the_loop(module).walk()]) is not runs_at_least_once
 
 
 @pytest.mark.parametrize("is_known", [True, False])
@@ -127,7 +127,7 @@ def test_a_known_branch_is_taken(is_known):
         return g.create(control.IfRegion, [selector], regions=regions).results
 
     module = made(make)
-    assert_keeps_numbers(module, settle)
+    assert_keeps_numbers(module, simplify_to_fixed_point)
     assert op_names(module) == (["Neg"] if is_known else ["IfRegion", "Tanh", "Yield", "Neg", "Yield"])
     assert module.entries[0].body.results[1] is module.entries[0].arguments[0]
 
@@ -175,20 +175,20 @@ def test_add_bias_to_all_rows(g, miss):
 
 
 @counter_test
-def test_spell_out_truth(g, miss):
+def test_expand_to_bool(g, miss):
     return [
         g.op(control.ToBool, g.op(tf.Squeeze, g.input(None)) if miss else g.input(*shape)) for shape in ((), (None, 2))
     ]
 
 
 @counter_test
-def test_join_limits(g, miss):
+def test_merge_limits(g, miss):
     i, j, m, n = (g.input(6, dtype=dtypes.I32) for _ in range(4))
     return g.logical_and(g.less(i, m), g.less(j if miss else i, n))
 
 
 @counter_test
-def test_drop_idle_bound(g, miss):
+def test_drop_redundant_bound(g, miss):
     x = g.input(3, 2)
     return loop(g, lambda b, i, y: [b.add(y, b.gather(x, b.clip(i, int(miss), 2 - miss)))], g.input(2))
 
@@ -240,7 +240,7 @@ def test_gather_of_every_element(g, miss):
     return g.op(lists.TensorListGather, items, g.range(int(miss), g.op(lists.TensorListLength, items)), g.ints(-1))
 
 
-@pytest.mark.parametrize("rules", [HOISTS, COUNTERS, SHORTCUTS], ids=["hoists", "counters", "shortcuts"])
+@pytest.mark.parametrize("rules", [HOISTS, LOOP_BOUNDS, SHORTCUTS], ids=["hoists", "counters", "shortcuts"])
 def test_every_rule_is_tested(rules):
     assert not untested(rules)
 

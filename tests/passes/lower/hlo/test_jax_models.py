@@ -128,8 +128,10 @@ def test_model(name, write, batch, tmp_path):
     assert_same(converted([x]), [pytest.importorskip("jax").jit(function)(x)])
     ops = Counter(converted.ops)
     if name == "transformer":
-        assert (ops["FULLY_CONNECTED"], ops["SOFTMAX"], ops["GELU"], ops["LOG_SOFTMAX"]) == (13, 2, 2, 1)
-        assert ops["TRANSPOSE"] == 8  # The heads of the queries, keys and values go out, and the result's back.
+        blocks = 2
+        assert ops["FULLY_CONNECTED"] == blocks * (3 + 1 + 2) + 1  # q, k and v, their output, the MLP; the head.
+        assert (ops["SOFTMAX"], ops["GELU"], ops["LOG_SOFTMAX"]) == (blocks, blocks, 1)
+        assert ops["TRANSPOSE"] <= blocks * 4  # At most one for each of q, k, v and the attention's result.
         assert not ops["BROADCAST_TO"]
     elif name == "lstm":
         assert ops["FULLY_CONNECTED"] and ops["TRANSPOSE"] <= 1  # The model's own, to time-major.

@@ -16,6 +16,7 @@ from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.passes.optimize.layout import assignment, space_to_depth
 from litesmith.passes.upstream import kernel_fusion, scales
+from litesmith.passes.upstream.tpu_space_to_depth import space_to_depth_on_host
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.verify.equivalence import Equivalence, compare_function
 from litesmith.verify.inputs import generate_inputs
@@ -218,7 +219,7 @@ def test_space_to_depth_keeps_the_numbers_under_any_padding(block, kernel):
 def test_cluster_computes_the_same_with_its_input_shuffled_on_the_host():
     before = parse((HERE / "tpu_space_to_depth.mlir").read_text(), "tpu")
     after = clone(before)
-    space_to_depth.space_to_depth_on_host(after)
+    space_to_depth_on_host(after)
     as_calls = [
         parse(
             print_module(module).replace("tf_device.cluster_func", "func.call").replace("{func =", "{callee ="), "calls"

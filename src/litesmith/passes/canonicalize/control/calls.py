@@ -17,7 +17,7 @@ from litesmith.passes.canonicalize.control.regions import splice_block
 def inline(module: Module, *, default_pipeline: str = "") -> None:
     """Replaces each call by the body of its function. Recursive calls stay.
 
-    Upstream's option changes nothing: to simplify the result, name the passes after this one.
+    `default_pipeline` is accepted for compatibility and ignored. To simplify the result, add passes after this one.
     """
     functions = _live_functions(module)
     _erase_other_functions(module, functions)
@@ -52,15 +52,15 @@ def _inline_call(call: CallOp, callee: Function, *, move: bool) -> None:
         callee.erase()
     if call.location.frames:
         _add_call_site(builder.made, call.location)
-    learns = False
+    is_refined = False
     for old, new in zip(call.results, results, strict=True):
         new.name = new.name or old.name
-        learns |= old.type != new.type
+        is_refined |= old.type != new.type
         old.replace_with(new)
     following = call.next
     call.erase()
-    # Later calls are inlined next, and should see what is now known of their operands.
-    while learns and following is not None and not isinstance(following, CallOp):
+    # Propagate the refined types up to the next call, so that it is inlined with them.
+    while is_refined and following is not None and not isinstance(following, CallOp):
         infer(following)
         following = following.next
 
@@ -115,7 +115,7 @@ def _erase_other_functions(module: Module, live: dict[str, Function]) -> None:
 
 
 def references(root: Op) -> Iterator[str]:
-    """The name of each function that `root` or an op inside it mentions, once for each mention."""
+    """Yields the name of each function that `root` or an op inside it refers to, once for each reference."""
     for op in (root, *root.walk()):
         if op.name == "tfl.call_once":
             yield op.attrs["session_init_function"]

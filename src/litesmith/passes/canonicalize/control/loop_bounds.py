@@ -1,4 +1,4 @@
-"""Rewrites that use what a loop's condition and counters tell."""
+"""Rewrites that expose a loop's bounds, or that use the known range of its induction variables."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from litesmith.dialects.tf.control import ToBool
 from litesmith.ir import Op, Outcome, Patterns, dims
 from litesmith.passes.canonicalize.control.induction import range_of
 
-COUNTERS = Patterns(TfBuilder)
+LOOP_BOUNDS = Patterns(TfBuilder)
 
 
-@COUNTERS.on(ToBool)
-def spell_out_truth(op: ToBool, b: TfBuilder) -> Outcome:
+@LOOP_BOUNDS.on(ToBool)
+def expand_to_bool(op: ToBool, b: TfBuilder) -> Outcome:
     if op.x.rank:
         return b.greater(b.size(op.x.type.size, op.x), 0)
     if op.x.dtype.kind == "string":
@@ -21,18 +21,18 @@ def spell_out_truth(op: ToBool, b: TfBuilder) -> Outcome:
     return op.x if op.x.dtype.kind == "bool" else b.not_equal(op.x, 0)
 
 
-@COUNTERS.on(tf.LogicalAnd)
-def join_limits(op: Op, b: TfBuilder) -> Outcome:
-    """i < m and i < n -> i < min(m, n), whose minimum can leave the loop."""
+@LOOP_BOUNDS.on(tf.LogicalAnd)
+def merge_limits(op: Op, b: TfBuilder) -> Outcome:
+    """i < m and i < n -> i < min(m, n), so that the minimum can be hoisted."""
     first, second = (value.made_by(tf.Less) for value in op.operands)
     if first is None or second is None or first.x is not second.x or not first.x.dtype.is_integer:
         return None
     return first.result if first.y is second.y else b.less(first.x, b.minimum(first.y, second.y))
 
 
-@COUNTERS.on(tf.StridedSlice)
+@LOOP_BOUNDS.on(tf.StridedSlice)
 def pick_from_clamped_indices(op: common.StridedSlice, b: TfBuilder) -> Outcome:
-    """min(indices, bounds)[k] -> min(indices[k], bounds[k]) and concat(a, b)[0] -> a, which lays a counter bare."""
+    """min(indices, bounds)[k] -> min(indices[k], bounds[k]) and concat(a, b)[0] -> a, to expose a counter."""
     inner = op.x.producer
     if (
         not isinstance(op.parent, Loop)
@@ -50,9 +50,9 @@ def pick_from_clamped_indices(op: common.StridedSlice, b: TfBuilder) -> Outcome:
     return None
 
 
-@COUNTERS.on(tf.Maximum, tf.Minimum, tf.Less, tf.GreaterEqual)
-def drop_idle_bound(op: Op, b: TfBuilder) -> Outcome:
-    """A counter that stays in range needs none of the wrapping and clamping that JAX puts around an index."""
+@LOOP_BOUNDS.on(tf.Maximum, tf.Minimum, tf.Less, tf.GreaterEqual)
+def drop_redundant_bound(op: Op, b: TfBuilder) -> Outcome:
+    """Removes the wrapping and clamping that JAX puts around an index, if the index provably stays in range."""
     loop = op.parent
     index, bound = op.operands
     if not isinstance(loop, Loop) or op.block is not loop.body or bound.type.dims != ():

@@ -1,4 +1,4 @@
-"""Makes loops and branches carry and compute less, in any dialect."""
+"""Simplifies loops and branches of any dialect: unused and duplicate results, invariant code, known conditions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from litesmith.ir import Block, Builder, ConstantOp, Effect, Module, Op, Value
 from litesmith.ir.attributes import attribute_key
 from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer
-from litesmith.passes.canonicalize.control.induction import surely_turns, trip_count
+from litesmith.passes.canonicalize.control.induction import runs_at_least_once, trip_count
 from litesmith.passes.canonicalize.control.regions import (
     defined_in,
     forward_invariants,
@@ -25,12 +25,14 @@ _FAIL_ON_SOME_INTEGERS = ("Div", "Mod", "Pow", "div", "mod", "pow")
 
 
 def simplify_regions(module: Module) -> bool:
-    """One round of every simplification here. Returns whether it changed anything."""
+    """Applies each simplification of this module once, and returns whether anything changed."""
     changed = False
     for branch in inner_first(module, Branching):
         changed |= _take_known_branch(branch) or _reduce_results(branch)
     for loop in inner_first(module, Loop):
-        changed |= _skip_idle_loop(loop) or reduce_variables(loop) | hoist_invariants(loop) | _sink_last_values(loop)
+        changed |= _remove_zero_trip_loop(loop) or reduce_variables(loop) | hoist_invariants(loop) | _sink_last_values(
+            loop
+        )
     return changed
 
 
@@ -44,7 +46,7 @@ def _take_known_branch(branch: Branching) -> bool:
 def _reduce_results(branch: Branching) -> bool:
     """Drops the results that are unused, that repeat another, or that are the same outer value in every region."""
     first: dict[tuple[Value, ...], Value] = {}
-    needless = set()
+    removable = set()
     for index, result in enumerate(branch.results):
         yielded = tuple(region.results[index] for region in branch.regions)
         if result.users and len(branch.regions) > 1 and len(set(yielded)) == 1:
@@ -52,12 +54,12 @@ def _reduce_results(branch: Branching) -> bool:
         elif result.users:
             result.replace_with(first.setdefault(yielded, result))
         if not result.users:
-            needless.add(index)
-    remove_results(branch, needless)
-    return bool(needless)
+            removable.add(index)
+    remove_results(branch, removable)
+    return bool(removable)
 
 
-def _skip_idle_loop(loop: Loop) -> bool:
+def _remove_zero_trip_loop(loop: Loop) -> bool:
     if trip_count(loop) != 0 or any(op.effect is Effect.WRITES for op in loop.condition):
         return False
     replace_op(loop, loop.operands)
@@ -65,34 +67,34 @@ def _skip_idle_loop(loop: Loop) -> bool:
 
 
 def reduce_variables(loop: Loop) -> bool:
-    return forward_invariants(loop) | _merge_twins(loop) | _remove_unused(loop)
+    return forward_invariants(loop) | _merge_duplicates(loop) | _remove_unused(loop)
 
 
-def _merge_twins(loop: Loop) -> bool:
-    """Two variables that start equal and change alike, such as TensorFlow's own counter and the user's, are one."""
+def _merge_duplicates(loop: Loop) -> bool:
+    """Merges loop-carried values with the same start and update, such as TensorFlow's counter and the user's."""
     first: dict[Hashable, int] = {}
-    twins = set()
+    duplicates = set()
     for index, (start, argument, returned) in enumerate(
         zip(loop.operands, loop.body.arguments, loop.body.results, strict=True)
     ):
         change: Hashable = returned
         if (op := returned.producer) and argument in op.operands and not op.regions and op.effect is Effect.NONE:
-            operands = tuple(None if operand is argument else _identity(operand) for operand in op.operands)
+            operands = tuple(None if operand is argument else _value_key(operand) for operand in op.operands)
             change = (op.name, op.results.index(returned), attribute_key(op.attrs), operands)
-        if (kept := first.setdefault((_identity(start), change), index)) != index:
-            twins.add(index)
+        if (kept := first.setdefault((_value_key(start), change), index)) != index:
+            duplicates.add(index)
             for values in (loop.condition.arguments, loop.body.arguments, loop.results):
                 values[index].replace_with(values[kept])
-    remove_results(loop, twins)
-    return bool(twins)
+    remove_results(loop, duplicates)
+    return bool(duplicates)
 
 
-def _identity(value: Value) -> Hashable:
+def _value_key(value: Value) -> Hashable:
     return value if value.constant is None else (value.constant.key(), value.type)
 
 
 def _remove_unused(loop: Loop) -> bool:
-    """A variable is needed if a result, the condition or a side effect depends on it, on this turn or a later one."""
+    """Removes the loop-carried values on which no result, condition or side effect depends in any iteration."""
     pending = [returned for returned, result in zip(loop.body.results, loop.results, strict=True) if result.users]
     pending += [argument for argument, result in zip(loop.body.arguments, loop.results, strict=True) if result.users]
     pending += loop.condition.results[:1]
@@ -128,13 +130,13 @@ def _erase_dead_ops(block: Block) -> None:
 
 def hoist_invariants(loop: Loop) -> bool:
     inside = defined_in(loop)
-    turns = surely_turns(loop)
+    always_iterates = runs_at_least_once(loop)
     changed = False
     for region in loop.regions:
         for op in region.ops()[:-1]:
             if op.effect is not Effect.NONE or not inside.isdisjoint(_inputs(op)):
                 continue
-            if turns or region is loop.condition or _cannot_fail(op):
+            if always_iterates or region is loop.condition or _cannot_fail(op):
                 move_before(op, loop)
                 inside.difference_update(op.results)
                 changed |= not isinstance(op, ConstantOp)
@@ -142,7 +144,7 @@ def hoist_invariants(loop: Loop) -> bool:
 
 
 def _cannot_fail(op: Op) -> bool:
-    """Whether it is harmless to run an op that the model might never have run."""
+    """Whether `op` is safe to run speculatively."""
     if op.regions:
         return False
     if op.is_elementwise:
@@ -154,8 +156,8 @@ def _cannot_fail(op: Op) -> bool:
 
 
 def _sink_last_values(loop: Loop) -> bool:
-    """A variable that only keeps something of the last turn is worked out afterwards, from the other results."""
-    if not surely_turns(loop):
+    """Computes after the loop each carried value that the loop never reads and that follows from its results."""
+    if not runs_at_least_once(loop):
         return False
     is_read = [bool(a.users or b.users) for a, b in zip(loop.condition.arguments, loop.body.arguments, strict=True)]
     final = {returned: loop.results[index] for index, returned in enumerate(loop.body.results) if is_read[index]}

@@ -1,4 +1,4 @@
-"""Small edits on regions and loops that several passes share."""
+"""Utilities that edit regions and loops."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ OpT = TypeVar("OpT", bound=Op)
 
 
 def splice_block(builder: Builder, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-    """Moves the ops of `block` to the builder's place, and returns what its terminator would have."""
-    learns = any(old.type != new.type or new.is_known for old, new in zip(block.arguments, arguments, strict=True))
+    """Moves the ops of `block` to the builder's insertion point, and returns the operands of its terminator."""
+    is_refined = any(old.type != new.type or new.is_known for old, new in zip(block.arguments, arguments, strict=True))
     for old, new in zip(block.arguments, arguments, strict=True):
         old.replace_with(new)
     results = list(block.results)
@@ -22,19 +22,28 @@ def splice_block(builder: Builder, block: Block, arguments: Sequence[Value] = ()
     for op in block.ops():
         op.detach()
         builder.insert(op)
-        if learns:
+        if is_refined:
             infer(op)
     return results
 
 
+def take_regions(op: Op, terminator: type[Op]) -> list[Block]:
+    """Detaches the regions of `op` and returns them, each with a terminator of this kind in place of its own."""
+    regions, op.regions = op.regions, []
+    for region in regions:
+        results = list(region.results)
+        region.terminator.erase()
+        region.insert(terminator(results, location=op.location))
+    return regions
+
+
 def move_before(op: Op, anchor: Op) -> None:
-    assert anchor.block is not None
     op.detach()
-    anchor.block.insert(op, anchor)
+    Builder.before(anchor).insert(op)
 
 
 def replace_op(op: Op, values: Sequence[Value]) -> None:
-    """Erases `op` for values that equal its results. They inherit the results' names, if they have none."""
+    """Replaces the results of `op` with `values` and erases it. An unnamed value takes the result's name."""
     for old, new in zip(op.results, values, strict=False):
         new.name = new.name or old.name
         old.replace_with(new)
@@ -42,7 +51,7 @@ def replace_op(op: Op, values: Sequence[Value]) -> None:
 
 
 def inner_first(root: Op, kind: type[OpT]) -> Iterator[OpT]:
-    """The ops of one kind in `root` that are still there when their turn comes, each after those that it holds."""
+    """Yields the ops of one kind in `root`, innermost first. Skips any that is erased during the iteration."""
     return (op for op in [op for op in root.walk() if isinstance(op, kind)][::-1] if op.block is not None)
 
 
@@ -61,7 +70,7 @@ def without_identity(value: Value) -> Value:
 
 
 def add_variable(loop: Loop, start: Value, type: Type) -> int:
-    """Gives the loop one more variable, which the body hands on unchanged, and returns its index."""
+    """Adds a loop-carried value that the body yields unchanged, and returns its index."""
     loop.set_operands([*loop.operands, start])
     loop.results.append(Value(type.with_fresh_symbols(), loop))
     loop.condition.add_argument(type)
@@ -70,7 +79,7 @@ def add_variable(loop: Loop, start: Value, type: Type) -> int:
 
 
 def remove_results(op: Op, indices: Collection[int]) -> None:
-    """Drops results of a branch, or variables of a loop. Nothing else may use them."""
+    """Removes results of a branch, or loop-carried values of a loop. They must have no other uses."""
 
     def kept(values: Iterable[Value]) -> list[Value]:
         return [value for index, value in enumerate(values) if index not in indices]
@@ -85,7 +94,7 @@ def remove_results(op: Op, indices: Collection[int]) -> None:
 
 
 def forward_invariants(loop: Loop) -> bool:
-    """Lets the loop use directly, from outside, each variable that it never changes."""
+    """Replaces each loop-carried value that never changes with its initial value."""
     invariant = set()
     for index, (start, returned) in enumerate(zip(loop.operands, loop.body.results, strict=True)):
         if without_identity(returned) in (loop.body.arguments[index], start):

@@ -1,8 +1,8 @@
-"""Rebuilds the arithmetic on run-time sizes from what inference has proved about it.
+"""Rebuilds the computation of run-time sizes from the symbolic shapes that inference found.
 
-A model asks each tensor for its shape anew, and so ties small integer ops to every layer. Those ops block fusions,
-since they are a second user of the tensor, and they cut a delegate's partition. Here each size is read once, from
-an input or a tensor that has several users anyway, and each distinct vector of sizes is made once.
+Models take the shape of almost every tensor, which attaches small integer ops to each layer. Those ops block fusions,
+because they are a second user of the tensor, and they split a delegate's partition. This pass reads each size once,
+from an input or from a tensor that has several users anyway, and builds each distinct vector of sizes once.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class _Scope:
         self.made = made
 
     def share_in(self, block: Block) -> None:
-        self.learn(block.arguments)
+        self.record_sources(block.arguments)
         for op in block.ops():
             if op.dialect in ("tf", "func") and not (op.results and all(map(_holds_sizes, op.results))):
                 for index, operand in enumerate(op.operands):
@@ -40,12 +40,12 @@ class _Scope:
                         op.set_operand(index, self.shared(operand, op, index))
             for region in op.regions:
                 _Scope(dict(self.sources), dict(self.made)).share_in(region)
-            self.learn(op.results)
+            self.record_sources(op.results)
         for op in reversed(block.ops()):
             if op.is_dead:
                 op.erase()
 
-    def learn(self, values: list[Value]) -> None:
+    def record_sources(self, values: list[Value]) -> None:
         for size, value in sizes_of(values).items():
             if size not in self.sources or _may_fuse(self.sources[size]):
                 self.sources[size] = value
@@ -89,7 +89,7 @@ class _Scope:
 
     def compute(self, b: TfBuilder, size: Sym) -> Value:
         atom, factors = size.atom, [Sym({(atom,): 1}) for atom in size.atoms()]
-        # A product such as batch * length first shows in the middle of a layer, where a reader would block a fusion.
+        # Multiply out a product such as batch * length: reading it inside a layer would block a fusion.
         is_product = atom is None and len(size.terms) == 1 and all(factor in self.sources for factor in factors)
         if size in self.sources and not is_product:
             return b.index(self.shape(b, self.sources[size]), self.sources[size].shape.index(size))
@@ -105,7 +105,7 @@ class _Scope:
 
 
 def _may_fuse(value: Value) -> bool:
-    """Whether a rewrite might remove the tensor, as long as nothing asks for its shape."""
+    """Whether a rewrite could remove this tensor, provided that no op reads its shape."""
     return value.producer is not None and sum(not isinstance(user, tf.ShapeOf) for user in value.users) < 2
 
 

@@ -1,4 +1,4 @@
-"""Where a size that is known only at run time can be read."""
+"""Finds the tensors from whose shapes a symbolic size can be read at run time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from litesmith.ir import Dim, Function, Op, Sym, Value
 
 
 def sources_before(op: Op) -> dict[Dim, Value]:
-    """For each symbolic size, the earliest tensor that has it among those that `op` can see."""
+    """Maps each symbolic size to the earliest tensor that has it and that is visible at `op`."""
     sources: dict[Dim, Value] = {}
     place: Op | None = op
     while place is not None and place.block is not None and not isinstance(place, Function):

@@ -1,4 +1,4 @@
-"""Reduces what is done with variables to as few plain reads and assignments as will do."""
+"""Decomposes ops on variables into reads and assignments, and removes the redundant ones."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ DECOMPOSITIONS = Patterns(TfBuilder)
 
 @define_pass("tf-device-decompose-resource-ops")
 def decompose_resource_ops(module: Module) -> None:
-    """Spells each op on a variable as a read, an ordinary op and an assignment."""
+    """Rewrites each op on a variable as a read, an ordinary op and an assignment."""
     rewrite(module, DECOMPOSITIONS, folding=False)
 
 
 @define_pass("tf-forward-variable-accesses")
 def forward_accesses(module: Module) -> None:
-    """Removes the reads of a value that is at hand, and the assignments that nothing sees. Inline first."""
+    """Forwards assigned values to later reads, and removes dead assignments. Inline first."""
     variables = handles_by_state(module, tf.VarHandleOp)
     for op in module.walk():
         for region in op.regions:
@@ -37,18 +37,18 @@ def forward_accesses(module: Module) -> None:
 
 def _forward_in(block: Block) -> None:
     current: dict[Hashable, Value] = {}
-    unseen: dict[Hashable, Op] = {}
+    unread: dict[Hashable, Op] = {}
     for op in block:
         handle = op.operands[0].made_by(tf.VarHandleOp) if op.operands else None
         if handle and isinstance(op, tf.ReadVariableOp):
             if current.setdefault(handle.key, op.result) is not op.result:
                 replace_op(op, [current[handle.key]])
         elif handle and isinstance(op, tf.AssignVariableOp):
-            if handle.key in unseen:
-                unseen[handle.key].erase()
-            current[handle.key], unseen[handle.key] = op.value, op
+            if handle.key in unread:
+                unread[handle.key].erase()
+            current[handle.key], unread[handle.key] = op.value, op
         elif (effect := op.effect) is not Effect.NONE:
-            unseen.clear()
+            unread.clear()
             if effect is Effect.WRITES:
                 current.clear()
 
@@ -76,7 +76,7 @@ def read_update_assign(op: tf.UpdateVariable, b: TfBuilder) -> Outcome:
 
 @DECOMPOSITIONS.on(tf.ResourceStridedSliceAssign)
 def scatter_into_slice(op: tf.ResourceStridedSliceAssign, b: TfBuilder) -> Outcome:
-    """The same slice of the elements' positions tells where the new values go."""
+    """Slices a tensor of flat indices in the same way, and scatters the new values to those indices."""
     old = b.op(tf.ReadVariableOp, op.resource)
     positions = b.reshape(b.range(0, b.size(old.type.size, old)), old.shape, old)
     chosen = b.op(StridedSlice, positions, op.begin, op.end, op.strides, **attrs_in_common(op, StridedSlice))

@@ -15,7 +15,7 @@ _READERS = (tf.ReadVariableOp, tf.ReadThen, tf.VarIsInitializedOp, tf.DisableCop
 @define_pass("tf-saved-model-freeze-variables", "tf-freeze-variables")
 def freeze_variables(module: Module) -> None:
     """Replaces the reads of each variable that no signature writes by its value. Inline first."""
-    shapes_may_follow = False
+    needs_inference = False
     for handles in handles_by_state(module, tf.VarHandleOp):
         _absorb_initializer(handles)
         value = next((handle.initial_value for handle in handles if handle.initial_value), None)
@@ -24,22 +24,22 @@ def freeze_variables(module: Module) -> None:
             for writer in writers:
                 writer.erase()
             for handle in handles:
-                shapes_may_follow |= _freeze(handle, value)
+                needs_inference |= _freeze(handle, value)
     for function in module.functions:
         if function.is_initializer and not function.arguments and all(op.is_dead for op in function.body.ops()[:-1]):
             _erase_initializer(module, function)
-        elif shapes_may_follow and function.regions:
+        elif needs_inference and function.regions:
             infer_block(function.body)
 
 
 def _writes_back(op: Op, handles: list[tf.VarHandleOp]) -> bool:
-    """Whether it assigns a variable its own value, as Keras on JAX does with every one that is not trained."""
+    """Whether `op` assigns a variable its own value, as Keras on JAX does for each non-trainable variable."""
     read = without_identity(op.value).made_by(tf.ReadVariableOp) if isinstance(op, tf.AssignVariableOp) else None
     return read is not None and read.resource.producer in handles
 
 
 def _absorb_initializer(handles: list[tf.VarHandleOp]) -> None:
-    """Where all that the initializers do with a variable is to assign it a constant, that is its initial value."""
+    """If the initializers only assign a constant to the variable, makes that constant its initial value."""
     if not any(_in_initializer(handle) for handle in handles):
         return
     match [user for user in users_of(handles) if _in_initializer(user)]:
@@ -60,17 +60,17 @@ def _erase_initializer(module: Module, function: Function) -> None:
 
 
 def _freeze(handle: tf.VarHandleOp, value: Dense) -> bool:
-    """Returns whether the shapes of later ops may now be better known."""
+    """Replaces the reads of `handle` with `value`. Returns whether that may refine the shapes of later ops."""
     constant = TfBuilder.before(handle).constant(value)
     constant.name = handle.shared_name
-    tells_more = value.dtype.is_integer
+    refines_shapes = value.dtype.is_integer
     for user in list(handle.result.users):
         if user.results:
-            tells_more |= user.result.type.dims is None or not (user.result.type.is_static or user.operands[1:])
+            refines_shapes |= user.result.type.dims is None or not (user.result.type.is_static or user.operands[1:])
             user.result.replace_with(_read(user, constant))
         user.erase()
     handle.erase()
-    return tells_more
+    return refines_shapes
 
 
 def _read(reader: Op, value: Value) -> Value:
@@ -81,7 +81,7 @@ def _read(reader: Op, value: Value) -> Value:
 
 
 def apply_to_value(reader: tf.ReadThen, value: Value, b: TfBuilder) -> Value:
-    """What `reader` gives, as an ordinary op on the variable's value."""
+    """Builds the ordinary op that computes the result of `reader` from the variable's value."""
     operands, attrs = [value, *reader.operands[1:]], {}
     if isinstance(reader, tf.ResourceGather):
         operands, attrs = [*operands, b.ints(reader.axis)], {"batch_dims": reader.axis}

@@ -14,9 +14,9 @@ HandleT = TypeVar("HandleT", bound=Handle)
 
 
 def handles_by_state(module: Module, kind: type[HandleT]) -> list[list[HandleT]]:
-    """The handles of one kind, with those that name the same state together.
+    """The handles of one kind, grouped by the resource that they refer to.
 
-    It first connects their users straight to them, past identities and the variables of loops.
+    It first bypasses identities and invariant loop-carried values, so that each user takes the handle directly.
     """
     groups: dict[Hashable, list[HandleT]] = {}
     loops = []

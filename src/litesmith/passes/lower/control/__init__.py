@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from litesmith.dialects import common
 from litesmith.ir import Module, Op, define_pass
+from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
 from litesmith.passes.canonicalize.simplify import simplify
 
 _FUSED_CELLS = {"tf.BlockLSTM", "tf.BlockLSTMV2", "tf.LSTMBlockCell", "tf.GRUBlockCell"}
@@ -31,15 +32,9 @@ def simplify_control_flow(module: Module, *, unroll: bool = False) -> None:
         from litesmith.passes.lower.control.pipeline import simplify_loops_and_state
 
         simplify_loops_and_state(module, unroll=unroll)
-    if has_flow or has_sizes:
-        from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
-
+    elif has_sizes:
         share_dynamic_sizes(module)
         simplify(module)
-    if has_flow:
-        from litesmith.passes.lower.control.pipeline import settle
-
-        settle(module)
 
 
 @define_pass("tfl-legalize-control-flow-and-state")
@@ -48,13 +43,12 @@ def legalize_control_flow_and_state(module: Module) -> None:
     if any(function.is_initializer for function in module.functions) or any(
         op.dialect == "tf" and _is_control_flow_or_state(op) for op in module.walk()
     ):
-        from litesmith.passes.lower.control.regions import legalize_control_flow
-        from litesmith.passes.lower.control.resources import insert_call_once, legalize_tables, legalize_variables
+        from litesmith.passes.lower.control import regions, resources
 
-        legalize_tables(module)
-        legalize_variables(module)
-        insert_call_once(module)
-        legalize_control_flow(module)
+        resources.legalize_tables(module)
+        resources.legalize_variables(module)
+        resources.insert_call_once(module)
+        regions.legalize_control_flow(module)
 
 
 def _is_control_flow_or_state(op: Op) -> bool:

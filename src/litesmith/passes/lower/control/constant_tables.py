@@ -1,4 +1,4 @@
-"""Constant hash tables of the types that LiteRT has no kernel for."""
+"""Lowers the constant hash tables whose key and value types LiteRT has no kernel for."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from litesmith.passes.canonicalize.state.handles import handles_by_state, users_
 BUILTIN_TYPES = ((STRING, I64), (I64, STRING))
 
 _MOST_SLOTS_PER_KEY = 8
-"""Integer keys at least this dense index an array. Sparser ones are found by bisection."""
+"""Integer keys that are at least this dense index an array directly. Sparser ones are found by binary search."""
 
 
 def adapt_constant_tables(module: Module) -> None:
-    """Each lookup finds its key's position, and gathers the value there. Only strings need a table for that."""
+    """Rewrites each lookup as a search for the key's position and a gather. Only string keys still need a table."""
     for handles in handles_by_state(module, state.TableHandle):
         users = users_of(handles)
         finds = [user for user in users if isinstance(user, state.TableFind)]
@@ -66,7 +66,7 @@ def _adapt(handles: list[state.TableHandle], fill: state.TableImport, finds: lis
 
 
 def _positions(b: TfBuilder, keys: Array, wanted: Value) -> Value:
-    """Where each wanted key is in the sorted `keys`, or their number if it is not there."""
+    """The index of each wanted key in the sorted `keys`, or `len(keys)` for one that is missing."""
     count = len(keys)
     if not count:
         return b.fill(b.shape(wanted), 0)

@@ -1,4 +1,4 @@
-"""From tf's branches and loops to tfl's. The ops inside are left to the general lowering."""
+"""Lowers tf's branches and loops to tfl's. The ops inside their regions are left to the general lowering."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from litesmith.dialects.tfl import control as tfl
 from litesmith.ir import Block, Module, Op, Type, Value, define_pass
 from litesmith.ir.dtypes import I32
 from litesmith.passes.canonicalize.control.functional import functional_to_regions
-from litesmith.passes.canonicalize.control.regions import inner_first, replace_op, splice_block
+from litesmith.passes.canonicalize.control.regions import inner_first, replace_op, splice_block, take_regions
 
 
 @define_pass("tfl-legalize-tf-while", "tfl-legalize-control-flow")
@@ -23,20 +23,11 @@ def legalize_control_flow(module: Module) -> None:
         if isinstance(op, tf.WhileRegion):
             _guard_first_axes(op)
             op.condition.terminator.set_operands(op.condition.results[:1])
-            replace_op(op, _create(b, tfl.While, op.operands, op, _take_regions(op)))
+            replace_op(op, _create(b, tfl.While, op.operands, op, take_regions(op, tfl.Yield)))
         elif isinstance(op, tf.IfRegion):
-            replace_op(op, _create(b, tfl.If, op.operands, op, _take_regions(op)))
+            replace_op(op, _create(b, tfl.If, op.operands, op, take_regions(op, tfl.Yield)))
         elif isinstance(op, tf.CaseRegion):
-            replace_op(op, _nested_ifs(b, op, _take_regions(op)))
-
-
-def _take_regions(op: Op) -> list[Block]:
-    regions, op.regions = op.regions, []
-    for region in regions:
-        results = region.results
-        region.terminator.erase()
-        region.insert(tfl.Yield(results, location=op.location))
-    return regions
+            replace_op(op, _nested_ifs(b, op, take_regions(op, tfl.Yield)))
 
 
 def _create(b: TfBuilder, kind: type[Op], operands: Sequence[Value], like: Op, regions: list[Block]) -> list[Value]:
@@ -50,7 +41,7 @@ def _create(b: TfBuilder, kind: type[Op], operands: Sequence[Value], like: Op, r
 def _may_differ_in_shape(branch: Branching) -> bool:
     pairs = list(zip(*(region.results for region in branch.regions), strict=True))
     if any(first.type.shape_conflicts(second.type.dims) for first, second in pairs):
-        return False  # They always do.
+        return False  # The shapes always differ, so the kernel never finds them equal.
     pairs += (
         pair for op in branch.walk() if isinstance(op, Loop) for pair in zip(op.operands, op.results, strict=True)
     )
@@ -58,9 +49,9 @@ def _may_differ_in_shape(branch: Branching) -> bool:
 
 
 def _keep_dynamic(branch: Branching) -> None:
-    """Adds a result that nothing uses, whose shape differs between the regions.
+    """Adds an unused result whose shape differs between the regions, which keeps the op's results dynamic.
 
-    If LiteRT's IF has once found the shapes equal, it writes to freed memory on a later call where they are not.
+    Once LiteRT's IF has found all shapes equal, it writes to freed memory on a later call in which they differ.
     """
     branch.results.append(Value(Type.of(I32, [None]), branch))
     for size, region in enumerate(branch.regions, 1):
@@ -69,7 +60,7 @@ def _keep_dynamic(branch: Branching) -> None:
 
 
 def _nested_ifs(b: TfBuilder, case: Branching, regions: list[Block]) -> list[Value]:
-    """An index that matches no test reaches the last region, as it does in TensorFlow."""
+    """Lowers a Case to a chain of ifs. An index that is out of range takes the last region, as in TensorFlow."""
     rest = regions[-1]
     for index in reversed(range(len(regions) - 1)):
         inside = b.at(Block())
@@ -80,9 +71,9 @@ def _nested_ifs(b: TfBuilder, case: Branching, regions: list[Block]) -> list[Val
 
 
 def _guard_first_axes(loop: Loop) -> None:
-    """Carries a variable under a leading axis of 1 if its first turn may take it from no rows to one, or back.
+    """Adds a leading axis of size 1 to each carried value that may go from 0 rows to 1, or back, in iteration 1.
 
-    LiteRT's WHILE mistakes that change for a scalar that becomes a vector, and then keeps the first shape for good.
+    LiteRT's WHILE mistakes that change for a scalar that becomes a vector, and then keeps the initial shape.
     """
     for index, (start, inner, returned) in enumerate(
         zip(loop.operands, loop.body.arguments, loop.body.results, strict=True)

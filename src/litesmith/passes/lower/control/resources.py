@@ -1,4 +1,4 @@
-"""From tf's variables and tables to tfl's, with one initializer that all signatures share."""
+"""Lowers tf's variables and hash tables to tfl's, with one initializer that all signatures share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from litesmith.passes.canonicalize.state.handles import handles_by_state, users_
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.control.constant_tables import BUILTIN_TYPES, adapt_constant_tables
 
-_TWINS: dict[type[Op], type[Op]] = {
+_TFL_OPS: dict[type[Op], type[Op]] = {
     state.ReadVariable: tfl.ReadVariable,
     state.AssignVariable: tfl.AssignVariable,
     state.TableImport: tfl.HashtableImport,
@@ -31,7 +31,7 @@ def legalize_variables(module: Module) -> None:
     names: set[tuple[str, str]] = set()
     start = TfBuilder(Block())
     for handles in handles_by_state(module, variables.VarHandleOp):
-        if not _has_twins(handles):
+        if not _all_users_lower(handles):
             continue
         first = handles[0]
         name = first.shared_name or first.location.name or "variable"
@@ -58,7 +58,12 @@ def legalize_tables(module: Module) -> None:
     adapt_constant_tables(module)
     for table_id, handles in enumerate(handles_by_state(module, state.TableHandle)):
         types = (handles[0].key_dtype, handles[0].value_dtype)
-        if handles[0].dialect == "tf" and types in BUILTIN_TYPES and _has_twins(handles) and _is_filled_once(handles):
+        if (
+            handles[0].dialect == "tf"
+            and types in BUILTIN_TYPES
+            and _all_users_lower(handles)
+            and _is_filled_once(handles)
+        ):
             attrs = {"table_id": table_id, "key_dtype": types[0], "value_dtype": types[1]}
             _replace_handles(handles, tfl.Hashtable, attrs, Type(RESOURCE, (1,)))
         elif handles[0].dialect == "tf":
@@ -68,7 +73,7 @@ def legalize_tables(module: Module) -> None:
 
 @define_pass("tfl-insert-call-once-op")
 def insert_call_once(module: Module) -> None:
-    """Joins the initializers into one function, which the first signature to be called runs."""
+    """Merges the initializers into one function, which each signature calls through CALL_ONCE."""
     initializers = [function for function in module.functions if function.is_initializer]
     if not initializers:
         return
@@ -87,23 +92,23 @@ def insert_call_once(module: Module) -> None:
             entry.body.insert(tfl.CallOnce(attrs={"session_init_function": name}), entry.body.first)
 
 
-def _twin(op: Op) -> type[Op] | None:
-    return next((twin for kind, twin in _TWINS.items() if isinstance(op, kind)), None)
+def _tfl_op(op: Op) -> type[Op] | None:
+    return next((lowered for kind, lowered in _TFL_OPS.items() if isinstance(op, kind)), None)
 
 
-def _has_twins(handles: Sequence[state.Handle]) -> bool:
-    return all(_twin(user) for user in users_of(handles))
+def _all_users_lower(handles: Sequence[state.Handle]) -> bool:
+    return all(_tfl_op(user) for user in users_of(handles))
 
 
 def _is_filled_once(handles: list[state.TableHandle]) -> bool:
-    """LiteRT ignores every import after the first. An immutable table does too, where they agree."""
+    """Whether the table is immutable or has one import, in an initializer. LiteRT ignores any later import."""
     imports = [user for user in users_of(handles) if isinstance(user, state.TableImport)]
     is_immutable = handles[0].name == "tf.HashTableV2"
     return is_immutable or (len(imports) == 1 and getattr(imports[0].parent, "is_initializer", False))
 
 
 def _replace_handles(handles: Sequence[state.Handle], kind: type[Op], attrs: dict[str, Any], type: Type) -> None:
-    """Each region gets a handle of its own, so that none has to be passed into a subgraph."""
+    """Replaces the handles with one in each block that uses them, so that none is passed into a subgraph."""
     local: dict[Block, Value] = {}
     for handle in handles:
         for user in list(handle.result.users):
@@ -116,23 +121,23 @@ def _replace_handles(handles: Sequence[state.Handle], kind: type[Op], attrs: dic
 
 
 def _replace_user(user: Op, resource: Value) -> None:
-    b, twin = TfBuilder.before(user), _twin(user)
-    assert twin is not None
-    if twin is tfl.HashtableSize:
-        replace_op(user, [b.reshape(b.op(twin, resource), ())])
-    elif twin is tfl.ReadVariable and _changes_shape(resource):
+    b, lowered = TfBuilder.before(user), _tfl_op(user)
+    assert lowered is not None
+    if lowered is tfl.HashtableSize:
+        replace_op(user, [b.reshape(b.op(lowered, resource), ())])
+    elif lowered is tfl.ReadVariable and _changes_shape(resource):
         replace_op(user, [_read_any_shape(b, resource, user.result.type)])
-    elif twin is tfl.AssignVariable:
+    elif lowered is tfl.AssignVariable:
         _assign(b, resource, user.operands[1])
         user.erase()
     else:
-        replace_op(user, b.results(twin, resource, *user.operands[1:], types=[r.type for r in user.results]))
+        replace_op(user, b.results(lowered, resource, *user.operands[1:], types=[r.type for r in user.results]))
 
 
 def _storage_type(handle: Type) -> Type:
-    """A variable whose shape may change is stored without a rank, and floats as their bits.
+    """The handle's type in tfl. A variable whose shape may change is stored unranked, and floats as int32 bits.
 
-    READ_VARIABLE resizes only a result that has no rank, and XNNPACK would hold a float variable to one shape.
+    READ_VARIABLE resizes only an unranked result, and XNNPACK would fix the shape of a float variable.
     """
     held = handle.dtype.subtypes[0] if handle.dtype.subtypes else None
     if held is None or held.is_static:

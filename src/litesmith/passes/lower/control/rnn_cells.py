@@ -1,4 +1,4 @@
-"""TensorFlow 1's fused cells as plain arithmetic and loops, which the other passes then improve like any."""
+"""Expands TensorFlow 1's fused LSTM and GRU cells into arithmetic and loops, which later passes optimize."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ CELLS = Patterns(TfBuilder)
 
 
 @CELLS.on(recurrent.LSTMBlockCell)
-def spell_out_lstm(op: recurrent.LSTMBlockCell, b: TfBuilder) -> Outcome:
+def expand_lstm(op: recurrent.LSTMBlockCell, b: TfBuilder) -> Outcome:
     if not isinstance(op, recurrent.BlockLSTM):
         return _lstm_step(op, b, op.x, op.parameters[:2])
     used = [index for index, result in enumerate(op.results) if result.users]
@@ -40,15 +40,15 @@ def _lstm_step(op: recurrent.LSTMBlockCell, b: TfBuilder, x: Value, states: Sequ
         peephole = peepholes["ifo".index(name)]
         return b.sigmoid(b.add(gates[name], b.mul(cell, peephole)) if op.use_peephole else gates[name])
 
-    admit, forget, candidate = gate("i", cell), gate("f", cell), b.tanh(gates["c"])
-    cell = b.add(b.mul(candidate, admit), b.mul(cell, forget))
+    input_gate, forget_gate, candidate = gate("i", cell), gate("f", cell), b.tanh(gates["c"])
+    cell = b.add(b.mul(candidate, input_gate), b.mul(cell, forget_gate))
     cell = b.clip(cell, -op.cell_clip, op.cell_clip) if op.cell_clip > 0 else cell
-    emit, squashed = gate("o", cell), b.tanh(cell)
-    return [admit, cell, forget, emit, candidate, squashed, b.mul(emit, squashed)]
+    output_gate, squashed = gate("o", cell), b.tanh(cell)
+    return [input_gate, cell, forget_gate, output_gate, candidate, squashed, b.mul(output_gate, squashed)]
 
 
 @CELLS.on(recurrent.GRUBlockCell)
-def spell_out_gru(op: recurrent.GRUBlockCell, b: TfBuilder) -> Outcome:
+def expand_gru(op: recurrent.GRUBlockCell, b: TfBuilder) -> Outcome:
     gate_weights, weights, gate_bias, bias = op.parameters
     reset, update = b.split(b.sigmoid(b.add(b.matmul(b.concat([op.x, op.state], 1), gate_weights), gate_bias)), 2, 1)
     candidate = b.tanh(b.add(b.matmul(b.concat([op.x, b.mul(reset, op.state)], 1), weights), bias))

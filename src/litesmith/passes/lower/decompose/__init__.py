@@ -1,4 +1,4 @@
-"""Lowers the tf ops that have no everyday tfl twin: to simpler tf ops, or to their own builtin."""
+"""Lowers the less common tf ops, to simpler tf ops or to a builtin of their own."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def decompose(module: Module, *, target: Target | str = "litert") -> None:
     from litesmith.passes.lower.decompose import builtins, rules
 
     rewrite(module, rules.DECOMPOSITIONS)
-    # Builtins come after, because decompositions make some of their ops and look through others.
+    # The builtins come second, because decompositions create some of their ops and match through others.
     done = rewrite(module, rules.DECOMPOSITIONS + builtins.patterns_for(find_target(target)))
     rewrite(module, builtins.LAST)
     for op, reason in done.skipped.items():

@@ -1,4 +1,4 @@
-"""How far each approximation may be from the true function. Tests hold the bounds, and the manual prints them."""
+"""The error bound of each approximated function. Tests check the bounds, and the manual lists them."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""Non-maximum suppression.
+"""Lowers non-maximum suppression.
 
-The builtin differs from TensorFlow in ways that these rules make up for. It always pads its results. It takes boxes of
-equal score in no set order. It drops a box whose overlap just equals the threshold, in soft suppression too. And it
-picks a box again and again unless the box suppresses itself, which one with no area never does.
+These rules compensate for four differences between the builtin and TensorFlow. The builtin always pads its results.
+It takes boxes of equal score in no fixed order. It drops a box whose overlap equals the threshold, in soft suppression
+too. And it selects a box repeatedly unless the box suppresses itself, which a box with no area never does.
 """
 
 from __future__ import annotations
@@ -33,13 +33,13 @@ def _just_above(threshold: Expr) -> Expr:
 
 def _suppress(boxes: Expr, scores: Expr, most: Expr, overlap: Expr, least_score: Expr) -> tuple[Expr, Expr]:
     """The indices of the kept boxes, padded with anything to `most`, and their count."""
-    # A spare box that never wins keeps the tensors from being empty, which TOPK_V2 and GATHER do not take.
+    # Add a box that is never selected, because TOPK_V2 and GATHER reject empty tensors.
     boxes, scores = boxes.pad({0: (0, 1)}), scores.pad({0: (0, 1)}, -math.inf)
     ordered, order = top_k(scores, scores.dim(0))
     boxes, ranks = boxes.gather(order), scores.count(scores.dim(0)).cast(dtypes.F32)
     stand_ins = ranks.expand(1) * (1, 0, 1, 0) + np.array([0, _FAR_AWAY, 1, _FAR_AWAY + 1])
-    is_harmless = (boxes[:, 2:] - boxes[:, :2]).prod(1, keep_dims=True).equals(0) | (overlap >= 1)
-    kept, count = is_harmless.choose(stand_ins, boxes).results(
+    never_suppresses = (boxes[:, 2:] - boxes[:, :2]).prod(1, keep_dims=True).equals(0) | (overlap >= 1)
+    kept, count = never_suppresses.choose(stand_ins, boxes).results(
         tfl.NonMaxSuppressionV4,
         (ordered > least_score).choose(-ranks, -math.inf),
         most,

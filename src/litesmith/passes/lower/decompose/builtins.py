@@ -7,6 +7,7 @@ from litesmith.dialects.common import bits, randomness, scattering, searching, s
 from litesmith.dialects.tf import matrices, signals
 from litesmith.dialects.tf.boxes import DetectionPostProcess
 from litesmith.dialects.tfl.custom import Custom
+from litesmith.formats.tflite.custom_options import map_options
 from litesmith.ir import Op, Patterns, dtypes
 from litesmith.passes.expression import Expr, Formulas, stack
 from litesmith.passes.lower.decompose import boxes
@@ -123,14 +124,12 @@ def builtin_transform(op: signals.Rfft, x: Expr, lengths: Expr) -> Expr | None:
 
 @_RULES.rule(DetectionPostProcess)
 def detection_post_process(op: DetectionPostProcess, encodings: Expr, *rest: Expr) -> list[Expr]:
-    """It is a custom op, but every runtime ships its kernel."""
-    from litesmith.formats.tflite.custom_options import map_options
-
+    """Lowers to TFLite_Detection_PostProcess, a custom op whose kernel every runtime ships."""
     options = map_options(op.settings._asdict())
     return encodings.results(Custom, *rest, custom_code=op.source_name, custom_option=options)
 
 
 @LAST.rule(signals.Complex)
 def complex_from_parts(op: Op, real: Expr, imag: Expr) -> Expr:
-    """No builtin makes complex numbers, but in memory they are pairs."""
+    """Bitcasts stacked pairs of floats to complex numbers, because no builtin constructs them."""
     return stack([real.broadcast_with(imag), imag.broadcast_with(real)], -1).retyped(tfl.Bitcast, op.result.dtype)

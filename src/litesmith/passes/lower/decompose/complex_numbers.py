@@ -1,6 +1,6 @@
 """Arithmetic on complex numbers, as arithmetic on their two parts.
 
-Each rule ends in a `Complex` op, which the next rule looks through, so only a model's own results stay complex.
+Each rule ends in a `Complex` op, which the next rule matches through, so only the model's results stay complex.
 """
 
 from __future__ import annotations

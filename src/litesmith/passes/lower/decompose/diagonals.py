@@ -58,7 +58,7 @@ def _with_diagonals(band: tf.Band, packed: Expr, rows: Expr, columns: Expr, else
 
 
 def has_builtin(op: tf.SetDiagonals | tf.FromDiagonals) -> bool:
-    """The builtins know only the main diagonal, and make only square matrices with zeros around it."""
+    """Whether a builtin does the op. They handle only the main diagonal, and build only zero-filled square matrices."""
     rest = [value.uniform for value in op.operands[2:]] if isinstance(op, tf.FromDiagonals) else []
     return op.band[:2] == (0, 0) and rest in ([], [-1, -1, 0])
 

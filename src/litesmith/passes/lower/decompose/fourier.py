@@ -13,14 +13,14 @@ from litesmith.passes.lower.decompose.windows import window_places
 RULES = Formulas(takes_complex=True)
 
 LONGEST_MATRIX = 2048
-"""A longer transform is split in two, lest its matrix take tens of megabytes."""
+"""The longest transform that is one matrix product. A longer one is factored, as its matrix would be too large."""
 
 
 def is_power_of_two(length: int) -> bool:
     return length > 1 and length & (length - 1) == 0
 
 
-def _fitted(x: Expr, axis: int, length: int) -> Expr:
+def _pad_or_cut(x: Expr, axis: int, length: int) -> Expr:
     if x.value.shape[axis] == length:
         return x
     return x.pad({axis: (0, (length - x.dim(axis)).at_least(0))}).along(axis, slice(length))
@@ -30,7 +30,7 @@ def _times(x: Expr, matrix: Array) -> Expr:
     return x @ matrix if x.rank > 1 else (x.expand(0) @ matrix).reshape(-1)
 
 
-def _turns(rows: int, columns: int, period: int) -> Array:
+def _twiddles(rows: int, columns: int, period: int) -> Array:
     return np.asarray(np.exp(-2j * np.pi / period * (np.outer(np.arange(rows), np.arange(columns)) % period)))
 
 
@@ -38,17 +38,17 @@ def spectrum_by_matrix(x: Expr, length: int) -> Parts:
     """The half spectrum of rows of this length, without the builtin."""
     half = length // 2 + 1
     if length <= LONGEST_MATRIX:
-        turns = _turns(length, half, length)
-        return _times(x, turns.real), _times(x, turns.imag)
+        twiddles = _twiddles(length, half, length)
+        return _times(x, twiddles.real), _times(x, twiddles.imag)
     outer = max(factor for factor in range(1, int(length**0.5) + 1) if length % factor == 0)
     inner = length // outer
     if inner > LONGEST_MATRIX:
         raise Unknown(f"a transform of length {length} has no two factors of at most {LONGEST_MATRIX}")
-    # Cooley and Tukey's step: transform the columns, turn them, and transform the rows.
+    # Cooley and Tukey's step: transform the columns, apply the twiddle factors, and transform the rows.
     columns = x.reshape(x.size(0, -1), outer, inner).transpose(0, 2, 1)
     a, b = _transform((columns, columns.constant(0).broadcast_with(columns)), 2, inverse=False)
-    turns = _turns(inner, outer, length)
-    rows = _transform((a * turns.real - b * turns.imag, a * turns.imag + b * turns.real), 1, inverse=False)
+    twiddles = _twiddles(inner, outer, length)
+    rows = _transform((a * twiddles.real - b * twiddles.imag, a * twiddles.imag + b * twiddles.real), 1, inverse=False)
     real, imag = (part.reshape(*x.dims()).along(-1, slice(half)) for part in rows)
     return real, imag
 
@@ -90,7 +90,7 @@ def real_transform(op: tf.Rfft, x: Expr, lengths: Expr) -> Expr | None:
     if op.axes <= 2 and all(map(is_power_of_two, sizes)):
         return None  # The builtin does it.
     for axis, length in enumerate(sizes, -op.axes):
-        x = _fitted(x, axis, length)
+        x = _pad_or_cut(x, axis, length)
     result = _spectrum_parts(x)
     for axis in range(-op.axes, -1):
         result = _transform(result, axis, inverse=False)
@@ -98,20 +98,20 @@ def real_transform(op: tf.Rfft, x: Expr, lengths: Expr) -> Expr | None:
 
 
 def real_transform_by_matrix(op: tf.Rfft, x: Expr, lengths: Expr) -> Expr:
-    """For targets without the builtin."""
+    """Computes the real FFT as a matrix product, for targets without the builtin."""
     for axis, length in enumerate(lengths.value.ints, -op.axes):
-        x = _fitted(x, axis, length)
+        x = _pad_or_cut(x, axis, length)
     result = spectrum_by_matrix(x, lengths.value.ints[-1])
     return join(*(result if op.axes == 1 else _transform(result, -2, inverse=False)))
 
 
 @RULES.rule(tf.Irfft)
 def inverse_real_transform(op: tf.Irfft, z: Expr, lengths: Expr) -> Expr:
-    """By way of Hartley's transform, real part less imaginary part, which is its own inverse."""
+    """Inverts by the Hartley transform, the real part minus the imaginary part, which is its own inverse."""
     *others, length = lengths.value.ints
     real, imag = parts(z)
     for axis, size in enumerate([*others, length // 2 + 1], -op.axes):
-        real, imag = _fitted(real, axis, size), _fitted(imag, axis, size)
+        real, imag = _pad_or_cut(real, axis, size), _pad_or_cut(imag, axis, size)
     for axis in range(-op.axes, -1):
         real, imag = _transform((real, imag), axis, inverse=True)
     real, imag = _mirrored((real, imag), length)
@@ -122,7 +122,7 @@ def inverse_real_transform(op: tf.Irfft, z: Expr, lengths: Expr) -> Expr:
 @RULES.rule(tf.AudioSpectrogram)
 def spectrogram(op: tf.AudioSpectrogram, x: Expr) -> Expr:
     frames = x.transpose(1, 0).gather(window_places(x.dim(0), op.window_size, op.stride), 1) * op.window
-    sizes = _half_spectrum(_fitted(frames, -1, op.fft_length)).op(tf.ComplexAbs)
+    sizes = _half_spectrum(_pad_or_cut(frames, -1, op.fft_length)).op(tf.ComplexAbs)
     return sizes * sizes if op.magnitude_squared else sizes
 
 

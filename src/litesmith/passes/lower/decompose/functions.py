@@ -27,7 +27,7 @@ def expm1(x: Expr) -> Expr:
 @RULES.formula(tf.Softplus)
 @error_bound(tf.Softplus, 3e-7, floor=1)
 def softplus(x: Expr) -> Expr:
-    """log(1 + e) loses a tiny e, but always lies between e / (1 + e) and e, which keeps the result positive."""
+    """max(x, 0) + log(1 + e), with e = exp(-|x|). Clipping the log to [e / (1 + e), e] preserves a tiny e."""
     small = (-abs(x)).exp()
     one_more = small + 1
     return x.at_least(0) + one_more.log().clip(small / one_more, small)
@@ -127,7 +127,7 @@ def atanh(x: Expr) -> Expr:
     return (abs(x) < 1 / 8).choose(x * (x * x).polynomial((1, 1 / 3, 1 / 5, 1 / 7)), ((1 + x) / (1 - x)).log() * 0.5)
 
 
-# Values that are not finite, and ways around them.
+# Tests for NaN and infinity, and the ops that avoid them.
 
 
 @RULES.formula(tf.IsNan)
@@ -186,7 +186,7 @@ def xlog1py(x: Expr, y: Expr) -> Expr:
 
 @RULES.rule(tf.TanhGrad, tf.SigmoidGrad, tf.SqrtGrad, tf.RsqrtGrad)
 def gradient(op: Op, y: Expr, dy: Expr) -> Expr:
-    """These meanings are plain arithmetic, so they work on expressions as they do on arrays."""
+    """Reuses the op's own `evaluate`, which is plain arithmetic and so works on expressions as on arrays."""
     result: Expr = op.evaluate(y, dy)
     return result
 

@@ -1,4 +1,4 @@
-"""Resizing by wide filters, cropping and warping: gathers and weights, which fold where the sizes are static."""
+"""Resizes, crops and warps as gathers and weights. The indices and weights fold where the sizes are static."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from litesmith.passes.expression import Count, Expr, Formulas, Term
 RULES = Formulas()
 
 Taps = Callable[[int, Expr, Expr], tuple[Expr, Expr]]
-"""From 0 or 1 for height or width, the old size and the new size, to source pixels and weights, both [new, taps]."""
+"""(side, old size, new size) -> (source pixels, weights), both [new, taps]. `side` is 0 for height, 1 for width."""
 
 
 def _resample(x: Expr, size: Expr, taps: Taps) -> Expr:
@@ -40,7 +40,7 @@ def _cubic(d: Expr, a: float) -> Expr:
 
 
 def _normalised(weights: Expr, pixels: Expr, old: Expr) -> Expr:
-    """Pixels outside the image have no weight, and the others share it."""
+    """Zeroes the weights of pixels outside the image, and rescales the rest to sum to 1."""
     weights = ((pixels >= 0) & (pixels < old)).choose(weights, 0)
     totals = weights.sum(1, keep_dims=True)
     return (abs(totals) < 1e-35).choose(0, weights / totals)
@@ -106,7 +106,7 @@ def scale_and_translate(op: tf.ScaleAndTranslate, x: Expr, size: Expr, scale: Ex
 
 
 def _sample(images: Expr, which: Expr, y: Expr, x: Expr, nearest: bool, border: int = 0) -> Expr:
-    """Reads [which, y, x], where places outside an image show its edge. Coordinates do not count the `border`."""
+    """Samples images[which, y, x], clamping at the edges. The coordinates are relative to the inside of `border`."""
     _, height, width, channels = images.dims()
     pixels = images.cast(F32).reshape(images.size(0, 3), channels)
     first_row = which.cast(dtypes.I32).reshape(-1, 1, 1) * height
@@ -149,7 +149,7 @@ def crop_and_resize(op: tf.CropAndResize, images: Expr, boxes: Expr, which: Expr
     return (is_row_inside & is_column_inside).expand(-1).choose(crops, op.extrapolation_value)
 
 
-def _brought_inside(places: Expr, length: Expr, mode: str) -> Expr:
+def _apply_fill_mode(places: Expr, length: Expr, mode: str) -> Expr:
     if mode == "CONSTANT":
         return places
     if mode == "REFLECT":
@@ -167,14 +167,14 @@ def warp(op: tf.Warp, images: Expr, transforms: Expr, size: Expr, fill: Term = 0
     t = transforms.reshape(-1, 8, 1, 1).unpack(1)
     rows, columns = _row(images, size[0]).expand(1), _row(images, size[1])
     depth = t[6] * columns + t[7] * rows + 1
-    is_lost = depth.equals(0)
+    is_at_infinity = depth.equals(0)
     x, y = (
-        _brought_inside(
-            (a * columns + b * rows + c) / is_lost.choose(1, depth), images.dim(axis).cast(F32), op.fill_mode
+        _apply_fill_mode(
+            (a * columns + b * rows + c) / is_at_infinity.choose(1, depth), images.dim(axis).cast(F32), op.fill_mode
         )
         for axis, (a, b, c) in ((2, t[:3]), (1, t[3:6]))
     )
     fill = images.constant(fill)
     framed = images.pad({1: (1, 1), 2: (1, 1)}, fill)
     warped = _sample(framed, images.count(images.dim(0)), y, x, op.interpolation == "NEAREST", border=1)
-    return is_lost.expand(-1).choose(fill, warped.cast(images.dtype))
+    return is_at_infinity.expand(-1).choose(fill, warped.cast(images.dtype))

@@ -41,7 +41,7 @@ def _sizes(ids: Expr, count: Expr, like: Expr) -> Expr:
 
 @RULES.rule(scattering.SortedSegments)
 def sorted_segments(op: scattering.SortedSegments, data: Expr, ids: Expr) -> Expr | None:
-    """The builtin SEGMENT_SUM is of no use: it fails on an empty segment."""
+    """Lowers to the unsorted builtins, because SEGMENT_SUM fails on an empty segment."""
     if op.dialect != "tf":
         return None
     count = _segment_count(ids)
@@ -75,7 +75,7 @@ def _last_writers(ids: Expr, count: Expr, first: Count = 0) -> Expr:
 
 
 def _overwritten(rows: Expr, ids: Expr, updates: Expr) -> Expr:
-    """It only picks rows, so it is right for repeated ids, for NaN and for every element type."""
+    """Replaces the rows at `ids`. It only gathers, so it is right for repeated ids, NaN and every element type."""
     count = rows.dim(0)
     if ids.value.shape == (1,):
         start = (ids * ([1] + [0] * (rows.rank - 1))).cast(dtypes.I32)

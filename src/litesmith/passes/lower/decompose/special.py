@@ -62,7 +62,7 @@ def _erfinv_over_x(one_less_square: Expr) -> Expr:
 @RULES.formula(tf.Lgamma)
 @error_bound(tf.Lgamma, 3e-6, floor=2, within=(-1e6, 1e30))
 def lgamma(x: Expr) -> Expr:
-    """Stirling's series three steps further out, and Euler's reflection for negative numbers."""
+    """Stirling's series at |x| + 3, the recurrence back to |x|, and Euler's reflection for negative x."""
     size = abs(x)
     far = size + 3
     series = (1 / (far * far)).polynomial((1 / 12, -1 / 360, 1 / 1260)) / far + 0.5 * math.log(2 * math.pi)
@@ -86,7 +86,7 @@ def digamma(x: Expr) -> Expr:
 
 
 def _half_turns(x: Expr) -> Expr:
-    """pi * x, less whole half turns, which are taken off while that is still exact."""
+    """pi * (x - round(x)). Reducing the range before the multiplication is exact."""
     return (x - x.round()) * math.pi
 
 

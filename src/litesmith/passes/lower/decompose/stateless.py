@@ -1,4 +1,4 @@
-"""Philox in builtin ops, so that a seed gives the very numbers that it gives in TensorFlow."""
+"""The Philox generator in builtin ops, so that a seed gives exactly the same numbers as in TensorFlow."""
 
 from __future__ import annotations
 

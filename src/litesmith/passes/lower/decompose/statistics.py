@@ -18,7 +18,7 @@ RULES = Formulas()
 
 
 def _scan(op: Scan, x: Expr, combine: Callable[[Expr, Expr], Expr], neutral: float) -> Expr:
-    """Combines each element with the one 1, 2, 4, ... places before it."""
+    """A Hillis-Steele scan: combines each element with the one 1, 2, 4, ... places before it."""
     axis = op.axis.scalar_int
     length, places = x.dim(axis), x.places(axis)
 

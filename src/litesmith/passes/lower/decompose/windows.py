@@ -33,7 +33,7 @@ def _padded(x: Expr, window: Window, value: float) -> Expr:
 
 
 def _patches(x: Expr, window: Window, padding: float) -> Expr:
-    """[batch, *places, taps, channels]. It lays the windows side by side along each axis, and then cuts tiles."""
+    """The patches as [batch, *positions, taps, channels]. It gathers the windows along each axis, and transposes."""
     x, sizes, counts = _padded(x, window, padding), list(map(dims.static, window.size)), []
     for axis, (size, stride, dilation) in enumerate(zip(sizes, window.strides, window.dilations, strict=True), 1):
         if size == stride and dilation == 1:
@@ -89,7 +89,7 @@ def max_pool_with_argmax(op: tf.MaxPoolWithArgmax, x: Expr) -> list[Expr]:
 
 @RULES.rule(tf.Pool3D)
 def pool_3d(op: tf.Pool3D, x: Expr) -> Expr | Skip:
-    """Over height and width, and then over depth. An average that leaves out the padding splits in this way too."""
+    """Pools over height and width, and then over depth. An average that excludes the padding separates too."""
     if not op.is_spatial:
         return Skip("it pools over the batch or the channels")
     kind, window = everyday.MaxPool if isinstance(op, tf.MaxPool3D) else everyday.AvgPool, op.window

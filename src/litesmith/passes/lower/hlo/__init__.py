@@ -1,4 +1,4 @@
-"""The way from StableHLO and MHLO to tf ops. Its rules load only for a module that needs them."""
+"""Lowers StableHLO and MHLO to tf ops. The rules are imported only for a module that has such ops."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""JAX guards a function of dynamic sizes with assertions. A .tflite file cannot hold them, but they teach us."""
+"""Removes JAX's assertions on dynamic sizes, which a .tflite file cannot hold, and keeps the equalities they state."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from litesmith.ir.inference import infer_block
 
 @define_pass("drop-shape-assertions")
 def drop_shape_assertions(module: Module) -> None:
-    """Erases `custom_call @shape_assertion`. Input sizes that were asserted equal are then known to be."""
+    """Erases `custom_call @shape_assertion`, and unifies the input sizes that were asserted to be equal."""
     infer_block(module.body)
     for function in module.functions:
         equal: dict[Dim, Dim] = {}

@@ -7,6 +7,7 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf import control as tf_control
 from litesmith.ir import Op, Outcome, Patterns, Skip, op_class
 from litesmith.ir.cloning import inline_block
+from litesmith.passes.canonicalize.control.regions import take_regions
 from litesmith.passes.lower.hlo.reductions import top_k
 
 RULES = Patterns(TfBuilder)
@@ -20,7 +21,7 @@ _REGION_OPS: dict[str, type[Op]] = {
 
 @RULES.on(hlo.If, hlo.Case)
 def take_known_branch(op: hlo.If | hlo.Case, b: TfBuilder) -> Outcome:
-    """Code for several platforms is full of these."""
+    """Inlines the taken region of a branch on a constant. JAX's multi-platform exports have many such branches."""
     if not op.selector.is_known:
         return None
     return inline_block(b, op.regions[op.pick(op.selector.array)], ())
@@ -28,12 +29,7 @@ def take_known_branch(op: hlo.If | hlo.Case, b: TfBuilder) -> Outcome:
 
 @RULES.on(hlo.While, hlo.If, hlo.Case)
 def lower_control_flow(op: Op, b: TfBuilder) -> Outcome:
-    regions, op.regions = op.regions, []
-    for region in regions:
-        values = list(region.results)
-        region.terminator.erase()
-        b.at(region).create(tf_control.Yield, values)
-    types = [result.type for result in op.results]
+    regions, types = take_regions(op, tf_control.Yield), [result.type for result in op.results]
     return b.create(_REGION_OPS[op.source_name], op.operands, types=types, regions=regions).results
 
 
@@ -43,7 +39,7 @@ def drop_barrier(op: hlo.OptimizationBarrier, b: TfBuilder) -> Outcome:
 
 
 @RULES.on(hlo.GetTupleElement)
-def see_through_tuple(op: hlo.GetTupleElement, b: TfBuilder) -> Outcome:
+def forward_tuple_element(op: hlo.GetTupleElement, b: TfBuilder) -> Outcome:
     made = op.tuple.made_by(hlo.Tuple)
     return Skip("its tuple is an argument, or comes out of another op") if made is None else made.values[op.index]
 

@@ -1,4 +1,4 @@
-"""Elementwise ops. StableHLO broadcasts explicitly and tf by itself, so the broadcasts fall away here."""
+"""Lowers elementwise ops. tf broadcasts implicitly, so StableHLO's explicit broadcasts are dropped here."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _COMPARISONS = {
 
 
 def broadcast(b: TfBuilder, x: Value, shape: Value) -> Value:
-    """Never folded, so that the op that uses it can still take `x` instead."""
+    """Builds a BroadcastTo without folding it, so that its users can still take `x` and broadcast implicitly."""
     op = b.create(tf.BroadcastTo, [x, shape])
     return x if op.result.type == x.type else op.result
 
@@ -58,7 +58,7 @@ def lower_elementwise(op: hlo.Elementwise, b: TfBuilder) -> Outcome:
         rank = max(value.rank for value in op.operands)
         return _computed(b, op, [b.reshape(value, op.aligned(value.shape, rank)) for value in op.operands])
     result = _computed(b, op, [unbroadcast(value) for value in op.operands])
-    # All operands but scalars have the result's shape, so any that was no broadcast gives it.
+    # All operands but scalars have the result's shape, so broadcast it only if all of them were broadcasts.
     shaped = [value.made_by(tf.BroadcastTo) for value in op.operands if value.type.dims != ()]
     return broadcast(b, result, shaped[0].operands[1]) if shaped and shaped[0] and all(shaped) else result
 
@@ -69,7 +69,7 @@ def lower_map(op: hlo.Map, b: TfBuilder) -> Outcome:
 
 
 def applied(b: TfBuilder, region: Block, arguments: Sequence[Value]) -> list[Value]:
-    """A region that is written for scalars, as tf ops on whole tensors."""
+    """Applies a region on scalars to whole tensors, as tf ops."""
     known = dict(zip(region.arguments, arguments, strict=True))
     for op in region.ops()[:-1]:
         if op.result.constant is not None:
@@ -89,7 +89,7 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
         return b.op(_COMPARISONS[op.direction], *operands)
     if isinstance(op, hlo.ReducePrecision):
         return _reduced_precision(b, op, x)
-    for kept, other in zip(operands, reversed(operands), strict=True):  # JAX's softmax starts from -inf twice over.
+    for kept, other in zip(operands, reversed(operands), strict=True):  # JAX's softmax has a redundant max with -inf.
         if name == "maximum" and other.type.dims == () and other.uniform == -np.inf:
             return kept
     if name in _COMPOSED:
@@ -106,14 +106,14 @@ def _computed(b: TfBuilder, op: Op, operands: list[Value]) -> Value:
         return b.zeros_like(x)
     if name == "abs" and x.dtype is not dtype:
         return b.op(op_class("tf.ComplexAbs"), x, type=Type(dtype, None))
-    twin = (_ON_BOOLEANS.get(name) if dtype is dtypes.BOOL else None) or _SAME_IN_TF.get(name)
-    if twin is None or not isinstance(op, hlo.Elementwise):
+    tf_name = (_ON_BOOLEANS.get(name) if dtype is dtypes.BOOL else None) or _SAME_IN_TF.get(name)
+    if tf_name is None or not isinstance(op, hlo.Elementwise):
         raise Unknown(f"{op.name} has no counterpart among the tf ops")
-    return b.op(op_class(f"tf.{twin}"), *operands, type=Type(dtype, None))
+    return b.op(op_class(f"tf.{tf_name}"), *operands, type=Type(dtype, None))
 
 
 def _may_be_zero(divisor: Value) -> bool:
-    """JAX takes a dynamic size to be at least 1."""
+    """Whether an integer divisor may be 0. A dynamic size is not, because JAX assumes that it is at least 1."""
     if divisor.is_known:
         return not divisor.array.all()
     return divisor.content is None or not all(isinstance(n, Sym) and n.is_size for n in divisor.elements)
@@ -129,7 +129,7 @@ def order_key(b: TfBuilder, x: Value, *, canonical: bool = False) -> Value:
 
 
 def _saturated(b: TfBuilder, x: Value, dtype: DType) -> Value:
-    """XLA's cast gives the nearest integer of the type, and 0 for a NaN. TensorFlow's and LiteRT's need not."""
+    """Casts floats to integers as XLA does: saturating, with 0 for NaN. TensorFlow and LiteRT leave both undefined."""
     x = x if x.dtype is dtypes.F64 else b.cast(x, dtypes.F32)
     low, high = dtype.limits
     top = x.dtype.numpy.type(high)
@@ -153,17 +153,17 @@ def _round_away_from_zero(b: TfBuilder, x: Value) -> Value:
 
 
 def _shift(name: str, kind: str | None) -> Callable[[TfBuilder, Value, Value], Value]:
-    """tf shifts by the width less one at most, where StableHLO shifts every bit out."""
+    """Returns the lowering of a shift. tf clamps the count to the width minus 1; StableHLO shifts every bit out."""
 
     def shift(b: TfBuilder, x: Value, count: Value) -> Value:
         bits = x.dtype.bits
         dtype = dtypes.named(f"{kind}{bits}") if kind else x.dtype
         fits = count.is_known and bool(np.all((count.array >= 0) & (count.array < bits)))
-        is_wild = None if fits else b.logical_or(b.less(count, 0), b.greater_equal(count, bits))
-        if is_wild is not None and kind == "i":
-            count = b.where(is_wild, bits - 1, count)
+        is_out_of_range = None if fits else b.logical_or(b.less(count, 0), b.greater_equal(count, bits))
+        if is_out_of_range is not None and kind == "i":
+            count = b.where(is_out_of_range, bits - 1, count)
         shifted = b.cast(b.op(op_class(f"tf.{name}"), b.cast(x, dtype), b.cast(count, dtype)), x.dtype)
-        return shifted if is_wild is None or kind == "i" else b.where(is_wild, 0, shifted)
+        return shifted if is_out_of_range is None or kind == "i" else b.where(is_out_of_range, 0, shifted)
 
     return shift
 

@@ -1,4 +1,4 @@
-"""Groups of StableHLO ops that stand for one tf op. They are found before the lowering takes them apart."""
+"""Recognises groups of StableHLO ops that stand for one tf op, before the lowering handles them one by one."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _DEEPEST_FORMULA = 40
 
 @COMPOSITES.on(hlo.Composite)
 def raise_chlo_composite(op: hlo.Composite, b: TfBuilder) -> Outcome:
-    """Portable StableHLO spells a CHLO op as a composite of that name."""
+    """Restores a CHLO op that portable StableHLO serialized as a composite of the same name."""
     if op.label == "chlo.top_k" and op.options.get("largest", True):
         return b.create(hlo.TopK, op.operands, {"k": op.options["k"]}).results
     kind = hlo.CHLO_FUNCTIONS.get(op.label.removeprefix("chlo.")) if op.label.startswith("chlo.") else None
@@ -46,7 +46,7 @@ def splat_of(value: Value) -> Any:
 
 @RULES.on(hlo.Reduce)
 def find_argmax(op: hlo.Reduce, b: TfBuilder) -> Outcome:
-    """A reduction of values together with their places, that keeps the first of the largest or of the smallest."""
+    """Recognises argmax and argmin: a reduction of values and their indices that keeps the first extreme."""
     if len(op.inputs) != 2 or len(op.axes) != 1 or not _counts_along(op.inputs[1], op.axes[0]):
         return None
     (x, _), (axis,), (first_value, first_place) = op.inputs, op.axes, op.initial
@@ -71,7 +71,7 @@ def _counts_along(value: Value, axis: int) -> bool:
 
 
 def _keeps_first_extreme(body: Block, largest: bool) -> bool:
-    """A region that only compares and picks does the same for all numbers in the same order, so a few prove it."""
+    """Whether the region keeps the first extreme. If it only compares and selects, eight cases prove that."""
     if body.captured() or not all(isinstance(op, _ORDERING_OPS) for op in body):
         return False
     cases = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -84,7 +84,7 @@ def _keeps_first_extreme(body: Block, largest: bool) -> bool:
 
 @RULES.on(hlo.Divide)
 def find_mean(op: hlo.Binary, b: TfBuilder) -> Outcome:
-    """A sum over the number of its terms. A broadcast in between may put the summed axes back, with size 1."""
+    """Recognises a mean: a sum divided by its count. A broadcast between the two may restore the summed axes."""
     spread = op.x.made_by(hlo.Spreading)
     total = (op.x if spread is None else spread.x).made_by(hlo.Reduce)
     if total is None or not _is_float_sum(total) or not total.axes or total.inputs[0].dtype is not op.result.dtype:
@@ -100,10 +100,10 @@ def find_mean(op: hlo.Binary, b: TfBuilder) -> Outcome:
 
 @RULES.on(hlo.Select)
 def find_erfc(op: hlo.Select, b: TfBuilder) -> Outcome:
-    """Portable StableHLO spells erfc, and so exact GELU, as some 60 ops: a polynomial for each range of its argument.
+    """Recognises erfc, as in exact GELU, which portable StableHLO expands to a piecewise polynomial of 60 ops.
 
-    Rather than follow one version's formula, this takes any such function of one tensor that agrees with erfc to the
-    precision of float32 over a fine grid.
+    It matches no one version's formula. It accepts any such function of one tensor that agrees with erfc to float32's
+    precision on a fine grid.
     """
     test = op.condition.made_by(hlo.Compare)
     size = test.x.made_by(hlo.Abs) if test is not None and splat_of(test.y) == 1 else None
@@ -117,7 +117,7 @@ def find_erfc(op: hlo.Select, b: TfBuilder) -> Outcome:
 
 
 def _formula(value: Value, known: dict[Value, Array], depth: int) -> Array:
-    """`value` for the given arguments. Only thresholds may choose between formulas, so no lone point can differ."""
+    """Evaluates `value` from the `known` arrays. Only `<` may select a piece, so no isolated point can differ."""
     op = value.producer
     if value not in known:
         if (number := splat_of(value)) is not None:
@@ -130,7 +130,7 @@ def _formula(value: Value, known: dict[Value, Array], depth: int) -> Array:
 
 @RULES.on(hlo.Divide)
 def find_average_pool(op: hlo.Binary, b: TfBuilder) -> Outcome:
-    """The sum of each window, over the size of a window or over the same sum of ones."""
+    """Recognises an average pool: a window sum divided by the window's size, or by the same sum over ones."""
     total = _window_sum(op.x.made_only_for_this_by(hlo.ReduceWindow))
     if total is None or not (sliding := Sliding.of(total)).is_pool:
         return None

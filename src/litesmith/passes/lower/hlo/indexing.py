@@ -1,4 +1,4 @@
-"""Gather and scatter. The axes that indices pick on are joined into one, and the others go along whole."""
+"""Lowers gather and scatter. The indexed axes are flattened into one, and the others are taken whole."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ Label = tuple[str, int]
 """Names an axis: `("operand", 2)`, or `("batch", 0)` for one of the indices'."""
 
 
-class _Picking(NamedTuple):
-    """The windows of one op on the operand `x`, of which the axes `picked` are addressed by index."""
+class _Indexing(NamedTuple):
+    """The index arithmetic of one gather or scatter on `x`. `picked` lists the axes that indices address."""
 
     b: TfBuilder
     windows: hlo.Windows
@@ -68,7 +68,7 @@ class _Picking(NamedTuple):
         return self.b.sub(self.b.dim(self.x, axis), self.b.size(self.window[axis], self.x))
 
     def flat_index(self, starts: dict[int, Value]) -> Value:
-        """For each element of each window on the picked axes, its place among those axes when they are joined."""
+        """The index into the flattened picked axes of each element of each window."""
         b, rank, windows = self.b, len(self.index_labels), self.windows
         total = None
         for axis in self.picked:
@@ -97,7 +97,7 @@ def _of_operand(axes: Sequence[int]) -> list[Label]:
 
 
 def _relabelled(b: TfBuilder, x: Value, labels: list[Label], wanted: list[Label]) -> Value:
-    """Reorders the axes. Those that are in only one of the two lists have size 1."""
+    """Transposes `x` from `labels` to `wanted`. An axis that is in only one of the two lists has size 1."""
     x = b.squeeze(x, [axis for axis, label in enumerate(labels) if label not in wanted])
     places = [wanted.index(label) for label in labels if label in wanted]
     return with_unit_axes(b, b.transpose(x, np.argsort(places).tolist()), sorted(places), len(wanted))
@@ -113,12 +113,12 @@ def lower_gather(op: hlo.Gathering, b: TfBuilder) -> Outcome:
     picked = sorted([*windows.batching, *moving])
     if any(window[axis] != x.shape[axis] for axis in hlo.other_axes(x.rank, picked)):
         x = b.slice(x, [0] * x.rank, [-1 if a in picked or n == x.shape[a] else n for a, n in enumerate(window)])
-    picking = _Picking(b, windows, x, op.indices, window, picked)
-    index = picking.flat_index({axis: clamped(b, picking.start(axis), picking.last_start(axis)) for axis in moving})
-    source, axis = (x, picked[0]) if len(picked) == 1 else (picking.joined(x), 0)
-    rest = _of_operand(picking.rest)
-    labels = [*rest[:axis], *picking.index_labels, *rest[axis:]]
-    return _relabelled(b, b.gather(source, index, axis), labels, picking.window_labels)
+    indexing = _Indexing(b, windows, x, op.indices, window, picked)
+    index = indexing.flat_index({axis: clamped(b, indexing.start(axis), indexing.last_start(axis)) for axis in moving})
+    source, axis = (x, picked[0]) if len(picked) == 1 else (indexing.joined(x), 0)
+    rest = _of_operand(indexing.rest)
+    labels = [*rest[:axis], *indexing.index_labels, *rest[axis:]]
+    return _relabelled(b, b.gather(source, index, axis), labels, indexing.window_labels)
 
 
 @RULES.on(hlo.TorchIndexSelect)
@@ -136,32 +136,32 @@ def lower_scatter(op: hlo.Scatter, b: TfBuilder) -> Outcome:
     window = [spans.get(axis, 1) for axis in range(x.rank)]
     addressed = (*windows.indexed, *windows.batching)
     picked = [axis for axis in range(x.rank) if axis in addressed or window[axis] != x.shape[axis]]
-    picking = _Picking(b, windows, x, indices, window, picked)
+    indexing = _Indexing(b, windows, x, indices, window, picked)
 
-    given = {axis: picking.start(axis) for axis in windows.indexed}
-    starts = {axis: clamped(b, start, picking.last_start(axis)) for axis, start in given.items()}
+    given = {axis: indexing.start(axis) for axis in windows.indexed}
+    starts = {axis: clamped(b, start, indexing.last_start(axis)) for axis, start in given.items()}
     fits = functools.reduce(
         b.logical_and, [b.equal(b.cast(starts[a], dtypes.I64), b.cast(given[a], dtypes.I64)) for a in given]
     )
-    index, rows = picking.flat_index(starts), picking.joined(x)
+    index, rows = indexing.flat_index(starts), indexing.joined(x)
     may_miss = fits.uniform is not True
-    if may_miss:  # A window that sticks out goes to a spare row.
+    if may_miss:  # An out-of-bounds window is written to an extra row, which is dropped below.
         index = b.where(with_unit_axes(b, fits, range(fits.rank), index.rank), index, b.dim(rows, 0))
         rows = b.pad(rows, [(0, 1), *[(0, 0)] * (rows.rank - 1)])
-    updates = _relabelled(b, updates, picking.window_labels, [*picking.index_labels, *_of_operand(picking.rest)])
+    updates = _relabelled(b, updates, indexing.window_labels, [*indexing.index_labels, *_of_operand(indexing.rest)])
     if not index.rank:
         index, updates = b.expand_dims(index, 0), b.expand_dims(updates, 0)
     if combiner == "Mul":
         rows = b.mul(rows, b.op(op_class("tf.UnsortedSegmentProd"), updates, index, b.dim(rows, 0)))
     else:
         rows = b.op(op_class(f"tf.TensorScatter{combiner}"), rows, b.expand_dims(index, -1), updates)
-    order = [*picked, *picking.rest]
+    order = [*picked, *indexing.rest]
     rows = b.index(rows, slice(None, -1)) if may_miss else rows
     return b.transpose(b.reshape(rows, [size_of(b, x, axis) for axis in order]), np.argsort(order).tolist())
 
 
 def _combiner(region: Block) -> str | None:
-    """How the region joins an element and its update, as the end of a tf op's name."""
+    """How the region combines an element with its update, as the suffix of a tf.TensorScatter op."""
     if region.results == region.arguments[1:]:
         return "Update"
     op = hlo.sole_op(region)

@@ -32,7 +32,7 @@ def lower(module: Module, explain: bool) -> None:
     if any(isinstance(op, CallOp) for op in module.walk()):
         inline(module)
     drop_shape_assertions(module)
-    # Folding would spell out each broadcast bias, which could then no longer be fused.
+    # Folding would materialize each broadcast bias, which could then no longer be fused.
     rewrite(module, _guarded(idioms.RULES), folding=False)
     infer_block(module.body)
     skipped = rewrite(module, _guarded(_RULES), folding=False).skipped
@@ -42,7 +42,7 @@ def lower(module: Module, explain: bool) -> None:
 
 
 def _guarded(rules: Patterns) -> Patterns:
-    """The same rules, but for quantized ops and the ops in the region of a reduction, which go with that op."""
+    """The rules, restricted to unquantized ops with known attributes that are outside any reduction's region."""
 
     def guard(pattern: Pattern) -> Pattern:
         def rule(op: Op, b: TfBuilder) -> Outcome:

@@ -18,7 +18,7 @@ RULES = Patterns(TfBuilder)
 
 
 def _factors(op: hlo.Product, b: TfBuilder) -> list[Value]:
-    """The result's type may be wider than the operands', and the sums are taken in it."""
+    """The operands, cast to the result's type, which may be wider and is the type of the accumulation."""
     return [b.cast(value, op.result.dtype) for value in (op.lhs, op.rhs)]
 
 
@@ -83,7 +83,7 @@ def lower_convolution(op: hlo.Convolving, b: TfBuilder) -> Outcome:
 
 
 def _kernel(op: hlo.Convolving, b: TfBuilder, rhs: Value, *, mirrored: bool) -> Value:
-    """As [*window, inputs, outputs], on two spatial axes or three. Mirrored, it is reversed and has outputs first."""
+    """The kernel as [*window, inputs, outputs], with 2 or 3 spatial axes. `mirrored` reverses it and swaps I and O."""
     *spatial, inputs, outputs = op.layout("kernel")
     order, rank = [*spatial, outputs, inputs] if mirrored else [*spatial, inputs, outputs], max(len(spatial), 2)
     if flipped := [axis for index, axis in enumerate(spatial) if (index in op.reversed_axes) != mirrored]:
@@ -114,7 +114,7 @@ def _convolved(b: TfBuilder, x: Value, kernel: Value, geometry: _Geometry, group
 
 
 def _transposed(b: TfBuilder, x: Value, kernel: Value, geometry: _Geometry) -> Value:
-    """A convolution of a dilated input is the gradient of a strided one with the mirrored kernel."""
+    """Lowers a convolution of a dilated input to a transposed convolution with the mirrored kernel."""
     *size, outputs, _ = kernel.type.static_shape
     rank, axes = len(size), list(zip(size, geometry.spacing, strict=True))
     lows = [k - 1 - max(k - step, 0) // 2 for k, step in axes]

@@ -51,7 +51,7 @@ def lower_reduce(op: hlo.Reduce, b: TfBuilder) -> Outcome:
 
 
 def _reduced_in_pairs(b: TfBuilder, body: Block, rows: list[Value], axes: Sequence[int]) -> list[Value]:
-    """Any elementwise region: each round combines neighbours, and halves the axis."""
+    """Reduces with any elementwise region, as a tree: each round combines neighbours and halves the axis."""
     for axis in sorted(axes, reverse=True):
         while (length := dims.static(rows[0].shape[axis])) > 1:
             even = length - length % 2
@@ -72,7 +72,7 @@ def lower_top_k(op: hlo.TopK, b: TfBuilder) -> Outcome:
 
 @RULES.on(hlo.Sort)
 def lower_sort(op: hlo.Sort, b: TfBuilder) -> Outcome:
-    """Top-k of everything, which keeps equal elements in their order."""
+    """Lowers a sort to a top-k of the whole axis, which is stable."""
     region = op.regions[0]
     compare = region.results[0].made_by(hlo.Compare)
     pair = [_without_canonical_form(value) for value in compare.operands] if compare else []
@@ -91,7 +91,7 @@ def lower_sort(op: hlo.Sort, b: TfBuilder) -> Outcome:
 
 
 def _without_canonical_form(key: Value) -> Value:
-    """JAX makes -0 into 0 and every NaN into one NaN before it compares. No other number changes."""
+    """`key` before JAX's canonicalization for sorting, which maps -0 to 0 and every NaN to one NaN."""
     while (select := key.made_by(hlo.Select)) and (test := select.condition.made_by(hlo.Compare)):
         inner = _without_canonical_form(select.y)
         is_zero = test.direction == "EQ" and test.y.uniform == 0 and select.x.uniform == 0

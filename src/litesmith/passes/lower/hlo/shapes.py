@@ -33,7 +33,7 @@ def product(b: TfBuilder, sizes: Sequence[int | Value]) -> int | Value:
 
 
 def with_unit_axes(b: TfBuilder, x: Value, axes: Sequence[int], rank: int) -> Value:
-    """`x` with its axes at these rising places of `rank`, and axes of size 1 between them."""
+    """Reshapes `x` to `rank` axes: its own go to the ascending positions `axes`, and the rest have size 1."""
     if sum(isinstance(size, Sym) for size in x.shape) <= 1:
         sizes = dict(zip(axes, x.shape, strict=True))
         return b.reshape(x, [sizes.get(axis, 1) for axis in range(rank)])
@@ -103,7 +103,7 @@ def lower_iota(op: hlo.Counting, b: TfBuilder) -> Outcome:
 
 @RULES.on(hlo.GetDimensionSize)
 def lower_dimension_size(op: hlo.GetDimensionSize, b: TfBuilder) -> Outcome:
-    """Read from an input where one has the size, so that nothing is computed only to be measured."""
+    """Reads the size from an input if one has it, so that no tensor is computed only for its shape."""
     function, size = op.enclosing(Function), op.x.shape[op.axis]
     return b.size(size, *(function.arguments if function else ()), op.x)
 
@@ -129,7 +129,7 @@ def lower_slice(op: hlo.Slice, b: TfBuilder) -> Outcome:
 
 @RULES.on(hlo.RealDynamicSlice)
 def lower_real_dynamic_slice(op: hlo.RealDynamicSlice, b: TfBuilder) -> Outcome:
-    """An axis that is taken whole says so by its masks, which frees the op of the run-time size."""
+    """Lowers to a strided slice. An axis that is taken whole is masked, so its run-time size is not needed."""
     starts, strides = b.ints(op.starts), b.ints(op.strides)
     if not op.strides.is_known:
         return b.op(tf.StridedSlice, op.x, starts, b.ints(op.limits), strides)
@@ -163,7 +163,7 @@ def lower_dynamic_slice(op: hlo.DynamicSlice, b: TfBuilder) -> Outcome:
 
 
 def _one_row(b: TfBuilder, x: Value, index: Value, axis: int) -> Value:
-    """As a gather, which is how the passes on loops know a step of a sequence."""
+    """Slices one row with a gather, the form in which the loop passes recognise a step of a sequence."""
     return b.expand_dims(b.gather(x, index, axis), axis)
 
 
@@ -189,7 +189,7 @@ def lower_dynamic_pad(op: hlo.DynamicPad, b: TfBuilder) -> Outcome:
 def padded(
     b: TfBuilder, x: Value, value: Value | None, edges: Sequence[tuple[Dim, Dim]], interior: Sequence[int] = ()
 ) -> Value:
-    """As `stablehlo.pad`. A `value` of None is zero."""
+    """Pads as `stablehlo.pad` does, with negative and interior padding. A `value` of None is zero."""
     value = None if value is None or (value.is_known and not value.array.any()) else value
     pairs = [[dims.static(low), dims.static(high)] for low, high in edges]
     for axis, gap in enumerate(interior):

@@ -1,4 +1,4 @@
-"""`reduce_window`: pools, running totals, and any other window."""
+"""Lowers `reduce_window` to a pool, to a cumulative op, or to one slice for each tap of the window."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, produc
 
 RULES = Patterns(TfBuilder)
 
-_MOST_TAPS = 256
-"""Each place in a window that is no pool costs a slice and the ops of the region."""
+_MAX_TAPS = 256
+"""The largest window that is unrolled. Each tap costs a slice and a copy of the region's ops."""
 
 
 class Sliding(NamedTuple):
@@ -50,7 +50,7 @@ class Sliding(NamedTuple):
 
 @RULES.on(hlo.ReduceWindow)
 def lower_reduce_window(op: hlo.ReduceWindow, b: TfBuilder) -> Outcome:
-    return _slid(b, op.body, op.inputs, op.initial, Sliding.of(op))
+    return _lower_window(b, op.body, op.inputs, op.initial, Sliding.of(op))
 
 
 @RULES.on(hlo.CustomCall)
@@ -64,19 +64,19 @@ def lower_dynamic_reduce_window(op: hlo.CustomCall, b: TfBuilder) -> Outcome:
     if size.is_known and not edges.is_known and not any(sliding.gaps):
         inputs = [padded_dynamically(b, x, first, b.ints(edges)) for x, first in zip(inputs, initial, strict=True)]
         sliding = sliding._replace(edges=[(0, 0)] * len(window.size))
-    return _slid(b, op.reducer, inputs, initial, sliding)
+    return _lower_window(b, op.reducer, inputs, initial, sliding)
 
 
-def _slid(b: TfBuilder, body: Block, inputs: list[Value], initial: list[Value], sliding: Sliding) -> Outcome:
+def _lower_window(b: TfBuilder, body: Block, inputs: list[Value], initial: list[Value], sliding: Sliding) -> Outcome:
     kind, x = reduction_of(body), inputs[0]
     if is_neutral(initial[0], kind):
-        if (running := _running_total(b, body, x, initial[0], sliding)) is not None:
+        if (running := _cumulative(b, body, x, initial[0], sliding)) is not None:
             return running
         if sliding.is_pool and x.dtype.is_float and kind in (tf.Max, tf.Min, tf.Sum):
             return _pool_of(b, kind, x, initial[0], sliding)
     window = sliding.window
-    if dims.static(dims.product(window.size)) > _MOST_TAPS:
-        return Skip(f"it is no pool or running total, and its window has more than {_MOST_TAPS} places")
+    if dims.static(dims.product(window.size)) > _MAX_TAPS:
+        return Skip(f"it is no pool or running total, and its window has more than {_MAX_TAPS} places")
     grown = [padded(b, x, first, sliding.edges, sliding.gaps) for x, first in zip(inputs, initial, strict=True)]
     totals = None if is_neutral(initial[0], kind) else initial
     for tap in np.ndindex(*map(dims.static, window.size)):
@@ -87,8 +87,8 @@ def _slid(b: TfBuilder, body: Block, inputs: list[Value], initial: list[Value], 
     return totals
 
 
-def _running_total(b: TfBuilder, body: Block, x: Value, neutral: Value, sliding: Sliding) -> Value | None:
-    """A window as long as its axis, which starts outside and so covers one more element at each step."""
+def _cumulative(b: TfBuilder, body: Block, x: Value, neutral: Value, sliding: Sliding) -> Value | None:
+    """Lowers a cumulative reduction: a window as long as its axis, padded to cover one more element each step."""
     if len(sliding.moving_axes) != 1 or not sliding.is_pool:
         return None
     (axis,), kind = sliding.moving_axes, reduction_of(body)
@@ -120,7 +120,7 @@ def _pool_of(b: TfBuilder, kind: type[Op] | None, x: Value, neutral: Value, slid
 
 
 def pooled(b: TfBuilder, name: str, x: Value, sliding: Sliding, padding: str) -> Value:
-    """A tf pool over the moving axes, wherever they are. The others become the batch and the channels."""
+    """Builds a tf pool over the moving axes, in any layout. The other axes become the batch and the channels."""
     spatial = sliding.moving_axes
     if x.rank == 4 and len(spatial) == 1 and spatial[0]:
         spatial = [2, 3] if spatial == [3] else [1, 2]

@@ -1,4 +1,4 @@
-"""TensorFlow 1's TensorArrays as TensorLists: the flow that orders an array's ops becomes the list itself."""
+"""Converts TensorFlow 1's TensorArrays to TensorLists. The flow value that orders an array's ops becomes the list."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from litesmith.passes.lower.lists.families import find_links, linked_to
 
 
 def arrays_to_lists(root: Op) -> None:
-    """Handles must reach their users directly, and not as the variables of a loop."""
+    """Converts each array whose handle reaches its users directly, and not as a loop-carried value."""
     ops = [op for op in root.walk() if isinstance(op, arrays.TensorArrayOp)]
     if not ops:
         return

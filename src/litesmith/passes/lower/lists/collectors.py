@@ -1,4 +1,4 @@
-"""Cheaper forms for a list that a loop only collects its results in, one on each turn."""
+"""Cheaper forms for a list that only accumulates a loop's results, one element in each iteration."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def _is_plain_concat(reader: Op) -> bool:
 
 
 def _keep_the_last(loop: Loop, index: int, write: lists.TensorListSetItem) -> None:
-    """stack(list)[-1] needs a list of one element, which every turn overwrites."""
+    """Shrinks a list that is only read as stack(list)[-1] to one element, which each iteration overwrites."""
     b, start = TfBuilder.before(loop), loop.operands[index]
     assert isinstance(start.producer, lists.TensorListReserve)
     loop.set_operand(index, b.op(lists.TensorListReserve, start.producer.element_shape, b.ints(1), type=start.type))
@@ -63,7 +63,7 @@ def _keep_the_last(loop: Loop, index: int, write: lists.TensorListSetItem) -> No
 
 
 def _append(loop: Loop, index: int, write: lists.TensorListSetItem, piece: Value) -> None:
-    """Joins `piece` to a tensor that starts with no rows."""
+    """Replaces the list with a loop-carried tensor that starts empty, and to which each iteration appends `piece`."""
     shape = piece.type.dims
     if not shape or not all(isinstance(size, int) for size in shape[1:]):
         return

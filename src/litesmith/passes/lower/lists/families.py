@@ -17,7 +17,7 @@ Links = dict[Value, list[Value]]
 
 
 def find_links(root: Op) -> Links:
-    """For each value, those that it is passed on as or comes from: through loops, branches and changes of a list."""
+    """The graph that links each value to those that it flows to or from, through loops, branches and list updates."""
     links: Links = {}
     for op in root.walk():
         for first, *others in _versions(op):
@@ -50,7 +50,7 @@ def linked_to(seed: Value, links: Links) -> list[Value]:
 
 
 class Family(NamedTuple):
-    """Every version of a list."""
+    """All the SSA values that are versions of one list."""
 
     values: list[Value]
 
@@ -63,7 +63,7 @@ class Family(NamedTuple):
         return [*self.makers, *dict.fromkeys(user for value in self.values for user in value.users)]
 
     def is_closed(self, loop_arguments: set[Value]) -> bool:
-        """Whether only list ops and control flow make and take it. Else it is an input, an output or a gradient."""
+        """Whether only list ops and control flow produce and use the list. It is no input, output or gradient."""
         known = (lists.ListOp, Loop, Branching, tf.PassThrough, tf.IdentityN)
         return (
             all(isinstance(value.producer, known) or value in loop_arguments for value in self.values)
@@ -77,23 +77,23 @@ class Family(NamedTuple):
         return [shape for op in self.ops for shape in _written_shape(op)]
 
     def layout(self) -> Layout | None:
-        """None while the rank of the elements is not known."""
-        promised = common_shape([lists.element_shape_of(maker.result, maker.element_shape) for maker in self.makers])
+        """How the list is stored, or None if the rank of its elements is not known yet."""
+        declared = common_shape([lists.element_shape_of(maker.result, maker.element_shape) for maker in self.makers])
         written = self.written_shapes
-        ranked = [shape for shape in (promised, *written) if shape is not None]
+        ranked = [shape for shape in (declared, *written) if shape is not None]
         if len(set(map(len, ranked))) != 1:
             return None
         rank = len(ranked[0])
-        vague = dims.unknown_shape(rank)
-        observed = common_shape(written) or vague
+        unknown = dims.unknown_shape(rank)
+        observed = common_shape(written) or unknown
         element = [
             next((size for size in sizes if self._is_fixed(size)), None)
-            for sizes in zip(promised or vague, observed, strict=True)
+            for sizes in zip(declared or unknown, observed, strict=True)
         ]
         return Layout(self.makers[0].result.dtype.subtypes[0].dtype, tuple(element))
 
     def _is_fixed(self, size: Dim) -> bool:
-        """A size that can be read where the list is made cannot change while the list lives."""
+        """Whether `size` is constant for the life of the list, because it can be read where the list is created."""
         return isinstance(size, int) or all(is_readable(size, sources_before(maker)) for maker in self.makers)
 
 

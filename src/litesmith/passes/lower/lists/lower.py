@@ -1,4 +1,4 @@
-"""Replaces lists by the tensors that store them, in straight code, loops and branches alike."""
+"""Replaces lists with the tensors that store them, in straight-line code, loops and branches."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ def lower_lists(module: Module) -> None:
     rewrite(module, SHORTCUTS)
     _separate_empty_lists(module)
     for function in module.functions:
-        # What one list's elements are like often follows from another's, so the best known go first.
+        # One list's element shape often follows from another's, so the best-known lists are lowered first.
         while function.regions and (layouts := _next_layouts(function)):
             _Lowering(layouts).run(function.body)
             infer_block(function.body)
 
 
 def _separate_empty_lists(module: Module) -> None:
-    """Equal empty lists get merged like any equal ops, though they may be filled with different things."""
+    """Gives each use of an empty list its own copy. CSE merges them, but they may get different elements."""
     for empty in module.walk():
         if isinstance(empty, (lists.TensorListReserve, lists.EmptyTensorList)):
             uses = [(user, i) for user in empty.result.users for i, v in enumerate(user.operands) if v is empty.result]
@@ -51,7 +51,7 @@ def _next_layouts(function: Op) -> dict[Value, Layout]:
     links = find_links(function) if makers else {}
     loop_arguments = {value for loop in inner_first(function, Loop) for r in loop.regions for value in r.arguments}
     seen: set[Value] = set()
-    even: dict[Value, Layout] = {}
+    uniform: dict[Value, Layout] = {}
     ragged: list[tuple[bool, dict[Value, Layout]]] = []
     for maker in makers:
         if maker.result in seen:
@@ -66,8 +66,8 @@ def _next_layouts(function: Op) -> dict[Value, Layout]:
             if layout.is_ragged:
                 ragged.append((None in family.written_shapes, layouts))
             else:
-                even |= layouts
-    return even or min(ragged, key=lambda each: each[0], default=(False, {}))[1]
+                uniform |= layouts
+    return uniform or min(ragged, key=lambda each: each[0], default=(False, {}))[1]
 
 
 def _explain(family: Family, reason: str) -> None:
@@ -82,16 +82,16 @@ class _Lowering:
         self.stored: dict[Value, Stored] = {}
         self.tensors: dict[Value, Value] = {}
         self.replaced: list[Op] = []
-        self.carriers: list[Op] = []
+        self.control_ops: list[Op] = []
 
     def run(self, body: Block) -> None:
         self.lower_block(body)
-        # Only now for good: a list that was lowered later may have read a size from one of these.
+        # Replace these again, because a list that was lowered later may have read a size from one of them.
         for old, new in self.tensors.items():
             old.replace_with(new)
         for op in self.replaced:
             op.erase()
-        for op in self.carriers:
+        for op in self.control_ops:
             remove_results(op, {index for index, result in enumerate(op.results) if result in self.layouts})
 
     def lower_block(self, block: Block) -> None:
@@ -124,7 +124,7 @@ class _Lowering:
         for index, new in places.items():
             for place, tensor in zip(new, self.stored[loop.body.results[index]].tensors, strict=True):
                 loop.body.terminator.set_operand(place, tensor)
-        self.carriers.append(loop)
+        self.control_ops.append(loop)
 
     @staticmethod
     def keeps_length(loop: Loop, index: int) -> bool:
@@ -143,7 +143,7 @@ class _Lowering:
                 self.stored[result] = Stored(self.layouts[result], *tensors)
                 for region in branch.regions:
                     region.terminator.set_operands(region.results + self.stored[region.results[index]].tensors)
-        self.carriers.append(branch)
+        self.control_ops.append(branch)
 
     def lower_op(self, op: Op) -> None:
         b = TfBuilder.before(op)
@@ -167,7 +167,7 @@ class _Lowering:
 
 
 def _with_known_ranks(stored: Stored) -> Stored:
-    """A list's promise may tell more of a tensor that goes into it than inference has found."""
+    """Gives each unranked tensor of the list the type that the list's declared element shape implies."""
     for tensor, type in zip(stored.tensors, stored.layout.types(), strict=True):
         if tensor.type.dims is None:
             tensor.type = type

@@ -1,4 +1,4 @@
-"""Reads of a list that need no storage, because what was written is plain to see."""
+"""Forwards values written to a list to the ops that read them, so that the list needs no storage."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def join_written_items(op: lists.TensorListConcatV2, b: TfBuilder) -> Outcome:
 
 
 def _written_items(version: Value) -> list[Value]:
-    """The elements of a list that was filled, all of it, at constant indices. Else none."""
+    """The elements of a list if all of them were written at constant indices, and otherwise an empty list."""
     written: dict[Dim, Value] = {}
     while write := version.made_by(lists.TensorListSetItem):
         written.setdefault(write.index.scalar_int, write.item)

@@ -1,7 +1,7 @@
-"""A list as plain tensors, and the ops that read and change them.
+"""The representation of a list as plain tensors, and the ops that read and update it.
 
-The elements are the rows of one tensor. Where they may differ in size, each row is padded with zeros to the largest,
-and a second tensor holds every element's own shape, with -1 for a size that no write has settled.
+The elements are the rows of one tensor. If they may differ in size, each row is padded with zeros to the largest,
+and a second tensor holds the shape of each element, with -1 for a size that no write has determined.
 """
 
 from __future__ import annotations
@@ -32,13 +32,13 @@ class Layout(NamedTuple):
         return Type(self.dtype, tuple(dims.unknown() if size is None else size for size in self.element))
 
     def types(self) -> list[Type]:
-        """Of the tensors of a list of any length."""
+        """The types of the tensors that store a list of any length."""
         rows = Type(self.dtype, (dims.unknown(), *self.element_type().shape))
         return [rows, Type(I32, (dims.unknown(), len(self.element)))] if self.is_ragged else [rows]
 
 
 class Stored(NamedTuple):
-    """One version of a list."""
+    """One SSA version of a list, as the tensors that store it."""
 
     layout: Layout
     rows: Value
@@ -52,16 +52,16 @@ class Stored(NamedTuple):
     def reserved(b: TfBuilder, layout: Layout, length: Value, element_shape: Value) -> Stored:
         assert b.anchor is not None
         sources = sources_before(b.anchor).values()
-        promised, room = [], []
+        declared, capacity = [], []
         for axis, size in enumerate(layout.element):
             if size is None:
-                promised.append(b.ints(b.index(element_shape, axis) if element_shape.type.dims else -1))
-                room.append(b.maximum(promised[-1], 1))
+                declared.append(b.ints(b.index(element_shape, axis) if element_shape.type.dims else -1))
+                capacity.append(b.maximum(declared[-1], 1))
             else:
-                promised.append(b.size(size, *sources))
-                room.append(promised[-1])
-        shapes = b.broadcast_to(b.pack(promised), [length, len(promised)]) if layout.is_ragged else None
-        return Stored(layout, _zeros(b, [length, *room], layout.dtype), shapes)
+                declared.append(b.size(size, *sources))
+                capacity.append(declared[-1])
+        shapes = b.broadcast_to(b.pack(declared), [length, len(declared)]) if layout.is_ragged else None
+        return Stored(layout, _zeros(b, [length, *capacity], layout.dtype), shapes)
 
     @staticmethod
     def of_rows(b: TfBuilder, layout: Layout, tensor: Value) -> Stored:
@@ -69,7 +69,7 @@ class Stored(NamedTuple):
 
     @staticmethod
     def of_pieces(b: TfBuilder, layout: Layout, tensor: Value, lengths: Value) -> Stored:
-        """The pieces of `tensor` along its first axis."""
+        """A list of the pieces of `tensor`, split along its first axis by `lengths`."""
         lengths = b.ints(lengths)
         longest = b.maximum(b.max(lengths, 0), 0)
         positions = b.add(b.expand_dims(b.cumsum(lengths, 0, exclusive=True), 1), b.range(0, longest))
@@ -116,7 +116,7 @@ class Stored(NamedTuple):
         return self._cut(b, row, shape)
 
     def stacked(self, b: TfBuilder, indices: Value | None = None) -> Value:
-        """TensorFlow stacks only elements of one shape."""
+        """The elements at `indices`, or all, as one tensor. As in TensorFlow, they must have one shape."""
         chosen = self
         if indices is not None and not counts_up_to(indices, self.rows.shape[0]):
             chosen = Stored(self.layout, *(b.gather(tensor, indices) for tensor in self.tensors))
@@ -140,13 +140,13 @@ class Stored(NamedTuple):
         return b.maximum(b.max(self.shapes, 0), 0)
 
     def _cut(self, b: TfBuilder, padded: Value, shape: Value) -> Value:
-        """`padded` without the padding, where its last axes are those of an element of that shape."""
+        """Slices the padding off the last axes of `padded`, which hold elements of this `shape`."""
         whole = [slice(None)] * (padded.rank - len(self.layout.element))
         cuts = (slice(None, b.index(shape, a) if size is None else None) for a, size in enumerate(self.layout.element))
         return b.index(padded, *whole, *cuts)
 
     def _enlarged(self, b: TfBuilder, length: Value | None, rows: Value | None = None) -> Stored:
-        """With room for `length` elements at least, and for elements like the rows of `rows`."""
+        """This list, grown to at least `length` elements that are each large enough for a row of `rows`."""
         if length is None and self.shapes is None:
             return self
         count = self.length(b) if length is None else b.maximum(self.length(b), length)

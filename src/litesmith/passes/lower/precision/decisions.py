@@ -1,6 +1,6 @@
-"""Makes exact the sizes, indices, roundings and comparisons that a model computes in float64, or refuses the model.
+"""Emulates the float64 arithmetic that decides a size, an index, a rounding or a comparison, or refuses the model.
 
-Float64 is otherwise computed in float32. Where a step follows, that can be off by a whole pixel or row.
+Other float64 arithmetic runs in float32. Before a discontinuous op, that error could change a result by a whole unit.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ _NATIVE = (common.Cast, Bitcast, searching.Bucketize)  # LiteRT's kernels take f
 
 
 def make_decisions_exact(function: Function) -> set[Op]:
-    """Returns the new ops. Those among them that touch float64 have to keep it."""
+    """Rewrites the deciding ops in soft float, and returns the new ops, which must keep their float64 types."""
     ops = list(function.walk())
     obstacles = _obstacles(function, ops)
     queries = Builder(function.body)
@@ -109,14 +109,14 @@ def _narrows_for_a_step(op: Op, b: Builder) -> bool:
 
 
 def _only_picks_floats(op: Op) -> bool:
-    """Whether a test only chooses between the pieces of a real function, as in `where(x > 0, x, a * x)`."""
+    """Whether a comparison only selects among the pieces of a float function, as in `where(x > 0, x, a * x)`."""
     return op.is_elementwise and all(
         isinstance(user, _SELECTS) and user.result.dtype is F64 for user in op.result.users
     )
 
 
 def _obstacles(function: Function, ops: list[Op]) -> dict[Op, Op]:
-    """For each op on float64 that cannot be exact, the first op on the way to it that cannot."""
+    """Maps each float64 op that cannot be computed exactly to the earliest op that is the cause."""
     obstacles: dict[Op, Op] = {}
     for op in ops:
         operands = [value for value in op.operands if value.dtype is F64]
@@ -151,7 +151,7 @@ def _problem(op: Op, obstacle: Op) -> Problem:
 
 
 def _on_bits(op: Op, operands: list[Expr], b: TfBuilder) -> list[Expr]:
-    """The op's results. There and in `operands`, each float64 is its bits."""
+    """Builds the results of `op`. Each float64, in `operands` and in the results, is represented by its int64 bits."""
     if op.result.constant is not None:
         return [Expr(b, b.constant(op.result.array.view(np.int64)))]
     for kind, formula in _ARITHMETIC.items():

@@ -1,4 +1,4 @@
-"""Moves a whole model from float16, bfloat16 or float64 to float32, the one float type that all kernels take."""
+"""Retypes a model's floats to float32, and keeps the casts and roundings that affect its results."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _retype_function(function: Function) -> None:
         from litesmith.passes.lower.precision.decisions import make_decisions_exact
 
         exact = make_decisions_exact(function)
-        rewrite(function, Patterns(), folding=False)  # What only the decisions needed is dead now.
+        rewrite(function, Patterns(), folding=False)  # Erases the float64 ops that soft float has replaced.
     ops = [op for op in function.walk() if op not in exact]
     if any(_computes_in_float64(op) for op in ops):
         warnings.warn("LiteRT has no float64 arithmetic, so the model computes in float32", stacklevel=2)
@@ -68,7 +68,7 @@ def _retype_function(function: Function) -> None:
 
 
 def _computes_in_float64(op: Op) -> bool:
-    if isinstance(op, common.Cast):  # Between floats it loses only what a float32 model would; an integer may change.
+    if isinstance(op, common.Cast):  # Only a cast to or from integers can differ from a float32 model's.
         source, result = op.x.dtype, op.result.dtype
         if source is dtypes.F64:
             return result.is_integer
@@ -83,7 +83,7 @@ def _keeps_its_types(op: Op, function: Function) -> bool:
 
 
 def _rounds_on_purpose(op: Op) -> bool:
-    """A cast that feeds arithmetic only saves time. One whose rounding can be seen is a part of the model."""
+    """Whether `op` is a cast to half precision whose rounding is observable, and not one that only saves time."""
     if not isinstance(op, common.Cast) or op.dialect != "tf" or op.result.dtype not in (dtypes.F16, dtypes.BF16):
         return False
     seen, pending = {op.result}, [op.result]
@@ -100,7 +100,7 @@ def _rounds_on_purpose(op: Op) -> bool:
 
 
 def _rounds_for_a_step(op: Op, b: TfBuilder) -> bool:
-    """Whether the op rounds to half precision where a step shows it. Rounding its float32 result gives the same."""
+    """Whether `op` rounds to half precision before a discontinuous op, so that its float32 result must round too."""
     return (
         isinstance(op, _ROUNDS) and op.result.dtype in (dtypes.F16, dtypes.BF16) and feeds_a_step_exactly(op.result, b)
     )

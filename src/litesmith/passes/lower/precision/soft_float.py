@@ -1,7 +1,7 @@
-"""IEEE 754 arithmetic on float64, in int64 ops. Each function takes and gives the numbers' bits.
+"""IEEE 754 arithmetic on float64, in int64 ops. Each function takes and returns bit patterns.
 
-LiteRT cannot compute in float64, but it casts between float64 and int64, and that cast rounds correctly. So an op
-works out some 60 bits of its result as an integer, whose last bit is set if anything was cut off, and casts that.
+LiteRT cannot compute in float64, but it casts between float64 and int64, and that cast rounds correctly. So each op
+computes about 60 bits of its result as an integer, with a sticky last bit, and lets the cast round it.
 Subnormal numbers count as zero in arithmetic.
 """
 
@@ -118,7 +118,7 @@ def ceil(x: Expr) -> Expr:
 
 
 def round_to_even(x: Expr) -> Expr:
-    """From 2 ** 52 up there are only whole numbers, so a sum with that is rounded to one."""
+    """Rounds by adding 2 ** 52: every float64 from there on is an integer, so the sum is rounded to one."""
     size, large = magnitude(x), x.constant(_WHOLE * _UNIT)
     return (size >= large).choose(x, _signed(x < 0, bits_of(add(size, large) - large)))
 

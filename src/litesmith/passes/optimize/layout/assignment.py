@@ -1,4 +1,4 @@
-"""Gives image ops the data format that is wanted, and moves the transposes that this makes until they cancel."""
+"""Assigns a data format to image ops, and moves the resulting transposes until they cancel."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Module, Op, Patterns, Unknown, Value, define_pass, rewrite
 from litesmith.ir.dtypes import I64
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op
+from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.movement import merge_transposes
-from litesmith.passes.canonicalize.simplify import merge_equal_ops
 from litesmith.passes.matching import inverse
 from litesmith.passes.optimize import transposes
 from litesmith.passes.optimize.layout import formats
@@ -37,13 +37,13 @@ def move_transposes(
     module: Module, *, direction: Literal["begin", "end"] = "begin", fold_transpose_in_ops: bool = True
 ) -> None:
     """Moves transposes past elementwise ops and, on the way to the end, past ops that name axes."""
-    _tidy(module)
+    _merge_transposes(module)
     if direction == "begin":
         for op in inner_first(module, Op):
             _lift_transposes(op)
     else:
         _move_to_the_end(module, fold_transpose_in_ops)
-    _tidy(module)
+    _merge_transposes(module)
 
 
 @define_pass("tf-layout-optimization")
@@ -54,11 +54,11 @@ def optimize_layout(
     assign_layout(module, force_data_format=force_data_format)
     move_transposes(module, direction="begin")
     _move_to_the_end(module, not skip_fold_transpose_in_ops, forced=force_data_format)
-    _tidy(module)
+    _merge_transposes(module)
 
 
 def _move_to_the_end(module: Module, folds: bool, forced: str = "") -> None:
-    """An op in the `forced` format keeps it, though the other might save a transpose."""
+    """Sinks transposes. An op in the `forced` format keeps it, even if the other format would save a transpose."""
     for op in module.walk():
         if op.is_elementwise or (folds and not (formats.image_operands(op) and format_of(op) == forced)):
             _sink_transposes(op)
@@ -74,7 +74,7 @@ def _change_format(op: Op, wanted: DataFormat) -> None:
     replace_op(op, [transposed(first, OTHER[wanted]) if formats.makes_image(op) else first, *rest])
 
 
-def _tidy(module: Module) -> None:
+def _merge_transposes(module: Module) -> None:
     rewrite(module, _MERGES, folding=False)
     merge_equal_ops(module)
 
@@ -84,7 +84,7 @@ def _permutation(op: Op | None) -> Permutation | None:
 
 
 def _transposed(b: TfBuilder, value: Value, order: Permutation) -> Value:
-    """It makes no second transpose of a transpose."""
+    """Transposes `value`, merging with a transpose that produces it."""
     if value.type.is_static and value.type.size == 1 and value.rank < len(order):
         return value
     if value.producer is not None and (inner := _permutation(value.producer)):
@@ -92,11 +92,11 @@ def _transposed(b: TfBuilder, value: Value, order: Permutation) -> Value:
     return b.transpose(value, order)
 
 
-def _images_of(op: Op, rank: int) -> list[Value]:
-    """The operands that a transpose of that rank has to pass. None, if it cannot pass."""
-    if op.dialect != "tf" or transposes.rank_of_images(op) != rank:
+def _operands_to_transpose(op: Op, rank: int) -> list[Value]:
+    """The operands to transpose when a transpose of that rank moves past `op`; empty if it cannot."""
+    if op.dialect != "tf" or transposes.permutable_rank(op) != rank:
         return []
-    images = transposes.images_of(op)
+    images = transposes.permutable_operands(op)
     return images if all(value.rank == rank or value.type.size == 1 for value in images) else []
 
 
@@ -105,7 +105,7 @@ def _lift_transposes(op: Op) -> None:
     if not op.is_elementwise or len(orders := set(map(_permutation, op.result.users))) != 1:
         return
     order = orders.pop()
-    if order is None or not (images := _images_of(op, len(order))):
+    if order is None or not (images := _operands_to_transpose(op, len(order))):
         return
     b = TfBuilder.before(op)
     moved = transposes.rebuilt(b, op, {value: _transposed(b, value, order) for value in dict.fromkeys(images)}, order)
@@ -128,13 +128,13 @@ def _sink_transposes(op: Op) -> None:
         if images and order == INTO[format_of(op)] and _all_transposed(images, order):
             first, *rest = formats.in_other_format(op, b, lambda image: _transposed(b, image, layout))
             _replace(op, [b.transpose(first, order), *rest])
-    elif (images := _images_of(op, len(order))) and _all_transposed(images, order):
+    elif (images := _operands_to_transpose(op, len(order))) and _all_transposed(images, order):
         moved = transposes.rebuilt(b, op, {value: _transposed(b, value, layout) for value in images}, layout)
-        _replace(op, [b.transpose(value, transposes.way_back(op, layout)) for value in moved])
+        _replace(op, [b.transpose(value, transposes.restoring_permutation(op, layout)) for value in moved])
 
 
 def _all_transposed(images: list[Value], order: Permutation) -> bool:
-    """Constants and single numbers cost nothing to transpose."""
+    """Whether each operand is a transpose by `order`, apart from constants and scalars, which are free."""
     try:
         return {_permutation(v.producer) for v in images if v.constant is None and v.type.size != 1} == {order}
     except Unknown:
@@ -142,7 +142,7 @@ def _all_transposed(images: list[Value], order: Permutation) -> bool:
 
 
 def _replace(op: Op, values: list[Value]) -> None:
-    """Transposes that die with `op` go at once, since a user that is left behind would stop the next move."""
+    """Replaces `op` and erases the transposes that become dead, whose leftover uses would block the next move."""
     operands = op.operands
     replace_op(op, values)
     for value in operands:

@@ -26,7 +26,7 @@ def format_of(op: Op) -> str:
 
 
 def image_operands(op: Op) -> list[int]:
-    """The positions of the operands that are laid out as `data_format` says. None, if the format cannot change."""
+    """The positions of the operands that are laid out as `data_format` says. Empty if the format is fixed."""
     if format_of(op) not in INTO:
         return []
     if isinstance(op, tf.TransposedConvolution):
@@ -50,7 +50,7 @@ def makes_image(op: Op) -> bool:
 
 
 def in_other_format(op: Op, b: TfBuilder, converted: Callable[[Value], Value]) -> list[Value]:
-    """The results of a copy of `op` in the other format, whose images `converted` supplies."""
+    """Builds a copy of `op` in the other format and returns its results. `converted` transposes each image."""
     old, new = format_of(op), OTHER[format_of(op)]
     order, images = INTO[new], image_operands(op)
     operands = [converted(value) if index in images else value for index, value in enumerate(op.operands)]
@@ -74,7 +74,7 @@ class Gpu(NamedTuple):
 
     @staticmethod
     def of(module: Module) -> Gpu | None:
-        """What the module's `tf.devices` say of its GPUs, if it has any."""
+        """The GPUs that the module's `tf.devices` attribute lists, or None if it has none."""
         devices = module.attrs.get("tf.devices", ())
         gpus = [name for name in devices if "GPU" in name.upper().rpartition("/")[2]]
         facts = [str(devices[name]) if isinstance(devices, dict) else "" for name in gpus]

@@ -27,7 +27,7 @@ def space_to_depth(module: Module) -> None:
 
 
 class _Axis(NamedTuple):
-    """The filter gets `front` and `back` zeros, to `taps` blocks; the blocks of the image get `low` and `high`."""
+    """One spatial axis: the filter is padded by `front` and `back` to `taps` blocks, the image by `low` and `high`."""
 
     front: int
     back: int
@@ -44,7 +44,7 @@ class _Axis(NamedTuple):
 
 
 class _Stem(NamedTuple):
-    """`image`, through the pads and casts of `chain`, into `conv`."""
+    """A model's first convolution, `conv`, which reads `image` through the pads and casts of `chain`."""
 
     image: Value
     chain: list[Op]
@@ -73,11 +73,10 @@ class _Stem(NamedTuple):
         return all(link.has_one_use for link in links[:-1]) and len(links[-1].users) == 1 + len(self.gradients)
 
     def rewrite(self) -> Value:
-        """Returns the image in blocks."""
+        """Rewrites the convolution and its filter gradients, and returns the result of the SpaceToDepth."""
         gradients, source = self.gradients, self.conv.x
-        b = TfBuilder.before(
-            self.chain[0] if self.chain else next(op for op in _block_of(self.conv) if op in source.users)
-        )
+        first_user = next(op for op in self.conv.block or () if op in source.users)
+        b = TfBuilder.before(self.chain[0] if self.chain else first_user)
         x = blocks = b.op(tf.SpaceToDepth, self.image, block_size=self.block, data_format="NHWC")
         for cast in self.chain:
             x = b.cast(x, cast.result.dtype)
@@ -114,11 +113,6 @@ class _Stem(NamedTuple):
         return b.slice(
             b.reshape(b.transpose(split, (0, 2, 1, 3, 4, 5)), sizes), [rows.front, columns.front, 0, 0], shape
         )
-
-
-def _block_of(op: Op) -> list[Op]:
-    assert op.block is not None
-    return op.block.ops()
 
 
 def find_stem(function: Function) -> _Stem | None:

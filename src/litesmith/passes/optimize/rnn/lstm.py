@@ -15,7 +15,7 @@ from litesmith.dialects.tfl.control import While
 from litesmith.dialects.tfl.recurrent import SequenceLstm
 from litesmith.ir import Module, Op, Unknown, Value, define_pass
 from litesmith.ir.dtypes import F32
-from litesmith.passes.canonicalize.control.induction import Counter, counter, surely_turns, trip_count
+from litesmith.passes.canonicalize.control.induction import Counter, counter, runs_at_least_once, trip_count
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.optimize.rnn.outputs import outputs_of
@@ -117,7 +117,7 @@ def _fuse(loop: While, cell: _Cell, output: Value) -> None:
         and loop.operands[each.variable].shape == (cell.projection.result.shape[0], 1, cell.units)
     }
     used = {index for index, result in enumerate(loop.results) if result.users}
-    _require(used <= stacks | ({last} if surely_turns(loop) else set()))
+    _require(used <= stacks | ({last} if runs_at_least_once(loop) else set()))
     b = TflBuilder.before(loop)
     outputs = _lstm(b, cell)
     final = b.index(outputs, -1) if last in used else outputs
