@@ -13,10 +13,9 @@ from litesmith.passes.canonicalize.state.freeze import freeze_variables
 from litesmith.passes.legalize.blockers import runtime_verify
 from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
 from litesmith.passes.lower.control import legalize_control_flow_and_state, simplify_control_flow
-from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.hlo import legalize_hlo
 from litesmith.passes.lower.precision import compute_in_float32
-from litesmith.passes.lower.tf_to_tfl import drop_assertions, legalize_tf, lower_einsum, prepare_tf
+from litesmith.passes.lower.tf_to_tfl import decompose, drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize import speed
 from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.rounds import optimize

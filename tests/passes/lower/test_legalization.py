@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from litesmith.dialects import tf
-from litesmith.ir import dtypes
+from litesmith.ir import dtypes, op_class
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.tf_to_tfl import legalize_tf
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names
@@ -98,3 +98,10 @@ def test_an_op_that_stays_says_why():
     legalize_tf(module, explain=True)
     (conv,) = (op for op in module.walk() if isinstance(op, tf.Conv2D))
     assert "along the batch" in conv.attrs[REFUSAL]
+
+
+@pytest.mark.parametrize("name", ["Softplus", "Tan", "IsNan", "Log1p", "Erf"])
+def test_an_op_is_decomposed_though_it_is_the_only_one_that_needs_it(name):
+    module = build(lambda g: g.op(op_class(f"tf.{name}"), g.input(4)), graph=TfGraph)
+    legalize_tf(module)
+    assert {op.name for op in module.walk() if op.dialect == "tf"} <= {"tf.Const"}

@@ -1,12 +1,11 @@
 """The passes that lower tf to tfl."""
 
 from litesmith.dialects import tf, tfl
-from litesmith.ir import Module, Outcome, Patterns, define_pass, dtypes, rewrite
+from litesmith.ir import ConstantOp, Declared, Module, Op, Outcome, Patterns, define_pass, dtypes, rewrite
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
-from litesmith.passes.lower.decompose import decompose
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.lower.direct_lowering import DIRECT_LOWERINGS
 from litesmith.passes.lower.einsum import EINSUM
@@ -16,6 +15,7 @@ from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.lower.slices import SLICES
 from litesmith.passes.optimize.activations import GELU
 from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS, ROUNDING_LAST
+from litesmith.targets import Target, find_target
 
 _EXPANSIONS = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 # Fake quantization is expanded to arithmetic last, because folding may still make its range constant.
@@ -88,3 +88,28 @@ def legalize_tf(
         for op, reason in rewrite(module, _LOWERINGS, folding=False).skipped.items():
             if op.dialect == "tf":
                 op.attrs[REFUSAL] = reason
+
+
+@define_pass("tfl-decompose-tf")
+def decompose(module: Module, *, target: Target | str = "litert") -> None:
+    """Lowers the rarer tf ops, and all arithmetic on complex numbers, to what builtin ops can compute."""
+    if not any(map(_needs_decomposition, module.walk())):
+        return  # Most models end here, without having loaded the rules.
+    from litesmith.passes.lower.decompose import builtins, rules
+
+    rewrite(module, rules.DECOMPOSITIONS)
+    # The builtins come second, because decompositions create some of their ops and match through others.
+    done = rewrite(module, rules.DECOMPOSITIONS + builtins.patterns_for(find_target(target)))
+    rewrite(module, builtins.LAST)
+    for op, reason in done.skipped.items():
+        if op.block is not None and _needs_decomposition(op):
+            op.attrs[REFUSAL] = reason
+
+
+def _needs_decomposition(op: Op) -> bool:
+    """Whether `op` is a tf op on tensors that has complex operands, or that no lowering of this module handles."""
+    if op.dialect != "tf" or op.regions or isinstance(op, (Declared, tf.Resultless)):
+        return False
+    kinds = {value.dtype.kind for value in (*op.operands[:1], *op.results[:1])}
+    is_handled = _LOWERINGS.for_root(type(op)) or isinstance(op, (ConstantOp, tf.PassThrough, tf.IdentityN))
+    return "complex" in kinds or not (is_handled or kinds & {"resource", "variant"})
