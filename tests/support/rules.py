@@ -93,15 +93,14 @@ def rule_tests(patterns, graph=TflGraph):
             done = assert_keeps_numbers(module, lambda module: rewrite(module, patterns.only(tested), folding=False))
             if miss:
                 assert not done.fired
-                assert cases[miss] == "near_miss" or cases[miss] in done.skipped.values()
+                assert cases[miss] in done.skipped.values(), list(done.skipped.values())
             else:
                 assert done.fired, list(done.skipped.values())
 
         return test
 
     def rule(reason, *more):
-        if callable(reason):
-            return decorate(reason, ("near_miss",))
+        assert isinstance(reason, str), "give the reason of the near miss, or UNCONDITIONAL"
         return lambda make: decorate(make, (reason, *more))
 
     return rule

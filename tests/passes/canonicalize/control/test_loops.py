@@ -174,26 +174,26 @@ def test_add_bias_to_all_rows(g, miss):
     return walk(g, g.neg(g.input(5, 2, 3)), [3], lambda b, row, state: b.add(b.add(state, row), bias))
 
 
-@counter_test
+@counter_test("the rank of a tensor is not known")
 def test_expand_to_bool(g, miss):
     return [
         g.op(control.ToBool, g.op(tf.Squeeze, g.input(None)) if miss else g.input(*shape)) for shape in ((), (None, 2))
     ]
 
 
-@counter_test
+@counter_test("the two do not limit the same integer")
 def test_merge_limits(g, miss):
     i, j, m, n = (g.input(6, dtype=dtypes.I32) for _ in range(4))
     return g.logical_and(g.less(i, m), g.less(j if miss else i, n))
 
 
-@counter_test
+@counter_test("the counter may pass the bound")
 def test_drop_redundant_bound(g, miss):
     x = g.input(3, 2)
     return loop(g, lambda b, i, y: [b.add(y, b.gather(x, b.clip(i, int(miss), 2 - miss)))], g.input(2))
 
 
-@counter_test
+@counter_test("the indices are no clamp of equal vectors, and no concat of single elements")
 def test_pick_from_clamped_indices(g, miss):
     def step(b, i, y):
         indices = b.concat([b.reshape(i, [1]), [0]], 0)
@@ -213,28 +213,28 @@ def filled(g, size, *indices):
     return items
 
 
-@list_test
+@list_test("it may read an element that no known write has set")
 def test_read_written_item(g, miss):
     return g.op(lists.TensorListGetItem, filled(g, 3, 0, 1, 0), g.ints(2 if miss else 0), g.ints(-1))
 
 
-@list_test
+@list_test("it may read an element that no known write has set")
 def test_stack_written_items(g, miss):
     return g.op(lists.TensorListStack, filled(g, 2 + miss, 1, 0, 1), g.ints(-1))
 
 
-@list_test
+@list_test("it may read an element that no known write has set")
 def test_join_written_items(g, miss):
     return g.results(lists.TensorListConcatV2, filled(g, 2 + miss, 1, 0), g.ints(-1), g.ints(()))
 
 
-@list_test
+@list_test("it does not fill the whole list in order")
 def test_scatter_of_every_row(g, miss):
     items = g.op(lists.TensorListScatterIntoExistingList, reserve(g, 3 + miss), g.input(3, 2), g.ints(range(3)))
     return g.op(lists.TensorListStack, items, g.ints(-1))
 
 
-@list_test
+@list_test("the range is not that of the whole list")
 def test_gather_of_every_element(g, miss):
     items = filled(g, 2, 0, 1)
     return g.op(lists.TensorListGather, items, g.range(int(miss), g.op(lists.TensorListLength, items)), g.ints(-1))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from litesmith.dialects.tf import Range, TfBuilder, lists
-from litesmith.ir import Dim, Outcome, Patterns, Value
+from litesmith.ir import Dim, Outcome, Patterns, Skip, Value
 from litesmith.ir.dtypes import I64
 from litesmith.passes.lower.lists.storage import counts_up_to
 
 SHORTCUTS = Patterns(TfBuilder)
+
+_NOT_WRITTEN = Skip("it may read an element that no known write has set")
 
 
 @SHORTCUTS.on(lists.TensorListScatterIntoExistingList, lists.TensorListScatterV2)
@@ -16,10 +18,10 @@ def scatter_of_every_row(
 ) -> Outcome:
     """scatter(a new list, range(n), tensor) -> from_tensor(tensor)"""
     maker = op if isinstance(op, lists.TensorListScatterV2) else op.source.made_by(lists.TensorListReserve)
-    if maker is None or not counts_up_to(op.indices, op.tensor.shape[0]):
+    if maker is None:
         return None
-    if maker.num_elements.elements[0] not in (-1, 0, op.tensor.shape[0]):
-        return None
+    if not counts_up_to(op.indices, rows := op.tensor.shape[0]) or maker.num_elements.elements[0] not in (-1, 0, rows):
+        return Skip("it does not fill the whole list in order")
     return b.op(lists.TensorListFromTensor, op.tensor, maker.element_shape, type=maker.result.type)
 
 
@@ -30,7 +32,7 @@ def gather_of_every_element(op: lists.TensorListGather, b: TfBuilder) -> Outcome
     length = span.limit.made_by(lists.TensorListLength) if span else None
     if span and length and length.source is op.source and (span.start.uniform, span.delta.uniform) == (0, 1):
         return b.op(lists.TensorListStack, op.source, op.element_shape, type=op.result.type)
-    return None
+    return None if span is None else Skip("the range is not that of the whole list")
 
 
 @SHORTCUTS.on(lists.TensorListGetItem)
@@ -42,7 +44,7 @@ def read_written_item(op: lists.TensorListGetItem, b: TfBuilder) -> Outcome:
             return write.item
         source = write.source
     origin = source.made_by(lists.TensorListFromTensor)
-    return b.gather(origin.tensor, op.index) if origin else None
+    return b.gather(origin.tensor, op.index) if origin else _NOT_WRITTEN
 
 
 @SHORTCUTS.on(lists.TensorListStack, lists.TensorListGather)
@@ -50,13 +52,13 @@ def stack_written_items(op: lists.TensorListStack | lists.TensorListGather, b: T
     items = _written_items(op.source)
     if items and isinstance(op, lists.TensorListGather):
         items = [items[index] for index in op.indices.ints] if set(op.indices.ints) <= set(range(len(items))) else []
-    return b.pack(items) if items else None
+    return b.pack(items) if items else _NOT_WRITTEN
 
 
 @SHORTCUTS.on(lists.TensorListConcatV2)
 def join_written_items(op: lists.TensorListConcatV2, b: TfBuilder) -> Outcome:
     items = _written_items(op.source)
-    return [b.concat(items, 0), b.cast(b.pack([b.dim(item, 0) for item in items]), I64)] if items else None
+    return [b.concat(items, 0), b.cast(b.pack([b.dim(item, 0) for item in items]), I64)] if items else _NOT_WRITTEN
 
 
 def _written_items(version: Value) -> list[Value]:
