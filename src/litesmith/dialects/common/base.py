@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar, TypeVar, cast
 
-from litesmith.ir import Dense, DType, Op, Shape, Value, dims
+from litesmith.ir import Dense, DType, Op, Operand, Shape, Value, dims
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -77,6 +77,29 @@ class TypedByAttr(Op):
         if not isinstance(dtype, DType):
             raise self.invalid(f"requires attribute '{self.dtype_attr}'")
         return dtype
+
+
+class SameShape(Op):
+    """An op whose result has the shape of its first operand."""
+
+    x = Operand(0)
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape
+
+
+class ScalarResult(Op):
+    def infer_shape(self) -> Shape:
+        return ()
+
+
+class ShapeFromOperand(Op):
+    """An op whose operand `shape` lists the sizes of its result."""
+
+    shape: ClassVar[Operand]
+
+    def infer_shape(self) -> Shape:
+        return requested_shape(self.shape)
 
 
 class Rearranges(Op):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.dialects.common.base import TypedByAttr, requested_shape, shape_of_rank
+from litesmith.dialects.common.base import ShapeFromOperand, TypedByAttr, requested_shape, shape_of_rank
 from litesmith.ir import Array, Attr, Effect, Operand, Shape, dtypes
 
 
@@ -19,11 +19,8 @@ class Random(TypedByAttr):
         return np.random.default_rng()
 
 
-class RandomFill(Random):
+class RandomFill(ShapeFromOperand, Random):
     shape = Operand(0, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
 
 class RandomUniform(RandomFill):

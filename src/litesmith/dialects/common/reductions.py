@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common.base import TypedByAttr, normal_axis
+from litesmith.dialects.common.base import SameShape, TypedByAttr, normal_axis
 from litesmith.dialects.kernels import functions
 from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Work, dims, dtypes
 
@@ -113,17 +113,13 @@ class ArgMin(ArgExtreme):
         return x.argmin(axis.item())
 
 
-class Scan(Op):
+class Scan(SameShape):
     """A running total along an axis."""
 
-    x = Operand(0)
     axis = Operand(1)
     exclusive = Attr(False)
     reverse = Attr(False)
     combine: ClassVar[np.ufunc]
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, axis: Array) -> Array:
         step, combine = -1 if self.reverse else 1, type(self).combine
@@ -137,13 +133,8 @@ class Cumsum(Scan):
     combine = np.add
 
 
-class AlongLastAxis(Op):
+class AlongLastAxis(SameShape):
     """An op that normalises each row, and keeps the shape."""
-
-    x = Operand(0)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     @property
     def work(self) -> Work:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from litesmith.dialects.common.base import requested_shape
+from litesmith.dialects.common.base import SameShape, ShapeFromOperand, requested_shape
 from litesmith.ir import Array, Attr, Op, Operand, Shape, Value, dims
 
 Combination: TypeAlias = Literal["update", "sum", "difference", "product", "max", "min"]
@@ -57,7 +57,7 @@ def segment_count(ids: Array) -> int:
     return int(ids.max(initial=-1)) + 1
 
 
-class ScatterNd(Op):
+class ScatterNd(ShapeFromOperand):
     """Adds the updates to zeros."""
 
     indices = Operand(0)
@@ -68,15 +68,12 @@ class ScatterNd(Op):
     def data_operands(self) -> list[Value]:
         return [self.updates]
 
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
-
     def evaluate(self, indices: Array, updates: Array, shape: Array) -> Array:
         indices = indices[:, None] if indices.ndim == 1 else indices
         return scatter(np.zeros(shape.tolist(), updates.dtype), indices, updates, "sum")
 
 
-class SparseToDense(Op):
+class SparseToDense(ShapeFromOperand):
     indices = Operand(0)
     shape = Operand(1, rank=1)
     values = Operand(2)
@@ -87,18 +84,14 @@ class SparseToDense(Op):
     def data_operands(self) -> list[Value]:
         return self.operands[2:]
 
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
-
     def evaluate(self, indices: Array, shape: Array, values: Array, default: Array) -> Array:
         blank = np.full(shape.tolist(), default, values.dtype)
         return scatter(blank, indices.reshape(-1, len(shape)), values, "update")
 
 
-class DynamicUpdateSlice(Op):
+class DynamicUpdateSlice(SameShape):
     """Writes `update` into `x` at `start`, which is moved as far as it takes for the update to fit."""
 
-    x = Operand(0)
     update = Operand(1)
     start = Operand(2, rank=1)
     moves_data = True
@@ -106,9 +99,6 @@ class DynamicUpdateSlice(Op):
     @property
     def data_operands(self) -> list[Value]:
         return self.operands[:2]
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, update: Array, start: Array) -> Array:
         if len(start) != x.ndim or np.greater(update.shape, x.shape).any():

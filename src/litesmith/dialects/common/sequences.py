@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects.common.base import SameShape
 from litesmith.dialects.common.reductions import AlongLastAxis
 from litesmith.ir import Array, Attr, Op, Operand, Shape, dims
 
 
-class ReverseSequence(Op):
-    x = Operand(0)
+class ReverseSequence(SameShape):
     lengths = Operand(1, rank=1)
     seq_dim = Attr[int]()
     batch_dim = Attr(0)
     moves_data = True
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, lengths: Array) -> Array:
         result = x.copy()

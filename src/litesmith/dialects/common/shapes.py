@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.dialects.common.base import Rearranges, TypedByAttr, normal_axis, requested_shape
+from litesmith.dialects.common.base import (
+    Rearranges,
+    ScalarResult,
+    ShapeFromOperand,
+    TypedByAttr,
+    normal_axis,
+    requested_shape,
+)
 from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Value, Work, dims, dtypes
 
 
@@ -24,12 +31,9 @@ class ShapeOf(TypedByAttr):
         return np.array(x.shape, np.int64)
 
 
-class Rank(TypedByAttr):
+class Rank(ScalarResult, TypedByAttr):
     x = Operand(0)
     dtype_attr, default_dtype = "out_type", dtypes.I32
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def infer_content(self) -> Array:
         return np.array(self.x.rank, object)
@@ -126,12 +130,9 @@ class Transpose(Rearranges):
         return x.transpose(perm.tolist())
 
 
-class BroadcastTo(Rearranges):
+class BroadcastTo(ShapeFromOperand, Rearranges):
     x = Operand(0)
     shape = Operand(1)
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return np.broadcast_to(x, shape.tolist())
@@ -151,7 +152,7 @@ class Tile(Rearranges):
         return np.tile(x, multiples.tolist())
 
 
-class Fill(Op):
+class Fill(ShapeFromOperand):
     shape = Operand(0)
     value = Operand(1)
     moves_data = True
@@ -160,9 +161,6 @@ class Fill(Op):
     @property
     def data_operands(self) -> list[Value]:
         return self.operands[1:]
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, shape: Array, value: Array) -> Array:
         return np.broadcast_to(value.reshape(()), shape.ravel().tolist())

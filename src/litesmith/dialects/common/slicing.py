@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litesmith.dialects.common.base import Rearranges
+from litesmith.dialects.common.base import Rearranges, SameShape
 from litesmith.dialects.kernels.window import pad_with
 from litesmith.ir import Array, Attr, Dense, Dim, Op, Operand, Shape, Unknown, Value, dims
 
@@ -178,12 +178,8 @@ class MirrorPad(Padding):
         return np.pad(x, paddings, "reflect" if self.mode == "REFLECT" else "symmetric")
 
 
-class Reverse(Rearranges):
-    x = Operand(0)
+class Reverse(SameShape, Rearranges):
     axes = Operand(1)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, axes: Array) -> Array:
         return np.flip(x, tuple(axes.ravel().tolist()))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litesmith.dialects.common.base import named
+from litesmith.dialects.common import named
 from litesmith.ir import Array, Block, Builder, ConstantOp, Dense, Op, Shape, Terminator, Value, dims
 from litesmith.ir.attributes import Struct
 

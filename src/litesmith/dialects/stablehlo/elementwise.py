@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from litesmith.dialects.common.base import broadcast_shapes, named
+from litesmith.dialects.common import broadcast_shapes, named
 from litesmith.dialects.kernels import functions, special
 from litesmith.dialects.stablehlo.base import HloOp, apply_region, same_shape
 from litesmith.ir import Array, Attr, Declared, DType, Operand, Operands, Shape, Value, dims, dtypes

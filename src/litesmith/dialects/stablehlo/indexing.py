@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.dialects.common.base import requested_shape
+from litesmith.dialects.common import requested_shape
 from litesmith.dialects.stablehlo.base import HloOp, apply_region, axes_in, other_axes
 from litesmith.dialects.stablehlo.shapes import int_list
 from litesmith.ir import Array, Attr, Declared, Dim, DType, Operand, Operands, Shape, Value, dims

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.dialects.common.base import normal_axis
+from litesmith.dialects.common import SameShape, normal_axis
 from litesmith.dialects.common.slicing import pairs_of
 from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
@@ -165,13 +165,10 @@ class DynamicConv(Convolving, name="stablehlo.dynamic_conv"):
         return self.convolve(lhs, rhs, padding.reshape(-1, 2).tolist())
 
 
-class BatchNormInference(HloOp, name="stablehlo.batch_norm_inference"):
+class BatchNormInference(SameShape, HloOp, name="stablehlo.batch_norm_inference"):
     x, scale, offset, mean, variance = Operand(0), *(Operand(index, rank=1) for index in range(1, 5))
     epsilon = Attr[float]()
     axis = Attr[int](name="feature_index")
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, scale: Array, offset: Array, mean: Array, variance: Array) -> Any:
         y = (np.moveaxis(widened(x), self.axis, -1) - mean) / np.sqrt(widened(variance) + self.epsilon)

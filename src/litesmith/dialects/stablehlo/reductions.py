@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litesmith.dialects.common.base import normal_axis
+from litesmith.dialects.common import normal_axis
 from litesmith.dialects.common.searching import top_k
 from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.kernels.window import Window, spread_and_pad

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.dialects.common.base import Rearranges, normal_axis, requested_shape
+from litesmith.dialects.common import (
+    Rearranges,
+    SameShape,
+    ScalarResult,
+    ShapeFromOperand,
+    normal_axis,
+)
 from litesmith.dialects.common.bits import reinterpreted
 from litesmith.dialects.common.slicing import integers_of
 from litesmith.dialects.kernels.window import spread_and_pad
@@ -34,11 +40,8 @@ class Reshape(Moving, name="stablehlo.reshape"):
         return x.reshape(self.result.type.sizes or ())
 
 
-class DynamicReshape(Moving, name="stablehlo.dynamic_reshape"):
+class DynamicReshape(ShapeFromOperand, Moving, name="stablehlo.dynamic_reshape"):
     shape = Operand(1, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return x.reshape(shape.tolist())
@@ -76,11 +79,8 @@ class BroadcastInDim(Spreading, name="stablehlo.broadcast_in_dim"):
         return self.spread(x, [sizes[axis] if n < 0 else n for axis, n in enumerate(self.result.type.sizes or ())])
 
 
-class DynamicBroadcastInDim(Spreading, name="stablehlo.dynamic_broadcast_in_dim"):
+class DynamicBroadcastInDim(ShapeFromOperand, Spreading, name="stablehlo.dynamic_broadcast_in_dim"):
     shape = Operand(1, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return self.spread(x, shape.tolist())
@@ -96,11 +96,8 @@ class Broadcast(Moving, name="stablehlo.broadcast"):
         return np.broadcast_to(x, (*self.sizes, *x.shape))
 
 
-class Reverse(Moving, name="stablehlo.reverse"):
+class Reverse(SameShape, Moving, name="stablehlo.reverse"):
     axes = int_list("dimensions")
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         return np.flip(x, tuple(self.axes))
@@ -176,13 +173,9 @@ class DynamicSlice(Moving, name="stablehlo.dynamic_slice"):
         return np.asarray(x[_window(x.shape, starts, self.sizes)])
 
 
-class DynamicUpdateSlice(HloOp, name="stablehlo.dynamic_update_slice"):
-    x = Operand(0)
+class DynamicUpdateSlice(SameShape, HloOp, name="stablehlo.dynamic_update_slice"):
     update = Operand(1)
     starts = Operands(2)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, update: Array, *starts: Array) -> Array:
         result = x.copy()
@@ -233,25 +226,19 @@ class Iota(Counting, name="stablehlo.iota"):
         return self.count(self.result.type.static_shape)
 
 
-class DynamicIota(Counting, name="stablehlo.dynamic_iota"):
+class DynamicIota(ShapeFromOperand, Counting, name="stablehlo.dynamic_iota"):
     shape = Operand(0, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, shape: Array) -> Array:
         return self.count(shape.tolist())
 
 
-class GetDimensionSize(HloOp, name="stablehlo.get_dimension_size"):
+class GetDimensionSize(ScalarResult, HloOp, name="stablehlo.get_dimension_size"):
     x = Operand(0)
     axis = Attr[int](name="dimension")
 
     def infer_dtype(self) -> DType:
         return dtypes.I32
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def infer_content(self) -> Array:
         return np.array(self.x.shape[self.axis], object)
@@ -269,12 +256,8 @@ class BitcastConvert(Declared, HloOp, name="stablehlo.bitcast_convert"):
         return reinterpreted(x, self.result.dtype)
 
 
-class ConstantLike(HloOp, name="chlo.constant_like"):
-    x = Operand(0)
+class ConstantLike(SameShape, HloOp, name="chlo.constant_like"):
     value = Attr[float]()
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         return np.full_like(x, self.value)

@@ -7,6 +7,9 @@ import numpy as np
 from litesmith.dialects import common
 from litesmith.dialects.common import (
     Rearranges,
+    SameShape,
+    ScalarResult,
+    ShapeFromOperand,
     TypedByAttr,
     named,
     requested_shape,
@@ -46,12 +49,9 @@ ReverseSequence = named("tf.ReverseSequence", sequences.ReverseSequence)
 BroadcastArgs = named("tf.BroadcastArgs", sequences.BroadcastArgs)
 
 
-class SizeOf(common.TypedByAttr, name="tf.Size"):
+class SizeOf(ScalarResult, common.TypedByAttr, name="tf.Size"):
     x = Operand(0)
     dtype_attr, default_dtype = "out_type", dtypes.I32
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def infer_content(self) -> Array:
         return np.array(self.x.type.size, object)
@@ -105,35 +105,24 @@ class ResizeBilinear(common.ResizeBilinear, name="tf.ResizeBilinear"):
         return dtypes.F32
 
 
-class Roll(Rearranges, name="tf.Roll"):
-    x = Operand(0)
+class Roll(SameShape, Rearranges, name="tf.Roll"):
     shifts = Operand(1)
     axes = Operand(2)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, shifts: Array, axes: Array) -> Array:
         return np.roll(x, shifts.ravel().tolist(), axes.ravel().tolist())
 
 
-class Reverse(Rearranges, name="tf.Reverse"):
-    x = Operand(0)
+class Reverse(SameShape, Rearranges, name="tf.Reverse"):
     flags = Operand(1, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, flags: Array) -> Array:
         return np.flip(x, tuple(np.flatnonzero(flags).tolist()))
 
 
-class Empty(TypedByAttr, name="tf.Empty"):
+class Empty(ShapeFromOperand, TypedByAttr, name="tf.Empty"):
     shape = Operand(0, rank=1)
     dtype_attr = "dtype"
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, shape: Array) -> Array:
         return np.zeros(shape.tolist(), self.result.dtype.numpy)
@@ -151,11 +140,8 @@ class LinSpace(Op, name="tf.LinSpace"):
         return np.asarray(np.linspace(start, stop, count.item()))
 
 
-class InvertPermutation(Op, name="tf.InvertPermutation"):
+class InvertPermutation(SameShape, name="tf.InvertPermutation"):
     x = Operand(0, rank=1)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         inverse = np.argsort(x)

@@ -7,8 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common import detection, named, requested_shape, shape_of_rank
-from litesmith.dialects.common.base import require_equal
+from litesmith.dialects.common import detection, named, requested_shape, require_equal, shape_of_rank
 from litesmith.dialects.common.boxes import BoxPicking, Suppression, suppress, zero_padded
 from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shape, dims, dtypes
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects.common import ScalarResult
 from litesmith.dialects.common.control import Branching, Conditional, Loop, case_index
-from litesmith.ir import Array, Attr, CallOp, Declared, DType, Effect, Machine, Op, Operand, Operands, Shape, Terminator
+from litesmith.ir import Array, Attr, CallOp, Declared, DType, Effect, Machine, Operand, Operands, Terminator
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.dtypes import BOOL
 
@@ -32,16 +33,13 @@ class WhileRegion(Loop, name="tf.WhileRegion"):
     is_stateless = Attr(False)
 
 
-class ToBool(Op, name="tf.ToBool"):
+class ToBool(ScalarResult, name="tf.ToBool"):
     """A scalar is true unless it is zero or the empty string; any other tensor is true unless it is empty."""
 
     x = Operand(0)
 
     def infer_dtype(self) -> DType:
         return BOOL
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def evaluate(self, x: Array) -> Array:
         return np.array(_is_true(x))

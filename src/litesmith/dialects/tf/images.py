@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.dialects.common import Resize, named, requested_shape_of_rank, shape_of_rank
-from litesmith.dialects.common.base import require_equal
+from litesmith.dialects.common import Resize, SameShape, named, requested_shape_of_rank, require_equal, shape_of_rank
 from litesmith.dialects.kernels import resampling
 from litesmith.ir import Array, Attr, DType, Op, Operand, OptionalOperand, Shape, dtypes
 
@@ -97,11 +96,8 @@ def _from_hsv(hsv: Array) -> Array:
     return np.asarray((1 - saturation + saturation * np.clip(np.concatenate(ramps, -1), 0, 1)) * value)
 
 
-class Recolouring(Op):
-    x = Operand(0)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
+class Recolouring(SameShape):
+    pass
 
 
 RGBToHSV = named("tf.RGBToHSV", Recolouring, evaluate=staticmethod(_to_hsv))

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common.base import require_equal
+from litesmith.dialects.common import require_equal
 from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.tf.convolution import HasLayout
 from litesmith.ir import Array, Attr, DType, Operand, Shape, dims

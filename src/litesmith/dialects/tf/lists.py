@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litesmith.dialects.common import ScalarResult
 from litesmith.dialects.common.state import handle_to, held_type
 from litesmith.ir import Array, Attr, Declared, DType, Op, Operand, Shape, Type, Unknown, Value, dims
 from litesmith.ir.dtypes import I32, I64, VARIANT
@@ -267,12 +268,9 @@ class TensorListConcatV2(ReadsList, name="tf.TensorListConcatV2"):
         return items.given(element_shape).concatenated(self.result.dtype)
 
 
-class TensorListLength(ReadsList, name="tf.TensorListLength"):
+class TensorListLength(ScalarResult, ReadsList, name="tf.TensorListLength"):
     def infer_dtype(self) -> DType:
         return I32
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def evaluate(self, source: Array) -> Array:
         return np.array(len(source.item().elements))

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litesmith.dialects.common import broadcast_shapes, named
-from litesmith.dialects.common.base import require_equal
+from litesmith.dialects.common import SameShape, broadcast_shapes, named, require_equal
 from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, OptionalOperand, Shape, dims
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
@@ -74,12 +73,9 @@ class DiagonalsOf(OnDiagonals):
         return packed
 
 
-class SetDiagonals(OnDiagonals):
+class SetDiagonals(SameShape, OnDiagonals):
     packed = Operand(1)
     k = OptionalOperand(2)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, packed: Array, k: Array | None = None) -> Array:
         return _with_diagonals(x.copy(), packed, self.band_of(k))
@@ -143,14 +139,7 @@ class DiagPart(Op, name="tf.DiagPart"):
         return x.reshape(np.prod(shape), -1).diagonal().reshape(shape)
 
 
-class KeepsShape(Op):
-    x = Operand(0)
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
-
-
-class MatrixBandPart(KeepsShape, name="tf.MatrixBandPart"):
+class MatrixBandPart(SameShape, name="tf.MatrixBandPart"):
     """Keeps so many diagonals on each side of the main one. A negative count keeps them all."""
 
     lower = Operand(1)
@@ -161,7 +150,7 @@ class MatrixBandPart(KeepsShape, name="tf.MatrixBandPart"):
         return x if upper < 0 else np.tril(x, upper.item())
 
 
-class Cross(KeepsShape, name="tf.Cross"):
+class Cross(SameShape, name="tf.Cross"):
     y = Operand(1)
 
     def evaluate(self, x: Array, y: Array) -> Array:
@@ -169,12 +158,12 @@ class Cross(KeepsShape, name="tf.Cross"):
         return np.cross(x, y)
 
 
-class Cholesky(KeepsShape, name="tf.Cholesky"):
+class Cholesky(SameShape, name="tf.Cholesky"):
     def evaluate(self, x: Array) -> Array:
         return np.linalg.cholesky(x)
 
 
-class MatrixInverse(KeepsShape, name="tf.MatrixInverse"):
+class MatrixInverse(SameShape, name="tf.MatrixInverse"):
     adjoint = Attr(False)
 
     def evaluate(self, x: Array) -> Array:

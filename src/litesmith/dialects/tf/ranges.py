@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.dialects.common import TypedByAttr
-from litesmith.ir import Array, Attr, Operand, Shape, dtypes
+from litesmith.dialects.common import SameShape, TypedByAttr
+from litesmith.ir import Array, Attr, Operand, dtypes
 
 
-class Dequantize(TypedByAttr, name="tf.Dequantize"):
-    x = Operand(0)
+class Dequantize(SameShape, TypedByAttr, name="tf.Dequantize"):
     low = Operand(1)
     high = Operand(2)
     mode = Attr("MIN_COMBINED", choices=("MIN_COMBINED", "MIN_FIRST", "SCALED"))
     narrow_range = Attr(False)
     axis = Attr(-1)  # Here -1 means one range for the whole tensor.
     dtype_attr, default_dtype = "dtype", dtypes.F32
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, low: Array, high: Array) -> Array:
         if self.axis >= 0:

@@ -7,10 +7,11 @@ import numpy as np
 from litesmith.dialects import common
 from litesmith.dialects.common import (
     Reduction,
+    ScalarResult,
     Scan,
     named,
 )
-from litesmith.ir import Array, Op, Operand, Shape
+from litesmith.ir import Array, Operand
 
 Sum = named("tf.Sum", common.Sum)
 Prod = named("tf.Prod", common.Prod)
@@ -36,11 +37,8 @@ class EuclideanNorm(Reduction, name="tf.EuclideanNorm"):
         return np.asarray(np.sqrt(np.square(np.abs(x)).sum(axes, np.float64, keepdims=self.keep_dims)))
 
 
-class L2Loss(Op, name="tf.L2Loss"):
+class L2Loss(ScalarResult, name="tf.L2Loss"):
     x = Operand(0)
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def evaluate(self, x: Array) -> Array:
         return np.asarray(np.square(x).sum(dtype=np.float64) / 2)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from litesmith.dialects.common import (
+    SameShape,
     StridedSlice,
     named,
     requested_shape,
@@ -73,17 +74,13 @@ for _name, _power in (("Sum", 0), ("SqrtN", 0.5), ("Mean", 1)):
     named(f"tf.SparseSegment{_name}WithNumSegments", SparseSegments, power=_power)
 
 
-class TensorScatter(Op):
+class TensorScatter(SameShape):
     """Of several updates to one place the last stands, as on TensorFlow's CPU."""
 
-    x = Operand(0)
     indices = Operand(1)
     updates = Operand(2)
     how: ClassVar[Combination]
     index_kind: ClassVar[Literal["coordinates", "rows"]] = "coordinates"
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
         if self.index_kind == "rows":
@@ -101,8 +98,7 @@ InplaceAdd = named("tf.InplaceAdd", TensorScatter, how="sum", index_kind="rows")
 InplaceSub = named("tf.InplaceSub", TensorScatter, how="difference", index_kind="rows")
 
 
-class TensorStridedSliceUpdate(Op, name="tf.TensorStridedSliceUpdate"):
-    x = Operand(0)
+class TensorStridedSliceUpdate(SameShape, name="tf.TensorStridedSliceUpdate"):
     begin = Operand(1, rank=1)
     end = Operand(2, rank=1)
     strides = Operand(3, rank=1)
@@ -111,9 +107,6 @@ class TensorStridedSliceUpdate(Op, name="tf.TensorStridedSliceUpdate"):
     @property
     def masks(self) -> dict[str, int]:
         return {name: self.attrs.get(name, 0) for name in StridedSlice.declared_attrs}
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
         result = x.copy()

@@ -6,8 +6,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from litesmith.dialects.common import TypedByAttr, named, normal_axis, requested_shape, searching, shape_of_rank
-from litesmith.dialects.common.base import require_equal
+from litesmith.dialects.common import (
+    TypedByAttr,
+    named,
+    normal_axis,
+    requested_shape,
+    require_equal,
+    searching,
+    shape_of_rank,
+)
 from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, Value, dims, dtypes
 
 TopKV2 = named("tf.TopKV2", searching.TopK)

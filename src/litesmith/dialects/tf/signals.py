@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common import Binary, named, shape_of_rank, spectra, unary
+from litesmith.dialects.common import Binary, SameShape, named, shape_of_rank, spectra, unary
 from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, dims
 
 Real = named("tf.Real", spectra.Real)
@@ -37,15 +37,11 @@ class ConjugateTranspose(Op, name="tf.ConjugateTranspose"):
         return x.transpose(perm.tolist()).conj()
 
 
-class Fft(Op):
+class Fft(SameShape):
     """A transform of complex numbers over the last `axes` axes."""
 
-    x = Operand(0)
     axes: ClassVar[int]
     is_inverse: ClassVar[bool]
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         return (np.fft.ifftn if self.is_inverse else np.fft.fftn)(x, axes=range(-self.axes, 0))

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common import TypedByAttr, named, requested_shape
+from litesmith.dialects.common import ShapeFromOperand, TypedByAttr, named
 from litesmith.ir import Array, DType, Op, Operand, Operands, Shape, dtypes
 
 ROUNDS = 10
@@ -46,16 +46,13 @@ class KeyAndCounter(Op, name="tf.StatelessRandomGetKeyCounter"):
         return _key_and_counter(seed)
 
 
-class Draw(TypedByAttr):
+class Draw(ShapeFromOperand, TypedByAttr):
     """Takes a seed, or in its second version a key, a counter and the algorithm."""
 
     shape = Operand(0, rank=1)
     state = Operands(1)
     dtype_attr, default_dtype = "dtype", dtypes.F32
     is_normal: ClassVar[bool]
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.shape)
 
     def evaluate(self, shape: Array, *state: Array) -> Array:
         if self.result.dtype is not dtypes.F32 or (len(state) > 1 and state[2] not in PHILOX_ALGORITHMS):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects.common import ScalarResult
 from litesmith.dialects.common.state import TableFind, TableHandle, TableImport, TableSize, Write
-from litesmith.ir import Array, Operand, Shape
+from litesmith.ir import Array, Operand
 
 
 class HashTableV2(TableHandle, name="tf.HashTableV2"):
@@ -37,9 +38,6 @@ class LookupTableFindV2(TableFind, name="tf.LookupTableFindV2"):
     pass
 
 
-class LookupTableSizeV2(TableSize, name="tf.LookupTableSizeV2"):
-    def infer_shape(self) -> Shape:
-        return ()
-
+class LookupTableSizeV2(ScalarResult, TableSize, name="tf.LookupTableSizeV2"):
     def evaluate(self, table: Array) -> Array:
         return np.array(len(table.item()))

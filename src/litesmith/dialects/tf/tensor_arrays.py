@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from litesmith.dialects.common import ScalarResult
 from litesmith.dialects.common.state import handle_to
 from litesmith.dialects.tf.lists import Items, split_rows
 from litesmith.ir import Array, Attr, DType, Effect, Op, Operand, Shape, Type, dims
@@ -124,12 +125,9 @@ class TensorArrayConcatV3(UsesTensorArray, name="tf.TensorArrayConcatV3"):
         return items.given(np.array(-1 if rest is None else (-1, *rest))).concatenated(self.result.dtype)
 
 
-class TensorArraySizeV3(UsesTensorArray, name="tf.TensorArraySizeV3"):
+class TensorArraySizeV3(ScalarResult, UsesTensorArray, name="tf.TensorArraySizeV3"):
     def infer_dtype(self) -> DType:
         return I32
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def evaluate(self, handle: Array, flow: Array) -> Array:
         return np.array(len(handle.item().items.elements))

@@ -7,10 +7,11 @@ import numpy as np
 from litesmith.dialects import tf
 from litesmith.dialects.common import (
     Rearranges,
+    SameShape,
     requested_shape,
+    require_equal,
     shape_of_rank,
 )
-from litesmith.dialects.common.base import require_equal
 from litesmith.dialects.kernels import convolution, functions
 from litesmith.dialects.tf.layers import PerChannel
 from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, Value, dims
@@ -42,15 +43,11 @@ class Conv2DBackpropFilter(tf.Windowed, name="tf.Conv2DBackpropFilter"):
         return np.asarray(np.einsum("ngit,ngo->tigo", windows, gradient, optimize=True)).reshape(sizes.tolist())
 
 
-class DataFormatVecPermute(Rearranges, name="tf.DataFormatVecPermute"):
+class DataFormatVecPermute(SameShape, Rearranges, name="tf.DataFormatVecPermute"):
     """Reorders a value, or a pair, for each axis; or for each spatial axis only."""
 
-    x = Operand(0)
     src_format = Attr("NHWC")
     dst_format = Attr("NCHW")
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         skipped = "" if len(x) == len(self.src_format) else "NC"

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.dialects.common import Gather, GatherNd, StridedSlice, named
+from litesmith.dialects.common import Gather, GatherNd, ScalarResult, StridedSlice, named
 from litesmith.dialects.common.scattering import Combination, scatter
 from litesmith.dialects.common.state import AssignVariable, Cell, ReadVariable, VariableHandle, Write, held_type
 from litesmith.ir import Array, Attr, Builder, Declared, DType, Effect, Machine, Op, Operand, Shape, Value, op_class
@@ -37,15 +37,12 @@ class DisableCopyOnRead(Write, name="tf.DisableCopyOnRead"):
         return []
 
 
-class VarIsInitializedOp(Op, name="tf.VarIsInitializedOp"):
+class VarIsInitializedOp(ScalarResult, name="tf.VarIsInitializedOp"):
     resource = Operand(0)
     own_effect = Effect.READS
 
     def infer_dtype(self) -> DType:
         return BOOL
-
-    def infer_shape(self) -> Shape:
-        return ()
 
     def evaluate(self, resource: Array) -> Array:
         return np.array(resource.item().value is not None)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from litesmith.dialects.common import named, sequences, shape_of_rank
+from litesmith.dialects.common import SameShape, named, sequences, shape_of_rank
 from litesmith.dialects.kernels import convolution
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf.convolution import Conv3D, Pool, Windowed
-from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, dims, dtypes
+from litesmith.ir import Array, Attr, DType, Operand, Shape, dims, dtypes
 
 LRN = named("tf.LRN", sequences.LocalResponseNormalization)
 
@@ -104,7 +104,7 @@ class Dilation2D(Windowed, name="tf.Dilation2D"):
         return np.asarray((patches + filter.reshape(-1, x.shape[-1])).max(-2, initial=lowest(x.dtype)))
 
 
-class BatchNormWithGlobalNormalization(Op, name="tf.BatchNormWithGlobalNormalization"):
+class BatchNormWithGlobalNormalization(SameShape, name="tf.BatchNormWithGlobalNormalization"):
     x = Operand(0, rank=4)
     mean = Operand(1)
     variance = Operand(2)
@@ -112,9 +112,6 @@ class BatchNormWithGlobalNormalization(Op, name="tf.BatchNormWithGlobalNormaliza
     scale = Operand(4)
     variance_epsilon = Attr[float]()
     scale_after_normalization = Attr[bool]()
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array, mean: Array, variance: Array, offset: Array, scale: Array) -> Array:
         normal = (x - mean) / np.sqrt(variance + self.variance_epsilon)

@@ -8,6 +8,7 @@ import numpy as np
 
 from litesmith.dialects import common
 from litesmith.dialects.common import (
+    SameShape,
     named,
     randomness,
     requested_shape,
@@ -100,8 +101,7 @@ class MatrixDiag(Op, name="tfl.matrix_diag"):
         return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0)
 
 
-class MatrixSetDiag(Op, name="tfl.matrix_set_diag"):
-    x = Operand(0)
+class MatrixSetDiag(SameShape, name="tfl.matrix_set_diag"):
     diagonal = Operand(1)
     moves_data = True
 
@@ -109,20 +109,14 @@ class MatrixSetDiag(Op, name="tfl.matrix_set_diag"):
     def data_operands(self) -> list[Value]:
         return self.operands
 
-    def infer_shape(self) -> Shape:
-        return self.x.shape
-
     def evaluate(self, x: Array, diagonal: Array) -> Array:
         result, places = x.copy(), np.arange(diagonal.shape[-1])
         result[..., places, places] = diagonal
         return result
 
 
-class Densify(common.Reshaping, name="tfl.densify"):
+class Densify(SameShape, common.Reshaping, name="tfl.densify"):
     """A sparse constant is held with its zeros, so nothing is left to do."""
-
-    def infer_shape(self) -> Shape:
-        return self.x.shape
 
     def evaluate(self, x: Array) -> Array:
         return x
