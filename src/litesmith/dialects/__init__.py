@@ -1,7 +1,7 @@
-"""Each op once: its checks, its shape rule and its NumPy meaning.
+"""The op definitions: each op's checks, its shape rule and its NumPy meaning.
 
-An op that tf and tfl share is defined in `common`, and each dialect gives it a name. A module in a dialect's
-package is imported only when a name is asked for that the everyday ops do not have.
+An op that tf and tfl share is defined in `common`, and each dialect gives it a name. A dialect's core ops load with its
+package, and its other modules when the registry is asked for a name that it does not have yet.
 """
 
 from litesmith.ir import registry

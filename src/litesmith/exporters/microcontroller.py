@@ -48,7 +48,7 @@ def write_c_files(module: Module, flatbuffer: bytes, source: Path) -> None:
         header: _header(name, module, len(flatbuffer)),
         resolver: _resolver(name, flatbuffer),
     }
-    with contextlib.ExitStack() as stack:  # None is put in its place until all are written.
+    with contextlib.ExitStack() as stack:  # No file is replaced until all are written.
         for path, lines in texts.items():
             file = stack.enter_context(atomic_file(path))
             file.writelines(f"{line}\n".encode(errors="surrogateescape") for line in (_NOTICE, *lines))
@@ -115,6 +115,6 @@ def _identifier(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """A C string on one line. A name from the model can end neither the string nor a comment around it."""
+    """Returns a one-line C string literal, escaped so that a name can end neither it nor a comment around it."""
     data = text.encode(errors="surrogateescape")
     return '"' + re.sub(rb"[^\w .:/+-]", lambda byte: b"\\%03o" % byte[0][0], data).decode() + '"'

@@ -101,7 +101,7 @@ def _files_below(folder: Path, prefix: str = "") -> Iterator[str]:
 
 @contextlib.contextmanager
 def _private_folder(parent: Path, output: str | os.PathLike[str]) -> Iterator[Path]:
-    """A folder that other users cannot read. It lies in `parent`, as a rename is atomic only within a file system."""
+    """Yields a temporary folder that only this user can read. It is in `parent`, so that renames are atomic."""
     folder = parent / f".litesmith-{os.urandom(6).hex()}"
     with _writing(output):
         folder.mkdir(mode=0o700)

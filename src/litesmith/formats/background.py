@@ -13,7 +13,7 @@ _MOST_WAITING_BLOCKS = 3
 
 @contextlib.contextmanager
 def writing_behind(file: BinaryIO) -> Iterator[Callable[[memoryview], int]]:
-    """Gives a `write` that returns at once. Its data must not change afterwards. All is written when the block ends."""
+    """Yields a non-blocking `write`, whose data must not change afterwards. Leaving the block waits for all writes."""
     waiting: deque[Future[int]] = deque()
 
     def write(data: memoryview) -> int:

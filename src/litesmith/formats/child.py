@@ -18,7 +18,7 @@ class ChildError(Exception):
 
 
 class ChildExited(Exception):
-    """The child crashed, or was ended because it gave no answer. The text reads as a predicate: "crashed (...)"."""
+    """The child crashed or timed out. The text continues a sentence about it: "crashed (...)"."""
 
 
 class Child:
@@ -34,7 +34,7 @@ class Child:
 
     def send(self, method: str, *arguments: object) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(OSError):  # If the process is dead, waiting for its answer tells why.
+        with contextlib.suppress(OSError):  # If the process is dead, `receive` reports why.
             pickle.dump((method, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
 
@@ -73,7 +73,7 @@ class Child:
                 stream.close()
 
     def _diagnose(self, status: int) -> tuple[str, str]:
-        """Why the process ended, in the form of an answer."""
+        """Returns an `(outcome, answer)` pair that says why the process ended."""
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").splitlines()
         said = [line.strip() for line in lines if line.strip() and not line.startswith("INFO")]

@@ -1,4 +1,4 @@
-"""Tells files that are often taken for a TensorFlow model by their first bytes, to say what they are."""
+"""Recognizes files that are often mistaken for a TensorFlow model, by their first bytes."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ _CHECKPOINT_NAME = r".*\.(index|meta|ckpt|data-\d{5}-of-\d{5})"
 
 
 def identify(head: bytes) -> Problem | None:
-    """What is wrong with a file that starts so, if it is known to be no model of ours."""
+    """Returns the problem to report if `head` starts a known file type that litesmith cannot convert."""
     if not head:
         return Problem("the file is empty", hint="the download or the export that made it failed; repeat it")
     if _MODEL_START.match(head):

@@ -37,19 +37,19 @@ _MOST_AXES, _MOST_ELEMENTS = 64, 1 << 56  # What a NumPy array can have, with ro
 
 
 def check_shape(shape: Sequence[int], what: str = "a constant") -> None:
-    """Refuses a shape that no array has. NumPy holds even an empty one to the product of its other sizes."""
+    """Refuses a shape that NumPy cannot allocate. It limits the product of the nonzero sizes even of an empty array."""
     if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= _MOST_ELEMENTS:
         raise ConversionError(f"{what} has the impossible shape {list(shape)!s:.200}")
 
 
 def unpacking_limit(packed_bytes: int) -> Limit:
-    """What an archive of this size may unpack to. Trained weights shrink by a tenth; only a bomb shrinks 100-fold."""
+    """Returns the limit on an archive's unpacked size. Weights compress by a tenth; only a zip bomb by 100 times."""
     most = min(UNPACKED_BYTES.most, max(_ALWAYS_UNPACKED, _MOST_EXPANSION * packed_bytes))
     return UNPACKED_BYTES._replace(most=most)
 
 
 def path_inside(folder: Path, name: str) -> Path:
-    """`folder / name`, for a name that was read from a model and so may not lead out of that folder."""
+    """Returns `folder / name` for a name that was read from a model, and refuses one that leads outside `folder`."""
     path = PureWindowsPath(name)  # It splits at both kinds of slash and knows drives, so one rule serves every system.
     if path.anchor or ".." in path.parts or "\0" in name:
         raise ConversionError(

@@ -17,7 +17,7 @@ _READ_AROUND = 1 << 16
 
 
 class MappedFile:
-    """One mapping serves all tensors: it takes one descriptor, and it outlives a file that is deleted or replaced."""
+    """A memory-mapped file. One mapping serves all tensors, and stays valid if the file is deleted or replaced."""
 
     __slots__ = ("data", "path")
 
@@ -47,9 +47,9 @@ class MappedFile:
             yield self.array(dtype, offset + start, min(PIECE_BYTES, size - start))
 
     def release(self, offset: int, size: int) -> None:
-        """Gives pages back. They come again if they are read, so a neighbour that shares one loses nothing."""
+        """Drops a range's pages from memory. They are paged in again on access, so a neighbouring tensor is safe."""
         if size and isinstance(self.data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            # Reading one page maps its neighbours too, so the range is widened to take them along.
+            # The kernel maps neighbouring pages on each fault, so the range is widened to drop those too.
             start = offset - offset % _READ_AROUND
             self.data.madvise(mmap.MADV_DONTNEED, start, offset - start + size + _READ_AROUND)
 

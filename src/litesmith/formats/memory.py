@@ -1,4 +1,4 @@
-"""Tells a lack of memory from a damaged file. Native libraries report both with the same exception."""
+"""Distinguishes a lack of memory from a damaged file. Native libraries raise the same exception for both."""
 
 from __future__ import annotations
 

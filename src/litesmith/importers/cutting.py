@@ -22,7 +22,7 @@ def cut(module: Module, selection: Selection) -> None:
 
 
 def check_names(selection: Selection, tensors: dict[str, list[str]]) -> None:
-    """Each input has to be in some signature, and each output in all. `tensors` has the names in each."""
+    """Checks that each selected input is in some signature, and each output in all. `tensors` lists their names."""
     everywhere = [name for names in tensors.values() for name in names]
     for name in (*(spec.name for spec in selection.inputs), *selection.outputs):
         if tensor_name(name) not in everywhere:
@@ -43,7 +43,7 @@ def erase_dead_ops(block: Block) -> None:
 
 
 def _drop_signatures(module: Module, functions: list[Function]) -> None:
-    """A function that another calls has to stay, but is no longer public."""
+    """Removes signatures. A function that another one calls is kept, but made private."""
     called = {value for op in module.walk() for value in op.attrs.values() if isinstance(value, SymbolRef)}
     for function in functions:
         if function.sym_name in called:
@@ -93,7 +93,7 @@ def _cut_function(function: Function, values: dict[str, Value], selection: Selec
 
 
 def _infer_anew(block: Block, changed: set[Value]) -> None:
-    """Inference only refines, so whatever was worked out from the old inputs is forgotten first."""
+    """Resets and re-infers everything that depends on the changed inputs, since inference can only refine."""
     for op in block.ops():
         if op.is_terminator or changed.isdisjoint(op.operands + op.captured()):
             continue

@@ -1,4 +1,4 @@
-"""Tells a model's format from its content."""
+"""Detects a model's format from its content."""
 
 from __future__ import annotations
 

@@ -13,9 +13,9 @@ from litesmith.formats import foreign
 
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 _ARCHIVE_STARTS = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-_MOST_LEVELS = 4  # Of folders above the model, and of archives around it.
+_MOST_LEVELS = 4  # The most levels of folders above the model, and of archives around it.
 _MOST_LISTED = 8
-# A source model is preferred to what may have been made from it. "" stands for a folder.
+# A source model is preferred to files that may have been made from it. "" stands for a folder.
 _PREFERENCE = (("", ".keras", ".h5", ".hdf5", ".pb"), (".pbtxt", ".mlir", ".mlirbc"), (".tflite",), (".zip", ".gz"))
 _FORMATS = "litesmith reads SavedModel folders, GraphDefs, .keras and .h5 files, StableHLO, MLIR text and .tflite files"
 
@@ -103,12 +103,12 @@ def _checked_head(file: Path) -> bytes:
 
 
 def _is_graph_def(head: bytes) -> bool:
-    """Frozen graphs are often given a SavedModel's name."""
+    """Whether the file is a frozen graph. Those are often named `saved_model.pb`."""
     return head.startswith((b"\x0a", b"node")) and b"meta_graphs" not in head
 
 
 def _checked_folder(folder: Path) -> Path:
-    """A clone without Git LFS has a pointer in place of each large file, which its reader would call damaged."""
+    """Returns the folder, but refuses Git LFS pointers in it, which a reader would report as damaged files."""
     for file in (*folder.glob("model.weights.h5"), *folder.glob("variables/variables.*")):
         with file.open("rb") as opened:
             if problem := foreign.identify_pointer(opened.read(foreign.HEAD_SIZE)):

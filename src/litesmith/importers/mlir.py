@@ -39,7 +39,7 @@ def import_mlir(path: Path, selection: Selection) -> Module:
 
 
 def _make_variables_of_global_tensors(module: Module) -> None:
-    """A SavedModel as upstream imports it takes its variables as arguments, which are no inputs of the model."""
+    """Turns the global tensors of upstream's SavedModel form from bound arguments into variables."""
     for function, bound in bound_inputs(module):
         for argument, tensor in bound.items():
             attrs = {"shared_name": tensor.sym_name, "initial_value": tensor.value}
@@ -48,7 +48,7 @@ def _make_variables_of_global_tensors(module: Module) -> None:
             argument.replace_with(handle.result)
         remove_arguments(function, bound)
     for op in module.walk():
-        # A cast of a handle only changes what is known of its variable.
+        # A cast of a handle only refines its type.
         if isinstance(op, GlobalTensor) or (op.name == "tf.Cast" and op.result.dtype.kind == "resource"):
             for result in op.results:
                 result.replace_with(op.operands[0])
@@ -67,7 +67,7 @@ def verify_text(module: Module) -> list[Problem]:
 
 
 def relate_dynamic_sizes(module: Module) -> None:
-    """Works out which `?` are the same size, which text cannot say. Every type keeps its spelling."""
+    """Infers which `?` are the same size, which text cannot express. Every type prints as before."""
     for function in module.functions:
         if all(result.type.is_static for op in function.walk() for result in op.results):
             continue

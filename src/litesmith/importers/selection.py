@@ -34,10 +34,10 @@ class Selection(NamedTuple):
     signatures: Sequence[str] = ()
     debug_info: str | os.PathLike[str] | None = None
     tags: frozenset[str] = frozenset()
-    """Those of the MetaGraph to read from a SavedModel that has several."""
+    """The tags of the MetaGraph to read from a SavedModel that has several."""
 
     def input(self, name: str) -> InputSpec:
-        """What the user said of this input, which may be nothing."""
+        """Returns the user's spec for this input, or an empty one."""
         return next((spec for spec in self.inputs if tensor_name(spec.name) == tensor_name(name)), InputSpec(name))
 
     def chosen_signatures(self, available: Sequence[str]) -> list[str]:
@@ -48,7 +48,7 @@ class Selection(NamedTuple):
 
 
 def tensor_name(name: str) -> str:
-    """The one spelling of a tensor's name: `node:0` is `node`."""
+    """Normalizes a tensor's name: `node:0` becomes `node`."""
     return name.removesuffix(":0")
 
 

@@ -27,7 +27,7 @@ def import_stablehlo(path: Path, selection: Selection) -> Module:
     verify(module)
     if (entry := module.function("main")) is None:
         raise ConversionError("the module has no function @main")
-    if platforms is None:  # Bare bytecode does not list its platforms, so the first has to do.
+    if platforms is None:  # Bare bytecode does not list its platforms, so the first is used.
         constants = [attrs.get("jax.global_constant") for attrs in entry.attrs.get("arg_attrs", ())]
         platforms = ["", ""] if "_platform_index" in constants[:1] else []
     names = _input_names(entry)[len(platforms) > 1 :]
@@ -58,7 +58,7 @@ def _unwrapped(data: bytes) -> tuple[bytes, list[str] | None]:
 
 
 def _input_names(entry: Function) -> list[str]:
-    """For dynamic sizes or several platforms, JAX wraps the function, and only the wrapped one has the names."""
+    """Returns the inputs' names. For dynamic sizes or several platforms they are on the function that JAX wraps."""
     names = {argument: argument.name for argument in entry.arguments}
     for call in entry.body:
         if isinstance(call, Call) and call.callee == "_wrapped_jax_export_main" and (wrapped := call.function):
@@ -72,7 +72,7 @@ def _output_names(entry: Function) -> list[str]:
 
 
 def _distinct(paths: list[str], side: str) -> list[str]:
-    """`params['w'][0]` becomes `params_w_0`. A path with no word in it gets a number."""
+    """Turns paths into unique names: `params['w'][0]` becomes `params_w_0`. A path without a word gets a number."""
     names = ["_".join(re.findall(r"\w+", path)) for path in paths]
     is_usable = [bool(re.match(r"[^\d]", name)) and names.count(name) == 1 for name in names]
     return [name if is_usable[index] else f"{side}_{index}" for index, name in enumerate(names)]

@@ -83,7 +83,7 @@ class Struct(NamedTuple):
 
 
 class Verbatim(NamedTuple):
-    """An attribute that we do not look into. It prints as it was read."""
+    """An attribute that litesmith does not interpret. It is printed as it was read."""
 
     text: str
 
@@ -97,7 +97,7 @@ def string_bytes(value: str | bytes) -> bytes:
 
 
 def attribute_key(value: Any) -> Hashable:
-    """Equal for attributes that are known to be the same."""
+    """Returns a hashable key that is equal for attributes that are known to be equal."""
     if isinstance(value, (str, int)):
         return value
     if isinstance(value, Dense):

@@ -1,4 +1,4 @@
-"""Makes ops at a place in a block, with their result types inferred and constants folded."""
+"""Creates ops at an insertion point, inferring their result types and folding constants."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Builder:
         self.anchor = anchor
         self.location = location
         self.made: list[Op] = []  # Lets the rewrite driver visit what a pattern built.
-        self.memo: dict[Any, Any] = {}  # For analyses. All the builders of one run of the driver share it.
+        self.memo: dict[Any, Any] = {}  # A cache for analyses, shared by all builders in one run of the rewrite driver.
 
     @classmethod
     def before(cls, op: Op) -> Self:
@@ -51,13 +51,13 @@ class Builder:
         return cls(op.block, op.next, op.location)
 
     def switch_to(self, kind: type[BuilderT]) -> BuilderT:
-        """A builder of another dialect at the same place."""
+        """Returns a builder of another dialect at the same insertion point."""
         other = kind(self.block, self.anchor, self.location)
         other.made, other.memo = self.made, self.memo
         return other
 
     def at(self, block: Block, anchor: Op | None = None) -> Self:
-        """A builder of the same dialect at another place, such as the end of a new region."""
+        """Returns a builder of the same dialect at another insertion point."""
         other = self.switch_to(type(self))
         other.block, other.anchor = block, anchor
         return other
@@ -82,7 +82,7 @@ class Builder:
         self.made.append(op)
 
     def results(self, kind: type[Op], *operands: Value | None, types: Iterable[Type] = (), **attrs: Any) -> list[Value]:
-        """The results of a new op, which are constants if it folds. Attributes go by their MLIR names."""
+        """Creates an op and returns its results, or constants if it folds. Attributes use their MLIR names."""
         op = self.create(kind, operands, attrs, types=types)
         folded = fold(op)
         if folded is None:
@@ -91,11 +91,11 @@ class Builder:
         return [self.constant(dense) for dense in folded]
 
     def op(self, kind: type[Op], *operands: Value | None, type: Type | None = None, **attrs: Any) -> Value:
-        """The first result of a new op. `type` is for ops whose operands do not decide it, such as a cast."""
+        """Creates an op and returns its first result. Pass `type` where it cannot be inferred, as for a cast."""
         return self.results(kind, *operands, types=() if type is None else (type,), **attrs)[0]
 
     def copy_of(self, op: Op, **changes: Any) -> Value:
-        """An op like `op` but for the operands and attributes given, by their Python names."""
+        """Returns the result of a copy of `op`, with the given operands and attributes (by Python name) replaced."""
         operands: list[Value | None] = list(op.operands)
         attrs = dict(op.attrs)
         for name, value in changes.items():
@@ -108,12 +108,12 @@ class Builder:
         return self.rebuild(op, operands, attrs)[0]
 
     def rebuild(self, op: Op, operands: Sequence[Value | None], attrs: dict[str, Any] | None = None) -> list[Value]:
-        """An op of the same kind and element types on other operands. Shapes are inferred anew."""
+        """Returns the results of a copy of `op` on other operands. Element types are kept and shapes inferred."""
         types = [result.type.with_shape(None) for result in op.results]
         return self.results(type(op), *operands, types=types, **(op.attrs if attrs is None else attrs))
 
     def constant(self, data: Dense | ArrayLike, dtype: DType | None = None) -> Value:
-        """Python's ints and floats become i32 and f32, unless `dtype` says otherwise."""
+        """Creates a constant. Python's ints and floats become i32 and f32, unless `dtype` is given."""
         if not isinstance(data, Dense):
             if dtype is None and not isinstance(data, (np.ndarray, np.generic)):
                 dtype = {"i": dtypes.I32, "f": dtypes.F32}.get(np.asarray(data).dtype.kind)

@@ -24,7 +24,7 @@ INITIALIZER_TYPE = "tf_saved_model.initializer_type"
 
 
 class Declared(Op):
-    """An op whose result types are given to it, and cannot be worked out from its operands."""
+    """An op whose result types are declared when it is created, because its operands do not determine them."""
 
     def infer_dtype(self) -> DType | list[DType]:
         return [result.dtype for result in self.results]
@@ -106,7 +106,7 @@ class Module(Declared, name="builtin.module"):
     """A whole model."""
 
     own_effect = Effect.WRITES
-    trusts_declared_shapes = False  # Set for text that declares shapes which its ops cannot give. Those then win.
+    trusts_declared_shapes = False  # Set for MLIR text whose declared shapes contradict inference, and override it.
 
     @staticmethod
     def create(functions: Iterable[Function] = ()) -> Module:
@@ -125,7 +125,7 @@ class Module(Declared, name="builtin.module"):
 
     @property
     def entries(self) -> list[Function]:
-        """The signatures: the exported functions, or else `main`, or else the public ones."""
+        """Returns the signatures: the exported functions, or else `main`, or else the public functions."""
         functions = [f for f in self.functions if f.is_defined and not f.is_initializer]
         return (
             [function for function in functions if function.attrs.get(EXPORTED_NAMES)]
@@ -234,7 +234,7 @@ class NoValue(Declared, name="tfl.no_value"):
 
 
 class UnknownOp(Declared):
-    """An op with no definition. It passes through, with its attributes and regions."""
+    """An unregistered op. Passes leave it alone, with its attributes and regions."""
 
     is_foldable = False
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 OpT = TypeVar("OpT", bound="Op")
 
 CONTENT_LIMIT = 64
-"""Inference follows the elements of tensors up to this size: enough for shapes, paddings and permutations."""
+"""The largest tensor whose elements inference tracks: enough for shapes, paddings and permutations."""
 
 _MOST_SCANNED_OPERANDS = 32  # A wider op keeps an index, or replacing each of its operands would be quadratic.
 
@@ -39,9 +39,9 @@ class Value:
         self.type = type
         self.producer = producer
         self.name = name  # The source tensor that this value equals, if any.
-        self.users: dict[Op, int] = {}  # How often each op takes it.
-        self.constant: Dense | None = None  # Set if a constant op makes it.
-        self.content: Array | None = None  # What inference knows of a small tensor; of objects, if some are `Sym`.
+        self.users: dict[Op, int] = {}  # The number of uses by each op.
+        self.constant: Dense | None = None  # Set if the producer is a constant op.
+        self.content: Array | None = None  # Inferred elements of a small tensor; an object array if any is a `Sym`.
 
     @property
     def dtype(self) -> DType:
@@ -82,14 +82,14 @@ class Value:
 
     @property
     def is_known(self) -> bool:
-        """Whether `array` has an answer."""
+        """Whether the elements are known at compile time, so that `array` succeeds."""
         if self.constant is not None:
             return not self.constant.is_elided
         return self.content is not None and not self.content.dtype.hasobject
 
     @property
     def uniform(self) -> Any:
-        """The Python scalar that every element of a constant that is not quantized equals; else None."""
+        """The scalar that all elements of an unquantized constant equal, or None."""
         return None if self.constant is None or self.type.quant else self.constant.uniform()
 
     @property
@@ -104,11 +104,11 @@ class Value:
         return self.producer if isinstance(self.producer, kind) else None
 
     def made_only_for_this_by(self, kind: type[OpT]) -> OpT | None:
-        """The producer, if it is of that kind and would die with this value's one user."""
+        """Returns the producer if it is a `kind` and this value has one user, so that fusing it removes it."""
         return self.producer if isinstance(self.producer, kind) and len(self.users) == 1 else None
 
     def replace_with(self, other: Value, *, except_in: Op | None = None) -> None:
-        """Makes every user take `other` instead."""
+        """Replaces all uses of this value with `other`."""
         if other is self:
             return
         for user in list(self.users):
@@ -121,25 +121,25 @@ class Value:
 
 
 class Effect(enum.IntEnum):
-    """What an op does besides making its results."""
+    """An op's side effect."""
 
     NONE = 0
-    READS = 1  # Reads state or random numbers: it goes if unused, but is never folded, merged or moved.
+    READS = 1  # Reads state or random numbers: removed if unused, but never folded, merged or moved.
     WRITES = 2
 
 
 class Machine(Protocol):
-    """What the interpreter offers to ops that have regions, call functions or keep state."""
+    """The interpreter's interface for ops that have regions, call functions or keep state."""
 
     state: dict[Any, Any]
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
-        """Runs a region, which sees the values around it, and gives its terminator's operands."""
+        """Runs a region, which may read enclosing values, and returns its terminator's operands."""
 
     def call(self, function: str, arguments: Sequence[Any]) -> list[Any]: ...
 
     def count_step(self) -> None:
-        """Called on each turn of a loop; raises once loops have run for too long."""
+        """Counts one loop iteration, and raises once the limit is exceeded."""
 
 
 class Op:
@@ -165,8 +165,8 @@ class Op:
     is_foldable: ClassVar[bool] = True
     is_elementwise: ClassVar[bool] = False  # Each result element depends on the same element of each operand.
     moves_data: ClassVar[bool] = False  # The results hold elements of `data_operands`, unchanged.
-    takes_symbols: ClassVar[bool] = False  # `evaluate` is right on object arrays of dimensions too.
-    takes_quantized: ClassVar[bool] = False  # `evaluate` works on stored integers, not on the reals they stand for.
+    takes_symbols: ClassVar[bool] = False  # `evaluate` also works on object arrays of symbolic dimensions.
+    takes_quantized: ClassVar[bool] = False  # `evaluate` takes the stored integers, not dequantized values.
     result_names: ClassVar[tuple[str, ...]] = ()  # As a FunctionDef spells them, where there are several.
 
     def __init_subclass__(cls, name: str = "") -> None:
@@ -213,14 +213,14 @@ class Op:
     # What a definition provides.
 
     def verify(self) -> None:
-        """Raises `self.invalid(...)` if the op breaks one of its rules. It may give up with `Unknown`."""
+        """Raises `self.invalid(...)` if the op is malformed. Raising `Unknown` skips the remaining checks."""
 
     def infer_dtype(self) -> DType | list[DType]:
         """The result's element type, or a list with one for each result."""
         return self.data_operands[0].dtype
 
     def infer_shape(self) -> Shape | list[Shape | None] | None:
-        """The result's shape, or a list with one for each result. It may give up with `Unknown`."""
+        """Returns the result's shape, or a list with one for each result. Raising `Unknown` leaves it unranked."""
         return None
 
     def infer_regions(self) -> bool:
@@ -228,7 +228,7 @@ class Op:
         return False
 
     def infer_content(self) -> Array | None:
-        """What is known of a small result without its operands' elements, such as a shape."""
+        """Returns the elements of a small result that follow from the operands' types alone, as a shape's do."""
         return None
 
     def evaluate(self, *operands: Any, **keywords: Any) -> Any:
@@ -239,7 +239,7 @@ class Op:
         raise NotImplementedError(f"{self.name} has no NumPy meaning")
 
     def evaluate_splat(self, *operands: Dense) -> Any:
-        """The one value that fills the result, if that can be told without expanding the operands; else None."""
+        """Returns the value of a splat result if it can be computed without expanding the operands, or None."""
         return None
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
@@ -253,7 +253,7 @@ class Op:
 
     @property
     def work(self) -> Work:
-        """How much it computes. It may give up with `Unknown`."""
+        """The amount of computation, from which a target estimates the cost. Raises `Unknown` without shapes."""
         if self.regions or not self.results or not self.operands:
             return Work("copy")
         return Work("function" if self.is_elementwise else "copy", self.result)
@@ -266,7 +266,7 @@ class Op:
 
     @property
     def source_name(self) -> str:
-        """The op as its user knows it: `Conv2D`."""
+        """The name without its dialect, as messages show it: `Conv2D`."""
         return self.name.partition(".")[2]
 
     @property
@@ -283,7 +283,7 @@ class Op:
         return not self.is_terminator and self.effect is not Effect.WRITES
 
     def captured(self) -> list[Value]:
-        """The values from around this op that its regions use."""
+        """Returns the enclosing values that this op's regions use."""
         return [value for region in self.regions for value in region.captured()]
 
     @property
@@ -297,7 +297,7 @@ class Op:
         return op
 
     def walk(self) -> Iterator[Op]:
-        """The ops in this op's regions, each before those that it holds."""
+        """Yields the ops nested in this op's regions, in pre-order."""
         return itertools.chain.from_iterable(map(Block.walk, self.regions))
 
     def invalid(self, message: str) -> ConversionError:
@@ -410,7 +410,7 @@ class Block:
         return ops
 
     def __iter__(self) -> Iterator[Op]:
-        """The ops that are here now and still are when their turn comes, so a loop may edit the block freely."""
+        """Iterates over a snapshot of the ops, skipping removed ones, so that a loop may edit the block."""
         return (op for op in self.ops() if op.block is self)
 
     def walk(self) -> Iterator[Op]:
@@ -421,7 +421,7 @@ class Block:
                     yield from op.walk()
 
     def captured(self) -> list[Value]:
-        """The values from around this block that it uses, in the order of their first use."""
+        """Returns the enclosing values that this block uses, in order of first use."""
         inside = set(self.arguments)
         used: dict[Value, None] = {}
         for op in self.walk():

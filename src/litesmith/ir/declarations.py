@@ -14,7 +14,7 @@ REQUIRED: Any = object()
 
 
 class Operand:
-    """The operand at `index`, which may count from the end. The verifier holds it to `rank`, if that is given."""
+    """The operand at `index`, which may count from the end. The verifier checks its `rank`, if that is given."""
 
     def __init__(self, index: int, *, rank: int | None = None) -> None:
         self.index = index

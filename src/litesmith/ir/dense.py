@@ -15,7 +15,7 @@ from litesmith.ir.dtypes import Array, DType
 from litesmith.ir.types import Type
 
 SMALL = 4096
-"""Up to this many elements a constant is computed at once and kept. A larger one is computed when it is read."""
+"""Constants of up to this many elements are computed eagerly and kept. Larger ones are computed on each read."""
 
 
 class Dense:
@@ -92,7 +92,7 @@ class Dense:
         return array
 
     def pieces(self) -> Iterator[Array]:
-        """Arrays that hold the elements in row-major order. A source that can do so never holds them all."""
+        """Yields the elements in row-major order, in pieces, without holding them all if the source allows it."""
         return self._pieces() if self._pieces else iter((self.array(),))
 
     def uniform(self) -> Any:
@@ -104,7 +104,7 @@ class Dense:
         return first if self.is_splat or (array.item(-1) == first and (array == array.flat[0]).all()) else None
 
     def key(self) -> Hashable:
-        """Equal for constants that are known to hold the same bits."""
+        """Returns a hashable key that is equal for constants that are known to hold the same bits."""
         if self._recipe is not None and self.size > SMALL:
             return self._recipe()
         if self.is_elided or self.dtype.numpy.hasobject or (self.size > SMALL and not self.is_splat):

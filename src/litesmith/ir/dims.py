@@ -30,7 +30,7 @@ _MOST_TERMS = 64  # A longer polynomial proves nothing useful, and products of t
 
 
 class Atom:
-    """A factor of a polynomial: a run-time size or value, or a function of dimensions that is no polynomial."""
+    """A factor of a polynomial: a run-time size or value, or a non-polynomial function of dimensions."""
 
     __slots__ = ("__weakref__", "args", "born", "is_size", "kind", "serial")
 
@@ -65,7 +65,7 @@ class Sym:
 
     @property
     def atom(self) -> Atom | None:
-        """The atom that this is, if it is nothing more."""
+        """The polynomial as a single atom, or None if it is more than that."""
         (monomial, coefficient), *others = self.terms.items()
         return monomial[0] if coefficient == 1 and len(monomial) == 1 and not others else None
 
@@ -130,7 +130,7 @@ _derived: WeakValueDictionary[tuple[AtomKind, tuple[Dim, ...]], Atom] = WeakValu
 
 
 def unknown() -> Sym:
-    """A size that is equal to no other."""
+    """Returns a fresh symbolic size, which is equal to no other."""
     return Sym({(Atom("size"),): 1})
 
 
@@ -141,12 +141,12 @@ def unknown_shape(rank: int) -> Shape:
 
 
 def unknown_value() -> Sym:
-    """An integer that a tensor holds. Unlike a size it may be negative, such as the -1 of a reshape."""
+    """Returns a fresh symbol for an integer in a tensor. Unlike a size it may be negative, as a reshape's -1 is."""
     return Sym({(Atom("value"),): 1})
 
 
 def now() -> int:
-    """A time stamp: whatever depends on an unknown made after this call has a greater `born`."""
+    """Returns a time stamp. Any dimension that depends on a symbol created later has a greater `born`."""
     return next(_serials)
 
 
@@ -161,17 +161,17 @@ def static(dim: Dim) -> int:
 
 
 def as_size(dim: Dim) -> Dim:
-    """The size that an entry of a shape operand asks for, where special values such as -1 may hide in it."""
+    """Returns the size that an entry of a shape operand requests; a fresh symbol if it may be a sentinel such as -1."""
     return unknown() if isinstance(dim, Sym) and not dim.is_size else dim
 
 
 def as_length(dim: Dim) -> Dim:
-    """The same where -1 stands for "the rest", which even a difference of sizes may come to."""
+    """As `as_size`, for operands in which -1 means "the rest". A difference of two sizes may be -1 too."""
     return as_size(dim) if isinstance(dim, int) or is_nonnegative(dim) else unknown()
 
 
 def fits_int32(dim: Dim) -> bool:
-    """Whether int32 arithmetic gives `dim`, if every size fits with room to spare. A multiple of a size may not."""
+    """Whether `dim` cannot overflow int32, assuming that sizes are well below the limit. A multiple of one may."""
     if not isinstance(dim, Sym):
         return -(1 << 31) <= dim < 1 << 31
     terms_fit = all(len(m) < 2 and abs(c) < (2 if m else 1 << 15) for m, c in dim.terms.items())
@@ -179,7 +179,7 @@ def fits_int32(dim: Dim) -> bool:
 
 
 def wraps_like_int32(dim: Dim) -> bool:
-    """Whether int32 arithmetic gives the low 32 bits of `dim`: sums and products may overflow, but no dividend."""
+    """Whether int32 arithmetic gives the low 32 bits of `dim`: sums and products may wrap, but dividends may not."""
     if not isinstance(dim, Sym):
         return True
     return all(map(fits_int32, (*dim.terms.values(), *(each for atom in dim.atoms() for each in atom.args))))
@@ -225,7 +225,7 @@ def minimum(a: Dim, b: Dim) -> Dim:
 
 
 def merge(a: Dim, b: Dim) -> Dim:
-    """The better known of two dimensions that have to be equal."""
+    """Returns the more precise of two dimensions that must be equal."""
     return b if isinstance(b, int) else a
 
 
@@ -296,7 +296,7 @@ def _floordiv_by_int(dividend: Sym, divisor: int) -> Dim:
 
 
 def _floordiv_by_sym(dividend: Dim, divisor: Sym) -> Dim:
-    """Long division. It may take the divisor for nonzero, because the model would fail otherwise."""
+    """Polynomial long division. It assumes a nonzero divisor, since the model would fail otherwise."""
     lead, lead_coefficient = _leading(divisor)
     quotient: Dim = 0
     rest = dividend
@@ -320,7 +320,7 @@ def _leading(dim: Dim) -> tuple[Monomial, int]:
 
 
 def _broadcast_syms(a: Sym, b: Sym) -> Sym:
-    """Either may be 1 at run time, so the result is neither; but it is the same for the same set of sizes."""
+    """Returns a symbol for the broadcast of two sizes, either of which may be 1. Equal sets get the same one."""
     parts: set[Dim] = set()
     for dim in (a, b):
         atom = dim.atom

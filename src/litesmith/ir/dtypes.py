@@ -34,7 +34,7 @@ class DType:
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        """How arrays hold it. Integers under 8 bits take a byte each, and strings are objects of type `bytes`."""
+        """The NumPy type. Integers under 8 bits take a byte each, and strings are objects of type `bytes`."""
         if self._numpy is None:
             if self.numpy_name.startswith(("bfloat", "float8", "float4")):
                 import ml_dtypes  # Slow to import, and few models need it.
@@ -55,7 +55,7 @@ class DType:
         return (-half, half - 1) if self.kind == "int" else (0, 2 * half - 1)
 
     def holding(self, *subtypes: Type) -> DType:
-        """This handle type, with what it refers to: `RESOURCE.holding(tensor<4xf32>)`."""
+        """Returns this handle type with its subtypes: `RESOURCE.holding(tensor<4xf32>)`."""
         return DType(self.name, self.kind, self.bits, self.numpy_name, subtypes) if subtypes else named(self.name)
 
     def __eq__(self, other: object) -> bool:
@@ -77,7 +77,7 @@ def _define(name: str, kind: Kind, bits: int, numpy_name: str) -> DType:
 
 
 def named(name: str) -> DType:
-    """The type with this MLIR spelling. One that we do not know is opaque: it is carried along, never computed."""
+    """Returns the type with this MLIR spelling. An unknown spelling gives an opaque type, which only passes through."""
     return _by_name.get(name) or _define(name, "opaque", 0, "object")
 
 

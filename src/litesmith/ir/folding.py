@@ -15,15 +15,15 @@ from litesmith.ir.inference import EVALUATION_ERRORS, results_of
 from litesmith.ir.types import Type
 
 MOST_DEFERRED_STEPS = 24
-"""A longer expression is computed at once: reading it would recurse, and would repeat its shared parts."""
+"""The deepest deferred expression. Reading a deeper one would recurse far, and recompute its shared parts."""
 
 MOST_GROWTH = 4
 ALWAYS_FOLDED_SIZE = 1 << 18
-"""Above this many elements a result may be at most `MOST_GROWTH` times its operands, lest the file balloon."""
+"""Above this many elements a result is folded only if it is at most `MOST_GROWTH` times its operands' size."""
 
 
 def fold(op: Op) -> list[Dense] | None:
-    """The results of `op` as constants, if they can be told now."""
+    """Returns the results of `op` as constants, or None if it cannot be folded."""
     if not op.results or op.results[0].constant is not None or not op.is_foldable:
         return None
     if op.results[0].content is not None and all(result.is_known for result in op.results):
@@ -47,7 +47,7 @@ def fold(op: Op) -> list[Dense] | None:
 
 
 def _empty_constant(type: Type) -> Dense | None:
-    """The one tensor of this type, if it has no elements. Many kernels fail on such a tensor."""
+    """Returns the constant of this type if the type has no elements, or None. Many kernels fail on empty tensors."""
     if not (0 in (type.dims or ()) and type.is_static and type.dtype.bits) or type.quant:
         return None
     return Dense.of(np.zeros(type.static_shape, type.dtype.numpy), type.dtype)

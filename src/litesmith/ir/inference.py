@@ -1,4 +1,4 @@
-"""Works out result types, and the elements of small tensors such as shapes. It only ever refines."""
+"""Infers result types, and the elements of small tensors such as shapes. Inference only ever refines a type."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from litesmith.ir.dtypes import Array
 from litesmith.ir.types import OpaqueType, Type
 
 EVALUATION_ERRORS = (Unknown, ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError)
-"""How `evaluate` says that it has no answer for these operands. The op then stays, and fails at run time."""
+"""What `evaluate` may raise for invalid operands. The op is then left unfolded, and fails at run time."""
 
 
 def infer(op: Op) -> bool:
@@ -55,7 +55,7 @@ def infer_block(block: Block) -> bool:
 
 
 def results_of(op: Op, evaluated: Any) -> list[Array]:
-    """What `evaluate` returned, as one array of the declared element type for each result."""
+    """Converts the return value of `evaluate` to one array of the declared element type for each result."""
     arrays = evaluated if isinstance(evaluated, (list, tuple)) else [evaluated]
     return [np.asarray(array).astype(r.dtype.numpy, copy=False) for r, array in zip(op.results, arrays, strict=True)]
 
@@ -81,7 +81,7 @@ def _refine(op: Op, result: Value, shape: Shape, started: int) -> bool:
 
 
 def _better(was: Dim, now: Dim, started: int) -> Dim:
-    """An unknown that this very inference made up says nothing new, and taking it would never reach a fixed point."""
+    """Picks the old or the new dimension. A symbol from this inference is ignored, or no fixed point is reached."""
     return was if isinstance(was, int) or dims.born(now) > started else now
 
 
@@ -137,7 +137,7 @@ def _holds_sizes(value: Value) -> bool:
 
 
 def _symbols(value: Value, may_invent: bool) -> Array:
-    """The elements as an object array. An op that only moves data can carry unknown elements beside known ones."""
+    """Returns the elements as an object array. With `may_invent`, unknown elements become fresh symbols."""
     if not _holds_sizes(value):
         raise Unknown("the tensor holds no sizes")
     shape = value.type.static_shape

@@ -35,7 +35,7 @@ class Location:
         return Location(self.name, self.frames, self.source_op, (self, *others)) if others else self
 
     def origins(self) -> Iterator[Location]:
-        """Each source node behind this location, once."""
+        """Yields each source node that was fused into this location, once."""
         seen: set[Location] = set()
         pending = [self]
         while pending:

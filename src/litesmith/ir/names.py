@@ -8,12 +8,12 @@ from collections.abc import Container, Iterable, Iterator
 
 
 def result_name(node: str, index: int) -> str:
-    """As TensorFlow spells it: `node`, `node:1`, and so on."""
+    """Returns TensorFlow's name for a node's result: `node`, `node:1`, and so on."""
     return f"{node}:{index}" if index else node
 
 
 class UniqueNames:
-    """Hands out each name once. One that is taken gets the separator and a number."""
+    """Generates unique names. A name that is taken gets the separator and a number appended."""
 
     def __init__(self, separator: str = "_", reserved: Iterable[str] = ()) -> None:
         self._separator = separator
@@ -29,7 +29,7 @@ class UniqueNames:
 
 
 class NumberedNames:
-    """Hands out `stem_0`, `stem_1` and so on for each stem, from `first`. It skips those that are `taken` by then."""
+    """Generates `stem_0`, `stem_1` and so on for each stem, starting at `first` and skipping the names in `taken`."""
 
     def __init__(self, taken: Container[str], first: int = 0) -> None:
         self._taken = taken

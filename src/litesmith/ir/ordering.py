@@ -1,4 +1,4 @@
-"""What has to run before what, and orders that respect it."""
+"""Dependencies between ops, and topological sorting."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ NodeT = TypeVar("NodeT", bound=Hashable)
 
 
 def dependencies(block: Block, *, effects: bool = True) -> dict[Op, dict[Op, None]]:
-    """For each op but the terminator, the ops of this block that it waits for: for their results, or their effects."""
+    """Maps each op but the terminator to the ops of this block whose results or side effects it depends on."""
     waits: dict[Op, dict[Op, None]] = {}
     writer: list[Op] = []
     readers: list[Op] = []
@@ -31,7 +31,7 @@ def dependencies(block: Block, *, effects: bool = True) -> dict[Op, dict[Op, Non
 
 
 def topological_order(waits: Mapping[NodeT, Iterable[NodeT]]) -> list[NodeT]:
-    """The nodes after those that they wait for, and otherwise as they are listed. A cycle's nodes are left out."""
+    """Returns the nodes in a stable topological order. Nodes on a cycle are left out."""
     nodes = list(waits)
     position = {node: index for index, node in enumerate(nodes)}
     missing = [0] * len(nodes)

@@ -34,7 +34,7 @@ def define_pass(name: str, *aliases: str) -> Callable[[Callable[..., object]], P
 
 
 Observer = Callable[[Pass, Module, float], None]
-"""Told of each pass that has run, and of its seconds: to print, time, verify or check the module."""
+"""Called after each pass with its time in seconds, to print, time, verify or check the module."""
 
 
 def run_passes(module: Module, passes: Iterable[Pass], observers: Iterable[Observer] = ()) -> None:

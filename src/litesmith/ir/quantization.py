@@ -36,7 +36,7 @@ class Quantization(NamedTuple):
         """Rounds halves away from zero, as LiteRT does."""
         scale, zero_point = self._broadcast_to(real.shape)
         exact = np.float64 if self.storage.bits > 16 else np.float32
-        half = np.nextafter(exact(0.5), exact(0))  # A true half would round the sum up for the float just below it.
+        half = np.nextafter(exact(0.5), exact(0))  # Adding exactly 0.5 would round up the float just below it.
         steps = np.asarray(np.asarray(real, exact) / scale.astype(exact))
         steps += np.copysign(half, steps)  # In place from here on, since weights are large.
         np.trunc(steps, out=steps)

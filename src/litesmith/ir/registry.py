@@ -21,7 +21,7 @@ def register(op_class: type[Op]) -> None:
 
 
 def add_package(package: str, *dialects: str) -> None:
-    """Says where the ops of these dialects are defined: in the package itself, or in one of its modules."""
+    """Registers the package that defines the ops of these dialects, in itself or in its modules."""
     _loaders.update(dict.fromkeys(dialects, _import_one_by_one(package)))
 
 

@@ -18,7 +18,7 @@ from litesmith.ir.location import Location
 
 
 class Skip(NamedTuple):
-    """A near miss: the shape was there, but a precondition failed. Users see the reason if the op ends up a blocker."""
+    """A rule's near miss: the pattern matched, but a precondition failed. Users see `reason` if the op blocks."""
 
     reason: str
 
@@ -40,14 +40,14 @@ class Pattern(NamedTuple):
 
 
 class Patterns:
-    """An ordered set of rewrites. Sets compose with `+`.
+    """An ordered set of rewrite rules. Sets compose with `+`.
 
-    A rule takes the root op and a builder that stands before it. It builds and returns the replacement, and changes
-    nothing that was there. What it built in vain is cleared away, so it may give up at any point.
+    A rule takes the root op and a builder positioned before it. It builds and returns the replacement, and modifies no
+    existing op. The driver erases the ops of a rule that gives up, so it may give up at any point.
     """
 
     def __init__(self, builder: type[Builder] | None = None, patterns: Iterable[Pattern] = ()) -> None:
-        """The rules get a builder of class `builder`, or else one of their root's dialect."""
+        """Rules get a builder of class `builder`, or else of their root op's dialect."""
         self._builder = builder
         self.patterns = list(patterns)
         self._by_root: dict[type[Op], list[Pattern]] = {}
@@ -82,14 +82,14 @@ class Patterns:
 
 
 class Rewrites(NamedTuple):
-    """What one run of the driver did: how often each rule fired, and why rules left ops alone."""
+    """The log of one run of the driver: how often each rule fired, and why rules skipped ops."""
 
     fired: Counter[str]
     skipped: dict[Op, str]
 
 
 def rewrite(root: Op, patterns: Patterns, *, folding: bool = True) -> Rewrites:
-    """Applies `patterns` to everything inside `root` until none matches. Dead ops go on the way."""
+    """Applies `patterns` to everything inside `root` until none matches, and erases dead ops."""
     return _Driver(patterns, folding).run(root)
 
 
@@ -103,7 +103,7 @@ class _Driver:
         self.queue: deque[Op] = deque()
         self.queued: set[Op] = set()
         self.memo: dict[Any, Any] = {}
-        self.stale: set[Op] = set()  # Ops with an operand about which more is known than when they were inferred.
+        self.stale: set[Op] = set()  # Ops whose operands were refined since they were last inferred.
 
     def run(self, root: Op) -> Rewrites:
         # Most ops are constants, and for one in use there is nothing to do.
@@ -183,7 +183,7 @@ class _Driver:
             if new_op.block is not None and new_op.is_dead:
                 self.erase(new_op)
         for new_op in reversed(made):
-            # To the front, so that users meet the finished form of their operands.
+            # New ops go first, so that their users are visited with fully simplified operands.
             for inner in reversed([new_op, *new_op.walk()]) if new_op.regions else (new_op,):
                 if inner.block is not None and inner not in self.queued:
                     self.queued.add(inner)
@@ -192,7 +192,7 @@ class _Driver:
             producer.location = producer.location.fused_with(*absorbed)
 
     def erase(self, op: Op) -> list[Location]:
-        """Erases `op` and whatever only it needed. Returns the locations of the latter."""
+        """Erases `op` and the producers that become dead. Returns the locations of those producers."""
         absorbed = []
         pending = [op]
         while pending:
@@ -229,7 +229,7 @@ class _Driver:
 
 
 def _inherit_facts(new: Value, old: Value) -> None:
-    """The two are the same tensor, so what was known of the old one holds for the new."""
+    """Merges the shape and the elements that were inferred for `old` into its replacement."""
     if old.type.dims is not None and new.type.dims != old.type.dims:
         merged = old.shape if new.type.dims is None else map(dims.merge, old.shape, new.shape)
         new.type = new.type.with_shape(merged)

@@ -26,7 +26,7 @@ class Type:
 
     @staticmethod
     def of(dtype: DType, sizes: Iterable[int | None] | None, quant: Quantization | None = None) -> Type:
-        """A type from sizes as files spell them: None or a negative number is a size known only at run time."""
+        """Makes a type from sizes as files store them, where None or a negative number is a dynamic size."""
         if sizes is None:
             return Type(dtype, None, quant)
         return Type(dtype, tuple(dims.unknown() if size is None or size < 0 else int(size) for size in sizes), quant)
@@ -43,7 +43,7 @@ class Type:
 
     @property
     def sizes(self) -> tuple[int, ...] | None:
-        """The shape as files spell it, with -1 for a size known only at run time."""
+        """The shape as files store it, with -1 for a dynamic size."""
         return None if self.dims is None else tuple(dim if isinstance(dim, int) else -1 for dim in self.dims)
 
     @property
@@ -64,7 +64,7 @@ class Type:
         return Type(quant.storage, self.dims, quant)
 
     def with_fresh_symbols(self) -> Type:
-        """The same type, but with no claim that its dynamic sizes equal any others."""
+        """Returns the type with each dynamic size replaced by a fresh symbol."""
         return self if self.is_static or self.dims is None else Type.of(self.dtype, self.sizes, self.quant)
 
     def shape_conflicts(self, other: Shape | None) -> bool:

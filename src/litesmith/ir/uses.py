@@ -1,4 +1,4 @@
-"""Edits of some of a value's uses."""
+"""Replaces selected uses of a value."""
 
 from __future__ import annotations
 

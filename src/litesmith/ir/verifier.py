@@ -1,4 +1,4 @@
-"""Checks that ops keep their rules. It checks only what is known, so `?` and `*` pass."""
+"""Verifies ops against their definitions. Only known facts are checked, so `?` and `*` pass."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from litesmith.ir.dims import Unknown
 from litesmith.ir.inference import EVALUATION_ERRORS, per_result
 
 MALFORMED_OP = (*EVALUATION_ERRORS, AssertionError, AttributeError)
-"""What an op's rules raise on input that is far from any valid op, such as a string where a list belongs."""
+"""What an op's definition may raise on grossly invalid input, such as a string where a list belongs."""
 
 
 def verify_op(op: Op) -> None:
@@ -48,7 +48,7 @@ class Leniency(enum.IntEnum):
 
     NONE = 0
     RESULT_SHAPES = 1
-    OWN_RULES = 2  # Those too, and whatever its definition asks of its operands' types and shapes.
+    OWN_RULES = 2  # Also the op definition's constraints on its operands' types and shapes.
 
 
 def verify(root: Op, leniency: Callable[[Op], Leniency] = lambda op: Leniency.NONE) -> list[Problem]:
@@ -69,7 +69,7 @@ class _Verifier:
         self.excuses: list[Problem] = []
         self._leniency = leniency
         self._visible: set[Value] = set()
-        self._functions: dict[str, Function] | None = None  # Of the module that is being verified, if one is.
+        self._functions: dict[str, Function] | None = None  # The module's functions, if a module is verified.
 
     def regions(self, op: Op) -> None:
         outer = self._functions

@@ -1,4 +1,4 @@
-"""How much an op computes. What that costs is the target's to say."""
+"""The amount of computation in an op. A target turns it into a cost."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What definitions in every dialect build on."""
+"""Base classes, traits and shape helpers for the op definitions of every dialect."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def named(name: str, base: type[OpT], *mixins: type[Op], **members: Any) -> type
 
 
 def twin(kind: type[Op], dialect: str) -> type[Op]:
-    """The op that is `kind` in this dialect. Of several spellings, the one defined first."""
+    """Returns the subclass of `kind` in this dialect. If there are several, it is the one defined first."""
     if (kind, dialect) not in _twins:
         _twins[kind, dialect] = next(op for op in kind.__subclasses__() if op.dialect == dialect)
     return _twins[kind, dialect]
@@ -31,19 +31,19 @@ def normal_axis(op: Op, axis: int, rank: int) -> int:
 
 
 def require_equal(what: str, *found: object) -> None:
-    """Rejects operands as TensorFlow does, where NumPy would broadcast them or leave some unread."""
+    """Raises unless all values are equal. TensorFlow rejects such operands, where NumPy would broadcast them."""
     if any(each != found[0] for each in found):
         raise ValueError(f"{what} differ: {', '.join(map(str, found))}")
 
 
 def shape_of_rank(value: Value, rank: int) -> Shape:
-    """The shape of an operand whose rank the op fixes, even if its type does not say so."""
+    """Returns the shape of an operand whose rank the op fixes, even if its type is unranked."""
     shape = value.type.dims
     return shape if shape is not None and len(shape) == rank else dims.unknown_shape(rank)
 
 
 def requested_shape(sizes: Value) -> Shape:
-    """The shape that an operand of sizes asks for. Its length may be all that is known."""
+    """Returns the shape that an operand of sizes requests. If only its length is known, all sizes are unknown."""
     rank = dims.static(sizes.type.size)
     if rank > dims.MOST_AXES or (sizes.content is None and not sizes.is_known):
         return dims.unknown_shape(rank)
@@ -51,7 +51,7 @@ def requested_shape(sizes: Value) -> Shape:
 
 
 def requested_shape_of_rank(sizes: Value, rank: int) -> Shape:
-    """The same where the op fixes how many sizes there are, even if the operand's type does not say so."""
+    """As `requested_shape`, for an op that fixes the number of sizes even if the operand's type does not."""
     return requested_shape(sizes) if sizes.type.dims == (rank,) else dims.unknown_shape(rank)
 
 
@@ -67,7 +67,7 @@ def broadcast_shapes(op: Op, shapes: Iterable[Shape]) -> Shape:
 
 
 class TypedByAttr(Op):
-    """An op that is told its result's element type: by the result itself, or else by an attribute."""
+    """An op whose element type comes from its declared result, or else from the attribute `dtype_attr`."""
 
     dtype_attr: ClassVar[str]
     default_dtype: ClassVar[DType | None] = None

@@ -10,7 +10,7 @@ from litesmith.ir import Array, DType, Operand, Shape
 
 
 def shift_count(x: Array, count: Array) -> Array:
-    """Shifts go no further than the last bit, and never backwards."""
+    """Clamps a shift count to the range from 0 to the last bit of `x`."""
     return np.asarray(np.clip(count, 0, 8 * x.itemsize - 1))
 
 
@@ -26,7 +26,7 @@ RightShift = binary(lambda x, count: x >> shift_count(x, count))
 
 
 class Bitcast(TypedByAttr):
-    """To a narrower type it adds a last axis, and to a wider one it takes the last axis away."""
+    """Reinterprets bits. A narrower type adds a last axis, and a wider one removes it."""
 
     x = Operand(0)
     dtype_attr = "type"

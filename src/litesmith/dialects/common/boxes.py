@@ -35,7 +35,7 @@ def zero_padded(rows: Array, length: int) -> Array:
 
 
 class BoxPicking(Op):
-    """An op that picks the best of many boxes, so that a small change of scores can reorder its results."""
+    """An op that selects the best of many boxes. A small change in the scores can reorder its results."""
 
 
 class Suppression(BoxPicking):

@@ -55,16 +55,16 @@ class Reducer(Protocol):
 
 
 class TensorBuilder(Builder):
-    """Shorthands leave out an op that would change nothing, such as a reshape to the same shape."""
+    """A builder with tensor shorthands. They omit ops that change nothing, such as a reshape to the same shape."""
 
     dialect: ClassVar[str]
 
     def common(self, kind: type[Op], *operands: Value | None, type: Type | None = None, **attrs: Any) -> Value:
-        """This dialect's form of an op from `ops.common`."""
+        """Creates this dialect's form of an op from `dialects.common`."""
         return self.op(twin(kind, self.dialect), *operands, type=type, **attrs)
 
     def alike(self, *tensors: Tensor) -> list[Value]:
-        """The tensors as values. Plain numbers take the element type of the first value among them."""
+        """Converts tensors to values. Plain numbers take the element type of the first value among them."""
         dtype = next((tensor.dtype for tensor in tensors if isinstance(tensor, Value)), None)
         return [tensor if isinstance(tensor, Value) else self.constant(tensor, dtype) for tensor in tensors]
 
@@ -76,7 +76,7 @@ class TensorBuilder(Builder):
         return self.constant(np.array(list(values) if isinstance(values, Iterable) else values, np.int32))
 
     def saturated(self, values: Value) -> Value:
-        """An i32 operand for which any integer is valid, such as a slice's bounds. Those beyond i32 become its ends."""
+        """Returns an i32 operand for values that may saturate, such as a slice's bounds."""
         is_known = values.content is not None and all(map(dims.fits_int32, values.elements))
         widening = values.made_by(ew.Cast)
         is_known = is_known or (widening is not None and widening.x.dtype is dtypes.I32)
@@ -158,7 +158,7 @@ class TensorBuilder(Builder):
         return self.pack([self.size(size, *sources) for size in sizes])
 
     def reshape(self, x: Value, shape: Sizes, *sources: Value) -> Value:
-        """Symbolic sizes come from the shapes of `x` and `sources`; a single one becomes -1."""
+        """Reshapes `x`. Symbolic sizes are read from the shapes of `x` and `sources`; a single one becomes -1."""
         if not isinstance(shape, Value):
             if x.type.dims == tuple(shape):
                 return x
@@ -252,7 +252,7 @@ class TensorBuilder(Builder):
         return self.results(twin(joining.Unpack, self.dialect), x, axis=axis, num=dims.static(x.shape[axis]))
 
     def split(self, x: Value, parts: int | Sequence[int], axis: int) -> list[Value]:
-        """Into a number of equal parts, or into parts of the given sizes."""
+        """Splits `x` into a number of equal parts, or into parts of the given sizes."""
         count = parts if isinstance(parts, int) else len(parts)
         if count == 1:
             return [x]
@@ -294,7 +294,7 @@ class TensorBuilder(Builder):
         return self.common(reductions.LogSoftmax, x)
 
     def matmul(self, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Value:
-        """Of operands of rank 2 or more, whose leading axes broadcast."""
+        """Multiplies operands of rank 2 or more, whose leading axes broadcast."""
         return self.common(products.BatchMatMul, *self.alike(x, y), adj_x=adj_x, adj_y=adj_y)
 
 

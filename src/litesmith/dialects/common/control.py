@@ -91,7 +91,7 @@ class Loop(Declared):
         return [value.dtype for value in self.body.arguments]
 
     def infer_shape(self) -> list[Shape | None]:
-        # A symbol that only the body knows means "on this turn", and must not be seen outside.
+        # A symbol that is local to the body changes with each iteration, and must not escape it.
         return [
             _without_local_symbols(argument.type.dims, start.type.dims)
             for argument, start in zip(self.body.arguments, self.operands, strict=False)
@@ -137,7 +137,7 @@ def case_index(selector: Array, count: int) -> int:
 
 
 def common_shape(shapes: Sequence[Shape | None]) -> Shape | None:
-    """What holds for a tensor that may have any one of these shapes."""
+    """Returns the most precise shape that is compatible with all of `shapes`."""
     ranked = [shape for shape in shapes if shape is not None]
     if len(ranked) < len(shapes) or len(set(map(len, ranked))) != 1:
         return None
@@ -147,7 +147,7 @@ def common_shape(shapes: Sequence[Shape | None]) -> Shape | None:
 def _infer_ops(block: Block) -> bool:
     changed = False
     for op in block:
-        # A region may never run, or run only on other shapes than the assumed ones, so a misfit here is no error.
+        # The region may never run, or only on other shapes than the assumed ones, so a conflict is no error.
         with contextlib.suppress(ConversionError):
             changed |= infer(op)
     return changed
@@ -168,7 +168,7 @@ def _narrowed(known: Type, start: Type) -> Type:
 
 
 def _kept(known: Type, assumed: Type, returned: Type, vague: Shape) -> Type:
-    """The part of an assumption that a turn of the loop bears out. A size that it does not falls back to `vague`."""
+    """Returns the part of an assumed type that one iteration preserves. Other sizes come from `vague`."""
     if assumed.dims is None or returned.dims is None or returned.rank != assumed.rank:
         return known
     sizes = zip(assumed.dims, returned.dims, vague, strict=True)

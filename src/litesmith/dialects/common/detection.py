@@ -96,7 +96,7 @@ class DetectionPostProcess(BoxPicking):
 
 
 def _kept(boxes: Array, scores: Array, most: int, settings: DetectionSettings) -> Array:
-    """Unlike in TensorFlow's ops, a score that equals the threshold is kept."""
+    """Returns the boxes that survive suppression. Unlike in TensorFlow, a score at the threshold is kept."""
     least = float(np.nextafter(scores.dtype.type(settings.nms_score_threshold), -np.inf))
     return suppress(boxes, scores, most, settings.nms_iou_threshold, least)[0]
 

@@ -1,4 +1,4 @@
-"""Elementwise ops, as tables."""
+"""The elementwise ops that tf and tfl share."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Binary(Elementwise):
 
 
 def unary(function: Callable[..., Any], name: str = "", **members: Any) -> type[Unary]:
-    """A row of the table of unary ops. Without a `name` it waits for each dialect to give it one."""
+    """Defines a unary op from a NumPy function. Without a `name` it is a base class that each dialect names."""
     return cast(type[Unary], type("Unary", (Unary,), {"function": staticmethod(function), **members}, name=name))
 
 

@@ -57,7 +57,7 @@ class GatherNd(Rearranges):
 
 
 def _check_indices(indices: Array, limit: int | Array) -> None:
-    """NumPy would count a negative index from the end, where TensorFlow fails."""
+    """Raises for an index that is out of range. NumPy would wrap a negative one, where TensorFlow fails."""
     outside = (indices < 0) | (indices >= limit)
     if outside.any():
         raise IndexError(f"index {indices[outside].flat[0]} is not in [0, {limit})")

@@ -1,4 +1,4 @@
-"""Ops that join tensors along an axis, or part them."""
+"""Ops that join tensors along an axis, or split them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Joining(Op):
         return self.values
 
     def _merged_shape(self, skipped_axis: int | None = None) -> list[Dim]:
-        """The shape that all operands have, but on one axis."""
+        """Returns the merged shape of all operands, ignoring one axis."""
         shapes = [value.type.dims for value in self.values if value.type.dims is not None] or [self.values[0].shape]
         merged = [functools.reduce(dims.merge, sizes) for sizes in zip(*shapes, strict=False)]
         skipped = None if skipped_axis is None else normal_axis(self, skipped_axis, len(shapes[0]))
@@ -133,7 +133,7 @@ class SplitV(Splitting):
 
     def lengths(self, size: Dim, count: int) -> list[Dim]:
         wanted = requested_shape(self.sizes)
-        if -1 not in wanted and sum(wanted) != size:  # Then a computed size may be the -1.
+        if -1 not in wanted and sum(wanted) != size:  # A size that is computed at run time may be the -1.
             wanted = tuple(map(dims.as_length, wanted))
         return _with_rest(wanted, size)
 

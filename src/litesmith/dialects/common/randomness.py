@@ -1,4 +1,4 @@
-"""Ops that draw random numbers. Their meanings have the right distribution, but not a runtime's sequence."""
+"""Ops that draw random numbers. They evaluate to the right distribution, but not to a runtime's sequence."""
 
 from __future__ import annotations
 

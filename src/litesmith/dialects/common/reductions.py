@@ -21,7 +21,7 @@ class Reduction(Op):
 
     @property
     def reduced_axes(self) -> tuple[int, ...]:
-        """Sorted, and counted from the front."""
+        """The reduced axes, sorted and non-negative."""
         return tuple(sorted({normal_axis(self, axis, self.x.rank) for axis in self.axes.ints}))
 
     def infer_shape(self) -> Shape:

@@ -41,7 +41,7 @@ def reduce_segments(data: Array, ids: Array, count: int, how: Combination) -> Ar
         raise ValueError(f"ids of shape {ids.shape} cannot put data of shape {data.shape} into {count} segments")
     neutral: Any = int(how == "product")
     if how in ("max", "min"):
-        # In the check's float64 run the tensors still stand for float32 ones.
+        # When the check evaluates in float64, the identity must still be that of float32.
         limits: Any = np.iinfo(data.dtype) if data.dtype.kind in "iu" else np.finfo(np.float32)
         neutral = limits.min if how == "max" else limits.max
     start = np.full((count, *data.shape[ids.ndim :]), neutral, data.dtype)
@@ -90,7 +90,7 @@ class SparseToDense(ShapeFromOperand):
 
 
 class DynamicUpdateSlice(SameShape):
-    """Writes `update` into `x` at `start`, which is moved as far as it takes for the update to fit."""
+    """Writes `update` into `x` at `start`, which is clamped so that the update fits."""
 
     update = Operand(1)
     start = Operand(2, rank=1)
@@ -128,7 +128,7 @@ class UnsortedSegments(Segments):
 
 
 class SortedSegments(Segments):
-    """There are as many segments as the last id asks for. An empty one holds 0, or 1 for a product."""
+    """A segment reduction with `last id + 1` segments. An empty segment holds 0, or 1 for a product."""
 
     def infer_shape(self) -> Shape:
         return (segment_count(self.ids.array) if self.ids.is_known else dims.unknown(), *self.data.shape[1:])

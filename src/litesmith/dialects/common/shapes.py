@@ -70,7 +70,7 @@ class Reshape(Reshaping):
         symbolic = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
         others = dims.product(dim for dim in wanted if isinstance(dim, int))
         if len(symbolic) == 1 and others and self.x.type.dims is not None:
-            # The element count decides the one open size, and ties it to the operand's sizes.
+            # The element count determines the one unknown size, in terms of the operand's sizes.
             return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
         if given == size:
             return wanted

@@ -52,7 +52,7 @@ class Slice(Rearranges):
 
 
 class Span(NamedTuple):
-    """What a strided slice takes of one axis, as in Python: None is the far end. A `dropped` axis is one index."""
+    """The range that a strided slice takes of one axis, as a Python slice. A `dropped` axis takes one index."""
 
     begin: Dim | None = None
     end: Dim | None = None

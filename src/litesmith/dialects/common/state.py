@@ -31,7 +31,7 @@ def held_type(handle: Value) -> Type:
 
 
 class Cell:
-    """A variable at run time. Its stored value is read anew each time, so that weights are not kept in memory."""
+    """A variable at run time. Its initial value is reread on each use, so that weights are not kept in memory."""
 
     __slots__ = ("name", "value")
 
@@ -46,7 +46,7 @@ class Cell:
 
 
 class Handle(Declared):
-    """Names a piece of state. Handles with one `key` are the same, whichever function they are in."""
+    """A handle to a variable or a table. Handles with the same `key` alias, even across functions."""
 
     container = Attr("")
     shared_name = Attr("")

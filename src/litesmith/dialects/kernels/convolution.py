@@ -11,7 +11,7 @@ from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.kernels.window import Window
 from litesmith.ir import Array, dims
 
-_MOST_PATCH_ELEMENTS = 1 << 24  # Past this, a product for each tap takes the place of one product of all patches.
+_MOST_PATCH_ELEMENTS = 1 << 24  # Above this, im2col is replaced by one matrix product for each filter tap.
 
 
 def convolve(x: Array, filter: Array, window: Window) -> Array:

@@ -75,7 +75,7 @@ def divide(a: Array, b: Array) -> Array:
 
 
 def floor_divide(a: Array, b: Array) -> Array:
-    """For floats, the floor of the rounded quotient, which NumPy's `//` is not: 1 // 0.1 is 9 there."""
+    """Floor division as TensorFlow does it: the floor of the rounded quotient. In NumPy, 1 // 0.1 is 9."""
     return np.asarray(a // _divisor(b) if a.dtype.kind in "iuO" else np.floor(a / b))
 
 
@@ -88,7 +88,7 @@ def floor_remainder(a: Array, b: Array) -> Array:
 
 
 def _divisor(b: Array) -> Array:
-    """NumPy answers 0 where TensorFlow and LiteRT fail."""
+    """Returns `b`, but raises on an integer zero, as TensorFlow and LiteRT do. NumPy would give 0."""
     if b.dtype.kind in "iu" and not b.all():
         raise ZeroDivisionError("integer division by zero")
     return b
@@ -118,7 +118,7 @@ def _below_peak(x: Array) -> Array:
 
 
 def apply_each(function: Callable[[float], float], x: Array) -> Array:
-    """A function of Python's floats, one element at a time. The result is float64."""
+    """Applies a scalar function to each element. The result is float64."""
     return np.fromiter(map(function, x.astype(np.float64).ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 

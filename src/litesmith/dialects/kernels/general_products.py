@@ -13,7 +13,7 @@ from litesmith.ir import Array, Dim, Shape, dims
 
 
 class DotAxes(NamedTuple):
-    """The result has the batch axes, then the other axes of the left side, then those of the right."""
+    """The axes of a dot_general. The result has the batch axes, then the free axes of the left and right side."""
 
     lhs_contracting: tuple[int, ...]
     rhs_contracting: tuple[int, ...]
@@ -49,7 +49,7 @@ class ConvolutionAxes(NamedTuple):
 
     @staticmethod
     def from_orders(x: Sequence[int], kernel: Sequence[int], y: Sequence[int]) -> ConvolutionAxes:
-        """An image's axes come in the order batch, space, feature; the kernel's as space, input, output."""
+        """Makes the axes from orders: batch, space, feature for the images, and space, input, output for the kernel."""
         return ConvolutionAxes(
             x[0], x[-1], tuple(x[1:-1]), kernel[-2], kernel[-1], tuple(kernel[:-2]), y[0], y[-1], tuple(y[1:-1])
         )
@@ -76,7 +76,7 @@ class ConvolutionAxes(NamedTuple):
 
 
 class GeneralConvolution(NamedTuple):
-    """The count of feature groups follows from the channels of the operands."""
+    """An XLA convolution's parameters. The number of feature groups follows from the operands' channels."""
 
     axes: ConvolutionAxes
     strides: tuple[int, ...]

@@ -9,7 +9,7 @@ from litesmith.ir import Array
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """`a @ b` through BLAS. Integers stay exact: sums too large for float64's digits go the slow way."""
+    """`a @ b` through BLAS. Integer sums that float64 cannot hold exactly are computed without BLAS."""
     if a.dtype.kind in "iu" and _peak(a) * _peak(b) * a.shape[-1] >= 1 << 53:
         return np.asarray(a @ b)
     if b.ndim == 2 and a.ndim > 2 and a.size:

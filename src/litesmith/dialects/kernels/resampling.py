@@ -11,7 +11,7 @@ from litesmith.dialects.kernels.resize import pixel_step
 from litesmith.ir import Array
 
 CUBIC_TABLE_STEPS = 1024
-"""TensorFlow reads bicubic weights from a table, so it rounds each position to this part of a pixel."""
+"""The steps for each pixel in TensorFlow's table of bicubic weights, to which it rounds positions."""
 
 FILTER_RADII = {
     "lanczos1": 1.0, "lanczos3": 3.0, "lanczos5": 5.0, "gaussian": 1.5,
@@ -103,7 +103,7 @@ def _normalised(weights: Array) -> Array:
 
 
 def _edges_repeated(weights: Array, before: int, after: int) -> Array:
-    """Gives the weights of pixels outside the image to those on its edge."""
+    """Adds the weights of pixels outside the image to those of its edge pixels."""
     stop = weights.shape[1] - after
     inside = weights[:, before:stop].copy()
     inside[:, 0] += weights[:, :before].sum(1)

@@ -30,6 +30,6 @@ def resize_bilinear(x: Array, size: Array, align_corners: bool, half_pixel_cente
 
 
 def pixel_step(old: int, new: int, align_corners: bool) -> np.float32:
-    """How many old pixels lie between two new ones."""
+    """Returns the distance between two output pixels, in input pixels."""
     shortening = int(align_corners and min(old, new) > 1)
     return np.float32(old - shortening) / np.float32(new - shortening)

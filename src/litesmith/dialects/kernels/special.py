@@ -1,4 +1,4 @@
-"""Special functions, computed in float64 by other means than their lowerings use."""
+"""Special functions in float64. They use other algorithms than their lowerings, and so can check those."""
 
 from __future__ import annotations
 

@@ -52,14 +52,14 @@ class Window(NamedTuple):
         return pad_with(x, ((0, 0), *pads, (0, 0)), value) if any(map(any, pads)) else x
 
     def taps(self, output: Sequence[Dim]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
-        """Each place in the window, with the part of the padded, channels-last input that it sees."""
+        """Yields each tap of the window, with the slice of the padded, channels-last input that it reads."""
         for tap in itertools.product(*(range(dims.static(size)) for size in self.size)):
             axes = zip(tap, self.dilations, self.strides, map(dims.static, output), strict=True)
             yield tap, (slice(None), *(slice(t * d, t * d + max((n - 1) * s + 1, 0), s) for t, d, s, n in axes))
 
 
 def _steps(span: Dim, stride: int) -> Dim:
-    """TensorFlow rounds towards zero, so a window a little larger than its input gives an empty result."""
+    """Divides towards zero, as TensorFlow does, so that a slightly oversized window gives an empty result."""
     return -(-span // stride) if isinstance(span, int) and span < 0 else span // stride
 
 
@@ -72,7 +72,7 @@ def pad_with(x: Array, pads: Sequence[Sequence[int]], value: object) -> Array:
 
 
 def spread_and_pad(x: Array, value: object, edges: Sequence[Sequence[int]], interior: Sequence[int]) -> Array:
-    """`x` with elements put between its own and around them. A negative edge cuts."""
+    """Returns `x` with interior and edge padding, as XLA's pad does. A negative edge crops."""
     if not any(map(any, edges)) and not any(interior):
         return x
     spread = [size + max(size - 1, 0) * gap for size, gap in zip(x.shape, interior, strict=True)]

@@ -37,7 +37,7 @@ def decode_shape(shape: Message) -> ShapeAttr:
 
 
 def decode_tensor(tensor: Message) -> Dense:
-    """A list that is too short repeats its last value. Handles, which have no data of ours, come out elided."""
+    """Decodes a TensorProto. A short list repeats its last value, and a handle becomes an elided constant."""
     dtype, shape = decode_dtype(tensor.dtype), tuple([dim.size for dim in tensor.tensor_shape.dim])
     check_shape(shape)
     size = math.prod(shape)
@@ -57,7 +57,7 @@ def decode_tensor(tensor: Message) -> Dense:
 
 
 def decode_attr(value: Message) -> Any:
-    """An `AttrValue` as `litesmith.ir.attributes` spells it."""
+    """Decodes an `AttrValue` to a value of `litesmith.ir.attributes`."""
     kind = value.WhichOneof("kind")
     if kind == "placeholder":
         raise ConversionError("a function is a template over its attributes, which litesmith does not instantiate")

@@ -1,4 +1,4 @@
-"""tf ops to protobuf messages. Messages inside others are spelled as dicts, which `protos.new` takes."""
+"""Encodes tf ops as protobuf messages. Nested messages are dicts, which `protos.new` accepts."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def node_name(wanted: str) -> str:
 
 
 def node_def(op: Op, name: str, inputs: Sequence[str]) -> protos.Message:
-    """The node that `op` is, with the attributes that its operands and results imply."""
+    """Returns the NodeDef of `op`, including the attributes that its operands and results imply."""
     try:
         return new_node(op.source_name, name, inputs, node_attrs(op))
     except ConversionError as error:
@@ -48,7 +48,7 @@ def new_node(op: str, name: str, inputs: Sequence[str] = (), attrs: Mapping[str,
 
 
 def node_attrs(op: Op) -> dict[str, Any]:
-    """What TensorFlow has to be told of `op`. It would refuse an attribute that the op does not have."""
+    """Returns the attributes for the NodeDef of `op`, without those that TensorFlow would refuse as unknown."""
     signature = signature_of(op.source_name)
     if signature is None:
         return {key: value for key, value in op.attrs.items() if key != "device" and not key.startswith(("_", "tf."))}
@@ -76,7 +76,7 @@ def node_attrs(op: Op) -> dict[str, Any]:
 
 
 def output_names(op: Op) -> list[str]:
-    """How a function spells each result of `op` after the node's name: `output:0`."""
+    """Returns the name of each result of `op` as a FunctionDef writes it after the node's name: `output:0`."""
     signature = signature_of(op.source_name)
     if signature is None:
         raise op.invalid("is a custom op, and its outputs' names are not known; it cannot be written to a function")
@@ -95,7 +95,7 @@ def encode_shape(sizes: Sequence[int] | None) -> Fields:
 
 
 def encode_tensor(dense: Dense) -> Fields:
-    """A splat stays one value."""
+    """Returns the fields of a TensorProto. A splat is stored as one value."""
     if dense.is_elided:
         raise ConversionError("has a constant whose data was elided")
     tensor = {"dtype": encode_dtype(dense.dtype), "tensor_shape": encode_shape(dense.shape)}
@@ -109,7 +109,7 @@ def encode_tensor(dense: Dense) -> Fields:
 
 
 def encode_attr(value: Any, kind: str | None = None) -> Fields:
-    """An `AttrValue`. `kind` is as an op's signature has it; without one the Python type decides."""
+    """Returns the fields of an `AttrValue`. `kind` comes from the op's signature, or else from the Python type."""
     is_list = isinstance(value, (tuple, list)) and not isinstance(value, ShapeAttr)
     if not (kind.startswith("list") if kind else is_list):
         return dict([_encode_item(value, kind)])
@@ -136,7 +136,7 @@ def _encode_item(value: Any, kind: str | None) -> tuple[str, Any]:
 
 
 def _lengths(signature: Signature, arguments: Sequence[Argument], total: int, attrs: Mapping[str, Any]) -> list[int]:
-    """How many of `total` tensors each argument takes. Lists whose length no attribute gives share what is left."""
+    """Returns how many of `total` tensors each argument takes. Lists without a length attribute share the rest."""
     lengths: list[int | None] = []
     for argument in arguments:
         key = argument.count_attr or argument.type_attr

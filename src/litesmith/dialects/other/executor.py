@@ -25,7 +25,7 @@ def controls_of(values: Sequence[Value]) -> list[Value]:
 
 
 class Fetch(Terminator, name="tf_executor.fetch"):
-    """The graph's results, and then the control tokens of what has to run for its effect."""
+    """Ends a graph. Its operands are the results, and then the control tokens of the nodes that must run."""
 
 
 class Yield(Terminator, name="tf_executor.yield"):
@@ -37,12 +37,12 @@ class _Node(Declared):
 
     @property
     def is_dead(self) -> bool:
-        """Only pruning removes nodes: a GraphDef does not say which of them will be fetched."""
+        """Always false: a GraphDef does not say which nodes will be fetched, so only pruning removes them."""
         return False
 
 
 class _Holder(_Node):
-    """Its data results are what its one region hands on."""
+    """A node with one region, whose terminator gives the node's data results."""
 
     @property
     def body(self) -> Block:
@@ -88,13 +88,13 @@ class Graph(_Holder, name="tf_executor.graph"):
 
 
 class Island(_Holder, name="tf_executor.island"):
-    """Its operands are control tokens, and its last result is one."""
+    """A group of ops that run together. Its operands and its last result are control tokens."""
 
     controls = Operands()
 
     @staticmethod
     def holding(ops: Sequence[Op], outputs: Sequence[Value], controls: Sequence[Value], location: Location) -> Island:
-        """An island of ops that are in no block. Whatever uses `outputs` is left as it is."""
+        """Returns a new island around detached ops. Uses of `outputs` are not updated."""
         body = Block()
         for op in (*ops, Yield(outputs, location=location)):
             body.insert(op)
@@ -123,7 +123,7 @@ class Island(_Holder, name="tf_executor.island"):
 
 
 class V1ControlFlow(_Node):
-    """Makes or passes on dead tensors and loop frames, which only TensorFlow's executor knows how to run."""
+    """An op that creates or forwards dead tensors and loop frames. Only TensorFlow's executor can run it."""
 
     own_effect = Effect.READS
     rest = Operands()
@@ -171,7 +171,7 @@ class ControlTrigger(V1ControlFlow, name="tf_executor.ControlTrigger"):
 
 
 class NextIterationSource(V1ControlFlow, name="tf_executor.NextIteration.Source"):
-    """A loop's back edge is cut in two, which a token ties together: this half gives what the sink was given."""
+    """The receiving half of a loop's back edge. It yields the operand of the Sink that its token leads to."""
 
 
 class NextIterationSink(V1ControlFlow, name="tf_executor.NextIteration.Sink"):

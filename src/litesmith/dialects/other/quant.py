@@ -29,7 +29,7 @@ class Statistics(Op):
 
 
 class Cast(Declared):
-    """Its types say it all: the interpreter hands it real numbers, and stores them as its result's type."""
+    """A cast that its types define: the interpreter dequantizes the operand and quantizes the result."""
 
     x = Operand(0)
     is_foldable = False
@@ -50,7 +50,7 @@ class DequantizeCast(Cast):
 
 
 class StorageCast(Cast):
-    """Between a quantized type and the plain integers that store it."""
+    """A cast between a quantized type and the plain integers that store it."""
 
     takes_quantized = True
 

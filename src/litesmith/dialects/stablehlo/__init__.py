@@ -1,4 +1,4 @@
-"""The StableHLO dialect, with its twin MHLO and the common ops of CHLO."""
+"""The StableHLO dialect, with the equivalent ops of MHLO and the common ops of CHLO."""
 
 # ruff: noqa: F403
 from litesmith.dialects.stablehlo.base import *

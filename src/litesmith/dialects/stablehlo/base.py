@@ -1,4 +1,4 @@
-"""What the StableHLO ops build on. MHLO has the same ops under its own prefix."""
+"""Base classes and helpers of the StableHLO ops. MHLO has the same ops under its own prefix."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class MhloBuilder(Builder, dialect="mhlo"):
 
 
 def axes_in(numbers: Struct, field: str) -> tuple[int, ...]:
-    """A field of dimension numbers. An empty list is left out."""
+    """Returns a list of axes from dimension numbers. A missing field is an empty list."""
     return tuple(numbers.fields.get(field, ()))
 
 

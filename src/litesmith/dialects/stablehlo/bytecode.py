@@ -40,7 +40,7 @@ def read_bytecode(data: bytes) -> Module:
 
 
 def _take_weights(module: Any) -> list[Array]:
-    """Views of the large float32 constants. Each leaves a splat and its number behind, and so skips the text."""
+    """Replaces large float32 constants with numbered splats and returns their data, so they are not printed."""
     mlir, _ = _jaxlib()
     weights: list[Array] = []
 
@@ -59,7 +59,7 @@ def _take_weights(module: Any) -> list[Array]:
 
 
 def _on_one_device(module: Module) -> Module:
-    """Drops the ops that say how tensors are spread over devices."""
+    """Removes sharding ops."""
     for op in module.walk():
         if op.name in ("sdy.mesh", "sdy.sharding_constraint", "sdy.reshard"):
             for result, operand in zip(op.results, op.operands, strict=True):

@@ -68,7 +68,7 @@ class GetTupleElement(Declared, HloOp, name="stablehlo.get_tuple_element"):
 
 
 PLACEMENT_HINTS = ("Sharding", "annotate_device_placement", "LayoutConstraint")
-"""The custom calls that give back their operand."""
+"""The custom calls that return their operand unchanged."""
 
 
 class CustomCall(Declared, HloOp, name="stablehlo.custom_call"):

@@ -57,7 +57,7 @@ def _bits(x: Array, signed: bool) -> Array:
 
 
 def _shift_right(x: Array, count: Array, signed: bool) -> Array:
-    """NumPy, like StableHLO, shifts everything out if the count is too large or negative."""
+    """Shifts right. In NumPy as in StableHLO, a count that is negative or too large shifts out all bits."""
     return np.asarray(_bits(x, signed) >> _bits(count, signed)).view(x.dtype)
 
 
@@ -66,7 +66,7 @@ def _leading_zeros(x: Array) -> Array:
 
 
 def _divide(x: Array, y: Array) -> Array:
-    """Sizes are never negative, so for them rounding down is rounding towards zero."""
+    """Divides, rounding integers towards zero. Symbolic sizes are not negative, so they use floor division."""
     if x.dtype.hasobject and not all(map(dims.is_nonnegative, (*x.flat, *y.flat))):
         raise ValueError("the sign of a size is not known")
     if x.dtype.kind in "iu":  # In XLA a division by zero sets every bit.
@@ -111,7 +111,7 @@ Popcnt = _unary("stablehlo.popcnt", lambda x: np.bitwise_count(_bits(x, False)))
 CountLeadingZeros = _unary("stablehlo.count_leading_zeros", _leading_zeros)
 Real = _unary("stablehlo.real", np.real)
 Imag = _unary("stablehlo.imag", np.imag)
-# The interpreter hands these the real numbers that a quantized operand stands for, and quantizes the result.
+# The interpreter dequantizes their operands and quantizes their results.
 UniformQuantize = _unary("stablehlo.uniform_quantize", np.asarray, is_foldable=False)
 UniformDequantize = _unary("stablehlo.uniform_dequantize", np.asarray, result_dtype=dtypes.F32, is_foldable=False)
 

@@ -28,8 +28,8 @@ class Windows(NamedTuple):
 
     offsets: tuple[int, ...]
     collapsed: tuple[int, ...]  # Axes of the operand on which a window has size 1 and no offset axis.
-    batching: tuple[int, ...]  # Axes of the operand that go in step with...
-    index_batching: tuple[int, ...]  # ...these axes of the indices.
+    batching: tuple[int, ...]  # Axes of the operand that are batch axes, paired with `index_batching`.
+    index_batching: tuple[int, ...]  # The batch axes of the indices.
     indexed: tuple[int, ...]  # The axis of the operand for each entry of an index vector.
     vector_axis: int
 
@@ -43,7 +43,7 @@ class Windows(NamedTuple):
         return other_axes(rank, self.collapsed, self.batching)
 
     def place_of(self, index_axis: int) -> int:
-        """Where an axis of the indices is, once the vector axis is gone."""
+        """Returns the position of an axis of the indices after the index vector's axis is removed."""
         return index_axis - (index_axis > self.vector_axis)
 
     def shape(self, indices: Shape, window: Sequence[Dim]) -> Shape:
@@ -90,7 +90,7 @@ class Gathering(HloOp):
         return windows.shape(self.indices.shape, window)
 
     def gather(self, x: Array, indices: Array, window: Sequence[int]) -> Array:
-        """A window that would stick out is moved back inside."""
+        """Gathers windows of `x`. Start indices are clamped so that each window fits."""
         windows = self.windows
         starts = {axis: np.clip(at, 0, x.shape[axis] - window[axis]) for axis, at in windows.starts(indices).items()}
         shape = [dims.static(size) for size in windows.shape(indices.shape, window)]
@@ -132,7 +132,7 @@ class TorchIndexSelect(Declared, HloOp, name="stablehlo.torch_index_select"):
 
 
 class Scatter(HloOp, name="stablehlo.scatter"):
-    """The operands are the inputs, the indices, and updates for each input. A window that sticks out is skipped."""
+    """Scatters windows, skipping those out of bounds. The operands are inputs, indices, and one update per input."""
 
     values = Operands()
     numbers = Attr[Struct](name="scatter_dimension_numbers")

@@ -18,7 +18,7 @@ from litesmith.ir import Array, Attr, Block, Dense, DType, Operand, Operands, Sh
 
 
 class Reducing(HloOp):
-    """The operands are the inputs and then a first value for each."""
+    """A reduction with a region. The operands are the inputs, and then an initial value for each."""
 
     values = Operands()
 
@@ -43,7 +43,7 @@ class Reducing(HloOp):
         return [value.dtype for value in self.body.results]
 
     def reduce_last_axis(self, rows: Sequence[Array], initial: Sequence[Array]) -> list[Array]:
-        """Combines neighbours, over and over. That keeps their order, and sums stay accurate."""
+        """Reduces by pairwise combination of neighbours, which preserves their order and keeps sums accurate."""
         if isinstance(sole_op(self.body), elementwise.Add) and rows[0].dtype.kind not in "iubc":
             return [rows[0].sum(-1, np.float64) + initial[0]]
         firsts = [np.broadcast_to(first, (*row.shape[:-1], 1)) for first, row in zip(initial, rows, strict=True)]
@@ -78,7 +78,7 @@ class ReduceWindow(Reducing, name="stablehlo.reduce_window"):
 
     @property
     def window(self) -> Window:
-        """How it slides over the input once that is padded and dilated."""
+        """The window, relative to the padded and dilated input."""
         ones = (1,) * len(self.size)
         return Window(
             tuple(self.size), tuple(self.window_strides) or ones, tuple(self.window_dilations) or ones, "VALID"
@@ -135,7 +135,7 @@ class Sort(HloOp, name="stablehlo.sort"):
         return [same_shape(self.values)] * len(self.values)
 
     def evaluate(self, *values: Array) -> list[Array]:
-        """A bitonic network, since each of its rounds is one run of the region. Ties keep their order."""
+        """Sorts stably with a bitonic network, so that each round is one vectorized run of the comparator."""
         rows = [np.moveaxis(x, self.axis, -1) for x in values]
         places = np.arange(rows[0].shape[-1])
         order = np.array(np.broadcast_to(places, rows[0].shape))

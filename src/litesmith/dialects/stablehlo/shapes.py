@@ -60,7 +60,7 @@ class Transpose(Moving, name="stablehlo.transpose"):
 
 
 class Spreading(Moving):
-    """Axis `i` of the operand becomes axis `axes[i]` of the result, and grows if it has size 1."""
+    """A broadcast_in_dim: axis `i` of the operand becomes axis `axes[i]` of the result, and grows if its size is 1."""
 
     axes = int_list("broadcast_dimensions")
 
@@ -155,7 +155,7 @@ class RealDynamicSlice(Moving, name="stablehlo.real_dynamic_slice"):
 
 
 def _window(shape: Sequence[int], starts: Sequence[Array], sizes: Sequence[int]) -> tuple[Any, ...]:
-    """A window that would stick out is moved back inside."""
+    """Returns the index of a dynamic slice, with its start clamped so that it fits."""
     begins = [min(max(start.item(), 0), n - size) for n, start, size in zip(shape, starts, sizes, strict=True)]
     return (*(slice(begin, begin + size) for begin, size in zip(begins, sizes, strict=True)), ...)
 
@@ -248,7 +248,7 @@ class GetDimensionSize(ScalarResult, HloOp, name="stablehlo.get_dimension_size")
 
 
 class BitcastConvert(Declared, HloOp, name="stablehlo.bitcast_convert"):
-    """A narrower type adds a last axis, and a wider one takes it away."""
+    """Reinterprets bits. A narrower type adds a last axis, and a wider one removes it."""
 
     x = Operand(0)
 

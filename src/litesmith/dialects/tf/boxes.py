@@ -13,7 +13,7 @@ from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shap
 
 
 class NonMaxSuppression(Suppression):
-    """Each version takes more operands than the one before, or gives more results."""
+    """The base of all versions, each of which has more operands or results than the one before."""
 
     most_overlap = OptionalOperand(3)
     least_score = OptionalOperand(4)

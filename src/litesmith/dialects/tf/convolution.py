@@ -100,7 +100,7 @@ class Filtering(Windowed):
         self.verify_per_axis("dilations", self.dilations)
 
     def kernel_of(self, filter: Array) -> tuple[Array, Window]:
-        """The filter as that of a grouped convolution, and its window."""
+        """Returns the filter in the layout of a grouped convolution, and its window."""
         size = filter.shape[:-2]
         return filter.reshape(*size, 1, -1) if self.is_depthwise else filter, self.window_of(size, self.dilations)
 
@@ -143,7 +143,7 @@ class TransposedConvolution(Filtering):
         wanted = requested_shape(self.sizes) if self.sizes.type.is_static else dims.unknown_shape(self.rank)
         if len(wanted) != self.rank:
             return self.laid_out(shape[0], wanted, depth)
-        # Only a known count of channels can tell that the convolution is grouped.
+        # A convolution is taken to be grouped only if its number of channels is known.
         channels = dims.merge(depth, wanted[self.channel_axis])
         return self.laid_out(dims.merge(shape[0], wanted[0]), self.spatial(wanted), channels)
 

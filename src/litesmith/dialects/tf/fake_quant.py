@@ -13,13 +13,13 @@ class Grid(NamedTuple):
     """The values `step * n`, for `n` from `first` to `last`. Each field is a scalar, or a vector for the channels."""
 
     step: Array
-    inverse: Array  # TensorFlow works it out apart from `step`, which decides values near a tie.
+    inverse: Array  # TensorFlow rounds this separately from `step`, which matters for values near a tie.
     first: Array
     last: Array
 
 
 class Simulated(Op):
-    """Clamps `x` to a grid, and rounds it to the nearest point."""
+    """Simulated quantization: clamps `x` to a grid, and rounds it to the nearest point."""
 
     x = Operand(0)
     num_bits = Attr(8)
@@ -35,7 +35,7 @@ class Simulated(Op):
 
     @property
     def ties_to_even(self) -> bool:
-        """Otherwise they go up."""
+        """Whether ties round to even. Otherwise they round up."""
         return False
 
     def grid(self, *operands: Array) -> Grid:
@@ -67,7 +67,7 @@ class Simulated(Op):
 
 
 class FakeQuant(Simulated):
-    """Spreads the levels evenly over the range, then shifts them until one is exactly zero."""
+    """Simulated quantization whose range is nudged so that zero is exactly representable."""
 
     def verify(self) -> None:
         if not 2 <= self.num_bits <= 16:
@@ -114,7 +114,7 @@ class FakeQuantPerChannel(FakeQuant, name="tf.FakeQuantWithMinMaxVarsPerChannel"
 
 
 class QuantizeAndDequantizeV2(Simulated, name="tf.QuantizeAndDequantizeV2"):
-    """Has no zero point: it takes the smallest step that covers the range, which may be that of `x` itself."""
+    """Simulated symmetric quantization, with the smallest step that covers the given range or that of `x`."""
 
     min = Operand(1)
     max = Operand(2)

@@ -60,7 +60,7 @@ class CropAndResize(Op, name="tf.CropAndResize"):
 
 
 class Warp(Op):
-    """Each transform maps a place in the result to the place in the image that it shows."""
+    """A projective transform of images. Each matrix maps output coordinates to input coordinates."""
 
     x = Operand(0, rank=4)
     transforms = Operand(1, rank=2)

@@ -68,7 +68,7 @@ class FusedBatchNorm(PerChannel, name="tf.FusedBatchNorm"):
         return [self.x.dtype] + [self.scale.dtype] * (len(self.result_names) - 1)
 
     def infer_shape(self) -> list[Shape | None]:
-        # Upstream leaves the shapes of the statistics open at inference, and files declare all sorts.
+        # Upstream leaves the statistics' shapes unspecified at inference, and files disagree on them.
         statistics = self.scale.type.dims if self.is_training else None
         return [self.x.type.dims, statistics, statistics] + [None] * (len(self.result_names) - 3)
 

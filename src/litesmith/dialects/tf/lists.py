@@ -81,7 +81,7 @@ def list_type(element: Type) -> Type:
 
 
 def _promised_shape(element_shape: Value) -> Shape | None:
-    """What an `element_shape` operand says of every element. A size that it leaves open is a new unknown."""
+    """Returns the shape that an `element_shape` operand guarantees. Each -1 becomes a fresh symbol."""
     try:
         if element_shape.rank == 0:
             return None
@@ -99,7 +99,7 @@ class ListOp(Op):
 
 
 class MakesList(ListOp, Declared):
-    """Makes a list from no other. Give it its result type, which says what the elements are: see `list_type`."""
+    """An op that creates a list. Its result type must be given; see `list_type`."""
 
     element_shape = Operand(0)
 
@@ -150,7 +150,7 @@ class TensorListScatterV2(MakesList, name="tf.TensorListScatterV2"):
 
 
 class ChangesList(ListOp):
-    """Its first result is a changed copy of `source`."""
+    """An op whose first result is a modified copy of the list `source`."""
 
     source = Operand(0)
 
@@ -286,7 +286,7 @@ class TensorListElementShape(ReadsList, name="tf.TensorListElementShape"):
 
 
 def element_shape_of(source: Value, element_shape: Value) -> Shape | None:
-    """What holds for every element, by the list's type and by an `element_shape` operand."""
+    """Returns the shape of every element, from the list's type and from an `element_shape` operand."""
     promised = _promised_shape(element_shape)
     held = held_type(source).with_fresh_symbols().dims if source.dtype.subtypes else None
     if promised is None or held is None or len(promised) != len(held):

@@ -12,7 +12,7 @@ from litesmith.ir import Block, Type, Value, dims
 from litesmith.ir.dtypes import I32
 
 Step = Callable[[TfBuilder, list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
-"""From a builder, one row of each sequence and the states, to one row of each output and the next states."""
+"""A loop body: takes a builder, a row of each sequence and the states; returns output rows and the next states."""
 
 
 def scan(
@@ -66,7 +66,7 @@ def _body(
 
 
 def _widened(assumed: Type, start: Value, returned: Value) -> Type:
-    """A size that was given up before stays as it is, so that the search ends."""
+    """Widens a state's type to fit what the body returned. A dynamic size stays dynamic, so the iteration ends."""
     common = common_shape([assumed.dims, returned.type.dims])
     if common is None:
         return assumed.with_shape(None)

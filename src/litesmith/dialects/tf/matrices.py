@@ -14,7 +14,7 @@ _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
 
 
 class Band(NamedTuple):
-    """The diagonals `low` to `high`, packed in rows from the highest down. Short ones lean as `align` says."""
+    """The diagonals `low` to `high`, packed in rows from the highest down. `align` says how short ones are padded."""
 
     low: int
     high: int
@@ -25,7 +25,7 @@ class Band(NamedTuple):
         return self.high - self.low + 1
 
     def length(self, rows: Dim, columns: Dim) -> Dim:
-        """Of the longest diagonal."""
+        """Returns the length of the longest diagonal."""
         return dims.minimum(rows + min(self.high, 0), columns - max(self.low, 0))
 
     def leans_right(self, diagonal: int) -> bool:
@@ -45,7 +45,7 @@ class Band(NamedTuple):
 
 
 class OnDiagonals(Op):
-    """The first version of each of these ops has no `k`, and means the main diagonal."""
+    """An op on a band of diagonals. The first version of each has no `k`, and uses the main diagonal."""
 
     x = Operand(0)
     k = OptionalOperand(1)
@@ -140,7 +140,7 @@ class DiagPart(Op, name="tf.DiagPart"):
 
 
 class MatrixBandPart(SameShape, name="tf.MatrixBandPart"):
-    """Keeps so many diagonals on each side of the main one. A negative count keeps them all."""
+    """Keeps `lower` and `upper` diagonals beside the main one. A negative count keeps all on that side."""
 
     lower = Operand(1)
     upper = Operand(2)

@@ -38,7 +38,7 @@ class CustomAggregator(Op, name="tf.CustomAggregator"):
 
 
 class DumpTensor(Op, name="tf.DumpTensor"):
-    """In TensorFlow it appends `x` to a file. Our interpreter writes nothing: a model does not get to name files."""
+    """Appends `x` to a file in TensorFlow. The interpreter writes nothing, since a model must not name files."""
 
     x = Operand(0)
     log_dir_path = Attr[str]()

@@ -1,4 +1,4 @@
-"""TensorFlow's first kind of quantized tensor: integers that travel with the range that they stand for."""
+"""TensorFlow's legacy quantized tensors: integers that are passed along with their real minimum and maximum."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape
 
 
 class FusedCell(Op):
-    """All results have one type: that of `x`, but for the last axis, which is the state's."""
+    """A fused RNN cell. All results have the type of `x`, with the state's size on the last axis."""
 
     x = Operand(0)
     state = Operand(1, rank=2)
@@ -24,7 +24,7 @@ class FusedCell(Op):
 
 
 class LSTMBlockCell(FusedCell, name="tf.LSTMBlockCell"):
-    """`parameters` are the last cell and output, the weights, the peepholes of i, f and o, and the bias."""
+    """One LSTM step. `parameters` are the last cell and output, the weights, the i, f, o peepholes, and the bias."""
 
     gate_order: ClassVar[str] = "icfo"
     parameters = Operands(1)
@@ -47,7 +47,7 @@ class LSTMBlockCell(FusedCell, name="tf.LSTMBlockCell"):
 
 
 class BlockLSTM(LSTMBlockCell, name="tf.BlockLSTM"):
-    """The cell along the first axis of `x`. The results are zeros from step `length` on."""
+    """Runs the cell along the first axis of `x`. The results are zeros from step `length` on."""
 
     length = Operand(0)
     x = Operand(1, rank=3)

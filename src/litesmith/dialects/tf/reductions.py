@@ -31,7 +31,7 @@ CumulativeLogsumexp = named("tf.CumulativeLogsumexp", Scan, combine=np.logaddexp
 
 
 class EuclideanNorm(Reduction, name="tf.EuclideanNorm"):
-    always_changes_elements = True  # It takes the sign off.
+    always_changes_elements = True  # It takes the absolute value.
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return np.asarray(np.sqrt(np.square(np.abs(x)).sum(axes, np.float64, keepdims=self.keep_dims)))

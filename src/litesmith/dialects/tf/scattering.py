@@ -75,7 +75,7 @@ for _name, _power in (("Sum", 0), ("SqrtN", 0.5), ("Mean", 1)):
 
 
 class TensorScatter(SameShape):
-    """Of several updates to one place the last stands, as on TensorFlow's CPU."""
+    """A scatter into a tensor. Of several updates to one element the last wins, as on TensorFlow's CPU."""
 
     indices = Operand(1)
     updates = Operand(2)
@@ -135,7 +135,7 @@ class DynamicPartition(Op, name="tf.DynamicPartition"):
 
 
 class Stitch(Op):
-    """Its operands are some tensors of indices, and then the rows that go to each."""
+    """Interleaves rows by index. The operands are the index tensors, and then the data for each."""
 
     values = Operands()
 

@@ -25,7 +25,7 @@ Bucketize = named("tf.Bucketize", searching.Bucketize)
 
 
 class ApproxTopK(Op, name="tf.ApproxTopK"):
-    """It is allowed to be exact, and here it is."""
+    """An approximate top-k, which is evaluated exactly."""
 
     x = Operand(0)
     k = Attr[int]()
@@ -83,7 +83,7 @@ InTopKV2 = named("tf.InTopKV2", AmongTopK, k=Operand(2))
 
 
 class Bound(TypedByAttr):
-    """Where each value would go in its sorted row."""
+    """A binary search: the position at which each value would be inserted into its sorted row."""
 
     rows = Operand(0, rank=2)
     values = Operand(1, rank=2)
@@ -166,7 +166,7 @@ DenseBincount = named("tf.DenseBincount", Counting, keeps_rows=True)
 
 
 class UniqueAlongAxis(searching.Unique):
-    """Defined for vectors only, where the axis changes nothing."""
+    """A unique along an axis. It is defined only for vectors, where the axis has no effect."""
 
     axis = Operand(1)
 

@@ -18,7 +18,7 @@ LEAST_UNIFORM = 1e-7  # Keeps the logarithm of Box and Muller's method finite.
 
 
 def _philox(counters: Array, key: Array) -> Array:
-    """Four words from each four; all are uint32."""
+    """Maps each block of four uint32 counters to four random uint32 words."""
     a, b, c, d = counters.astype(np.uint64).T
     for step in range(ROUNDS):
         first, second = ((int(word) + step * by) % 2**32 for word, by in zip(key, KEY_STEPS, strict=True))
@@ -47,7 +47,7 @@ class KeyAndCounter(Op, name="tf.StatelessRandomGetKeyCounter"):
 
 
 class Draw(ShapeFromOperand, TypedByAttr):
-    """Takes a seed, or in its second version a key, a counter and the algorithm."""
+    """A stateless random op. It takes a seed, or in its second version a key, a counter and the algorithm."""
 
     shape = Operand(0, rank=1)
     state = Operands(1)

@@ -90,7 +90,7 @@ class TensorArraySplitV3(WritesTensorArray, name="tf.TensorArraySplitV3"):
 
 
 class TensorArrayReadV3(UsesTensorArray, name="tf.TensorArrayReadV3"):
-    """Give it its result type, as to the two ops after it."""
+    """Reads one element. Its result type must be given, like those of the next two ops."""
 
     index = Operand(1)
 

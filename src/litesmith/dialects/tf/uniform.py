@@ -35,14 +35,14 @@ class UniformOp(TypedByAttr):
         return Quantization(storage, tuple(scales), tuple(zero_points), axis, narrowed)
 
     def steps(self, prefix: str, stored: Array, operands: tuple[Array, ...]) -> Array:
-        """How far the integers are from their zero point."""
+        """Returns the stored integers minus their zero point."""
         return np.asarray(stored.astype(np.float64) - self._spread(prefix, operands, 1, stored.ndim))
 
     def real(self, prefix: str, stored: Array, operands: tuple[Array, ...]) -> Array:
         return np.asarray(self.steps(prefix, stored, operands) * self._spread(prefix, operands, 0, stored.ndim))
 
     def stored(self, prefix: str, real: Array, operands: tuple[Array, ...]) -> Array:
-        """Rounds halves up."""
+        """Quantizes real numbers, rounding halves up."""
         scale, zero_point = (self._spread(prefix, operands, part, real.ndim) for part in (0, 1))
         steps = np.floor(real * (1 / scale.astype(real.dtype)) + 0.5).astype(np.float64)
         return np.asarray(np.clip(steps + zero_point, *self._limits(prefix)))
@@ -116,7 +116,7 @@ class UniformQuantizedClipByValue(UniformOp, name="tf.UniformQuantizedClipByValu
 
 
 class Multiplies(Op):
-    """The geometry of a product of the first two operands."""
+    """The shape rule and the evaluation of a dot or a convolution of the first two operands."""
 
     lhs = Operand(0)
     rhs = Operand(1)
@@ -190,7 +190,7 @@ class QuantizedProduct(Multiplies, UniformOp):
 
 
 class HybridProduct(Multiplies, UniformOp):
-    """Rounds each item of the float batch to 256 levels of its own first, as TensorFlow's kernel does."""
+    """A product of floats and quantized weights. As in TensorFlow, each batch item is first quantized to 8 bits."""
 
     rhs_scales = Operand(2)
     rhs_zero_points = Operand(3)

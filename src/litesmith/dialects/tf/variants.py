@@ -1,4 +1,4 @@
-"""Other spellings of everyday tf ops, defined by those ops."""
+"""Variants of core tf ops, defined in terms of those."""
 
 from __future__ import annotations
 

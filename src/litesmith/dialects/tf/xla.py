@@ -1,4 +1,4 @@
-"""tf.XlaCallModule, which is how JAX code sits in a TensorFlow graph, and the moves of its functions in and out."""
+"""tf.XlaCallModule, which embeds JAX code in a TensorFlow graph, and the (de)serialization of its functions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ FROM_CALL = "_from_xla_call_module"
 
 
 class XlaCallModule(CallOp, name="tf.XlaCallModule"):
-    """Serialized, it holds bytecode. Deserialized, it calls the function `_entry_function` of the module around it."""
+    """A call of StableHLO code: of its bytecode, or once deserialized, of the function `_entry_function`."""
 
     callee = Attr(SymbolRef(""), name="_entry_function")
     bytecode = Attr[str | bytes]("", name="module")
@@ -62,12 +62,12 @@ def serialize_calls(module: Module) -> None:
 
 
 def platform_index(platforms: Sequence[str]) -> int:
-    """Code for several platforms computes the same on each, and the CPU's needs the fewest custom calls."""
+    """Returns the index of the CPU, or else 0. All platforms compute the same, and it needs the fewest custom calls."""
     return next((index for index, platform in enumerate(platforms) if platform.lower() == "cpu"), 0)
 
 
 def choose_platform(entry: Function, platforms: Sequence[str]) -> None:
-    """Makes a constant of the platform index, which code for several platforms takes first."""
+    """Replaces the first argument of multi-platform code, the platform index, with a constant."""
     from litesmith.dialects.stablehlo import HloBuilder
 
     if len(platforms) > 1:
@@ -102,7 +102,7 @@ def _adopt(module: Module, inner: Module) -> SymbolRef:
     names: dict[str, SymbolRef] = {}
     functions = inner.functions
     for function in functions:
-        # Even where it is free, the name `main` would make a signature of the function.
+        # `main` is renamed even if that name is free, because it would become a signature.
         name = names[function.sym_name] = SymbolRef(module.unused_name(function.sym_name.replace("main", "main_0")))
         function.detach()
         function.attrs.update({"sym_name": str(name), "sym_visibility": "private", FROM_CALL: UNIT})

@@ -22,7 +22,7 @@ class Affine(Fusable):
     x = Operand(0)
     filter = Operand(1)
     bias = OptionalOperand(2)
-    output_axis: ClassVar[int] = 0  # Of the filter.
+    output_axis: ClassVar[int] = 0  # The filter's axis of output channels.
     input_axis: ClassVar[int] = -1
     work_kind: ClassVar[WorkKind] = "convolution"
 
@@ -109,7 +109,7 @@ class Windowed(Op):
 class Filtering(Windowed, Affine):
     """A convolution or its transpose."""
 
-    window_axes: ClassVar[slice] = slice(1, 3)  # Of the filter.
+    window_axes: ClassVar[slice] = slice(1, 3)  # The filter's spatial axes.
 
     @property
     def filter_shape(self) -> Shape:

@@ -56,7 +56,7 @@ ReverseSequence = named(
 
 
 class Fill(common.Fill, name="tfl.fill"):
-    """One that gives a recurrent layer its state resets it on every call, so it is neither folded nor merged."""
+    """A fill that initializes a recurrent op's state has to run on every call, so it is neither folded nor merged."""
 
     @property
     def is_foldable(self) -> bool:  # type: ignore[override]
@@ -116,14 +116,14 @@ class MatrixSetDiag(SameShape, name="tfl.matrix_set_diag"):
 
 
 class Densify(SameShape, common.Reshaping, name="tfl.densify"):
-    """A sparse constant is held with its zeros, so nothing is left to do."""
+    """The identity, since sparse constants are made dense when they are read."""
 
     def evaluate(self, x: Array) -> Array:
         return x
 
 
 class Dilate(Op, name="tfl.dilate"):
-    """Spreads the elements apart, with `value` between them."""
+    """Inserts `value` between the elements of `x`."""
 
     x = Operand(0)
     dilations = Operand(1, rank=1)

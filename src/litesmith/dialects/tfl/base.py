@@ -1,4 +1,4 @@
-"""The constant, and what the other tfl ops build on."""
+"""The constant op, and base classes of the other tfl ops."""
 
 from __future__ import annotations
 
@@ -16,6 +16,6 @@ class PseudoConst(ConstantOp, name="tfl.pseudo_const"):
 
 
 class Overwriting(Op):
-    """An op whose kernel overwrites the operands `states`."""
+    """An op whose kernel updates the operands `states` in place."""
 
     states: ClassVar[slice]

@@ -64,7 +64,7 @@ class Hashtable(state.TableHandle, name="tfl.hashtable"):
 
 
 class HashtableImport(state.TableImport, name="tfl.hashtable_import"):
-    """Only the first import into a table counts."""
+    """Fills a table. Only the first import into a table has an effect."""
 
     def evaluate(self, table: Array, keys: Array, values: Array) -> list[Array]:
         return [] if table.item() else super().evaluate(table, keys, values)

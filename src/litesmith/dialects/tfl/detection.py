@@ -11,7 +11,7 @@ from litesmith.ir import Array, DType, Operand, Shape, dtypes
 
 
 class NonMaxSuppression(boxes.Suppression):
-    """Unlike TensorFlow's ops it always pads, drops a box at the threshold, and repeats a box with no area."""
+    """LiteRT's suppression. Unlike TensorFlow's it pads, drops a box at the threshold, and repeats empty boxes."""
 
     most_overlap = Operand(3)
     least_score = Operand(4)

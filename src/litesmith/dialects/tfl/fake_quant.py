@@ -5,6 +5,6 @@ from litesmith.ir import Attr
 
 
 class FakeQuant(fake_quant.FakeQuantWithMinMaxArgs, name="tfl.fake_quant"):
-    """`convert` writes a quantize and a dequantize op instead."""
+    """Simulated quantization. `convert` replaces it with a quantize and a dequantize op."""
 
     num_bits = Attr(8, spelling="i32")

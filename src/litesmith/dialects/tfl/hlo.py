@@ -42,7 +42,7 @@ class Case(Calling, name="tfl.stablehlo_case"):
 
 
 class Borrowed(Declared):
-    """An op that means what its StableHLO namesake does."""
+    """A builtin that is evaluated as the StableHLO op of the same name."""
 
     values = Operands()
     is_foldable = False
@@ -55,7 +55,7 @@ class Borrowed(Declared):
         function = module.function(self.attrs[option]) if module else None
         if function is None:
             raise self.invalid(f"requires a function in '{option}'")
-        op.regions = [function.body]  # Only lent: the function stays its parent.
+        op.regions = [function.body]  # The function remains the region's parent.
         return op
 
     def evaluate(self, *operands: Array) -> Any:

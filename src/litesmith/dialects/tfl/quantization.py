@@ -23,11 +23,11 @@ from litesmith.ir.attributes import UNIT
 
 
 class Quantize(Cast, name="tfl.quantize"):
-    """From float, or from another quantized type."""
+    """Quantizes floats, or requantizes another quantized type."""
 
     @property
     def is_volatile(self) -> bool:
-        """Whether a pass put it here, so that the model means the same without it."""
+        """Whether a pass inserted it, so that it may be removed without changing the model's meaning."""
         return "volatile" in self.attrs
 
     def verify(self) -> None:
@@ -36,20 +36,20 @@ class Quantize(Cast, name="tfl.quantize"):
 
 
 class Dequantize(Cast, name="tfl.dequantize"):
-    """From a quantized type, or from float16."""
+    """Converts a quantized type or float16 to float32."""
 
 
 class QuantizedConstant(ConstantOp, name="tfl.pseudo_qconst"):
-    """Its data are the stored integers."""
+    """A quantized constant, whose data are the stored integers."""
 
 
 class NumericVerify(Op, name="tfl.NumericVerify"):
-    """How far an integer op's result is from that of the same op in float."""
+    """The difference between a quantized op's result and that of the same op in float."""
 
     x = Operand(0)
     reference = Operand(1)
     is_foldable = False
-    own_effect = Effect.WRITES  # It is there to be looked at, so it stays though nothing reads it.
+    own_effect = Effect.WRITES  # The debugger reads its result, so it is kept though no op uses it.
 
     def infer_dtype(self) -> DType:
         return self.reference.dtype

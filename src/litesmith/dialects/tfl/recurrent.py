@@ -14,7 +14,7 @@ from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operan
 
 
 class Recurrent(Fusable, Overwriting):
-    """A state that is a constant starts as that, and carries over from call to call. A computed one starts anew."""
+    """A fused recurrent layer. A constant state persists from call to call; a computed state is reset on each call."""
 
     is_sequence: ClassVar[bool] = False
     is_foldable = False
@@ -63,7 +63,7 @@ class Bidirectional(Recurrent):
     merge_outputs = Attr(False)
 
     def layers(self, operands: Sequence[Any]) -> tuple[Any, list[tuple[Sequence[Any], Sequence[Any]]]]:
-        """The auxiliary input; and for each layer its parameters, and the auxiliary twins of its input weights."""
+        """Returns the auxiliary input, and for each direction its parameters and its auxiliary input weights."""
         raise NotImplementedError
 
     def infer_shape(self) -> Shape | None:
@@ -108,7 +108,7 @@ class BidirectionalRnn(Bidirectional, Rnn, name="tfl.bidirectional_sequence_rnn"
 
 
 class Svdf(Recurrent, name="tfl.svdf"):
-    """Each filter remembers its last responses to the input, and weighs them over time. `rank` filters make a unit."""
+    """An SVD filter layer. Each filter weighs its recent responses to the input, and `rank` filters sum to a unit."""
 
     states = slice(4, 5)
     rank = Attr[int](spelling="i32")

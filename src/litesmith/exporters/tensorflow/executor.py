@@ -39,7 +39,7 @@ def write_executor_graph(writer: GraphWriter, graph: Op) -> None:
 
 
 def _write_control_flow(writer: GraphWriter, op: Op, data: list[Value], before: list[str]) -> str:
-    """A NextIteration gets its name at its Source, and is written at its Sink."""
+    """Writes a control-flow node and returns its name. A NextIteration is named here, and written at its Sink."""
     kind = op.source_name.removesuffix(".Source")
     name = writer.names.take(node_name(op.location.name or kind))
     results = [value for value in op.results if not _is_token(value)]

@@ -24,7 +24,7 @@ def write_graphdef(module: Module, file: BinaryIO) -> None:
     )
 
     def emit(node: protos.Message) -> None:
-        # Messages that follow each other merge, so no more than one weight is in memory.
+        # Concatenated messages merge, so nodes are written one by one and only one weight is in memory.
         file.write(protos.new("GraphDef", node=[node]).SerializeToString())
 
     writer = GraphWriter(Library(module), emit, (*inputs, *outputs))
@@ -63,7 +63,7 @@ def _only_entry(module: Module) -> Function:
 
 
 def _by_node(names: Sequence[str], values: Sequence[Value]) -> dict[str, dict[int, Value]]:
-    """`split:1` has to be the second result of a node called `split`."""
+    """Groups values by node and result index, since `split:1` must be the second result of a node `split`."""
     nodes: dict[str, dict[int, Value]] = {}
     for name, value in zip(names, values, strict=True):
         node, _, index = name.partition(":")

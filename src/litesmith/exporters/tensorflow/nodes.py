@@ -34,7 +34,7 @@ Source: TypeAlias = Value | Resource
 
 
 class Library:
-    """The functions of one file. `resource_for` gives the resource that holds an op's constant or is its handle."""
+    """A file's function library. `resource_for` maps a constant or a handle op to its resource in the main graph."""
 
     def __init__(self, module: Module, resource_for: Callable[[Op], Resource | None] = lambda op: None) -> None:
         _require_tf_ops(module)
@@ -55,7 +55,7 @@ class Library:
         return self._written[name]
 
     def unused_name(self, wanted: str) -> SymbolRef:
-        """The prefix keeps it from being an op's name."""
+        """Returns a unique function name. Its prefix prevents a clash with an op's name."""
         return SymbolRef(self._names.take("__inference_" + re.sub(r"\W", "_", wanted, flags=re.ASCII)))
 
 
@@ -91,7 +91,7 @@ class GraphWriter:
                 self.write(op)
 
     def write(self, op: Op, controls: Sequence[str] = ()) -> str | None:
-        """Returns the name of the op's node. A handle that the main graph makes has none here."""
+        """Writes an op and returns its node's name, or None for a handle that the main graph creates."""
         wanted = (op.results[0].name.partition(":")[0] if op.results else "") or op.location.name or op.source_name
         resource = self.library.resource_for(op)
         if isinstance(op, ConstantOp):
@@ -99,7 +99,7 @@ class GraphWriter:
         if resource:
             self.tensors[op.result] = self.tensor(resource)
             return None
-        if isinstance(op, CallOp) and op.callee:  # An XlaCallModule that holds its bytecode calls nothing of ours.
+        if isinstance(op, CallOp) and op.callee:  # An XlaCallModule that still holds its bytecode has no callee.
             return self.call(self.library.function(op.callee), wanted, op.operands, op.results, controls)
         if isinstance(op, (Branching, Loop)):
             return self._write_regions(op, wanted, controls)
@@ -119,7 +119,7 @@ class GraphWriter:
         return self._add_caller(op, name, [callee], sources, results, attrs, controls)
 
     def forget_order(self) -> None:
-        """What follows runs by itself, as each signature does."""
+        """Starts a new chain of control edges, as each signature needs."""
         self.writes, self._reads = [], []
 
     def _write_constant(self, op: ConstantOp, wanted: str, resource: Resource | None, controls: Sequence[str]) -> str:
@@ -155,7 +155,7 @@ class GraphWriter:
         return name
 
     def _with_library_names(self, op: Op) -> Op:
-        """Ops such as the functional `tf.While` name functions, which have other names in the library."""
+        """Returns `op` with its function references renamed to those in the library, as for a `tf.While`."""
 
         def renamed(value: Any) -> Any:
             if type(value) is tuple and value and isinstance(value[0], SymbolRef):

@@ -39,7 +39,7 @@ class _Buffer:
 
 
 def _blocks_of(dense: Dense) -> Iterator[Array]:
-    """Nothing is computed until the first block is asked for."""
+    """Yields a constant's bytes in blocks. Nothing is computed until the first block is requested."""
     pieces = (piece.astype(dense.dtype.numpy, copy=False) for piece in dense.pieces())
     blocks: Iterator[Array] = itertools.chain.from_iterable(map(row_major_blocks, pieces))
     if dense.dtype.bits < 8:
@@ -48,7 +48,7 @@ def _blocks_of(dense: Dense) -> Iterator[Array]:
 
 
 class Buffers:
-    """Equal data is stored once. Number 0 is the empty buffer of tensors that hold no constant."""
+    """The buffers of a file, deduplicated. Buffer 0 is the empty one of tensors that are not constant."""
 
     def __init__(self) -> None:
         self._buffers: list[_Buffer] = []
@@ -72,18 +72,18 @@ class Buffers:
 
     @property
     def size(self) -> int:
-        """At most this many bytes follow the tables."""
+        """An upper bound on the bytes that follow the tables."""
         return sum(buffer.size + ALIGNMENT + 4 for buffer in self._buffers)
 
     def rows(self, *, outside: bool) -> list[Row]:
-        """With `outside`, large buffers are found by their place in the file, which may be past 2 GB."""
+        """Returns the Buffer tables. With `outside`, large buffers are found by file offset, which may pass 2 GB."""
         return [{}] + [
             {"offset": buffer.slot, "size": buffer.size} if outside and _is_large(buffer) else {"data": buffer.slot}
             for buffer in self._buffers
         ]
 
     def write(self, tables: bytearray, file: BinaryIO, *, outside: bool) -> None:
-        """Writes the buffers after the place of the tables, then the tables, which by then point to them."""
+        """Reserves space for the tables, writes the buffers, and then writes the tables with their offsets patched."""
         origin = file.tell()
         file.write(bytes(len(tables)))
         # The small ones come first, to stay within reach of 32-bit offsets.
@@ -138,14 +138,14 @@ def _is_large(buffer: _Buffer) -> bool:
 
 
 class _Written:
-    """Finds large buffers that are equal. Only those that begin alike are hashed, so most are read just once."""
+    """Deduplicates large buffers. Only those with the same size and prefix are hashed, so most are read once."""
 
     def __init__(self) -> None:
         self._unhashed: dict[tuple[int, bytes], tuple[_Buffer, int] | None] = {}
         self._by_digest: dict[bytes, int] = {}
 
     def place(self, buffer: _Buffer, fresh: int) -> tuple[int, Iterable[Array]]:
-        """Where an equal buffer starts, or else `fresh`; and this buffer's blocks."""
+        """Returns the offset of an equal buffer, or else `fresh`, and this buffer's blocks."""
         blocks = buffer.blocks()
         first = next(blocks)
         key = buffer.size, first[:_PREFIX_BYTES].tobytes()

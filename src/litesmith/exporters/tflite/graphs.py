@@ -72,7 +72,7 @@ class _Graph:
         self.model = model
         self.number = number
         self.tensors = Tensors(model.buffers)
-        self.names: dict[Value, str] = {}  # For values that have none.
+        self.names: dict[Value, str] = {}  # Generated names for unnamed values.
         self._indices: dict[Value, int] = {}
         self._inputs: list[int] = []
         self._outputs: list[int] = []
@@ -100,7 +100,7 @@ class _Graph:
         return index
 
     def _name(self, value: Value) -> str:
-        """A made-up name holds `;`, so it is never taken for that of a source tensor."""
+        """Returns a tensor's name. A generated name contains `;`, so it cannot be mistaken for a source tensor's."""
         if name := value.name or self.names.get(value):
             return name
         if value.producer is None or value.constant is not None:
@@ -132,7 +132,7 @@ class _Graph:
                 self._indices.update(dict.fromkeys(op.results, 0))
 
     def _inline(self, call: Call) -> None:
-        """LiteRT has no kernel for calls."""
+        """Emits the callee's body in place of the call, since LiteRT has no kernel for calls."""
         function = self.model.function(call.callee, call)
         if function in self._calls:
             raise ConversionError(f"the function {call.callee} calls itself, which LiteRT cannot do", at=call.location)
@@ -184,7 +184,7 @@ class _Graph:
         return None if names is None else [self.model.number_of(name, op) for name in names]
 
     def _state(self, op: Op, value: Value) -> int:
-        """A variable tensor, which starts at zero. Each use of a constant gets its own, since the kernel writes it."""
+        """Returns the variable tensor for a state operand. Each use of a constant gets its own, as kernels write it."""
         if value.constant is not None:
             stored = value.constant.array()
             if (value.type.quant.dequantize(stored) if value.type.quant else stored).any():
@@ -209,7 +209,7 @@ class _Graph:
         }
 
     def _outline_while(self, op: Op, inputs: list[int], outputs: list[int]) -> dict[str, Any]:
-        """What the regions capture goes round the loop unchanged, as do operands that have no result."""
+        """Outlines a loop's regions. Captured values, and operands with no result, become unchanged loop variables."""
         captured = _captured(op)
         inputs += map(self._use, captured)
         condition, body = op.regions

@@ -15,7 +15,7 @@ from litesmith.ir.dtypes import I16, I32
 
 
 def _bias_type(op: Op) -> DType | None:
-    """A 16-bit kernel assumes a 64-bit bias unless it is told otherwise."""
+    """Returns the `quantized_bias_type` option. Without it, a 16-bit kernel assumes a 64-bit bias."""
     bias = op.operands[3 if op.name == "tfl.transpose_conv" else 2 :]
     return I32 if op.result.dtype is I16 and bias and bias[0].dtype is I32 else None
 

@@ -14,7 +14,7 @@ from litesmith.formats.mapped import Span
 
 
 class StoredArray(NamedTuple):
-    """`read` gives the elements in row-major order, and `pieces` gives them a part at a time."""
+    """An array in the file. `read` returns its elements in row-major order, and `pieces` yields them in parts."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -37,7 +37,7 @@ class Hdf5File:
 
     @property
     def paths(self) -> Collection[str]:
-        """Of every group and array."""
+        """The paths of all groups and arrays."""
         return self._entries.keys()
 
     def text(self, group: str, name: str) -> str | None:

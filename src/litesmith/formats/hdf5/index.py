@@ -21,7 +21,7 @@ _lock = threading.Lock()
 
 
 class Numbers(NamedTuple):
-    """Where an array's elements lie: in the file, or in the unpacked copies of those that are not stored plainly."""
+    """The location of a numeric array: in the file, or in the unpacked copy if it is compressed or chunked."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -42,7 +42,7 @@ def start_indexer() -> None:
 
 
 def read_index(span: Span) -> tuple[dict[str, Entry], Span]:
-    """Every group and array by its path, and the unpacked copies."""
+    """Returns the entry of every group and array by its path, and the file of unpacked copies."""
     with _lock, tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
         path, start, unpacked = span.file.path, span.start, Path(folder, "unpacked")
         if path is None:
@@ -69,7 +69,7 @@ def read_index(span: Span) -> tuple[dict[str, Entry], Span]:
 
 @functools.cache
 def _indexer(process: int) -> Child:
-    """One child serves all files. A process that was forked gets its own."""
+    """Returns the child that serves all files. It is cached by process id, so a forked process starts its own."""
     child = Child("litesmith.formats.hdf5.indexer")
     atexit.register(lambda: child.close() if os.getpid() == process else None)
     return child

@@ -34,7 +34,7 @@ class Session:
                     return self._entries(file)
             except ConversionError as refusal:
                 return refusal
-            except MemoryError as error:  # Unless memory is really short, a damaged length has asked for too much.
+            except MemoryError as error:  # Under the memory limit, this usually means that a length is damaged.
                 raise OSError("a length in the file is impossibly large") from error
 
     def _entries(self, file: h5py.File) -> dict[str, Entry]:
@@ -83,7 +83,7 @@ class Session:
 
 
 class _Window(io.RawIOBase):
-    """A part of a file as a file of its own, as the weights are in a `.keras` archive."""
+    """A byte range of a file as a file object, for the weights inside a `.keras` archive."""
 
     def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self._file, self._start, self._size = file, start, size
@@ -101,7 +101,7 @@ class _Window(io.RawIOBase):
 
 
 def _texts(item: Any) -> dict[str, list[bytes]]:
-    """The attributes that hold strings, and those that hold nothing, as an empty list of names does."""
+    """Returns the string attributes, including empty ones such as an empty list of names."""
     texts: dict[str, list[bytes]] = {}
     for index in range(h5py.h5a.get_num_attrs(item)):
         attribute = h5py.h5a.open(item, index=index)
@@ -122,7 +122,7 @@ def _outside(path: bytes) -> ConversionError:
 
 
 def _limit_memory(most: int) -> None:
-    """The library clears as much memory as a damaged length asks for."""
+    """Limits the process's memory, since HDF5 allocates and clears whatever a damaged length asks for."""
     if sys.platform != "win32":
         import resource
 

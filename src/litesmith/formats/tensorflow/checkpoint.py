@@ -68,7 +68,7 @@ class Checkpoint:
 
 
 class StoredTensor:
-    """A tensor whose place is checked at once, and whose checksum when it is first read."""
+    """A tensor in a checkpoint. Its bounds are checked at once, and its checksum on the first read."""
 
     __slots__ = ("_checkpoint", "_entry", "_is_checked", "_slices", "data_type", "name", "shape")
 
@@ -123,7 +123,7 @@ class StoredTensor:
         return self._checkpoint.shard(self._entry.shard_id)
 
     def _read_strings(self) -> Array:
-        """The length of each, a checksum of the lengths, and then the bytes."""
+        """Reads a string tensor, which is stored as the lengths, their checksum, and then the bytes."""
         entry = self._entry
         data = self._checkpoint.shard(entry.shard_id).data[entry.offset : entry.offset + entry.size]
         lengths, position = [], 0
@@ -207,7 +207,7 @@ def _slice_key(name: str, bounds: list[tuple[int, int]]) -> bytes:
 
 
 def _ordered(number: int) -> bytes:
-    """A signed number in n bytes, of which the first n bits count the bytes."""
+    """Encodes a signed number as TensorFlow's OrderedCode does: in n bytes, whose first n bits give n."""
     size = max(number, ~number).bit_length() // 7 + 1
     length_bits = ((1 << size) - 1) << 7 * size
     return (number % (1 << 8 * size) ^ length_bits).to_bytes(size, "big")

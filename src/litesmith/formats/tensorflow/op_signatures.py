@@ -34,7 +34,7 @@ class Signature(NamedTuple):
     outputs: tuple[Argument, ...]
     attr_kinds: dict[str, str]  # Such as `int` or `list(type)`.
     defaults: dict[str, int]  # Of the types and counts that arguments name.
-    derived_attrs: frozenset[str]  # Those that only repeat the types and the number of operands and results.
+    derived_attrs: frozenset[str]  # Attributes that only restate the types and counts of operands and results.
     is_stateful: bool
 
     def is_list(self, argument: Argument) -> bool:

@@ -109,7 +109,7 @@ _ENUMS = {
 
 
 def new(kind: str, /, **fields: object) -> Message:
-    """A message. Those inside it may be given as dicts."""
+    """Creates a message. Nested messages may be given as dicts."""
     return _class_of(kind)(**fields)
 
 

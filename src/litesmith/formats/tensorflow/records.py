@@ -15,7 +15,7 @@ from litesmith.formats.tensorflow.table import masked
 
 
 class RecordWriter:
-    """It holds no descriptor between records, so there can be one for each of hundreds of files."""
+    """Appends records to a file. It keeps no descriptor open, so hundreds of writers can exist at once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -46,7 +46,7 @@ def read_records(path: Path) -> Iterator[bytes]:
 
 
 def _unpacked(path: Path) -> bytes:
-    """Each process that appends to a file starts a new stream."""
+    """Decompresses a file, which has one zlib stream for each process that appended to it."""
     packed, data = path.read_bytes(), b""
     limit = unpacking_limit(len(packed))
     while packed:

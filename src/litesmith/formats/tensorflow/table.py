@@ -31,7 +31,7 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
 
 
 def write_table(entries: Mapping[bytes, bytes]) -> bytes:
-    """One block holds all the entries, each of them a restart point."""
+    """Encodes a table as a single block in which every entry is a restart point."""
     table = bytearray()
     data_handle = _append_block(table, entries)
     handles = _append_block(table, {}) + _append_block(table, {max(entries): data_handle})

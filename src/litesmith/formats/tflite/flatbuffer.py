@@ -75,7 +75,7 @@ UNION = Field("union")
 
 
 class Slot:
-    """Stands for a field that is filled in later. The encoder notes where it lies."""
+    """A placeholder for a field that is patched later. The encoder records its position."""
 
     __slots__ = ("position",)
     position: int
@@ -143,7 +143,7 @@ class _Encoder:
         return start
 
     def _align(self, alignment: int) -> int:
-        """Pads so that what follows the next four bytes, a length or a vtable's offset, is aligned."""
+        """Pads the output so that the data after the next 4-byte length or vtable offset is aligned."""
         self.out += bytes(-(len(self.out) + 4) % alignment)
         return len(self.out)
 
@@ -212,7 +212,7 @@ class View:
 
     @property
     def has_unknown_fields(self) -> bool:
-        """Whether a later schema has added a field to the table, and this one sets it."""
+        """Whether the table sets a field that a later schema has added."""
         return any(self._offsets[len(self.table.fields) :])
 
     def span(self, name: str) -> tuple[int, int]:
@@ -227,7 +227,7 @@ class View:
         return start, count
 
     def member(self, name: str, table: Table) -> View | None:
-        """The table in a field, as the type that the caller knows it to have."""
+        """Returns the table in a field, read as the type `table`."""
         position = self._position(name)
         return None if position is None else View(self._data, self._follow(position), table)
 

@@ -30,7 +30,7 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: View) -> Array:
 
 
 def _children(level: View, parents: int, most: int) -> tuple[Array | int, Array]:
-    """How many entries of this level each entry of the one above has, and their indices."""
+    """Returns the number of children of each entry of the level above, and the children's indices."""
     if level["format"] == "DENSE":
         if max(parents, 1) * level["dense_size"] > max(most, 1):
             raise ValueError

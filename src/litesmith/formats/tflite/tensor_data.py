@@ -14,7 +14,7 @@ from litesmith.formats.tflite.flatbuffer import DamagedError
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
 BLOCK_BYTES = 1 << 19
-"""A block is made and written while it is still in the cache."""
+"""The size of an output block: small enough to stay in the cache until it is written."""
 
 _TILE_ROWS, _TILE_COLUMNS, _TILE_PADDING = 128, 256, 16
 
@@ -34,7 +34,7 @@ def row_major_blocks(array: Array) -> Iterator[Array]:
 
 
 def _with_fewest_axes(array: Array) -> Array:
-    """A view in which axes that step through memory as one are one: an OHWI view of an HWIO filter is a matrix."""
+    """Returns a view with contiguous axes merged. An OHWI view of an HWIO filter so becomes a matrix."""
     array = array.squeeze()
     shape = [array.shape[0]]
     for size, stride, outer_stride in zip(array.shape[1:], array.strides[1:], array.strides, strict=False):
@@ -43,7 +43,7 @@ def _with_fewest_axes(array: Array) -> Array:
 
 
 def _transposed_blocks(matrix: Array) -> Iterator[Array]:
-    """Goes through a small padded tile. Read in place, a column of a power-of-two matrix falls into one cache set."""
+    """Transposes through a small padded tile, since a column of a power-of-two matrix maps to one cache set."""
     tile = np.empty((_TILE_COLUMNS, _TILE_ROWS + _TILE_PADDING), matrix.dtype)
     for first in range(0, len(matrix), _TILE_ROWS):
         rows = matrix[first : first + _TILE_ROWS]
@@ -84,7 +84,7 @@ def unpack_bits(data: memoryview, bits: int, count: int, *, signed: bool) -> Arr
 
 
 def pack_strings(strings: Sequence[bytes]) -> bytes:
-    """A count, the offset of each string and of the end, then the strings."""
+    """Encodes a string tensor: the count, the offset of each string and of the end, and then the strings."""
     offsets = itertools.accumulate(map(len, strings), initial=4 * (len(strings) + 2))
     return struct.pack(f"<{len(strings) + 2}i", len(strings), *offsets) + b"".join(strings)
 

@@ -32,10 +32,10 @@ _CONSTANT = "_CONSTANT_VALUE"
 _IMPLIED = "keras.implied"
 
 MALFORMED_CONFIG = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-"""What reading a configuration raises where a value is missing, or is of another kind than Keras writes."""
+"""The exceptions that a missing or mistyped value in a configuration can raise."""
 
 WHOLE = -1
-"""The position that stands for all outputs of a call, as they are nested."""
+"""The `position` of a `Ref` that means all outputs of a call, with their nesting."""
 
 
 class Version(NamedTuple):
@@ -93,7 +93,7 @@ class LayerSpec:
         self.graph: Graph | None = None
         self.output_shape: list[int | None] | None = None  # As Keras 3 records it where another layer reads it.
         self.weights: list[Dense] = []
-        # In a .keras file: gives a layer the weights of one of this layer's attributes.
+        # For a .keras file: attaches the weights stored under one of this layer's attributes to a sublayer.
         self.attach_inside: Callable[[LayerSpec, str], None] | None = None
 
     @property
@@ -115,7 +115,7 @@ class LayerSpec:
 
     @property
     def missing_setting(self) -> str | None:
-        """In an .h5 file, a key whose absence shows that the class only has the name of one of Keras's."""
+        """A key that Keras always writes and that this .h5 entry lacks, which shows a custom class of the same name."""
         return None if self.module or self.version < (2, 0) else missing_setting(self.kind, self.config)
 
     @property
@@ -136,7 +136,7 @@ class LayerSpec:
 
     @property
     def outline(self) -> tuple[tuple[str, str], ...]:
-        """The classes and names of it and the layers inside it, in which the entries of a shared layer agree."""
+        """The classes and names of the layer and its sublayers. All entries of a shared layer have the same outline."""
         return tuple((layer.kind, layer.name) for layer in self.walk())
 
     @property
@@ -161,7 +161,7 @@ def parse_layer(entry: Config, version: Version, depth: int = 0) -> LayerSpec:
         kind, config = modernize(kind, config)
     if kind == "Model" and "input_layers" in config:
         kind = "Functional"
-    elif kind == "GroupQueryAttention":  # The name that it is exported by, where weights go by that of its class.
+    elif kind == "GroupQueryAttention":  # Keras exports the class under this alias, but stores weights by class name.
         kind = "GroupedQueryAttention"
     name = str(entry.get("name") or config.get("name") or kind)
     # Classes of the main script have a module of null; .h5 files name none at all.
@@ -212,7 +212,7 @@ def _parts(spec: LayerSpec, parse: Callable[[Config], LayerSpec]) -> dict[str, L
 
 
 def _chain(model: LayerSpec, built_shape: Any) -> Graph:
-    """A Sequential as a graph. It gets an input layer, if the file leaves that out."""
+    """Returns the graph of a Sequential model. An input layer is added if the file has none."""
     first = model.members[0]
     if first.kind != "InputLayer":
         shape = first.config.get("batch_input_shape") or model.config.get("build_input_shape") or built_shape
@@ -266,7 +266,7 @@ def _renumbered(graph: Graph, inner_models: dict[str, LayerSpec], version: Versi
         return ref._replace(node=max(0, ref.node - first[ref.layer])) if is_inner else ref
 
     outputs = graph.outputs
-    if version >= (3, 0):  # Only the list of outputs counts it, and only for functional models.
+    if version >= (3, 0):  # Keras 3 counts it only in the list of outputs, and only for functional models.
         first = {name: int(inner.kind == "Functional") for name, inner in inner_models.items()}
         outputs = map_nested(from_zero, outputs)
     first = dict.fromkeys(inner_models, 0)
@@ -291,7 +291,7 @@ def _keras3_node(node: Config) -> Node:
 
 
 def _keras2_node(node: Any, layer: LayerSpec, names: set[str]) -> Node:
-    """The first argument's tensors, each as `[layer, node, index, keyword arguments]`."""
+    """Parses a Keras 2 node, which lists its first argument's tensors as `[layer, node, index, kwargs]`."""
     kwargs: Config = {}
 
     def first_argument(item: Any) -> Any:
@@ -359,7 +359,7 @@ def map_nested(function: Callable[[Any], Any], item: Any) -> Any:
 
 
 def leaves(item: Any) -> list[Any]:
-    """What a nest of lists, tuples, slices and dicts holds, in Keras's order: dicts go by sorted key."""
+    """Flattens nested lists, tuples, slices and dicts in Keras's order, in which dicts are sorted by key."""
     if isinstance(item, dict):
         item = [item[key] for key in sorted(item)]
     elif isinstance(item, slice):

@@ -22,7 +22,7 @@ _MISWIRED = "save the model again, as a .keras file: Keras 2 miswires an .h5 fil
 
 
 def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
-    """The calls that the `Ref`s in `wanted` depend on, each after those it needs. The walk ends at `given` layers."""
+    """Returns the calls that the `Ref`s in `wanted` depend on, in dependency order. It stops at `given` layers."""
     needs: dict[Call, list[Call]] = {}
     finished: dict[Call, None] = {}
     pending = [(call, False) for call in reversed(_calls_in(wanted))]
@@ -41,7 +41,7 @@ def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list
 
 
 def _deepest_first(calls: list[Call], needs: dict[Call, list[Call]]) -> list[Call]:
-    """The order in which Keras runs them. It shows where a layer keeps state, or takes a mask off its input."""
+    """Sorts calls into Keras's execution order, which matters for layers that keep state or clear a mask."""
     depths: dict[Call, int] = {}
     layer_depths: dict[str, int] = {}
     for call in reversed(calls):
@@ -56,7 +56,7 @@ def _calls_in(nest: Any) -> list[Call]:
 
 
 def run_graph(model: Layer, wanted: Any, given: Mapping[str, Tensor]) -> Any:
-    """`wanted`, with a tensor in the place of each `Ref`."""
+    """Converts the calls that `wanted` needs, and returns it with a tensor in place of each `Ref`."""
     graph = model.spec.graph
     assert graph is not None
     members = {member.name: member for member in model.spec.members}
@@ -106,7 +106,7 @@ def declared_shape(input_layer: LayerSpec) -> list[int | None] | None:
 
 
 def _conformed(x: Tensor, input_layer: LayerSpec) -> Tensor:
-    """A model casts what it is given, and adds or drops a last axis of size 1."""
+    """Adapts `x` to an input layer as Keras does: casts it, and adds or drops a last axis of size 1."""
     shape, dtype, y = declared_shape(input_layer), input_layer.config.get("dtype"), x
     if shape is not None and x.ndim == len(shape) + 1 and x.shape[-1] == 1:
         y = ops.squeeze(x, -1)

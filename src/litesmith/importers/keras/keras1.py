@@ -87,7 +87,7 @@ def modernize_weights(model: LayerSpec, *, theano: bool) -> None:
 
 
 def _refuse_uneven_padding(layer: LayerSpec) -> None:
-    """Theano pads half a window on each side. TensorFlow agrees for odd windows at stride 1, and may not otherwise."""
+    """Refuses a "same" padding that may differ on Theano. TensorFlow agrees with it for odd windows at stride 1."""
     if layer.config.get("padding") != "same" or not (layer.weights or "pool_size" in layer.config):
         return
     window = np.ravel(layer.config.get("pool_size") or layer.config.get("kernel_size") or 3)
@@ -102,7 +102,7 @@ def _refuse_uneven_padding(layer: LayerSpec) -> None:
 
 
 def _join_gates(cell: LayerSpec, order: tuple[int, ...]) -> None:
-    """Keras 1 has a kernel, a recurrent kernel and a bias for each gate."""
+    """Concatenates Keras 1's per-gate kernels, recurrent kernels and biases."""
     joined = []
     for role in range(3):
         gates = [cell.weights[3 * gate + role].array() for gate in order]

@@ -55,7 +55,7 @@ def lowering_of(spec: LayerSpec) -> Lowering | None:
     is_anonymous = spec.is_operation or spec.kind in ("Lambda", *TF_CALLS)  # Its class says nothing of what it does.
     if found := PLUG_INS.get(spec.name if is_anonymous else spec.kind):
         return found
-    # An .h5 file of Keras 3 names no modules. There, an operation is what does not say whether it is trainable.
+    # A Keras 3 .h5 file names no modules, so an operation is recognized by its lack of `trainable`.
     may_be_operation = spec.version >= (3, 0) and not spec.module and "trainable" not in spec.config
     if spec.is_operation or (may_be_operation and lowering_of_operation(spec.kind)):
         return lowering_of_operation(spec.kind)
@@ -65,7 +65,7 @@ def lowering_of(spec: LayerSpec) -> Lowering | None:
 
 
 def _foreign_trait(spec: LayerSpec) -> str | None:
-    """What sets a layer apart from the built-in class of its name, as litesmith knows that class."""
+    """Returns why a layer is not the built-in class of its name as litesmith knows it, or None."""
     if spec.kind not in BUILT_IN or spec.is_implied or spec.is_operation:
         return None
     if key := spec.missing_setting:
@@ -86,11 +86,11 @@ class EarlierCall(NamedTuple):
 
 @dataclasses.dataclass
 class _Context:
-    """What a layer hands to those inside it: its `training` argument, and the model's record of calls."""
+    """What a layer passes to its sublayers: its `training` argument, and the model's record of calls."""
 
     training: bool = False
     calls: dict[tuple[str, str, bool], list[EarlierCall]] = dataclasses.field(default_factory=dict)
-    halves: set[Value] = dataclasses.field(default_factory=set)  # Float32 here, and of 16 bits in Keras.
+    halves: set[Value] = dataclasses.field(default_factory=set)  # Values that are float32 here, but 16-bit in Keras.
 
 
 class Layer:
@@ -105,16 +105,16 @@ class Layer:
         # From Keras 3.16, one call's `training` also holds for all that run after it.
         self._context = context if context and spec.version >= (3, 16) else dataclasses.replace(context or _Context())
         self.casts_first_input = False
-        self.was_given_mask = False  # By an argument of its call, as opposed to one that an input carries.
+        self.was_given_mask = False  # Whether the call had a `mask` argument, as opposed to a mask on its input.
 
     @functools.cached_property
     def config(self) -> Config:
-        """Decoded within the layer's call, which reports a fault in it."""
+        """The decoded configuration. It is decoded lazily, so that an error is reported at the layer's call."""
         return {key: decode(value) for key, value in self.spec.config.items() if not key.endswith(FOR_TRAINING)}
 
     @property
     def version(self) -> Version:
-        """That of the Keras that saved the model."""
+        """The version of Keras that saved the model."""
         return self.spec.version
 
     @property
@@ -123,11 +123,11 @@ class Layer:
 
     @functools.cached_property
     def dtype(self) -> str:
-        """What it computes in. Half precision is a way to train fast; on a device, float32 is faster and closer."""
+        """The compute type. Half precision becomes float32, which is faster and more accurate on a device."""
         policy = self.spec.policy.rpartition("_from_")[2]
         if policy.startswith(_FLOAT_POLICIES):
             return "float64" if policy == "float64" else "float32"
-        # Up to Keras 2.3, the dtype of a model's first layer is that of the input. An embedding's was so for longer.
+        # Up to Keras 2.3 a first layer's dtype is that of its input; for an Embedding, up to Keras 3.
         is_of_input = self.version < (2, 4) or (self.version < (3, 0) and self.spec.kind == "Embedding")
         return "float32" if is_of_input else policy
 
@@ -149,14 +149,14 @@ class Layer:
         return bool(self.spec.weights) and self.spec.weights[0].dtype is dtypes.I8
 
     def earlier_calls(self) -> list[EarlierCall]:
-        """Notes this call, and returns those before it of layers with this class and name, in any nested model."""
+        """Records this call, and returns the earlier calls of layers with this class and name, in any nested model."""
         is_backward = self.path.endswith("backward_layer")  # The halves of a Bidirectional may have one name.
         calls = self._context.calls.setdefault((self.spec.kind, self.name, is_backward), [])
         calls.append(EarlierCall(self.spec, self.training))
         return calls[:-1]
 
     def weights_if(self, *present: object) -> list[Any]:
-        """The weights spread over these places, with None in those that are false."""
+        """Returns the next weight for each true flag in `present`, and None for each false one."""
         remaining = iter(self.weights)
         return [next(remaining) if is_present else None for is_present in present]
 
@@ -241,18 +241,18 @@ class Layer:
         return self.spec.policy.endswith("float16")
 
     def _is_cast_by_keras(self, x: Any) -> bool:
-        """Whether Keras has `x` in another float type than that of this layer."""
+        """Whether Keras casts `x`, because it has another float type than this layer."""
         if not isinstance(x, Tensor) or not x.value.dtype.is_float or self.spec.is_model:
             return False
         return x.dtype != self.dtype or (x.value in self._context.halves) != self._is_half
 
     def _as_cast_by_keras(self, x: Any) -> Any:
-        """Keras 3.0 to 3.13 lose a tensor's mask when they cast it to the layer's dtype."""
+        """Returns `x` without its mask where Keras 3.0 to 3.13 lose it, in the cast to the layer's dtype."""
         loses_mask = (3, 0) <= self.version < (3, 14) and self.spec.kind not in ("LayerNormalization", "Pipeline")
         return x.with_mask(None) if loses_mask and self._is_cast_by_keras(x) else x
 
     def _converted(self, x: Any) -> Any:
-        """Keras casts floats to the layer's dtype; Keras 2 does so only if that is a float too."""
+        """Casts a float tensor to the layer's dtype. Keras 2 does so only if that dtype is a float too."""
         if not isinstance(x, Tensor) or not x.value.dtype.is_float or x.dtype == self.dtype or self.spec.is_model:
             return x
         if not self.dtype.startswith("float") and (self.version < (3, 0) or self.spec.kind in _KEEP_INPUT_DTYPE):
@@ -267,7 +267,7 @@ def _is_set(training: Any) -> bool:
 
 
 def _with_masks(inputs: Any, masks: list[Tensor | None]) -> Any:
-    """A `mask` argument takes the place of the masks that the inputs carry."""
+    """Returns the inputs with their masks replaced by those of a `mask` argument."""
     if isinstance(inputs, Tensor):
         return inputs if masks[0] is None or masks[0] is inputs.mask else inputs.with_mask(masks[0])
     return [_with_masks(x, masks[index:] or [None]) for index, x in enumerate(leaves(inputs))]

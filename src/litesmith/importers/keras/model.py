@@ -19,7 +19,7 @@ from litesmith.ir.names import UniqueNames
 
 
 def build_module(model: LayerSpec, selection: Selection) -> Module:
-    """Layers outside the selected part are left out, so that a cut can get around one that does not convert."""
+    """Builds the module. Layers outside the selection are skipped, so a cut can avoid an unsupported one."""
     graph = model.graph
     if graph is None or model.is_custom:
         raise ConversionError(
@@ -64,14 +64,14 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
 
 
 def _keyed(nest: Any) -> list[tuple[str, Ref]]:
-    """Each `Ref` with the key that a dict has for it, or else with an empty one."""
+    """Returns each `Ref` with its dict key, or with an empty key if it is not in a dict."""
     if isinstance(nest, dict):
         return [(key, ref) for key in sorted(nest) for ref in leaves(nest[key])]
     return [("", ref) for ref in leaves(nest)]
 
 
 def _numbered(names: list[str]) -> list[str]:
-    """The outputs of one layer are `name`, `name_1` and so on, as Keras calls them."""
+    """Makes names unique as Keras does for the outputs of one layer: `name`, `name_1` and so on."""
     numbered = UniqueNames(reserved=names)
     return [numbered.take(name) if name in names[:index] else name for index, name in enumerate(names)]
 

@@ -60,9 +60,9 @@ _OF_REALS = """
     log1p log2 log_softmax logaddexp logsumexp mean norm normalize rad2deg reciprocal rsqrt selu sigmoid sin sinh
     soft_shrink softmax softsign sparse_plus sparse_sigmoid sqrt squareplus std tan tanh true_divide var
 """
-"""These make floats of integers first."""
+"""The operations that promote integers to floats."""
 _TYPED_NUMBERS = ("arctan2", "bitwise_and", "bitwise_or", "bitwise_xor", "fmod", "hypot", "logaddexp", "mod")
-"""These take a Python number for a 32-bit tensor, where the others let it adopt the other operand's type."""
+"""The operations that treat a Python number as a 32-bit tensor. The others give it the other operand's type."""
 _MAY_RETURN_INPUT = (
     "abs",
     "absolute",
@@ -74,7 +74,7 @@ _MAY_RETURN_INPUT = (
     "saturate_cast",
     "trunc",
 )
-"""Where these have nothing to do, they return the very tensor that they got, which still has its mask."""
+"""The operations that return their input, with its mask, when they have nothing to do."""
 _BY_CLASS = {name.replace("_", "").replace("normalization", "norm"): name for name in OPERATIONS}
 
 
@@ -108,7 +108,7 @@ def _promoted(layer: Layer, name: str, args: Sequence[Any]) -> list[Any]:
 
 
 def _in_recorded_layout(layer: Layer, function: Callable[..., Tensor], args: Any, options: dict[str, Any]) -> Tensor:
-    """Without a `data_format`, Keras goes by a global setting that the file lacks, so the shapes have to tell."""
+    """Calls an image op without a `data_format`. That is a global setting, so it is inferred from the shapes."""
     recorded = layer.spec.output_shape
     y: Tensor = called(function, *args, **options)
     if recorded is not None:

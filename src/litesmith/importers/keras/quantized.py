@@ -20,7 +20,7 @@ from litesmith.importers.keras.weight_roles import Role, weight_roles
 from litesmith.ir import Array, Dense, DType, Quantization, dtypes
 
 _PACKS_COLUMNS = (3, 14)
-"""From this release, a 4-bit kernel is a matrix whose columns share bytes. Before, its first summed axis did."""
+"""From this release a 4-bit kernel is a matrix packed along its columns; before, along its first summed axis."""
 _FROM_FLOAT = "convert the model as it was before model.quantize(), and pass --quantize"
 
 
@@ -35,7 +35,7 @@ class _Matrix(NamedTuple):
 
 
 def quantized_kernel_and_bias(layer: Layer, shape: Sequence[int], kept: Sequence[int]) -> list[Any]:
-    """For a kernel of this shape, whose axes `kept` reach the result in this order, while the others are summed."""
+    """Returns the kernel and the bias. The kernel's axes `kept` reach the result, and the others are contracted."""
     codes, *rest = (weight.array() for weight in layer.spec.weights)
     bias = ops.cast(rest.pop(0), layer.dtype) if Role("bias", True) in (weight_roles(layer.spec) or ()) else None
     (scales, *groups), summed = rest, [axis for axis in range(len(shape)) if axis not in kept]
@@ -54,7 +54,7 @@ def quantized_kernel_and_bias(layer: Layer, shape: Sequence[int], kept: Sequence
 
 
 def note_quantized_projections(attention: Layer, query: Tensor) -> None:
-    """An attention layer does not record the mode of its projections, so the query's kernel has to show it."""
+    """Detects the quantization of an attention layer's projections from the query kernel; no setting records it."""
     if (first := attention.part("query_dense")).is_quantized:
         shape = first.spec.weights[0].shape
         mode = "int8" if len(shape) == 3 and shape[0] == query.shape[-1] else "int4"
@@ -80,7 +80,7 @@ def quantized_rows(layer: Layer, indices: Tensor) -> Tensor:
 
 
 def quantized_reverse_kernel(layer: Layer) -> Tensor:
-    """What a ReversibleEmbedding multiplies by to give logits."""
+    """Returns the kernel by which a ReversibleEmbedding computes logits."""
     stored, count = [weight.array() for weight in layer.spec.weights], _table_size(layer)
     codes, scales, *zeros = [array.T for array in stored[count:]] or stored[: min(count, 3)]
     if layer.spec.quantization == "int8":
@@ -92,7 +92,7 @@ def quantized_reverse_kernel(layer: Layer) -> Tensor:
 
 
 def _table_size(layer: Layer) -> int:
-    """How many weights make an embedding's table: integers and scales, and perhaps zero points and group numbers."""
+    """Returns how many weights store an embedding table: integers, scales, and perhaps zero points and groups."""
     return 4 if len(layer.spec.weights[1].shape) == 2 else 2
 
 
@@ -105,7 +105,7 @@ def _from_packed_columns(layer: Layer, packed: Array, scales: Array, groups: lis
 
 
 def _unpacked(packed: Array, length: int) -> Array:
-    """Each byte of the last axis holds two signed numbers, the first in its low half."""
+    """Unpacks two signed 4-bit numbers from each byte of the last axis, the low half first."""
     return np.stack([(packed << 4) >> 4, packed >> 4], -1).reshape(*packed.shape[:-1], -1)[..., :length]
 
 
@@ -121,7 +121,7 @@ def _kernel(matrix: _Matrix) -> Tensor:
     if matrix.zeros is None:
         quant = Quantization(matrix.storage, tuple(matrix.steps.tolist()), (0,) * len(matrix.steps), 1)
         return _dequantized(matrix.codes.T, quant)
-    # No kernel of LiteRT reads groups with zero points, so ops apply them.
+    # No LiteRT kernel takes groups with zero points, so explicit ops dequantize them.
     rows, depth = matrix.codes.shape
     padded = np.pad(matrix.codes, [(0, 0), (0, -depth % matrix.group)]).reshape(-1, matrix.group)
     codes = _dequantized(padded, Quantization(matrix.storage, (1.0,), (0,)))

@@ -37,7 +37,7 @@ def raw_op(layer: Layer, inputs: Any) -> Tensor | list[Tensor]:
     arguments = leaves(inputs)
     for index, constant in sorted(layer.config.get("constants", {}).items(), key=lambda item: int(item[0])):
         arguments.insert(int(index), constant)
-    # JSON has forgotten the constants' types, but the op knows them.
+    # JSON does not record the constants' types, so they come from the op's signature.
     types = [dtype for argument in signature.inputs for dtype in argument_dtypes(signature, argument, attrs)]
     operands = [as_value(argument, dtype) for argument, dtype in zip(arguments, types, strict=True)]
     node = Node(layer.path, described["op"], attrs=attrs)

@@ -17,7 +17,7 @@ WAY_OUT = (
 
 
 class Lowering(NamedTuple):
-    """`function` takes the layer and the arguments of its `call` method, and returns what that would."""
+    """How to convert a layer. `function` takes the layer and the arguments of `call`, and returns its result."""
 
     function: Callable[..., Any]
     keeps_mask: bool = False
@@ -57,7 +57,7 @@ def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT],
 
 
 def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Calls a lowering. An argument that it does not take is a refusal, since it may change the result."""
+    """Calls a lowering, and refuses a keyword argument that it does not take, since that may change the result."""
     parameters = inspect.signature(function).parameters if kwargs else {}
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in sorted(kwargs.keys() - parameters.keys()):

@@ -19,11 +19,11 @@ class Settings(NamedTuple):
 
     read: frozenset[str]
     harmless: frozenset[str]
-    """These cannot change a result at inference, or only repeat what the shapes of the weights say."""
+    """Keys that cannot change a result at inference, or that only restate the shapes of the weights."""
     only: Mapping[str, Any]
-    """These convert with one value, which is Keras's default."""
+    """Keys that convert only with Keras's default value."""
     always: frozenset[str]
-    """Every release writes these. An .h5 file names no modules, so a class that lacks one is the user's own."""
+    """Keys that every release writes. In an .h5 file, which names no modules, a class without one is a custom one."""
 
     def knows(self, key: str) -> bool:
         return any(key in keys for keys in (_OF_EVERY_LAYER, *self[:3])) or key.endswith(FOR_TRAINING)
@@ -33,14 +33,14 @@ SETTINGS: dict[str, Settings] = {}
 
 
 def _declare(kinds: str, read: str = "", harmless: str = "", **only: Any) -> None:
-    """A `#` in a class name stands for each rank, and a `!` marks a key that every release writes."""
+    """Declares the settings of layer classes. `#` in a name stands for each rank, and `!` marks a key in `always`."""
     always = frozenset(key[:-1] for key in f"{read} {harmless}".split() if key.endswith("!"))
     read_keys, harmless_keys = (frozenset(keys.replace("!", "").split()) for keys in (read, harmless))
     settings = Settings(read_keys, harmless_keys, only, always)
     SETTINGS.update({kind.replace("#", rank): settings for kind in kinds.split() for rank in "123"})
 
 
-# Keras adds LoRA's product to the kernel when it saves, and how weights were rounded shows in the weights.
+# Keras merges LoRA into the kernel when it saves, and the quantization mode is evident from the weights.
 _MERGED = "lora_rank lora_alpha quantization_config"
 _WINDOW = "strides! padding! data_format dilation_rate"
 _CONVOLUTION = f"{_WINDOW} activation! use_bias!"
@@ -159,7 +159,7 @@ _declare("Discretization", "bin_boundaries! output_mode", "num_bins epsilon spar
 _declare(
     "IntegerLookup",
     "vocabulary invert! mask_token! num_oov_indices! oov_token output_mode max_tokens pad_to_max_tokens oov_method",
-    "sparse vocabulary_size vocabulary_dtype idf_weights has_input_vocabulary salt",  # Those of refused modes too.
+    "sparse vocabulary_size vocabulary_dtype idf_weights has_input_vocabulary salt",  # Including keys of refused modes.
 )
 _declare(
     "MelSpectrogram",
@@ -215,7 +215,7 @@ def missing_setting(kind: str, config: Mapping[str, Any]) -> str | None:
 
 
 def unknown_setting(kind: str, config: Mapping[str, Any]) -> str | None:
-    """A key of `config` that the lowering of this class would ignore at the cost of a wrong result."""
+    """Returns a key of `config` that the lowering would ignore although it may change the result, or None."""
     settings = SETTINGS[kind]
     for key, value in config.items():
         if not settings.knows(key) or (key in settings.only and value not in (None, settings.only[key])):

@@ -61,7 +61,7 @@ def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
 
 
 class Tensor:
-    """A value of the graph that is being built, with the mask that Keras passes along unseen."""
+    """A value of the graph that is being built, with its implicit Keras mask."""
 
     __slots__ = ("mask", "value")
     __array_ufunc__ = None  # Makes NumPy leave `array * tensor` to us.
@@ -72,7 +72,7 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        """None is a size that is known only at run time; `ops.shape` has a tensor for it."""
+        """The static shape, with None for a dynamic size. `ops.shape` returns tensors for those."""
         return tuple(dim if isinstance(dim, int) else None for dim in self.value.shape)
 
     @property
@@ -189,7 +189,7 @@ def _wider(a: DType, b: DType) -> DType:
 
 
 def size_values(sizes: Sequence[Size | None] | Size) -> list[int | Value] | Value:
-    """Sizes as the builder takes them. None is -1."""
+    """Converts sizes to the form that the builder takes. None becomes -1."""
     if isinstance(sizes, Tensor) and sizes.ndim:
         return sizes.value
     listed = [sizes] if isinstance(sizes, (int, Tensor)) else sizes
@@ -197,7 +197,7 @@ def size_values(sizes: Sequence[Size | None] | Size) -> list[int | Value] | Valu
 
 
 def tf_op(name: str, *operands: Value, dtype: DType | None = None, **attrs: Any) -> list[Tensor]:
-    """The results of a tf op that is not among the everyday ones."""
+    """Creates a tf op by its name, and returns its results."""
     kind = op_class(f"tf.{name}")
     if issubclass(kind, UnknownOp):
         raise ConversionError(f"it needs the op {name}, which litesmith does not have")

@@ -1,7 +1,7 @@
-"""Which way a file from the time of TensorFlow 1 enlarges images.
+"""Infers how a file from the time of TensorFlow 1 upsamples images.
 
-Bilinear UpSampling2D aligns the first pixels in standalone Keras, and in `tf.keras` up to TensorFlow 1.14. From 1.15 it
-aligns pixel centres. TensorFlow 1.13 to 2.1 all call their Keras 2.2.4-tf, so other traits of the file have to tell.
+Bilinear UpSampling2D aligns the first pixels in standalone Keras, and in `tf.keras` up to TensorFlow 1.14. From 1.15
+it aligns pixel centres. TensorFlow 1.13 to 2.1 all report Keras 2.2.4-tf, so the release is inferred from other keys.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from litesmith.importers.keras.config import LayerSpec
 
 
 def note_pixel_centers(model: LayerSpec) -> None:
-    """Gives each UpSampling2D the setting `half_pixel_centers`, which is None where the file leaves it open."""
+    """Sets `half_pixel_centers` on each UpSampling2D, to None if the file does not determine it."""
     for layer in model.walk():
         if layer.kind == "UpSampling2D" and layer.config.get("interpolation") == "bilinear":
             layer.config["half_pixel_centers"] = _has_half_pixel_centers(model)

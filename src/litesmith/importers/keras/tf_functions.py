@@ -16,14 +16,14 @@ Function = Callable[..., Any]
 
 
 def _renamed(function: Function, **names: str) -> Function:
-    """`function`, taking TensorFlow's keywords. `names` maps those to its own; one mapped to "" changes no result."""
+    """Wraps `function` to take TensorFlow's keywords. `names` maps them to its own, or to "" to ignore one."""
     return lambda *args, **kwargs: called(
         function, *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
     )
 
 
 def _of_two(function: Function) -> Function:
-    """The second operand goes by many names."""
+    """Wraps a binary function so that it takes its second operand under any keyword."""
 
     def call(x: Any, /, **other: Any) -> Any:
         if not other:
@@ -42,7 +42,7 @@ def _getitem(x: Any, slice_spec: Any, var: None = None) -> Tensor:
 
 
 def _cast(x: Any, dtype: str | None = None) -> Tensor:
-    """With nothing to do, it returns the very tensor that it got, which still has its mask."""
+    """`tf.cast`. If the type does not change, it returns its input with its mask."""
     return x if isinstance(x, Tensor) and dtype in (None, x.dtype) else ops.cast(x, dtype)
 
 
@@ -105,7 +105,7 @@ def _sorting(function: Function, *, gives_values: bool) -> Function:
 
 
 def _spatial(per_axis: Any, x: Tensor, data_format: str | None) -> Any:
-    """TensorFlow takes a size for each spatial axis, or for each axis."""
+    """Returns the spatial entries of sizes that TensorFlow takes for the spatial axes or for all axes."""
     if per_axis is None or isinstance(per_axis, int) or len(per_axis) < x.ndim:
         return per_axis or 1
     return per_axis[2:] if _layout(data_format) else per_axis[1:-1]
@@ -142,7 +142,7 @@ def _divide(x: Any, y: Any) -> Tensor:
 
 
 def _in_own_type(reduce: Function) -> Function:
-    """TensorFlow lets small integers wrap around, where Keras widens them."""
+    """Wraps a reduction so that small integers overflow as in TensorFlow. Keras would widen them."""
     return lambda x, *args, **kwargs: ops.cast(reduce(x, *args, **kwargs), x.dtype)
 
 

@@ -1,7 +1,7 @@
-"""Deals out the weights of an .h5 file, which has one flat list for each layer of the outermost model.
+"""Assigns the weights of an .h5 file, which has one flat list for each layer of the outermost model.
 
-Keras lists trainable weights first, so the order depends on what was frozen, and a file does not record all of that.
-The weights' names decide where they can; the order that the configuration implies decides the rest.
+Keras lists trainable weights first, so the order depends on what was frozen, which a file does not fully record.
+Weights are matched by name where possible, and otherwise by the order that the configuration implies.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def attach_listed(model: LayerSpec, file: Hdf5File) -> None:
 def attach_in_order(spec: LayerSpec, weights: Sequence[Dense], names: Sequence[str] = ()) -> None:
     """Gives `spec` and the layers inside it their weights, from a list in Keras's order."""
     if not spec.parts and not spec.members and len(weight_roles(spec) or ()) != len(weights):
-        spec.weights = list(weights)  # A plug-in takes them as they come, and a built-in layer reports the count.
+        spec.weights = list(weights)  # A plug-in takes them in the file's order; a built-in layer checks the count.
         return
     _note_quantized_attention(spec, names)
     listing = _Listing(spec, names, shares_by_name=False)
@@ -69,7 +69,7 @@ def attach_in_order(spec: LayerSpec, weights: Sequence[Dense], names: Sequence[s
 
 
 def _note_quantized_attention(spec: LayerSpec, names: Sequence[str]) -> None:
-    """The configuration of an attention layer does not say that its projections were quantized."""
+    """Marks an attention layer's projections as quantized by their weights' names. No setting records it."""
     for layer in spec.walk():
         if layer.kind in ATTENTIONS:
             roles = {name.rpartition("/")[2] for name in names if layer.name in name.split("/")}
@@ -114,7 +114,7 @@ class _Listing:
         inner_trainable, inner_frozen = ([slot for pair in inner for slot in pair[side]] for side in (0, 1))
         if layer.members and "trainable" not in layer.config and layer is not self._spec and inner_trainable:
             self._is_in_doubt |= not all(member.config.get("trainable", True) for member in layer.members)
-        # In Keras 3 a weight goes by its own layer alone. In Keras 2, a frozen layer freezes all that is inside it.
+        # In Keras 3 only a weight's own layer decides. In Keras 2, a frozen layer freezes all its sublayers.
         if learns or is_keras_3:
             return trainable + inner_trainable, frozen + inner_frozen
         if layer.is_model:
@@ -128,7 +128,7 @@ class _Listing:
         return self._list_once(part, label)
 
     def _list_once(self, layer: LayerSpec, label: _Label) -> tuple[list[_Slot], list[_Slot]]:
-        """A shared layer has an entry for each use, and not every Keras marks those as one."""
+        """Lists a layer's slots unless it was listed before. Not every Keras marks the entries of a shared layer."""
         key = layer.outline if self._shares_by_name else (layer.identity, layer.outline) if layer.identity else layer
         if key not in self._seen:
             self._seen[key] = layer, *self._list(layer, label)
@@ -157,10 +157,10 @@ class _Listing:
         return self.slots
 
     def _label(self, name: str) -> _Label:
-        """TensorFlow 1 numbers a name that is taken, so `dense_1_2/kernel_1:0` may be of the layer `dense_1`."""
+        """Parses a weight's name. TensorFlow 1 adds suffixes, so `dense_1_2/kernel_1:0` may belong to `dense_1`."""
         *folders, last = name.split("/")
         role = re.sub(r"^depthwise_|(_\d+)?:0$", "", last)
-        # The search ends at a half of a Bidirectional, since the cells of both halves have one name.
+        # The search stops at a direction of a Bidirectional, since the cells of both have the same name.
         turns = [depth + 1 for depth, folder in enumerate(folders) if folder.startswith(_DIRECTIONS)]
         for depth, folder in reversed(list(enumerate(folders[: max(turns, default=None)]))):
             if layer := self._layer_of.get(folder) or self._layer_of.get(re.sub(r"_\d+$", "", folder)):

@@ -39,7 +39,7 @@ def weight_roles(spec: LayerSpec) -> list[Role] | None:
 
 
 def _names(spec: LayerSpec) -> tuple[list[str], list[str]]:
-    """Those that training learns, and the others."""
+    """Returns the names of the trainable weights, and those of the others."""
     config, kind = spec.config, spec.kind
 
     def named_if(name: str, key: str, default: bool = True) -> list[str]:
@@ -80,7 +80,7 @@ def _names(spec: LayerSpec) -> tuple[list[str], list[str]]:
 
 
 def _quantized(learned: list[str], mode: str) -> list[Role]:
-    """Integers have scales. Those in groups, as in the mode `int4/128`, have zero points and group numbers too."""
+    """Returns a quantized layer's weights. Grouped modes such as `int4/128` add zero points and group indices."""
     (first, *rest), in_groups = learned, bool(re.fullmatch(r"int4/\d+", mode))
     zero = "zero_point" if first == "kernel" else f"{first}_zero"
     names = [first, *["bias"] * ("bias" in rest), f"{first}_scale", *[zero, "g_idx"] * in_groups]

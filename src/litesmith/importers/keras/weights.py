@@ -73,7 +73,7 @@ class WeightTree:
             layer.share_weights_of(twin)
 
     def _twin(self, spec: LayerSpec) -> LayerSpec | None:
-        """The earlier entry of the same layer. Some entries record their identity, and others only a name."""
+        """Returns the earlier entry of the same shared layer, matched by its identity or else by its name."""
         twins = [
             other
             for other in self._placed[spec.name]
@@ -105,7 +105,7 @@ def stored_weight(file: Hdf5File, path: str) -> Dense:
 
 
 def _plain(path: str) -> str:
-    """One spelling for what versions of Keras and operating systems write differently."""
+    """Normalizes a path, which versions of Keras and operating systems write differently."""
     steps = path.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers").split("/")
     return "/".join(step.lstrip("_") for step in steps if step)
 

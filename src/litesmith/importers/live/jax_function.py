@@ -39,14 +39,14 @@ def import_jax_function(
     exported = export.export(jax.jit(flattened, keep_unused=True), platforms=["cpu"])
     path.write_bytes(exported(*(_abstract(spec, scope) for spec in inputs)).mlir_module_serialized)
     module = load(path)
-    for op in module.walk():  # The user's stack begins where we called their function.
+    for op in module.walk():  # Keep only the frames of the user's function.
         op.location.frames = tuple(takewhile(lambda frame: frame.file != __file__, op.location.frames))
     rename_signature(module.entries[0], [spec.name for spec in inputs], names, DEFAULT_SIGNATURE)
     return module
 
 
 def _abstract(spec: InputSpec, scope: Any) -> Any:
-    """JAX has to know which dynamic sizes are equal. Those on the same axis are taken to be."""
+    """Returns JAX's abstract value for an input. Dynamic sizes on the same axis are assumed to be equal."""
     sizes = ", ".join(f"size{axis}" if size < 0 else str(size) for axis, size in enumerate(spec.shape or ()))
     return jax.ShapeDtypeStruct(
         export.symbolic_shape(sizes, scope=scope), spec.dtype.numpy if spec.dtype else "float32"

@@ -31,7 +31,7 @@ def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module
         try:
             return load(_saved(model, folder / "model.keras"), Selection(selection.inputs))
         except LitesmithError as error:
-            error.file = None  # The user has never seen that file.
+            error.file = None  # The file is a temporary one.
             if isinstance(error, TrainingModeError) or not isinstance(error, ConversionError):
                 raise
             refusal = error
@@ -70,7 +70,7 @@ def _layers_of(model: Any) -> list[Any]:
 
 
 def _tables_of(model: Any) -> Any:
-    """Preprocessing layers keep lookup tables, which a SavedModel must be able to reach."""
+    """Returns an object that holds the model's lookup tables, since a SavedModel must be able to reach them."""
     import tensorflow as tf
 
     owner = tf.Module()
@@ -109,7 +109,7 @@ def _signature(model: Any, keras: Any, selection: Selection) -> tuple[list[Input
     has_half_policy = any(layer.compute_dtype in _HALVES for layer in _layers_of(model))
 
     def widened(y: Any) -> Any:
-        """Half-precision layers return float32, as they do when they are read from a file."""
+        """Casts a half-precision output to float32, as the import from a file does."""
         is_half = getattr(getattr(y, "dtype", None), "name", None) in _HALVES
         return getattr(keras, "ops", keras.backend).cast(y, "float32") if is_half else y
 
@@ -124,7 +124,7 @@ def _signature(model: Any, keras: Any, selection: Selection) -> tuple[list[Input
 
 
 def _built_with(model: Any) -> list[InputSpec]:
-    """A subclassed model remembers the shape that it was first called on."""
+    """Returns the inputs of a subclassed model, from the shapes that it was built with."""
     shape = (model.get_build_config() or {}).get("input_shape")
     if not shape or not all(size is None or isinstance(size, int) for size in shape):
         raise UsageError(

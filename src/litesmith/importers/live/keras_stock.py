@@ -1,6 +1,6 @@
-"""Tells whether a live Keras model is made of Keras's own code alone, so that its saved file describes it whole.
+"""Detects whether a live Keras model consists only of Keras's own code, so that its saved file describes it fully.
 
-A name proves nothing: a user's function or class may bear that of a built-in one, and a method may be replaced.
+Names are not enough: a user's function or class may have a built-in name, and a method may be replaced.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class _StockCode:
         )
 
     def has_attributes_of(self, layer: Any) -> bool:
-        """Whether all that a layer holds and could call is Keras's. A model also holds what only training calls."""
+        """Whether every callable that a layer holds is Keras's own, ignoring those that only training calls."""
         attributes = vars(layer)
         if isinstance(layer, self._keras.Model):
             return not any(name in attributes for name in _RUN_A_MODEL)
@@ -71,7 +71,7 @@ class _StockCode:
         return self.has_class(value if isinstance(value, type) else type(value))
 
     def _has_function(self, function: Any) -> bool:
-        """`functools.wraps` copies names and modules, so only the place of the code itself tells."""
+        """Whether a function is Keras's own, judged by its code's file, since `functools.wraps` copies names."""
         code = getattr(function, "__code__", None)
         if code is None or not code.co_filename.startswith(self._places):
             return False

@@ -12,7 +12,7 @@ SAVED_COPY = "saved_model"
 
 
 def flat_names(structure: Any, preferred: Sequence[str] = ()) -> dict[str, Any]:
-    """The leaves of nested lists and dicts, in order. Dicts name theirs; others are `preferred`, or `output_N`."""
+    """Flattens nested lists and dicts. Leaves are named by their dict keys, or `preferred`, or `output_N`."""
     leaves = list(_leaves(structure, ()))
     if len(preferred) != len(leaves) or len(set(preferred)) < len(leaves):
         preferred = [f"output_{index}" for index in range(len(leaves))]

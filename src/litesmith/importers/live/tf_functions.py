@@ -48,7 +48,7 @@ def import_tf_object(model: Any, selection: Selection, folder: Path) -> Module:
 
 
 def import_traceables(functions: dict[str, Traceable], selection: Selection, folder: Path, owner: Any) -> Module:
-    """`owner` holds whatever the functions capture, besides variables."""
+    """Traces and imports the functions. `owner` holds whatever they capture besides variables."""
     known = [spec.name for function in functions.values() for spec in function.inputs]
     if unknown := [spec.name for spec in selection.inputs if spec.name not in known]:
         raise no_such("input", unknown[0], known)
@@ -66,7 +66,7 @@ def import_traceables(functions: dict[str, Traceable], selection: Selection, fol
 
 
 def tensor_spec(spec: InputSpec, declared: Any = None) -> Any:
-    """What the user said of an input, and for the rest what the function declares."""
+    """Returns the `tf.TensorSpec` of an input: the user's shape and type, and else the declared ones."""
     shape = (
         [None if size < 0 else size for size in spec.shape]
         if spec.shape is not None
@@ -117,7 +117,7 @@ def _traceable(function: Any, given: Sequence[InputSpec]) -> Traceable:
 
 
 def _trace(function: Traceable, selection: Selection) -> tuple[Any, list[str]]:
-    """Under numbered names, which a SavedModel keeps in order and does not respell; and the outputs' real names."""
+    """Traces a function under numbered names, which a SavedModel keeps in order. Also returns the outputs' names."""
     names: list[str] = []
 
     def numbered(*tensors: Any) -> dict[str, Any]:

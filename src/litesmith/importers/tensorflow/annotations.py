@@ -1,7 +1,7 @@
-"""What a function's attributes say of it.
+"""Reads the annotations of a function.
 
-`tf.function(experimental_implements=...)` names what a function computes. Most such functions have a true body, which
-is inlined. Some have a stand-in for a body, which only gives TensorFlow something to trace: those become one op.
+`tf.function(experimental_implements=...)` names what a function computes. Most such functions have a real body, which
+is inlined. Some have a stub that only gives TensorFlow something to trace, and those become one op.
 """
 
 from __future__ import annotations
@@ -17,21 +17,21 @@ IMPLEMENTS = "_implements"
 _FUSABLE = "tfl_fusable_op"
 
 HARMLESS = frozenset((
-    # Of Keras's RNNs. Each of the functions that implement one interface has a true body.
+    # Keras's RNNs. Each function that implements the interface has a real body.
     "api_implements", "api_preferred_device", "time_major", "go_backwards",
-    # Of gradients.
+    # Gradients.
     "forward_function_name", "backward_function_name",
     # How and where TensorFlow runs the function.
     "disable_summaries_at_runtime", "experimental_ints_on_device", "function_runs_at_most_once",
     "runtime_constant_optimization", "shared_rendezvous",
-    # Of TensorFlow's quantizer, on functions with a true body.
+    # TensorFlow's quantizer, on functions with a real body.
     "tf_quant.composite_function", "tf_quant.quantized_ops",
 ))  # fmt: skip
-"""Besides these, a name that starts with `_` or `tf._` is a note between TensorFlow's own passes."""
+"""Attributes that do not affect results. Those that start with `_` or `tf._` are internal to TensorFlow, too."""
 
 
 def read_annotations(function: Graph, attrs: Mapping[str, Message]) -> Implemented | None:
-    """The op that takes the place of the function, if its body is a stand-in."""
+    """Returns the op that replaces the function if its body is a stub, or else None."""
     if unknown := [name for name in attrs if name not in HARMLESS and not name.startswith(("_", "tf._"))]:
         raise ConversionError(
             f"the function '{function.name}' has the attribute '{unknown[0]}', which litesmith does not know",

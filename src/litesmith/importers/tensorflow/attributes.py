@@ -12,7 +12,7 @@ from collections.abc import Container
 from litesmith.errors import ConversionError
 from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Node
 
-# In each table, names of attributes lead to a pattern for the ops that have them.
+# Each table maps attribute names to a pattern for the ops that have them.
 
 _READ = {
     "f": "(Stateful)?PartitionedCall|BatchFunction",
@@ -32,7 +32,7 @@ _READ = {
         for part in ("axis", "min_val", "max_val")
     ): "Uniform.*",
 }
-"""The importer reads them, or the op hands them on to another op's definition."""
+"""Attributes that the importer reads, or that the op forwards to another op's definition."""
 
 _HARMLESS = {
     # Where and how fast TensorFlow runs the op.
@@ -75,7 +75,7 @@ _ANY_ATTRIBUTE = ("BatchFunction",)  # A call. Its many other attributes say how
 def refusal(node: Node, declared: Container[str]) -> ConversionError | None:
     """The error for the node's first attribute that is neither `declared` nor harmless."""
     for name, value in node.attrs.items():
-        if name in declared or name.startswith("_"):  # Those are notes between TensorFlow's own passes.
+        if name in declared or name.startswith("_"):  # Those are internal to TensorFlow's passes.
             continue
         if not is_listed(node.op, name):
             hint = "upgrade litesmith, or export the model with an older TensorFlow"

@@ -10,7 +10,7 @@ from litesmith.ir import Block, Type, Value
 
 
 class Boundary:
-    """A name means the first tensor that has it: one in an outer graph hides one in a function that it calls."""
+    """The inputs and outputs of an import. A tensor in an outer graph shadows one of the same name in a callee."""
 
     def __init__(self, selection: Selection, cuts: Iterable[str] = (), fetches: Iterable[str] = ()) -> None:
         self.selection = selection
@@ -30,7 +30,7 @@ class Boundary:
         return self.inputs[name]
 
     def cuts_in(self, graph: Graph, prefix: str) -> dict[str, Tensor]:
-        """Those with a given shape come first, since the shapes of the others may follow from them."""
+        """Returns the cuts in `graph`. Those with a given shape come first, as other shapes may depend on them."""
         found = _take(self._cuts, graph, prefix)
         return dict(sorted(found.items(), key=lambda item: self.selection.input(item[0]).shape is None))
 

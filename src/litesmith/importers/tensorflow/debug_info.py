@@ -35,7 +35,7 @@ class SourceStacks:
             raise ConversionError("this is no GraphDebugInfo, or it is damaged", file=os.fspath(path)) from None
 
     def frames(self, key: str) -> tuple[Frame, ...]:
-        """Innermost first. Frames inside TensorFlow and Keras are left out, unless there are no others."""
+        """Returns a node's stack, innermost first, without frames in TensorFlow and Keras if there are others."""
         trace, step = self._traces.get(key) or self._traces.get(key.removesuffix("@")) or (None, 1)
         if trace is None:
             return ()

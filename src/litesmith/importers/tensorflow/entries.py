@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 
 def _as_listed(name: str, keys: Container[str]) -> str:
-    """A name that the user gave, as the signature spells it. TensorFlow 1's keys often end in `:0`."""
+    """Returns the signature's key for a name that the user gave. TensorFlow 1's keys often end in `:0`."""
     spellings = (name, tensor_name(name), f"{name}:0")
     return next((spelling for spelling in spellings if spelling in keys), tensor_name(name))
 
@@ -60,7 +60,7 @@ def build_module(functions: Sequence[Function]) -> Module:
 
 
 def build_initializer(source: Source, targets: Sequence[str]) -> tuple[Function, Translator]:
-    """Its problems are left to the caller, who may find that most of it is not needed."""
+    """Builds the init function. Its errors are left to the caller, which may drop most of the function."""
     translator = Translator(source, Boundary(Selection()))
     translator.translate(source.file.main._replace(targets=targets), (), Scope(translator.boundary.body))
     function = _function("initialize", translator, ())
@@ -75,7 +75,7 @@ def raise_problems(translator: Translator) -> None:
 
 
 def _translate(source: Source, entry: Entry, selection: Selection) -> tuple[Translator, list[str]]:
-    """The translation, and the further names by which the user called the signature's inputs."""
+    """Translates one signature. Also returns the other names that the user gave for its inputs."""
     keys = {tensor: key for key, (tensor, _) in entry.inputs.items()}
     spellings = [_as_listed(spec.name, entry.inputs) for spec in selection.inputs]
     specs = [
@@ -87,7 +87,7 @@ def _translate(source: Source, entry: Entry, selection: Selection) -> tuple[Tran
     cuts = [spec.name for spec in specs if spec.name not in entry.inputs]
     boundary = Boundary(selection._replace(inputs=specs), cuts, inner)
     main = source.file.main
-    # A tensor inside a function is found on the way to the signature's own outputs.
+    # A tensor inside a function is reached by translating the signature's own outputs.
     goes_deep = any(parse_tensor(name)[0] not in main.nodes for name in inner)
     outputs = {name: tensor for name, tensor in entry.outputs.items() if goes_deep or name in asked}
     arguments = {tensor: boundary.input(key, type) for key, (tensor, type) in entry.inputs.items()}
@@ -116,7 +116,7 @@ def _finish(name: str, translator: Translator, results: Sequence[Value]) -> Func
 
 
 def _kept_inputs(source: Source, boundary: Boundary, entry: Entry) -> list[str]:
-    """In the signature's order; or else in the user's, if they named them all; or else in the file's."""
+    """Returns the inputs in the signature's order; else in the user's, if they named all; else in the file's."""
     selection = boundary.selection
     named = [spec.name for spec in selection.inputs if spec.name in boundary.inputs]
     is_cut = bool(selection.outputs) or any(name not in entry.inputs for name in named)

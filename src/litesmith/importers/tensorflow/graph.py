@@ -15,7 +15,7 @@ DETECTION_POST_PROCESS = "TFLite_Detection_PostProcess"
 
 
 class Node:
-    """`attrs` are decoded when they are first read: most nodes of a SavedModel are never looked at."""
+    """A node of a graph. `attrs` are decoded on first use, since most nodes of a SavedModel are never read."""
 
     __slots__ = ("_attrs", "controls", "inputs", "name", "op", "origin")
 
@@ -48,29 +48,29 @@ class Node:
 
 
 class Implemented(NamedTuple):
-    """The op that a function stands in for."""
+    """The op that a stub function represents."""
 
     op: str
     attrs: dict[str, Any]
 
 
 class Graph(NamedTuple):
-    """A function, or a part of the main graph. Nothing that lies behind one of the `arguments` belongs to it."""
+    """A function, or a part of the main graph. The producers of `arguments` are not part of it."""
 
     name: str
     nodes: dict[str, Node]
     arguments: Sequence[Tensor] = ()
     results: Sequence[Tensor] = ()
     targets: Sequence[str] = ()  # Nodes that run for their effects.
-    stands_for: Implemented | None = None  # If so, the body must not be converted.
+    stands_for: Implemented | None = None  # If set, the body is a stub and must not be converted.
 
     def needs(self, tensors: Iterable[Tensor], controls: Iterable[str], given: set[Tensor]) -> list[str]:
-        """The nodes at the far end of these edges, but for those that stand for arguments."""
+        """Returns the source nodes of these data and control edges, except for those that are arguments."""
         names = [tensor[0] for tensor in tensors if tensor not in given]
         return names + [name for name in controls if (name, 0) not in given] if controls else names
 
     def ordered(self, *, allow_cycles: bool = False) -> list[Node]:
-        """The nodes that the results and targets reach, each after those that it has an edge from."""
+        """Returns the nodes that the results and targets depend on, in topological order."""
         given = set(self.arguments)
         order: list[Node] = []
         is_done: dict[str, bool] = {}

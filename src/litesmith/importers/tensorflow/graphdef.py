@@ -65,7 +65,7 @@ def _import(file: GraphFile, selection: Selection) -> Module:
 
 
 def _shape_hint(file: GraphFile, selection: Selection) -> str | None:
-    """An old graph's input is taken for the scalar that it seems to be."""
+    """Returns a hint for an old graph whose scalar input may really have an unknown shape, or None."""
     for node in file.main.nodes.values() if file.producer <= _LAST_AMBIGUOUS_PRODUCER else ():
         is_scalar = node.op == "Placeholder" and declared_sizes(node, 0, "shape") == ()
         if is_scalar and selection.input(node.name).shape is None:
@@ -74,7 +74,7 @@ def _shape_hint(file: GraphFile, selection: Selection) -> str | None:
 
 
 def _guess_outputs(file: GraphFile, selection: Selection) -> list[Tensor]:
-    """The results that nothing uses, but for those of saving, training and logging, and those that no input affects."""
+    """Returns the unused results that depend on an input, except for those of saving, training and logging."""
     nodes = file.main.nodes
     users: dict[str, list[str]] = defaultdict(list)
     for node in nodes.values():

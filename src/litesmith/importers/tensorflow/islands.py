@@ -25,7 +25,7 @@ _FUNCTIONAL = ("If", "Case", "While")
 
 
 def import_islands(path: Path, selection: Selection, *, is_text: bool = False) -> Module:
-    """The selected inputs become the arguments of `@main`, and the selected outputs its results."""
+    """Imports a graph, with the selected inputs as the arguments of `@main` and the outputs as its results."""
     file = open_graphdef(path, is_text=is_text)
     importer = _Importer(file, selection)
     module = Module.create([importer.main()])
@@ -130,7 +130,7 @@ class _Importer:
 
 
 def _nodes(graph: Graph) -> list[Node]:
-    """In an order that keeps every edge but loops' back edges. With results, only the nodes that they need."""
+    """Returns the nodes that the results need, or all, in topological order apart from back edges."""
     given = set(graph.arguments)
     nodes = graph.nodes
     if graph.results and not graph.name:

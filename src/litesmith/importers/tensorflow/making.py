@@ -1,4 +1,4 @@
-"""Makes the op that one node stands for."""
+"""Creates the op for one node of a graph."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class _Kind(NamedTuple):
 
 
 def make_op(node: Node, signature: Signature | None, operands: list[Value], graph: Graph, location: Location) -> Op:
-    """An op whose results have their element types, but no shapes yet."""
+    """Creates a node's op. Its results have their element types, but no shapes yet."""
     kind = _kind(node.op, frozenset() if signature is None else signature.derived_attrs)
     attrs = {key: value for key, value in node.attrs.items() if key not in kind.dropped}
     if node.op == "Const":
@@ -36,9 +36,9 @@ def make_op(node: Node, signature: Signature | None, operands: list[Value], grap
 
 
 def make_implemented(implemented: Implemented, operands: Sequence[Value], traced: list[Type], location: Location) -> Op:
-    """The op for a function whose body is a stand-in, and whose results had the types `traced`."""
+    """Creates the op for a stub function, whose results had the types `traced`."""
     name = f"tf.{implemented.op}"
-    if implemented.op == DETECTION_POST_PROCESS:  # The stand-in's results are scalars.
+    if implemented.op == DETECTION_POST_PROCESS:  # The stub's results are scalars.
         return op_class(name)(
             operands, dict(implemented.attrs), [Type(dtypes.F32, None) for _ in range(4)], (), location
         )
@@ -47,7 +47,7 @@ def make_implemented(implemented: Implemented, operands: Sequence[Value], traced
 
 @functools.cache
 def declared_attrs(op: str, derived: frozenset[str]) -> frozenset[str]:
-    """The attributes that the op's definition reads, and those that its operands and results repeat."""
+    """Returns the attributes that the op's definition reads, and those that its operands and results imply."""
     return derived | {attr.name for attr in op_class(f"tf.{op}").declared_attrs.values()}
 
 
@@ -80,7 +80,7 @@ def result_dtypes(node: Node, signature: Signature | None, graph: Graph, operand
 
 
 def declared_sizes(node: Node, index: int, attr: str = OUTPUT_SHAPES) -> tuple[int, ...] | None:
-    """What TensorFlow knew of a result's shape when it wrote the graph."""
+    """Returns a result's shape as TensorFlow recorded it in the graph, or None."""
     shapes = node.attrs.get(attr)
     shapes = (shapes,) if isinstance(shapes, ShapeAttr) else shapes
     shape = shapes[index] if isinstance(shapes, tuple) and index < len(shapes) else None
@@ -94,7 +94,7 @@ def _kind(op: str, derived: frozenset[str]) -> _Kind:
 
 
 def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> list[Type]:
-    """A list's type says what it holds."""
+    """Returns the result types of an op that yields a handle. A list's type includes its element type."""
     handle = elements[0]
     if handle is dtypes.VARIANT and operands and operands[0].dtype.kind == "variant":
         handle = operands[0].dtype
@@ -104,7 +104,7 @@ def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> l
 
 
 def _guessed_dtypes(node: Node, graph: Graph, operands: list[Value]) -> list[DType]:
-    """For an op that nothing describes, such as a custom one."""
+    """Guesses the result types of an op that has no signature, such as a custom op."""
     named: Any = next((node.attrs[key] for key in _TYPE_ATTRS if node.attrs.get(key)), None)
     if isinstance(named, tuple) and all(isinstance(dtype, DType) for dtype in named):
         return list(named)

@@ -1,4 +1,4 @@
-"""Reads a GraphDef where it lies in its file. A function is parsed when it is called, and a weight when it is used."""
+"""Reads a GraphDef in place. A function is parsed when it is called, and a weight when it is used."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, 
 from litesmith.ir import Dense, dtypes
 
 OUTPUT_SHAPES = "_output_shapes"
-OUTPUT_TYPES = "_output_types"  # Of a custom op, as tools for TensorFlow 1 give them.
+OUTPUT_TYPES = "_output_types"  # The result types of a custom op, as TensorFlow 1's tools record them.
 
 _READ_NOTES = (OUTPUT_SHAPES.encode(), OUTPUT_TYPES.encode())
 _LARGE = 1 << 14  # Bytes. A larger node is searched for a weight that can stay in the file.
-_RAW_FIELDS = {4: None, 5: dtypes.F32, 6: dtypes.F64}  # Of a TensorProto: the content, and lists that are packed alike.
+_RAW_FIELDS = {4: None, 5: dtypes.F32, 6: dtypes.F64}  # TensorProto fields that hold raw little-endian data.
 
-# TensorFlow 1's ops on references that do just what another op does on values or resources.
+# TensorFlow 1's ops on references that are equivalent to an op on values or resources.
 _SYNONYMS = {f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")} | {
     op: f"{op}V2"
     for op in (
@@ -136,7 +136,7 @@ class GraphFile:
         return graph._replace(stands_for=read_annotations(graph, {entry.key: entry.value for entry in function.attr}))
 
     def _output(self, graph: Graph, spelling: str) -> Tensor:
-        """Inside a function a tensor is `node:output:index`, where `output` may name a list of results."""
+        """Resolves a function's `node:output:index`, where `output` may name a list of results."""
         name, _, rest = spelling.partition(":")
         output, _, index = rest.partition(":")
         offset = int(index) if index.isdecimal() else 0
@@ -168,7 +168,7 @@ class GraphFile:
         return node, inputs
 
     def _split(self, start: int, stop: int, wanted: int, large: list[wire.Span]) -> bytes:
-        """A message without its large fields of one number, whose places go to `large`."""
+        """Returns a message without its large fields numbered `wanted`, and appends their spans to `large`."""
         data, kept = self._file.data, []
         for number, payload, end in wire.fields(data, start, stop):
             if number == wanted and end - payload >= _LARGE:
@@ -210,7 +210,7 @@ class GraphFile:
 
 
 def _decode_entry(data: bytes) -> tuple[str, Any]:
-    """The notes of TensorFlow's own passes get the key `""`. Many are unique to their node, so they are not parsed."""
+    """Decodes an attribute. TensorFlow's internal ones, often unique to a node, are skipped and get the key `""`."""
     if data.startswith((b"_", b"debug_name"), 2) and not data.startswith(_READ_NOTES, 2):
         return "", None
     entry = protos.parse("AttrEntry", data)

@@ -16,7 +16,7 @@ from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import CALLS, callees
 from litesmith.ir import Dense
 
-_RESTORING = {"Assign": 1, "AssignVariableOp": 1, "LookupTableImportV2": 2}  # How many tensors each takes.
+_RESTORING = {"Assign": 1, "AssignVariableOp": 1, "LookupTableImportV2": 2}  # The number of restored tensors for each.
 
 
 class _Key(NamedTuple):
@@ -28,7 +28,7 @@ _Origin: TypeAlias = Node | _Key | None
 
 
 class StoredValues:
-    """The checkpoint is opened when a value is first asked for, so a model that needs none may lack it."""
+    """The values in a checkpoint. It is opened on first use, so a model that needs no value may lack it."""
 
     def __init__(self, file: GraphFile, restore_node: str, prefix: Path) -> None:
         self._file = file

@@ -64,7 +64,7 @@ def _open(path: Path) -> MappedFile:
 
 
 def _read_meta_graph(mapped: MappedFile, wanted: frozenset[str] = frozenset()) -> tuple[GraphFile, protos.Message]:
-    """The graph with the `wanted` tags, or else that for serving; and its MetaGraphDef without the large parts."""
+    """Returns the graph with the `wanted` tags or else for serving, and its MetaGraphDef without the large fields."""
     data = mapped.data
     tagged: dict[frozenset[bytes], wire.Span] = {}
     for span in wire.spans(data, (0, len(data)), 2):

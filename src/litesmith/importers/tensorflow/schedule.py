@@ -1,4 +1,4 @@
-"""Which nodes of a graph have to be translated, and in which order."""
+"""Chooses the nodes of a graph that have to be translated, and their order."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
 BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 LOOPS = ("While", "StatelessWhile")
 
-# They check, print or order, and a converted model does none of that.
+# Ops that only check, print or order. A converted model drops them.
 _WITHOUT_EFFECT = frozenset(("Assert", "Print", "PrintV2", "NoOp", "ControlTrigger", "CheckNumerics", "Identity"))
 
 

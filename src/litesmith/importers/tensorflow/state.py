@@ -1,4 +1,4 @@
-"""Tidies a module's variables and tables once all its functions are there."""
+"""Finishes a module's variables and tables, once all its functions are imported."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _state_of(op: Op) -> set[Hashable]:
 
 
 def _file_name(value: Value) -> str | None:
-    """TensorFlow 2 keeps an asset's path in a variable."""
+    """Returns the file name that a value holds. TensorFlow 2 keeps an asset's path in a variable."""
     read = value.producer
     handle = read.operands[0].made_by(VariableHandle) if isinstance(read, ReadVariable) else None
     stored = handle.initial_value if handle else value.constant

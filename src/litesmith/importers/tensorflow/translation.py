@@ -31,19 +31,19 @@ from litesmith.ir.verifier import MALFORMED_OP, verify_op
 _PASS_THROUGH = frozenset(("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "Print"))
 _VARIABLES = frozenset(("VarHandleOp", "VariableV2", "Variable"))
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
-_STRUCTURAL = frozenset((*_VARIABLES, *_PLACEHOLDERS, *CALLS, *BRANCHES, *LOOPS))  # No one op stands for them.
+_STRUCTURAL = frozenset((*_VARIABLES, *_PLACEHOLDERS, *CALLS, *BRANCHES, *LOOPS))  # Not translated to a single op.
 
 
 class Source(NamedTuple):
-    """A graph, and what came with it."""
+    """A graph file, with its stored values and debug information."""
 
     file: GraphFile
     stacks: SourceStacks | None
-    stored_value: Callable[[str], Dense | None]  # Of the main graph's variable with this node name.
+    stored_value: Callable[[str], Dense | None]  # Looks up a variable of the main graph by its node name.
 
 
 class Scope(NamedTuple):
-    """Where a graph's ops go, and by which calls it was reached."""
+    """The block that receives a graph's ops, and the calls that led to the graph."""
 
     block: Block
     prefix: str = ""
@@ -52,7 +52,7 @@ class Scope(NamedTuple):
 
 
 class Translator:
-    """Fills one function. An invalid op goes to `problems` and not up the stack: it may turn out to be unused."""
+    """Translates one function. Invalid ops are collected in `problems` and not raised, since they may be unused."""
 
     def __init__(self, source: Source, boundary: Boundary) -> None:
         self.source = source
@@ -86,7 +86,7 @@ class Translator:
         return _look_up(graph.results, values, Node(graph.name, ""))
 
     def _cut(self, name: str, tensor: Tensor, graph: Graph, values: dict[Tensor, Value], scope: Scope) -> Value:
-        """A new input in the place of `tensor`. If the user gave no shape, it has the shape that the tensor had."""
+        """Adds an input in place of `tensor`. Its shape is the user's, or else the tensor's."""
         node, index = graph.nodes[tensor[0]], tensor[1]
         if node.op in _PLACEHOLDERS:
             return self.boundary.input(name, self._placeholder_type(node))
@@ -108,7 +108,7 @@ class Translator:
 
     def _translate_node(self, node: Node, operands: list[Value], graph: Graph, scope: Scope) -> Sequence[Value | None]:
         kind = node.op
-        # An Identity of a reference is a read, at this moment.
+        # An Identity of a reference reads the variable at this point.
         if kind in _PASS_THROUGH and not (kind == "Identity" and operands and operands[0] in self.references):
             return operands if kind == "IdentityN" else operands[:1]
         location = Location(scope.prefix + node.name, self._frames(node, graph, scope), kind)
@@ -136,7 +136,7 @@ class Translator:
         if signature and signature.outputs and signature.outputs[0].is_reference:
             self.references.add(op.result)
         self._add(op, scope.block)
-        # An op with no definition keeps all its attributes, for whoever has a kernel for it.
+        # An unregistered op keeps all its attributes, for a custom or Flex kernel.
         if not isinstance(op, UnknownOp) and (error := self._attribute_error(node)):
             self.problems[op] = error
         for index, result in enumerate(op.results):
@@ -231,7 +231,7 @@ class Translator:
         return self._named_results(self._add(op, scope.block), node, range(len(types)))
 
     def _loop(self, node: Node, operands: list[Value], scope: Scope, location: Location) -> list[Value]:
-        """Only what the body changes is carried. The rest, such as weights, it takes from around it."""
+        """Translates a loop. Only values that the body changes are carried; others, such as weights, are captured."""
         condition, body = callees(node, self.source.file)
         if not len(body.results) == len(body.arguments) == len(operands) or len(condition.results) != 1:
             raise node.error("the loop's functions do not fit its operands")
@@ -273,7 +273,7 @@ class Translator:
 
 
 def _scope_of(call: Node, *, is_outermost: bool) -> str:
-    """What goes before the names in a called function: `dense/StatefulPartitionedCall` makes `dense/MatMul`."""
+    """Returns the name prefix for a callee's nodes: under `dense/StatefulPartitionedCall`, `dense/MatMul`."""
     scope, slash, own = call.name.rpartition("/")
     is_anonymous = own in CALLS or (is_outermost and not scope and own.startswith(CALLS))
     return scope + slash if is_anonymous else f"{call.name}/"

@@ -1,4 +1,4 @@
-"""Tells that two signatures are the same, without translating either."""
+"""Detects that two signatures are the same, without translating either."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _meaning(file: GraphFile, entry: Entry) -> Hashable:
 def _trace(
     file: GraphFile, graph: Graph, values: dict[Tensor, Hashable], steps: list[Hashable], depth: int
 ) -> tuple[Hashable, ...]:
-    """Notes each node of the main graph, and each call of a function that is more than a wrapper, in `steps`."""
+    """Records in `steps` each node of the main graph and each call, looking through wrapper functions."""
     step_of: dict[str, int] = {}
 
     def value(tensor: Tensor) -> Hashable:

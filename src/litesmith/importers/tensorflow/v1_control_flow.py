@@ -12,7 +12,7 @@ from typing import TypeAlias
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
 
 Conditions: TypeAlias = frozenset[tuple[Tensor, int]]
-"""The predicates, each with its value, under which a tensor is alive."""
+"""The predicates, each with its value, under which a tensor is not dead."""
 
 _CHEAP_TO_REPEAT = ("Switch", "Identity", "Const")
 
@@ -31,7 +31,7 @@ def raise_control_flow(graph: Graph) -> Graph:
 
 
 class _Outliner:
-    """Cuts graphs out of `graph`. They share one list of arguments, which grows as they use tensors from outside."""
+    """Outlines subgraphs of `graph`. They share one argument list, which grows as they use outside tensors."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class _Outliner:
 
 
 def _raise_loops(graph: Graph) -> None:
-    """Walking back from the results, the first Exit that is met belongs to an outermost loop."""
+    """Raises the outermost loops. Walking back from the results, the first Exit belongs to such a loop."""
     frames: dict[str, list[Node]] = defaultdict(list)
     users: dict[Tensor, list[Node]] = defaultdict(list)
     for node in graph.nodes.values():
@@ -100,7 +100,7 @@ def _frame_of(enter: Node) -> str:
 
 
 def _raise_loop(graph: Graph, exit: Node, frames: dict[str, list[Node]], users: dict[Tensor, list[Node]]) -> None:
-    """Each variable runs Enter, Merge, Switch, and then to Exit, or through the body and NextIteration to its Merge."""
+    """Raises one loop. Each variable passes Enter, Merge and Switch, and then Exit or the body and NextIteration."""
 
     def feeding(node: Node, op: str) -> Node:
         for name, _ in node.inputs:
@@ -140,7 +140,7 @@ def _raise_loop(graph: Graph, exit: Node, frames: dict[str, list[Node]], users: 
 
 
 class _Conditionals:
-    """A conditional is the Merges of one predicate, and the nodes between them and that predicate's Switches."""
+    """Finds conditionals: the Merges of one predicate, and the nodes between them and that predicate's Switches."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -183,7 +183,7 @@ class _Conditionals:
         return is_pivot or (predicate, 0) in conditions or (predicate, 1) in conditions
 
     def _groups(self, merges: list[Node]) -> list[list[Node]]:
-        """Merges belong together if one `tf.cond` made them, or if they share work that must not be done twice."""
+        """Groups the Merges that one `tf.cond` made, or that share work that must not be duplicated."""
         groups = {merge: [merge] for merge in merges}
         owners: dict[tuple[Tensor, str], Node] = {}
         for merge in merges:

@@ -22,7 +22,7 @@ _IMPLIED_OPTIONS = frozenset((
     "output_type", "out_type", "idx_out_type", "in_data_type", "out_data_type", "quantized_bias_type", "new_shape",
     "new_height", "new_width", "validate_indices",
 ))  # fmt: skip
-"""What an op's operands and results already say."""
+"""Options that an op's operands and results imply."""
 
 
 class Graphs:
@@ -138,7 +138,7 @@ class _Graph:
         try:
             infer(op)
         except ConversionError:
-            # The runtime works shapes out anew, so a file that runs may still declare wrong ones.
+            # The runtime recomputes shapes, so a file that runs may still declare wrong ones.
             for result in op.results:
                 result.type = result.type.with_shape(None)
             infer(op)
@@ -186,7 +186,7 @@ class _Graph:
 
 
 def _options(builtin: Builtin, operator: View) -> dict[str, Any]:
-    """As for the runtime, options that are missing or of another operator have their defaults."""
+    """Reads an operator's options. As in the runtime, missing or mistyped options have their defaults."""
     is_own = operator[f"{builtin.union}_type"] == builtin.options_tag
     table = (is_own and operator.member(builtin.union, builtin.options)) or View.empty(builtin.options)
     if table.has_unknown_fields:

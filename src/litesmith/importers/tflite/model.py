@@ -20,7 +20,7 @@ _STALE_METADATA = frozenset((
     "min_runtime_version", "buffer_location", "debug_metadata", "model_control_dependencies", "OfflineMemoryAllocation",
     "rtmeta",
 ))  # fmt: skip
-"""These describe one layout of the file, by the numbers of its tensors and operators."""
+"""Metadata that refers to tensors and operators by number, and so is invalid once the file is rewritten."""
 
 _ZIP_END = b"PK\x05\x06"
 _ZIP_END_REACH = 22 + 0xFFFF
@@ -68,7 +68,7 @@ def _read_signature(graphs: Graphs, signature: View) -> None:
 
 
 def _names(listed: list[View], tensors: Sequence[int], values: Sequence[Value], side: str) -> list[str]:
-    """In the subgraph's order, which applications that use no signature rely on."""
+    """Returns the signature's names in the subgraph's order, which applications without signatures rely on."""
     unused: dict[int, list[str]] = {}
     for item in listed:
         unused.setdefault(item["tensor_index"], []).append(item["name"])

@@ -51,7 +51,7 @@ class Tensors:
     def __init__(self, views: list[View], buffers: Buffers) -> None:
         self._views = views
         self._buffers = buffers
-        # Older writers leave `has_rank` out, and so cannot tell a scalar from a tensor of unknown rank.
+        # Older writers omit `has_rank`, so in their files a scalar and an unranked tensor look the same.
         self.tells_rank = any(view["has_rank"] for view in views)
 
     def __getitem__(self, index: int) -> View:

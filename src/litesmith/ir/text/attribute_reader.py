@@ -49,7 +49,7 @@ class AttributeReader(TypeReader):
         self._resources = {found[1]: found for found in _RESOURCE.finditer(text, start)} if start >= 0 else {}
 
     def dictionary(self) -> dict[str, Any]:
-        """`{name = value, flag}`, or nothing. Most ops repeat an earlier op's, which is then not read again."""
+        """Reads `{name = value, flag}`, if that is next. Most repeat an earlier op's, so they are cached by text."""
         if not self.sees("{") or self.sees("{-#"):
             return {}
         start = self.position
@@ -151,7 +151,7 @@ class AttributeReader(TypeReader):
         return self.require(_ELEMENT, "a number")[0]
 
     def _dense(self) -> Dense | Verbatim:
-        """The type comes last and decides what the elements mean, so they are skipped and then come back to."""
+        """Reads `dense<...> : type`. The elements are parsed after the type, which says what they mean."""
         keyword = self.word()
         start = self.position
         body = self.angled()
@@ -314,7 +314,7 @@ class AttributeReader(TypeReader):
 
 
 def _fuse(parts: list[Location]) -> Location:
-    """TensorFlow's importer writes a node as `fused["Conv2D:", "the/node"]`."""
+    """Fuses locations. TensorFlow's importer writes a single node as `fused["Conv2D:", "the/node"]`."""
     if len(parts) == 2 and parts[0].name.endswith(":"):
         return Location(parts[1].name, parts[1].frames, parts[0].name[:-1])
     return parts[0].fused_with(*parts[1:]) if parts else NOWHERE

@@ -70,7 +70,7 @@ class AttributeWriter:
         return "{" + ", ".join(entries) + "}"
 
     def attribute(self, value: Any, spelling: str | None = None, *, bare: bool = False) -> str:
-        """`spelling` is that of the op's declaration. `bare` leaves out `: i64`, as lists do."""
+        """Formats an attribute. `spelling` comes from the op's declaration; `bare` leaves out `: i64`, as lists do."""
         if spelling and (tagged := _SPELLING.fullmatch(spelling)):
             value, spelling = _respelled(value, tagged[1], tagged[2]), None
         match value:
@@ -110,7 +110,7 @@ class AttributeWriter:
         return quoted(value)
 
     def _record(self, value: tuple[Any, ...] | list[Any]) -> str | None:
-        """The tuples that are not lists."""
+        """Formats the attributes that are tuples in Python but not lists in MLIR. Returns None for any other."""
         match value:
             case Verbatim(text):
                 return text
@@ -161,7 +161,7 @@ def _convolution_axes(fields: dict[str, Any]) -> str:
 
 
 def _quantization(quant: Quantization, sizes: tuple[int, ...]) -> str:
-    """As `str(quant)`, but digit for digit as MLIR has it, and with the blocks that only the tensor's shape tells."""
+    """Formats a quantized type exactly as MLIR does. Block sizes are derived from the tensor's `sizes`."""
     storage = str(quant._replace(scales=(1.0,), zero_points=(0,))).partition(f":{quant.expressed}")[0]
     pairs = [
         float_text(scale, dtypes.F64) + (f":{zero_point}" if zero_point else "")

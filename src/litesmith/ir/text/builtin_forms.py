@@ -25,7 +25,7 @@ _VERBATIM_TYPE = re.compile(r" : (tensor<.*>|\w+)$", re.DOTALL)
 
 
 def plain_op(reader: OpReader, name: str, result_count: int) -> Parts:
-    """`%a, %b {attrs} : types`, with or without parentheses. An unknown op that is spelled so passes through."""
+    """Reads `%a, %b {attrs} : types`, with or without parentheses. Unregistered ops may use this form too."""
     start = reader.position
     operands = reader.enclosed("()", reader.use) if reader.sees("(") else reader.uses()
     attrs = reader.properties()
@@ -108,7 +108,7 @@ def _function(reader: OpReader, *_: object) -> Parts:
 
 
 def finish_function(parts: Parts) -> Parts:
-    """A function's body says what its type is, so the declared type is checked and dropped."""
+    """Checks a function's declared type against its body and drops it, since the IR derives it from the body."""
     if parts.name != "func.func":
         return parts
     attrs = parts.attrs or {}
@@ -163,7 +163,7 @@ def _compare(reader: OpReader, name: str, result_count: int) -> Parts:
 
 
 def finish_quantized_constant(parts: Parts) -> Parts:
-    """MLIR stores the elements of a `u8` or `i4` constant as plain `i8`; we store them in the storage type."""
+    """Casts a quantized constant to its storage type. MLIR stores `u8` and `i4` elements as plain `i8`."""
     value = (parts.attrs or {}).get("value")
     if parts.attrs and isinstance(value, Dense) and len(parts.types) == 1 and (quant := parts.types[0].quant):
         if value.is_elided:

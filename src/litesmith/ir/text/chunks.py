@@ -29,7 +29,7 @@ def split_chunks(text: str) -> Iterator[Chunk]:
 
 
 def unmet_expectations(chunk: Chunk, file: str, problems: Sequence[Problem]) -> list[Problem]:
-    """The problems that no comment expects, and a problem for each comment that none fulfils."""
+    """Returns each problem that no comment expects, and a problem for each expectation that is not met."""
     left = list(problems)
     unmet = []
     for comment_line, line, pattern, spelled in _expectations(chunk):
@@ -60,6 +60,6 @@ def _expectations(chunk: Chunk) -> Iterator[tuple[int, int | None, str, str]]:
 
 
 def _is_on_line(problem: Problem, file: str, line: int | None) -> bool:
-    """An op with a location of its own has no line in this file, so it may fulfil any comment."""
+    """Whether a problem may belong to this line. One with a `loc(...)` of its own may belong to any."""
     frames = [f for f in (problem.at.frames if problem.at else ()) if isinstance(f, Frame) and f.file == file]
     return line is None or not frames or frames[0].line == line

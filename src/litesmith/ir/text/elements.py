@@ -28,7 +28,7 @@ def quoted(text: str | bytes) -> str:
 
 
 def float_text(value: float, dtype: DType) -> str:
-    """Six digits if they are exact, else all that matter. A number that would then have no point is shown as bits."""
+    """Formats a float with six digits if that is exact, else in full. Without a decimal point it is shown as bits."""
     with np.errstate(over="ignore"):
         stored = dtype.numpy.type(value)
         value = float(stored)
@@ -117,7 +117,7 @@ def from_tensor_proto(raw: bytes, dtype: DType, shape: tuple[int, ...]) -> Dense
 
 
 def dense_text(dense: Dense) -> str:
-    """The attribute, up to its type."""
+    """Formats a dense attribute, without its type."""
     if dense.is_elided:
         return "dense_resource<__elided__>"
     dtype, array = dense.dtype, dense.array()
@@ -139,7 +139,7 @@ def nested(items: list[str], shape: tuple[int, ...], brackets: str) -> str:
 
 
 def _is_uniform(array: Array) -> bool:
-    """By bits, since 0.0 equals -0.0 and NaN equals nothing."""
+    """Whether all elements have the same bits. `==` would not do: 0.0 equals -0.0, and NaN equals nothing."""
     if array.dtype.hasobject:
         return len(set(array.flat)) == 1
     first = array.flat[:1].tobytes()
@@ -156,7 +156,7 @@ def _element_text(item: Any, dtype: DType) -> str:
 
 
 def _tensor_proto_text(dense: Dense, array: Array) -> str:
-    """MLIR has no literals of TensorFlow's own integer types."""
+    """Formats a constant as a TensorProto, since MLIR has no literals for TensorFlow's own integer types."""
     sizes = "".join(f"dim {{ size: {size} }} " for size in dense.shape)
     content = "".join(f"\\{byte:03o}" for byte in array.tobytes())
     name = dense.dtype.name.removeprefix("!tf_type.").upper()

@@ -26,7 +26,7 @@ _ISOLATED = ("func.func", "builtin.module")
 
 
 class Parts(NamedTuple):
-    """An op as a form has read it."""
+    """The parsed parts of an op, before it is created."""
 
     name: str
     operands: Sequence[Value] = ()
@@ -46,7 +46,7 @@ class Argument(NamedTuple):
 
 
 Form: TypeAlias = Callable[["OpReader", str, int], Parts]
-"""Reads what follows an op's bare name. It gets that name, and the number of results that stand before the `=`."""
+"""A parser for one op's custom syntax. It gets the op's name, and the number of results before the `=`."""
 
 
 class OpReader(AttributeReader):
@@ -58,13 +58,13 @@ class OpReader(AttributeReader):
         forms: Callable[[str], Form],
         finishers: Mapping[str, Callable[[Parts], Parts]],
     ) -> None:
-        """`finishers`, by dialect, give an op the one representation that all its spellings share."""
+        """`finishers` normalize each dialect's ops, so that the custom and the generic form give the same op."""
         super().__init__(text, file, first_line)
         self._forms = forms
         self._finishers = finishers
         self._signatures: dict[str, FunctionType] = {}
         self._values: dict[str, Sequence[Value]] = {}
-        self._awaited: dict[str, dict[int, tuple[Value, int]]] = {}  # Used before their definition, and where.
+        self._awaited: dict[str, dict[int, tuple[Value, int]]] = {}  # Forward references, and their positions.
 
     def use(self) -> Value:
         start = self.position
@@ -78,7 +78,7 @@ class OpReader(AttributeReader):
         return group[index]
 
     def uses(self) -> list[Value]:
-        """Any number of values with commas between. It stops before a comma that something else follows."""
+        """Reads comma-separated values. It stops before a comma that is not followed by a value."""
         values: list[Value] = []
         while self.sees("%") and not (not values and self._sees_definition()):
             values.append(self.use())
@@ -224,5 +224,5 @@ def build(parts: Parts, location: Location) -> Op:
 
 
 def spelled_alike(a: Type, b: Type) -> bool:
-    """Equality as MLIR has it, where any `?` equals any other."""
+    """Whether two types are equal as MLIR sees them, where any `?` equals any other."""
     return a == b or (a.sizes == b.sizes and a.quant == b.quant and repr(a.dtype) == repr(b.dtype))

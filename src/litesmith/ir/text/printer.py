@@ -30,7 +30,7 @@ def print_module(module: Module, *, locations: bool = False, elide_above: int | 
 
 
 def module_lines(module: Module, *, locations: bool = False, elide_above: int | None = None) -> Iterator[str]:
-    """The text a piece at a time, so that a file is written without holding all its weights."""
+    """Yields the text in pieces, so that a file can be written without holding all its weights."""
     yield f"{FORMAT_COMMENT}{FORMAT_VERSION}\n"
     yield from _Printer(locations, elide_above).op(module, "")
 
@@ -93,7 +93,7 @@ class _Printer(AttributeWriter):
             yield f"){self._attrs(op)} : {self._signature(op)}"
 
     def _yields_its_results(self, op: Op) -> bool:
-        """The custom forms of a graph and an island leave their result types to their terminators."""
+        """Whether a graph or an island has its terminator's types, as its custom form requires."""
         if op.regions[0].last is None:
             return False
         count = len(op.results) - (op.name == "tf_executor.island")
@@ -202,7 +202,7 @@ def _wrapped_by(island: Op) -> Op | None:
 
 @functools.cache
 def _declarations(kind: type[Op]) -> tuple[dict[str, str], dict[str, Any]]:
-    """The spellings of an op's attributes, and the defaults to write out: upstream's tfl ops have none."""
+    """Returns the spellings of an op's attributes, and the defaults to print, as upstream's tfl ops have none."""
     declared = kind.declared_attrs.values()
     spellings = {attr.name: attr.spelling for attr in declared if attr.spelling}
     defaults = {attr.name: attr.default for attr in declared if kind.dialect == "tfl" and attr.default is not REQUIRED}

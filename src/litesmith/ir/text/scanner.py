@@ -23,7 +23,7 @@ _EXCERPT_RADIUS = 80
 
 
 class Malformed(Exception):
-    """The text is wrong at `position`. It costs nothing to raise, so the parser may try a form and go back."""
+    """A syntax error at `position`. It is cheap to raise, so the parser can use it to backtrack."""
 
     def __init__(self, message: str, position: int) -> None:
         super().__init__(message)
@@ -136,7 +136,7 @@ class Scanner:
         raise self.malformed("this '<' is never closed")
 
     def frame(self, position: int) -> Frame:
-        """The line and column of a position. Lines are counted from the last position asked for."""
+        """Returns the line and column of a position. Lines are counted incrementally from the previous call."""
         if position >= self._counted:
             lines = self.text.count("\n", self._counted, position)
         else:
@@ -151,7 +151,7 @@ class Scanner:
         return Malformed(message, self.position)
 
     def explain(self, fault: Malformed) -> ConversionError:
-        """The error that the user sees: the place, the cause, the line, and a caret."""
+        """Returns the error that the user sees: the place, the cause, the line, and a caret."""
         position = min(fault.position, len(self.text.rstrip()))
         frame = self.frame(position)
         start = max(position - frame.column + 1, position - _EXCERPT_RADIUS)

@@ -18,21 +18,21 @@ _MOST_COUNTED = 1 << 16
 
 
 def finish(parts: Parts) -> Parts:
-    """Upstream leaves out an attribute that only counts the results; our ops make their results from it."""
+    """Adds the attribute that counts an op's results. Upstream's text leaves it out, but our ops need it."""
     if parts.name in _RESULT_COUNTS:
         return parts._replace(attrs={_RESULT_COUNTS[parts.name]: len(parts.types)} | (parts.attrs or {}))
     return parts
 
 
 def _terminated(block: Block, terminator: str, values: Sequence[Value] = ()) -> Block:
-    """These regions may leave out a terminator that has no operands."""
+    """Appends the terminator that these regions may leave out when it has no operands."""
     if block.last is None or block.last.name != terminator:
         block.insert(build(Parts(terminator, values), block.last.location if block.last else NOWHERE))
     return block
 
 
 def _checked_count(reader: OpReader, count: int, what: str) -> int:
-    """For a number that the text gives, and for which that many results are then made."""
+    """Checks a result count from the text against its limit, before that many results are created."""
     if not 0 <= count <= _MOST_COUNTED:
         raise reader.malformed(f"expected 0 to {_MOST_COUNTED} {what} before this")
     return count
@@ -62,7 +62,7 @@ def _island(reader: OpReader, name: str, _: int) -> Parts:
 
 
 def _v1_control_flow(reader: OpReader, name: str, _: int) -> Parts:
-    """Each has a full form with a function type, and a short one with just the type of its data."""
+    """Reads a TensorFlow 1 control-flow op, with a full function type or with only the type of its data."""
     kind = name.removeprefix("tf_executor.")
     operands = reader.enclosed("[]", reader.use) if kind == "NextIteration.Sink" else []
     operands += reader.uses()

@@ -33,7 +33,7 @@ class TypeReader(Scanner):
         self._aliases: dict[str, Any] = {}
 
     def alias(self, name: str, read: Callable[[], Any], start: int) -> Any:
-        """What the alias at `start` stands for."""
+        """Returns the definition of the alias that is used at `start`."""
         if name not in self._aliases:
             if name not in self._alias_starts:
                 raise Malformed(f"undefined alias '{name}'", start)
@@ -47,7 +47,7 @@ class TypeReader(Scanner):
         return self.sees("tensor<") or _TYPE_NAME.match(self.text, self.position) is not None
 
     def type(self) -> Type:
-        """Each `?` in the answer is a size of its own."""
+        """Reads a type. Each `?` becomes a fresh symbol."""
         if plain := _PLAIN_TENSOR.match(self.text, self.position):
             known = self._tensors.get(plain[0])
             if known is None:
@@ -110,7 +110,7 @@ class TypeReader(Scanner):
         return element.dtype
 
     def type_from(self, text: str) -> Type:
-        """A type from text that was read earlier and kept as it was."""
+        """Parses a type from text that was kept verbatim."""
         try:
             return TypeReader(text, self.file, 1).type()
         except Malformed as fault:

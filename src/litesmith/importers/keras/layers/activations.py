@@ -43,7 +43,7 @@ _SINCE = {
     "swish": (2, 3),
     "mish": (2, 12),
 }
-"""When Keras 2 came to know each name. In an earlier file, the name is that of a function of the user's."""
+"""The Keras 2 release that added each name. In an earlier file, the name refers to a user's function."""
 
 
 def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
@@ -63,7 +63,7 @@ def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
 
 
 def _built_in_function(layer: Layer, name: str, module: str | None) -> Callable[[Tensor], Tensor] | None:
-    """Keras writes the bare name of its own activations, and for any other function its module too."""
+    """Returns the built-in activation of this name, or None. Keras records a module only for other functions."""
     if name.endswith("_v2") and module in (None, "builtins"):  # Keras 2 does not know TensorFlow's modules.
         return _OF_TENSORFLOW.get(name)
     if module is not None:
@@ -89,7 +89,7 @@ def relu(layer: Layer, x: Tensor) -> Tensor:
 
 
 def _mask_from_tensorflow_2_4(layer: Layer, x: Tensor) -> Tensor | None:
-    """The mask of `x`, for the layers that ignored it before."""
+    """Returns the mask of `x`, or None for releases before TensorFlow 2.4, in which these layers ignored it."""
     if x.mask is not None and layer.version[:2] == (2, 4) and not layer.was_given_mask:
         raise ConversionError(
             f"{layer.spec.kind} heeds masks in TensorFlow 2.4 but not in 2.3, and both call their Keras 2.4.0",
@@ -99,7 +99,7 @@ def _mask_from_tensorflow_2_4(layer: Layer, x: Tensor) -> Tensor | None:
 
 
 def _number(value: Any) -> float | None:
-    """Keras 2.2 wrote NumPy scalars as `{"type": "ndarray", "value": 6.0}`."""
+    """Decodes a number. Keras 2.2 wrote NumPy scalars as `{"type": "ndarray", "value": 6.0}`."""
     return None if value is None else float(value["value"] if isinstance(value, dict) else value)
 
 
@@ -131,7 +131,7 @@ def softmax(layer: Layer, x: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def masked_softmax(layer: Layer, x: Tensor, mask: Tensor | None, axis: ops.Axes = -1) -> Tensor:
-    """The versions of Keras differ only on a row that is masked whole."""
+    """A softmax under a mask. The versions of Keras differ only on a fully masked row."""
     if mask is None:
         return ops.softmax(x, axis)
     if layer.version >= (3, 10) or layer.config.get("robust_masking") or layer.config.get("softmax_robust_masking"):
@@ -142,9 +142,9 @@ def masked_softmax(layer: Layer, x: Tensor, mask: Tensor | None, axis: ops.Axes 
 
 
 def penalized_softmax(x: Tensor, mask: Tensor, axis: ops.Axes = -1) -> Tensor:
-    """In float32 the penalty swamps the scores of a row that is masked whole. In float64 they survive it."""
+    """A softmax with a large penalty on masked scores. In a fully masked row, scores survive only in float64."""
     penalties = penalty(mask, x.dtype)
-    if x.dtype == "float64":  # The converted model computes in float32, so it must not add them to such a row.
+    if x.dtype == "float64":  # The converted model computes in float32, where adding the penalty would erase them.
         penalties = ops.broadcast_to(penalties, ops.shape(x))
         penalties -= ops.amax(penalties, axis, True)
     return ops.softmax(x + penalties, axis)

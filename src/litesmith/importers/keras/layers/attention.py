@@ -39,7 +39,7 @@ def multi_head_attention(
     q, k, v = (_projected(layer, role, x) for role, x in (("query", query), ("key", key), ("value", value)))
     k, v = (ops.repeat(x, q.static_size(-2) // k.static_size(-2), -2) for x in (k, v))
 
-    # The axes that attend go last but one. For the two products, several of them become one.
+    # The attention axes move next to last, and are flattened into one for the two products.
     axes = ops.axes_of(query, layer.config.get("attention_axes") or range(1, query.ndim - 1))
     first = query.ndim - len(axes)
     q, k, v = (ops.moveaxis(x, axes, range(first, query.ndim)) for x in (q * (1 / math.sqrt(q.static_size(-1))), k, v))
@@ -52,7 +52,7 @@ def multi_head_attention(
     scores = regrouped(ops.matmul_transposed(q, k), *q_sizes, *k_sizes)
     visible = _by_position(layer, query, value, use_causal_mask)
     if not masks and visible is not None and layer.config.get("sliding_window") is None:
-        scores += penalty(visible, scores.dtype)  # No row is masked whole, so the cheapest way is exact.
+        scores += penalty(visible, scores.dtype)  # No row is fully masked, so adding the penalty is exact.
     elif visible is not None:
         masks.append(visible)
     weights = _attention_weights(layer, scores, masks, len(axes), return_attention_scores)
@@ -72,7 +72,7 @@ def _step_masks(layer: Layer, inputs: list[Tensor], given: list[Tensor | None]) 
     if layer.version < (3, 0) and layer.casts_first_input:
         query = None  # Keras 2 looks for the mask on the tensor that it has just cast.
     if layer.version >= (3, 8) and layer.spec.kind == "MultiHeadAttention":
-        # Keras takes the masks off the tensors themselves, so that the layers that run later do not see them.
+        # Keras clears the masks on the input tensors themselves, so later layers do not see them.
         query = inputs[0].mask
         for x in inputs:
             x.mask = None
@@ -88,7 +88,7 @@ def _attention_weights(layer: Layer, scores: Tensor, masks: list[Tensor], count:
     mask = functools.reduce(ops.logical_and, masks)
     while 2 * count < mask.ndim < scores.ndim:
         mask = ops.expand_dims(mask, -2 * count - 1)
-    # Keras's fused attention spreads a row that is masked whole evenly.
+    # Keras's fused attention gives a fully masked row uniform weights.
     if layer.version >= (3, 7) and scores.ndim == 4 and not (layer.config.get("dropout") or are_returned):
         return ops.softmax(ops.where(mask, scores, ops.MASKED_SCORE))
     return masked_softmax(layer, scores, ops.cast(mask, "bool") if layer.version >= (3, 0) else mask, axes)
@@ -117,7 +117,7 @@ def _projected_sizes(layer: Layer, role: str, features: int | None) -> list[int]
 
 
 def _by_position(layer: Layer, query: Tensor, value: Tensor, is_causal: bool) -> Tensor | None:
-    """Which keys each query may see, by their places alone."""
+    """Returns the positional mask: which keys each query may attend to. None means all."""
     causal = ops.causal_mask(query.size(1), value.size(1)) if is_causal else None
     window: int | None = layer.config.get("sliding_window")
     if window is None:

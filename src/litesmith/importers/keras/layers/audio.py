@@ -55,7 +55,7 @@ def _mel_matrix(config: Config) -> Array:
 
 @lowering("STFTSpectrogram")
 def stft_spectrogram(layer: Layer, x: Tensor) -> Tensor:
-    """Its weights are the transform, as filters for the real and the imaginary part."""
+    """Converts an STFTSpectrogram, whose weights are filters for the real and the imaginary part."""
     config, mode, is_first = layer.config, layer.config["mode"], layer.config.get("data_format") == "channels_first"
     signals = x if is_first else ops.swapaxes(x, 1, 2)
     channels, stride = signals.static_size(1), config.get("frame_step") or config["frame_length"] // 2 or 1
@@ -67,7 +67,7 @@ def stft_spectrogram(layer: Layer, x: Tensor) -> Tensor:
         y = ops.arctan2(parts[1], parts[0])
     else:
         y = ops.square(parts[0]) + ops.square(parts[1])
-    if mode == "psd":  # The frequencies between the two ends stand for their negatives too.
+    if mode == "psd":  # A one-sided spectrum doubles all frequencies but the two ends.
         TABLE_ELEMENTS.check(y.static_size(-1))
         y = y * np.pad(np.full(y.static_size(-1) - 2, 2.0), 1, constant_values=1)
     elif mode in ("magnitude", "log"):

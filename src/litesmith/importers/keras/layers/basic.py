@@ -19,7 +19,7 @@ from litesmith.importers.keras.tensor import Size, Tensor, builder
 
 
 def biased(x: Tensor, bias: Tensor | None) -> Tensor:
-    """Adds one value for each place on the last axis."""
+    """Adds a bias along the last axis."""
     return x if bias is None else Tensor(builder().op(tf.BiasAdd, x.value, ops.ravel(bias).value))
 
 
@@ -109,7 +109,7 @@ def masking(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering("SpectralNormalization")
 def spectral_normalization(layer: Layer, x: Tensor) -> Any:
-    """Training has left the kernel normalised."""
+    """Calls the wrapped layer, whose kernel was already normalized in training."""
     if layer.training:
         raise TrainingModeError(layer, "each call changes its weights")
     return layer.part("layer")(x)
@@ -117,7 +117,7 @@ def spectral_normalization(layer: Layer, x: Tensor) -> Any:
 
 @lowering("TimeDistributed")
 def time_distributed(layer: Layer, inputs: Any) -> Any:
-    """The steps join the batch."""
+    """Applies the wrapped layer with the time axis folded into the batch."""
     if layer.part("layer").is_quantized:
         raise ConversionError(
             "Keras runs a quantized layer inside TimeDistributed without its scales, so the model's results are wrong",
@@ -135,7 +135,7 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
 
 
 def _folded_with_mask(x: Tensor) -> Tensor:
-    # A mask of whole steps says nothing about the inside of one.
+    # A mask with one entry for each step does not apply inside a step.
     return fold_steps(x).with_mask(fold_steps(x.mask) if x.mask is not None and x.mask.ndim > 2 else None)
 
 
@@ -156,7 +156,7 @@ def pipeline(layer: Layer, x: Any) -> Any:
 
 @lowering("LayerScale")
 def layer_scale(layer: Layer, x: Tensor) -> Tensor:
-    """From `keras.applications`, as is the next."""
+    """LayerScale from `keras.applications`, which also defines the next layer."""
     (gamma,) = layer.weights
     return x * gamma
 

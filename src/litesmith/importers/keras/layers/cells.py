@@ -79,7 +79,7 @@ def gru_cell(cell: Layer, x: Tensor, states: Any) -> Step:
 
 
 def _from_cudnn(cell: Layer, gates: int) -> list[Tensor]:
-    """cuDNN keeps each gate's matrices transposed, and has a bias for the input and another for the state."""
+    """Converts cuDNN's weights, which transpose each gate's matrices and have separate input and state biases."""
     cell.config.update(activation="tanh", recurrent_activation="sigmoid", reset_after=True)
     *matrices, bias = (weight.value.array for weight in cell.weights)
     plain = [np.hstack([part.reshape(part.shape[::-1]).T for part in np.hsplit(each, gates)]) for each in matrices]
@@ -106,7 +106,7 @@ def state_count(cell: Layer) -> int:
 
 
 def state_shapes(cell: Layer, x: Tensor) -> list[list[Size]]:
-    """For the time-major sequence `x`."""
+    """Returns the shapes of a cell's states, for the time-major sequence `x`."""
     if cell.spec.kind != "ConvLSTMCell":
         units = [each.config["units"] for each in cells_in(cell)]
         return [

@@ -26,7 +26,7 @@ def _drops_masks(layer: Layer) -> bool:
 
 
 def _skips_masked(layer: Layer) -> bool:
-    """Whether a step counts if any input has it. In Keras 2, it counts only if all have."""
+    """Whether a merged step is valid if any input's is. In Keras 2 it is valid only if all are."""
     return layer.version >= (3, 4)
 
 

@@ -35,7 +35,7 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
         others = [axis for axis in range(x.ndim) if axis not in axes]
         y = ops.layer_normalization(x, axis=others, epsilon=epsilon)
         return ops.scaled(y, gamma, beta, axes)
-    # These are a few numbers for each channel, and NumPy joins them faster than folding would.
+    # There are only a few numbers for each channel, which NumPy combines faster than the folder would.
     learned = (gamma is not None) + (beta is not None)
     mean, variance = (weight.value.array.astype(np.float64) for weight in layer.weights[learned : learned + 2])
     factor = (1 if gamma is None else gamma.value.array) / np.sqrt(variance + epsilon)
@@ -45,7 +45,7 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
 
 
 def _with_moments(x: Tensor, mean: Array, variance: Array, axes: Sequence[int]) -> Tensor:
-    """`x`, marked with the statistics that it had in training. Calibration samples are held against them."""
+    """Returns `x` annotated with its training statistics, against which calibration samples are checked."""
     if mean.ndim not in (len(axes), x.ndim) or mean.shape != variance.shape:
         return x
     sizes = dict(zip(sorted(axes) if mean.ndim == len(axes) else range(x.ndim), mean.shape, strict=True))

@@ -27,7 +27,7 @@ def augmentation(layer: Layer, x: Any) -> Any:
 
 @lowering("RandomCrop")
 def random_crop(layer: Layer, x: Tensor) -> Any:
-    """At inference Keras 2 resizes the middle of the image, and Keras 3 lets the image through."""
+    """Converts a RandomCrop. At inference Keras 2 crops and resizes the centre, and Keras 3 does nothing."""
     if layer.version >= (3, 0):
         return augmentation(layer, x)
     refuse_training(layer)
@@ -37,7 +37,7 @@ def random_crop(layer: Layer, x: Tensor) -> Any:
 @lowering("Rescaling")
 def rescaling(layer: Layer, x: Tensor) -> Tensor:
     scale, offset = (np.asarray(layer.config.get(key, 0.0), layer.dtype) for key in ("scale", "offset"))
-    # Keras goes by a global setting that the file does not hold, so the shapes have to tell.
+    # The layout is a global setting that the file does not record, so it is inferred from the shapes.
     if scale.ndim == 1 and x.ndim == 4 and x.shape[1] == len(scale) != x.shape[-1]:
         scale = scale[:, None, None]
     y = ops.cast(x, layer.dtype) * scale
@@ -121,7 +121,7 @@ def discretization(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering("IntegerLookup")
 def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
-    """The indices start with that of the mask, if there is one, and those of unknown numbers."""
+    """Converts an IntegerLookup. The mask token, if any, and the out-of-vocabulary buckets get the first indices."""
     config, mode = layer.config, layer.config.get("output_mode", "int")
     if config.get("vocabulary") is None or isinstance(config["vocabulary"], str) or mode == "tf_idf":
         raise ConversionError(

@@ -70,7 +70,7 @@ def _listed(states: Any) -> list[Tensor]:
 
 
 def _as_seen(layer: Layer, x: Tensor, initial_state: Any) -> Tensor:
-    """Keras 3 hands a layer its input's mask only if that input is the call's one tensor argument."""
+    """Returns `x` with the mask that the layer sees. Keras 3 passes it only if `x` is the sole tensor argument."""
     is_hidden = layer.version >= (3, 0) and initial_state is not None and not layer.was_given_mask
     return x.with_mask(None) if is_hidden else x
 
@@ -94,7 +94,7 @@ def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     shapes = state_shapes(layer.part("cell"), sequences[0])
     variables = _variables(layer, shapes) if layer.config.get("stateful") else []
     starts_from_zero = not states and not variables
-    # A given state comes with a batch size of its own, and the loop can only be fast if it knows the two to be equal.
+    # A given state has its own batch symbol. The loop is optimized only if that provably equals the input's.
     states = [ops.broadcast_to(state, shape) for state, shape in zip(states, shapes, strict=bool(states))]
     states = _first_states(layer, states, variables) or [ops.zeros(shape, layer.dtype) for shape in shapes]
     if x.mask is not None:
@@ -103,7 +103,7 @@ def _run(layer: Layer, x: Tensor, states: list[Tensor]) -> Step:
     # The output is one of the states, unless masked steps make the two differ.
     output_index = len(states) - state_count(cells_in(layer.part("cell"))[-1])
     zeroes_masked = layer.config.get("zero_output_for_mask")
-    # Where Keras unrolls a loop that goes backwards, it forgets to reverse the mask by which it zeroes the outputs.
+    # When Keras unrolls a backward loop, it does not reverse the mask with which it zeroes the outputs.
     zeroes_mirrored = all(
         (zeroes_masked, returns_sequences, x.mask is not None, *map(layer.config.get, ("unroll", "go_backwards")))
     )
@@ -152,7 +152,7 @@ def _variables(layer: Layer, shapes: list[list[Size]]) -> list[Value]:
         if len(sizes) < len(shape):
             raise ConversionError("a stateful layer needs a fixed batch size", hint="give one with --input NAME=1,...")
         zeros = Dense.splat(0, dtype_named(layer.dtype), sizes)
-        name = re.sub(r"#\d+", "", layer.path)  # Each call of a shared layer goes on from the one before.
+        name = re.sub(r"#\d+", "", layer.path)  # Each call of a shared layer continues from the previous state.
         handles.append(builder().op(VarHandleOp, shared_name=f"{name}/state_{index}", initial_value=zeros))
     return handles
 
@@ -161,7 +161,7 @@ def _first_states(layer: Layer, given: list[Tensor], variables: list[Value]) -> 
     stored = [Tensor(builder().op(ReadVariableOp, handle)) for handle in variables]
     if not (given and stored and layer.version < (3, 0)):
         return given or stored
-    # Keras 2 uses the given states only for as long as the stored ones are all zero.
+    # Keras 2 uses the given states only while the stored ones are all zero.
     is_started = ops.any(ops.stack([ops.any(state != 0) for state in stored]))
     return [ops.where(is_started, old, new) for old, new in zip(stored, given, strict=True)]
 

@@ -58,7 +58,7 @@ def conv_transpose(layer: Layer, x: Tensor) -> Tensor:
 
 @lowering(*in_each_rank("LocallyConnected#D", "12"))
 def locally_connected(layer: Layer, x: Tensor) -> Tensor:
-    """Each place of the output has a kernel of its own."""
+    """A convolution with a separate kernel for each output position."""
     if layer.config.get("implementation", 1) != 1 or layer.config.get("data_format") == "channels_first":
         raise ConversionError(f"{layer.spec.kind} is supported only with implementation=1 and channels last")
     kernel, bias = kernel_and_bias(layer)

@@ -149,7 +149,7 @@ def heaviside(x1: Tensor, x2: TensorLike) -> Tensor:
 
 
 def isclose(x1: Tensor, x2: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    # On this side, the tolerance of an infinite `x2` makes a NaN, and so admits nothing.
+    # With the tolerance on this side, an infinite `x2` gives NaN, and so is close to nothing.
     close = (abs(subtract(x1, x2)) - rtol * abs(x2) <= atol) | equal(x1, x2)
     return close | (isnan(x1) & isnan(x2)) if equal_nan else close
 

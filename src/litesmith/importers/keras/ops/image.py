@@ -43,7 +43,7 @@ def on_images(compute: Callable[[Tensor], Tensor], images: Tensor, data_format: 
 
 
 def center_crop(images: Tensor, height: Size, width: Size) -> Tensor:
-    """Of a channels-last batch."""
+    """Crops the centre of a channels-last batch."""
     corner = [0, (images.size(1) - height) // 2, (images.size(2) - width) // 2, 0]
     return slice(images, corner, [-1, height, width, -1])
 

@@ -93,7 +93,7 @@ def argsort(x: Tensor, axis: int | None = -1) -> Tensor:
 
 
 def mirrored(x: Tensor) -> Tensor:
-    """Reverses the order of values, and undoes itself. Negating an integer would leave the least one the least."""
+    """Reverses the ordering of values, and is its own inverse. Negation would overflow for the least integer."""
     return sum(x.value.dtype.limits) - x if x.value.dtype.is_integer else -x
 
 

@@ -82,7 +82,7 @@ def dot_product_attention(
     flash_attention: bool | None = None,
     attn_logits_soft_cap: float | None = None,
 ) -> Tensor:
-    """Of [batch, steps, heads, depth] tensors."""
+    """Attention over [batch, steps, heads, depth] tensors."""
     if attn_logits_soft_cap is not None:
         raise ConversionError(
             "attn_logits_soft_cap is not supported: some of Keras's backends apply it, and some do not"

@@ -43,7 +43,7 @@ def _reduction(kind: type[Op], prepare: Callable[[Tensor], Tensor]) -> _Reduce:
 
 
 def _counting(kind: type[Op]) -> _Reduce:
-    """Small integers would overflow, so Keras counts in 32 bits. Signed ones wrap around to the same bits."""
+    """Returns a reduction that accumulates small integers in 32 bits, as Keras does."""
 
     def reduce(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         dtype = as_tensor(x).value.dtype
@@ -113,7 +113,7 @@ def median(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
 
 def logsumexp(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     peak = amax(x, axis, True)
-    peak = where(isfinite(peak), peak, 0)  # A row that is masked whole with -inf has to give -inf, and no NaN.
+    peak = where(isfinite(peak), peak, 0)  # A row of -inf must give -inf, and not NaN.
     total = log(sum(exp(x - peak), axis, True)) + peak
     return total if keepdims else squeeze(total, axes_of(x, axis))
 
@@ -178,7 +178,7 @@ def normalize(x: Tensor, axis: Axes = -1, order: float = 2, epsilon: float | Non
 
 
 def along_axes(weight: TensorLike, x: Tensor, axis: Axes) -> Tensor:
-    """A weight with an entry for each place on some axes of `x`, shaped to broadcast against `x`."""
+    """Reshapes a weight that spans some axes of `x`, so that it broadcasts against `x`."""
     weight, axes = as_tensor(weight), sorted(axes_of(x, axis))
     if weight.ndim != len(axes):
         return weight

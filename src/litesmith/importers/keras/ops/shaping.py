@@ -29,7 +29,7 @@ Axes = int | Sequence[int] | None
 
 
 def axes_of(x: Tensor, axis: Axes) -> list[int]:
-    """Counted from the front. None is all of them."""
+    """Returns the axes as non-negative numbers. None means all axes."""
     if axis is None:
         return list(range(x.ndim))
     axes = axis if isinstance(axis, range) else np.ravel(axis).astype(int).tolist()  # A damaged range may be huge.
