@@ -3,12 +3,12 @@ import io
 
 import pytest
 
-from litesmith.formats.background import writing_behind
+from litesmith.formats.background import background_writer
 
 
 def test_blocks_arrive_in_order():
     file = io.BytesIO()
-    with writing_behind(file) as write:
+    with background_writer(file) as write:
         assert sum(write(memoryview(bytes([n]) * n)) for n in range(50)) == sum(range(50))
     assert file.getvalue() == b"".join(bytes([n]) * n for n in range(50))
 
@@ -19,6 +19,6 @@ def test_a_full_disk_is_reported_even_on_the_last_block(blocks):
         def write(self, data):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    with pytest.raises(OSError, match="No space"), writing_behind(FullDisk()) as write:
+    with pytest.raises(OSError, match="No space"), background_writer(FullDisk()) as write:
         for _ in range(blocks):
             write(memoryview(b"x"))

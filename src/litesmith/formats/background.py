@@ -12,7 +12,7 @@ _MOST_WAITING_BLOCKS = 3
 
 
 @contextlib.contextmanager
-def writing_behind(file: BinaryIO) -> Iterator[Callable[[memoryview], int]]:
+def background_writer(file: BinaryIO) -> Iterator[Callable[[memoryview], int]]:
     """Yields a non-blocking `write`, whose data must not change afterwards. Leaving the block waits for all writes."""
     waiting: deque[Future[int]] = deque()
 

@@ -75,12 +75,12 @@ def _refine(op: Op, result: Value, shape: Shape, started: int) -> bool:
             f"inferred type(s) '{old.with_shape(shape)}' are incompatible with return type(s) of operation '{old}'"
         )
     if old.dims is not None:
-        shape = tuple(_better(was, now, started) for was, now in zip(old.dims, shape, strict=True))
+        shape = tuple(_refined_dim(was, now, started) for was, now in zip(old.dims, shape, strict=True))
     result.type = old.with_shape(shape)
     return shape != old.dims
 
 
-def _better(was: Dim, now: Dim, started: int) -> Dim:
+def _refined_dim(was: Dim, now: Dim, started: int) -> Dim:
     """Picks the old or the new dimension. A symbol from this inference is ignored, or no fixed point is reached."""
     return was if isinstance(was, int) or dims.born(now) > started else now
 
@@ -103,7 +103,7 @@ def _infer_contents(op: Op, started: int) -> bool:
         if content.dtype.hasobject:
             elements = content.ravel().tolist()
             if result.content is not None:
-                elements = [_better(was, now, started) for was, now in zip(result.elements, elements, strict=True)]
+                elements = [_refined_dim(was, now, started) for was, now in zip(result.elements, elements, strict=True)]
                 if tuple(elements) == result.elements:
                     continue
             is_symbolic = any(isinstance(element, Sym) for element in elements)

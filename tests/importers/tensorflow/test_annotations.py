@@ -8,7 +8,7 @@ import litesmith
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.importers import load
 from litesmith.importers.tensorflow import annotations, attributes
-from litesmith.importers.tensorflow.making import declared_attrs
+from litesmith.importers.tensorflow.op_creation import declared_attrs
 from litesmith.importers.tensorflow.schedule import BRANCHES, CALLS, LOOPS
 from litesmith.ir import registry
 from litesmith.runtime.interpreter import Interpreter

@@ -9,7 +9,7 @@ from litesmith.ir import Dense, DType, Op, Operand, Shape, Value, dims
 
 OpT = TypeVar("OpT", bound=Op)
 
-_twins: dict[tuple[type[Op], str], type[Op]] = {}
+_dialect_ops: dict[tuple[type[Op], str], type[Op]] = {}
 
 
 def named(name: str, base: type[OpT], *mixins: type[Op], **members: Any) -> type[OpT]:
@@ -17,11 +17,11 @@ def named(name: str, base: type[OpT], *mixins: type[Op], **members: Any) -> type
     return cast(type[OpT], type(name.partition(".")[2], (*mixins, base), members, name=name))
 
 
-def twin(kind: type[Op], dialect: str) -> type[Op]:
+def op_in_dialect(kind: type[Op], dialect: str) -> type[Op]:
     """Returns the subclass of `kind` in this dialect. If there are several, it is the one defined first."""
-    if (kind, dialect) not in _twins:
-        _twins[kind, dialect] = next(op for op in kind.__subclasses__() if op.dialect == dialect)
-    return _twins[kind, dialect]
+    if (kind, dialect) not in _dialect_ops:
+        _dialect_ops[kind, dialect] = next(op for op in kind.__subclasses__() if op.dialect == dialect)
+    return _dialect_ops[kind, dialect]
 
 
 def normal_axis(op: Op, axis: int, rank: int) -> int:

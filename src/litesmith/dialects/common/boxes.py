@@ -34,11 +34,11 @@ def zero_padded(rows: Array, length: int) -> Array:
     return np.concatenate([rows, np.zeros((length - len(rows), *rows.shape[1:]), rows.dtype)])
 
 
-class BoxPicking(Op):
+class BoxSelection(Op):
     """An op that selects the best of many boxes. A small change in the scores can reorder its results."""
 
 
-class Suppression(BoxPicking):
+class Suppression(BoxSelection):
     boxes = Operand(0, rank=2)
     scores = Operand(1, rank=1)
     most = Operand(2)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from litesmith.dialects.common import elementwise as ew
 from litesmith.dialects.common import indexing, joining, products, reductions, shapes, slicing
-from litesmith.dialects.common.base import twin
+from litesmith.dialects.common.base import op_in_dialect
 from litesmith.errors import ConversionError
 from litesmith.ir import Builder, Dim, DType, Op, Sym, Type, Unknown, Value, dims, dtypes
 from litesmith.ir.dims import Atom
@@ -61,7 +61,7 @@ class TensorBuilder(Builder):
 
     def common(self, kind: type[Op], *operands: Value | None, type: Type | None = None, **attrs: Any) -> Value:
         """Creates this dialect's form of an op from `dialects.common`."""
-        return self.op(twin(kind, self.dialect), *operands, type=type, **attrs)
+        return self.op(op_in_dialect(kind, self.dialect), *operands, type=type, **attrs)
 
     def alike(self, *tensors: Tensor) -> list[Value]:
         """Converts tensors to values. Plain numbers take the element type of the first value among them."""
@@ -249,14 +249,14 @@ class TensorBuilder(Builder):
         raise NotImplementedError
 
     def unpack(self, x: Value, axis: int = 0) -> list[Value]:
-        return self.results(twin(joining.Unpack, self.dialect), x, axis=axis, num=dims.static(x.shape[axis]))
+        return self.results(op_in_dialect(joining.Unpack, self.dialect), x, axis=axis, num=dims.static(x.shape[axis]))
 
     def split(self, x: Value, parts: int | Sequence[int], axis: int) -> list[Value]:
         """Splits `x` into a number of equal parts, or into parts of the given sizes."""
         count = parts if isinstance(parts, int) else len(parts)
         if count == 1:
             return [x]
-        kind = twin(joining.Split if isinstance(parts, int) else joining.SplitV, self.dialect)
+        kind = op_in_dialect(joining.Split if isinstance(parts, int) else joining.SplitV, self.dialect)
         operands = (self.ints(axis), x) if isinstance(parts, int) else (x, self.ints(parts), self.ints(axis))
         return list(self.results(kind, *operands, types=(), **{kind.declared_attrs["count"].name: count}))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litesmith.dialects.common.boxes import BoxPicking, suppress, zero_padded
+from litesmith.dialects.common.boxes import BoxSelection, suppress, zero_padded
 from litesmith.ir import Array, DType, Operand, Shape, dtypes
 
 DETECTION_POST_PROCESS = "TFLite_Detection_PostProcess"
@@ -29,7 +29,7 @@ class DetectionSettings(NamedTuple):
     detections_per_class: int = 100
 
 
-class DetectionPostProcess(BoxPicking):
+class DetectionPostProcess(BoxSelection):
     """Decodes boxes against their anchors and suppresses overlaps. Gives boxes, classes, scores and their count.
 
     Rows past the count are zeros here. The kernel may leave whatever was in memory there.

@@ -27,11 +27,11 @@ def int_list(name: str = "") -> Attr[tuple[int, ...]]:
     return Attr[tuple[int, ...]]((), name=name, spelling="array<i64>")
 
 
-class Moving(Rearranges, HloOp):
+class DataMovement(Rearranges, HloOp):
     x = Operand(0)
 
 
-class Reshape(Moving, name="stablehlo.reshape"):
+class Reshape(DataMovement, name="stablehlo.reshape"):
     def verify(self) -> None:
         if self.results and dims.differ(self.x.type.size, self.result.type.size):
             raise self.invalid(f"cannot reshape {self.x.type} to {self.result.type}")
@@ -40,14 +40,14 @@ class Reshape(Moving, name="stablehlo.reshape"):
         return x.reshape(self.result.type.sizes or ())
 
 
-class DynamicReshape(ShapeFromOperand, Moving, name="stablehlo.dynamic_reshape"):
+class DynamicReshape(ShapeFromOperand, DataMovement, name="stablehlo.dynamic_reshape"):
     shape = Operand(1, rank=1)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return x.reshape(shape.tolist())
 
 
-class Transpose(Moving, name="stablehlo.transpose"):
+class Transpose(DataMovement, name="stablehlo.transpose"):
     permutation = int_list()
 
     def infer_shape(self) -> Shape:
@@ -59,7 +59,7 @@ class Transpose(Moving, name="stablehlo.transpose"):
         return x.transpose(self.permutation)
 
 
-class Spreading(Moving):
+class AxisBroadcast(DataMovement):
     """A broadcast_in_dim: axis `i` of the operand becomes axis `axes[i]` of the result, and grows if its size is 1."""
 
     axes = int_list("broadcast_dimensions")
@@ -73,20 +73,20 @@ class Spreading(Moving):
         return np.broadcast_to(np.expand_dims(x.transpose(np.argsort(self.axes)), new_axes), shape)
 
 
-class BroadcastInDim(Spreading, name="stablehlo.broadcast_in_dim"):
+class BroadcastInDim(AxisBroadcast, name="stablehlo.broadcast_in_dim"):
     def evaluate(self, x: Array) -> Array:
         sizes = dict(zip(self.axes, x.shape, strict=True))
         return self.spread(x, [sizes[axis] if n < 0 else n for axis, n in enumerate(self.result.type.sizes or ())])
 
 
-class DynamicBroadcastInDim(ShapeFromOperand, Spreading, name="stablehlo.dynamic_broadcast_in_dim"):
+class DynamicBroadcastInDim(ShapeFromOperand, AxisBroadcast, name="stablehlo.dynamic_broadcast_in_dim"):
     shape = Operand(1, rank=1)
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return self.spread(x, shape.tolist())
 
 
-class Broadcast(Moving, name="stablehlo.broadcast"):
+class Broadcast(DataMovement, name="stablehlo.broadcast"):
     sizes = int_list("broadcast_sizes")
 
     def infer_shape(self) -> Shape:
@@ -96,7 +96,7 @@ class Broadcast(Moving, name="stablehlo.broadcast"):
         return np.broadcast_to(x, (*self.sizes, *x.shape))
 
 
-class Reverse(SameShape, Moving, name="stablehlo.reverse"):
+class Reverse(SameShape, DataMovement, name="stablehlo.reverse"):
     axes = int_list("dimensions")
 
     def evaluate(self, x: Array) -> Array:
@@ -124,7 +124,7 @@ class Concatenate(HloOp, name="stablehlo.concatenate"):
         return np.concatenate(values, self.axis)
 
 
-class Slice(Moving, name="stablehlo.slice"):
+class Slice(DataMovement, name="stablehlo.slice"):
     starts, limits, strides = int_list("start_indices"), int_list("limit_indices"), int_list()
 
     @property
@@ -143,7 +143,7 @@ class Slice(Moving, name="stablehlo.slice"):
         return np.asarray(x[self.spans], x.dtype)
 
 
-class RealDynamicSlice(Moving, name="stablehlo.real_dynamic_slice"):
+class RealDynamicSlice(DataMovement, name="stablehlo.real_dynamic_slice"):
     starts, limits, strides = Operand(1, rank=1), Operand(2, rank=1), Operand(3, rank=1)
 
     def infer_shape(self) -> Shape:
@@ -160,7 +160,7 @@ def _window(shape: Sequence[int], starts: Sequence[Array], sizes: Sequence[int])
     return (*(slice(begin, begin + size) for begin, size in zip(begins, sizes, strict=True)), ...)
 
 
-class DynamicSlice(Moving, name="stablehlo.dynamic_slice"):
+class DynamicSlice(DataMovement, name="stablehlo.dynamic_slice"):
     starts = Operands(1)
     sizes = int_list("slice_sizes")
 
@@ -214,19 +214,19 @@ class DynamicPad(HloOp, name="stablehlo.dynamic_pad"):
         return spread_and_pad(x, value, np.stack([low, high], 1).tolist(), interior.tolist())
 
 
-class Counting(Declared, HloOp):
+class IotaBase(Declared, HloOp):
     axis = Attr[int](name="iota_dimension")
 
     def count(self, shape: Sequence[int]) -> Array:
         return np.broadcast_to(np.indices(shape, sparse=True)[self.axis].astype(self.result.dtype.numpy), shape)
 
 
-class Iota(Counting, name="stablehlo.iota"):
+class Iota(IotaBase, name="stablehlo.iota"):
     def evaluate(self) -> Array:
         return self.count(self.result.type.static_shape)
 
 
-class DynamicIota(ShapeFromOperand, Counting, name="stablehlo.dynamic_iota"):
+class DynamicIota(ShapeFromOperand, IotaBase, name="stablehlo.dynamic_iota"):
     shape = Operand(0, rank=1)
 
     def evaluate(self, shape: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from litesmith.dialects.common import detection, named, requested_shape, require_equal, shape_of_rank
-from litesmith.dialects.common.boxes import BoxPicking, Suppression, suppress, zero_padded
+from litesmith.dialects.common.boxes import BoxSelection, Suppression, suppress, zero_padded
 from litesmith.ir import Array, Attr, Dim, DType, Operand, OptionalOperand, Shape, dims, dtypes
 
 
@@ -52,7 +52,7 @@ named(
 )
 
 
-class CombinedNonMaxSuppression(BoxPicking, name="tf.CombinedNonMaxSuppression"):
+class CombinedNonMaxSuppression(BoxSelection, name="tf.CombinedNonMaxSuppression"):
     """Suppresses within each class of each image, then keeps each image's best boxes."""
 
     boxes = Operand(0, rank=4)

@@ -18,7 +18,7 @@ class Grid(NamedTuple):
     last: Array
 
 
-class Simulated(Op):
+class SimulatedQuantization(Op):
     """Simulated quantization: clamps `x` to a grid, and rounds it to the nearest point."""
 
     x = Operand(0)
@@ -66,7 +66,7 @@ class Simulated(Op):
         return np.asarray((np.rint(steps) if self.ties_to_even else np.floor(steps + 0.5)) * step)
 
 
-class FakeQuant(Simulated):
+class FakeQuant(SimulatedQuantization):
     """Simulated quantization whose range is nudged so that zero is exactly representable."""
 
     def verify(self) -> None:
@@ -113,7 +113,7 @@ class FakeQuantPerChannel(FakeQuant, name="tf.FakeQuantWithMinMaxVarsPerChannel"
         return -1
 
 
-class QuantizeAndDequantizeV2(Simulated, name="tf.QuantizeAndDequantizeV2"):
+class QuantizeAndDequantizeV2(SimulatedQuantization, name="tf.QuantizeAndDequantizeV2"):
     """Simulated symmetric quantization, with the smallest step that covers the given range or that of `x`."""
 
     min = Operand(1)

@@ -58,7 +58,7 @@ class NthElement(Op, name="tf.NthElement"):
         return np.sort(x)[..., ~n.item() if self.reverse else n.item()]
 
 
-class AmongTopK(Op):
+class InTopKBase(Op):
     """Whether fewer than k predictions beat the target's, in a row that is all finite."""
 
     predictions = Operand(0, rank=2)
@@ -78,11 +78,11 @@ class AmongTopK(Op):
         return np.asarray(is_valid & (better < (self.attrs["k"] if k is None else k)))
 
 
-InTopK = named("tf.InTopK", AmongTopK, k=Attr[int]())
-InTopKV2 = named("tf.InTopKV2", AmongTopK, k=Operand(2))
+InTopK = named("tf.InTopK", InTopKBase, k=Attr[int]())
+InTopKV2 = named("tf.InTopKV2", InTopKBase, k=Operand(2))
 
 
-class Bound(TypedByAttr):
+class SearchSorted(TypedByAttr):
     """A binary search: the position at which each value would be inserted into its sorted row."""
 
     rows = Operand(0, rank=2)
@@ -100,8 +100,8 @@ class Bound(TypedByAttr):
         return np.reshape(places, values.shape)
 
 
-LowerBound = named("tf.LowerBound", Bound, side="left")
-UpperBound = named("tf.UpperBound", Bound, side="right")
+LowerBound = named("tf.LowerBound", SearchSorted, side="left")
+UpperBound = named("tf.UpperBound", SearchSorted, side="right")
 
 
 class ListDiff(Op, name="tf.ListDiff"):
@@ -135,7 +135,7 @@ class HistogramFixedWidth(TypedByAttr, name="tf.HistogramFixedWidth"):
         return np.bincount(np.clip(places, 0, bins.item() - 1).astype(np.intp), minlength=bins.item())
 
 
-class Counting(Op):
+class BinCounting(Op):
     """Adds each weight, or 1 if there are none, to the bin of its id. Ids past the last bin are dropped."""
 
     ids = Operand(0)
@@ -161,8 +161,8 @@ class Counting(Op):
         return counts != 0 if self.binary_output else counts
 
 
-Bincount = named("tf.Bincount", Counting, keeps_rows=False)
-DenseBincount = named("tf.DenseBincount", Counting, keeps_rows=True)
+Bincount = named("tf.Bincount", BinCounting, keeps_rows=False)
+DenseBincount = named("tf.DenseBincount", BinCounting, keeps_rows=True)
 
 
 class UniqueAlongAxis(searching.Unique):

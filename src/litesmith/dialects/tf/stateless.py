@@ -46,7 +46,7 @@ class KeyAndCounter(Op, name="tf.StatelessRandomGetKeyCounter"):
         return _key_and_counter(seed)
 
 
-class Draw(ShapeFromOperand, TypedByAttr):
+class StatelessRandom(ShapeFromOperand, TypedByAttr):
     """A stateless random op. It takes a seed, or in its second version a key, a counter and the algorithm."""
 
     shape = Operand(0, rank=1)
@@ -67,5 +67,5 @@ class Draw(ShapeFromOperand, TypedByAttr):
 
 
 for _version in ("", "V2"):
-    named(f"tf.StatelessRandomUniform{_version}", Draw, is_normal=False)
-    named(f"tf.StatelessRandomNormal{_version}", Draw, is_normal=True)
+    named(f"tf.StatelessRandomUniform{_version}", StatelessRandom, is_normal=False)
+    named(f"tf.StatelessRandomNormal{_version}", StatelessRandom, is_normal=True)

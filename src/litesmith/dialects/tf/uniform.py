@@ -115,7 +115,7 @@ class UniformQuantizedClipByValue(UniformOp, name="tf.UniformQuantizedClipByValu
         return np.asarray(np.clip(x, low, high))
 
 
-class Multiplies(Op):
+class QuantizedContraction(Op):
     """The shape rule and the evaluation of a dot or a convolution of the first two operands."""
 
     lhs = Operand(0)
@@ -133,7 +133,7 @@ class Multiplies(Op):
         return self.geometry.shape(self.lhs.shape, self.rhs.shape)
 
 
-class Dot(Multiplies):
+class Dot(QuantizedContraction):
     lhs = Operand(0, rank=2)
     rhs = Operand(1, rank=2)
 
@@ -142,7 +142,7 @@ class Dot(Multiplies):
         return DotAxes((1,), (0,))
 
 
-class Convolution(Multiplies):
+class Convolution(QuantizedContraction):
     window_strides = Attr[tuple[int, ...]](())
     padding = Attr[str](choices=("SAME", "VALID", "EXPLICIT"))
     explicit_padding = Attr[tuple[int, ...]](())
@@ -173,7 +173,7 @@ class Convolution(Multiplies):
         return self.geometry.axes.input_batch
 
 
-class QuantizedProduct(Multiplies, UniformOp):
+class QuantizedProduct(QuantizedContraction, UniformOp):
     lhs_scales = Operand(2)
     lhs_zero_points = Operand(3)
     rhs_scales = Operand(4)
@@ -189,7 +189,7 @@ class QuantizedProduct(Multiplies, UniformOp):
         return self.stored("output_", product, operands)
 
 
-class HybridProduct(Multiplies, UniformOp):
+class HybridProduct(QuantizedContraction, UniformOp):
     """A product of floats and quantized weights. As in TensorFlow, each batch item is first quantized to 8 bits."""
 
     rhs_scales = Operand(2)

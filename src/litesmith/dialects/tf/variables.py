@@ -48,7 +48,7 @@ class VarIsInitializedOp(ScalarResult, name="tf.VarIsInitializedOp"):
         return np.array(resource.item().value is not None)
 
 
-class ReadThen(Op):
+class ReadAndApply(Op):
     """Reads a variable, and applies the op named `applied` to its value and the other operands."""
 
     applied: ClassVar[str]
@@ -59,7 +59,7 @@ class ReadThen(Op):
         return held_type(self.resource).dtype
 
 
-class VariableShape(ReadThen, name="tf.VariableShape"):
+class VariableShape(ReadAndApply, name="tf.VariableShape"):
     applied = "tf.Shape"
 
     def infer_dtype(self) -> DType:
@@ -72,7 +72,7 @@ class VariableShape(ReadThen, name="tf.VariableShape"):
         return np.array(resource.item().read().shape)
 
 
-class ResourceGather(ReadThen, name="tf.ResourceGather"):
+class ResourceGather(ReadAndApply, name="tf.ResourceGather"):
     applied = "tf.GatherV2"
     indices = Operand(1)
     batch_dims = Attr(0)
@@ -89,7 +89,7 @@ class ResourceGather(ReadThen, name="tf.ResourceGather"):
         return Gather(attrs={"batch_dims": batch}).gather(resource.item().read(), indices, batch)
 
 
-class ResourceGatherNd(ReadThen, name="tf.ResourceGatherNd"):
+class ResourceGatherNd(ReadAndApply, name="tf.ResourceGatherNd"):
     applied = "tf.GatherNd"
     indices = Operand(1)
 
@@ -176,7 +176,7 @@ class Variable(VariableV2, name="tf.Variable"):
     pass
 
 
-_RESOURCE_TWINS = {
+_RESOURCE_FORMS = {
     "tf.Assign": "tf.AssignVariableOp",
     "tf.AssignAdd": "tf.AssignAddVariableOp",
     "tf.AssignSub": "tf.AssignSubVariableOp",
@@ -207,12 +207,12 @@ def references_to_resources(root: Op) -> None:
 
 def _use_resources(op: Op, handles: dict[Value, Value]) -> None:
     builder = Builder.before(op)
-    twin = _RESOURCE_TWINS.get(op.name) if op.operands[0] in handles else None
+    resource_form = _RESOURCE_FORMS.get(op.name) if op.operands[0] in handles else None
     for index, reference in enumerate(op.operands):
-        if reference in handles and (index or not twin):
+        if reference in handles and (index or not resource_form):
             op.set_operand(index, builder.create(ReadVariableOp, [handles[reference]]).result)
             op.operands[index].name = reference.name
-    if twin:
+    if resource_form:
         handles[op.result] = handles[op.operands[0]]
         masks = {name: value for name, value in op.attrs.items() if name.endswith("_mask")}
-        builder.create(op_class(twin), [handles[op.result], *op.operands[1:]], masks)
+        builder.create(op_class(resource_form), [handles[op.result], *op.operands[1:]], masks)

@@ -15,7 +15,7 @@ from litesmith.dialects.common import (
     sequences,
 )
 from litesmith.dialects.tfl.activation import Fusable
-from litesmith.dialects.tfl.base import Overwriting, i32_attr
+from litesmith.dialects.tfl.base import UpdatesState, i32_attr
 from litesmith.ir import Array, Attr, Dim, Effect, Op, Operand, Shape, Value
 
 ShapeOf = named("tfl.shape", common.ShapeOf)
@@ -61,7 +61,7 @@ class Fill(common.Fill, name="tfl.fill"):
     @property
     def is_foldable(self) -> bool:  # type: ignore[override]
         users = self.result.users if self.results else ()
-        return not any(isinstance(user, Overwriting) and self.result in user.operands[user.states] for user in users)
+        return not any(isinstance(user, UpdatesState) and self.result in user.operands[user.states] for user in users)
 
     @property
     def effect(self) -> Effect:

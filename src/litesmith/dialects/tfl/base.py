@@ -15,7 +15,7 @@ class PseudoConst(ConstantOp, name="tfl.pseudo_const"):
     pass
 
 
-class Overwriting(Op):
+class UpdatesState(Op):
     """An op whose kernel updates the operands `states` in place."""
 
     states: ClassVar[slice]

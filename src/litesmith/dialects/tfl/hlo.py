@@ -41,7 +41,7 @@ class Case(Calling, name="tfl.stablehlo_case"):
         return machine.call(self.branches[case_index(operands[0], len(self.branches))], operands[1:])
 
 
-class Borrowed(Declared):
+class HloBuiltin(Declared):
     """A builtin that is evaluated as the StableHLO op of the same name."""
 
     values = Operands()
@@ -62,23 +62,23 @@ class Borrowed(Declared):
         return self.namesake().evaluate(*operands)
 
 
-class Pad(Borrowed, name="tfl.stablehlo_pad"):
+class Pad(HloBuiltin, name="tfl.stablehlo_pad"):
     def namesake(self) -> Op:
         return shapes.Pad(attrs=self.attrs)
 
 
-class Gather(Borrowed, name="tfl.stablehlo_gather"):
+class Gather(HloBuiltin, name="tfl.stablehlo_gather"):
     def namesake(self) -> Op:
         return indexing.Gather(attrs=self.attrs | {"dimension_numbers": Struct("stablehlo.gather", self.attrs)})
 
 
-class Scatter(Borrowed, name="tfl.stablehlo_scatter"):
+class Scatter(HloBuiltin, name="tfl.stablehlo_scatter"):
     def namesake(self) -> Op:
         op = indexing.Scatter(attrs={"scatter_dimension_numbers": Struct("stablehlo.scatter", self.attrs)})
         return self.with_region(op, "update_computation_subgraph_index")
 
 
-class ReduceWindow(Borrowed, name="tfl.stablehlo_reduce_window"):
+class ReduceWindow(HloBuiltin, name="tfl.stablehlo_reduce_window"):
     def namesake(self) -> Op:
         edges = self.attrs.get("padding")
         padding = Dense.of(np.reshape(edges, (-1, 2))) if edges else None

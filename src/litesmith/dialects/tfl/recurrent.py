@@ -9,11 +9,11 @@ import numpy as np
 
 from litesmith.dialects.kernels.functions import sigmoid
 from litesmith.dialects.tfl.activation import Fusable
-from litesmith.dialects.tfl.base import Overwriting
+from litesmith.dialects.tfl.base import UpdatesState
 from litesmith.ir import Array, Attr, Declared, Effect, Machine, Operand, Operands, Shape, Work
 
 
-class Recurrent(Fusable, Overwriting):
+class Recurrent(Fusable, UpdatesState):
     """A fused recurrent layer. A constant state persists from call to call; a computed state is reset on each call."""
 
     is_sequence: ClassVar[bool] = False

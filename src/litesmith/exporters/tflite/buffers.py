@@ -103,9 +103,9 @@ class Buffers:
 def _writer(file: BinaryIO, size: int) -> contextlib.AbstractContextManager[Callable[[memoryview], int]]:
     if size < _BACKGROUND_BYTES:
         return contextlib.nullcontext(file.write)
-    from litesmith.formats.background import writing_behind
+    from litesmith.formats.background import background_writer
 
-    return writing_behind(file)
+    return background_writer(file)
 
 
 def _write_each(
@@ -113,7 +113,7 @@ def _write_each(
 ) -> int:
     """Appends buffers to a file of `end` bytes, and points the tables to them. Returns the file's new size."""
     sizes = Counter(buffer.size for buffer in buffers if _is_large(buffer))
-    written = _Written()
+    written = _Deduplicator()
     for buffer in buffers:
         padding = -(end + 4) % ALIGNMENT
         start = fresh = end + padding + 4
@@ -137,7 +137,7 @@ def _is_large(buffer: _Buffer) -> bool:
     return isinstance(buffer.data, Dense)
 
 
-class _Written:
+class _Deduplicator:
     """Deduplicates large buffers. Only those with the same size and prefix are hashed, so most are read once."""
 
     def __init__(self) -> None:

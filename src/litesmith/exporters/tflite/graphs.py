@@ -165,7 +165,7 @@ class _Graph:
     def _code(self, op: Op, builtin: Builtin) -> int:
         version = version_of(op)
         self.model.runtime = max(self.model.runtime, version.runtime)
-        key = builtin.code, version.number, None
+        key: tuple[int, int, str | None] = builtin.code, version.number, None
         if isinstance(op, Custom):
             key = builtin.code, op.attrs.get("custom_version", 1), op.custom_code
         return self.model.codes.setdefault(key, len(self.model.codes))

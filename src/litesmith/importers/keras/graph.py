@@ -21,7 +21,7 @@ _DAMAGED = "the file is damaged; save the model again"
 _MISWIRED = "save the model again, as a .keras file: Keras 2 miswires an .h5 file where nested models share a layer"
 
 
-def calls_behind(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
+def calls_needed_for(graph: Graph, wanted: Any, given: Mapping[str, object]) -> list[Call]:
     """Returns the calls that the `Ref`s in `wanted` depend on, in dependency order. It stops at `given` layers."""
     needs: dict[Call, list[Call]] = {}
     finished: dict[Call, None] = {}
@@ -70,7 +70,7 @@ def run_graph(model: Layer, wanted: Any, given: Mapping[str, Tensor]) -> Any:
             raise ConversionError(f"the layer '{ref.layer}' has no output {ref.position}", hint=_DAMAGED)
         return outputs if ref.position == WHOLE else leaves(outputs)[ref.position]
 
-    for name, index in calls_behind(graph, wanted, given):
+    for name, index in calls_needed_for(graph, wanted, given):
         if name in given:
             results[name, index] = given[name]
             continue

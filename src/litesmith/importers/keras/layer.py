@@ -23,7 +23,7 @@ from litesmith.importers.keras.config import (
     parse_layer,
 )
 from litesmith.importers.keras.operations import lowering_of_operation
-from litesmith.importers.keras.registry import BUILT_IN, PLUG_INS, WAY_OUT, Lowering, called
+from litesmith.importers.keras.registry import BUILT_IN, PLUG_INS, UNSUPPORTED_HINT, Lowering, call_lowering
 from litesmith.importers.keras.settings import FOR_TRAINING, unknown_setting
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.importers.keras.tf_functions import lowering_of_function
@@ -61,10 +61,10 @@ def lowering_of(spec: LayerSpec) -> Lowering | None:
         return lowering_of_operation(spec.kind)
     if spec.kind in TF_CALLS:
         return lowering_of_function(spec)
-    return None if spec.is_custom or _foreign_trait(spec) else BUILT_IN.get(spec.kind)
+    return None if spec.is_custom or _difference_from_built_in(spec) else BUILT_IN.get(spec.kind)
 
 
-def _foreign_trait(spec: LayerSpec) -> str | None:
+def _difference_from_built_in(spec: LayerSpec) -> str | None:
     """Returns why a layer is not the built-in class of its name as litesmith knows it, or None."""
     if spec.kind not in BUILT_IN or spec.is_implied or spec.is_operation:
         return None
@@ -195,7 +195,7 @@ class Layer:
         except (Unknown, *MALFORMED_CONFIG) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ConversionError(
-                f"this {self.spec.kind} cannot be converted: {cause}", at=b.location, hint=WAY_OUT
+                f"this {self.spec.kind} cannot be converted: {cause}", at=b.location, hint=UNSUPPORTED_HINT
             ) from error
         finally:
             b.location = around
@@ -217,7 +217,7 @@ class Layer:
         args, kwargs = map_nested(lambda x: self._converted(self._as_cast_by_keras(x)), [args, kwargs])
         if (given := kwargs.pop("mask", None)) is not None:
             args[0], self.was_given_mask = _with_masks(args[0], leaves(given)), True
-        outputs = called(found.function, self, *args, **kwargs)
+        outputs = call_lowering(found.function, self, *args, **kwargs)
         if self._is_half and not self.spec.is_model:
             self._context.halves.update(y.value for y in leaves(outputs) if isinstance(y, Tensor))
         mask = leaves(args[0])[0].mask if found.keeps_mask else None
@@ -277,11 +277,11 @@ def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
     more = f" (and {others} more like it)" if others else ""
     if spec.kind == "Lambda":
         message = f"the Lambda layer '{spec.name}' holds Python code, which litesmith never runs{more}"
-    elif trait := _foreign_trait(spec):
+    elif trait := _difference_from_built_in(spec):
         message = f"{described(spec)} is not supported: {trait}{more}"
     else:
         message = f"{described(spec)} is not supported{more}"
-    return Problem(message, Location(path), WAY_OUT)
+    return Problem(message, Location(path), UNSUPPORTED_HINT)
 
 
 def described(spec: LayerSpec) -> str:

@@ -9,7 +9,7 @@ from litesmith.errors import ConversionError
 from litesmith.importers.cutting import erase_dead_ops
 from litesmith.importers.keras import layers  # noqa: F401 - registers the built-in lowerings
 from litesmith.importers.keras.config import LayerSpec, Ref, leaves
-from litesmith.importers.keras.graph import calls_behind, declared_shape, run_graph, unsupported_layers
+from litesmith.importers.keras.graph import calls_needed_for, declared_shape, run_graph, unsupported_layers
 from litesmith.importers.keras.layer import Layer, lowering_of, unsupported
 from litesmith.importers.keras.tensor import Tensor, building, dtype_named
 from litesmith.importers.selection import InputSpec, Selection, tensor_name
@@ -37,7 +37,7 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
         if (name := tensor_name(spec.name)) in members and name not in inputs and spec.shape is not None:
             inputs[name], is_cut = name, True
 
-    calls = calls_behind(graph, wanted, inputs)
+    calls = calls_needed_for(graph, wanted, inputs)
     if problems := unsupported_layers(model, [call for call in calls if call[0] not in inputs]):
         raise ConversionError(problems)
     if is_cut:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
-from litesmith.importers.keras.registry import Lowering, called
+from litesmith.importers.keras.registry import Lowering, call_lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "rms_normalization": ops.rms_normalization,
 }
-_OF_REALS = """
+_PROMOTE_TO_FLOAT = """
     arccos arccosh arcsin arcsinh arctan arctan2 arctanh average cbrt ceil cos cosh deg2rad divide divide_no_nan erf
     erfc erfinv exp exp2 expm1 fabs floor hard_shrink hard_sigmoid hard_silu heaviside hypot leaky_relu lgamma log log10
     log1p log2 log_softmax logaddexp logsumexp mean norm normalize rad2deg reciprocal rsqrt selu sigmoid sin sinh
@@ -87,7 +87,7 @@ def lowering_of_operation(kind: str) -> Lowering | None:
         options |= kwargs
         if options.get("data_format", "") is None:
             return _in_recorded_layout(layer, OPERATIONS[name], args, options)
-        y = called(OPERATIONS[name], *_promoted(layer, name, args), **options)
+        y = call_lowering(OPERATIONS[name], *_promoted(layer, name, args), **options)
         return args[0] if name in _MAY_RETURN_INPUT and args and y.value is getattr(args[0], "value", None) else y
 
     return Lowering(call, casts_inputs=False)
@@ -99,7 +99,7 @@ def _promoted(layer: Layer, name: str, args: Sequence[Any]) -> list[Any]:
     dtypes = {x.dtype for x in operands if isinstance(x, Tensor)}
     if name in ("fmod", "mod", "square") and dtypes == {"bool"}:
         dtype = "int32"
-    elif name in _OF_REALS.split() and all(each == "bool" or "int" in each for each in dtypes):
+    elif name in _PROMOTE_TO_FLOAT.split() and all(each == "bool" or "int" in each for each in dtypes):
         has_float = any(isinstance(x, float) for x in operands)
         dtype = "float64" if dtypes & {"int64", "uint64"} and layer.version >= (3, 16) and not has_float else "float32"
     else:
@@ -110,7 +110,7 @@ def _promoted(layer: Layer, name: str, args: Sequence[Any]) -> list[Any]:
 def _in_recorded_layout(layer: Layer, function: Callable[..., Tensor], args: Any, options: dict[str, Any]) -> Tensor:
     """Calls an image op without a `data_format`. That is a global setting, so it is inferred from the shapes."""
     recorded = layer.spec.output_shape
-    y: Tensor = called(function, *args, **options)
+    y: Tensor = call_lowering(function, *args, **options)
     if recorded is not None:
         is_last = all(None in pair or pair[0] == pair[1] for pair in zip(y.shape, recorded, strict=False))
         return y if is_last else function(*args, **options | {"data_format": "channels_first"})

@@ -11,10 +11,10 @@ from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.op_signatures import signature_of
 from litesmith.importers.keras.config import leaves
-from litesmith.importers.keras.registry import WAY_OUT
+from litesmith.importers.keras.registry import UNSUPPORTED_HINT
 from litesmith.importers.keras.tensor import Tensor, as_value, builder
 from litesmith.importers.tensorflow.graph import Graph, Node
-from litesmith.importers.tensorflow.making import make_op
+from litesmith.importers.tensorflow.op_creation import make_op
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import verify_op
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def raw_op(layer: Layer, inputs: Any) -> Tensor | list[Tensor]:
     described = layer.config["node_def"]
     if not isinstance(described, dict) or (signature := signature_of(described["op"])) is None:
-        raise ConversionError("this TensorFlowOpLayer holds an op that litesmith cannot read", hint=WAY_OUT)
+        raise ConversionError("this TensorFlowOpLayer holds an op that litesmith cannot read", hint=UNSUPPORTED_HINT)
     try:
         attrs = {
             key: decode_attr(json_format.ParseDict(value, protos.new("AttrValue"), ignore_unknown_fields=True))

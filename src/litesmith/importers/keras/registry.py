@@ -10,7 +10,7 @@ from litesmith.errors import ConversionError
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
-WAY_OUT = (
+UNSUPPORTED_HINT = (
     "export the model with model.export('saved_model') and convert that, "
     "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
 )
@@ -56,10 +56,12 @@ def keras_layer(name: str, *, keeps_mask: bool = False) -> Callable[[LoweringT],
     return register
 
 
-def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_lowering(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls a lowering, and refuses a keyword argument that it does not take, since that may change the result."""
     parameters = inspect.signature(function).parameters if kwargs else {}
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in sorted(kwargs.keys() - parameters.keys()):
-            raise ConversionError(f"litesmith does not know what the argument '{key}' of this call does", hint=WAY_OUT)
+            raise ConversionError(
+                f"litesmith does not know what the argument '{key}' of this call does", hint=UNSUPPORTED_HINT
+            )
     return function(*args, **kwargs)

@@ -8,7 +8,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
-from litesmith.importers.keras.registry import Lowering, called
+from litesmith.importers.keras.registry import Lowering, call_lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor, as_value, builder, promoted, tf_op
 from litesmith.ir import dtypes
 
@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 
 def _renamed(function: Function, **names: str) -> Function:
     """Wraps `function` to take TensorFlow's keywords. `names` maps them to its own, or to "" to ignore one."""
-    return lambda *args, **kwargs: called(
+    return lambda *args, **kwargs: call_lowering(
         function, *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
     )
 
@@ -265,4 +265,6 @@ def lowering_of_function(spec: LayerSpec) -> Lowering | None:
     function = FUNCTIONS.get(symbol.removeprefix("compat.v1."))
     if function is None or symbol in ("compat.v1.image.resize", "compat.v1.where"):
         return None
-    return Lowering(lambda layer, *args, name=None, **kwargs: called(function, *args, **kwargs), casts_inputs=False)
+    return Lowering(
+        lambda layer, *args, name=None, **kwargs: call_lowering(function, *args, **kwargs), casts_inputs=False
+    )

@@ -38,7 +38,7 @@ class WeightTree:
             if part.is_implied:
                 self.attach(part, inner)
             else:
-                self._attach_or_share(part, inner, None if inner in self._folders else self._twin(part))
+                self._attach_or_share(part, inner, None if inner in self._folders else self._original_of(part))
         self._attach_members(spec, _joined(path, "cells" if spec.kind == "StackedRNNCells" else "layers"))
 
     def _attach_inside(self, path: str, spec: LayerSpec, attribute: str) -> None:
@@ -60,33 +60,33 @@ class WeightTree:
         for layer in layers:
             first, last = (_numbered(folder, layer.kind, used[layer.kind] + n) for n in (0, remaining[layer.kind] - 1))
             is_left_out = (first if model.version >= (3, 0) else last) not in self._folders
-            twin = self._twin(layer) if is_left_out else None
+            original = self._original_of(layer) if is_left_out else None
             remaining[layer.kind] -= 1
-            used[layer.kind] += twin is None or model.version >= (3, 0)
-            self._attach_or_share(layer, first, twin)
+            used[layer.kind] += original is None or model.version >= (3, 0)
+            self._attach_or_share(layer, first, original)
 
-    def _attach_or_share(self, layer: LayerSpec, path: str, twin: LayerSpec | None) -> None:
-        if twin is None:
+    def _attach_or_share(self, layer: LayerSpec, path: str, original: LayerSpec | None) -> None:
+        if original is None:
             self.attach(layer, path)
             self._placed[layer.name].append(layer)
         else:
-            layer.share_weights_of(twin)
+            layer.share_weights_of(original)
 
-    def _twin(self, spec: LayerSpec) -> LayerSpec | None:
+    def _original_of(self, spec: LayerSpec) -> LayerSpec | None:
         """Returns the earlier entry of the same shared layer, matched by its identity or else by its name."""
-        twins = [
+        originals = [
             other
             for other in self._placed[spec.name]
             if other.outline == spec.outline
             and (other.identity == spec.identity or None in (other.identity, spec.identity))
             and any(inner.weights for inner in other.walk())
         ]
-        if len({tuple(id(inner.weights) for inner in twin.walk() if inner.weights) for twin in twins}) > 1:
+        if len({tuple(id(inner.weights) for inner in original.walk() if inner.weights) for original in originals}) > 1:
             raise ConversionError(
                 f"several layers are named '{spec.name}', and the file does not say whose weights this one shares",
                 hint="give the layers different names, or export the model with model.export('saved_model')",
             )
-        return twins[0] if twins else None
+        return originals[0] if originals else None
 
 
 def _numbered(folder: str, kind: str, number: int) -> str:

@@ -62,7 +62,7 @@ _HARMLESS = {
     "groups": "Conv",
 }
 
-_ONLY_AS = {
+_ALLOWED_VALUES = {
     "Truncate": ("Cast", (False,)),
     "aggregate_to_topk": ("ApproxTopK", (True,)),
     "bad_indices_policy": ("GatherNd|.*Scatter.*", ("", "DEFAULT", "ERROR")),
@@ -80,12 +80,12 @@ def refusal(node: Node, declared: Container[str]) -> ConversionError | None:
         if not is_listed(node.op, name):
             hint = "upgrade litesmith, or export the model with an older TensorFlow"
             return node.error(f"{node.op} has the attribute '{name}', which litesmith does not know", hint)
-        if name in _ONLY_AS and value not in _ONLY_AS[name][1]:
+        if name in _ALLOWED_VALUES and value not in _ALLOWED_VALUES[name][1]:
             return node.error(f"{node.op} cannot be converted with {name}={value!r}", "leave that at its default")
     return None
 
 
 @functools.cache
 def is_listed(op: str, attribute: str) -> bool:
-    rows = [*_READ.items(), *_HARMLESS.items(), *((name, ops) for name, (ops, _) in _ONLY_AS.items())]
+    rows = [*_READ.items(), *_HARMLESS.items(), *((name, ops) for name, (ops, _) in _ALLOWED_VALUES.items())]
     return op in _ANY_ATTRIBUTE or any(attribute in names.split() and re.fullmatch(ops, op) for names, ops in rows)

@@ -13,7 +13,7 @@ from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_module
 from litesmith.importers.tensorflow.graph import Node, Tensor, parse_tensor
-from litesmith.importers.tensorflow.making import declared_sizes, result_dtypes
+from litesmith.importers.tensorflow.op_creation import declared_sizes, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.state import require_values
 from litesmith.importers.tensorflow.translation import Source

@@ -12,7 +12,7 @@ from litesmith.errors import ConversionError, UsageError
 from litesmith.importers.selection import Selection
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor, parse_tensor
 from litesmith.importers.tensorflow.graphdef import open_graphdef, source_stacks
-from litesmith.importers.tensorflow.making import declared_sizes, make_op, result_dtypes
+from litesmith.importers.tensorflow.op_creation import declared_sizes, make_op, result_dtypes
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.ir import Block, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import SymbolRef, TypedInt

@@ -12,13 +12,13 @@ from litesmith.formats.mapped import MappedFile
 from litesmith.formats.tensorflow import protos, wire
 from litesmith.importers.selection import Selection, no_such
 from litesmith.importers.tensorflow import state
+from litesmith.importers.tensorflow.duplicate_signatures import are_same_signature
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_initializer, build_module, raise_problems
 from litesmith.importers.tensorflow.graph import Graph, Node, parse_tensor
 from litesmith.importers.tensorflow.graphdef import source_stacks
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.restoring import StoredValues
 from litesmith.importers.tensorflow.translation import Source
-from litesmith.importers.tensorflow.twins import are_twins
 from litesmith.ir import Dense, Module, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 
@@ -101,7 +101,7 @@ def _entries(file: GraphFile, meta: protos.Message, selection: Selection) -> dic
     entries = {key: _entry(key, signatures[key]) for key in selection.chosen_signatures(keys)}
     # Keras exports its one endpoint under two keys. Like TensorFlow's converter, we keep the default one.
     default, endpoint = entries.get(DEFAULT_SIGNATURE), entries.get(_KERAS_ENDPOINT)
-    if default and endpoint and not selection.signatures and are_twins(file, default, endpoint):
+    if default and endpoint and not selection.signatures and are_same_signature(file, default, endpoint):
         del entries[_KERAS_ENDPOINT]
     return entries
 

@@ -11,7 +11,7 @@ from litesmith.importers.tensorflow import attributes
 from litesmith.importers.tensorflow.boundary import Boundary
 from litesmith.importers.tensorflow.debug_info import SourceStacks
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
-from litesmith.importers.tensorflow.making import (
+from litesmith.importers.tensorflow.op_creation import (
     declared_attrs,
     declared_sizes,
     make_implemented,

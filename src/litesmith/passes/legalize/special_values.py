@@ -101,7 +101,7 @@ def _mended(op: Op, y: Expr, *operands: Expr) -> Expr | None:
         return (whole * whole).equals(operands[0]).choose(whole, y)
     if isinstance(op, (common.Max, common.Min, tfl.Pool)):
         x, *rest = operands
-        kind = tfl.MaxPool2D if isinstance(op, tfl.Pool) else common.twin(common.Max, "tfl")
+        kind = tfl.MaxPool2D if isinstance(op, tfl.Pool) else common.op_in_dialect(common.Max, "tfl")
         attrs = {name: value for name, value in op.attrs.items() if name != "fused_activation_function"}
         return y + (-x.differs(x).cast(x.dtype).op(kind, *rest, **attrs).at_least(0)).sqrt()  # NaN or 0.
     return None

@@ -48,7 +48,7 @@ def _attrs_for(lowered: type[Op], op: Op) -> dict[str, Any]:
 @DIRECT_LOWERINGS.on(*_KIND_OF)
 def lower_directly(op: Op, b: TflBuilder) -> Outcome:
     kind = next(_KIND_OF[base] for base in type(op).__mro__ if base in _KIND_OF)
-    lowered = common.twin(kind, "tfl")
+    lowered = common.op_in_dialect(kind, "tfl")
     operands = [b.ints(value) if index in _DIRECT[kind] else value for index, value in enumerate(op.operands)]
     attrs = _attrs_for(lowered, op) if not isinstance(op, common.Parting) else _parting_attrs(lowered, op)
     return b.results(lowered, *operands, types=[result.type for result in op.results], **attrs)

@@ -15,8 +15,8 @@ QUANTIZED_CONSTANTS = Patterns(tfl.TflBuilder)
 _TINY = 1e-30
 
 
-@_FAKE_QUANT.on(tf.Simulated)
-def fake_quant_as_types(op: tf.Simulated, b: tfl.TflBuilder) -> Outcome:
+@_FAKE_QUANT.on(tf.SimulatedQuantization)
+def fake_quant_as_types(op: tf.SimulatedQuantization, b: tfl.TflBuilder) -> Outcome:
     """fake_quant(x) -> dequantize(quantize(x)), and a constant is stored as integers."""
     if op.x.dtype is not dtypes.F32:
         return None

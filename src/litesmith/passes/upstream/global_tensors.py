@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.dialects import tf
 from litesmith.dialects.other.saved_model import GlobalTensor, bound_inputs, remove_arguments
-from litesmith.dialects.tf.variables import ReadThen, ReadVariableOp
+from litesmith.dialects.tf.variables import ReadAndApply, ReadVariableOp
 from litesmith.ir import CallOp, Module, Value, define_pass
 from litesmith.ir.builtin import EXPORTED_NAMES
 
@@ -56,6 +56,6 @@ def _may_be_written(handle: Value) -> bool:
             if callee is not None and callee.regions:
                 pairs = zip(user.operands, callee.arguments, strict=False)
                 reached += [argument for operand, argument in pairs if operand is value and argument not in reached]
-            elif not isinstance(user, (ReadVariableOp, ReadThen)):
+            elif not isinstance(user, (ReadVariableOp, ReadAndApply)):
                 return True
     return False

@@ -125,8 +125,8 @@ def transpose_weights_once(op: common.BatchMatMul, b: TfBuilder) -> Outcome:
     return b.copy_of(op, y=b.move_axis(op.y, -1, -2), adj_y=False)
 
 
-@_FAKE_QUANT.on(fake_quant.Simulated)
-def fake_quant_as_casts(op: fake_quant.Simulated, b: TfBuilder) -> Outcome:
+@_FAKE_QUANT.on(fake_quant.SimulatedQuantization)
+def fake_quant_as_casts(op: fake_quant.SimulatedQuantization, b: TfBuilder) -> Outcome:
     if op.x.dtype is not dtypes.F32:
         return None
     quant = op.quantization

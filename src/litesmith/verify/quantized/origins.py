@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from litesmith.dialects import common
-from litesmith.dialects.common.boxes import BoxPicking
+from litesmith.dialects.common.boxes import BoxSelection
 from litesmith.dialects.common.searching import TopK
 from litesmith.ir import Function, Op, Value
 
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 def origins_of(function: Function) -> dict[str, Origin]:
     picked: set[Value] = set()
     for op in function.body:
-        if any(isinstance(each, BoxPicking) for each in (op, *op.walk())) or not picked.isdisjoint(op.operands):
+        if any(isinstance(each, BoxSelection) for each in (op, *op.walk())) or not picked.isdisjoint(op.operands):
             picked.update(op.results)
     vocabularies = {table.type.static_shape[0] for op in function.walk() if _looks_up(op) for table in _matrices(op)}
     origins = {}

@@ -9,7 +9,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer
-from litesmith.importers.keras.registry import PLUG_INS, WAY_OUT, lowering
+from litesmith.importers.keras.registry import PLUG_INS, UNSUPPORTED_HINT, lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
 _AS_IN_OPS = """
@@ -53,12 +53,14 @@ def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
     entry: Any = layer.config.get(key) or "linear"
     name = entry["config"] if isinstance(entry, dict) else entry
     if not isinstance(name, str):
-        raise ConversionError("its activation is a lambda, whose Python code litesmith never runs", hint=WAY_OUT)
+        raise ConversionError(
+            "its activation is a lambda, whose Python code litesmith never runs", hint=UNSUPPORTED_HINT
+        )
     if plug_in := PLUG_INS.get(name.rpartition(">")[2]):  # A registered function is `Package>name`.
         return as_tensor(plug_in.function(layer, x))
     function = _built_in_function(layer, name, str(entry.get("module")) if isinstance(entry, dict) else None)
     if function is None:
-        raise ConversionError(f"the activation '{name}' is not one of Keras's own", hint=WAY_OUT)
+        raise ConversionError(f"the activation '{name}' is not one of Keras's own", hint=UNSUPPORTED_HINT)
     return function(x)
 
 

@@ -12,7 +12,7 @@ from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.basic import masked_in_keras3, refuse_training
-from litesmith.importers.keras.registry import WAY_OUT, lowering
+from litesmith.importers.keras.registry import UNSUPPORTED_HINT, lowering
 from litesmith.importers.keras.settings import AUGMENTATIONS
 from litesmith.importers.keras.tensor import Tensor
 
@@ -112,7 +112,7 @@ def category_encoding(layer: Layer, x: Tensor, count_weights: Tensor | None = No
 def discretization(layer: Layer, x: Tensor) -> Tensor:
     boundaries = layer.config.get("bin_boundaries")
     if boundaries is None:
-        raise ConversionError("the file does not hold the bins that this Discretization learned", hint=WAY_OUT)
+        raise ConversionError("the file does not hold the bins that this Discretization learned", hint=UNSUPPORTED_HINT)
     bins = ops.digitize(ops.cast(x, "float32"), np.asarray(boundaries, np.float32))
     if layer.config.get("output_mode", "int") != "int":
         return _encoded(layer, bins, len(boundaries) + 1)
@@ -125,11 +125,13 @@ def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
     config, mode = layer.config, layer.config.get("output_mode", "int")
     if config.get("vocabulary") is None or isinstance(config["vocabulary"], str) or mode == "tf_idf":
         raise ConversionError(
-            "IntegerLookup is supported only with a listed vocabulary, and without tf_idf", hint=WAY_OUT
+            "IntegerLookup is supported only with a listed vocabulary, and without tf_idf", hint=UNSUPPORTED_HINT
         )
     x, mask_token, buckets = ops.cast(x, "int64"), config.get("mask_token"), config.get("num_oov_indices", 1)
     if buckets > 1 and config.get("oov_method", "floormod") != "floormod" and not config.get("invert"):
-        raise ConversionError(f"IntegerLookup with oov_method={config['oov_method']!r} is not supported", hint=WAY_OUT)
+        raise ConversionError(
+            f"IntegerLookup with oov_method={config['oov_method']!r} is not supported", hint=UNSUPPORTED_HINT
+        )
     masks = [mask_token] * (mask_token is not None and mode == "int")
     TABLE_ELEMENTS.check(buckets)
     special = masks + [config.get("oov_token", -1)] * buckets

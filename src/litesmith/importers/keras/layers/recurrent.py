@@ -13,7 +13,7 @@ from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import CELL_OF, leaves
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.cells import Step, cells_in, state_count, state_shapes
-from litesmith.importers.keras.registry import WAY_OUT, lowering
+from litesmith.importers.keras.registry import UNSUPPORTED_HINT, lowering
 from litesmith.importers.keras.tensor import Size, Tensor, builder, building, dtype_named
 from litesmith.ir import Dense, Value
 
@@ -62,7 +62,7 @@ def bidirectional(layer: Layer, inputs: Any, initial_state: Any = None, constant
 
 def _refuse_constants(layer: Layer, constants: Any) -> None:
     if constants is not None or layer.config.get("num_constants"):
-        raise ConversionError("an RNN that hands constants to its cell is not supported", hint=WAY_OUT)
+        raise ConversionError("an RNN that hands constants to its cell is not supported", hint=UNSUPPORTED_HINT)
 
 
 def _listed(states: Any) -> list[Tensor]:

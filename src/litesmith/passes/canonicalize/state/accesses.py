@@ -53,8 +53,8 @@ def _forward_in(block: Block) -> None:
                 current.clear()
 
 
-@DECOMPOSITIONS.on(tf.ReadThen)
-def read_then_apply(op: tf.ReadThen, b: TfBuilder) -> Outcome:
+@DECOMPOSITIONS.on(tf.ReadAndApply)
+def read_then_apply(op: tf.ReadAndApply, b: TfBuilder) -> Outcome:
     return apply_to_value(op, b.op(tf.ReadVariableOp, op.resource), b)
 
 

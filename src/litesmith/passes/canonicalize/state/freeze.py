@@ -9,7 +9,7 @@ from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.control.regions import without_identity
 from litesmith.passes.canonicalize.state.handles import handles_by_state, users_of
 
-_READERS = (tf.ReadVariableOp, tf.ReadThen, tf.VarIsInitializedOp, tf.DisableCopyOnRead)
+_READERS = (tf.ReadVariableOp, tf.ReadAndApply, tf.VarIsInitializedOp, tf.DisableCopyOnRead)
 
 
 @define_pass("tf-saved-model-freeze-variables", "tf-freeze-variables")
@@ -77,10 +77,10 @@ def _read(reader: Op, value: Value) -> Value:
     if isinstance(reader, tf.ReadVariableOp):
         return value
     b = TfBuilder.before(reader)
-    return apply_to_value(reader, value, b) if isinstance(reader, tf.ReadThen) else b.constant(True)
+    return apply_to_value(reader, value, b) if isinstance(reader, tf.ReadAndApply) else b.constant(True)
 
 
-def apply_to_value(reader: tf.ReadThen, value: Value, b: TfBuilder) -> Value:
+def apply_to_value(reader: tf.ReadAndApply, value: Value, b: TfBuilder) -> Value:
     """Builds the ordinary op that computes the result of `reader` from the variable's value."""
     operands, attrs = [value, *reader.operands[1:]], {}
     if isinstance(reader, tf.ResourceGather):

@@ -12,7 +12,7 @@ LARGEST = 1e37
 """Bounds hold for operands and results up to this size. Beyond it LiteRT's own exp, log and sqrt saturate."""
 
 
-class Bound(NamedTuple):
+class SearchSorted(NamedTuple):
     """For float32 operands `within` a range, `|error| <= relative * max(|result|, floor)`."""
 
     relative: float
@@ -20,11 +20,11 @@ class Bound(NamedTuple):
     within: tuple[float, float]
 
 
-BOUNDS: dict[type[Op], Bound] = {}
+BOUNDS: dict[type[Op], SearchSorted] = {}
 
 
 def error_bound(
     op: type[Op], relative: float, *, floor: float = 0, within: tuple[float, float] = (-LARGEST, LARGEST)
 ) -> Callable[[FormulaT], FormulaT]:
-    BOUNDS[op] = Bound(relative, floor, within)
+    BOUNDS[op] = SearchSorted(relative, floor, within)
     return lambda formula: formula

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.dialects import tf, tfl
-from litesmith.dialects.common import bits, randomness, scattering, searching, sequences, spectra, twin
+from litesmith.dialects.common import bits, op_in_dialect, randomness, scattering, searching, sequences, spectra
 from litesmith.dialects.tf import matrices, signals
 from litesmith.dialects.tf.boxes import DetectionPostProcess
 from litesmith.dialects.tfl.custom import Custom
@@ -59,7 +59,7 @@ def same_op(op: Op, *operands: Expr) -> list[Expr] | None:
     base = type(op).__bases__[0]
     if op.dialect != "tf" or base not in _I32_OPERANDS:
         return None
-    kind = twin(base, "tfl")
+    kind = op_in_dialect(base, "tfl")
     first, *rest = (x.cast(dtypes.I32) if i in _I32_OPERANDS[base] else x for i, x in enumerate(operands))
     if base is scattering.ScatterNd and first.rank == 1:
         first = first.expand(1)

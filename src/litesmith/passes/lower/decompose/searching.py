@@ -28,16 +28,16 @@ def nth_element(op: tf.NthElement, x: Expr, n: Expr) -> Expr:
     return top_k(x, n + 1 if op.reverse else x.dim(-1) - n)[0].along(-1, -1)
 
 
-@RULES.rule(tf.AmongTopK)
-def among_top_k(op: tf.AmongTopK, predictions: Expr, targets: Expr, k: Expr | None = None) -> Expr:
+@RULES.rule(tf.InTopKBase)
+def among_top_k(op: tf.InTopKBase, predictions: Expr, targets: Expr, k: Expr | None = None) -> Expr:
     clipped = targets.clip(0, (predictions.dim(1) - 1).cast(targets.dtype))
     better = (predictions > predictions.gather(clipped.expand(-1), 1, batch_dims=1)).cast(dtypes.I32).sum(1)
     is_valid = clipped.equals(targets) & is_finite(predictions).all(1)
     return is_valid & (better < better.constant(op.attrs["k"] if k is None else k))
 
 
-@RULES.rule(tf.Bound)
-def search_sorted(op: tf.Bound, rows: Expr, values: Expr) -> Expr:
+@RULES.rule(tf.SearchSorted)
+def search_sorted(op: tf.SearchSorted, rows: Expr, values: Expr) -> Expr:
     def precede(entries: Expr, wanted: Expr) -> Expr:
         return entries < wanted if op.side == "left" else entries <= wanted
 
@@ -70,8 +70,8 @@ def histogram(op: tf.HistogramFixedWidth, values: Expr, value_range: Expr, bins:
     return tally(places.clip(0, count - 1).cast(dtypes.I32), bins).cast(op.result.dtype)
 
 
-@RULES.rule(tf.Counting)
-def bin_count(op: tf.Counting, ids: Expr, bins: Expr, weights: Expr) -> Expr:
+@RULES.rule(tf.BinCounting)
+def bin_count(op: tf.BinCounting, ids: Expr, bins: Expr, weights: Expr) -> Expr:
     is_kept, bins = ids < bins.cast(ids.dtype), bins.cast(dtypes.I32)
     ids, rows = ids.cast(dtypes.I32), ids.dims(0, -1) if op.keeps_rows else []
     places, total = (ids + ids.places(0) * bins, rows[0] * bins) if rows else (ids, bins)

@@ -32,8 +32,8 @@ def key_and_counter(seed: Expr) -> list[Expr]:
     return [each.retyped(elementwise.Bitcast, U64) for each in (mixed[:1], mixed * (0, 1))]
 
 
-@RULES.rule(tf.Draw)
-def draw(op: tf.Draw, shape: Expr, *state: Expr) -> Expr | Skip:
+@RULES.rule(tf.StatelessRandom)
+def draw(op: tf.StatelessRandom, shape: Expr, *state: Expr) -> Expr | Skip:
     if op.result.dtype is not F32 or (len(state) > 1 and state[2].value.scalar_int not in tf.PHILOX_ALGORITHMS):
         return Skip("only float32 numbers from the Philox generator are lowered")
     key, counter = key_and_counter(*state) if len(state) == 1 else state[:2]

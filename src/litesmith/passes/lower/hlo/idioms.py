@@ -39,7 +39,7 @@ def raise_chlo_composite(op: hlo.Composite, b: TfBuilder) -> Outcome:
 
 def splat_of(value: Value) -> Any:
     """The number that fills a constant, or a broadcast of one; else None."""
-    while isinstance(value.producer, (hlo.Spreading, hlo.Broadcast)):
+    while isinstance(value.producer, (hlo.AxisBroadcast, hlo.Broadcast)):
         value = value.producer.x
     return value.array.item() if value.is_known and value.type.size == 1 else value.uniform
 
@@ -62,10 +62,10 @@ def find_argmax(op: hlo.Reduce, b: TfBuilder) -> Outcome:
 
 def _counts_along(value: Value, axis: int) -> bool:
     op = value.producer
-    if isinstance(op, hlo.Spreading) and axis in op.axes:
+    if isinstance(op, hlo.AxisBroadcast) and axis in op.axes:
         inner = op.axes.index(axis)
         return op.x.shape[inner] == value.shape[axis] and _counts_along(op.x, inner)
-    if isinstance(op, hlo.Counting):
+    if isinstance(op, hlo.IotaBase):
         return op.axis == axis
     return value.is_known and bool(np.all(np.moveaxis(value.array, axis, -1) == np.arange(value.array.shape[axis])))
 
@@ -85,7 +85,7 @@ def _keeps_first_extreme(body: Block, largest: bool) -> bool:
 @RULES.on(hlo.Divide)
 def find_mean(op: hlo.Binary, b: TfBuilder) -> Outcome:
     """Recognises a mean: a sum divided by its count. A broadcast between the two may restore the summed axes."""
-    spread = op.x.made_by(hlo.Spreading)
+    spread = op.x.made_by(hlo.AxisBroadcast)
     total = (op.x if spread is None else spread.x).made_by(hlo.Reduce)
     if total is None or not _is_float_sum(total) or not total.axes or total.inputs[0].dtype is not op.result.dtype:
         return None
@@ -137,7 +137,7 @@ def find_average_pool(op: hlo.Binary, b: TfBuilder) -> Outcome:
     x, count = total.inputs[0], op.y
     if splat_of(count) == dims.product(sliding.window.size):
         return pooled(b, "AvgPool", padded(b, x, None, sliding.edges), sliding, "VALID")
-    while (spread := count.made_by(hlo.Spreading)) and list(spread.axes) == list(range(x.rank)):
+    while (spread := count.made_by(hlo.AxisBroadcast)) and list(spread.axes) == list(range(x.rank)):
         count = spread.x
     ones = _window_sum(count.made_by(hlo.ReduceWindow))
     if ones is None or splat_of(ones.inputs[0]) != 1 or Sliding.of(ones) != sliding:

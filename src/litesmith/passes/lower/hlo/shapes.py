@@ -65,8 +65,8 @@ def lower_transpose(op: hlo.Transpose, b: TfBuilder) -> Outcome:
     return b.transpose(op.x, op.permutation)
 
 
-@RULES.on(hlo.Spreading)
-def lower_broadcast_in_dim(op: hlo.Spreading, b: TfBuilder) -> Outcome:
+@RULES.on(hlo.AxisBroadcast)
+def lower_broadcast_in_dim(op: hlo.AxisBroadcast, b: TfBuilder) -> Outcome:
     x, rank, shape = unbroadcast(op.x), op.result.rank, op.result.shape
     axes = op.axes[len(op.axes) - x.rank :]
     places = sorted(axes)
@@ -87,8 +87,8 @@ def lower_broadcast(op: hlo.Broadcast, b: TfBuilder) -> Outcome:
     return broadcast(b, unbroadcast(op.x), b.sizes(op.result.shape, op.x))
 
 
-@RULES.on(hlo.Counting)
-def lower_iota(op: hlo.Counting, b: TfBuilder) -> Outcome:
+@RULES.on(hlo.IotaBase)
+def lower_iota(op: hlo.IotaBase, b: TfBuilder) -> Outcome:
     shape = b.ints(op.operands[0]) if op.operands else b.ints(op.result.type.static_shape)
     length = op.result.shape[op.axis]
     counted = b.cast(

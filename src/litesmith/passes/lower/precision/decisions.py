@@ -13,7 +13,7 @@ from litesmith.dialects import common, tf
 from litesmith.dialects.common import searching
 from litesmith.dialects.common.bits import Bitcast
 from litesmith.dialects.tf import TfBuilder
-from litesmith.dialects.tf.searching import Bound, ListDiff, UniqueAlongAxis
+from litesmith.dialects.tf.searching import ListDiff, SearchSorted, UniqueAlongAxis
 from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Builder, DType, Function, Op, Value
 from litesmith.ir.dtypes import F32, F64, I64
@@ -49,8 +49,8 @@ _ROUNDINGS = (common.Floor, common.Ceil, common.Round, common.Sign, common.Floor
 _COMPARISONS = (common.Equal, common.NotEqual, common.Less, common.LessEqual, common.Greater, common.GreaterEqual)
 _SELECTS = (common.Select, common.SelectV2)
 _BY_ORDER = (
-    *_COMPARISONS, common.Max, common.Min, common.ArgExtreme, searching.TopK, searching.Unique, searching.Where, Bound,
-    ListDiff, UniqueAlongAxis,
+    *_COMPARISONS, common.Max, common.Min, common.ArgExtreme, searching.TopK, searching.Unique, searching.Where,
+    SearchSorted, ListDiff, UniqueAlongAxis,
 )  # fmt: skip
 _NATIVE = (common.Cast, Bitcast, searching.Bucketize)  # LiteRT's kernels take float64.
 

@@ -13,7 +13,7 @@ _WRAPPER_OPS = frozenset((*CALLS, "Identity", "NoOp"))
 _MOST_WRAPPERS = 4
 
 
-def are_twins(file: GraphFile, first: Entry, second: Entry) -> bool:
+def are_same_signature(file: GraphFile, first: Entry, second: Entry) -> bool:
     """Whether both only pass the same inputs and variables to the same function."""
     return _meaning(file, first) == _meaning(file, second)
 
