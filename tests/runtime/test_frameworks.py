@@ -182,7 +182,7 @@ def test_inputs_that_the_source_rejects_are_not_the_files_fault():
 def test_a_model_that_ignores_its_inputs_is_refused_but_one_that_reads_their_shape_is_not():
     import tensorflow as tf
 
-    with pytest.raises(CheckError, match="no input has a say in any output"):
+    with pytest.raises(CheckError, match="no output depends on an input"):
         litesmith.convert(tf_function(lambda x: [tf.constant(0.0), tf.nn.relu(x)][0]))
     assert litesmith.convert(tf_function(tf.shape, tf.TensorSpec([None, 4]))).report.check.status != "failed"
 

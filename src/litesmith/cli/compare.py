@@ -8,8 +8,13 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_json, print_result
+from litesmith.driver.comparison import compare, compare_dumps
+from litesmith.driver.running import Model
+from litesmith.driver.user_files import model_file
+from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import CheckError, UsageError
 from litesmith.option_schema import PHOTOS, READING
+from litesmith.samples.folders import describe_photos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +39,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _compare_dumps(args: argparse.Namespace) -> int:
-    from litesmith.driver.comparison import compare_dumps
-
     if args.report or "sample" in args or args.tolerance is not None or not any(args.first.glob("*/*.pb")):
         raise UsageError("compare needs two models, or else a folder that --dump-tensors wrote and no other flag")
     print_result(compare_dumps(args.first), as_json=args.json)
@@ -43,12 +46,6 @@ def _compare_dumps(args: argparse.Namespace) -> int:
 
 
 def _compare_models(args: argparse.Namespace) -> int:
-    from litesmith.driver.comparison import compare
-    from litesmith.driver.running import Model
-    from litesmith.driver.user_files import model_file
-    from litesmith.driver.writers import is_tflite_file
-    from litesmith.samples.folders import describe_photos
-
     flags.protect_files(args, model_file(args.first) + model_file(args.second), [])
     options = flags.read_options(args)
     flags.run_plugins(args)

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import itertools
 import statistics
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+from litesmith.driver.running import Model
 from litesmith.errors import ConversionError
+from litesmith.ir import Array, Module
 from litesmith.progress import Progress
 from litesmith.report.comparison import Comparison, DumpComparison, DumpRow, LayerRow, OutputRow
 from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, as_real
 from litesmith.samples.options import MOST_SAMPLES
-from litesmith.samples.reading import fit_sample
+from litesmith.samples.reading import Sample, SampleSource, fit_sample
 from litesmith.verify import metrics
 from litesmith.verify.layers import compare_layers, inputs_for
+from litesmith.verify.quantized.fidelity import Fidelity
 from litesmith.verify.quantized.meters import measure
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from litesmith.driver.running import Model
-    from litesmith.ir import Array, Module
-    from litesmith.samples.reading import Sample, SampleSource
-    from litesmith.verify.quantized.fidelity import Fidelity
 
 LAYER_SAMPLES = 4
 """Layers are compared on the first samples only: each takes three runs of the reference interpreter."""

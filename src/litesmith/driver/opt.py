@@ -35,7 +35,7 @@ class OptOptions(NamedTuple):
 
 
 class Opt:
-    """`say` gets whatever is not the result: warnings, dumps between passes, and verdicts of the numeric check."""
+    """Runs passes on modules. `say` gets the warnings, the dumps between passes, and the numeric check's verdicts."""
 
     def __init__(self, options: OptOptions, say: Callable[[str], None]) -> None:
         self.options = options
@@ -66,7 +66,7 @@ class Opt:
         return f"{SEPARATOR}\n".join(outputs)
 
     def import_model(self, path: Path, selection: Selection) -> Module:
-        """The model that `locate` found: a GraphDef as it is, in islands, and any other as `convert` imports it."""
+        """Imports a GraphDef node for node, into islands, and any other model as `convert` does."""
         if (format := detect(path)) in (Format.GRAPHDEF, Format.GRAPHDEF_TEXT):
             from litesmith.importers.tensorflow.islands import import_islands
 
@@ -120,18 +120,17 @@ class Opt:
         self._lap("(verify)")
 
     def _check_numerics(self, each: Pass, before: Module, after: Module) -> None:
-        from litesmith.verify.equivalence import Equivalence, compare_modules
-        from litesmith.verify.verdict import TOLERANCE
+        from litesmith.verify.equivalence import Equivalence, comparable_functions, compare_function
 
-        tolerance = TOLERANCE if self.options.tolerance is None else self.options.tolerance
         problems = []
-        for function, verdict, reason in compare_modules(before, after, tolerance):
+        for name in comparable_functions(before, after):
+            function, verdict, reason = compare_function(before, after, name, self.options.tolerance)
             if verdict is Equivalence.DIFFERS:
-                message = f"-{each.name} changed what @{function.sym_name} computes: {reason}"
+                message = f"-{each.name} changed what @{name} computes: {reason}"
                 problems.append(Problem(message, function.location))
             elif verdict is not Equivalence.UNCHANGED:
                 outcome = f"was not checked: {reason}" if reason else "computes the same"
-                self._say(f"-{each.name}: @{function.sym_name} {outcome}")
+                self._say(f"-{each.name}: @{name} {outcome}")
         self._lap("(numeric check)")
         if problems:
             raise CheckError(problems)

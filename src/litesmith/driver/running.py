@@ -5,23 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import LitesmithError
 from litesmith.importers import Selection, load, locate
+from litesmith.ir import Array
 from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.samples.folders import open_samples
-from litesmith.samples.reading import read_samples
+from litesmith.samples.options import PhotoOptions
+from litesmith.samples.reading import Sample, SampleSource, read_samples
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
-
-if TYPE_CHECKING:
-    from litesmith.ir import Array
-    from litesmith.samples.options import PhotoOptions
-    from litesmith.samples.reading import Sample, SampleSource
 
 _GENERATED_SAMPLES = 2
 

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.dialects.tfl.custom import STOCK, Custom
+from litesmith.driver.options import Options
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import Problem, UsageError
 from litesmith.importers import Format, detect, locate
 from litesmith.ir import Module, Pass
+from litesmith.runtime.frameworks import SourceRuntime
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.samples.options import MOST_SAMPLES
 from litesmith.verify.check import check
 from litesmith.verify.comparator import RuntimePolicy
+from litesmith.verify.reference import ReferenceRun
 from litesmith.verify.verdict import Verdict
 
 if TYPE_CHECKING:
-    from litesmith.driver.options import Options
-    from litesmith.runtime.frameworks import SourceRuntime
     from litesmith.samples.reading import Sample, SampleSource
-    from litesmith.verify.reference import ReferenceRun
 
 
 class Conclusion(NamedTuple):

@@ -39,7 +39,7 @@ class StoredArray:
             )
 
     def chunks(self, rows: int | None) -> Iterator[Array]:
-        """Runs of `rows` along the first axis; with None, the whole array."""
+        """Yields slices of `rows` along the first axis; with None, the whole array."""
         with self._reading() as stream:
             _read_header(stream)
             if rows is None:
@@ -100,7 +100,7 @@ def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> No
 
 
 def as_plain(array: Array) -> Array:
-    """In a type that NumPy alone can read back: strings are not objects, and bfloat16 is widened."""
+    """The array in a type that NumPy alone can read back: strings are not objects, and bfloat16 is widened."""
     return array.astype({"O": "S", "V": "f4"}.get(array.dtype.kind, array.dtype))
 
 

@@ -33,7 +33,7 @@ _LEAST_ROWS = 8
 
 
 class Normalizer(NamedTuple):
-    """A batch norm or a Normalization layer: the tensor that it reads, and what that was like in training."""
+    """A batch norm or a Normalization layer: the tensor that it reads, and that tensor's statistics in training."""
 
     name: str
     value: Value
@@ -41,7 +41,7 @@ class Normalizer(NamedTuple):
     variance: Array
 
 
-class Misfit(NamedTuple):
+class Drift(NamedTuple):
     """How samples differ from a normalizer's statistics, in its typical channel."""
 
     layer: str
@@ -71,11 +71,11 @@ class Affine(NamedTuple):
 
 
 class _AllSeen(Exception):
-    pass
+    """Stops the interpreter once it has reached every normalizer."""
 
 
 class Expectations:
-    """Answers for `source`, the model as it was imported, which it leaves as it is."""
+    """What `source`, the model as it was imported, expects of its inputs. The module is not changed."""
 
     def __init__(self, source: Module) -> None:
         self._source = source
@@ -107,8 +107,8 @@ class Expectations:
                 return scaling
         return None
 
-    def misfit(self, calls: Sequence[Call]) -> Misfit | None:
-        """The worst among the normalizers that calls of one signature reach first. None if there are none to tell."""
+    def drift(self, calls: Sequence[Call]) -> Drift | None:
+        """The worst drift of one signature's calls at the first normalizers that they reach; None if there are none."""
         key = calls[0].signature
         normalizers = {each.value: each for each in self._normalizers[key]}
         if not normalizers:
@@ -129,11 +129,11 @@ class Expectations:
             with contextlib.suppress(_AllSeen, ExecutionError):
                 Interpreter(self._module).run(call.inputs, key, watch=watch)
         at_input = {self._leading_arithmetic(key, name)[1] for name in calls[0].inputs}
-        misfits = (_misfit(normalizers[value], sums, value in at_input) for value, sums in seen.items() if sums)
-        return max(filter(None, misfits), key=lambda each: each.distance, default=None)
+        drifts = (_drift(normalizers[value], sums, value in at_input) for value, sums in seen.items() if sums)
+        return max(filter(None, drifts), key=lambda each: each.distance, default=None)
 
     def _leading_arithmetic(self, signature: str, name: str) -> tuple[Affine | None, Value]:
-        """With the tensor at which it ends."""
+        """The affine map that an input goes through first, and the tensor at which that ends."""
         function = find_signature(self._module, signature)
         value = function.arguments[function.input_names.index(name)]
         normalizers = {each.value: each for each in self._normalizers[signature]}
@@ -168,9 +168,8 @@ def _affine_step(op: Op, x: Value) -> Affine | None:
     if not (is_sum or isinstance(op, (common.Sub, common.Mul, common.Div))) or x.dtype.kind != "float":
         return None
     is_first = op.operands[0] is x
-    if (other := _constant(op.operands[is_first])) is None or op.attrs.get(
-        "fused_activation_function", "NONE"
-    ) != "NONE":
+    other = _constant(op.operands[is_first])
+    if other is None or op.attrs.get("fused_activation_function", "NONE") != "NONE":
         return None
     if is_sum:
         return Affine(one, other)
@@ -203,7 +202,7 @@ def _evaluated(value: Value, steps: int) -> Array | None:
 
 
 def _first_normalizers(function: Function) -> Iterator[Normalizer]:
-    """Those with trained statistics that no other one comes before."""
+    """The normalizers that have trained statistics, and follow no other normalizer."""
     layers_before = dict.fromkeys(function.arguments, 0)
     passed: set[Value] = set()
     for op in function.body:
@@ -270,7 +269,7 @@ def _moments(array: Array, normalizer: Normalizer) -> Array:
     return np.stack([np.full(len(sums[0]), distances.size / len(sums[0])), *sums])
 
 
-def _misfit(normalizer: Normalizer, moments: list[Array], is_at_input: bool) -> Misfit | None:
+def _drift(normalizer: Normalizer, moments: list[Array], is_at_input: bool) -> Drift | None:
     counts, sums, squares = np.sum(moments, 0)
     variance = np.broadcast_arrays(normalizer.variance, normalizer.mean)[0].ravel()
     is_live = variance > _LEAST_VARIANCE
@@ -279,4 +278,4 @@ def _misfit(normalizer: Normalizer, moments: list[Array], is_at_input: bool) -> 
     shifts = (sums / counts)[is_live]
     spreads = np.sqrt(np.maximum((squares / counts)[is_live] - shifts**2, 0) / variance[is_live])
     shift = np.median(np.abs(shifts) / np.sqrt(variance[is_live]))
-    return Misfit(normalizer.name, float(np.median(spreads)), float(shift), is_at_input)
+    return Drift(normalizer.name, float(np.median(spreads)), float(shift), is_at_input)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 _NAMED_FILES = 5
-_PHOTOS_TO_SETTLE = 16
+_PHOTOS_FOR_SCALING = 16
 
 
 def open_samples(source: SampleSource, options: PhotoOptions, model: Module, path: Path | None = None) -> SampleSource:
@@ -45,7 +45,7 @@ def describe_photos(*sources: SampleSource | None) -> str:
 
 
 class Photos:
-    """Each photo is a sample for each signature that takes one image."""
+    """Photos as a source of samples: each is one for every signature that takes one image."""
 
     def __init__(self, paths: list[Path], options: PhotoOptions, model: Module, model_path: Path | None) -> None:
         from litesmith.samples.photos import PhotoReader
@@ -61,9 +61,9 @@ class Photos:
                 refusals.append(error)
                 continue
             if options.image_mean is None and options.image_scale is None:
-                from litesmith.samples.photo_scaling import settle_scaling
+                from litesmith.samples.photo_scaling import infer_scaling
 
-                scaling, reason = settle_scaling(model, model_path, function, functools.partial(self._some, reader))
+                scaling, reason = infer_scaling(model, model_path, function, functools.partial(self._some, reader))
                 self.note = f"pixels {scaling}: {reason}"
             else:
                 scaling = Scaling(options.image_mean or (0.0,), options.image_scale or (1.0,))
@@ -85,7 +85,7 @@ class Photos:
                 yield function.signature_key, fit_sample(values, function, f"the photo {path}")
 
     def _some(self, reader: PhotoReader) -> list[Array]:
-        return [reader.read(path) for path in self._paths[:: -(-len(self._paths) // _PHOTOS_TO_SETTLE)]]
+        return [reader.read(path) for path in self._paths[:: -(-len(self._paths) // _PHOTOS_FOR_SCALING)]]
 
 
 def _photos_among(paths: list[Path]) -> list[Path]:

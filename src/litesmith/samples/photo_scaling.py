@@ -22,15 +22,15 @@ from litesmith.samples.scalings import CENTRED, IMAGENET, RAW, SYMMETRIC, UNIT, 
 _PREPROCESSOR_FILE = "preprocessor_config.json"
 
 _CLOSE, _CLEAR_LEAD = 0.35, 0.3
-"""Statistics settle it if one scaling's misfit is within the first, and every other's is greater by the second."""
+"""The statistics decide if one scaling's drift is within the first, and every other's is greater by the second."""
 
 _LEAST_PHOTOS = 8  # One dull or harsh photo fits the wrong scaling.
 
 
-def settle_scaling(
+def infer_scaling(
     source: Module, path: Path | None, function: Function, pixels: Callable[[], Sequence[Array]]
 ) -> tuple[Scaling, str]:
-    """The scaling for a signature's one input, and what told it. Raises if nothing does.
+    """The scaling for a signature's one input, and the reason for it. Raises if the model gives no clue.
 
     `source` is the model as it was imported from `path`, and `pixels` gives a few of the photos.
     """
@@ -51,16 +51,16 @@ def settle_scaling(
         return found, f"{_PREPROCESSOR_FILE} says so"
 
     photos = pixels()
-    misfits = {
-        scaling: misfit
+    drifts = {
+        scaling: drift
         for scaling in USUAL
         if scaling.fits(channels)
-        and (misfit := expectations.misfit([Call(key, {name: scaling.apply(each, axis)}) for each in photos]))
+        and (drift := expectations.drift([Call(key, {name: scaling.apply(each, axis)}) for each in photos]))
     }
-    ranked = sorted(misfits, key=lambda scaling: misfits[scaling].distance)
+    ranked = sorted(drifts, key=lambda scaling: drifts[scaling].distance)
     guess = ""
     if ranked:
-        best, second = (misfits[scaling] for scaling in ranked[:2])
+        best, second = (drifts[scaling] for scaling in ranked[:2])
         is_clear = best.distance <= _CLOSE and second.distance >= best.distance + _CLEAR_LEAD
         # Models that subtract the mean alone also swap red and blue, which no scaling does.
         if is_clear and len(photos) >= _LEAST_PHOTOS and ranked[0] != CENTRED:

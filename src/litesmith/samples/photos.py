@@ -16,7 +16,7 @@ _COLOUR_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def is_photo(path: Path) -> bool:
-    """By its content."""
+    """Whether the file's content is an image."""
     try:
         with Image.open(path):
             return True

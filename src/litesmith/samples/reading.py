@@ -58,7 +58,7 @@ def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool
         yield from (call for path in source.paths for call in read_calls(path, functions, stacked=stacked))
         return
     if len(functions) > 1 and not isinstance(source, (str, os.PathLike, Mapping)) and not hasattr(source, "__array__"):
-        for index, sample in enumerate(source() if callable(source) else source):  # It may not bear a second reading.
+        for index, sample in enumerate(source() if callable(source) else source):  # An iterator can be read only once.
             yield from _routed(sample, functions, f"sample {index}")
         return
     # If the arrays fit no signature, reading them for the first says why.
@@ -72,13 +72,10 @@ def count_samples(source: SampleSource, function: Function, *, stacked: bool = T
     if isinstance(source, ArrayFiles):
         return None
     columns = _columns(source, function)
-    if columns is None:
-        return (
-            len(source)
-            if isinstance(source, (list, tuple)) or (callable(source) and isinstance(source, Sized))
-            else None
-        )
-    return _plan(columns, function, stacked)[0]
+    if columns is not None:
+        return _plan(columns, function, stacked)[0]
+    is_counted = isinstance(source, (list, tuple)) or callable(source)
+    return len(source) if is_counted and isinstance(source, Sized) else None
 
 
 def fit_sample(sample: Any, function: Function, label: str = "the sample") -> Sample:

@@ -19,6 +19,14 @@ def evenly(items: Sequence[T], count: int) -> list[T]:
     return [items[index * len(items) // count] for index in range(count)]
 
 
+def by_signature(calls: Sequence[Call], items: Sequence[T]) -> dict[str, list[T]]:
+    """Groups `items`, of which there is one for each call."""
+    groups: dict[str, list[T]] = {}
+    for call, item in zip(calls, items, strict=True):
+        groups.setdefault(call.signature, []).append(item)
+    return groups
+
+
 def peak(call: Call) -> float:
     """The greatest magnitude among a call's float inputs."""
     return max((float(np.abs(x).max(initial=0)) for x in call.inputs.values() if x.dtype.kind == "f"), default=0)

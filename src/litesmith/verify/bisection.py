@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from litesmith.errors import ConversionError
 from litesmith.ir import Array, Location, Module, Pass, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.runtime.calls import run_calls
 from litesmith.runtime.interpreter import ExecutionError, Interpreter, UnsupportedOpError, as_real
+from litesmith.runtime.litert import LiteRT
 from litesmith.verify import metrics
 from litesmith.verify.comparator import Outcome, Policy
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from litesmith.runtime.litert import LiteRT
-    from litesmith.verify.reference import ReferenceRun
+from litesmith.verify.reference import ReferenceRun
 
 
 class Culprit(NamedTuple):

@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING
 
 from litesmith.ir import Module
 from litesmith.runtime.frameworks import SourceRuntime
-from litesmith.runtime.runners import InterpreterRunner
+from litesmith.runtime.runners import InterpreterRunner, Runner
 from litesmith.verify.comparator import Comparison, Outcome, RuntimePolicy
 from litesmith.verify.differential import DifferentialRun, Mismatch
 from litesmith.verify.input_uses import reads_inputs
+from litesmith.verify.reference import ReferenceRun
 from litesmith.verify.search import InputSearch
 from litesmith.verify.verdict import AS_IMPORTED, Verdict
 
 if TYPE_CHECKING:
-    from litesmith.runtime.runners import Runner
     from litesmith.samples.reading import Sample
-    from litesmith.verify.reference import ReferenceRun
 
 
 def check(
@@ -36,7 +35,7 @@ def check(
     """
     if _ignores_its_inputs(source, result):
         hint = "export the model for inference with its real outputs, or choose inner ones with --output"
-        return Verdict("failed", "no input has a say in any output, so the result has no ops", hint=hint), None
+        return Verdict("failed", "no output depends on an input, so the result has no ops", hint=hint), None
     differential = DifferentialRun(InterpreterRunner(source), runner, RuntimePolicy(tolerance), runtime)
     # Signatures that share state are tried together, and others one by one.
     groups = [source.entries] if differential.has_state else [[function] for function in source.entries]

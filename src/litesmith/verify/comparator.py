@@ -9,17 +9,15 @@ import abc
 import enum
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from litesmith.ir import Array, Function
+from litesmith.runtime.calls import Outputs
 from litesmith.verify import metrics
+from litesmith.verify.reference import ReferenceRun
 from litesmith.verify.verdict import TOLERANCE
-
-if TYPE_CHECKING:
-    from litesmith.ir import Array, Function
-    from litesmith.runtime.calls import Outputs
-    from litesmith.verify.reference import ReferenceRun
 
 _FLOAT64_FACTOR = 8  # Another order of summation errs about as much as the reference does, but not exactly as much.
 _EPSILONS = 4  # The error that a 16-bit float type allows, in units of its epsilon.
@@ -90,9 +88,10 @@ class RewritePolicy(Policy):
 
     compares_empty_outputs = True
 
-    def __init__(self, tolerance: float, before: Function, after: Function) -> None:
+    def __init__(self, tolerance: float | None, before: Function, after: Function) -> None:
         dtypes = {result.dtype.name for op in before.walk() for result in op.results}
-        super().__init__(max(tolerance, _EPSILONS * _epsilon(dtypes)))
+        super().__init__(tolerance)
+        self.tolerance = max(self.tolerance, _EPSILONS * _epsilon(dtypes))
         # A quantized result may be off by a step, since a tie may round either way.
         self._steps = {
             name: max((max(value.type.quant.scales) for value in values if value.type.quant), default=0.0)

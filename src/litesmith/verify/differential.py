@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from litesmith.errors import ConversionError
 from litesmith.runtime.calls import is_stateful
 from litesmith.runtime.frameworks import InputsRejected, ReferenceUnavailable, SourceRuntime
+from litesmith.runtime.runners import InterpreterRunner, Runner
 from litesmith.verify.comparator import Comparison, Outcome, Policy
-
-if TYPE_CHECKING:
-    from litesmith.runtime.runners import InterpreterRunner, Runner
-    from litesmith.verify.reference import ReferenceRun
+from litesmith.verify.reference import ReferenceRun
 
 
 class Mismatch(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ from litesmith.verify.comparator import RewritePolicy
 from litesmith.verify.differential import DifferentialRun, Mismatch
 from litesmith.verify.inputs import Style
 from litesmith.verify.search import InputSearch
-from litesmith.verify.verdict import TOLERANCE
 
 _SYMBOL = re.compile(r'@("[^"]*"|[\w$.]+)')
 _MOST_ELEMENTS = 1 << 25
@@ -42,18 +41,13 @@ class FunctionComparison(NamedTuple):
     reason: str = ""
 
 
-def compare_modules(before: Module, after: Module, tolerance: float = TOLERANCE) -> Iterator[FunctionComparison]:
-    """One comparison for each public function that both have. Private ones are covered through their callers."""
-    for name in comparable_functions(before, after):
-        yield compare_function(before, after, name, tolerance)
-
-
 def comparable_functions(before: Module, after: Module) -> list[str]:
+    """The public functions that both modules have. Private ones are covered through their callers."""
     kept = {function.sym_name for function in after.functions if function.regions}
     return [f.sym_name for f in before.functions if f.regions and f.sym_visibility == "public" and f.sym_name in kept]
 
 
-def compare_function(before: Module, after: Module, name: str, tolerance: float = TOLERANCE) -> FunctionComparison:
+def compare_function(before: Module, after: Module, name: str, tolerance: float | None = None) -> FunctionComparison:
     old, new = before.function(name), after.function(name)
     assert old is not None and new is not None
     if _text_with_callees(before, old) == _text_with_callees(after, new):
@@ -70,7 +64,9 @@ def _text_with_callees(module: Module, function: Function) -> list[str]:
     return texts
 
 
-def _compare(before: Module, old: Function, after: Module, new: Function, tolerance: float) -> tuple[Equivalence, str]:
+def _compare(
+    before: Module, old: Function, after: Module, new: Function, tolerance: float | None
+) -> tuple[Equivalence, str]:
     if obstacle := _obstacle(old, new):
         return Equivalence.UNCHECKED, obstacle
     source, runner = _FunctionRunner(before, old, old, new), _FunctionRunner(after, new, old, new)

@@ -46,7 +46,7 @@ class Sizes(NamedTuple):
 
     batch: int = 1  # For axis 0.
     extent: int = _SEQUENCE_EXTENT  # For axis 1.
-    spread: int = 0  # What each further axis adds. Unlike sizes show swapped axes, but some models need like ones.
+    spread: int = 0  # What each further axis adds. Unequal sizes show swapped axes, but some models need equal ones.
     last: int | None = None  # For the last axis, where it differs.
 
     def at(self, axis: int, rank: int) -> int:
@@ -97,7 +97,7 @@ class InputGenerator:
         return self._distinct(candidates, ())
 
     def second_sizes(self, first: Sizes) -> Iterator[Sizes]:
-        """Sizes unlike the valid `first`, the most unlike first."""
+        """Sizes that differ from the accepted `first`, the most different first."""
         n = first.extent
         batches = (2, 1) if first.batch == 1 else (first.batch + 3, 2 * first.batch)
         changes = ((n + 3, 2), (n + n // 2, n // 2), (2 * n, n), (n + 3, 0), (2 * n, 0), (n, 0))

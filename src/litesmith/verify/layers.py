@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from litesmith.ir import Array, Function, Module, Value
 from litesmith.runtime.interpreter import Interpreter, as_real, as_stored, find_signature
+from litesmith.samples.reading import Sample
 from litesmith.verify.metrics import Difference
-
-if TYPE_CHECKING:
-    from litesmith.samples.reading import Sample
 
 RESCALED = ";scaled"
 """Ends the name of a tensor that equals the one without this suffix, times a factor for each last-axis channel."""

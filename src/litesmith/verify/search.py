@@ -7,17 +7,17 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from litesmith.ir import Function
 from litesmith.runtime.calls import Call
 from litesmith.runtime.frameworks import InputsRejected, ReferenceUnavailable
 from litesmith.verify.comparator import Comparison, Outcome
 from litesmith.verify.coverage import OutputCoverage
+from litesmith.verify.differential import DifferentialRun
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 from litesmith.verify.reference import ReferenceRun
 
 if TYPE_CHECKING:
-    from litesmith.ir import Function
     from litesmith.samples.reading import Sample
-    from litesmith.verify.differential import DifferentialRun
 
 _CHEAP_WORK = 2e6  # A run below this takes milliseconds, so the search makes more of them than it has to.
 _SEARCH_WORK = 1e9  # Once runs that showed nothing have cost this much, no more are made.

@@ -5,20 +5,17 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from litesmith.errors import UsageError
 from litesmith.formats.child import Child, ChildError, ChildExited
 from litesmith.importers import Format, detect
 from litesmith.importers.detection import MLIR_BYTECODE
 from litesmith.ir import Module
-from litesmith.runtime.calls import is_stateful
+from litesmith.runtime.calls import Call, Outputs, is_stateful
 from litesmith.runtime.frameworks import InputsRejected, ReferenceUnavailable, SourceRuntime, signature_names
 from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.runtime.runners import LiteRTRunner
-
-if TYPE_CHECKING:
-    from litesmith.runtime.calls import Call, Outputs
 
 _MOST_SECONDS = 600
 _PACKAGES = {"tensorflow": "tensorflow", "keras": "keras", "tf_keras": "tf-keras", "jax": "jax"}
@@ -50,7 +47,7 @@ class LiteRTRuntime(SourceRuntime):
 
 
 class ChildRuntime(SourceRuntime):
-    """A file in its training framework, which is imported in a child process and loads the file while we convert."""
+    """A file in its training framework, which loads it in a child process while we convert."""
 
     def __init__(self, path: Path, module: Module) -> None:
         format = detect(path)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jax import export
 
 from litesmith.importers.live.naming import flat_names
+from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.frameworks import Signatures, SourceRuntime
-
-if TYPE_CHECKING:
-    from litesmith.runtime.calls import Call, Outputs
 
 
 class JaxRuntime(SourceRuntime):

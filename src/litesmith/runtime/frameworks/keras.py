@@ -8,22 +8,20 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from litesmith.importers.live.keras_state import initial_state, is_keras_2
 from litesmith.importers.live.naming import flat_names
+from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.frameworks import ReferenceUnavailable, Signatures, SourceRuntime
-
-if TYPE_CHECKING:
-    from litesmith.runtime.calls import Call, Outputs
 
 _PRECISIONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 class KerasRuntime(SourceRuntime):
-    """The model is left as it was found: the variables that a call changes are set back."""
+    """A Keras model. The variables that a call changes are restored afterwards."""
 
     def __init__(self, model: Any, signatures: Signatures) -> None:
         self._model = model
@@ -62,7 +60,7 @@ class KerasRuntime(SourceRuntime):
         return np.asarray(tensor.numpy() if is_keras_2(self._model) else self._keras.ops.convert_to_numpy(tensor))
 
     def _on_cpu(self) -> contextlib.AbstractContextManager[Any]:
-        """A GPU may multiply in a narrower type than float32."""
+        """Selects the CPU, since a GPU may multiply in a narrower type than float32."""
         if is_keras_2(self._model):
             return importlib.import_module("tensorflow").device("/CPU:0")  # type: ignore[no-any-return]
         return self._keras.device("cpu")  # type: ignore[no-any-return]
@@ -79,7 +77,7 @@ def load_model(path: Path, package: str, custom_objects: Mapping[str, Any] | Non
 
 @contextlib.contextmanager
 def _under_its_suffix(path: Path) -> Iterator[Path]:
-    """Keras tells the format from the name, and litesmith from the content."""
+    """A link to the file under the suffix of its format, since Keras goes by the name and not by the content."""
     if path.is_dir():
         yield path
         return

@@ -5,21 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.frameworks import ReferenceUnavailable, SignatureNames, Signatures, SourceRuntime, gist_of
-
-if TYPE_CHECKING:
-    from litesmith.runtime.calls import Call, Outputs
 
 _NO_GRAPPLER = "disable_meta_optimizer"
 
 
 class SavedModelRuntime(SourceRuntime):
-    """Loads its own copy of the model, so the state of a live object that was saved at `path` is never touched.
+    """A SavedModel. It is loaded anew, so that the state of a live object that was saved at `path` is never touched.
 
     With `is_numbered` the model calls its inputs `input_N` and its outputs `output_N`, as a saved live object does.
     """

@@ -16,7 +16,7 @@ from litesmith.ir import Array
 
 _LEAST_OVERLAP = 0.5
 _FAINT, _CONFIDENT = 0.25, 0.5
-"""A detection counts from half of the best score that the float model ever gives, held between these two."""
+"""The confidence threshold is half of the float model's best score, clamped between these two."""
 
 _SCORE_SLACK = 0.8
 """A confident detection's partner needs only this share of that score, or noise at the threshold would count."""
@@ -28,7 +28,7 @@ _LEAST_ANCHORS = 16
 
 
 class Detections(NamedTuple):
-    """Those of one call, a row each."""
+    """The detections of one call, one in each row."""
 
     boxes: Array  # Two corners, or a centre and a size.
     scores: Array
@@ -36,7 +36,7 @@ class Detections(NamedTuple):
     images: Array  # Which of the batch each is in.
 
 
-class Table(NamedTuple):
+class DetectionLayout(NamedTuple):
     """Which outputs hold a suppressing detector's boxes, scores and classes, as (output, column)."""
 
     boxes: tuple[str, int]
@@ -63,8 +63,8 @@ class Table(NamedTuple):
         return np.where(is_found.reshape(-1, 1), rows, 0)
 
 
-def find_table(want: Sequence[Mapping[str, Array]]) -> Table | None:
-    """`want` holds, for each call, the outputs that follow a suppression. None if there are no boxes among them."""
+def find_layout(want: Sequence[Mapping[str, Array]]) -> DetectionLayout | None:
+    """The layout of each call's outputs that follow a suppression; None if there are no boxes among them."""
     widths = {name: a.shape[-1] for name, a in want[0].items() if a.ndim >= 2 and a.dtype.kind == "f"}
     holders = [name for name in sorted(widths, key=widths.__getitem__) if 4 <= widths[name] <= _MOST_IN_A_ROW]
     if not holders:
@@ -86,19 +86,19 @@ def find_table(want: Sequence[Mapping[str, Array]]) -> Table | None:
         )
 
     start, counter = int(widths[boxes] == _MOST_IN_A_ROW), next(filter(is_count, want[0]), None)
-    table = Table((boxes, start), None, None, tuple(filter(has_rows, want[0])), counter)
-    for name in table.outputs:
-        rows = np.concatenate([table.rows(each, name) for each in want])
-        columns = range(table.boxes[1] + 4, rows.shape[1]) if name == boxes else range(rows.shape[1] == 1)
+    layout = DetectionLayout((boxes, start), None, None, tuple(filter(has_rows, want[0])), counter)
+    for name in layout.outputs:
+        rows = np.concatenate([layout.rows(each, name) for each in want])
+        columns = range(layout.boxes[1] + 4, rows.shape[1]) if name == boxes else range(rows.shape[1] == 1)
         for column in columns:
             values = rows[:, column]
             if not np.array_equal(values, np.rint(values)):
-                table = table._replace(scores=table.scores or (name, column))
+                layout = layout._replace(scores=layout.scores or (name, column))
             elif "class" in name.lower() or (
-                table.classes is None and values.max(initial=0) < 100 and "ind" not in name
+                layout.classes is None and values.max(initial=0) < 100 and "ind" not in name
             ):
-                table = table._replace(classes=(name, column))
-    return table
+                layout = layout._replace(classes=(name, column))
+    return layout
 
 
 def find_anchor_axis(want: Sequence[Array]) -> int | None:
@@ -119,7 +119,7 @@ def _holds_anchors(rows: Array) -> bool:
 
 
 def read_anchors(array: Array, axis: int, like: Array) -> Detections:
-    """Each anchor stands for itself, so its number takes the place of the image's. `like` is the float output."""
+    """Anchors as detections. Each gets its own image number, to match only itself. `like` is the float output."""
     rows, wanted = (np.moveaxis(each, axis, -1).reshape(-1, each.shape[axis]) for each in (array, like))
     # If most anchors claim some class, the classes are conditional on the first score, which says "an object is here".
     has_objectness = rows.shape[1] > 5 and np.median(wanted[:, 5:].max(1)) > 10 * np.median(wanted[:, 4]) + 0.05
@@ -128,7 +128,7 @@ def read_anchors(array: Array, axis: int, like: Array) -> Detections:
 
 
 class Matcher:
-    """Learns from the float model's detections which of them are confident, and how boxes are written."""
+    """Pairs detections. The float model's detections set the confidence threshold, and show the format of boxes."""
 
     def __init__(self, want: Sequence[Detections]) -> None:
         best = max(float(each.scores.max(initial=0)) for each in want)
@@ -147,16 +147,16 @@ class Matcher:
                 if not is_free[side][row]:
                     continue
                 is_free[side][row] = False
-                rivals = np.flatnonzero(is_free[1 - side] & (other.images == own.images[row]))
-                rivals = rivals[other.classes[rivals] == own.classes[row]]
-                rivals = rivals[other.scores[rivals] >= _SCORE_SLACK * self._least_score]
-                overlaps = self._overlaps(own.boxes[row], other.boxes[rivals])
+                candidates = np.flatnonzero(is_free[1 - side] & (other.images == own.images[row]))
+                candidates = candidates[other.classes[candidates] == own.classes[row]]
+                candidates = candidates[other.scores[candidates] >= _SCORE_SLACK * self._least_score]
+                overlaps = self._overlaps(own.boxes[row], other.boxes[candidates])
                 if overlaps.max(initial=0) < _LEAST_OVERLAP:
                     unmatched += not self._is_crowded_out(
                         own.scores[row], other.scores[other.images == own.images[row]]
                     )
                     continue
-                partner = int(rivals[overlaps.argmax()])
+                partner = int(candidates[overlaps.argmax()])
                 is_free[1 - side][partner] = False
                 pairs.append((partner, row) if side else (row, partner))
         return pairs, unmatched
@@ -167,7 +167,7 @@ class Matcher:
         return bool(is_full and abs(score - listed.min()) <= _TIE)
 
     def _confident(self, found: Detections) -> list[int]:
-        """Best first. A box with no area is padding."""
+        """The rows of the confident detections, the best first. A box with no area is padding."""
         low, high = self._corners(found.boxes)
         rows = np.flatnonzero((found.scores >= self._least_score) & (found.scores > 0) & np.all(high > low, -1))
         return list(rows[np.argsort(-found.scores[rows], kind="stable")].tolist())

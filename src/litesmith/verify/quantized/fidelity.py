@@ -1,6 +1,6 @@
 """How close a quantized model's outputs are to the float model's, and whether that is close enough.
 
-The limits come from `benchmarks/guard.py`, which holds them against losses that are measured on labels.
+The limits come from `benchmarks/guard.py`, which compares them with the losses measured on labels.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ LEAST_EQUAL_LABELS = 92.0
 LEAST_MATCHED_DETECTIONS = 85.0
 
 BEST_SNR = 120.0
-"""What an exact output counts as, where ratios are compared or averaged."""
+"""The ratio of an exact output, which has to be finite to be compared or averaged."""
 
 _AGREEMENTS = {"labels": "equal", "detections": "of detections matched"}
 
@@ -40,7 +40,7 @@ class OutputFidelity(NamedTuple):
     part: str | None = None  # The worst part, if there are several.
 
     def breaches(self, slack: float = 1) -> dict[str, float]:
-        """Each limit that applies, in words, with the error as a multiple of what that limit allows.
+        """The text of each limit that applies, with the error as a multiple of what that limit allows.
 
         `slack` widens the limits on answers, which take many real samples to measure.
         """
@@ -66,7 +66,7 @@ class OutputFidelity(NamedTuple):
 
     @property
     def noise(self) -> float:
-        """The noise-to-signal ratio, or what would be as severe. The harm of separate causes adds up in this figure."""
+        """The noise-to-signal ratio, or one as severe as the other measures. It adds up over separate causes."""
         ratio = 0.0 if self.snr_db is None else 10 ** (-self.snr_db / 10)
         # A few changed answers are too coarse to rank candidates by, unless they are all that there is.
         is_ranked_by_limit = self.kind in ("tokens", "labels", "detections") or self.severity() > 1
@@ -91,20 +91,20 @@ class OutputFidelity(NamedTuple):
 
 
 class Fidelity(NamedTuple):
-    """The outputs that could be compared, and the names of those in which the float model had nothing to compare."""
+    """The measures of a model's outputs. `unmeasured` names those that were zero or empty in the float model."""
 
     outputs: tuple[OutputFidelity, ...]
     samples: int
-    silent: tuple[str, ...] = ()
+    unmeasured: tuple[str, ...] = ()
 
     @property
     def snr_db(self) -> float:
-        """The worst output's."""
+        """The lowest signal-to-noise ratio of any output."""
         return min((output.snr_db for output in self.outputs if output.snr_db is not None), default=BEST_SNR)
 
     @property
     def agreement(self) -> float | None:
-        """The worst output's. Rows of plain values count only if no output is known to hold answers."""
+        """The lowest agreement of any output. Rows of plain values count only if no output is known to hold answers."""
         answers = [output for output in self.outputs if output.kind != "values"] or self.outputs
         return min((output.agreement for output in answers if output.agreement is not None), default=None)
 
@@ -122,6 +122,8 @@ class Fidelity(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """The user's `--min-snr` and `--min-agreement`."""
+
     snr_db: float | None = None
     agreement: float | None = None
 

@@ -1,10 +1,9 @@
-"""The guard: runs a quantized model beside the float one on enough samples, and gives the verdict."""
+"""The guard: compares a quantized model with the float one on enough samples, and gives a verdict."""
 
 from __future__ import annotations
 
 import itertools
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
@@ -12,7 +11,7 @@ from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations
-from litesmith.samples.selection import digest, evenly, peak
+from litesmith.samples.selection import by_signature, digest, evenly, peak
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 from litesmith.verify.quantized.fidelity import Fidelity, Goal
 from litesmith.verify.quantized.meters import Outputs, measure
@@ -27,11 +26,11 @@ LEAST_SAMPLES = 16
 """Fewer different samples than this cannot earn "passed"."""
 
 _SLACK = 3.0
-"""Generated inputs, or too few samples, refuse a model for its answers only at this many times the limit."""
+"""With generated inputs or too few samples, the limits on agreement are this many times as wide."""
 
 _FIRST_ROUND = 32
 _CLEARLY_GOOD, _CLEARLY_BAD = 0.1, 4.0
-"""After the first round, a severity between these has the guard run all the samples that it has."""
+"""If the severity after the first round lies between these, the guard runs all of its samples."""
 
 _FOLDS = 4
 _FEW_FOR_CALIBRATION = 56
@@ -146,8 +145,8 @@ def _unmeasured(measurement: _Measurement, goal: Goal, module: Module) -> str:
     for function in module.entries:
         if function.arguments and function.body.results and function.signature_key not in called:
             return f"none is for the signature '{function.signature_key}'"
-    if measurement.fidelity.silent:
-        return f"the float model's '{measurement.fidelity.silent[0]}' is zero or empty on all of them"
+    if measurement.fidelity.unmeasured:
+        return f"the float model's '{measurement.fidelity.unmeasured[0]}' is zero or empty on all of them"
     if goal.agreement is not None and measurement.fidelity.agreement is None:
         return "no output has answers for --min-agreement to count"
     return ""
@@ -175,21 +174,21 @@ def _sample_problems(module: Module, samples: GuardSamples, expectations: Expect
             message = f"the input '{name}' is zero in every calibration sample, so it has no range for other values"
             yield SampleProblem(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
     for problem in scaling_problems(samples.given, module, expectations):
-        yield problem._replace(is_certain=False)  # They have not shaped the file.
+        yield problem._replace(is_certain=False)  # They did not calibrate the file.
 
 
 def _on_real_samples(models: ModelPair, samples: GuardSamples) -> _Measurement:
-    """Samples that calibration has not seen come first."""
+    """Measures on the user's samples, preferring those that calibration has not seen."""
     if samples.given:
         measurement = _until_clear(models, [], samples.given)
         return measurement._replace(description=_counted(len(measurement.calls), "given"))
     assert samples.data is not None
     held_out, kept = samples.data.held_out, samples.data.kept
-    by_signature = _by_signature(kept)
+    groups = list(by_signature(kept, kept).values())
     size = sum(array.nbytes for call in kept for array in call.inputs.values())
     is_few = len(kept) < _FEW_FOR_CALIBRATION and size <= _MOST_BYTES_FOR_FOLDS
-    if models.recalibrated and is_few and min(map(len, by_signature)) >= 2 * _FOLDS:
-        return _by_folds(models, held_out, by_signature)
+    if models.recalibrated and is_few and min(map(len, groups)) >= 2 * _FOLDS:
+        return _by_folds(models, held_out, groups)
     measurement = _until_clear(models, held_out, kept)
     if not (others := len(measurement.calls) - len(held_out)):
         return measurement._replace(description=_counted(len(held_out), "held-out"))
@@ -199,7 +198,7 @@ def _on_real_samples(models: ModelPair, samples: GuardSamples) -> _Measurement:
 
 def _until_clear(models: ModelPair, first: list[Call], others: list[Call]) -> _Measurement:
     """Runs `first` and some of `others`; then the rest of them, unless the verdict is clear or memory would run out."""
-    groups = _by_signature(others)
+    groups = by_signature(others, others).values()
     some = [call for group in groups for call in evenly(group, max(0, _FIRST_ROUND - len(first)) // len(groups) or 1)]
     calls = first + (some if len(first) < _FIRST_ROUND else [])
     want, got = models.run_float(calls), models.run_quantized(calls)
@@ -209,22 +208,22 @@ def _until_clear(models: ModelPair, first: list[Call], others: list[Call]) -> _M
     used = set(map(id, calls))
     rest = evenly([call for call in others if id(call) not in used], max(room, 0))
     is_close = _CLEARLY_GOOD <= measurement.fidelity.severity() <= _CLEARLY_BAD
-    if not rest or not (is_close or measurement.fidelity.silent or measurement.sample_count < LEAST_SAMPLES):
+    if not rest or not (is_close or measurement.fidelity.unmeasured or measurement.sample_count < LEAST_SAMPLES):
         return measurement
     want, got = [*want, *models.run_float(rest)], [*got, *models.run_quantized(rest)]
     return _measured(models.module, calls + rest, want, got)
 
 
 def _by_folds(models: ModelPair, held_out: list[Call], groups: list[list[Call]]) -> _Measurement:
-    """The file runs on the held-out samples. Each other sample runs on a model that was calibrated without it.
+    """Cross-validates: held-out samples run on the file, and each other one on a model calibrated without it.
 
-    A lone stray sample sets the file's ranges, and its fold would judge a model with quite other ones. So the loudest
-    sample of each signature calibrates every fold, and runs on the file.
+    One outlier can set the file's ranges, and the fold without it would then measure a quite different model. So each
+    signature's sample of the greatest magnitude is in every fold's calibration, and runs on the file.
     """
     assert models.recalibrated is not None
-    loudest = [max(group, key=peak) for group in groups]
-    groups = [[call for call in group if call is not own] for group, own in zip(groups, loudest, strict=True)]
-    held_out = held_out + loudest
+    extremes = [max(group, key=peak) for group in groups]
+    groups = [[call for call in group if call is not own] for group, own in zip(groups, extremes, strict=True)]
+    held_out = held_out + extremes
     calls, want, got = list(held_out), [*models.run_float(held_out)], [*models.run_quantized(held_out)]
     for fold in range(_FOLDS):
         tested = [call for group in groups for call in group[fold::_FOLDS]]
@@ -240,7 +239,7 @@ def _on_generated_inputs(models: ModelPair, expectations: Expectations) -> _Meas
     calls, want = _accepted(models, expectations)
     if not calls:
         return None
-    got = [outputs for group in _by_signature(calls) for outputs in models.run_quantized(group)]
+    got = [outputs for group in by_signature(calls, calls).values() for outputs in models.run_quantized(group)]
     measurement = _measured(models.module, calls, want, got, is_generated=True)
     return measurement._replace(description=_counted(len(calls), "generated"))
 
@@ -272,13 +271,6 @@ def _generate_and_run(
 
     found = first_accepted(itertools.islice(generator.first_sizes(), _SIZES_TRIED), [Style.NORMAL], attempt)
     return found and found[2]
-
-
-def _by_signature(calls: Sequence[Call]) -> list[list[Call]]:
-    groups = defaultdict(list)
-    for call in calls:
-        groups[call.signature].append(call)
-    return list(groups.values())
 
 
 def _counted(count: int, kind: str) -> str:

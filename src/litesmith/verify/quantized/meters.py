@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Protocol, TypeAlias
 
@@ -12,8 +11,9 @@ import numpy as np
 
 from litesmith.ir import Array, Module
 from litesmith.runtime.calls import Call
+from litesmith.samples.selection import by_signature
 from litesmith.verify.metrics import decibels
-from litesmith.verify.quantized.detections import Matcher, Table, find_anchor_axis, find_table, read_anchors
+from litesmith.verify.quantized.detections import DetectionLayout, Matcher, find_anchor_axis, find_layout, read_anchors
 from litesmith.verify.quantized.fidelity import BEST_SNR, Fidelity, Kind, OutputFidelity
 from litesmith.verify.quantized.origins import Origin, origins_of
 from litesmith.verify.quantized.parts import Parts
@@ -31,31 +31,31 @@ _DEEPEST_LOGIT = 100.0
 
 class _Meter(Protocol):
     def measure(self, name: str, want: Outputs, got: Outputs) -> OutputFidelity | None:
-        """None if there is nothing to compare."""
+        """The output's measures; None if there is nothing to compare."""
 
 
 class FidelityMeter:
-    """The measures of a model's outputs, chosen from its graph and from what it computes in float for `calls`."""
+    """Measures a model's outputs. The kind of each is inferred from the graph, and from its float values `want`."""
 
     def __init__(self, module: Module, calls: Sequence[Call], want: Outputs, *, is_generated: bool = False) -> None:
         functions = {function.signature_key: function for function in module.entries}
         self._meters = {
-            key: _choose_meters(origins_of(functions[key]), outputs, is_varied=not is_generated)
-            for key, outputs in _by_signature(calls, want).items()
+            key: _choose_meters(origins_of(functions[key]), outputs, is_real_data=not is_generated)
+            for key, outputs in by_signature(calls, want).items()
         }
 
     def measure(self, calls: Sequence[Call], want: Outputs, got: Outputs) -> Fidelity:
-        wanted, given, found, silent = _by_signature(calls, want), _by_signature(calls, got), [], []
+        wanted, given, found, unmeasured = by_signature(calls, want), by_signature(calls, got), [], []
         for key in wanted:
             prefix = f"{key}/" if len(self._meters) > 1 else ""
             for name, meter in self._meters[key].items():
                 with np.errstate(all="ignore"):
                     output = meter.measure(name, wanted[key], given[key])
                 if output is None:
-                    silent.append(prefix + name)
+                    unmeasured.append(prefix + name)
                 else:
                     found.append(output._replace(name=prefix + output.name))
-        return Fidelity(tuple(found), len(calls), tuple(silent))
+        return Fidelity(tuple(found), len(calls), tuple(unmeasured))
 
 
 def measure(
@@ -65,29 +65,22 @@ def measure(
     return FidelityMeter(module, calls, want, is_generated=is_generated).measure(calls, want, got)
 
 
-def _by_signature(calls: Sequence[Call], outputs: Outputs) -> dict[str, list[Mapping[str, Array]]]:
-    found = defaultdict(list)
-    for call, each in zip(calls, outputs, strict=True):
-        found[call.signature].append(each)
-    return found
-
-
-def _choose_meters(origins: Mapping[str, Origin], want: Outputs, *, is_varied: bool) -> dict[str, _Meter]:
+def _choose_meters(origins: Mapping[str, Origin], want: Outputs, *, is_real_data: bool) -> dict[str, _Meter]:
     meters: dict[str, _Meter] = {}
-    picked = [{name: array for name, array in each.items() if origins[name].is_picked} for each in want]
-    if table := find_table(picked):
-        meters[table.boxes[0]] = _Detections(table, want)
+    after_nms = [{name: array for name, array in each.items() if origins[name].follows_nms} for each in want]
+    if layout := find_layout(after_nms):
+        meters[layout.boxes[0]] = _Detections(layout, want)
     for name in filter(want[0].__contains__, origins):
         origin = origins[name]
         arrays = [each[name] for each in want if each[name].size]
-        if table and name in (*table.outputs, table.counter):
+        if layout and name in (*layout.outputs, layout.counter):
             continue
         if not arrays or (arrays[0].dtype.kind not in "fcV" and not (origin.is_rounded and _has_many_levels(arrays))):
-            meters[name] = _Labels(is_unordered=origin.is_ranking or origin.is_picked)
+            meters[name] = _Labels(is_unordered=origin.is_ranking or origin.follows_nms)
         elif _holds_tokens(name, origin, arrays):
             meters[name] = _Tokens()
         else:
-            meters[name] = _Numbers(name, origin, arrays, is_varied)
+            meters[name] = _Numbers(name, origin, arrays, is_real_data)
     return meters
 
 
@@ -127,21 +120,21 @@ class _Tokens:
 
 
 class _Numbers:
-    """Real numbers, part by part. Class scores also have their answers compared, and anchors their boxes."""
+    """Real numbers, measured part by part. For class scores it also compares the answers, and for anchors the boxes."""
 
-    def __init__(self, name: str, origin: Origin, want: list[Array], is_varied: bool) -> None:
+    def __init__(self, name: str, origin: Origin, want: list[Array], is_real_data: bool) -> None:
         want = list(map(_widened, want))
         is_single = origin.has_scores and all(array.ndim <= 2 and array.shape[1:] in ((), (1,)) for array in want)
         self._is_binary = is_single and all(array.min() >= 0 and array.max() <= 1 for array in want)
         is_distribution = self._is_binary or all(map(_sums_to_one, want))
-        self._parts = Parts(want, has_scores=origin.has_scores or is_distribution, is_varied=is_varied)
+        self._parts = Parts(want, has_scores=origin.has_scores or is_distribution, is_real_data=is_real_data)
         self._has_rows = all(map(_is_one_row_each, want))
         self._kind: Kind = "values"
         if is_distribution:
             self._kind = "probabilities"
         elif not origin.has_scores and len(self._parts.parts) == 1 and _holds_logits(name, want):
             self._kind = "scores"
-        self._anchors = find_anchor_axis(want) if origin.has_scores and origin.is_joined and is_varied else None
+        self._anchors = find_anchor_axis(want) if origin.has_scores and origin.is_joined and is_real_data else None
         if self._anchors is not None and self._kind == "values":
             self._kind = "detections"
             self._matcher = Matcher([read_anchors(array, self._anchors, array) for array in want])
@@ -186,20 +179,20 @@ class _Numbers:
 
 
 class _Detections:
-    """The outputs of a detector that suppresses boxes, all together."""
+    """The outputs of a detector with non-maximum suppression, measured together."""
 
-    def __init__(self, table: Table, want: Outputs) -> None:
-        self._table, self._matcher = table, Matcher([table.read(each) for each in want])
+    def __init__(self, layout: DetectionLayout, want: Outputs) -> None:
+        self._layout, self._matcher = layout, Matcher([layout.read(each) for each in want])
         self._parts = {}
-        pairs = [self._matcher.match(table.read(each), table.read(each))[0] for each in want]
-        for name in table.outputs:
+        pairs = [self._matcher.match(layout.read(each), layout.read(each))[0] for each in want]
+        for name in layout.outputs:
             rows = self._matched_rows(name, want, pairs, side=0)
             if rows.size and not np.array_equal(rows, np.rint(rows)):
-                # Confident scores lie close together, so nothing is taken for an offset.
-                self._parts[name] = Parts([rows], has_scores=True, is_varied=False)
+                # Confident scores lie close together, so their mean must count as signal.
+                self._parts[name] = Parts([rows], has_scores=True, is_real_data=False)
 
     def measure(self, name: str, want: Outputs, got: Outputs) -> OutputFidelity | None:
-        matches = [self._matcher.match(*map(self._table.read, pair)) for pair in zip(want, got, strict=True)]
+        matches = [self._matcher.match(*map(self._layout.read, pair)) for pair in zip(want, got, strict=True)]
         if (share := _matched_share(matches)) is None:
             return None
         pairs, ratios = [pairs for pairs, _ in matches], {}
@@ -207,7 +200,7 @@ class _Detections:
             wanted, given = self._matched_rows(output, want, pairs, 0), self._matched_rows(output, got, pairs, 1)
             if wanted.size and parts.parts:
                 ratios[output] = max(parts.noise_ratios([wanted], [given]))
-        found = OutputFidelity(", ".join(self._table.outputs), "detections", agreement=share)
+        found = OutputFidelity(", ".join(self._layout.outputs), "detections", agreement=share)
         if not ratios:
             return found
         worst = max(ratios, key=ratios.__getitem__)
@@ -215,7 +208,7 @@ class _Detections:
 
     def _matched_rows(self, name: str, outputs: Outputs, pairs: list[list[tuple[int, int]]], side: int) -> Array:
         chosen = zip(outputs, pairs, strict=True)
-        return np.concatenate([self._table.rows(each, name)[[pair[side] for pair in own]] for each, own in chosen])
+        return np.concatenate([self._layout.rows(each, name)[[pair[side] for pair in own]] for each, own in chosen])
 
 
 def _matched_share(matches: list[tuple[list[tuple[int, int]], int]]) -> float | None:
@@ -228,7 +221,7 @@ def _column(outputs: Outputs, name: str) -> list[Array]:
 
 
 def _pairs(name: str, want: Outputs, got: Outputs) -> list[tuple[Array, Array]]:
-    """The two sides of each call that has an output, in one shape. What the quantized side lacks counts as zeros."""
+    """The float and the quantized array of each call in which they are not empty, the latter cut or padded to fit."""
     pairs = []
     for wanted, given in zip(_column(want, name), _column(got, name), strict=True):
         if wanted.shape != given.shape:
@@ -247,7 +240,7 @@ def _as_snr(noise_ratio: float) -> float:
 
 
 def _log_softmax(logits: Array) -> Array:
-    """As rows. NaN counts as the least logit."""
+    """The log-probabilities, as a matrix of rows. NaN counts as the least logit."""
     rows = logits.reshape(-1, logits.shape[-1])
     shifted = np.fmax(rows - rows.max(-1, keepdims=True), -_DEEPEST_LOGIT)
     return np.asarray(shifted - np.log(np.exp(shifted, dtype=np.float64).sum(-1, keepdims=True)).astype(rows.dtype))
@@ -274,7 +267,7 @@ def _holds_tokens(name: str, origin: Origin, arrays: list[Array]) -> bool:
 
 
 def _holds_logits(name: str, arrays: list[Array]) -> bool:
-    """By its name; or else if each row, read as logits, favours one class, and not always the same."""
+    """Whether its name says so, or else each row read as logits favours one class, and not always the same one."""
     if any(array.dtype.kind != "f" or array.shape[-1:] != arrays[0].shape[-1:] for array in arrays):
         return False
     if _NAMED_AS_SCORES.search(name) and arrays[0].ndim and arrays[0].shape[-1] > 1:

@@ -1,4 +1,4 @@
-"""What the graph tells of each output: which kinds of op made it. The guard chooses its measures by that."""
+"""Finds which kinds of op produce each output. The guard chooses its measures by that."""
 
 from __future__ import annotations
 
@@ -12,30 +12,19 @@ from litesmith.ir import Function, Op, Value
 
 
 class Origin(NamedTuple):
-    has_scores: bool = False
-    """A sigmoid or a softmax follows the last weights."""
-
-    is_joined: bool = False
-    """A concatenation follows the last weights."""
-
-    is_picked: bool = False
-    """A suppression of boxes comes before it."""
-
-    is_ranking: bool = False
-    """It holds the indices of the greatest elements."""
-
-    is_rounded: bool = False
-    """It holds real numbers that were cast to integers, such as pixels."""
-
-    is_vocabulary: bool = False
-    """A dense layer gives it a column for each row of an embedding table."""
+    has_scores: bool  # A sigmoid or a softmax follows the last weights.
+    is_joined: bool  # A concatenation follows the last weights.
+    follows_nms: bool  # It is computed from the result of a non-maximum suppression.
+    is_ranking: bool  # It holds the indices of the greatest elements.
+    is_rounded: bool  # It holds real numbers that were cast to integers, such as pixels.
+    is_vocabulary: bool  # A dense layer gives it a column for each row of an embedding table.
 
 
 def origins_of(function: Function) -> dict[str, Origin]:
-    picked: set[Value] = set()
+    after_nms: set[Value] = set()
     for op in function.body:
-        if any(isinstance(each, BoxSelection) for each in (op, *op.walk())) or not picked.isdisjoint(op.operands):
-            picked.update(op.results)
+        if any(isinstance(each, BoxSelection) for each in (op, *op.walk())) or not after_nms.isdisjoint(op.operands):
+            after_nms.update(op.results)
     vocabularies = {table.type.static_shape[0] for op in function.walk() if _looks_up(op) for table in _matrices(op)}
     origins = {}
     for name, value in zip(function.output_names, function.body.results, strict=True):
@@ -45,7 +34,7 @@ def origins_of(function: Function) -> dict[str, Origin]:
         origins[name] = Origin(
             has_scores=any(isinstance(op, (common.Sigmoid, common.Softmax)) for op in head),
             is_joined=any(isinstance(op, common.Concat) for op in head),
-            is_picked=value in picked,
+            follows_nms=value in after_nms,
             is_ranking=isinstance(last, TopK) and value.dtype.is_integer,
             is_rounded=_is_rounded(value),
             is_vocabulary=is_dense and width in vocabularies,

@@ -1,7 +1,7 @@
-"""Splits an output into parts of like scale, and measures the signal-to-noise ratio of each.
+"""Splits an output into parts of similar scale, and measures the signal-to-noise ratio of each.
 
-One ratio for a whole tensor hides two kinds of damage: small columns that drown beside large ones, as scores do beside
-box coordinates, and a variation that drowns on top of a large offset.
+One ratio for a whole tensor hides two kinds of damage: errors in small columns beside large ones, such as scores
+beside box coordinates, and errors in a small variation on top of a large offset.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _MOST_COLUMNS, _MOST_CHANNELS_FIRST = 1 << 14, 256
 _ROUNDING = 1e-10  # A variance below this share of a column's power is float32's own noise.
 
 _FAINT_SCORE, _FAINT_POWER = 0.1, 0.02**2
-"""Scores that never reach the first say "nothing here". Their error is held against the second."""
+"""Scores that all stay below the first mean "nothing detected". The second then stands in for their power."""
 
 
 class Part(NamedTuple):
@@ -44,14 +44,14 @@ class Parts:
     """The parts of one output, found from the float model's values for some samples.
 
     `has_scores` says that columns within 0 and 1 are probabilities, whose scale is given and has no offset.
-    `is_varied` says that the samples are real, so that what does not vary between them is an offset.
+    `is_real_data` says that the samples are real, so that what does not vary between them is an offset.
     """
 
-    def __init__(self, want: Sequence[Array], *, has_scores: bool, is_varied: bool) -> None:
+    def __init__(self, want: Sequence[Array], *, has_scores: bool, is_real_data: bool) -> None:
         want = [array if np.isfinite(array).all() else np.where(np.isfinite(array), array, 0) for array in want]
-        self._loudest = np.inf if has_scores else _loudest_usual_power(want)
-        usual = [array for array in want if _power(array) <= self._loudest]
-        splits = {axis: _split(usual, axis, has_scores, is_varied) for axis in _column_axes(want)}
+        self._power_limit = np.inf if has_scores else _outlier_power(want)
+        usual = [array for array in want if _power(array) <= self._power_limit]
+        splits = {axis: _split(usual, axis, has_scores, is_real_data) for axis in _column_axes(want)}
         self._axis, self.parts = max(splits.items(), key=lambda each: len(each[1]))
 
     def noise_ratios(self, want: Sequence[Array], got: Sequence[Array]) -> list[float]:
@@ -60,7 +60,7 @@ class Parts:
         for wanted, given in zip(want, got, strict=True):
             errors = _as_rows(distances(wanted, given), self._axis) ** 2
             power = _power(wanted)
-            noise += errors.sum(0) * (self._loudest / power if self._loudest < power < np.inf else 1)
+            noise += errors.sum(0) * (self._power_limit / power if self._power_limit < power < np.inf else 1)
             rows += len(errors)
         return [float(noise[part.columns].mean()) / max(rows, 1) / part.power for part in self.parts]
 
@@ -69,8 +69,8 @@ def _power(array: Array) -> float:
     return float(np.mean(np.square(np.abs(array), dtype=np.float64)))
 
 
-def _loudest_usual_power(want: Sequence[Array]) -> float:
-    """A few samples far louder than the others would pass for all of the signal, so they count only as loud as this."""
+def _outlier_power(want: Sequence[Array]) -> float:
+    """The power above which a sample is an outlier. Its weight is capped there, or it would dominate the ratio."""
     powers = sorted(map(_power, want))
     usual = powers[-1 - len(powers) // 16]
     return 4 * usual if usual else np.inf
@@ -117,12 +117,12 @@ class _Columns(NamedTuple):
         return _Columns(sum(counts), mean, variance, lows.min(0), highs.max(0), np.average(densities, 0, counts))
 
 
-def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied: bool) -> list[Part]:
+def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_real_data: bool) -> list[Part]:
     rows, means, variances, lows, highs, density = _Columns.of(want, axis)
     width, squares = len(means), variances + means**2
     is_score = has_scores & (lows >= 0) & (highs <= 1)
 
-    if is_varied and rows >= _LEAST_FOR_A_MEAN and (width <= _NARROW or want[0].ndim >= 3):
+    if is_real_data and rows >= _LEAST_FOR_A_MEAN and (width <= _NARROW or want[0].ndim >= 3):
         powers = variances
     elif np.sum(~is_score) >= _LEAST_FOR_A_MEAN:
         powers = variances + (means - np.median(means[~is_score])) ** 2
@@ -142,15 +142,15 @@ def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_varied:
 
 
 def _bands(powers: Array, columns: Array, is_dense: Array) -> list[Array]:
-    """Masks of columns of like power, from the greatest down. Stragglers, such as nearly dead units, join the first."""
+    """Masks of columns of similar power, the greatest first. Outliers, such as nearly dead units, join the first."""
     bands: list[Array] = []
     left = columns & (powers > 0)
     while left.any():
         band = left & (powers * _BAND**2 >= powers[left].max())
         left &= ~band
         share = band.mean()
-        is_meant = share >= 0.1 or len(band) <= _NARROW or _is_appended(band, powers)
-        if not bands or share >= 0.25 or (is_meant and is_dense[band].all()):
+        is_distinct = share >= 0.1 or len(band) <= _NARROW or _is_appended(band, powers)
+        if not bands or share >= 0.25 or (is_distinct and is_dense[band].all()):
             bands.append(band)
     if bands:
         bands[0] |= columns & ~np.any(bands, 0)
@@ -158,7 +158,7 @@ def _bands(powers: Array, columns: Array, is_dense: Array) -> list[Array]:
 
 
 def _is_appended(band: Array, powers: Array) -> bool:
-    """Whether it is one run at an end, far below its neighbour, as a confidence is after a long row of coordinates."""
+    """Whether a band is a run of columns at one end, far weaker than the next, like a score after coordinates."""
     count = int(band.sum())
     ends = ((band, powers), (band[::-1], powers[::-1]))
     return count < len(band) and any(

@@ -1,4 +1,4 @@
-"""Holds samples against what the model shows of its training data, to catch a wrong scaling.
+"""Compares samples with what the model shows of its training data, to catch a wrong scaling.
 
 Comparing outputs cannot show this mistake: the float model is as wrong on such samples as the quantized one.
 """
@@ -13,14 +13,14 @@ import numpy as np
 from litesmith.errors import Problem
 from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call
-from litesmith.samples.expectations import Expectations, Misfit
+from litesmith.samples.expectations import Drift, Expectations
 from litesmith.samples.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
 from litesmith.samples.selection import evenly, peak
 
 _SAMPLES = 8
 
-_FITS, _ODD, _GROSS = 1.0, 0.65, 2.3
-"""Limits on a misfit's distance. The last is ten times the spread."""
+_FITS, _SUSPECT, _WRONG = 1.0, 0.65, 2.3
+"""The distances at which samples fit, are suspect, and are certainly wrong. The last is ten times the spread."""
 
 
 class SampleProblem(NamedTuple):
@@ -35,7 +35,7 @@ class _Remedy(NamedTuple):
 
 
 def scaling_problems(calls: Sequence[Call], module: Module, expectations: Expectations) -> Iterator[SampleProblem]:
-    """At most one for each signature."""
+    """Signs that the samples are scaled wrongly: at most one for each signature."""
     for function in module.entries:
         own = _typical([call for call in calls if call.signature == function.signature_key])
         if not own or not any(value.dtype.kind == "float" for value in function.arguments):
@@ -45,41 +45,41 @@ def scaling_problems(calls: Sequence[Call], module: Module, expectations: Expect
 
 
 def _typical(calls: list[Call]) -> list[Call]:
-    """A few from all over, without the loudest: one stray sample says nothing of how the others are scaled."""
+    """A few evenly spaced calls, without the one of the greatest magnitude, which may be an outlier."""
     return sorted(evenly(calls, _SAMPLES + 1), key=peak)[:_SAMPLES]
 
 
 def _against_statistics(calls: list[Call], function: Function, expectations: Expectations) -> SampleProblem | None:
-    misfit = expectations.misfit(calls)
-    if misfit is None or misfit.distance < _ODD:
+    drift = expectations.drift(calls)
+    if drift is None or drift.distance < _SUSPECT:
         return None
-    message = f"the samples are unlike the data that '{misfit.layer}' was trained on: {_describe(misfit)}"
-    is_gross = misfit.distance >= _GROSS
-    if not is_gross and len(calls) < _SAMPLES:
+    message = f"the samples are unlike the data that '{drift.layer}' was trained on: {_describe(drift)}"
+    is_wrong = drift.distance >= _WRONG
+    if not is_wrong and len(calls) < _SAMPLES:
         return None  # A few samples may be unusual ones.
     tried = [
         (other.distance, remedy)
         for remedy in _remedies(calls, function, expectations)
-        if (other := expectations.misfit(remedy.calls)) is not None
+        if (other := expectations.drift(remedy.calls)) is not None
     ]
     distance, remedy = min(tried, key=lambda each: each[0], default=(np.inf, None))
-    if remedy and distance <= min(misfit.distance / 2, _FITS):
-        return SampleProblem(Problem(f"{message}; {remedy.cause}", hint=remedy.hint), is_gross)
-    if not is_gross:
+    if remedy and distance <= min(drift.distance / 2, _FITS):
+        return SampleProblem(Problem(f"{message}; {remedy.cause}", hint=remedy.hint), is_wrong)
+    if not is_wrong:
         return None
     # Samples may well be narrower than the training data, and a batch norm's statistics may not have settled.
-    is_certain = misfit.is_at_input and max(misfit.spread, misfit.shift) >= np.exp(_GROSS)
+    is_certain = drift.is_at_input and max(drift.spread, drift.shift) >= np.exp(_WRONG)
     return SampleProblem(
         Problem(message, hint="prepare the samples as the inputs were prepared in training"), bool(is_certain)
     )
 
 
-def _describe(misfit: Misfit) -> str:
+def _describe(drift: Drift) -> str:
     figures = []
-    if not 2 / 3 < misfit.spread < 3 / 2:
-        figures.append(f"they spread {float(f'{misfit.spread:.2g}'):g} times as widely")
-    if misfit.shift > 0.25 or not figures:
-        figures.append(f"their mean is {misfit.shift:.1f} deviations away")
+    if not 2 / 3 < drift.spread < 3 / 2:
+        figures.append(f"they spread {float(f'{drift.spread:.2g}'):g} times as widely")
+    if drift.shift > 0.25 or not figures:
+        figures.append(f"their mean is {drift.shift:.1f} deviations away")
     return ", and ".join(figures)
 
 
