@@ -133,7 +133,7 @@ def test_format_2_is_for_one_model(tmp_path, change):
     quantized(model(network), "int8", save_statistics=tmp_path / "s.npz").save_extras()
     other = model(lambda g: network(g, change))
     if change in ("batch", "dead op"):
-        assert quantized(other, "int8", calibration=None, statistics=tmp_path / "s.npz").unguarded().float_ops == ()
+        assert quantized(other, "int8", calibration=None, statistics=tmp_path / "s.npz").describe().float_ops == ()
     else:
         with pytest.raises(ConversionError, match="another model"):
             quantized(other, "int8", calibration=None, statistics=tmp_path / "s.npz")
@@ -144,7 +144,7 @@ def test_another_release_may_import_the_same_weights_as_other_ops(tmp_path, monk
     monkeypatch.setattr("litesmith.quantize.statistics_file.__version__", "99.0")
     options = {"calibration": None, "statistics": tmp_path / "s.npz"}
     respelled = model(lambda g: g.mul(network(g), 1))
-    assert quantized(respelled, "int8", **options).unguarded().float_ops == ()
+    assert quantized(respelled, "int8", **options).describe().float_ops == ()
     with pytest.raises(ConversionError, match="its weights differ"):
         quantized(model(lambda g: network(g, "weight")), "int8", **options)
 

@@ -10,10 +10,12 @@ from litesmith.ir.verifier import verify
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.data import CalibrationData
-from litesmith.quantize.lite import compose, quantize
+from litesmith.quantize.lite import compose
+from litesmith.quantize.lite.backend import LiteBackend
 from litesmith.quantize.lite.build import Maker
 from litesmith.quantize.lite.draft import Draft, name_layers
 from litesmith.quantize.lite.measure import requests_for
+from litesmith.quantize.quantizer import Quantizer
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.runtime.litert import LiteRT
 from litesmith.targets import find_target
@@ -51,7 +53,9 @@ def quantized(module, mode, *, target="litert", **options):
     """Calibrates on normal samples, unless the mode needs none or `calibration` is given."""
     if mode in ("int8", "int16x8", "auto"):
         options.setdefault("calibration", normal_samples(module))
-    outcome = quantize(module, QuantizeOptions(mode, **options), find_target(target), runtime())
+    backend = LiteBackend(module, module, QuantizeOptions(mode, **options), find_target(target), runtime())
+    atexit.register(backend.close)
+    outcome = Quantizer(backend, module)
     verify(outcome.module)
     assert not any(map(find_target(target).why_not, outcome.module.entries[0].walk()))
     return outcome

@@ -29,8 +29,8 @@ def add_pass(monkeypatch, function, *, after="tfl-legalize-tf"):
     """Slips `function` into every conversion, as the pass `broken-on-purpose`."""
     original = stages.to_tfl
 
-    def to_tfl(options):
-        passes = original(options)
+    def to_tfl(options, **facts):
+        passes = original(options, **facts)
         position = [each.name for each in passes].index(after) + 1
         return [*passes[:position], Pass("broken-on-purpose", function), *passes[position:]]
 

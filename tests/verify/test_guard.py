@@ -15,7 +15,7 @@ from litesmith.runtime.interpreter import Interpreter
 from litesmith.verify.quantized.fidelity import Goal
 from litesmith.verify.quantized.guard import GuardSamples, ModelPair, guard
 from support.converting import run_in_litert
-from support.quantizing import model, normal_samples, quantized, runtime
+from support.quantizing import model, normal_samples, quantized
 from support.rules import TfGraph, build
 
 
@@ -28,7 +28,7 @@ def perceptron(g):
 
 
 def verdict(make, mode, **options):
-    return quantized(model(make), mode, **options).guard(None, runtime())
+    return quantized(model(make), mode, **options).guard()
 
 
 def convert(make, **options):

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.driver import stages, writers
 from litesmith.driver.pass_flags import for_source
@@ -18,6 +18,7 @@ from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.legalize.stages import fix_batch_size
 from litesmith.progress import Progress
+from litesmith.quantize.serving.to_lite import has_quantized_ops
 from litesmith.report.conversion import Report
 from litesmith.report.describe import footprint_of, op_counts, signatures_of
 from litesmith.targets import find_target
@@ -28,13 +29,11 @@ if TYPE_CHECKING:
     from litesmith.driver.verification import Verifier
     from litesmith.ir.passes import Observer
     from litesmith.quantize import QuantizeOptions
+    from litesmith.quantize.backend import Backend
     from litesmith.quantize.findings import Findings
     from litesmith.runtime.frameworks import SourceRuntime
     from litesmith.runtime.litert import LiteRT
     from litesmith.samples.reading import Sample, SampleSource
-
-_Quantized: TypeAlias = "tuple[Module, Findings, Callable[[], None]]"
-"""The result, what was measured of it, and a function that saves its recipe and statistics."""
 
 
 class Imported(NamedTuple):
@@ -100,8 +99,17 @@ def convert(
     return conversion._replace(report=conversion.report._replace(seconds=time.perf_counter() - started))
 
 
-def passes_for(options: Options) -> list[Pass]:
-    return stages.to_tfl(options) if options.is_for_litert else stages.to_tf(options)
+def passes_for(options: Options, source: Module | None = None) -> list[Pass]:
+    """The passes that convert `source`. Before it has been read: all that may be needed."""
+    if not options.is_for_litert:
+        return stages.to_tf(options)
+    if source is None:
+        return stages.to_tfl(options, from_quantized=True)
+    return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source)))
+
+
+def _passes_after_quantization(options: Options, source: Module) -> list[Pass]:
+    return for_source(source, stages.after_quantization(options)) if options.is_for_litert else []
 
 
 def _with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
@@ -128,7 +136,7 @@ class _Job:
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
-        self._passes = for_source(source.module, passes_for(options))
+        self._passes = passes_for(options, source.module)
         self._problems: list[Problem] = []
         self._samples: dict[str, list[Sample]] = {}
         self._verifier: Verifier | None = None
@@ -210,29 +218,36 @@ class _Job:
             return self._check(path)
 
     def _quantize(self, options: QuantizeOptions, path: Path) -> tuple[Module, Findings]:
-        quantize = self._quantize_for_litert if self._options.is_for_litert else self._quantize_for_serving
-        module, findings, save_extras = quantize(options, path)
-        self._refuse(findings.problems)
-        if self._options.require_check and findings.status == "inconclusive":
-            message = f"the guard is inconclusive: {findings.evidence}"
-            self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
-        save_extras()
-        return module, findings
+        """Quantizes the module, writes it to `path`, and guards what was written."""
+        from litesmith.quantize.quantizer import Quantizer
 
-    def _quantize_for_litert(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
-        from litesmith.quantize.lite import quantize
+        with contextlib.closing(self._backend(options)) as backend:
+            quantizer, to = Quantizer(backend, self._source_module, self._samples), self._options.to
+            module = quantizer.module
+            self._run_passes(module, _passes_after_quantization(self._options, self._source_module))
+            self._write(module, path)
+            if not self._options.verify:
+                findings = quantizer.describe()
+            elif to in ("tflite", "cc"):
+                findings = quantizer.guard(file=path)._replace(float_size=self._float_size())
+            else:
+                findings = quantizer.guard(writers.read_back(module, path, to))
+            self._refuse(findings.problems)
+            if self._options.require_check and findings.status == "inconclusive":
+                message = f"the guard is inconclusive: {findings.evidence}"
+                self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
+            quantizer.save_extras()
+        return module, findings._replace(size=findings.size or writers.size_of(path))
 
-        options, runtime = self._options, self._runtime
-        assert runtime is not None
-        target = find_target(options.target)
-        outcome = quantize(self._module, quantization, target, runtime, self._samples, self._source_module)
-        self._run_passes(outcome.module, for_source(self._source_module, stages.after_quantization(options)))
-        self._write(outcome.module, path)
-        file = None if options.to == "mlir" else path
-        if not options.verify:
-            return outcome.module, outcome.unguarded(), outcome.save_extras
-        findings = outcome.guard(file, runtime)
-        return outcome.module, findings._replace(float_size=self._float_size() if file else None), outcome.save_extras
+    def _backend(self, options: QuantizeOptions) -> Backend:
+        if not self._options.is_for_litert:
+            from litesmith.quantize.serving.backend import ServingBackend
+
+            return ServingBackend(self._module, options, self._options.serving_options)
+        from litesmith.quantize.lite.backend import LiteBackend
+
+        assert self._runtime is not None
+        return LiteBackend(self._module, self._source_module, options, find_target(self._options.target), self._runtime)
 
     def _float_size(self) -> int | None:
         """The bytes of the `.tflite` file that the user has without quantization; None if there can be none."""
@@ -241,25 +256,12 @@ class _Job:
         module = clone(self._source_module)
         try:
             with Progress("measuring the float file"), warnings.catch_warnings(action="ignore"):
-                run_passes(module, for_source(module, passes_for(self._options._replace(quantize=None))))
+                run_passes(module, passes_for(self._options._replace(quantize=None), module))
                 with writers.temporary_file() as path:
                     writers.write(module, path, "tflite", shown_as=path)
                     return writers.size_of(path)
         except ConversionError:
             return None
-
-    def _quantize_for_serving(self, quantization: QuantizeOptions, path: Path) -> _Quantized:
-        from litesmith.quantize.serving.conversion import Quantizer
-
-        options = self._options
-        outcome = Quantizer(self._module, quantization, options.serving_options, self._samples, self._source_module)
-        self._write(outcome.module, path)
-        findings = (
-            outcome.guard(writers.read_back(outcome.module, path, options.to))
-            if options.verify
-            else outcome.unguarded()
-        )
-        return outcome.module, findings._replace(size=writers.size_of(path)), outcome.save_extras
 
     def _refuse(self, problems: Sequence[Problem]) -> None:
         if problems and not self._options.keep_failed:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from litesmith.driver import stages
+from litesmith.driver.conversion import passes_for
 from litesmith.driver.options import Options
-from litesmith.driver.pass_flags import for_source
 from litesmith.driver.writers import size_of
 from litesmith.errors import ConversionError, Problem
 from litesmith.importers import detect, load, locate
@@ -31,7 +30,7 @@ def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
     try:
         with Progress("converting"):
             fix_batch_size(converted, target=target)
-            run_passes(converted, for_source(source, stages.to_tfl(options)))
+            run_passes(converted, passes_for(options, source))
     except ConversionError as error:
         blockers = error.problems
     format = str(detect(found))

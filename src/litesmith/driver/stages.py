@@ -32,14 +32,14 @@ def to_tf(options: Options) -> list[Pass]:
     return [*_flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
 
 
-def to_tfl(options: Options) -> list[Pass]:
+def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
     # Without a mode there is a recipe, which may ask for integers in any layer.
     mode = "none" if options.quantize is None else options.quantize.mode or "auto"
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
-        close_quantized_ops,
+        *[close_quantized_ops] * from_quantized,  # The source has ops for `open_quantized_ops`.
         *(each.with_options(target=target, mode=mode) for each in speed.PASSES),
     ]
     return [

@@ -10,7 +10,7 @@ from litesmith.verify.quantized.fidelity import Fidelity, Goal
 from litesmith.verify.quantized.guard import GuardResult, Status
 
 
-class Fault(NamedTuple):
+class LayerNoise(NamedTuple):
     """A layer, and how little of its signal survives its own rounding."""
 
     layer: str
@@ -38,14 +38,14 @@ class Findings(NamedTuple):
     goal: Goal = Goal()
     float_latency: float | None = None
     latency: float | None = None
-    faults: Sequence[Fault] = ()
+    faults: Sequence[LayerNoise] = ()
     advice: str = ""
 
     def with_guard(self, result: GuardResult) -> Findings:
         return self._replace(**result._asdict())
 
     @property
-    def is_too_coarse(self) -> bool:
+    def is_inaccurate(self) -> bool:
         """Whether the model is refused for what rounding did to it."""
         return self.status in ("collapsed", "missed-goal")
 
@@ -53,7 +53,7 @@ class Findings(NamedTuple):
     def problems(self) -> list[Problem]:
         """Why the model must be refused; empty if it need not be."""
         problems = list(self.doubts)
-        if self.is_too_coarse:
+        if self.is_inaccurate:
             problems.append(Problem(self._verdict(), hint=self.advice))
         return [each._replace(hint=f"{each.hint}; --keep-failed writes the file anyway") for each in problems]
 

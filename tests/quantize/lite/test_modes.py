@@ -10,7 +10,7 @@ from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Return, dtypes
 from litesmith.quantize.options import METHODS, REPAIRS
 from support.converting import run_in_litert
-from support.quantizing import model, normal_samples, ops_named, quantized, runtime, snr_of
+from support.quantizing import model, normal_samples, ops_named, quantized, snr_of
 from support.rules import TflGraph, op_names
 
 
@@ -118,7 +118,7 @@ def test_a_comparison_of_integers_is_a_table():
 
 def test_an_op_that_cannot_be_integer_is_named():
     module = model(lambda g: g.cumsum(g.dense(g.input(4, 8)), 1))
-    assert plain(module, "int8").unguarded().float_ops == (("cumsum_0", "litert has no 8-bit kernel for CUMSUM"),)
+    assert plain(module, "int8").describe().float_ops == (("cumsum_0", "litert has no 8-bit kernel for CUMSUM"),)
     with pytest.raises(ConversionError, match=r"(?s)no 8-bit kernel for CUMSUM.*cumsum_0"):
         plain(module, "int8", integer_only=True)
 
@@ -126,7 +126,7 @@ def test_an_op_that_cannot_be_integer_is_named():
 def test_arithmetic_that_makes_an_index_stays_exact():
     module = model(lambda g: g.gather(g.weights(2000, 4), g.cast(g.mul(g.abs(g.input(8)), 300), dtypes.I32)))
     outcome = plain(module, "int8")
-    assert [layer for layer, _ in outcome.unguarded().float_ops] == ["abs_0", "mul_0"]
+    assert [layer for layer, _ in outcome.describe().float_ops] == ["abs_0", "mul_0"]
     assert snr_of(outcome.module, module) > 35
 
 
@@ -150,7 +150,7 @@ def suppressed_boxes(g):
     ],
 )
 def test_coordinates_stay_exact_from_the_last_layer_on(make, options, exact):
-    assert [layer for layer, _ in plain(model(make), "int8", **options).unguarded().float_ops] == exact
+    assert [layer for layer, _ in plain(model(make), "int8", **options).describe().float_ops] == exact
 
 
 def test_a_concatenation_shares_one_type_without_requantizing():
@@ -179,7 +179,7 @@ def test_io_types(mode, io_type):
     entry = outcome.module.entries[0]
     assert {value.dtype.numpy_name for value in (*entry.arguments, *entry.body.results)} == {io_type}
     assert "dequantize" not in op_names(outcome.module)
-    assert outcome.guard(None, runtime()).fidelity.snr_db > 25
+    assert outcome.guard().fidelity.snr_db > 25
 
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "mse-symmetric"])
@@ -223,7 +223,7 @@ def two_signatures():
 def test_several_signatures_are_calibrated_from_one_stream():
     random = np.random.default_rng(0)
     samples = [{key: random.normal(size=(4, size))} for _ in range(9) for key, size in (("a", 8), ("b", 5))]
-    findings = plain(two_signatures(), "int8", calibration=iter(samples)).guard(None, runtime())
+    findings = plain(two_signatures(), "int8", calibration=iter(samples)).guard()
     assert [output.name for output in findings.fidelity.outputs] == ["a/y", "b/y"]
     assert (findings.ops, findings.status) == ({"int8": 2}, "passed")
     with pytest.raises(ConversionError, match="no calibration sample is for the signature 'b'"):

@@ -10,7 +10,7 @@ from litesmith.errors import ConversionError
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import dtypes
 from litesmith.quantize.lite.search import Search
-from support.quantizing import model, normal_samples, ops_named, quantized, runtime, snr_of
+from support.quantizing import model, normal_samples, ops_named, quantized, snr_of
 
 
 def fragile(g):
@@ -21,7 +21,7 @@ def fragile(g):
 
 
 def test_int8_collapses_and_the_guard_names_the_layer():
-    findings = quantized(model(fragile), "int8").guard(None, runtime())
+    findings = quantized(model(fragile), "int8").guard()
     assert (findings.status, findings.faults[0].layer) == ("collapsed", "sub_0")
     assert "--quantize auto" in findings.problems[0].hint
 
@@ -29,7 +29,7 @@ def test_int8_collapses_and_the_guard_names_the_layer():
 @pytest.mark.parametrize("integer_only", [False, True])
 def test_auto_reaches_the_goal(integer_only):
     outcome = quantized(model(fragile), "auto", integer_only=integer_only, min_snr=28)
-    assert outcome.guard(None, runtime()).status == "passed"
+    assert outcome.guard().status == "passed"
     assert snr_of(outcome.module, model(fragile)) > 27
     if integer_only:
         assert ops_named(outcome.module, "add")[0].result.dtype is dtypes.I16
@@ -38,9 +38,9 @@ def test_auto_reaches_the_goal(integer_only):
 
 def test_auto_stays_int8_where_that_is_enough_and_goes_to_float_where_nothing_else_is():
     module = model(lambda g: g.conv(g.input(1, 8, 8, 16), outputs=16))
-    assert quantized(module, "auto").unguarded().ops == {"int8": 1}
-    assert quantized(module, "auto", min_snr=90).unguarded().ops == {"float": 1}
-    findings = quantized(module, "auto", min_snr=90, integer_only=True).guard(None, runtime())
+    assert quantized(module, "auto").describe().ops == {"int8": 1}
+    assert quantized(module, "auto", min_snr=90).describe().ops == {"float": 1}
+    findings = quantized(module, "auto", min_snr=90, integer_only=True).guard()
     assert (findings.status, findings.ops) == ("missed-goal", {"int16x8": 1})
 
 
@@ -50,7 +50,7 @@ def test_a_recipe_and_statistics_replay_to_the_same_bytes(tmp_path):
     first.save_extras()
     again = quantized(model(fragile), None, integer_only=True, recipe=recipe, statistics=statistics)
     assert tflite_bytes(again.module) == tflite_bytes(first.module)
-    assert again.guard(None, runtime()).status == "inconclusive"
+    assert again.guard().status == "inconclusive"
     with pytest.raises(ConversionError, match="another model"):
         quantized(model(lambda g: g.dense(g.input(1, 4))), "int8", calibration=None, statistics=statistics)
 
@@ -88,7 +88,7 @@ def sturdy(g):
 )
 def test_a_large_model_tries_the_slow_rounding_only_if_it_needs_it(monkeypatch, make, options, tried):
     asked = []
-    monkeypatch.setattr("litesmith.quantize.lite.quantizer._MANY_WEIGHTS", 100)
+    monkeypatch.setattr("litesmith.quantize.lite.tuning._MANY_WEIGHTS", 100)
     monkeypatch.setattr(Search, "add_if_better", lambda _, best, repair: asked.append(repair) or best)
     quantized(model(make), "int8", **options)
     assert asked == tried

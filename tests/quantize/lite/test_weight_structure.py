@@ -148,7 +148,7 @@ def test_calibrated_signatures_share_their_weights():
     run_passes(module, to_tfl(Options()))
     samples = [(key, {"x": normal(size, 128, seed=seed)}) for key, size in sizes.items() for seed in range(24)]
     outcome = quantized(module, "int8", calibration=samples)
-    assert "equalize" in outcome.unguarded().repairs
+    assert "equalize" in outcome.describe().repairs
     assert len(tflite_bytes(outcome.module)) < 1.6 * sum(kernel.size for kernel in kernels)
     want, got = (Interpreter(each).run(samples[0][1], "prefill")["y"] for each in (source, outcome.module))
     assert snr_db(want, got) > 25

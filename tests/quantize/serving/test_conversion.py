@@ -18,7 +18,8 @@ from litesmith.ir.text import parse
 from litesmith.ir.verifier import verify
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.options import METHODS
-from litesmith.quantize.serving.conversion import Quantizer
+from litesmith.quantize.quantizer import Quantizer
+from litesmith.quantize.serving.backend import ServingBackend
 from litesmith.quantize.serving.dumps import read_dumps
 from litesmith.quantize.serving.hlo_passes import wrap_in_calls
 from litesmith.quantize.serving.options import ServingOptions
@@ -30,9 +31,13 @@ from support.serving_models import FORMS, MODELS, Net, conv_net, mlp, samples_fo
 TELLING_OP = {"tf": "tf.Cast", "xla": "tf.Xla", "uniform": "tf.UniformQuantized", "stablehlo": "tf.XlaCallModule"}
 
 
+def quantizer(module, options, serving):
+    return Quantizer(ServingBackend(module, options, serving), module)
+
+
 def quantized(module, op_set="xla", mode="int8", *, serving=None, **options):
     options = {"calibration": samples_for(module, 16, 0)} | options
-    return Quantizer(module, QuantizeOptions(mode, **options), ServingOptions(op_set, min_weights=0, **serving or {}))
+    return quantizer(module, QuantizeOptions(mode, **options), ServingOptions(op_set, min_weights=0, **serving or {}))
 
 
 def written(module, folder):
@@ -109,7 +114,7 @@ def test_tensorflow_runs_the_rarer_layers(tmp_path, make, op_set, mode):
     result = quantized(
         module, op_set, mode, calibration=samples_for(module, 16, 0, batch=7), per_channel=op_set != "tf"
     )
-    assert set(result.unguarded().ops) - {"float"}
+    assert set(result.describe().ops) - {"float"}
     (sample,) = samples_for(module, 1, 1, batch=6)
     loaded = tensorflow.saved_model.load(str(written(result.module, tmp_path)))
     got = loaded.signatures["serving_default"](x=tensorflow.constant(sample["x"]))["y"].numpy()
@@ -166,12 +171,12 @@ def test_an_input_of_zeros_has_a_dynamic_range():
     ],
 )
 def test_the_summary_says_why_a_layer_stays_in_float(serving, left):
-    findings = quantized(conv_net(), serving=serving).unguarded()
+    findings = quantized(conv_net(), serving=serving).describe()
     assert (findings.ops, list(findings.float_ops)) == ({"int8": 2, "float": 1}, left)
 
 
 def test_small_weights_stay_in_float_by_default():
-    findings = Quantizer(conv_net(), QuantizeOptions("weights"), ServingOptions()).unguarded()
+    findings = quantizer(conv_net(), QuantizeOptions("weights"), ServingOptions()).describe()
     assert findings.float_ops == (("layer0", "fewer than 1024 weights"),)
 
 
@@ -189,8 +194,8 @@ def test_a_quantization_aware_graph_needs_no_calibration(op_set):
         y = net.layer(tf.MatMul, y, trained(net.weights(40, 40, fan_in=40), -0.4, 0.5), tf.Relu)
         y = trained(y, 0.0, 3.0, narrow_range=narrow)
     module = net.finish(y)
-    result = Quantizer(module, QuantizeOptions("int8"), ServingOptions(op_set))
-    assert result.unguarded().ops == {"int8": 2}
+    result = quantizer(module, QuantizeOptions("int8"), ServingOptions(op_set))
+    assert result.describe().ops == {"int8": 2}
     (sample,) = samples_for(module, 1, 1, 3)
     if op_set != "stablehlo":
         want, got = (Interpreter(each).run(sample)["y"] for each in (module, result.module))
@@ -263,7 +268,7 @@ def test_the_guard_refuses_a_collapse_and_names_the_layer(tmp_path):
 )
 def test_options_that_make_no_sense_are_refused(options, serving, message):
     with pytest.raises(UsageError, match=message):
-        Quantizer(mlp(), QuantizeOptions(**options), ServingOptions(**serving))
+        quantizer(mlp(), QuantizeOptions(**options), ServingOptions(**serving))
 
 
 @pytest.mark.parametrize("model", ["conv_net", "depthwise_net", "mlp"])

@@ -1,10 +1,6 @@
-"""The back end for tfl: from a float module to the quantized one that goes into a `.tflite` file.
+"""The back end for `.tflite` files: from float tfl ops to quantized ones.
 
-float graph -> compose -> calibrate -> plan -> repair -> assign types -> annotate -> fuse -> guard
+compose -> calibrate -> plan precisions -> repair -> assign types -> annotate -> fuse -> finish
 
-`plan` and `assign` only decide. `annotate`, `fuse` and `finish` only edit, and are upstream's passes too.
+`plan` and `assign` only decide. `annotate`, `fuse` and `finish` only edit, and also run as upstream's passes.
 """
-
-from litesmith.quantize.lite.quantizer import Outcome, quantize
-
-__all__ = ["Outcome", "quantize"]

@@ -8,7 +8,6 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
 
 from litesmith.exporters.tflite import write_tflite
 from litesmith.ir import Module
@@ -39,10 +38,7 @@ class Bench:
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
         self._numbers = itertools.count()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._folder.cleanup()
 
     def write(self, module: Module) -> Path:
@@ -50,6 +46,11 @@ class Bench:
         with path.open("w+b") as file:
             write_tflite(module, file)
         return path
+
+    def discard(self, path: Path) -> None:
+        """Frees the disk space of a file that will not run again."""
+        if os.name == "posix":  # Elsewhere a file cannot be removed while LiteRT maps it.
+            path.unlink(missing_ok=True)
 
     def run(self, module: Module, calls: Sequence[Call], path: Path | None = None) -> Outputs:
         """Runs the calls in order, from a fresh state. `path` is the module's file, if it has been written."""
@@ -74,8 +75,8 @@ class Bench:
                 self.runtime.close()  # The later calls are still queued.
                 raise
             finally:
-                if path is None and os.name == "posix":  # Elsewhere a file cannot go while LiteRT maps it.
-                    file.unlink(missing_ok=True)
+                if path is None:
+                    self.discard(file)
 
         return finish
 

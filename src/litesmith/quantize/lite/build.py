@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+from litesmith.dialects import tfl
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError
 from litesmith.ir import Module, Op
 from litesmith.quantize.lite import finish, weights
@@ -13,6 +15,7 @@ from litesmith.quantize.lite.assign import Assignment, assign_types
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.features import standardize_features
 from litesmith.quantize.lite.fuse import fuse
+from litesmith.quantize.lite.graph import is_real
 from litesmith.quantize.lite.plan import plan_precisions
 from litesmith.quantize.lite.ranges import FinalRanges
 from litesmith.quantize.lite.repair.equalize import equalize
@@ -22,6 +25,7 @@ from litesmith.quantize.lite.repair.rounding import refine_weights
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import Recipe
+from litesmith.targets.operands import arithmetic_of
 from litesmith.targets.quantized import Kernels
 
 
@@ -40,7 +44,28 @@ class Built(NamedTuple):
     module: Module
     recipe: Recipe
     layers: dict[Op, str]
-    reasons: dict[str, str]
+    reasons: dict[str, str]  # Why layers stay in float.
+
+    def compute_ops(self) -> list[Op]:
+        """The ops that work on real numbers, other than by converting them or passing them to a region."""
+        return [
+            op
+            for op in self.module.walk()
+            if op.operands
+            and not (op.is_terminator or op.regions or isinstance(op, (Quantize, Dequantize, tfl.Cast, tfl.ShapeOf)))
+            and any(is_real(value) or value.type.quant for value in (*op.operands, *op.results))
+        ]
+
+    def float_ops(self, default_reason: str = "") -> dict[Op, str]:
+        """The ops that were meant to be integer and are not, with the reasons. With a default, all that are not."""
+        ops = [op for op in self.compute_ops() if op in self.layers and arithmetic_of(op) in ("float", "dynamic")]
+        return {op: reason for op in ops if (reason := self.reasons.get(self.layers[op], default_reason))}
+
+    def is_unchanged(self) -> bool:
+        """Whether no op reads or computes anything in fewer bits. Conversions of inputs and outputs do not count."""
+        if any(isinstance(op, Dequantize) and op.x.constant is not None for op in self.module.walk()):
+            return False
+        return not any(value.type.quant for op in self.compute_ops() for value in (*op.operands, *op.results))
 
 
 class Maker(NamedTuple):

@@ -75,6 +75,7 @@ def calibrate(
             running.append((runtime, values))
             collect(until=2 * len(runtimes))
         collect(until=0)
+    bench.discard(path)
     return {value: collector for value, collector in collectors.items() if collector.batches}
 
 

@@ -8,17 +8,33 @@ import re
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.control import ReadVariable, VarHandle
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize
-from litesmith.errors import ConversionError
+from litesmith.errors import ConversionError, UsageError
 from litesmith.ir import Module, Op, Value, dtypes
 from litesmith.quantize.lite.draft import Draft
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
 from litesmith.quantize.lite.features import standardizing_ops
 from litesmith.quantize.lite.graph import can_quantize, integers_behind, is_constant, is_real, real_operands
 from litesmith.quantize.lite.tied import tied_embeddings
+from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.parameters import Range
-from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule
+from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule, read_recipe
 from litesmith.quantize.statistics import HUGE
+from litesmith.targets import Target
 from litesmith.targets.quantized import MOVERS, READERS, SAME_SCALE, Kernels, largest_input, weight_axes
+
+
+def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
+    """The recipe that the options name or describe. Raises if the target has no kernels for its mode."""
+    recipe = None if options.recipe is None else read_recipe(options.recipe)
+    if recipe is None or options.mode not in (None, "auto", recipe.default.mode):
+        mode = "int8" if options.mode is None or options.mode == "auto" else options.mode
+        default = Precision(mode, options.weight_bits, options.block_size, options.per_channel)
+        recipe = recipe._replace(default=default) if recipe else Recipe(default)
+    stored = {"fp16": "f16", "weights": f"qi{recipe.default.weight_bits}"}.get(recipe.default.mode)
+    lacks_hybrid = recipe.default.mode == "dynamic" and not target.takes("tfl.fully_connected", "f32", "qi8")
+    if lacks_hybrid or (stored and not target.takes("tfl.dequantize", stored)):
+        raise UsageError(f"{target.name} has no kernels for the mode {recipe.default.mode}", hint="use --quantize int8")
+    return recipe
 
 
 def bind_recipe(draft: Draft, recipe: Recipe, source: Module) -> Recipe:

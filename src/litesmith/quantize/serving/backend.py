@@ -1,220 +1,232 @@
-"""What an op set provides: a quantized function for each unit, and ops for the casts between them."""
+"""The quantizer's back end for SavedModels and GraphDefs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import ClassVar, NamedTuple
+import hashlib
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
-import numpy as np
+from litesmith.dialects.other.quant import QuantizeCast
+from litesmith.dialects.tf.probes import CustomAggregator, DumpTensor
+from litesmith.dialects.tf.xla import deserialize_calls
+from litesmith.errors import ConversionError, UsageError
+from litesmith.formats.atomic import atomic_folder, require_replaceable_folder
+from litesmith.ir import Array, Module, run_passes
+from litesmith.ir.cloning import clone
+from litesmith.passes.lower.tf_to_tfl import lower_einsum
+from litesmith.progress import Progress
+from litesmith.quantize.backend import Backend, Executable
+from litesmith.quantize.data import CalibrationData
+from litesmith.quantize.findings import Findings, LayerNoise
+from litesmith.quantize.options import METHODS, QuantizeOptions
+from litesmith.quantize.serving import aggregators, dumps, lifting, prepare, units
+from litesmith.quantize.serving.annotate import granularity
+from litesmith.quantize.serving.bias_correction import correct_biases
+from litesmith.quantize.serving.lowering import lowering_passes
+from litesmith.quantize.serving.options import LEAST_WEIGHTS, OP_SETS, SCHEMES, Debugger, ServingOptions
+from litesmith.quantize.serving.swapping import UnitResult, quantize_units
+from litesmith.quantize.statistics import TensorStatistics
+from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile, pair_by_origin
+from litesmith.runtime.calls import Call, Outputs, run_calls
+from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.metrics import snr_db
 
-from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast, StorageCast
-from litesmith.dialects.tf import TfBuilder
-from litesmith.dialects.tf.control import PartitionedCall
-from litesmith.ir import Block, Builder, Dense, DType, Function, Module, Op, Quantization, Return, Type, Value, dtypes
-from litesmith.ir.attributes import SymbolRef
-from litesmith.ir.names import NumberedNames
-from litesmith.passes.canonicalize.control.regions import replace_op
-from litesmith.quantize.parameters import stored_as
-from litesmith.quantize.serving.casts import retyped
-from litesmith.quantize.serving.layers import Layer
-from litesmith.quantize.serving.options import Scheme
-from litesmith.quantize.serving.units import BIAS_INDEX, PLAIN_CALL, Unit
-
-
-class Plan(NamedTuple):
-    """A unit, and what its quantized function takes and gives. The values have quantized types, but `x` may not."""
-
-    unit: Unit
-    scheme: Scheme
-    x: Value
-    weights: Value
-    bias: Value | None = None
-    output: Quantization | None = None  # The result's range, if it has one.
-    gives_floats: bool = True
-
-    @property
-    def layer(self) -> Layer:
-        return self.unit.layer
-
-    @property
-    def result_type(self) -> Type:
-        real = self.unit.call.result.type
-        return real if self.gives_floats or self.output is None else real.with_quant(self.output)
+_GENERATED_SAMPLES = 4
+_MOST_WEIGHTS_FOR_FOLDS = 1 << 18
+_PRECISIONS = {"ptq": "int8", "drq": "dynamic", "weight_only": "weights", None: "float"}
 
 
-def quant_of(value: Value) -> Quantization:
-    assert value.type.quant is not None
-    return value.type.quant
+class ServingBackend(Backend):
+    """Quantizes a copy of a flat module of tf ops."""
 
+    def __init__(self, module: Module, options: QuantizeOptions, serving: ServingOptions) -> None:
+        serving.check(options)
+        if serving.dump_tensors is not None:
+            require_replaceable_folder(serving.dump_tensors, dumps.FOLDER_PARTS)
+        self.float_module, self.options, self._serving = module, options, serving
+        self._scheme, self._op_set = SCHEMES[options.mode], OP_SETS[serving.op_set]
+        self.needs_statistics = self.needs_ranges = self._scheme == "ptq"
+        self._lifted = self._lift(clone(module))
+        if self.needs_statistics:
+            case = aggregators.TEST_CASES[METHODS.index(options.calibration_method)]
+            aggregators.insert_aggregators(self._lifted, test_case=case, percentile=options.percentile)
+        probes = aggregators.aggregators_of(self._lifted) if self.needs_statistics else []
+        self._probes = {op.id.rpartition("_calibration_method")[0]: op for op in probes}
+        self._statistics: dict[str, TensorStatistics] = {}
 
-class Backend:
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self._taken = {function.sym_name for function in module.functions}
-        self._names = NumberedNames(self._taken)
-        self._data: dict[Hashable, Dense] = {}
+    def restore(self, file: StatisticsFile) -> int:
+        probes = self._probes
+        if not probes or file.graph == self._graph_digest():
+            found = {entry.key: entry.statistics for entry in file.entries if entry.key in probes}
+            self._set_statistics(found)
+            return 0
+        if file.version == 1:
+            raise file.of_another_model("its layers' tensors have other names or shapes")
+        pairs = pair_by_origin(file.entries, {op.x: Origin.of(op.x) for op in probes.values()})
+        found = {key: pairs[op.x].statistics for key, op in probes.items() if _fits(pairs.get(op.x), op)}
+        if not found:
+            raise file.of_another_model("its layers' tensors have other names")
+        self._set_statistics(found)
+        return len(probes) - len(found)
 
-    def unfit(self, plan: Plan) -> str | None:
-        """Why this op set cannot compute the unit, if it cannot."""
-        raise NotImplementedError
+    def calibrate(self, data: CalibrationData) -> None:
+        self._measure(data.stream(), data.expected_count())
+        if not data.count:
+            raise ConversionError("the calibration data holds no sample")
 
-    def call(self, plan: Plan) -> Value:
-        """Puts a call of the quantized function before the unit's, and gives its result, of `plan.result_type`."""
-        raise NotImplementedError
+    def build(self, calls: Sequence[Call]) -> Module:
+        options = self.options
+        has_ranges = any(each is not None for each in (options.calibration, options.statistics, options.default_range))
+        if self._probes and not has_ranges and not any(isinstance(op, QuantizeCast) for op in self._lifted.walk()):
+            raise UsageError("--quantize int8 needs the ranges of the activations", hint="add --calibration")
+        module = self._with_ranges()
+        with Progress("quantizing"):
+            self._results = self._swap(module)
+            run_passes(module, lowering_passes(self._op_set))
+        if not any(each.scheme for each in self._results):
+            warnings.warn("no layer was quantized", stacklevel=2)
+        return module
 
-    def lower_casts(self) -> None:
-        """Replaces the quantize and dequantize casts that are left."""
-        raise NotImplementedError
-
-    def stored_constant(self, quantized: Value) -> Dense | None:
-        """The integers of a quantized constant. Units that share weights get the same object."""
-        cast = quantized.made_by(QuantizeCast)
-        if cast is None or cast.x.constant is None:
-            return quantized.constant
-        key = cast.x.constant, quant_of(quantized)
-        if key not in self._data:
-            self._data[key] = stored_as(*key)
-        return self._data[key]
-
-    def add_function(self, name: str, body: Block, result: Value) -> SymbolRef:
-        body.insert(Return([result]))
-        self.module.body.insert(Function.create(name, body, private=True))
-        self._taken.add(name)
-        return SymbolRef(name)
-
-    def name_for(self, plan: Plan) -> str:
-        suffix = "_float_output" if plan.scheme == "ptq" and plan.gives_floats else ""
-        return self._names.take(f"quantized_{plan.layer.name}{suffix}_fn")
-
-
-class Stored(NamedTuple):
-    """A quantized tensor as a function of tf ops has it: integers, scales and zero points."""
-
-    data: Value
-    scale: Value
-    zero_point: Value
-    quant: Quantization
-
-
-class Operands(NamedTuple):
-    """The arguments of a quantized function. `output` has the parameters of the result, and no `data` of its own."""
-
-    x: Value
-    weights: Stored
-    input: Stored | None = None
-    bias: Stored | None = None
-    output: Stored | None = None
-    others: Sequence[Value] = ()  # A gather's indices and axis, or a reshape's shape.
-
-
-class StorageBackend(Backend):
-    """For op sets of tf ops, where quantized types become plain ones, and their parameters operands."""
-
-    storage: ClassVar[dict[DType, DType]] = {}
-
-    def body(self, b: TfBuilder, plan: Plan, operands: Operands) -> Value:
-        raise NotImplementedError
-
-    def quantize(self, b: TfBuilder, x: Value, scale: Value, zero_point: Value) -> Value:
-        raise NotImplementedError
-
-    def dequantize(self, b: TfBuilder, x: Value, scale: Value, zero_point: Value) -> Value:
-        raise NotImplementedError
-
-    def laid_out(self, plan: Plan, weights: Dense) -> Dense:
-        """Constant weights, as the body wants them."""
-        return weights
-
-    def call(self, plan: Plan) -> Value:
-        """The operands are the unit's own, and then a scale and a zero point for each quantized tensor."""
-        call, weight_index = plan.unit.call, plan.layer.weight_index
-        b = TfBuilder.before(call)
-        typed = {0: plan.x} if plan.scheme == "ptq" else {}
-        typed |= {weight_index: plan.weights} | ({BIAS_INDEX: plan.bias} if plan.bias else {})
-        operands = [
-            self._plain(b, typed[index], plan if index == weight_index else None) if index in typed else value
-            for index, value in enumerate(call.operands)
-        ]
-        block = Block(value.type.with_fresh_symbols() for value in operands)
-        own = list(block.arguments)
-
-        def with_parameters(data: Value, quant: Quantization) -> Stored:
-            scale, zero_point = self._parameters(b, quant)
-            operands.extend((scale, zero_point))
-            return Stored(data, block.add_argument(scale.type), block.add_argument(zero_point.type), quant)
-
-        stored = {index: with_parameters(own[index], quant_of(value)) for index, value in typed.items()}
-        given = Operands(
-            own[0],
-            stored[weight_index],
-            stored[0] if plan.scheme == "ptq" else None,
-            stored.get(BIAS_INDEX),
-            with_parameters(own[0], plan.output) if plan.output else None,
-            [value for index, value in enumerate(own) if index and index not in typed],
+    def describe(self) -> Findings:
+        return Findings(
+            f"{self.options.mode} for {self._serving.op_set}",
+            dict(Counter(_PRECISIONS[each.scheme] for each in self._results).most_common()),
+            repairs=("bias",) if self._input_means() else (),
+            float_ops=tuple((each.name, each.reason) for each in self._results if each.scheme is None),
         )
-        result = self.body(TfBuilder(block, None, call.location), plan, given)
-        called = self._call(b, self.add_function(self.name_for(plan), block, result), operands, plan.result_type)
-        return retyped(b, called, plan.result_type) if plan.result_type.quant else called
 
-    def edge_function(self, name: str) -> SymbolRef:
-        """`quantize_i8` or `dequantize_i8`, on tensors of any shape."""
-        if name not in self._taken:
-            is_quantize = name == "quantize_i8"
-            element = dtypes.F32 if is_quantize else self._dtype(dtypes.I8)
-            block = Block([Type(element, None), Type(dtypes.F32, ()), Type(dtypes.I32, ())])
-            build: Callable[..., Value] = self.quantize if is_quantize else self.dequantize
-            self.add_function(name, block, build(TfBuilder(block), *block.arguments))
-        return SymbolRef(name)
+    def load(self, module: Module, file: Path | None = None) -> Executable:
+        return _Interpreted(module)
 
-    def lower_casts(self) -> None:
-        for op in self.module.walk():
-            if isinstance(op, (QuantizeCast, DequantizeCast)):
-                is_quantize = isinstance(op, QuantizeCast)
-                b, quant = TfBuilder.before(op), quant_of(op.result if is_quantize else op.x)
-                if not quant.is_per_tensor or quant.storage is not dtypes.I8 or quant.narrowed:
-                    raise op.invalid("has a type that activations cannot have: it needs one scale, and all of int8")
-                function = self.edge_function("quantize_i8" if is_quantize else "dequantize_i8")
-                called = self._call(b, function, [op.x, *self._parameters(b, quant)], op.result.type)
-                called.type = op.result.type  # Until its users have read the parameters.
-                replace_op(op, [called])
-        for op in self.module.walk():
-            for result in op.results:
-                if result.type.quant:
-                    result.type = self._plain_type(result.type)
-            if isinstance(op, StorageCast):
-                replace_op(op, [op.x])
+    def generated_count(self) -> int:
+        return _GENERATED_SAMPLES
 
-    def _dtype(self, storage: DType) -> DType:
-        return self.storage.get(storage, storage)
+    def can_cross_validate(self) -> bool:
+        constants = (op.result.constant for op in self.float_module.walk() if op.results)
+        return sum(math.prod(data.shape) for data in constants if data is not None) <= _MOST_WEIGHTS_FOR_FOLDS
 
-    def _plain_type(self, type: Type) -> Type:
-        return type.with_dtype(self._dtype(type.dtype))
+    def requantize(self, calls: Sequence[Call]) -> Module:
+        other = ServingBackend(self.float_module, self.options, self._serving)
+        other._measure(calls, len(calls))
+        module = other.build(calls)
+        deserialize_calls(module)
+        return module
 
-    def _plain(self, b: Builder, quantized: Value, weights_of: Plan | None) -> Value:
-        data = self.stored_constant(quantized)
-        if data is None:
-            return retyped(b, quantized, self._plain_type(quantized.type))
-        data = self.laid_out(weights_of, data) if weights_of else data
-        return b.constant(data if weights_of and weights_of.layer.is_gather else viewed(data, self._dtype(data.dtype)))
+    def layer_noise(self, call: Call) -> list[LayerNoise]:
+        results: dict[tuple[str, str], dict[str, Array]] = defaultdict(dict)
+        op_types = {each.name: each.op_type for each in self._results}
 
-    def _parameters(self, b: Builder, quant: Quantization) -> list[Value]:
-        shape = () if quant.is_per_tensor else (-1,)
+        def keep(op: DumpTensor, array: Array) -> None:
+            results[op.node_name, op.log_dir_path][op.file_name] = array
+
+        dumps.run_with_dumps(self._debug_modules("float_per_layer")[0], [call], keep)
         return [
-            b.constant(np.reshape(quant.scales, shape), dtypes.F32),
-            b.constant(np.reshape(quant.zero_points, shape), dtypes.I32),
+            LayerNoise(name, op_types.get(name, ""), snr_db(pair[dumps.FLOAT_FILE], pair[dumps.QUANTIZED_FILE]))
+            for (name, _), pair in results.items()
         ]
 
-    def _call(self, b: Builder, function: SymbolRef, operands: list[Value], type: Type) -> Value:
-        call: Op = PartitionedCall(operands, PLAIN_CALL | {"f": function}, [self._plain_type(type)], (), b.location)
-        b.insert(call)
-        return call.result
+    def advice(self, findings: Findings) -> str:
+        return "leave those layers out with --skip-layer"
+
+    def measured_tensors(self) -> tuple[list[Entry], str]:
+        entries = [Entry(key, Origin.of(self._probes[key].x), found) for key, found in self._statistics.items()]
+        return entries, self._graph_digest()
+
+    def save(self, debug_calls: Callable[[], list[Call]]) -> None:
+        if self._serving.dump_tensors is None:
+            return
+        with Progress("dumping tensors"), atomic_folder(self._serving.dump_tensors, parts=dumps.FOLDER_PARTS) as folder:
+            calls = debug_calls()
+            for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
+                dumps.write_dumps(module, calls, Path(folder))
+
+    def _lift(self, module: Module) -> Module:
+        serving, is_static = self._serving, self._scheme == "ptq"
+        least = (0 if is_static else LEAST_WEIGHTS) if serving.min_weights is None else serving.min_weights
+        products = lifting.lift_products.with_options(quantization_method=self._scheme, all_products=True)
+        passes = [
+            prepare.widen_bfloat16,
+            prepare.fake_quant_to_casts,
+            *[lower_einsum] * (self._op_set == "UNIFORM_QUANTIZED" and "Einsum" not in serving.skip_ops),
+            prepare.prepare_lifting,
+            (lifting.lift_layers if is_static else products).with_options(
+                target_opset=self._op_set,
+                skip_layers=serving.skip_layers,
+                skip_ops=serving.skip_ops,
+                min_num_elements_for_weights=least,
+            ),
+        ]
+        run_passes(module, passes)
+        for unit in units.quantizable_units(module):
+            # Two rounded factors, such as attention's, cost much accuracy and save no space.
+            if units.constant_behind(unit.weights) is None:
+                unit.leave_in_float("its weights are not constant")
+        return module
+
+    def _graph_digest(self) -> str:
+        """A hash of each measured tensor's place, source name and type. Format 1 has no other fingerprint."""
+        tensors = [(key, op.x.name, op.x.type) for key, op in self._probes.items()]
+        return hashlib.sha256(repr(tensors).encode()).hexdigest()
+
+    def _measure(self, calls: Iterable[Call], total: int | None) -> None:
+        restored, percentile = self._statistics, self.options.percentile
+        seen = aggregators.calibrate(self._lifted, calls, total)
+        self._statistics = {
+            key: seen[op.id].statistics(percentile) for key, op in self._probes.items() if op.id in seen
+        }
+        self._set_statistics(restored)
+
+    def _set_statistics(self, statistics: dict[str, TensorStatistics]) -> None:
+        self._statistics |= statistics
+        for key, found in statistics.items():
+            self._probes[key].attrs["min"], self._probes[key].attrs["max"] = found.range
+
+    def _with_ranges(self) -> Module:
+        """A copy of the lifted module, in which statistics ops give the ranges."""
+        module = clone(self._lifted)
+        if self.needs_ranges:
+            for op in aggregators.aggregators_of(module):
+                if op.min is None and self.options.default_range is not None:
+                    op.attrs["min"], op.attrs["max"] = self.options.default_range
+            aggregators.aggregators_to_statistics(module)
+        return module
+
+    def _input_means(self) -> dict[str, Array]:
+        """For bias correction: the mean of each input channel, by the name of the unit's function."""
+        means = {self._probes[key].result: found.mean for key, found in self._statistics.items()}
+        corrected = [] if "bias" in self.options.skip_repairs else units.quantizable_units(self._lifted)
+        return {unit.function.sym_name: means[x] for unit in corrected if (x := unit.call.operands[0]) in means}
+
+    def _swap(self, module: Module) -> list[UnitResult]:
+        correct_biases(module, self._input_means(), per_channel=self.options.per_channel)
+        chosen = granularity(self.options.per_channel, of_dense_layers=True)
+        return quantize_units(module, self._scheme, self._op_set, chosen, "free", symmetric=False)
+
+    def _debug_modules(self, debugger: Debugger) -> list[Module]:
+        """For the whole model there are two: one in float, and one quantized."""
+        module = self._with_ranges()
+        dumps.add_dumps(module, debugger_type=debugger)
+        in_float = [clone(module)] if debugger == "whole_model" else []
+        for op in module.walk() if in_float else ():
+            if isinstance(op, DumpTensor):
+                op.attrs["file_name"] = dumps.QUANTIZED_FILE
+        self._swap(module)
+        return [*in_float, module]
 
 
-def viewed(data: Dense, dtype: DType, shape: tuple[int, ...] | None = None, *, transposed: bool = False) -> Dense:
-    """The same elements, under another name for their type, or arranged otherwise."""
-    shape = data.shape[:: -1 if transposed else 1] if shape is None else shape
-    if (dtype, shape, transposed) == (data.dtype, data.shape, False):
-        return data
-    if data.is_splat:
-        return Dense.splat(data.uniform(), dtype, shape)
-    return Dense.deferred(dtype, shape, lambda: data.array().T if transposed else data.array(), cost=data.cost + 1)
+class _Interpreted(Executable):
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def run(self, calls: Sequence[Call]) -> Outputs:
+        keys = [function.signature_key for function in self._module.entries]
+        # A GraphDef does not keep its signature's key.
+        renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
+        return run_calls(Interpreter(self._module), renamed)
+
+
+def _fits(entry: Entry | None, probe: CustomAggregator) -> bool:
+    return entry is not None and entry.statistics.mean.size == max((probe.x.type.sizes or (1,))[-1], 1)

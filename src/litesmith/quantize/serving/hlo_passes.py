@@ -29,7 +29,7 @@ from litesmith.ir.cloning import clone, inline_block
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize.serving import annotate, swapping, units
 from litesmith.quantize.serving.lifting import CALL_MODULE_VERSION
-from litesmith.quantize.serving.stablehlo_bodies import StableHloBackend
+from litesmith.quantize.serving.stablehlo_bodies import StableHloEmitter
 
 _LARGEST_INNER_CONSTANT = 4096  # Elements. A larger one is passed in, so that it can go to the checkpoint.
 _LAYOUT = Patterns(stablehlo.HloBuilder)
@@ -68,13 +68,13 @@ def insert_weight_types(module: Module) -> None:
 @define_pass("stablehlo-quantize", "tf-stablehlo-quantize")
 def quantize(module: Module) -> None:
     """Calls a function on quantized types in the place of each unit whose operands have them."""
-    swapping.swap(StableHloBackend(module), "ptq", "never")
+    swapping.swap(StableHloEmitter(module), "ptq", "never")
 
 
 @define_pass("stablehlo-post-quantize", "tf-stablehlo-post-quantize")
 def post_quantize(module: Module) -> None:
     """Removes the pairs of casts that no unit took, and spells the others as StableHLO ops."""
-    swapping.finish(StableHloBackend(module))
+    swapping.finish(StableHloEmitter(module))
 
 
 @define_pass("stablehlo-xla-call-module-to-call", "tf-stablehlo-xla-call-module-to-call")

@@ -8,14 +8,14 @@ from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dense, DType, Value, dims
 from litesmith.ir.dtypes import F32, I8, I32
-from litesmith.quantize.serving.backend import Operands, Plan, StorageBackend, Stored, viewed
+from litesmith.quantize.serving.emitter import Operands, Plan, StorageEmitter, Stored, viewed
 from litesmith.quantize.serving.layers import Layer
 
 _LEAST, _MOST = I8.limits
 
 
-class IntegerBackend(StorageBackend):
-    def unfit(self, plan: Plan) -> str | None:
+class IntegerEmitter(StorageEmitter):
+    def why_not(self, plan: Plan) -> str | None:
         return None if plan.layer.product.dialect == "tf" else "it is StableHLO, and needs that op set"
 
     def laid_out(self, plan: Plan, weights: Dense) -> Dense:

@@ -53,9 +53,9 @@ def lift_layers(
     exclusions = Exclusions(skip_layers, skip_ops, min_num_elements_for_weights)
     for unit in _lift_all(module, "tf", lambda layer: not layer.is_gather or _has_weights(layer), bare=False):
         if (
-            reason := _unfit(unit)
+            reason := _why_not(unit)
             or exclusions.reason_for(unit)
-            or (target_opset == "XLA" and _unfit_for_xla(unit, enable_two_input_tensors))
+            or (target_opset == "XLA" and _why_not_for_xla(unit, enable_two_input_tensors))
         ):
             unit.leave_in_float(reason)
 
@@ -75,9 +75,9 @@ def lift_products(
     exclusions = Exclusions(skip_layers, skip_ops, min_num_elements_for_weights)
     for unit in _lift_all(module, "tf", _has_weights, bare=True):
         if reason := (
-            _unfit(unit)
+            _why_not(unit)
             or exclusions.reason_for(unit)
-            or (quantization_method == "drq" and _unfit_for_dynamic_range(unit.layer, target_opset, all_products))
+            or (quantization_method == "drq" and _why_not_dynamic(unit.layer, target_opset, all_products))
         ):
             unit.leave_in_float(reason)
 
@@ -98,7 +98,7 @@ def lift_stablehlo_layers(
     exclusions = Exclusions(skip_layers, skip_ops, min_num_elements_for_weights)
     is_weight_only = quantization_method == "weight_only"
     for unit in _lift_all(module, "stablehlo", lambda layer: True, bare=is_weight_only):
-        if reason := _unfit(unit) or exclusions.reason_for(unit):
+        if reason := _why_not(unit) or exclusions.reason_for(unit):
             unit.call.attrs |= {units.METHOD: "no_quantization { }", units.REASON: reason}
         elif quantization_method:
             unit.call.attrs[units.METHOD] = "weight_only_ptq { }" if is_weight_only else "static_range_ptq { }"
@@ -110,18 +110,18 @@ def _has_weights(layer: Layer) -> bool:
     return constant_behind(layer.product.operands[layer.weight_index]) is not None
 
 
-def _unfit(unit: Unit) -> str | None:
+def _why_not(unit: Unit) -> str | None:
     dtype = unit.call.result.dtype
     return None if dtype is dtypes.F32 else f"it computes in {dtype.numpy_name}"
 
 
-def _unfit_for_dynamic_range(layer: Layer, op_set: OpSet, takes_all_products: bool) -> str | None:
+def _why_not_dynamic(layer: Layer, op_set: OpSet, takes_all_products: bool) -> str | None:
     if layer.kind.name in ("conv3d", "batch_matmul") and not takes_all_products:
         return f"dynamic range takes {layer.kind.op_type} only with all-products=true"
     return _DEPTHWISE_IN_XLA if op_set == "XLA" and layer.is_depthwise else None
 
 
-def _unfit_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
+def _why_not_for_xla(unit: Unit, allows_two_inputs: bool) -> str | None:
     layer, x, weights = unit.layer, unit.call.operands[0], constant_behind(unit.weights)
     if layer.is_depthwise:
         return _DEPTHWISE_IN_XLA

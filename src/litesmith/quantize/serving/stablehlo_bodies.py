@@ -12,20 +12,20 @@ from litesmith.ir.cloning import clone
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
-from litesmith.quantize.serving.backend import Backend, Plan, quant_of
+from litesmith.quantize.serving.emitter import Emitter, Plan, quant_of
 from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs
-from litesmith.quantize.serving.integer_bodies import IntegerBackend
+from litesmith.quantize.serving.integer_bodies import IntegerEmitter
 from litesmith.quantize.serving.layers import BOUNDS, dot_axes, output_channel_axis
 
 
-class StableHloBackend(Backend):
+class StableHloEmitter(Emitter):
     """It takes units of tf ops too. A gather has no StableHLO form here, and reads its int8 table with tf ops."""
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self._for_gathers = IntegerBackend(module)
+        self._for_gathers = IntegerEmitter(module)
 
-    def unfit(self, plan: Plan) -> str | None:
+    def why_not(self, plan: Plan) -> str | None:
         if plan.layer.is_gather:
             return None
         if plan.scheme == "drq" or plan.layer.shape:

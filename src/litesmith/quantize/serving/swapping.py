@@ -11,8 +11,8 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import CallOp, Module, Op, Patterns, define_pass, dtypes, rewrite
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize.serving import annotate, units
-from litesmith.quantize.serving.backend import Backend, Plan, StorageBackend, quant_of
 from litesmith.quantize.serving.casts import VOLATILE
+from litesmith.quantize.serving.emitter import Emitter, Plan, StorageEmitter, quant_of
 from litesmith.quantize.serving.options import OpSet, Scheme
 from litesmith.quantize.serving.units import Unit, quantized_source
 
@@ -23,7 +23,7 @@ FloatResults: TypeAlias = Literal["never", "clamped", "free"]
 """
 
 
-class Swapped(NamedTuple):
+class UnitResult(NamedTuple):
     """What became of a unit. `scheme` is None if it stays in float."""
 
     name: str
@@ -32,39 +32,39 @@ class Swapped(NamedTuple):
     reason: str = ""
 
 
-def backend_for(module: Module, op_set: OpSet) -> Backend:
+def emitter_for(module: Module, op_set: OpSet) -> Emitter:
     if op_set == "STABLEHLO":
-        from litesmith.quantize.serving.stablehlo_bodies import StableHloBackend
+        from litesmith.quantize.serving.stablehlo_bodies import StableHloEmitter
 
-        return StableHloBackend(module)
+        return StableHloEmitter(module)
     if op_set == "UNIFORM_QUANTIZED":
-        from litesmith.quantize.serving.uniform_bodies import UniformBackend
+        from litesmith.quantize.serving.uniform_bodies import UniformEmitter
 
-        return UniformBackend(module)
-    from litesmith.quantize.serving.integer_bodies import IntegerBackend
+        return UniformEmitter(module)
+    from litesmith.quantize.serving.integer_bodies import IntegerEmitter
 
-    return IntegerBackend(module)
+    return IntegerEmitter(module)
 
 
 @define_pass("quant-insert-quantized-functions", "tf-quant-insert-quantized-functions")
 def insert_edge_functions(module: Module, *, quantization_method: Scheme = "ptq", target_opset: OpSet = "TF") -> None:
     """Adds the op set's quantize_i8 and dequantize_i8. A layer's function is built when its call is quantized."""
-    backend = backend_for(module, target_opset)
-    if quantization_method == "ptq" and isinstance(backend, StorageBackend):
-        backend.edge_function("quantize_i8")
-        backend.edge_function("dequantize_i8")
+    emitter = emitter_for(module, target_opset)
+    if quantization_method == "ptq" and isinstance(emitter, StorageEmitter):
+        emitter.edge_function("quantize_i8")
+        emitter.edge_function("dequantize_i8")
 
 
 @define_pass("quant-quantize", "tf-quant-quantize")
 def swap_bodies(module: Module, *, quantization_method: Scheme = "ptq", target_opset: OpSet = "TF") -> None:
     """Calls a quantized function in the place of each unit whose operands have quantized types."""
-    swap(backend_for(module, target_opset), quantization_method, "clamped" if target_opset == "XLA" else "never")
+    swap(emitter_for(module, target_opset), quantization_method, "clamped" if target_opset == "XLA" else "never")
 
 
 @define_pass("quant-post-quantize", "tf-quant-post-quantize")
 def post_quantize(module: Module, *, target_opset: OpSet = "TF") -> None:
     """Removes the pairs of casts that no unit took, and spells the others in the op set's ops."""
-    finish(backend_for(module, target_opset))
+    finish(emitter_for(module, target_opset))
 
 
 @define_pass("quant-quantize-composite-functions", "tf-quant-quantize-composite-functions")
@@ -105,41 +105,41 @@ def quantize_units(
     floats: FloatResults,
     *,
     symmetric: bool = True,
-) -> list[Swapped]:
+) -> list[UnitResult]:
     annotate.flatten_depthwise_weights(module)
     annotate.annotate_activations(module, op_set)
     for unit in units.quantizable_units(module):
         annotate.annotate_unit(unit, chosen, unit.scheme or scheme, symmetric=symmetric)
-    backend = backend_for(module, op_set)
-    swapped = swap(backend, scheme, floats)
-    finish(backend)
+    emitter = emitter_for(module, op_set)
+    swapped = swap(emitter, scheme, floats)
+    finish(emitter)
     return swapped
 
 
-def swap(backend: Backend, scheme: Scheme, floats: FloatResults) -> list[Swapped]:
-    _erase_dead_ops(backend.module)
-    found = units.units_of(backend.module)
+def swap(emitter: Emitter, scheme: Scheme, floats: FloatResults) -> list[UnitResult]:
+    _erase_dead_ops(emitter.module)
+    found = units.units_of(emitter.module)
     plans: dict[Op, Plan] = {}
     for unit in (unit for unit in found if unit.is_quantizable):
         plan = _plan(unit, "weight_only" if unit.layer.is_gather else unit.scheme or scheme)
-        if reason := backend.unfit(plan) if plan else "an operand has no quantized type":
+        if reason := emitter.why_not(plan) if plan else "an operand has no quantized type":
             unit.leave_in_float(reason)
         elif plan:
             plans[unit.call] = plan
     plans = {call: _with_output(plan, plans, floats) for call, plan in plans.items()}
     swapped = [
-        Swapped(unit.name, unit.layer.kind.op_type, plans[unit.call].scheme)
+        UnitResult(unit.name, unit.layer.kind.op_type, plans[unit.call].scheme)
         if unit.call in plans
-        else Swapped(unit.name, unit.layer.kind.op_type, None, unit.call.attrs.get(units.REASON, "not marked"))
+        else UnitResult(unit.name, unit.layer.kind.op_type, None, unit.call.attrs.get(units.REASON, "not marked"))
         for unit in found
     ]
     for plan in reversed(plans.values()):  # So a unit's input is still there when its turn comes.
-        _replace_call(plan, backend)
+        _replace_call(plan, emitter)
     return swapped
 
 
-def finish(backend: Backend) -> None:
-    module = backend.module
+def finish(emitter: Emitter) -> None:
+    module = emitter.module
     for op in module.walk():
         cast = op.x.made_by(QuantizeCast) if isinstance(op, DequantizeCast) else None
         if cast is not None and VOLATILE in cast.attrs:
@@ -148,7 +148,7 @@ def finish(backend: Backend) -> None:
             quant = quant_of(cast.result)
             replace_op(op, [TfBuilder.before(op).constant(quant.dequantize(quant.quantize(cast.x.array)))])
     _erase_dead_ops(module)
-    backend.lower_casts()
+    emitter.lower_casts()
     erase_unused_composites(module)
 
 
@@ -184,9 +184,9 @@ def _with_output(plan: Plan, plans: dict[Op, Plan], floats: FloatResults) -> Pla
     return plan._replace(output=quant, gives_floats=is_only_real and floats == "clamped")
 
 
-def _replace_call(plan: Plan, backend: Backend) -> None:
+def _replace_call(plan: Plan, emitter: Emitter) -> None:
     call = plan.unit.call
-    result, name = backend.call(plan), call.result.name
+    result, name = emitter.call(plan), call.result.name
     if plan.output is None:
         replace_op(call, [result])
         return

@@ -7,8 +7,16 @@ and fused as any others are, and then take the integers themselves. The work is 
 from __future__ import annotations
 
 from litesmith.ir import Module, Op, define_pass
+from litesmith.ir.cloning import clone
 
-_MARK = "litesmith.was_quantized"
+
+def has_quantized_ops(source: Module) -> bool:
+    """Whether a model has uniform quantized ops or quantized StableHLO, also inside serialized calls."""
+    if any(op.name == "tf.XlaCallModule" and op.attrs.get("module") for op in source.walk()):
+        from litesmith.dialects.tf.xla import deserialize_calls
+
+        deserialize_calls(source := clone(source))
+    return any(map(_is_quantized, source.walk()))
 
 
 @define_pass("stablehlo-quantized-ops-to-tfl-qdq")
@@ -20,18 +28,16 @@ def open_quantized_ops(module: Module) -> None:
 
         lower_uniform_ops(module)
         spell_as_floats(module)
-        module.attrs[_MARK] = True
 
 
 @define_pass("tfl-fuse-opened-quantized-ops")
 def close_quantized_ops(module: Module) -> None:
     """Makes integer ops again of those that -stablehlo-quantized-ops-to-tfl-qdq opened, once they are lowered."""
-    if module.attrs.pop(_MARK, False):
-        from litesmith.quantize.lite import passes
+    from litesmith.quantize.lite import passes
 
-        passes.prepare_quantize(module, quantize_signed=True, post_training_quantize=True)
-        passes.quantize_ops(module)
-        passes.post_quantize(module, emit_quant_adaptor_ops=True)
+    passes.prepare_quantize(module, quantize_signed=True, post_training_quantize=True)
+    passes.quantize_ops(module)
+    passes.post_quantize(module, emit_quant_adaptor_ops=True)
 
 
 @define_pass("uniform-quantized-stablehlo-to-tfl")
@@ -42,7 +48,8 @@ def quantized_stablehlo_to_tfl(module: Module) -> None:
     from litesmith.passes.lower.tf_to_tfl import legalize_tf
     from litesmith.passes.optimize.rounds import optimize
 
-    for step in (inline, open_quantized_ops, legalize_hlo, legalize_tf, optimize, close_quantized_ops):
+    closing = [close_quantized_ops] * has_quantized_ops(module)
+    for step in (inline, open_quantized_ops, legalize_hlo, legalize_tf, optimize, *closing):
         step(module)
 
 

@@ -13,15 +13,15 @@ from litesmith.dialects.tf import TfBuilder, uniform
 from litesmith.dialects.tf.uniform import parameter_attrs
 from litesmith.ir import Dense, DType, Op, Type, Value, dims
 from litesmith.ir.dtypes import F32, I8, I32, QINT8, QINT32
-from litesmith.quantize.serving.backend import Operands, Plan, StorageBackend, Stored, viewed
+from litesmith.quantize.serving.emitter import Operands, Plan, StorageEmitter, Stored, viewed
 from litesmith.quantize.serving.integer_bodies import gather_rows
 from litesmith.quantize.serving.layers import BOUNDS
 
 
-class UniformBackend(StorageBackend):
+class UniformEmitter(StorageEmitter):
     storage: ClassVar = {I8: QINT8, I32: QINT32}
 
-    def unfit(self, plan: Plan) -> str | None:
+    def why_not(self, plan: Plan) -> str | None:
         op, (x, weights) = plan.layer.product, (plan.x.type, plan.weights.type)
         if plan.layer.is_gather:
             return None

@@ -15,7 +15,7 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf.xla_products import XlaConvV2, XlaDotV2
 from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, Sym, Type, Value, define_pass, dims, rewrite
 from litesmith.ir.dtypes import F32, I8, I32
-from litesmith.quantize.serving.backend import viewed
+from litesmith.quantize.serving.emitter import viewed
 from litesmith.quantize.serving.layers import dot_axes
 
 _XLA = Patterns(TfBuilder)

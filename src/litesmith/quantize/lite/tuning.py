@@ -1,0 +1,78 @@
+"""Decides how much to search: which repairs are tried, on how many samples, and towards which goal."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from litesmith.errors import UsageError
+from litesmith.ir.work import typical_size
+from litesmith.quantize.lite.bench import Bench, host_cost
+from litesmith.quantize.lite.build import Built, Maker, in_order
+from litesmith.quantize.lite.graph import weight_count
+from litesmith.quantize.lite.search import Candidate, Search, is_enough
+from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
+from litesmith.quantize.recipe import Recipe
+from litesmith.runtime.calls import Call
+from litesmith.samples.selection import evenly
+from litesmith.verify.quantized.fidelity import Goal
+
+DEFAULT_GOAL = Goal(snr_db=25.0)
+INTEGER_GOAL = Goal(snr_db=20.0)
+"""What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
+
+_TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
+_LEAST_TUNING_SAMPLES = 4
+_FEW_NUMBERS = 32  # An output of so few takes twice the samples to tell its offset from its signal.
+_MANY_WEIGHTS = 1 << 23
+"""Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` comes last."""
+
+_GOOD_ENOUGH = Goal(snr_db=30.0)
+"""A large model that reaches this is spared the trial of `rounding`, unless the user has set a goal."""
+
+
+def build_best(maker: Maker, recipe: Recipe, calls: Sequence[Call], bench: Bench) -> Built:
+    """Builds the recipe. What it leaves open is chosen by comparing candidates on `calls`."""
+    options, module = maker.options, maker.original.module
+    is_replay = recipe.repairs is not None
+    wanted = set(REPAIRS if recipe.repairs is None else recipe.repairs) - set(options.skip_repairs)
+    if not maker.original.statistics:
+        if is_replay and wanted:
+            raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
+        wanted = set()
+    is_large = not is_replay and recipe.default.weight_bits == 8 and weight_count(module) > _MANY_WEIGHTS
+    rounds_last = is_large and "rounding" in wanted and bool(calls)
+    if is_large:
+        wanted -= {"rounding", "outliers"}
+    recipe = recipe._replace(repairs=in_order(wanted))
+    searches = options.mode == "auto" and options.recipe is None
+    if is_replay or not calls or not (wanted or searches):
+        return maker.build(recipe)
+    is_narrow = any(typical_size(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
+    count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (host_cost(module) + 1)))
+    calls = [
+        call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
+    ]
+    # Headroom is for unseen samples, so those at hand cannot judge it.
+    trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
+    goal = Goal(options.min_snr, options.min_agreement)
+    search = Search(maker, bench, calls, trusted)
+    best = _reach_goal(search, recipe, goal, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
+    if rounds_last and (goal.is_set or not is_enough(_GOOD_ENOUGH, best.fidelity)):
+        best = search.add_if_better(best, "rounding")
+    return best.built
+
+
+def _reach_goal(search: Search, recipe: Recipe, goal: Goal, options: QuantizeOptions) -> Candidate:
+    if goal.is_set:
+        return search.reach(goal, recipe)
+    goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
+    best = search.reach(goal, recipe)
+    if not is_enough(goal, best.fidelity):
+        reached = "; ".join(output.describe(goal) for output in best.fidelity.outputs)
+        warnings.warn(f"auto aims at {goal}, and reached only this: {reached}", stacklevel=2)
+    return best
+
+
+def _of_signature(calls: Sequence[Call], key: str) -> list[Call]:
+    return [call for call in calls if call.signature == key]
