@@ -14,8 +14,8 @@ from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Module, Return, Type, dtypes
 from litesmith.quantize import QuantizeOptions
 from litesmith.quantize.lite import finish
-from litesmith.quantize.lite.build import Maker
-from litesmith.quantize.lite.draft import Draft, name_layers
+from litesmith.quantize.lite.build import CandidateBuilder
+from litesmith.quantize.lite.calibrated import CalibratedModule, name_layers
 from litesmith.quantize.lite.fuse import simplify_conversions
 from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.targets import find_target
@@ -56,8 +56,10 @@ def quantized(target, shape, layer, mode, *, keep_conversions):
     b = tfl.TflBuilder(body)
     b.create(Return, [layer(b, body.arguments[0])])
     module = Module.create([Function.create("main", body)])
-    maker = Maker(Draft(module, {}, name_layers(module)), Kernels(target), QuantizeOptions(default_range=(-4, 4)))
-    result = maker.build(Recipe(Precision(mode))).module
+    builder = CandidateBuilder(
+        CalibratedModule(module, {}, name_layers(module)), Kernels(target), QuantizeOptions(default_range=(-4, 4))
+    )
+    result = builder.build(Recipe(Precision(mode))).module
     if not keep_conversions:
         finish.expose_integers(result.entries[0])
         simplify_conversions(result)

@@ -27,7 +27,7 @@ from litesmith.runtime.interpreter import Interpreter
 from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert
 from support.paths import ROOT
-from support.quantizing import layer_norm, maker_for, model, ops_named, quantized
+from support.quantizing import builder_for, layer_norm, model, ops_named, quantized
 
 DATA = Path(__file__).parent / "data"
 RELEASED = DATA / "release_0_1"
@@ -159,7 +159,7 @@ def test_the_fingerprint_is_the_same_in_another_process_and_folder(tmp_path):
 
 @pytest.mark.parametrize("damage", [lambda s: s.scaled(10), lambda s: s.scaled(0.1), lambda s: s.of_channels([0, 1])])
 def test_a_stored_tensor_whose_scale_or_layout_changed_is_not_used(damage):
-    draft = maker_for(model(network)).original
+    draft = builder_for(model(network)).model
     (layer,) = ops_named(draft.module, "fully_connected")
     stored = draft.statistics | {layer.result: damage(draft.statistics[layer.result])}
     entries = [Entry("", Origin.of(value), found) for value, found in stored.items()]
@@ -169,7 +169,7 @@ def test_a_stored_tensor_whose_scale_or_layout_changed_is_not_used(damage):
 
 
 def test_an_unchanged_graph_keeps_all_its_statistics_when_it_is_matched_by_origin():
-    draft = maker_for(model(lambda g: g.dense(layer_norm(g, g.dense(g.input(2, 8), 8))))).original
+    draft = builder_for(model(lambda g: g.dense(layer_norm(g, g.dense(g.input(2, 8), 8))))).model
     entries = [Entry("", Origin.of(value), found) for value, found in draft.statistics.items()]
     known, _ = restore_statistics(draft.module, StatisticsFile("s.npz", 2, "", entries, is_proven=True))
     assert all(known[value] is found for value, found in draft.statistics.items())

@@ -12,9 +12,9 @@ from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.lite import compose
 from litesmith.quantize.lite.backend import LiteBackend
-from litesmith.quantize.lite.build import Maker
-from litesmith.quantize.lite.draft import Draft, name_layers
-from litesmith.quantize.lite.measure import requests_for
+from litesmith.quantize.lite.build import CandidateBuilder
+from litesmith.quantize.lite.calibrated import CalibratedModule, name_layers
+from litesmith.quantize.lite.calibration import requests_for
 from litesmith.quantize.quantizer import Quantizer
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.runtime.litert import LiteRT
@@ -68,12 +68,14 @@ def snr_of(result, module, samples=None):
     return snr_db(np.stack(want), np.stack([run_in_litert(result, *sample)[0] for sample in samples]))
 
 
-def maker_for(module, samples=None):
+def builder_for(module, samples=None):
     compose.prepare(module, find_target("litert"), for_integers=True)
     options = QuantizeOptions("int8", calibration=samples or normal_samples(module))
     collectors = calibrate_in_interpreter(module, requests_for(module), CalibrationData(module, options).stream())
     statistics = {value: collector.statistics() for value, collector in collectors.items()}
-    return Maker(Draft(module, statistics, name_layers(module)), Kernels(find_target("litert")), options)
+    return CandidateBuilder(
+        CalibratedModule(module, statistics, name_layers(module)), Kernels(find_target("litert")), options
+    )
 
 
 def ops_named(module, name):

@@ -144,8 +144,8 @@ class TFLiteConverter(Settings):
                 warn_no_effect(name, stacklevel=4)
         with imported(self._model, self._selection) as source:
             quantize = self._quantization(op_sets, source.module)
-            if quantize is not None and quantize.edge_types[0] != "float32":
-                _fix_input_ranges(source.module, self.quantized_input_stats or {}, quantize.edge_types[0])
+            if quantize is not None and quantize.io_types[0] != "float32":
+                _fix_input_ranges(source.module, self.quantized_input_stats or {}, quantize.io_types[0])
                 if self.quantized_input_stats:  # The framework would not round the inputs.
                     source = source._replace(open_runtime=None)
             options = Options(

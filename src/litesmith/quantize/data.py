@@ -33,7 +33,7 @@ class CalibrationData:
         self._entries = module.entries
         self._holds_out = holds_out
         self._kept: defaultdict[str, _EvenSelection] = defaultdict(_EvenSelection)
-        self._variety: defaultdict[str, _Variety] = defaultdict(_Variety)
+        self._variation: defaultdict[str, _VariationCheck] = defaultdict(_VariationCheck)
         self.held_out: list[Call] = []
         self.count = 0
 
@@ -49,7 +49,7 @@ class CalibrationData:
     @property
     def zero_inputs(self) -> list[str]:
         """The float tensors among the inputs that are zero in every sample."""
-        return [name for variety in self._variety.values() for name in variety.zero_inputs]
+        return [name for variation in self._variation.values() for name in variation.zero_inputs]
 
     def expected_count(self) -> int | None:
         """How many samples `stream` will give, if that is cheap to tell."""
@@ -71,8 +71,8 @@ class CalibrationData:
             self.count += 1
             self._kept[call.signature].add(call)
             yield call
-        for key, variety in self._variety.items():
-            if fault := variety.fault:
+        for key, variation in self._variation.items():
+            if fault := variation.fault:
                 of = f" of the signature '{key}'" if len(self._entries) > 1 else ""
                 raise ConversionError(
                     f"the calibration data{of} never varies: {fault}",
@@ -103,7 +103,7 @@ class CalibrationData:
             call = Call(
                 key, {name: array.copy() for name, array in inputs.items()}
             )  # A generator may reuse its buffer.
-            self._variety[key].add(call)
+            self._variation[key].add(call)
             yield call
 
 
@@ -123,7 +123,7 @@ class _EvenSelection:
             self.calls, self._stride = self.calls[::2], 2 * self._stride
 
 
-class _Variety:
+class _VariationCheck:
     """Whether the calls of one signature differ. Scalars are settings, which need not."""
 
     def __init__(self) -> None:

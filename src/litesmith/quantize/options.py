@@ -74,7 +74,7 @@ class QuantizeOptions(NamedTuple):
         return self.mode in STATIC_MODES or self.recipe is not None
 
     @property
-    def edge_types(self) -> tuple[IoType, IoType]:
+    def io_types(self) -> tuple[IoType, IoType]:
         """The types of the model's inputs and of its outputs."""
         return self.input_type or self.io_type, self.output_type or self.io_type
 
@@ -93,7 +93,7 @@ class QuantizeOptions(NamedTuple):
         packs_weights = self.weight_bits != 8 or self.block_size is not None
         return [
             (
-                self.edge_types != ("float32", "float32") and not self.is_static,
+                self.io_types != ("float32", "float32") and not self.is_static,
                 "an integer --io-type needs --quantize int8, int16x8 or auto",
             ),
             (self.integer_only and not self.is_static, "--integer-only needs --quantize int8, int16x8 or auto"),

@@ -19,14 +19,14 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(f"tfl.{name}" for name in text.split())
 
 
-MOVERS = _names(
+DATA_MOVEMENT = _names(
     "batch_to_space_nd broadcast_to concatenation depth_to_space dynamic_update_slice expand_dims fill gather gather_nd"
     " mirror_pad pack pad padv2 reshape resize_nearest_neighbor reverse_sequence reverse_v2 select select_v2 slice"
     " space_to_batch_nd space_to_depth split split_v squeeze strided_slice tile transpose unpack"
 )
 """Ops that only copy elements."""
 
-SAME_SCALE = MOVERS | _names(
+SAME_SCALE = DATA_MOVEMENT | _names(
     "average_pool_2d max_pool_2d maximum minimum reduce_max reduce_min resize_bilinear topk_v2"
 )
 """Ops whose real operands and results must all have one quantized type."""
@@ -34,7 +34,7 @@ SAME_SCALE = MOVERS | _names(
 BOUNDED_BY_INPUT = _names("mean relu relu6 relu_0_to_1 relu_n1_to_1")
 """Ops whose result lies within the range of their input."""
 
-READERS = _names("arg_max arg_min rank shape")
+SCALE_INDEPENDENT = _names("arg_max arg_min rank shape")
 """Ops with no real result, which give the same answer on integers."""
 
 RECURRENT = _names("lstm rnn unidirectional_sequence_lstm unidirectional_sequence_rnn")
@@ -88,7 +88,7 @@ class Kernels(NamedTuple):
         """Whether a kernel computes the op on activations of this storage type."""
         data = f"q{type_name(storage)}"
         if op.name not in SAME_SCALE and op.name not in _FREE_SCALE and op.name not in _FIXED_OUTPUTS:
-            return op.name in READERS and self.target.takes(op.name, data)
+            return op.name in SCALE_INDEPENDENT and self.target.takes(op.name, data)
         if isinstance(op, (tfl.Concat, tfl.L2Normalization)) and op.activation != "NONE":
             return False
         return self.target.takes(op.name, data) and highest_rank(op) <= self.target.max_rank(op.name, data)
@@ -116,10 +116,10 @@ class Kernels(NamedTuple):
         """Whether the kernel takes a scale for each output channel."""
         if isinstance(op, tfl.FullyConnected):
             return self.signed and (self.target.runtime is None or self.target.runtime >= (2, 17))
-        return self.signed and (isinstance(op, tfl.Affine) or not is_heavy(op))
+        return self.signed and (isinstance(op, tfl.Affine) or not is_matmul_like(op))
 
 
-def is_heavy(op: Op) -> bool:
+def is_matmul_like(op: Op) -> bool:
     """Whether it multiplies matrices."""
     return isinstance(op, (tfl.Affine, tfl.BatchMatMul)) or op.name in RECURRENT
 

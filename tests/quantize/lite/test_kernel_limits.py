@@ -8,13 +8,13 @@ from litesmith.driver.options import Options
 from litesmith.driver.stages import after_quantization
 from litesmith.ir import run_passes
 from litesmith.quantize import QuantizeOptions
-from litesmith.quantize.lite.build import Maker
+from litesmith.quantize.lite.build import CandidateBuilder
 from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.targets import find_target
 from litesmith.targets.quantized import Kernels
 from support.converting import tflite_bytes
-from support.quantizing import maker_for, model
+from support.quantizing import builder_for, model
 from support.runtimes import run_all
 
 SHAPE = (1, 4, 4, 8)
@@ -110,8 +110,8 @@ def built(make, size, centre, mode, target):
         [np.float32(random.uniform(-1, 1, SHAPE) * size + centre), np.float32(random.uniform(-1, 1, SHAPE))]
         for _ in range(4)
     ]
-    maker = Maker(maker_for(module, samples).original, Kernels(find_target(target)), QuantizeOptions(mode))
-    result = maker.build(Recipe(Precision(mode), repairs=())).module
+    builder = CandidateBuilder(builder_for(module, samples).model, Kernels(find_target(target)), QuantizeOptions(mode))
+    result = builder.build(Recipe(Precision(mode), repairs=())).module
     run_passes(result, after_quantization(Options(target=target)))
 
     def run(sample):

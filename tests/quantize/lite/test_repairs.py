@@ -7,7 +7,7 @@ from litesmith.dialects import tfl
 from litesmith.ir import dtypes
 from litesmith.quantize.lite.repair.channels import Channels
 from litesmith.quantize.recipe import INT8, Precision, Recipe
-from support.quantizing import layer_norm, maker_for, model, normal_samples, snr_of
+from support.quantizing import builder_for, layer_norm, model, normal_samples, snr_of
 
 UNEVEN = np.geomspace(0.03, 30, 16, dtype=np.float32)
 RANDOM = np.random.default_rng(0)
@@ -17,17 +17,17 @@ MIXING = RANDOM.normal(size=(64, 64)).astype(np.float32) / 8
 def outcome(make, repairs, *, beside=(), precision=INT8, samples=normal_samples):
     """The SNR without the repairs and with them. They must apply, and be exact in float."""
     module = model(make)
-    maker, unseen = maker_for(module, samples(module)), samples(module, 8, seed=1)
+    builder, unseen = builder_for(module, samples(module)), samples(module, 8, seed=1)
     recipe = Recipe(precision, repairs=(*repairs, *beside))
-    assert snr_of(maker.decide(recipe).draft.module, model(make), unseen) > 50 + 30 * ("masks" not in repairs)
-    built = maker.build(recipe)
+    assert snr_of(builder.plan(recipe).model.module, model(make), unseen) > 50 + 30 * ("masks" not in repairs)
+    built = builder.build(recipe)
     assert set(repairs) <= set(built.recipe.repairs)
-    return [snr_of(each.module, module, unseen) for each in (maker.build(Recipe(precision, repairs=beside)), built)]
+    return [snr_of(each.module, module, unseen) for each in (builder.build(Recipe(precision, repairs=beside)), built)]
 
 
 def applied(make, repair, samples=normal_samples):
     module = model(make)
-    return repair in maker_for(module, samples(module)).build(Recipe(INT8, repairs=(repair,))).recipe.repairs
+    return repair in builder_for(module, samples(module)).build(Recipe(INT8, repairs=(repair,))).recipe.repairs
 
 
 def uneven_conv(g, x, **attrs):
@@ -192,7 +192,7 @@ def test_outliers_are_clipped_inside_but_never_in_an_output():
         return samples
 
     module = model(lambda g: g.mul(g.input(30000, 16), 2))
-    assignment = maker_for(module, spiked(module)).decide(Recipe(INT8, repairs=("outliers",))).assignment
+    assignment = builder_for(module, spiked(module)).plan(Recipe(INT8, repairs=("outliers",))).assignment
     (read,), (written,) = ({q for (op, i), q in assignment.read.items() if i == 0}, assignment.stored.values())
     assert read.dequantize(np.array(127)) < 8.9
     assert written.dequantize(np.array(127)) == pytest.approx(18, abs=0.1)

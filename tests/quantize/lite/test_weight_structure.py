@@ -15,7 +15,7 @@ from litesmith.quantize.recipe import Precision, Recipe
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.verify.metrics import snr_db
 from support.converting import run_in_litert, tflite_bytes
-from support.quantizing import maker_for, model, normal_samples, ops_named, quantized, snr_of
+from support.quantizing import builder_for, model, normal_samples, ops_named, quantized, snr_of
 from support.rules import TflGraph, assert_keeps_numbers, op_names
 
 
@@ -33,7 +33,7 @@ def with_all_repairs(kernels, activation):
         return x
 
     module = model(chain)
-    built = maker_for(module, normal_samples(module, 64)).build(Recipe(Precision("int8"), repairs=REPAIRS))
+    built = builder_for(module, normal_samples(module, 64)).build(Recipe(Precision("int8"), repairs=REPAIRS))
     return built.recipe.repairs, [op.filter.array for op in ops_named(built.module, "fully_connected")]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Block, Builder, Dense, Module, Op, Quantization, Value
 from litesmith.quantize.lite.assign import Assignment, given_type
-from litesmith.quantize.lite.graph import integers_behind, is_constant
+from litesmith.quantize.lite.graph import is_constant, quantized_source
 from litesmith.quantize.parameters import with_signedness
 
 
@@ -25,7 +25,7 @@ def annotate(root: Op, assignment: Assignment) -> None:
     order = {op: position for position, op in enumerate(root.walk())}
     for (op, index), quant in sorted(assignment.read.items(), key=lambda item: order[item[0][0]]):
         value = op.operands[index]
-        if (held := integers_behind(value)) is not None and held.type.quant == quant:
+        if (held := quantized_source(value)) is not None and held.type.quant == quant:
             continue
         # A constant is converted in its user's block, so that a loop does not have to carry it in.
         key = (value, quant, op.block if is_constant(value) else None)

@@ -12,14 +12,14 @@ from litesmith.dialects.tfl.quantization import Quantize
 from litesmith.ir import Op, Quantization, Value, dtypes
 from litesmith.quantize import parameters
 from litesmith.quantize.lite.graph import (
-    Carrier,
-    Plan,
+    CarriedValue,
+    PrecisionOf,
     Use,
     can_quantize,
-    carriers,
-    integers_behind,
+    carried_values,
     is_constant,
-    passes_type_on,
+    propagates_type,
+    quantized_source,
     real_constant,
     real_operands,
     real_results,
@@ -30,8 +30,8 @@ from litesmith.quantize.parameters import Range
 from litesmith.targets.quantized import (
     BIAS_STORAGE,
     BOUNDED_BY_INPUT,
-    READERS,
     SAME_SCALE,
+    SCALE_INDEPENDENT,
     Kernels,
     bias_position,
     fixed_output,
@@ -47,9 +47,11 @@ class Assignment(NamedTuple):
     missing: list[Value]  # Those that need a type, but have no range.
 
 
-def assign_types(root: Op, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None = None) -> Assignment:
+def assign_types(
+    root: Op, precision_of: PrecisionOf, ranges: Ranges, kernels: Kernels, default: Range | None = None
+) -> Assignment:
     """Types that the model gives, as quantize and dequantize ops, stay as they are. `default` fills the last gaps."""
-    return _Solver(root, plan, ranges, kernels, default).solve()
+    return _Solver(root, precision_of, ranges, kernels, default).solve()
 
 
 def given_type(value: Value) -> Quantization | None:
@@ -60,12 +62,23 @@ def given_type(value: Value) -> Quantization | None:
 
 
 class _Solver:
-    def __init__(self, root: Op, plan: Plan, ranges: Ranges, kernels: Kernels, default: Range | None) -> None:
-        self._root, self._plan, self._ranges, self._kernels, self._default = root, plan, ranges, kernels, default
+    def __init__(
+        self, root: Op, precision_of: PrecisionOf, ranges: Ranges, kernels: Kernels, default: Range | None
+    ) -> None:
+        self._root, self._precision_of, self._ranges, self._kernels, self._default = (
+            root,
+            precision_of,
+            ranges,
+            kernels,
+            default,
+        )
         self._bits = {
             op: bits
             for op in root.walk()
-            if (bits := plan(op).bits) and real_operands(op) and can_quantize(op, bits, kernels) and self._is_float(op)
+            if (bits := precision_of(op).bits)
+            and real_operands(op)
+            and can_quantize(op, bits, kernels)
+            and self._is_float(op)
         }
         self._groups: dict[tuple[Value, int], Group] = {}
         self._source: dict[Value, Value] = {}  # The operand that a result has its type from.
@@ -75,14 +88,14 @@ class _Solver:
         self._found = Assignment({}, {}, [])
 
     def solve(self) -> Assignment:
-        ties = [(carrier, bits) for carrier in carriers(self._root) if (bits := self._carrier_bits(carrier))]
-        for carrier, bits in ties:
-            self._write_together(carrier.values, bits)
+        ties = [(carried, bits) for carried in carried_values(self._root) if (bits := self._carried_bits(carried))]
+        for carried, bits in ties:
+            self._write_together(carried.values, bits)
         for op, bits in self._bits.items():
             if self._write_results(op, bits):
-                ties.append((Carrier(op, [(op, index) for index, _ in real_operands(op)], real_results(op)), bits))
-        for carrier, _ in ties:
-            self._join(carrier)
+                ties.append((CarriedValue(op, [(op, index) for index, _ in real_operands(op)], real_results(op)), bits))
+        for carried, _ in ties:
+            self._join(carried)
         for value, group in self._written.items():
             if quant := self._resolve(group, value):
                 self._found.stored[value] = quant
@@ -104,11 +117,11 @@ class _Solver:
     def _is_float(op: Op) -> bool:
         return not any(value.type.quant for value in (*op.operands, *op.results))
 
-    def _carrier_bits(self, carrier: Carrier) -> int | None:
+    def _carried_bits(self, carried: CarriedValue) -> int | None:
         """It holds integers only if nothing would turn them straight back into floats."""
-        users = (user for value in carrier.values for user in value.users)
+        users = (user for value in carried.values for user in value.users)
         if all(user in self._bits or user.is_terminator or user.regions or not user.results for user in users):
-            return self._plan(carrier.owner).bits
+            return self._precision_of(carried.owner).bits
         return None
 
     def _write_results(self, op: Op, bits: int) -> bool:
@@ -121,22 +134,22 @@ class _Solver:
             self._groups[op.operands[0], bits] = Group(bits, None, table)
         if fixed := fixed_output(op, self._kernels.storage(bits)):
             self._written[op.result] = self._groups[op.result, bits] = Group(bits, None, fixed)
-        elif passes_type_on(op) or (op.name in BOUNDED_BY_INPUT and self._knows_nothing(op.result, bits)):
+        elif propagates_type(op) or (op.name in BOUNDED_BY_INPUT and self._lacks_range(op.result, bits)):
             operand = real_operands(op)[0][1]
             group = self._joined[op, real_operands(op)[0][0]] = self._group(operand, bits)
             for result in results:
                 self._written[result] = self._groups[result, bits] = group
                 self._source[result] = operand
-                self._learn_from(result, group.leader)
+                self._propagate_back(result, group.leader)
         elif results:
             self._write_together(results, bits)
             return op.name in SAME_SCALE
         return False
 
-    def _knows_nothing(self, value: Value, bits: int) -> bool:
+    def _lacks_range(self, value: Value, bits: int) -> bool:
         return self._ranges(value, bits) is None and given_type(value) is None and self._default is None
 
-    def _learn_from(self, later: Value, group: Group) -> None:
+    def _propagate_back(self, later: Value, group: Group) -> None:
         """What is known of a copy fills in for what is not known of the original."""
         if (given := given_type(later)) and given.storage.bits == group.bits:
             group.neighbours.append(given)
@@ -154,7 +167,7 @@ class _Solver:
     def _group(self, value: Value, bits: int) -> Group:
         """The group of a value, as an op of that many bits reads it."""
         if (value, bits) not in self._groups:
-            held = (integers_behind(value) or value).type.quant
+            held = (quantized_source(value) or value).type.quant
             if held and held.is_per_tensor and held.storage is self._kernels.storage(bits):
                 group = Group(bits, None, held)
             else:
@@ -168,11 +181,11 @@ class _Solver:
         finite = data[np.isfinite(data)]
         return Range(float(finite.min(initial=0)), float(finite.max(initial=0)))
 
-    def _join(self, carrier: Carrier) -> None:
-        group = self._written[carrier.values[0]].leader
+    def _join(self, carried: CarriedValue) -> None:
+        group = self._written[carried.values[0]].leader
         is_measured = group.range is not None
         constants = []
-        for op, index in carrier.uses:
+        for op, index in carried.uses:
             value = op.operands[index]
             self._joined[op, index] = group
             if is_constant(value):
@@ -209,7 +222,7 @@ class _Solver:
             self._found.read[op, index] = quant
 
     def _read_operands(self, op: Op, bits: int) -> None:
-        if op.name in READERS:
+        if op.name in SCALE_INDEPENDENT:
             self._read(op, 0, self._found.stored.get(op.operands[0]))
             return
         has_table = not self._kernels.has_integer(op, self._kernels.storage(bits))
@@ -217,7 +230,7 @@ class _Solver:
         for index, value in real_operands(op):
             if (op, index) in self._joined or index == bias or (has_table and is_constant(value)):
                 continue
-            if index in weight_axes(op) and not is_constant(value) and (held := integers_behind(value)):
+            if index in weight_axes(op) and not is_constant(value) and (held := quantized_source(value)):
                 self._read(op, index, self._computed_weights_type(op, held, bits))
             elif index == 1 and (weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
                 self._read(op, index, self._weights_type(op, value, bits))
@@ -234,11 +247,13 @@ class _Solver:
 
     def _weights_type(self, op: Op, value: Value, bits: int) -> Quantization:
         axis = weight_axes(op).get(1)
-        if not (isinstance(op, tfl.Affine) and self._plan(op).per_channel and self._kernels.has_per_channel(op)):
+        if not (
+            isinstance(op, tfl.Affine) and self._precision_of(op).per_channel and self._kernels.has_per_channel(op)
+        ):
             axis = None
         data = real_constant(value)
         assert data is not None
-        if (held := integers_behind(value)) and (trained := self._as_trained(op, held, bits)):
+        if (held := quantized_source(value)) and (trained := self._as_trained(op, held, bits)):
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
@@ -298,6 +313,6 @@ class _Solver:
 
     def _read_bias(self, op: tfl.Affine, bits: int) -> None:
         types = self._factor_types(op)
-        if types is not None and op.bias is not None and (is_constant(op.bias) or not integers_behind(op.bias)):
+        if types is not None and op.bias is not None and (is_constant(op.bias) or not quantized_source(op.bias)):
             bias = parameters.for_bias(*types, BIAS_STORAGE[bits])
             self._found.read[op, bias_position(op)] = bias

@@ -17,13 +17,13 @@ from litesmith.ir.cloning import clone
 from litesmith.quantize.backend import Backend, Executable
 from litesmith.quantize.data import CalibrationData
 from litesmith.quantize.findings import Findings, LayerNoise
-from litesmith.quantize.lite import compose, measure
-from litesmith.quantize.lite.bench import Bench, host_cost
-from litesmith.quantize.lite.build import Maker
-from litesmith.quantize.lite.draft import Draft, name_layers
+from litesmith.quantize.lite import calibration, compose
+from litesmith.quantize.lite.build import CandidateBuilder
+from litesmith.quantize.lite.calibrated import CalibratedModule, name_layers
 from litesmith.quantize.lite.graph import is_real, weight_count
 from litesmith.quantize.lite.plan import bind_recipe, starting_recipe, with_op_names
 from litesmith.quantize.lite.restore import graph_digest, restore_statistics
+from litesmith.quantize.lite.runner import CandidateRunner, host_cost
 from litesmith.quantize.lite.tuning import build_best
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.statistics import TensorStatistics
@@ -54,20 +54,20 @@ class LiteBackend(Backend):
         self.needs_statistics = recipe.default.mode != "fp16" or bool(recipe.rules or options.save_statistics)
         is_calibrated = options.calibration is not None or options.statistics is not None
         compose.prepare(self.float_module, target, for_integers=self.needs_ranges or is_calibrated)
-        self._draft = Draft(self.float_module, {}, name_layers(self.float_module))
-        self._recipe = bind_recipe(self._draft, recipe, source)
-        self._maker = Maker(self._draft, Kernels(target), options)
-        self._bench = Bench(runtime)
+        self._model = CalibratedModule(self.float_module, {}, name_layers(self.float_module))
+        self._recipe = bind_recipe(self._model, recipe, source)
+        self._builder = CandidateBuilder(self._model, Kernels(target), options)
+        self._runner = CandidateRunner(runtime)
         if is_calibrated and self.needs_statistics:
             _load_weights(self.float_module)
 
     def restore(self, file: StatisticsFile) -> int:
-        self._draft.statistics, self._draft.unmeasured = restore_statistics(self.float_module, file)
-        return len(self._draft.unmeasured)
+        self._model.statistics, self._model.unmeasured = restore_statistics(self.float_module, file)
+        return len(self._model.unmeasured)
 
     def calibrate(self, data: CalibrationData) -> None:
         measured = self._measure(self.float_module, data.stream(), data.expected_count())
-        self._draft.statistics, self._draft.unmeasured = measured | self._draft.statistics, set()
+        self._model.statistics, self._model.unmeasured = measured | self._model.statistics, set()
         fed = {call.signature for call in data.tuning}
         if unfed := [function for function in self.float_module.entries if function.signature_key not in fed]:
             key, names = unfed[0].signature_key, ", ".join(unfed[0].input_names)
@@ -76,31 +76,31 @@ class LiteBackend(Backend):
 
     def build(self, calls: Sequence[Call]) -> Module:
         options = self.options
-        self._built = built = build_best(self._maker, self._recipe, calls, self._bench)
-        if options.integer_only and (floats := built.float_ops("its neighbours or the recipe keep it in float")):
+        self._quantized = quantized = build_best(self._builder, self._recipe, calls, self._runner)
+        if options.integer_only and (floats := quantized.float_ops("its neighbours or the recipe keep it in float")):
             hint = "drop --integer-only to let it run in float"
             raise ConversionError(
                 [Problem(f"an op cannot be integer: {why}", op.location, hint) for op, why in floats.items()]
             )
-        if built.is_unchanged():
+        if quantized.is_unchanged():
             why = "no layer is large enough, or has a kernel for it"
             if options.mode == "auto" and options.recipe is None and weight_count(self.float_module):
                 why = "only float meets the goal; lower it with --min-snr"
             warnings.warn(f"{options.mode or 'the recipe'} quantized nothing: {why}", stacklevel=2)
-        return built.module
+        return quantized.module
 
     def describe(self) -> Findings:
-        built = self._built
+        quantized = self._quantized
         return Findings(
-            self.options.mode or built.recipe.default.mode,
-            dict(Counter(map(arithmetic_of, built.compute_ops())).most_common()),
-            built.recipe.repairs or (),
-            tuple((built.layers[op], reason) for op, reason in built.float_ops().items()),
-            is_unchanged=built.is_unchanged(),
+            self.options.mode or quantized.recipe.default.mode,
+            dict(Counter(map(arithmetic_of, quantized.compute_ops())).most_common()),
+            quantized.recipe.repairs or (),
+            tuple((quantized.layers[op], reason) for op, reason in quantized.float_ops().items()),
+            is_unchanged=quantized.is_unchanged(),
         )
 
     def load(self, module: Module, file: Path | None = None) -> Executable:
-        return _TimedFile(module, file or self._bench.write(module), self._bench)
+        return _TimedFile(module, file or self._runner.write(module), self._runner)
 
     def generated_count(self) -> int:
         return min(_MOST_GENERATED, math.ceil(_GENERATED_BUDGET / (host_cost(self.float_module) + 1)))
@@ -112,19 +112,19 @@ class LiteBackend(Backend):
         return is_small and not any(op.regions for function in module.entries for op in function.body)
 
     def requantize(self, calls: Sequence[Call]) -> Module:
-        draft = self._draft.copy()
-        draft.statistics = self._measure(draft.module, calls, len(calls))
-        return self._maker._replace(original=draft).build(self._built.recipe).module
+        model = self._model.copy()
+        model.statistics = self._measure(model.module, calls, len(calls))
+        return self._builder._replace(model=model).build(self._quantized.recipe).module
 
     def layer_noise(self, call: Call) -> list[LayerNoise]:
-        built = self._built
+        quantized = self._quantized
         try:
-            repaired = self._maker.decide(built.recipe).draft.module  # Its channels are scaled as the result's are.
-            layers = compare_layers(repaired, built.module, [call.inputs], call.signature)
+            repaired = self._builder.plan(quantized.recipe).model.module  # Its channels are scaled as the result's are.
+            layers = compare_layers(repaired, quantized.module, [call.inputs], call.signature)
         except ConversionError:
             return []
         return [
-            LayerNoise(built.layers.get(op, layer.value.name), op.source_name.upper(), layer.own.snr_db)
+            LayerNoise(quantized.layers.get(op, layer.value.name), op.source_name.upper(), layer.own.snr_db)
             for layer in layers
             if (op := layer.value.producer) is not None and math.isfinite(layer.own.snr_db)
         ]
@@ -139,34 +139,34 @@ class LiteBackend(Backend):
         return "calibrate on more samples, or raise --min-snr so that more layers are promoted"
 
     def measured_tensors(self) -> tuple[list[Entry], str]:
-        draft, tensors = self._draft, measure.tensors_to_measure(self.float_module).items()
-        entries = [Entry(key, Origin.of(v), draft.statistics[v]) for key, v in tensors if v in draft.statistics]
-        return entries, "" if draft.unmeasured else graph_digest(draft.module)  # A file with gaps is matched again.
+        model, tensors = self._model, calibration.tensors_to_measure(self.float_module).items()
+        entries = [Entry(key, Origin.of(v), model.statistics[v]) for key, v in tensors if v in model.statistics]
+        return entries, "" if model.unmeasured else graph_digest(model.module)  # A file with gaps is matched again.
 
     def save(self, debug_calls: Callable[[], list[Call]]) -> None:
         if self.options.save_recipe is not None:
             with atomic_file(self.options.save_recipe) as file:
-                file.write(with_op_names(self._draft, self._built.recipe).encode())
+                file.write(with_op_names(self._model, self._quantized.recipe).encode())
 
     def close(self) -> None:
-        self._bench.close()
+        self._runner.close()
 
     def _measure(self, module: Module, calls: Iterable[Call], total: int | None) -> dict[Value, TensorStatistics]:
-        collectors = measure.calibrate(module, calls, total, self.options.calibration_method, self._bench)
+        collectors = calibration.calibrate(module, calls, total, self.options.calibration_method, self._runner)
         return {value: collector.statistics(self.options.percentile) for value, collector in collectors.items()}
 
 
 class _TimedFile(Executable):
     """Runs a `.tflite` file in LiteRT, and times it after its first run."""
 
-    def __init__(self, module: Module, path: Path, bench: Bench) -> None:
-        self._module, self._path, self._bench = module, path, bench
+    def __init__(self, module: Module, path: Path, runner: CandidateRunner) -> None:
+        self._module, self._path, self._runner = module, path, runner
         self.size = path.stat().st_size
 
     def run(self, calls: Sequence[Call]) -> Outputs:
-        outputs = self._bench.run(self._module, calls, self._path)
+        outputs = self._runner.run(self._module, calls, self._path)
         if self.latency is None:
-            self.latency = self._bench.latency(self._module, calls)
+            self.latency = self._runner.latency(self._module, calls)
         return outputs
 
 

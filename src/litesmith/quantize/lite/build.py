@@ -12,7 +12,7 @@ from litesmith.ir import Module, Op
 from litesmith.quantize.lite import finish, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed
 from litesmith.quantize.lite.assign import Assignment, assign_types
-from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.features import standardize_features
 from litesmith.quantize.lite.fuse import fuse
 from litesmith.quantize.lite.graph import is_real
@@ -29,16 +29,16 @@ from litesmith.targets.operands import arithmetic_of
 from litesmith.targets.quantized import Kernels
 
 
-class Decided(NamedTuple):
+class QuantizationPlan(NamedTuple):
     """A repaired float graph, and the types that its tensors are to get."""
 
-    draft: Draft
+    model: CalibratedModule
     assignment: Assignment
     applied: set[Repair]
     reasons: dict[str, str]  # Why layers stay in float.
 
 
-class Built(NamedTuple):
+class QuantizedModule(NamedTuple):
     """`recipe` lists only the repairs that changed something, and gives this same module again."""
 
     module: Module
@@ -68,33 +68,33 @@ class Built(NamedTuple):
         return not any(value.type.quant for op in self.compute_ops() for value in (*op.operands, *op.results))
 
 
-class Maker(NamedTuple):
+class CandidateBuilder(NamedTuple):
     """What stays the same between the candidates of one conversion."""
 
-    original: Draft
+    model: CalibratedModule
     kernels: Kernels
     options: QuantizeOptions
 
-    def decide(self, recipe: Recipe) -> Decided:
-        draft, repairs, options = self.original.copy(), recipe.repairs or (), self.options
+    def plan(self, recipe: Recipe) -> QuantizationPlan:
+        model, repairs, options = self.model.copy(), recipe.repairs or (), self.options
         applied: set[Repair] = set()
         if recipe.default.bits:
-            make_signed(draft.module)
-        if "masks" in repairs and recipe.default.bits and shrink_masks(draft):
+            make_signed(model.module)
+        if "masks" in repairs and recipe.default.bits and shrink_masks(model):
             applied.add("masks")
-        has_wide_inputs = options.edge_types[0] not in ("int8", "uint8")
-        standardize_features(draft, recipe.default, has_wide_inputs=has_wide_inputs)
+        has_wide_inputs = options.io_types[0] not in ("int8", "uint8")
+        standardize_features(model, recipe.default, has_wide_inputs=has_wide_inputs)
         reasons = plan_precisions(
-            draft, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
+            model, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
         )
-        if "forms" in repairs and use_robust_forms(draft):
+        if "forms" in repairs and use_robust_forms(model):
             applied.add("forms")
-        if "equalize" in repairs and equalize(draft):
+        if "equalize" in repairs and equalize(model):
             applied.add("equalize")
-        ranges = FinalRanges(draft, repairs)
+        ranges = FinalRanges(model, repairs)
         default = options.default_range and Range(*options.default_range)
-        assignment = assign_types(draft.module, draft.precision, ranges, self.kernels, default)
-        if assignment.missing and not draft.statistics:
+        assignment = assign_types(model.module, model.precision, ranges, self.kernels, default)
+        if assignment.missing and not model.statistics:
             value = assignment.missing[0]
             raise ConversionError(
                 f"{len(set(assignment.missing))} tensors have no range to quantize them by, such as '{value.name}'",
@@ -102,23 +102,23 @@ class Maker(NamedTuple):
                 hint="add --calibration with some real inputs, or --default-range MIN,MAX to try the model out",
             )
         for value in assignment.missing:
-            unreached = (draft.layers[op] for op in (value.producer, *value.users) if op in draft.layers and op)
+            unreached = (model.layers[op] for op in (value.producer, *value.users) if op in model.layers and op)
             reasons |= dict.fromkeys(unreached, "no calibration sample reached it")
-        return Decided(draft, assignment, applied | ranges.applied, reasons)
+        return QuantizationPlan(model, assignment, applied | ranges.applied, reasons)
 
-    def build(self, recipe: Recipe) -> Built:
-        draft, assignment, applied, reasons = self.decide(recipe)
-        module, repairs = draft.module, recipe.repairs or ()
-        stored = weights.choose_weight_types(module, draft.precision, self.kernels)
-        applied |= refine_weights(draft, assignment.read | stored, repairs)
+    def build(self, recipe: Recipe) -> QuantizedModule:
+        model, assignment, applied, reasons = self.plan(recipe)
+        module, repairs = model.module, recipe.repairs or ()
+        stored = weights.choose_weight_types(module, model.precision, self.kernels)
+        applied |= refine_weights(model, assignment.read | stored, repairs)
         weights.store_scales_apart(stored, self.kernels)
-        weights.store_as_halves(module, draft.precision)
+        weights.store_as_halves(module, model.precision)
         annotate(module, assignment._replace(read=assignment.read | stored))
-        fuse(module, draft.precision, self.kernels)
+        fuse(module, model.precision, self.kernels)
         finish.remove_leftovers(module)
-        inputs, outputs = (finish.EDGE_TYPES[name] for name in self.options.edge_types)
-        finish.set_edge_types(module, inputs, outputs, draft.range)
-        return Built(module, recipe._replace(repairs=in_order(applied)), draft.layers, reasons)
+        inputs, outputs = (finish.IO_TYPES[name] for name in self.options.io_types)
+        finish.set_io_types(module, inputs, outputs, model.range)
+        return QuantizedModule(module, recipe._replace(repairs=in_order(applied)), model.layers, reasons)
 
 
 def in_order(repairs: Collection[Repair]) -> tuple[Repair, ...]:

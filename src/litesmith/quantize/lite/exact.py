@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from litesmith.dialects import tfl
 from litesmith.dialects.common.boxes import Suppression
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.quantize.lite.graph import carriers, is_real, real_results
-from litesmith.targets.quantized import is_heavy
+from litesmith.quantize.lite.graph import carried_values, is_real, real_results
+from litesmith.targets.quantized import is_matmul_like
 
 _ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Range)
 
@@ -29,17 +29,19 @@ def ops_on_parameters(module: Module) -> set[Op]:
             decisive += op.operands
             if learned.isdisjoint(op.operands):
                 comparisons.add(op)
-    return comparisons | ops_behind(module, decisive, stops_at=learned.__contains__)
+    return comparisons | backward_slice(module, decisive, stops_at=learned.__contains__)
 
 
 def ops_on_coordinates(module: Module) -> set[Op]:
     """What lies between the layers and a suppression of boxes, or a number that is made an index."""
     coordinates = (value for op in module.walk() if _takes_coordinates(op) for value in op.operands)
-    return ops_behind(module, coordinates, stops_at=lambda value: bool(value.producer and is_heavy(value.producer)))
+    return backward_slice(
+        module, coordinates, stops_at=lambda value: bool(value.producer and is_matmul_like(value.producer))
+    )
 
 
 def _has_layers(op: Op) -> bool:
-    return is_heavy(op) or any(map(is_heavy, op.walk()))
+    return is_matmul_like(op) or any(map(is_matmul_like, op.walk()))
 
 
 def _takes_coordinates(op: Op) -> bool:
@@ -48,9 +50,9 @@ def _takes_coordinates(op: Op) -> bool:
     return isinstance(op, Suppression)
 
 
-def ops_behind(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
+def backward_slice(module: Module, values: Iterable[Value], stops_at: Callable[[Value], bool]) -> set[Op]:
     """The ops that compute these real values, through loops, branches and variables."""
-    handed_in = {value: carrier.uses for carrier in carriers(module) for value in carrier.values}
+    handed_in = {value: carried.uses for carried in carried_values(module) for value in carried.values}
     pending, seen, found = list(values), set[Value](), set[Op]()
     while pending:
         value = pending.pop()

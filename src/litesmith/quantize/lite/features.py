@@ -15,8 +15,8 @@ from litesmith.passes.optimize.preprocessing import (
     is_from_input,
     is_standardized,
 )
-from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.exact import ops_behind
+from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.exact import backward_slice
 from litesmith.quantize.lite.graph import is_real
 from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.lite.weights import LEAST_WEIGHTS
@@ -30,47 +30,47 @@ _LEAST_GAIN = 16  # In noise, for which two more ops are worth having.
 _LOSS_FOR_FEWER_OPS = 1.5
 
 
-def standardize_features(draft: Draft, precision: Precision, *, has_wide_inputs: bool) -> None:
+def standardize_features(model: CalibratedModule, precision: Precision, *, has_wide_inputs: bool) -> None:
     """Puts the scales of the inputs where a first layer bears them best: in ops of their own, or in its weights.
 
     The optimizer leaves unlike scales out of the weights. A source may have folded them in, or learnt them.
     """
-    if precision.mode == "float" or (precision.bits and not draft.statistics):
+    if precision.mode == "float" or (precision.bits and not model.statistics):
         return
-    tied = tied_weights(draft.module)
+    tied = tied_weights(model.module)
     # Between layers `equalize` does this, but only where activations are rounded too.
-    takes_all = precision.mode == "weights" and bool(draft.statistics)
-    layers = [op for op in draft.layers if isinstance(op, (tfl.FullyConnected, tfl.Conv2D)) and _is_plain_layer(op)]
+    takes_all = precision.mode == "weights" and bool(model.statistics)
+    layers = [op for op in model.layers if isinstance(op, (tfl.FullyConnected, tfl.Conv2D)) and _is_plain_layer(op)]
     for layer in [layer for layer in layers if takes_all or is_from_input(layer.x)]:
         is_small = precision.mode in ("weights", "dynamic") and layer.filter.type.size < LEAST_WEIGHTS
         if is_small or layer.filter.constant in tied or is_clustered(layer.filter.array, layer.output_axis):
             continue
-        if _statistics_of(draft, layer.x) is None:
+        if _statistics_of(model, layer.x) is None:
             is_raw = not precision.bits and is_from_input(layer.x) and not is_standardized(layer.x)
             step = _from_weights(layer) if is_raw else None
         else:
-            _fold_harmless_step(draft, layer, precision)
-            step = _from_statistics(layer, draft.statistics[layer.x], precision) if has_wide_inputs else None
+            _fold_standardization(model, layer, precision)
+            step = _from_statistics(layer, model.statistics[layer.x], precision) if has_wide_inputs else None
         if step is not None:
-            _insert_step(draft, layer, *step)
+            _insert_standardization(model, layer, *step)
 
 
-def standardizing_ops(draft: Draft, bits: int) -> set[Op]:
+def standardizing_ops(model: CalibratedModule, bits: int) -> set[Op]:
     """The arithmetic that brings the inputs to one scale, if it would magnify their rounding to that many bits."""
     ends = []
-    for op in draft.layers:
-        if isinstance(op, tfl.Arithmetic) and _magnifies(draft, op, bits) and is_from_input(op.result):
+    for op in model.layers:
+        if isinstance(op, tfl.Arithmetic) and _amplifies_rounding(model, op, bits) and is_from_input(op.result):
             last = op.result
             while isinstance(user := last.only_user, tfl.Arithmetic) and any(with_constant(user)):
                 last = user.result
             ends.append(last)
-    return ops_behind(draft.module, ends, stops_at=lambda value: False) if ends else set()
+    return backward_slice(model.module, ends, stops_at=lambda value: False) if ends else set()
 
 
-def _magnifies(draft: Draft, op: tfl.Arithmetic, bits: int) -> bool:
+def _amplifies_rounding(model: CalibratedModule, op: tfl.Arithmetic, bits: int) -> bool:
     most = MOST_SPREAD ** (bits // 4 - 1)
     for x, constant in with_constant(op):
-        before, after = draft.range(x), draft.range(op.result)
+        before, after = model.range(x), model.range(op.result)
         if before is None or after is None or not is_real_constant(constant):
             return False
         factors = np.abs(constant.array) if isinstance(op, tfl.Mul) else np.ones(1)
@@ -84,9 +84,9 @@ def _is_plain_layer(op: tfl.Affine) -> bool:
     return has_constants and is_real(op.x) and op.filter.shape[-1:] == (op.x.type.dims or ())[-1:]
 
 
-def _statistics_of(draft: Draft, value: Value) -> TensorStatistics | None:
+def _statistics_of(model: CalibratedModule, value: Value) -> TensorStatistics | None:
     """Those of a tensor that was measured channel by channel, and is finite."""
-    found = draft.statistics.get(value)
+    found = model.statistics.get(value)
     return found if found is not None and found.mean.size == value.shape[-1] and found.range.peak < HUGE else None
 
 
@@ -96,22 +96,22 @@ def _columns(layer: tfl.Affine) -> Array:
     return weights.reshape(-1, weights.shape[-1]).astype(np.float64)
 
 
-def _fold_harmless_step(draft: Draft, layer: tfl.Affine, precision: Precision) -> None:
+def _fold_standardization(model: CalibratedModule, layer: tfl.Affine, precision: Precision) -> None:
     """layer(x * scale + shift) -> layer(x), where the samples show that `x` bears rounding about as well"""
     result = layer.x
     x, scale, shift = as_scale_and_shift(result, with_shifts=_sums_no_padding(layer))
-    before, after = _statistics_of(draft, x), draft.statistics[result]
+    before, after = _statistics_of(model, x), model.statistics[result]
     if x is result or before is None or not (scale.all() and np.isfinite(scale).all()):
         return
     columns = _columns(layer)
     if not _noise(columns * scale, before, precision) <= _LOSS_FOR_FEWER_OPS * _noise(columns, after, precision):
         return
     if before.rows is None and after.rows is not None:
-        draft.statistics[x] = before._replace(rows=((after.rows - shift) / scale).astype(np.float32))
+        model.statistics[x] = before._replace(rows=((after.rows - shift) / scale).astype(np.float32))
     _absorb(layer, x, scale, shift)
     while result is not x and (op := result.producer) is not None and op.is_dead:
         result = next(value for value in op.operands if value.constant is None)
-        del draft.layers[op]
+        del model.layers[op]
         op.erase()
 
 
@@ -168,15 +168,15 @@ def _shifted(found: TensorStatistics, centres: Array) -> TensorStatistics:
     return TensorStatistics(found.lows - by, found.highs - by, mean, power, found.row_count, rows)
 
 
-def _insert_step(draft: Draft, layer: tfl.Affine, centres: Array, factors: Array) -> None:
+def _insert_standardization(model: CalibratedModule, layer: tfl.Affine, centres: Array, factors: Array) -> None:
     """layer(x, w, bias) -> layer((x - centres) * factors, w / factors, bias + w @ centres)"""
-    b, x, found = tfl.TflBuilder.before(layer), layer.x, _statistics_of(draft, layer.x)
+    b, x, found = tfl.TflBuilder.before(layer), layer.x, _statistics_of(model, layer.x)
     centres, factors = centres.astype(np.float32), factors.astype(np.float32)
     if found is not None and centres.any():
         x, found = b.sub(x, b.constant(centres)), _shifted(found, centres)
-        draft.statistics[x] = found
+        model.statistics[x] = found
     x = b.mul(x, b.constant(factors))
     if found is not None:
-        draft.statistics[x] = found.scaled(factors)
-    draft.layers |= {op: f"{draft.layers[layer]};input" for op in b.made if op.operands}
+        model.statistics[x] = found.scaled(factors)
+    model.layers |= {op: f"{model.layers[layer]};input" for op in b.made if op.operands}
     _absorb(layer, x, 1 / factors.astype(np.float64), centres)

@@ -11,12 +11,12 @@ from litesmith.passes.lower.fake_quant import QUANTIZED_CONSTANTS
 from litesmith.quantize import parameters
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.fuse import simplify_conversions
-from litesmith.quantize.lite.graph import integers_behind, is_real
+from litesmith.quantize.lite.graph import is_real, quantized_source
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
-from litesmith.targets.quantized import is_heavy
+from litesmith.targets.quantized import is_matmul_like
 
-EDGE_TYPES = {"float32": dtypes.F32, "int8": dtypes.I8, "uint8": dtypes.U8, "int16": dtypes.I16}
+IO_TYPES = {"float32": dtypes.F32, "int8": dtypes.I8, "uint8": dtypes.U8, "int16": dtypes.I16}
 
 LEFTOVERS = Patterns(Builder)
 
@@ -37,7 +37,7 @@ def requantize_in_producer(op: Quantize, b: Builder) -> Outcome:
     if producer is None or old is None or new is None or not op.x.has_one_use or old.storage is not new.storage:
         return None
     held, wanted = parameters.range_of(old), parameters.range_of(new)
-    if not (is_heavy(producer) and new.is_per_tensor and wanted.within(held) == wanted):
+    if not (is_matmul_like(producer) and new.is_per_tensor and wanted.within(held) == wanted):
         return None
     return b.create(type(producer), producer.operands, dict(producer.attrs), types=[op.result.type]).result
 
@@ -52,11 +52,11 @@ def expose_integers(function: Function) -> None:
         if is_real(argument) and (quant := given_type(argument)):
             argument.type = argument.type.with_quant(quant)
     for index, result in enumerate(function.body.results):
-        if result.has_one_use and (held := integers_behind(result)):
+        if result.has_one_use and (held := quantized_source(result)):
             function.body.terminator.set_operand(index, held)
 
 
-def set_edge_types(
+def set_io_types(
     module: Module, inputs: DType, outputs: DType, ranges: Callable[[Value], Range | None] = lambda value: None
 ) -> None:
     """Gives the float inputs and outputs these types. `ranges` serves those that no integer op touches."""
@@ -64,20 +64,20 @@ def set_edge_types(
         for name, argument in zip(function.input_names, function.arguments, strict=True):
             if inputs.is_integer and is_real(argument):
                 inner = [user.result.type.quant for user in argument.users if isinstance(user, Quantize)]
-                quant = _edge_type(f"input '{name}'", inputs, inner, ranges(argument))
+                quant = _io_type(f"input '{name}'", inputs, inner, ranges(argument))
                 argument.type = argument.type.with_quant(quant)
                 real = dequantize(Builder(function.body, function.body.first), argument)
                 argument.replace_with(real, except_in=real.producer)
         ending = function.body.terminator
         for index, (name, result) in enumerate(zip(function.output_names, ending.operands, strict=True)):
             if outputs.is_integer and is_real(result):
-                held = integers_behind(result)
-                quant = _edge_type(f"output '{name}'", outputs, [held.type.quant] if held else [], ranges(result))
+                held = quantized_source(result)
+                quant = _io_type(f"output '{name}'", outputs, [held.type.quant] if held else [], ranges(result))
                 ending.set_operand(index, quantize(Builder.before(ending), result, quant))
     simplify_conversions(module)
 
 
-def _edge_type(what: str, storage: DType, inner: list[Quantization | None], measured: Range | None) -> Quantization:
+def _io_type(what: str, storage: DType, inner: list[Quantization | None], measured: Range | None) -> Quantization:
     types = {quant for quant in inner if quant is not None and quant.is_per_tensor}
     if len(types) == 1 and (quant := next(iter(types))).storage.bits == storage.bits:
         return parameters.with_signedness(quant, signed=storage.kind == "int")

@@ -9,12 +9,12 @@ from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, 
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.graph import (
-    Carrier,
-    Plan,
-    carriers,
-    integers_behind,
+    CarriedValue,
+    PrecisionOf,
+    carried_values,
     is_constant,
     is_tabulable,
+    quantized_source,
     real_constant,
     real_operands,
     real_results,
@@ -28,7 +28,7 @@ CONVERSIONS = Patterns(Builder)
 @CONVERSIONS.on(Quantize)
 def quantize_constant(op: Quantize, b: Builder) -> Outcome:
     quant = op.result.type.quant
-    if quant is None or (held := integers_behind(op.x) or op.x).constant is None:
+    if quant is None or (held := quantized_source(op.x) or op.x).constant is None:
         return None
     real = Dense.of(held.type.quant.dequantize(held.array)) if held.type.quant else held.constant
     stored = quantized_constant(b, stored_as(real, quant), quant)
@@ -39,7 +39,7 @@ def quantize_constant(op: Quantize, b: Builder) -> Outcome:
 @CONVERSIONS.on(Quantize)
 def skip_float_between_integers(op: Quantize, b: Builder) -> Outcome:
     """quantize(dequantize(x)) -> x, or one requantization."""
-    held, quant = integers_behind(op.x) or op.x, op.result.type.quant
+    held, quant = quantized_source(op.x) or op.x, op.result.type.quant
     source = held.type.quant
     if source is None or quant is None or source == quant:
         return held if source and quant else None
@@ -54,26 +54,26 @@ def simplify_conversions(module: Module) -> None:
     rewrite(module, CONVERSIONS, folding=False)
 
 
-def fuse(module: Module, plan: Plan, kernels: Kernels) -> None:
-    """An op with a float operand left over stays float, and so does one that `plan` wants float."""
+def fuse(module: Module, precision_of: PrecisionOf, kernels: Kernels) -> None:
+    """An op with a float operand left over stays float, and so does one that `precision_of` wants float."""
     rewrite(module, CONVERSIONS.without(skip_float_between_integers), folding=False)
     for op in module.walk():
-        mode = plan(op)
+        mode = precision_of(op)
         if mode.bits and not op.regions and real_operands(op):
             _make_integer(op, kernels)
         elif mode.mode == "dynamic":
             _make_hybrid(op, kernels)
-    for carrier in list(carriers(module)):
-        _carry_integers(carrier)
+    for carried in list(carried_values(module)):
+        _carry_integers(carried)
     simplify_conversions(module)
 
 
 def _make_integer(op: Op, kernels: Kernels) -> None:
-    held = {index: integers_behind(value) for index, value in real_operands(op)}
+    held = {index: quantized_source(value) for index, value in real_operands(op)}
     data = next((held[index] for index, value in real_operands(op) if not is_constant(value)), None)
     data = data or next(iter(held.values()))
     if isinstance(op, tfl.Affine):
-        data = integers_behind(op.x)
+        data = quantized_source(op.x)
     if data is None or data.type.quant is None or not data.type.quant.is_per_tensor:
         return
     wanted = {result: given_type(result) for result in real_results(op) if result.users}
@@ -141,7 +141,7 @@ def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
 
 
 def _make_hybrid(op: Op, kernels: Kernels) -> None:
-    held = {index: integers_behind(op.operands[index]) for index in weight_axes(op)}
+    held = {index: quantized_source(op.operands[index]) for index in weight_axes(op)}
     weights = {index: value for index, value in held.items() if value is not None and value.constant is not None}
     if not weights or len(weights) < len(held):
         return
@@ -157,16 +157,16 @@ def _make_hybrid(op: Op, kernels: Kernels) -> None:
         op.attrs["asymmetric_quantize_inputs"] = True
 
 
-def _carry_integers(carrier: Carrier) -> None:
+def _carry_integers(carried: CarriedValue) -> None:
     """Where integers of one type go in and are wanted back, they need not be floats on the way."""
-    held = [integers_behind(op.operands[index]) for op, index in carrier.uses]
+    held = [quantized_source(op.operands[index]) for op, index in carried.uses]
     quant = held[0].type.quant if held and held[0] else None
     if quant is None or any(value is None or value.type.quant != quant for value in held):
         return
-    if any(value.users and given_type(value) != quant for value in carrier.values):
+    if any(value.users and given_type(value) != quant for value in carried.values):
         return
-    for (op, index), value in zip(carrier.uses, held, strict=True):
+    for (op, index), value in zip(carried.uses, held, strict=True):
         assert value is not None
         op.set_operand(index, value)
-    for value in carrier.values:
+    for value in carried.values:
         value.type = value.type.with_quant(quant)

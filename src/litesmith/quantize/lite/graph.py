@@ -15,7 +15,7 @@ from litesmith.targets.quantized import SAME_SCALE, Kernels, weight_axes
 Use: TypeAlias = tuple[Op, int]
 """An op, and the position of one of its operands."""
 
-Plan: TypeAlias = Callable[[Op], Precision]
+PrecisionOf: TypeAlias = Callable[[Op], Precision]
 
 
 def is_real(value: Value) -> bool:
@@ -38,7 +38,7 @@ def definitions(module: Module) -> Iterator[Value]:
         yield from op.results
 
 
-def integers_behind(value: Value) -> Value | None:
+def quantized_source(value: Value) -> Value | None:
     """The quantized value that `value` is the dequantized form of."""
     cast = value.made_by(Dequantize)
     return cast.x if cast is not None and cast.x.type.quant else None
@@ -46,18 +46,18 @@ def integers_behind(value: Value) -> Value | None:
 
 def real_constant(value: Value) -> Array | None:
     """The numbers of a constant, even if it is stored as integers."""
-    source = integers_behind(value) or value
+    source = quantized_source(value) or value
     if source.constant is None or source.constant.is_elided:
         return None
     return source.type.quant.dequantize(source.array) if source.type.quant else source.array
 
 
 def is_constant(value: Value) -> bool:
-    data = (integers_behind(value) or value).constant
+    data = (quantized_source(value) or value).constant
     return data is not None and not data.is_elided
 
 
-def passes_type_on(op: Op) -> bool:
+def propagates_type(op: Op) -> bool:
     """Whether its results have the type of its one real operand."""
     return op.name in SAME_SCALE and len(real_operands(op)) == 1
 
@@ -85,7 +85,7 @@ def weight_count(module: Module) -> int:
     return sum(typical_size(op.operands[index]) for op in module.walk() for index in weight_axes(op))
 
 
-class Carrier(NamedTuple):
+class CarriedValue(NamedTuple):
     """A loop's variable, a branch's result or a model's variable: what is handed in, and where it comes out."""
 
     owner: Op
@@ -93,28 +93,28 @@ class Carrier(NamedTuple):
     values: list[Value]
 
 
-def carriers(root: Op) -> Iterator[Carrier]:
+def carried_values(root: Op) -> Iterator[CarriedValue]:
     """Those of real numbers."""
-    variables: dict[object, Carrier] = {}
+    variables: dict[object, CarriedValue] = {}
     escaped = set()
     for op in root.walk():
         if isinstance(op, control.While):
             for index, _ in real_operands(op):
                 values = [op.body.arguments[index], op.condition.arguments[index], op.results[index]]
-                yield Carrier(op, [(op, index), (op.body.terminator, index)], values)
+                yield CarriedValue(op, [(op, index), (op.body.terminator, index)], values)
         elif isinstance(op, control.If):
             for index, result in enumerate(op.results):
                 if is_real(result):
-                    yield Carrier(op, [(region.terminator, index) for region in op.regions], [result])
+                    yield CarriedValue(op, [(region.terminator, index) for region in op.regions], [result])
         elif isinstance(op, control.VarHandle):
-            carrier = variables.setdefault(op.key, Carrier(op, [], []))
+            carried = variables.setdefault(op.key, CarriedValue(op, [], []))
             for user in op.result.users:
                 if isinstance(user, control.AssignVariable) and is_real(user.value):
-                    carrier.uses.append((user, 1))
+                    carried.uses.append((user, 1))
                 elif isinstance(user, control.ReadVariable) and is_real(user.result):
-                    carrier.values.append(user.result)
+                    carried.values.append(user.result)
                 else:
                     escaped.add(op.key)
             if op.initial_value is not None:
                 escaped.add(op.key)
-    yield from (carrier for key, carrier in variables.items() if key not in escaped and carrier.values)
+    yield from (carried for key, carried in variables.items() if key not in escaped and carried.values)

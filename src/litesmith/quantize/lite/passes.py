@@ -64,10 +64,10 @@ def _is_given_activation(value: Value) -> bool:
 def _spread_types(
     function: Function, ranges: dict[Value, Range], precision: Precision, kernels: Kernels, *, adds_fixed_types: bool
 ) -> None:
-    def plan(op: Op) -> Precision:
+    def precision_of(op: Op) -> Precision:
         return precision if adds_fixed_types or not fixed_output(op, dtypes.I8) else FLOAT
 
-    assignment = assign_types(function, plan, lambda value, _: ranges.get(value), kernels)
+    assignment = assign_types(function, precision_of, lambda value, _: ranges.get(value), kernels)
     # What no op gave a type to gets that of its own range: values with statistics, and constants that are returned.
     for value in function.body.results if function.is_defined and function.body.last else ():
         if is_real(value) and value.constant is not None and value.is_known and value.constant.size:
@@ -133,13 +133,13 @@ def prepare_dynamic_range(
         weights.store_as_halves(module, lambda op: Precision("fp16"), least=1)
         return
 
-    def plan(op: Op) -> Precision:
+    def precision_of(op: Op) -> Precision:
         # `convert` gives a table a scale for each row, but needs more ops than a pair for that.
         return Precision(
             "dynamic", per_channel=enable_dynamic_range_per_channel_quantization and op.name != "tfl.gather"
         )
 
-    types = weights.choose_weight_types(module, plan, _kernels(), min_elements_for_weights)
+    types = weights.choose_weight_types(module, precision_of, _kernels(), min_elements_for_weights)
     annotate(module, Assignment({}, types, []))
 
 
@@ -161,12 +161,12 @@ def quantize_ops(
     """
     precision = Precision("dynamic") if enable_dynamic_range_quantization else INT8
 
-    def plan(op: Op) -> Precision:
+    def precision_of(op: Op) -> Precision:
         is_blocked = op.name in ops_blocklist or any(at.name in locs_blocklist for at in op.location.origins())
         return FLOAT if is_blocked or enable_weight_only_quantization else precision
 
     floats = [op for op in module.walk() if op.operands and len(op.results) == 1 and is_real(op.result)]
-    fuse(module, plan, _kernels())
+    fuse(module, precision_of, _kernels())
     for op in floats if numeric_verify else ():
         if op.block is not None and op.result.type.quant and not op.regions:
             b = Builder.after(op)
@@ -195,7 +195,7 @@ def remove_pairs(module: Module) -> None:
 @define_pass("tfl-modify-io-nodes")
 def modify_io_nodes(module: Module, *, test_io_types: tuple[str, ...] = ("float32", "float32")) -> None:
     """Sets the type of the float inputs and that of the float outputs: float32, int8, uint8 or int16."""
-    if len(test_io_types) != 2 or not set(test_io_types) <= finish.EDGE_TYPES.keys():
-        raise UsageError(f"test-io-types must be two of {', '.join(finish.EDGE_TYPES)}")
-    inputs, outputs = (finish.EDGE_TYPES[name] for name in test_io_types)
-    finish.set_edge_types(module, inputs, outputs)
+    if len(test_io_types) != 2 or not set(test_io_types) <= finish.IO_TYPES.keys():
+        raise UsageError(f"test-io-types must be two of {', '.join(finish.IO_TYPES)}")
+    inputs, outputs = (finish.IO_TYPES[name] for name in test_io_types)
+    finish.set_io_types(module, inputs, outputs)

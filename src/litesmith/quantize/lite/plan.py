@@ -10,17 +10,24 @@ from litesmith.dialects.tfl.control import ReadVariable, VarHandle
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError, UsageError
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
 from litesmith.quantize.lite.features import standardizing_ops
-from litesmith.quantize.lite.graph import can_quantize, integers_behind, is_constant, is_real, real_operands
+from litesmith.quantize.lite.graph import can_quantize, is_constant, is_real, quantized_source, real_operands
 from litesmith.quantize.lite.tied import tied_embeddings
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule, read_recipe
 from litesmith.quantize.statistics import HUGE
 from litesmith.targets import Target
-from litesmith.targets.quantized import MOVERS, READERS, SAME_SCALE, Kernels, largest_input, weight_axes
+from litesmith.targets.quantized import (
+    DATA_MOVEMENT,
+    SAME_SCALE,
+    SCALE_INDEPENDENT,
+    Kernels,
+    largest_input,
+    weight_axes,
+)
 
 
 def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
@@ -37,48 +44,48 @@ def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
     return recipe
 
 
-def bind_recipe(draft: Draft, recipe: Recipe, source: Module) -> Recipe:
+def bind_recipe(model: CalibratedModule, recipe: Recipe, source: Module) -> Recipe:
     """The recipe with rules that name today's ops, which the optimizer may have fused or split otherwise before.
 
     A rule for a node that is not in `source`, the model as imported, is a typing mistake, or is for another model.
     """
     bound: list[Rule] = []
     for rule in recipe.rules:
-        if any(_matches(rule, op, name) for op, name in draft.layers.items()):
+        if any(_matches(rule, op, name) for op, name in model.layers.items()):
             bound.append(rule)
             continue
         node = rule._replace(layer=re.sub(r"#\d+$", "", rule.layer), op="")
-        heirs = [op for op in draft.layers if node.matches([at.name for at in op.location.origins()], "")]
+        heirs = [op for op in model.layers if node.matches([at.name for at in op.location.origins()], "")]
         alike = [op for op in heirs if rule._replace(layer="").matches([], op.source_name)]
         is_known = heirs or any(node.matches([op.location.name], "") for op in source.walk())
         if not (rule.layer and is_known and (alike or not rule.op or node.layer != rule.layer)):
             what = " and ".join(f"the {key} '{text}'" for key, text in (("layer", rule.layer), ("op", rule.op)) if text)
             hint = "`litesmith compare` lists the layers' names; * in a name stands for any text"
             raise ConversionError(f"nothing in the model matches {what} of the recipe", hint=hint)
-        bound += [Rule(rule.precision, draft.layers[op]) for op in alike or heirs]
+        bound += [Rule(rule.precision, model.layers[op]) for op in alike or heirs]
     return recipe._replace(rules=tuple(bound))
 
 
-def with_op_names(draft: Draft, recipe: Recipe) -> Recipe:
+def with_op_names(model: CalibratedModule, recipe: Recipe) -> Recipe:
     """The recipe to save: `NAME#2` also says which op that is, so that it is found when the node's ops change."""
-    ops = {name: op.source_name.upper() for op, name in draft.layers.items() if name != op.location.name}
+    ops = {name: op.source_name.upper() for op, name in model.layers.items() if name != op.location.name}
     named = (rule._replace(op=ops[rule.layer]) if rule.layer in ops else rule for rule in recipe.rules)
     return recipe._replace(rules=tuple(named))
 
 
 def plan_precisions(
-    draft: Draft, recipe: Recipe, kernels: Kernels, *, integer_only: bool, has_wide_inputs: bool = True
+    model: CalibratedModule, recipe: Recipe, kernels: Kernels, *, integer_only: bool, has_wide_inputs: bool = True
 ) -> dict[str, str]:
-    """Fills `draft.precisions`. Returns why each layer that was meant to be integer cannot be.
+    """Fills `model.precisions`. Returns why each layer that was meant to be integer cannot be.
 
     Without `has_wide_inputs` the inputs have 8 bits, and wider ops behind them would gain nothing.
     """
     reasons: dict[str, str] = {}
     followers = []
-    decisive = ops_on_parameters(draft.module) | (set() if integer_only else ops_on_coordinates(draft.module))
-    standardizing = standardizing_ops(draft, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
-    tied = tied_embeddings(draft.module)
-    for op, name in draft.layers.items():
+    decisive = ops_on_parameters(model.module) | (set() if integer_only else ops_on_coordinates(model.module))
+    standardizing = standardizing_ops(model, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
+    tied = tied_embeddings(model.module)
+    for op, name in model.layers.items():
         rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
         precision = rule.precision if rule else recipe.default
         if op in standardizing and rule is None:
@@ -90,14 +97,14 @@ def plan_precisions(
         if precision.bits == 16 and integer_only and not can_quantize(op, 16, kernels):
             precision = INT8
         if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
-            if reason := _obstacle(draft, op, precision.bits, kernels, op in decisive and rule is None):
+            if reason := _why_not_integer(model, op, precision.bits, kernels, op in decisive and rule is None):
                 reasons[name] = reason
                 precision = precision._replace(mode="dynamic")
-            elif rule is None and op.name in MOVERS and op not in tied:
+            elif rule is None and op.name in DATA_MOVEMENT and op not in tied:
                 followers.append(op)
-        draft.precisions[op] = _runnable(op, precision, kernels)
-    draft.precisions |= {op: recipe.default for op in draft.module.walk() if isinstance(op, VarHandle)}
-    _follow_neighbours(draft, followers, kernels, integer_only=integer_only)
+        model.precisions[op] = _supported(op, precision, kernels)
+    model.precisions |= {op: recipe.default for op in model.module.walk() if isinstance(op, VarHandle)}
+    _match_neighbours(model, followers, kernels, integer_only=integer_only)
     return reasons
 
 
@@ -117,38 +124,38 @@ def _matches(rule: Rule, op: Op, name: str) -> bool:
     return rule.matches([name, op.location.name], op.source_name)
 
 
-def _obstacle(draft: Draft, op: Op, bits: int, kernels: Kernels, is_decisive: bool) -> str | None:
+def _why_not_integer(model: CalibratedModule, op: Op, bits: int, kernels: Kernels, is_decisive: bool) -> str | None:
     if op.regions or op.name == "tfl.assign_variable":
         return None
     if not can_quantize(op, bits, kernels):
         usable = "usable " if kernels.target.takes(op.name, f"qi{bits}") else ""
         return f"{kernels.target.name} has no {usable}{bits}-bit kernel for {op.source_name.upper()}"
-    if not draft.unmeasured.isdisjoint((*op.operands, *op.results)):
+    if not model.unmeasured.isdisjoint((*op.operands, *op.results)):
         return "the stored statistics have no range for it"
     if is_decisive:
         return "an index, a size or a comparison depends on its exact value"
     if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):
         return "its bias is computed at run time"
-    ranges = [draft.range(value) for value in (*op.operands, *op.results) if is_real(value)]
+    ranges = [model.range(value) for value in (*op.operands, *op.results) if is_real(value)]
     if any(range and range.peak >= HUGE for range in ranges):
         return "it meets infinite or huge values"
-    if (largest := largest_input(op, bits)) < math.inf and _shared_peak(draft, op.operands[0]) > largest:
+    if (largest := largest_input(op, bits)) < math.inf and _shared_peak(model, op.operands[0]) > largest:
         return f"the range of its input is too wide for the {bits}-bit kernel"
     return None
 
 
-def _shared_peak(draft: Draft, value: Value) -> float:
+def _shared_peak(model: CalibratedModule, value: Value) -> float:
     """The peak of a value and of those before it whose scale it has to keep."""
     peak = 0.0
     while True:
-        peak, op = max(peak, (draft.range(value) or Range(0, 0)).peak), value.producer
+        peak, op = max(peak, (model.range(value) or Range(0, 0)).peak), value.producer
         sources = [each for _, each in real_operands(op) if not is_constant(each)] if op else []
         if op is None or op.name not in SAME_SCALE or len(sources) != 1:
             return peak
         value = sources[0]
 
 
-def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:
+def _supported(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     """`dynamic` where a hybrid kernel is there and fast, else `weights`; and those only if there are weights."""
     if precision.mode not in ("dynamic", "weights"):
         return precision
@@ -160,30 +167,30 @@ def _runnable(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     return precision if is_hybrid and not is_slow else precision._replace(mode="weights")
 
 
-def _follow_neighbours(draft: Draft, movers: list[Op], kernels: Kernels, *, integer_only: bool) -> None:
+def _match_neighbours(model: CalibratedModule, movers: list[Op], kernels: Kernels, *, integer_only: bool) -> None:
     """An op that only copies needs no more bits than its source has or its readers use, and must not have fewer."""
-    owners = {value: op for op in draft.layers for region in op.regions for value in region.arguments}
+    owners = {value: op for op in model.layers for region in op.regions for value in region.arguments}
     given: dict[Op, int] = {}
 
     def width(op: Op | None) -> int:
-        return draft.bits(op) or 32
+        return model.bits(op) or 32
 
     def width_of_source(value: Value) -> int:
         source = owners.get(value, value.producer)
-        if held := integers_behind(value):
+        if held := quantized_source(value):
             return max(8, held.dtype.bits)
         return given[source] if source is not None and source in given else width(source)
 
     for op in movers:
         given[op] = max((width_of_source(v) for _, v in real_operands(op) if not is_constant(v)), default=32)
     for op in reversed(movers):
-        readers = (user for result in op.results for user in result.users if user.name not in READERS)
+        readers = (user for result in op.results for user in result.users if user.name not in SCALE_INDEPENDENT)
         widths = (
             8 if isinstance(user, Quantize) else width(user.parent if user.is_terminator else user) for user in readers
         )
         needed = max(widths, default=8)
         bits = min(given[op], needed)
         if bits == 32 and not integer_only:
-            draft.precisions[op] = _runnable(op, draft.precision(op)._replace(mode="weights"), kernels)
+            model.precisions[op] = _supported(op, model.precision(op)._replace(mode="weights"), kernels)
         elif bits < 32 and can_quantize(op, bits, kernels):
-            draft.precisions[op] = draft.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")
+            model.precisions[op] = model.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")

@@ -9,8 +9,8 @@ import numpy as np
 
 from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Op, Value
+from litesmith.quantize.lite.calibration import channels_of
 from litesmith.quantize.lite.graph import is_constant, real_constant
-from litesmith.quantize.lite.measure import channels_of
 from litesmith.quantize.statistics import HUGE, TensorStatistics
 
 _GRID = np.linspace(0, 1, 33).reshape(-1, 1, 1)

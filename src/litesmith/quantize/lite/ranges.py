@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
-from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.graph import definitions, passes_type_on, real_constant, real_operands, real_results
+from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.graph import definitions, propagates_type, real_constant, real_operands, real_results
 from litesmith.quantize.lite.repair.clipping import (
     EVERYTHING,
     above_what_relu_drops,
@@ -27,41 +27,41 @@ _HEADROOM = 1.25
 class FinalRanges:
     """Call it with a value and a number of bits."""
 
-    def __init__(self, draft: Draft, repairs: Collection[Repair]) -> None:
+    def __init__(self, model: CalibratedModule, repairs: Collection[Repair]) -> None:
         self.applied: set[Repair] = set()
-        self._draft, self._repairs = draft, repairs
-        widths = {precision.bits for precision in draft.precisions.values() if precision.bits}
+        self._model, self._repairs = model, repairs
+        widths = {precision.bits for precision in model.precisions.values() if precision.bits}
         self._ranges = {bits: self._at(bits) for bits in widths}
 
     def __call__(self, value: Value, bits: int) -> Range | None:
         return self._ranges[bits].get(value)
 
     def _at(self, bits: int) -> dict[Value, Range]:
-        draft = self._draft
-        useful = useful_ranges(draft.module, bits) if "ignored-ranges" in self._repairs else {}
-        gated = feeding_gates(draft.module) if useful and bits == 8 else set()
+        model = self._model
+        useful = useful_ranges(model.module, bits) if "ignored-ranges" in self._repairs else {}
+        gated = feeding_gates(model.module) if useful and bits == 8 else set()
         ranges: dict[Value, Range] = {}
-        for value in definitions(draft.module):
-            op, found = value.producer, draft.statistics.get(value)
-            if value in draft.chosen_ranges:
-                ranges[value] = draft.chosen_ranges[value]
+        for value in definitions(model.module):
+            op, found = value.producer, model.statistics.get(value)
+            if value in model.chosen_ranges:
+                ranges[value] = model.chosen_ranges[value]
             elif found is not None:
                 range = found.range.times(_HEADROOM) if bits == 16 else found.range
-                if bits == 8 and value not in draft.equalized:
+                if bits == 8 and value not in model.equalized:
                     if "headroom" in self._repairs and op is not None:
                         range = self._note("headroom", range, with_headroom(found))
                     if "outliers" in self._repairs:
                         range = self._note("outliers", range, without_outliers(value, found) or range)
                 if useful and bits == 8:
-                    range = self._note("ignored-ranges", range, range.within(above_what_relu_drops(draft, value)))
+                    range = self._note("ignored-ranges", range, range.within(above_what_relu_drops(model, value)))
                 if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
                     range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))
                 least = _least_span_to_read(value, bits)
-                if op is not None and draft.bits(op) == bits:
+                if op is not None and model.bits(op) == bits:
                     least = max(least, _least_span_to_write(op, ranges, bits))
                 ranges[value] = range if range.span >= least else Range(range.low, min(range.low, 0) + least)
-            elif op is not None and passes_type_on(op) and (source := real_operands(op)[0][1]) in ranges:
+            elif op is not None and propagates_type(op) and (source := real_operands(op)[0][1]) in ranges:
                 ranges[value] = ranges[source]
         return ranges
 
@@ -88,7 +88,7 @@ def _least_span_to_read(value: Value, bits: int) -> float:
     least, pending = 0.0, [value]
     while pending:
         for user in pending.pop().users:
-            if passes_type_on(user):
+            if propagates_type(user):
                 pending += real_results(user)
             least = max(least, least_input_span(user, bits))
     return least

@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 
 from litesmith.ir import Module, Value
 from litesmith.quantize.fingerprint import Fingerprint
-from litesmith.quantize.lite.graph import definitions, is_constant, is_real, passes_type_on, real_operands
-from litesmith.quantize.lite.measure import channels_of, tensors_to_measure
+from litesmith.quantize.lite.calibration import channels_of, tensors_to_measure
+from litesmith.quantize.lite.graph import definitions, is_constant, is_real, propagates_type, real_operands
 from litesmith.quantize.lite.predict import Predictor, contradicts, fits_derived, fits_rows
 from litesmith.quantize.statistics import TensorStatistics
 from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile, grouped, origins_by_order, pair_by_origin
@@ -46,7 +46,7 @@ def restore_statistics(module: Module, file: StatisticsFile) -> tuple[dict[Value
     unmeasured: set[Value] = set()
     for value in definitions(module):
         op = value.producer
-        if op is not None and passes_type_on(op) and not is_constant(real_operands(op)[0][1]):
+        if op is not None and propagates_type(op) and not is_constant(real_operands(op)[0][1]):
             lacks_range = real_operands(op)[0][1] in unmeasured
         else:
             lacks_range = value in origins
@@ -108,21 +108,21 @@ class _Matcher:
         self._stored = grouped((entry.origin, entry.statistics) for entry in entries)
         self._pairs = {value: entry.statistics for value, entry in pairs.items()}
         # The groups whose order is not to be relied on.
-        self._doubted = {origins[v].group for v, found in self._pairs.items() if found.mean.size != channels_of(v)}
+        self._distrusted = {origins[v].group for v, found in self._pairs.items() if found.mean.size != channels_of(v)}
 
     def match(self) -> dict[Value, TensorStatistics]:
         while True:
-            doubts, known = len(self._doubted), self._sweep()
-            if len(self._doubted) == doubts:
+            doubts, known = len(self._distrusted), self._sweep()
+            if len(self._distrusted) == doubts:
                 return known
 
     def _sweep(self) -> dict[Value, TensorStatistics]:
         known: dict[Value, TensorStatistics] = {}
         predictor, confirmed = Predictor(known), set()
         for value, origin in self._origins.items():
-            paired = None if origin.group in self._doubted else self._pairs.get(value)
+            paired = None if origin.group in self._distrusted else self._pairs.get(value)
             derived = predictor.derive(value)
-            if (fits := _test_for(value, derived, predictor)) is None:
+            if (fits := _consistency_test(value, derived, predictor)) is None:
                 found = paired
             else:
                 candidates = (*filter(None, [paired]), *self._stored[origin.group])
@@ -130,19 +130,19 @@ class _Matcher:
                 if found is paired or derived is None:
                     confirmed.add(value)
                 if paired is not None and found is not paired:
-                    self._doubt(value, confirmed)
+                    self._distrust(value, confirmed)
             if found is not None:
                 known[value] = found
         return known
 
-    def _doubt(self, value: Value, confirmed: set[Value]) -> None:
+    def _distrust(self, value: Value, confirmed: set[Value]) -> None:
         """Either the value's entry is wrong, or that of an operand which nothing has confirmed."""
         assert value.producer is not None
         suspects = [each for each in value.producer.operands if each.producer and each not in confirmed]
-        self._doubted.update(self._origins[each].group for each in (value, *suspects) if each in self._origins)
+        self._distrusted.update(self._origins[each].group for each in (value, *suspects) if each in self._origins)
 
 
-def _test_for(
+def _consistency_test(
     value: Value, derived: TensorStatistics | None, predictor: Predictor
 ) -> Callable[[TensorStatistics], bool] | None:
     """A test of whether stored statistics are those of `value`, if arithmetic gives one."""

@@ -14,17 +14,17 @@ from litesmith.dialects import tfl
 from litesmith.ir import Op, Value, Work
 from litesmith.ir.work import typical_size
 from litesmith.progress import Progress
-from litesmith.quantize.lite.bench import THREADS, Bench
-from litesmith.quantize.lite.build import Built, Decided, Maker, in_order
+from litesmith.quantize.lite.build import CandidateBuilder, QuantizationPlan, QuantizedModule, in_order
 from litesmith.quantize.lite.graph import can_quantize, is_constant
-from litesmith.quantize.lite.harm import measure_harm
 from litesmith.quantize.lite.repair.norms import find_norms
+from litesmith.quantize.lite.runner import THREADS, CandidateRunner
+from litesmith.quantize.lite.sensitivity import measure_sensitivity
 from litesmith.quantize.options import Repair
 from litesmith.quantize.recipe import FLOAT, Precision, Recipe
 from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRTError
 from litesmith.targets.operands import Arithmetic
-from litesmith.targets.quantized import MOVERS, is_heavy, weight_axes
+from litesmith.targets.quantized import DATA_MOVEMENT, is_matmul_like, weight_axes
 from litesmith.verify.quantized.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.verify.quantized.meters import FidelityMeter
 
@@ -46,13 +46,13 @@ _ANY = Goal()
 _BROKEN = Fidelity((OutputFidelity("", "values", -120.0),), 0)
 
 
-def is_enough(goal: Goal, fidelity: Fidelity) -> bool:
+def meets_goal(goal: Goal, fidelity: Fidelity) -> bool:
     """Whether a candidate meets the goal, and is well within what the guard will ask of it."""
     return goal.is_met_by(fidelity) and fidelity.severity() <= _MOST_SEVERITY
 
 
 class Candidate(NamedTuple):
-    built: Built
+    quantized: QuantizedModule
     fidelity: Fidelity
     cost: float
 
@@ -64,43 +64,45 @@ class _Promotion(NamedTuple):
 
 
 class Search:
-    def __init__(self, maker: Maker, bench: Bench, calls: Sequence[Call], trusted: Collection[Repair]) -> None:
+    def __init__(
+        self, builder: CandidateBuilder, runner: CandidateRunner, calls: Sequence[Call], trusted: Collection[Repair]
+    ) -> None:
         """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
-        self._maker, self._bench, self._calls, self._trusted = maker, bench, calls, trusted
-        self._target = maker.kernels.target
-        # It runs while the first candidate is built, which takes one core.
-        self._want = bench.start(maker.original.module, calls, threads=max(1, THREADS - 1))
+        self._builder, self._runner, self._calls, self._trusted = builder, runner, calls, trusted
+        self._target = builder.kernels.target
+        # It runs while the first candidate is quantized, which takes one core.
+        self._want = runner.start(builder.model.module, calls, threads=max(1, THREADS - 1))
 
     @functools.cached_property
     def _meter(self) -> FidelityMeter:
-        return FidelityMeter(self._maker.original.module, self._calls, self._want())
+        return FidelityMeter(self._builder.model.module, self._calls, self._want())
 
-    def try_out(self, recipe: Recipe) -> Candidate:
+    def evaluate(self, recipe: Recipe) -> Candidate:
         if not gc.isenabled():  # As in the command line. A beaten candidate is a cycle that holds its weights.
             gc.collect()
-        built, want = self._maker.build(recipe), self._want()
+        quantized, want = self._builder.build(recipe), self._want()
         try:
-            fidelity = self._meter.measure(self._calls, want, self._bench.run(built.module, self._calls))
+            fidelity = self._meter.measure(self._calls, want, self._runner.run(quantized.module, self._calls))
         except LiteRTError:
             fidelity = _BROKEN
-        return Candidate(built, fidelity, self._target.total_cost(built.module))
+        return Candidate(quantized, fidelity, self._target.total_cost(quantized.module))
 
     def add_if_better(self, best: Candidate, repair: Repair) -> Candidate:
-        recipe = best.built.recipe
+        recipe = best.quantized.recipe
         with Progress("trying repairs"):
-            other = self.try_out(recipe._replace(repairs=in_order({repair, *(recipe.repairs or ())})))
+            other = self.evaluate(recipe._replace(repairs=in_order({repair, *(recipe.repairs or ())})))
         return other if other.fidelity.score > best.fidelity.score else best
 
-    def drop_idle_repairs(self, best: Candidate, goal: Goal = _ANY) -> Candidate:
+    def prune_repairs(self, best: Candidate, goal: Goal = _ANY) -> Candidate:
         """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
-        applied = [repair for repair in best.built.recipe.repairs or () if repair not in self._trusted]
+        applied = [repair for repair in best.quantized.recipe.repairs or () if repair not in self._trusted]
         with Progress("trying repairs", len(applied)) as progress:
             for repair in reversed(applied):
-                kept = in_order(set(best.built.recipe.repairs or ()) - {repair})
-                other = self.try_out(best.built.recipe._replace(repairs=kept))
+                kept = in_order(set(best.quantized.recipe.repairs or ()) - {repair})
+                other = self.evaluate(best.quantized.recipe._replace(repairs=kept))
                 needed = _GAIN_FOR_MORE_OPS if other.cost < best.cost else 0
                 needed = max(needed, _GAIN_FOR_CLIPPING if repair == "outliers" else 0)
-                is_allowed = is_enough(goal, other.fidelity) or not is_enough(goal, best.fidelity)
+                is_allowed = meets_goal(goal, other.fidelity) or not meets_goal(goal, best.fidelity)
                 if other.fidelity.score + needed >= best.fidelity.score and is_allowed:
                     best = other
                 progress.advance()
@@ -110,37 +112,37 @@ class Search:
         """The cheapest candidate that meets the goal, or else the closest."""
         strict = goal._replace(snr_db=goal.snr_db and goal.snr_db + _MARGIN)
         with Progress("searching"):
-            best = start = self.try_out(recipe)
-            rival = None if is_enough(strict, start.fidelity) else self._dynamic(recipe, strict)
-        if rival is not None and rival.cost <= start.cost * _CLOSE_COSTS:
-            best = rival  # Promoting layers would only make int8 slower still.
-        elif not is_enough(strict, start.fidelity):
+            best = start = self.evaluate(recipe)
+            dynamic = None if meets_goal(strict, start.fidelity) else self._dynamic(recipe, strict)
+        if dynamic is not None and dynamic.cost <= start.cost * _CLOSE_COSTS:
+            best = dynamic  # Promoting layers would only make int8 slower still.
+        elif not meets_goal(strict, start.fidelity):
             best = self._promote(start, recipe, strict)
-            if rival is not None and (rival.cost <= best.cost or not is_enough(strict, best.fidelity)):
-                best = rival
-        return self.drop_idle_repairs(best, strict)
+            if dynamic is not None and (dynamic.cost <= best.cost or not meets_goal(strict, best.fidelity)):
+                best = dynamic
+        return self.prune_repairs(best, strict)
 
     def _dynamic(self, recipe: Recipe, goal: Goal) -> Candidate | None:
-        if not self._may_use_float or self._maker.options.edge_types != ("float32", "float32"):
+        if not self._may_use_float or self._builder.options.io_types != ("float32", "float32"):
             return None
-        found = self.try_out(recipe._replace(default=recipe.default._replace(mode="dynamic")))
-        return found if is_enough(goal, found.fidelity) else None
+        found = self.evaluate(recipe._replace(default=recipe.default._replace(mode="dynamic")))
+        return found if meets_goal(goal, found.fidelity) else None
 
     @property
     def _may_use_float(self) -> bool:
-        return not self._maker.options.integer_only
+        return not self._builder.options.integer_only
 
     def _promote(self, start: Candidate, recipe: Recipe, goal: Goal) -> Candidate:
         """Makes the promotions that gain most for their cost, and looks for the fewest that are enough."""
         simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
-        decided = self._maker.decide(recipe._replace(repairs=in_order(simple)))
-        promotions = self._promotions(decided, measure_harm(decided, self._calls, self._meter))
+        plan = self._builder.plan(recipe._replace(repairs=in_order(simple)))
+        promotions = self._promotions(plan, measure_sensitivity(plan, self._calls, self._meter))
         left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
 
         def with_first(count: int) -> Candidate:
             layers = dict(itertools.chain.from_iterable(each.layers.items() for each in promotions[:count]))
-            ordered = [(name, layers[name]) for name in self._maker.original.layers.values() if name in layers]
-            return self.try_out(recipe._replace(rules=recipe.with_layers(ordered).rules))
+            ordered = [(name, layers[name]) for name in self._builder.model.layers.values() if name in layers]
+            return self.evaluate(recipe._replace(rules=recipe.with_layers(ordered).rules))
 
         allowed = 10 ** (-(goal.snr_db or 20) / 10)
         (too_few, failed), best = (0, start), start
@@ -151,7 +153,7 @@ class Search:
                 least = too_few + 1 + (len(promotions) - too_few - 1) // 3 * (too_few > 0)
                 enough = max(least, int(np.argmax(left <= allowed)))
                 found = with_first(enough)
-                if is_enough(goal, found.fidelity):
+                if meets_goal(goal, found.fidelity):
                     break
                 (too_few, failed), best = (enough, found), max(best, found, key=lambda each: each.fidelity.score)
                 allowed /= 2
@@ -162,51 +164,51 @@ class Search:
                 if enough - too_few == 1 or is_close:
                     break
                 middle = with_first(count := (too_few + enough) // 2)
-                if is_enough(goal, middle.fidelity):
+                if meets_goal(goal, middle.fidelity):
                     enough, found = count, middle
                 else:
                     too_few, failed = count, middle
         return found
 
-    def _promotions(self, decided: Decided, harm: dict[Value, float]) -> list[_Promotion]:
-        draft = decided.draft
+    def _promotions(self, plan: QuantizationPlan, sensitivity: dict[Value, float]) -> list[_Promotion]:
+        model = plan.model
         # The parts of a norm are of no use in 16 bits one by one.
-        units = {op: norm.ops for norm in find_norms(draft.module) for op in norm.ops}
+        units = {op: norm.ops for norm in find_norms(model.module) for op in norm.ops}
         found = []
-        for value, noise in harm.items():
-            ops = {each: None for op in _ops_around(value) if draft.bits(op) == 8 for each in units.get(op, [op])}
-            light = [op for op in ops if not is_heavy(op)]
+        for value, noise in sensitivity.items():
+            ops = {each: None for op in _ops_around(value) if model.bits(op) == 8 for each in units.get(op, [op])}
+            light = [op for op in ops if not is_matmul_like(op)]
             # Beside a layer with weights, promoting the other side lets `equalize` even out the channels.
-            can_bridge = light and all(isinstance(op, tfl.Affine) for op in ops if op not in light)
-            share = 1.0 if len(light) == len(ops) else _unevenness(decided, value) if can_bridge else 0.0
+            can_rescale = light and all(isinstance(op, tfl.Affine) for op in ops if op not in light)
+            share = 1.0 if len(light) == len(ops) else _unevenness(plan, value) if can_rescale else 0.0
             found += [
-                self._promotion(decided, light, noise * share),
-                self._promotion(decided, [*ops], noise * (1 - share)),
+                self._promotion(plan, light, noise * share),
+                self._promotion(plan, [*ops], noise * (1 - share)),
             ]
         ranked = sorted((each for each in found if each.layers and each.gain), key=lambda each: each.cost / each.gain)
-        rest = [op for op in draft.layers if op.block is not None and draft.bits(op) == 8]
-        ranked.append(self._promotion(decided, rest, 0))
+        rest = [op for op in model.layers if op.block is not None and model.bits(op) == 8]
+        ranked.append(self._promotion(plan, rest, 0))
         if self._may_use_float:
             # Next come float products on 8-bit weights, the most fragile inputs first. Float weights come last.
             heavy = list(filter(weight_axes, rest))
-            heavy.sort(key=lambda op: -harm.get(op.data_operands[0], 0) / (1 + self._target.cost(op, "float")))
-            ranked += [_Promotion({draft.layers[op]: Precision("weights")}, 0, 0) for op in heavy]
+            heavy.sort(key=lambda op: -sensitivity.get(op.data_operands[0], 0) / (1 + self._target.cost(op, "float")))
+            ranked += [_Promotion({model.layers[op]: Precision("weights")}, 0, 0) for op in heavy]
             heavy.sort(key=lambda op: typical_size(op.operands[1]))
-            ranked += [_Promotion({draft.layers[op]: FLOAT}, 0, 0) for op in heavy]
-            ranked.append(_Promotion({draft.layers[op]: FLOAT for op in rest}, 0, 0))
+            ranked += [_Promotion({model.layers[op]: FLOAT}, 0, 0) for op in heavy]
+            ranked.append(_Promotion({model.layers[op]: FLOAT for op in rest}, 0, 0))
         return _without_repeats(ranked)
 
-    def _promotion(self, decided: Decided, ops: list[Op], gain: float) -> _Promotion:
+    def _promotion(self, plan: QuantizationPlan, ops: list[Op], gain: float) -> _Promotion:
         layers, total = {}, 0.0
         for op in ops:
-            choices: list[Arithmetic] = ["int16x8"] if op.regions or can_quantize(op, 16, self._maker.kernels) else []
+            choices: list[Arithmetic] = ["int16x8"] if op.regions or can_quantize(op, 16, self._builder.kernels) else []
             if self._may_use_float:
                 has_weights = any(is_constant(op.operands[index]) for index in weight_axes(op))
-                is_hybrid = has_weights and self._maker.kernels.has_hybrid(op)
+                is_hybrid = has_weights and self._builder.kernels.has_hybrid(op)
                 if is_hybrid or not has_weights or not choices:
                     choices = ["dynamic" if is_hybrid or isinstance(op, tfl.Gather) else "float"]
             if choices:
-                layers[decided.draft.layers[op]] = Precision(choices[0])
+                layers[plan.model.layers[op]] = Precision(choices[0])
                 total += max(0.0, self._target.cost(op, choices[0]) - self._target.cost(op, "int8"))
                 total += sum(self._target.cost_of_work(Work("conversion", value), choices[0]) for value in op.results)
         return _Promotion(layers, gain, total)
@@ -233,13 +235,13 @@ def _ops_around(value: Value) -> Iterator[Op]:
     while pending:
         for user in pending.pop().users:
             yield user.parent if user.is_terminator and user.parent is not None else user
-            if user.name in MOVERS:
+            if user.name in DATA_MOVEMENT:
                 pending += user.results
 
 
-def _unevenness(decided: Decided, value: Value) -> float:
+def _unevenness(plan: QuantizationPlan, value: Value) -> float:
     """The share of a tensor's rounding noise that would go if each channel had a scale of its own."""
-    found = decided.draft.statistics.get(value)
+    found = plan.model.statistics.get(value)
     if found is None or not found.range.span:
         return 0.0
     return 1 - float(np.mean((np.maximum(found.highs.max(0), -found.lows.min(0)) / found.range.peak) ** 2))

@@ -48,7 +48,7 @@ class Group:
             needed = self.range or widest([*map(parameters.range_of, self.neighbours)]) or default
             if needed is None:
                 return None
-            fitting = (quant for quant in self.neighbours if _suits(quant, needed))
+            fitting = (quant for quant in self.neighbours if _can_reuse(quant, needed))
             self.pinned = next(fitting, None) or self._from_range(needed, kernels)
         return self.pinned
 
@@ -63,7 +63,7 @@ def widest(ranges: Sequence[Range | None]) -> Range | None:
     return Range(min(range.low for range in known), max(range.high for range in known)) if known else None
 
 
-def _suits(quant: Quantization, needed: Range) -> bool:
+def _can_reuse(quant: Quantization, needed: Range) -> bool:
     """Whether a type holds the range, give or take a step, and spends at least half of its levels on it."""
     held, step = parameters.range_of(quant), quant.scales[0]
     return held.low - step <= needed.low and needed.high <= held.high + step and held.span <= 2 * needed.span

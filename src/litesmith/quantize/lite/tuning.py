@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from litesmith.errors import UsageError
 from litesmith.ir.work import typical_size
-from litesmith.quantize.lite.bench import Bench, host_cost
-from litesmith.quantize.lite.build import Built, Maker, in_order
+from litesmith.quantize.lite.build import CandidateBuilder, QuantizedModule, in_order
 from litesmith.quantize.lite.graph import weight_count
-from litesmith.quantize.lite.search import Candidate, Search, is_enough
+from litesmith.quantize.lite.runner import CandidateRunner, host_cost
+from litesmith.quantize.lite.search import Candidate, Search, meets_goal
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Recipe
 from litesmith.runtime.calls import Call
@@ -31,12 +31,14 @@ _GOOD_ENOUGH = Goal(snr_db=30.0)
 """A large model that reaches this is spared the trial of `rounding`, unless the user has set a goal."""
 
 
-def build_best(maker: Maker, recipe: Recipe, calls: Sequence[Call], bench: Bench) -> Built:
+def build_best(
+    builder: CandidateBuilder, recipe: Recipe, calls: Sequence[Call], runner: CandidateRunner
+) -> QuantizedModule:
     """Builds the recipe. What it leaves open is chosen by comparing candidates on `calls`."""
-    options, module = maker.options, maker.original.module
+    options, module = builder.options, builder.model.module
     is_replay = recipe.repairs is not None
     wanted = set(REPAIRS if recipe.repairs is None else recipe.repairs) - set(options.skip_repairs)
-    if not maker.original.statistics:
+    if not builder.model.statistics:
         if is_replay and wanted:
             raise UsageError("the recipe's repairs need statistics", hint="add --calibration or --statistics")
         wanted = set()
@@ -47,7 +49,7 @@ def build_best(maker: Maker, recipe: Recipe, calls: Sequence[Call], bench: Bench
     recipe = recipe._replace(repairs=in_order(wanted))
     searches = options.mode == "auto" and options.recipe is None
     if is_replay or not calls or not (wanted or searches):
-        return maker.build(recipe)
+        return builder.build(recipe)
     is_narrow = any(typical_size(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
     count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (host_cost(module) + 1)))
     calls = [
@@ -56,11 +58,11 @@ def build_best(maker: Maker, recipe: Recipe, calls: Sequence[Call], bench: Bench
     # Headroom is for unseen samples, so those at hand cannot judge it.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     goal = Goal(options.min_snr, options.min_agreement)
-    search = Search(maker, bench, calls, trusted)
-    best = _reach_goal(search, recipe, goal, options) if searches else search.drop_idle_repairs(search.try_out(recipe))
-    if rounds_last and (goal.is_set or not is_enough(_GOOD_ENOUGH, best.fidelity)):
+    search = Search(builder, runner, calls, trusted)
+    best = _reach_goal(search, recipe, goal, options) if searches else search.prune_repairs(search.evaluate(recipe))
+    if rounds_last and (goal.is_set or not meets_goal(_GOOD_ENOUGH, best.fidelity)):
         best = search.add_if_better(best, "rounding")
-    return best.built
+    return best.quantized
 
 
 def _reach_goal(search: Search, recipe: Recipe, goal: Goal, options: QuantizeOptions) -> Candidate:
@@ -68,7 +70,7 @@ def _reach_goal(search: Search, recipe: Recipe, goal: Goal, options: QuantizeOpt
         return search.reach(goal, recipe)
     goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
     best = search.reach(goal, recipe)
-    if not is_enough(goal, best.fidelity):
+    if not meets_goal(goal, best.fidelity):
         reached = "; ".join(output.describe(goal) for output in best.fidelity.outputs)
         warnings.warn(f"auto aims at {goal}, and reached only this: {reached}", stacklevel=2)
     return best

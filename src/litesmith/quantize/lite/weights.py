@@ -9,7 +9,7 @@ from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
 from litesmith.passes.optimize.preprocessing import is_standardized
 from litesmith.quantize import parameters
-from litesmith.quantize.lite.graph import Plan, Use, is_real, real_operands
+from litesmith.quantize.lite.graph import PrecisionOf, Use, is_real, real_operands
 from litesmith.quantize.lite.tied import tied_embeddings
 from litesmith.quantize.recipe import Precision
 from litesmith.targets.quantized import RECURRENT, Kernels, weight_axes
@@ -23,13 +23,13 @@ _STORAGE = {8: dtypes.I8, 4: dtypes.I4}
 
 
 def choose_weight_types(
-    module: Module, plan: Plan, kernels: Kernels, least: int = LEAST_WEIGHTS
+    module: Module, precision_of: PrecisionOf, kernels: Kernels, least: int = LEAST_WEIGHTS
 ) -> dict[Use, Quantization]:
     """For the constant weights of each op that is planned as `weights` or `dynamic`."""
     types: dict[Use, Quantization] = {}
     tied = tied_embeddings(module)
     for op in module.walk():
-        precision = plan(op)
+        precision = precision_of(op)
         if precision.mode not in ("weights", "dynamic"):
             continue
         axes = {0: 0} if isinstance(op, tfl.Gather) else weight_axes(op)
@@ -109,12 +109,12 @@ def _multiply_blocks(b: tfl.TflBuilder, data: Dense, quant: Quantization) -> Val
     return b.reshape(b.mul(dequantize(b, _unscaled(b, blocks)), scales), data.shape)
 
 
-def store_as_halves(module: Module, plan: Plan, least: int = _LEAST_HALVED) -> None:
+def store_as_halves(module: Module, precision_of: PrecisionOf, least: int = _LEAST_HALVED) -> None:
     """Stores the float constants of each op that is planned as `fp16` in half the space, if they fit."""
     halves: dict[Value, Dense | None] = {}
     widened: dict[tuple[Value, Block | None], Value] = {}
     for op in module.walk():
-        if plan(op).mode != "fp16" or _standardizes(op):
+        if precision_of(op).mode != "fp16" or _standardizes(op):
             continue
         for index, value in real_operands(op):
             if value not in halves:

@@ -21,7 +21,7 @@ PINNED = 0
 _PER_CHANNEL = (tfl.Relu, tfl.LeakyRelu, tfl.Abs, tfl.Pool, tfl.ResizeBilinear, tfl.ResizeNearest)
 
 
-class Absorber(NamedTuple):
+class ScaledOperand(NamedTuple):
     """A constant operand that makes up for scaled channels. It is multiplied along `axis` by `scale[ids] ** power`."""
 
     op: Op
@@ -33,13 +33,13 @@ class Absorber(NamedTuple):
 
 class Channels:
     """Gives each channel of each tensor an id. Dividing all channels of one id by a positive number, and applying
-    the absorbers, leaves the model's results as they were.
+    the scaled_operands, leaves the model's results as they were.
     """
 
     def __init__(self, module: Module, pinned: Iterable[Value] = ()) -> None:
         self._parents = [PINNED]
         self._ids: dict[Value, Array] = {}
-        self._absorbers: list[Absorber] = []
+        self._scaled_operands: list[ScaledOperand] = []
         for op in module.walk():
             try:
                 is_followed = self._follow(op)
@@ -55,21 +55,23 @@ class Channels:
         roots = np.array([self._root(id) for id in range(len(self._parents))])
         self.count = len(roots)
         self.ids = {value: roots[ids] for value, ids in self._ids.items() if roots[ids].any()}
-        self.absorbers = [each._replace(ids=roots[each.ids]) for each in self._absorbers if roots[each.ids].any()]
+        self.scaled_operands = [
+            each._replace(ids=roots[each.ids]) for each in self._scaled_operands if roots[each.ids].any()
+        ]
 
     def _keep_clusters(self) -> None:
         """A factor for each input channel would spread the few values of clustered weights."""
-        layers = {each.op for each in self._absorbers if isinstance(each.op, tfl.Affine)}
+        layers = {each.op for each in self._scaled_operands if isinstance(each.op, tfl.Affine)}
         clustered = {op for op in layers if is_clustered(op.filter.array, op.output_axis)}
-        for absorber in self._absorbers:
-            if absorber.op in clustered:
-                self._pin_ids(absorber.ids)
+        for scaled_operand in self._scaled_operands:
+            if scaled_operand.op in clustered:
+                self._pin_ids(scaled_operand.ids)
 
     def _keep_ties(self, module: Module) -> None:
         """Weights that several ops read are scaled alike for all of them, or not at all."""
         tied = tied_weights(module)
         alike = defaultdict(list)
-        for op, position, axis, ids, power in self._absorbers:
+        for op, position, axis, ids, power in self._scaled_operands:
             if (data := op.operands[position].constant) is not None and data in tied:
                 alike[data, axis, power, len(ids)].append(ids)
         for (data, *_), each in alike.items():
@@ -114,15 +116,15 @@ class Channels:
             return False
         if is_homogeneous:
             made = self._fresh(op.result)
-            self._absorbers.append(Absorber(op, 1, op.output_axis, made, -1))
+            self._scaled_operands.append(ScaledOperand(op, 1, op.output_axis, made, -1))
             if op.bias is not None:
-                self._absorbers.append(Absorber(op, bias_position(op), -1, made, -1))
+                self._scaled_operands.append(ScaledOperand(op, bias_position(op), -1, made, -1))
         axis = op.output_axis if isinstance(op, tfl.DepthwiseConv2D) else op.input_axis
         repeats, rest = divmod(dims.static(op.filter.shape[axis]), _width(op.x))
         if rest or not repeats:
             return False
         spread = np.repeat if isinstance(op, tfl.DepthwiseConv2D) else np.tile
-        self._absorbers.append(Absorber(op, 1, axis, spread(self._of(op.x), repeats), 1))
+        self._scaled_operands.append(ScaledOperand(op, 1, axis, spread(self._of(op.x), repeats), 1))
         return True
 
     def _follow_product(self, op: common.Binary, is_homogeneous: bool) -> bool:
@@ -133,9 +135,9 @@ class Channels:
                     self._ids[op.result] = self._of(x)
                     return True
                 index = op.operands.index(other)
-                self._absorbers.append(Absorber(op, index, -1, self._of(x), 1))
+                self._scaled_operands.append(ScaledOperand(op, index, -1, self._of(x), 1))
                 if is_homogeneous:
-                    self._absorbers.append(Absorber(op, index, -1, self._fresh(op.result), -1))
+                    self._scaled_operands.append(ScaledOperand(op, index, -1, self._fresh(op.result), -1))
                 return True
         # A gate keeps its own scale, and passes on that of what it gates.
         for x, gate in op.either_order() if is_homogeneous and op.x is not op.y else ():
@@ -153,7 +155,7 @@ class Channels:
         ids = self._ids[op.result] = self._of(varying[0])
         for index, value in enumerate(op.operands):
             if value.constant is not None:
-                self._absorbers.append(Absorber(op, index, -1, ids, -1))
+                self._scaled_operands.append(ScaledOperand(op, index, -1, ids, -1))
             elif value is not varying[0]:
                 self._unite(ids, self._of(value))
         return True

@@ -9,12 +9,19 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Module, Op, Value
-from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.graph import carriers, definitions, is_real, passes_type_on, real_constant, real_operands
+from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.graph import (
+    carried_values,
+    definitions,
+    is_real,
+    propagates_type,
+    real_constant,
+    real_operands,
+)
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
-from litesmith.targets.quantized import MOVERS
+from litesmith.targets.quantized import DATA_MOVEMENT
 
 EVERYTHING = Range(-math.inf, math.inf)
 
@@ -48,7 +55,7 @@ def _needed_by(op: Op, value: Value, useful: dict[Value, Range], bits: int) -> R
     flat = (bits + 1) * math.log(2)  # exp(-flat) is half a step.
     if op.name in ("tfl.shape", "tfl.rank"):
         return None
-    if op.name in MOVERS or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min)):
+    if op.name in DATA_MOVEMENT or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min)):
         return widest([useful.get(result, EVERYTHING) for result in op.results])
     if isinstance(op, tfl.Sigmoid):
         return Range(-flat, flat)
@@ -84,11 +91,11 @@ def _needed_beside_constant(op: Op, after: Range) -> Range:
 
 def feeding_gates(module: Module) -> set[Value]:
     """The values that only end up, copied and summed, in a sigmoid or a tanh. Those flatten whatever is clipped."""
-    onward = {use: carrier.values for carrier in carriers(module) for use in carrier.uses}
+    onward = {use: carried.values for carried in carried_values(module) for use in carried.uses}
     sources: defaultdict[Value, list[Value]] = defaultdict(list)
     pending = []
     for op in module.walk():
-        passes_on = op.name in MOVERS or isinstance(op, (tfl.Add, tfl.Sub))
+        passes_on = op.name in DATA_MOVEMENT or isinstance(op, (tfl.Add, tfl.Sub))
         for index, value in real_operands(op):
             if (op, index) in onward or passes_on:
                 for later in onward.get((op, index), op.results):
@@ -103,12 +110,12 @@ def feeding_gates(module: Module) -> set[Value]:
     return {value for value in definitions(module) if value not in others}
 
 
-def above_what_relu_drops(draft: Draft, value: Value) -> Range:
+def above_what_relu_drops(model: CalibratedModule, value: Value) -> Range:
     """In `relu(value + other)`, how far `value` is below zero matters only up to what `other` seldom exceeds."""
     add = value.only_user
     if not isinstance(add, tfl.Add) or add.attrs.get("fused_activation_function") not in ("RELU", "RELU6"):
         return EVERYTHING
-    other = draft.statistics.get(add.y if value is add.x else add.x) if value.has_one_use else None
+    other = model.statistics.get(add.y if value is add.x else add.x) if value.has_one_use else None
     return EVERYTHING if other is None else Range(-max(0, float(np.quantile(other.highs, _SELDOM))), math.inf)
 
 
@@ -155,6 +162,6 @@ def _peaks_matter(value: Value) -> bool:
         for user in pending.pop().users:
             if user.is_terminator or isinstance(user, (tfl.Softmax, tfl.LogSoftmax, tfl.ArgMax, tfl.Max, tfl.Rsqrt)):
                 return True
-            if passes_type_on(user):
+            if propagates_type(user):
                 pending += user.results
     return False

@@ -1,7 +1,7 @@
 """Evens out the channels of 8-bit tensors, by moving their scales into the weights on either side.
 
 This is cross-layer equalisation and the smoothing of outliers at once. It passes through ReLU, pools, residual
-sums, concatenations and a norm's gain. How far to go is decided by a model of the noise in activations and weights.
+sums, concatenations and a norm's gain. How far to go is plan by a model of the noise in activations and weights.
 """
 
 from __future__ import annotations
@@ -13,98 +13,100 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dtypes
-from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.graph import Use
-from litesmith.quantize.lite.repair.channels import PINNED, Absorber, Channels
+from litesmith.quantize.lite.repair.channels import PINNED, Channels, ScaledOperand
 from litesmith.quantize.lite.repair.clipping import COST_OF_A_PEAK
 from litesmith.quantize.statistics import TensorStatistics
-from litesmith.targets.quantized import MOVERS, is_heavy
+from litesmith.targets.quantized import DATA_MOVEMENT, is_matmul_like
 from litesmith.verify.layers import RESCALED
 
 _STRENGTHS = (0.25, 0.5, 0.7, 0.85, 1.0)
 _LEAST_GAIN = 1.1
-_LEAST_GAIN_OF_BRIDGE = 3.0
+_LEAST_GAIN_OF_RESCALE = 3.0
 _HEADROOMS = (1.0, 1.1, 1.25, 1.5, 2.0)
 _SAMPLED_ROWS = 64
 
 
-def equalize(draft: Draft) -> bool:
-    bridges = _add_bridges(draft)
-    channels = Channels(draft.module, [op.result for op in draft.restorers])
+def equalize(model: CalibratedModule) -> bool:
+    rescales = _insert_rescales(model)
+    channels = Channels(model.module, [op.result for op in model.unscale_ops])
     scales = np.ones(channels.count)
-    for family in _families(draft, channels):
-        family.choose(scales, _LEAST_GAIN_OF_BRIDGE if family.touches(bridges) else _LEAST_GAIN)
-    _rescale_constants(channels.absorbers, scales)
+    for group in _scale_groups(model, channels):
+        group.choose(scales, _LEAST_GAIN_OF_RESCALE if group.touches(rescales) else _LEAST_GAIN)
+    _rescale_constants(channels.scaled_operands, scales)
     for value, ids in channels.ids.items():
         if (scales[ids] != 1).any():
             value.name = value.name and value.name.removesuffix(RESCALED) + RESCALED
-            if value in draft.statistics:
-                draft.statistics[value] = draft.statistics[value].scaled(1 / scales[ids])
-    for bridge in bridges:
-        if (bridge.operands[1].array == 1).all():
-            bridge.result.replace_with(bridge.operands[0])
-            bridge.erase()
+            if value in model.statistics:
+                model.statistics[value] = model.statistics[value].scaled(1 / scales[ids])
+    for rescale in rescales:
+        if (rescale.operands[1].array == 1).all():
+            rescale.result.replace_with(rescale.operands[0])
+            rescale.erase()
     return bool((scales != 1).any())
 
 
-def _rounds_input(draft: Draft, op: Op) -> bool:
-    return draft.bits(op) == 8 or draft.precision(op).mode == "dynamic"
+def _rounds_input(model: CalibratedModule, op: Op) -> bool:
+    return model.bits(op) == 8 or model.precision(op).mode == "dynamic"
 
 
-def _add_bridges(draft: Draft) -> set[Op]:
+def _insert_rescales(model: CalibratedModule) -> set[Op]:
     """Where a layer's 8 bits meet a wider op, a multiplication on the wide side lets the two have their own scales."""
-    bridges = set()
-    for value, found in list(draft.statistics.items()):
-        maker = value.producer
-        if maker not in draft.layers or maker is None or found.mean.size == 1:
+    rescales = set()
+    for value, found in list(model.statistics.items()):
+        producer = value.producer
+        if producer not in model.layers or producer is None or found.mean.size == 1:
             continue
-        wide = [user for user in value.users if user in draft.layers and not _rounds_input(draft, user)]
-        narrow: list[Op] = [user for user in value.users if isinstance(user, tfl.Affine) and _rounds_input(draft, user)]
-        if draft.bits(maker) == 8 and isinstance(maker, tfl.Affine):
+        wide = [user for user in value.users if user in model.layers and not _rounds_input(model, user)]
+        narrow: list[Op] = [user for user in value.users if isinstance(user, tfl.Affine) and _rounds_input(model, user)]
+        if model.bits(producer) == 8 and isinstance(producer, tfl.Affine):
             users, like = wide, next(iter(wide), None)
-        elif draft.bits(maker) != 8 and not isinstance(maker, tfl.Affine) and maker.name not in MOVERS:
-            users, like = narrow, maker
+        elif model.bits(producer) != 8 and not isinstance(producer, tfl.Affine) and producer.name not in DATA_MOVEMENT:
+            users, like = narrow, producer
         else:
             continue
         if users and like is not None and not (isinstance(like, tfl.Mul) and _has_vector(like)):
-            bridges.add(add_bridge(draft, value, users, like))
-    return bridges
+            rescales.add(insert_rescale(model, value, users, like))
+    return rescales
 
 
 def _has_vector(op: Op) -> bool:
     return any(value.constant is not None and value.constant.size > 1 for value in op.operands)
 
 
-def add_bridge(draft: Draft, value: Value, users: list[Op], like: Op) -> Op:
+def insert_rescale(model: CalibratedModule, value: Value, users: list[Op], like: Op) -> Op:
     """Makes `users` read `value` through a multiplication by ones, which has the precision of `like`."""
     assert value.producer is not None
     b = tfl.TflBuilder.after(value.producer)
-    bridge = b.create(tfl.Mul, [value, b.constant(np.ones(draft.statistics[value].mean.size, np.float32))])
-    draft.adopt(b.made, like)
-    draft.statistics[bridge.result] = draft.statistics[value]
+    rescale = b.create(tfl.Mul, [value, b.constant(np.ones(model.statistics[value].mean.size, np.float32))])
+    model.inherit_layer(b.made, like)
+    model.statistics[rescale.result] = model.statistics[value]
     for user in users:
-        user.set_operands(bridge.result if operand is value else operand for operand in user.operands)
-    return bridge
+        user.set_operands(rescale.result if operand is value else operand for operand in user.operands)
+    return rescale
 
 
-class _Family:
+class _ScaleGroup:
     """Tensors that share scales, and the constants that read them."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
+    def __init__(self, model: CalibratedModule) -> None:
+        self._model = model
         self.tensors: dict[Value, Array] = {}
-        self.readers: list[Absorber] = []
+        self.readers: list[ScaledOperand] = []
 
-    def touches(self, bridges: set[Op]) -> bool:
-        return any(reader.op in bridges for reader in self.readers) or any(v.producer in bridges for v in self.tensors)
+    def touches(self, rescales: set[Op]) -> bool:
+        return any(reader.op in rescales for reader in self.readers) or any(
+            v.producer in rescales for v in self.tensors
+        )
 
     def choose(self, scales: Array, least_gain: float) -> None:
-        """Sets the family's entries of `scales`, if some choice promises that much less noise.
+        """Sets the group's entries of `scales`, if some choice promises that much less noise.
 
         Scales fit the peaks that calibration saw, and other samples peak in other channels. So each choice is
         fitted to half of the samples and judged on the rest, and its tensors get the headroom that this shows.
         """
-        statistics = self._draft.statistics
+        statistics = self._model.statistics
         rounded = [value for value in self.tensors if self._is_rounded(value)]
         if not rounded or not self.readers:
             return
@@ -120,41 +122,43 @@ class _Family:
         strength = min(tried, key=lambda strength: tried[strength][0])
         if tried[strength][0] * least_gain < noise(np.ones(len(members)))[0]:
             chosen = _channel_sizes(tensors, len(members), slice(None)) ** strength
-            if any(reader.op in self._draft.restorers for reader in self.readers):
+            if any(reader.op in self._model.unscale_ops for reader in self.readers):
                 step = chosen.max() / 255  # A restorer's 8-bit constant has to hold the scales exactly.
                 chosen = np.maximum(np.rint(chosen / step), 1) * step
             scales[members[1:]] = chosen[1:]
             for value, headroom in zip(rounded, tried[strength][1], strict=True):
                 found = statistics[value]
                 statistics[value] = found._replace(lows=found.lows * headroom, highs=found.highs * headroom)
-            self._draft.equalized.update(rounded)
+            self._model.equalized.update(rounded)
 
     def _is_rounded(self, value: Value) -> bool:
-        draft = self._draft
-        found = draft.statistics.get(value)
-        if found is None or found.mean.size != len(self.tensors[value]) or value in draft.equalized:
+        model = self._model
+        found = model.statistics.get(value)
+        if found is None or found.mean.size != len(self.tensors[value]) or value in model.equalized:
             return False
-        return draft.bits(value.producer) == 8 or any(_rounds_input(draft, user) for user in value.users)
+        return model.bits(value.producer) == 8 or any(_rounds_input(model, user) for user in value.users)
 
-    def _reader(self, absorber: Absorber, ids: Array, power: Array) -> _Reader:
-        op = absorber.op
-        data = op.operands[absorber.position].array
+    def _reader(self, scaled_operand: ScaledOperand, ids: Array, power: Array) -> _Reader:
+        op = scaled_operand.op
+        data = op.operands[scaled_operand.position].array
         if isinstance(op, tfl.Mul):
             data = np.broadcast_to(data, np.broadcast_shapes(data.shape, ids.shape))
-        rows = np.moveaxis(data, absorber.axis, -1).reshape(-1, len(ids))
+        rows = np.moveaxis(data, scaled_operand.axis, -1).reshape(-1, len(ids))
         rows = np.abs(rows[:: max(1, len(rows) // _SAMPLED_ROWS) | 1])
-        precision = self._draft.precision(op)
-        shares_a_scale = is_heavy(op) and not isinstance(op, tfl.DepthwiseConv2D)
+        precision = self._model.precision(op)
+        shares_a_scale = is_matmul_like(op) and not isinstance(op, tfl.DepthwiseConv2D)
         is_rounded = (shares_a_scale and precision.mode not in ("float", "fp16")) or (
-            isinstance(op, tfl.Mul) and precision.bits == 8 and op not in self._draft.restorers
+            isinstance(op, tfl.Mul) and precision.bits == 8 and op not in self._model.unscale_ops
         )
-        found = self._draft.statistics.get(op.x if isinstance(op, tfl.Affine) else op.operands[1 - absorber.position])
+        found = self._model.statistics.get(
+            op.x if isinstance(op, tfl.Affine) else op.operands[1 - scaled_operand.position]
+        )
         own_power = found.power if found is not None and found.power.size == len(ids) else power[ids]
         return _Reader(rows, ids, own_power, 2**precision.weight_bits - 2 if is_rounded else None)
 
 
 class _Reader:
-    """Some rows of the weights that read a family. `levels` is None if scaling does not change their error."""
+    """Some rows of the weights that read a group. `levels` is None if scaling does not change their error."""
 
     def __init__(self, rows: Array, ids: Array, power: Array, levels: int | None) -> None:
         self.rows, self.ids, self.power, self.levels = rows, ids, power, levels
@@ -163,7 +167,7 @@ class _Reader:
 
 
 class _Noise:
-    """The noise-to-signal ratio after a family's readers, as a function of its scales."""
+    """The noise-to-signal ratio after a group's readers, as a function of its scales."""
 
     def __init__(self, tensors: list[tuple[TensorStatistics, Array]], readers: list[_Reader], count: int) -> None:
         self._tensors, self._readers = tensors, readers
@@ -211,7 +215,7 @@ def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int, sl
     return np.asarray(sizes.clip(1e-6, 1e6))
 
 
-def _families(draft: Draft, channels: Channels) -> Iterator[_Family]:
+def _scale_groups(model: CalibratedModule, channels: Channels) -> Iterator[_ScaleGroup]:
     leaders = np.arange(channels.count)
 
     def leader(ids: Array) -> Array:
@@ -222,18 +226,18 @@ def _families(draft: Draft, channels: Channels) -> Iterator[_Family]:
     for ids in channels.ids.values():
         joined = leader(ids[ids != PINNED])
         leaders[joined] = joined.min()
-    families: defaultdict[int, _Family] = defaultdict(lambda: _Family(draft))
+    groups: defaultdict[int, _ScaleGroup] = defaultdict(lambda: _ScaleGroup(model))
     for value, ids in channels.ids.items():
-        families[int(leader(ids.max()))].tensors[value] = ids
-    for absorber in channels.absorbers:
-        if absorber.power == 1:
-            families[int(leader(absorber.ids.max()))].readers.append(absorber)
-    return iter(families.values())
+        groups[int(leader(ids.max()))].tensors[value] = ids
+    for scaled_operand in channels.scaled_operands:
+        if scaled_operand.power == 1:
+            groups[int(leader(scaled_operand.ids.max()))].readers.append(scaled_operand)
+    return iter(groups.values())
 
 
-def _rescale_constants(absorbers: list[Absorber], scales: Array) -> None:
+def _rescale_constants(scaled_operands: list[ScaledOperand], scales: Array) -> None:
     factors: defaultdict[Use, list[tuple[int, Array]]] = defaultdict(list)
-    for op, index, axis, ids, power in absorbers:
+    for op, index, axis, ids, power in scaled_operands:
         if (scales[ids] != 1).any():
             factors[op, index].append((axis, (scales[ids] ** power).astype(np.float32)))
     scaled: dict[Hashable, Dense] = {}  # Tied weights stay one constant.

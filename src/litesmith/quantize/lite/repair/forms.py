@@ -15,8 +15,8 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dims
 from litesmith.passes.optimize.preprocessing import is_clustered
-from litesmith.quantize.lite.draft import Draft
-from litesmith.quantize.lite.repair.equalize import add_bridge
+from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.repair.equalize import insert_rescale
 from litesmith.quantize.lite.repair.norms import Norm, find_norms
 from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.parameters import Range
@@ -34,27 +34,27 @@ _SPLIT_SHARE = 32
 _LEAST_SPLIT_GAIN = 2
 
 
-def use_robust_forms(draft: Draft) -> bool:
+def use_robust_forms(model: CalibratedModule) -> bool:
     changed = False
     streams = []
-    norms = [norm for norm in find_norms(draft.module) if _is_measured(draft, norm)]
+    norms = [norm for norm in find_norms(model.module) if _is_measured(model, norm)]
     # One norm that needs the true scale of a residual stream would keep all of the stream in it.
-    has_outliers = any(_has_outliers(draft, norm) for norm in norms)
+    has_outliers = any(_has_outliers(model, norm) for norm in norms)
     for norm in norms:
-        widths = {draft.bits(op) for op in norm.ops}
+        widths = {model.bits(op) for op in norm.ops}
         if widths == {16}:
-            _NormWriter(draft, norm, 16).write_wide()
-        elif widths == {8} and has_outliers and _has_small_mean(draft, norm):
-            _NormWriter(draft, norm, 8).write_narrow()
+            _NormRewriter(model, norm, 16).write_wide()
+        elif widths == {8} and has_outliers and _has_small_mean(model, norm):
+            _NormRewriter(model, norm, 8).write_narrow()
             streams.append(norm.x)
         else:
             continue
         changed = True
-    _bridge_streams(draft, streams)
-    tied = tied_weights(draft.module)
-    for op in draft.module.walk():
-        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(draft, op, tied)
-    for op in reversed(list(draft.module.walk())) if changed else ():
+    _rescale_streams(model, streams)
+    tied = tied_weights(model.module)
+    for op in model.module.walk():
+        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(model, op, tied)
+    for op in reversed(list(model.module.walk())) if changed else ():
         if op.is_dead:
             op.erase()
     return changed
@@ -66,30 +66,30 @@ def _profile(found: TensorStatistics) -> Array:
     return np.asarray(sizes / np.median(sizes))
 
 
-def _is_measured(draft: Draft, norm: Norm) -> bool:
-    return norm.x.rank <= 4 and all(value in draft.statistics for value in (norm.x, norm.variance, norm.result))
+def _is_measured(model: CalibratedModule, norm: Norm) -> bool:
+    return norm.x.rank <= 4 and all(value in model.statistics for value in (norm.x, norm.variance, norm.result))
 
 
-def _has_outliers(draft: Draft, norm: Norm) -> bool:
-    low, high = (end + norm.epsilon for end in draft.statistics[norm.variance].range)
-    return bool(_profile(draft.statistics[norm.x]).max() > _UNEVEN) or high > _LEVEL_RATIOS[16] * low
+def _has_outliers(model: CalibratedModule, norm: Norm) -> bool:
+    low, high = (end + norm.epsilon for end in model.statistics[norm.variance].range)
+    return bool(_profile(model.statistics[norm.x]).max() > _UNEVEN) or high > _LEVEL_RATIOS[16] * low
 
 
-def _has_small_mean(draft: Draft, norm: Norm) -> bool:
+def _has_small_mean(model: CalibratedModule, norm: Norm) -> bool:
     """The 8-bit form takes the mean off last."""
-    found = draft.statistics[norm.x]
-    return found.mean.size > 1 and bool(found.power.mean() < 2 * draft.statistics[norm.variance].mean[0])
+    found = model.statistics[norm.x]
+    return found.mean.size > 1 and bool(found.power.mean() < 2 * model.statistics[norm.variance].mean[0])
 
 
-class _NormWriter:
+class _NormRewriter:
     """Sums the squares in a product's accumulator, once for each level of variance."""
 
-    def __init__(self, draft: Draft, norm: Norm, bits: int) -> None:
+    def __init__(self, model: CalibratedModule, norm: Norm, bits: int) -> None:
         assert norm.result.producer is not None
-        self._draft, self._norm, self._like = draft, norm, norm.result.producer
+        self._model, self._norm, self._like = model, norm, norm.result.producer
         self._b = tfl.TflBuilder.before(self._like)
         self._depth = dims.static(norm.x.shape[-1])
-        low, high = (self._depth * (end + norm.epsilon) for end in draft.statistics[norm.variance].range)
+        low, high = (self._depth * (end + norm.epsilon) for end in model.statistics[norm.variance].range)
         ratio, most = _LEVEL_RATIOS[bits], max(high * _HEADROOM, 1e-20)
         least = max(low / _HEADROOM, most / ratio**_MOST_LEVELS)
         count = math.ceil(math.log(most / least, ratio) - 1e-9)
@@ -102,18 +102,18 @@ class _NormWriter:
         root = functools.reduce(lambda x, y: self._ranged(b.minimum(x, y), 0, largest), roots)
         inverse = self._ranged(b.mul(root, math.sqrt(self._depth)), 0, largest * math.sqrt(self._depth))
         self._norm.inverse.replace_with(inverse)
-        self._draft.adopt(b.made, self._like)
+        self._model.inherit_layer(b.made, self._like)
 
     def write_narrow(self) -> None:
         """`x` may keep a scale for each channel. Each level serves the tokens that the one below cannot hold."""
-        b, draft, norm = self._b, self._draft, self._norm
-        found, given = draft.statistics[norm.result], draft.statistics[norm.x]
+        b, model, norm = self._b, self._model, self._norm
+        found, given = model.statistics[norm.result], model.statistics[norm.x]
         whole, is_centred = found.range.times(1.05), norm.deviation is not norm.x
         parts: list[Value] = []
         overflow = None  # From 0 to 6, as the level below fills up.
         for bottom, top in zip(self._bounds, self._bounds[1:], strict=False):
             reach = given.range.times(_HEADROOM).within(Range(-math.sqrt(top), math.sqrt(top)))
-            x = self._restored(norm.x, reach)
+            x = self._unscaled(norm.x, reach)
             if is_centred:
                 x = self._centred(x, reach, math.sqrt(top / self._depth))
             total = self._squares(x, top)
@@ -129,18 +129,18 @@ class _NormWriter:
             peaks = np.minimum(
                 np.maximum(found.highs, -found.lows), np.maximum(given.highs, -given.lows) * largest * gain
             )
-            draft.statistics[scaled] = found._replace(lows=-1.1 * peaks, highs=1.1 * peaks)
-            draft.equalized.add(scaled)
-            parts.append(self._restored(scaled, whole))
+            model.statistics[scaled] = found._replace(lows=-1.1 * peaks, highs=1.1 * peaks)
+            model.equalized.add(scaled)
+            parts.append(self._unscaled(scaled, whole))
         result = functools.reduce(lambda x, y: self._ranged(b.add(x, y), *whole), parts)
         result = self._centred(result, whole, 1) if is_centred else result
-        draft.statistics[result], result.name = found, norm.result.name
+        model.statistics[result], result.name = found, norm.result.name
         norm.result.replace_with(result)
-        draft.adopt(b.made, self._like)
+        model.inherit_layer(b.made, self._like)
 
     def _ranged(self, value: Value, low: float, high: float) -> Value:
-        self._draft.chosen_ranges[value] = Range(low, high)
-        self._draft.statistics[value] = TensorStatistics.spanning(Range(low, high))
+        self._model.chosen_ranges[value] = Range(low, high)
+        self._model.statistics[value] = TensorStatistics.spanning(Range(low, high))
         return value
 
     def _squares(self, x: Value, top: float) -> Value:
@@ -149,11 +149,11 @@ class _NormWriter:
         total = b.squeeze(self._ranged(b.matmul(row, row, adj_y=True), 0, top), x.rank)
         return self._ranged(b.add(total, epsilon), 0, top) if epsilon > 1e-5 * self._bounds[0] else total
 
-    def _restored(self, x: Value, range: Range) -> Value:
+    def _unscaled(self, x: Value, range: Range) -> Value:
         """`x` in its true scale, whatever `equalize` does to it."""
-        bridge = self._b.create(tfl.Mul, [x, self._b.constant(np.ones(self._depth, np.float32))])
-        self._draft.restorers.add(bridge)
-        return self._ranged(bridge.result, *range)
+        rescale = self._b.create(tfl.Mul, [x, self._b.constant(np.ones(self._depth, np.float32))])
+        self._model.unscale_ops.add(rescale)
+        return self._ranged(rescale.result, *range)
 
     def _centred(self, x: Value, range: Range, largest_mean: float) -> Value:
         mean = self._ranged(self._b.mean(x, x.rank - 1, True), -largest_mean, largest_mean)
@@ -165,34 +165,34 @@ class _NormWriter:
         return self._ranged(b.op(tfl.Mul, *b.alike(excess, 6 / width), fused_activation_function="RELU6"), 0, 6)
 
 
-def _bridge_streams(draft: Draft, sums: list[Value]) -> None:
+def _rescale_streams(model: CalibratedModule, sums: list[Value]) -> None:
     """Lets a residual stream change its channels' scales where their sizes have drifted apart."""
     bounds: dict[Value, tuple[Array, Array]] = {}
     for value in sums:
         add = value.made_by(tfl.Add)
-        least = most = _profile(draft.statistics[value])
+        least = most = _profile(model.statistics[value])
         for earlier in add.operands if add else ():
-            if add is not None and earlier in draft.statistics and (earlier in bounds or earlier.made_by(tfl.Add)):
-                before = bounds.get(earlier) or (_profile(draft.statistics[earlier]),) * 2
+            if add is not None and earlier in model.statistics and (earlier in bounds or earlier.made_by(tfl.Add)):
+                before = bounds.get(earlier) or (_profile(model.statistics[earlier]),) * 2
                 low, high = np.minimum(least, before[0]), np.maximum(most, before[1])
                 if (high / low).max() > _LARGEST_DRIFT:
-                    add_bridge(draft, earlier, [add], add)
+                    insert_rescale(model, earlier, [add], add)
                 else:
                     least, most = low, high
         bounds[value] = least, most
 
 
-def _split_off_large_channels(draft: Draft, op: Op, tied: Container[Dense | None]) -> bool:
+def _split_off_large_channels(model: CalibratedModule, op: Op, tied: Container[Dense | None]) -> bool:
     """dense -> activation -> dense: the largest channels get an activation of their own, and are then scaled down."""
     first, second = op.operands[0].made_only_for_this_by(tfl.FullyConnected), op.result.only_user
-    if first is None or not isinstance(second, tfl.FullyConnected) or op.result not in draft.statistics:
+    if first is None or not isinstance(second, tfl.FullyConnected) or op.result not in model.statistics:
         return False
     weights = (first.filter, second.filter, first.bias or first.filter)
-    if {draft.bits(each) for each in (first, op, second)} != {8} or any(value.constant is None for value in weights):
+    if {model.bits(each) for each in (first, op, second)} != {8} or any(value.constant is None for value in weights):
         return False
     if any(value.constant in tied for value in weights) or is_clustered(second.filter.array, 0):
         return False
-    before, after = draft.statistics[first.result], draft.statistics[op.result]
+    before, after = model.statistics[first.result], model.statistics[op.result]
     peaks = after.highs.max(0)
     order, count = np.argsort(peaks, kind="stable"), len(peaks) // _SPLIT_SHARE // 8 * 8
     if (
@@ -206,17 +206,17 @@ def _split_off_large_channels(draft: Draft, op: Op, tied: Container[Dense | None
     for channels in (order[:-count], order[-count:]):
         bias = first.bias and b.constant(first.bias.array[channels])
         x = b.copy_of(first, filter=b.constant(first.filter.array[channels]), bias=bias)
-        draft.adopt(b.made, first)
+        model.inherit_layer(b.made, first)
         b.made.clear()
         parts.append(b.copy_of(op, x=x))
-        draft.statistics[x], draft.statistics[parts[-1]] = before.of_channels(channels), after.of_channels(channels)
-        draft.adopt(b.made, op)
+        model.statistics[x], model.statistics[parts[-1]] = before.of_channels(channels), after.of_channels(channels)
+        model.inherit_layer(b.made, op)
         b.made.clear()
     factors = np.append(np.ones(len(peaks) - count), np.full(count, ratio)).astype(np.float32)
     shrunk = b.mul(parts[1], 1 / ratio)
     joined = b.concat([parts[0], shrunk], shrunk.rank - 1)
-    draft.statistics[shrunk] = draft.statistics[parts[1]].scaled(1 / ratio)
-    draft.statistics[joined] = after.of_channels(order).scaled(1 / factors)
+    model.statistics[shrunk] = model.statistics[parts[1]].scaled(1 / ratio)
+    model.statistics[joined] = after.of_channels(order).scaled(1 / factors)
     second.set_operands([joined, b.constant(second.filter.array[:, order] * factors), *second.operands[2:]])
-    draft.adopt(b.made, op)
+    model.inherit_layer(b.made, op)
     return True

@@ -11,7 +11,7 @@ from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Array, Dense, Quantization
 from litesmith.passes.optimize.preprocessing import is_clustered
-from litesmith.quantize.lite.draft import Draft
+from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.graph import Use
 from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.options import Repair
@@ -28,26 +28,28 @@ _DAMPING = 0.05
 _LEAST_ROWS = 16
 
 
-def refine_weights(draft: Draft, types: Mapping[Use, Quantization], repairs: Collection[Repair]) -> set[Repair]:
+def refine_weights(
+    model: CalibratedModule, types: Mapping[Use, Quantization], repairs: Collection[Repair]
+) -> set[Repair]:
     """Makes the repairs `rounding` and `bias`, if they are asked for. Returns those that changed something."""
     applied: set[Repair] = set()
     readers: defaultdict[tuple[Dense, Quantization], list[tfl.Affine]] = defaultdict(list)
     for (op, index), quant in types.items() if {"rounding", "bias"} & set(repairs) else ():
-        if index == 1 and isinstance(op, tfl.Affine) and op.filter.constant and op.x in draft.statistics:
+        if index == 1 and isinstance(op, tfl.Affine) and op.filter.constant and op.x in model.statistics:
             readers[op.filter.constant, quant].append(op)
-    tied = tied_weights(draft.module)
+    tied = tied_weights(model.module)
     for (data, quant), layers in readers.items():
         weights = data.array()
         # Any other reader of tied weights rounds them plainly, and must get the same integers.
         if "rounding" in repairs and len(layers) >= len(tied.get(data, ())) and _may_move(layers[0], weights):
-            stored = _round_with_feedback(weights, quant, _input_rows(draft, layers))
+            stored = _round_with_feedback(weights, quant, _input_rows(model, layers))
             applied.add("rounding")
         else:
             stored = quant.quantize(weights)
         real, integers = quant.dequantize(stored), Dense.of(stored, quant.storage)
         for op in layers:
             b = tfl.TflBuilder.before(op)
-            if "bias" in repairs and _correct_bias(op, real - weights, draft.statistics[op.x]):
+            if "bias" in repairs and _correct_bias(op, real - weights, model.statistics[op.x]):
                 applied.add("bias")
             op.set_operand(
                 1, b.constant(real) if quant.block_size else dequantize(b, quantized_constant(b, integers, quant))
@@ -61,9 +63,9 @@ def _may_move(op: tfl.Affine, weights: Array) -> bool:
     return is_supported and not is_clustered(weights, op.output_axis)
 
 
-def _input_rows(draft: Draft, layers: list[tfl.Affine]) -> Array | None:
+def _input_rows(model: CalibratedModule, layers: list[tfl.Affine]) -> Array | None:
     """The kept rows of all the layers' inputs, if there are enough, and the layers mix their channels."""
-    kept = [(op, draft.statistics[op.x].rows) for op in layers if op.input_axis == -1]
+    kept = [(op, model.statistics[op.x].rows) for op in layers if op.input_axis == -1]
     rows = [rows for op, rows in kept if rows is not None and rows.shape[1] == op.filter.shape[-1]]
     return np.concatenate(rows) if sum(map(len, rows)) >= _LEAST_ROWS else None
 

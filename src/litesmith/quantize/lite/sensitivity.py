@@ -10,24 +10,24 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.ir import Array, Quantization, Value
 from litesmith.progress import Progress
-from litesmith.quantize.lite.bench import host_cost
-from litesmith.quantize.lite.build import Decided
-from litesmith.quantize.lite.graph import is_constant, passes_type_on
+from litesmith.quantize.lite.build import QuantizationPlan
+from litesmith.quantize.lite.graph import is_constant, propagates_type
+from litesmith.quantize.lite.runner import host_cost
 from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
-from litesmith.targets.quantized import is_heavy
+from litesmith.targets.quantized import is_matmul_like
 from litesmith.verify.quantized.meters import FidelityMeter
 
 _BUDGET = 1e10
 """For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""
 
-_COST_OF_A_STEP = 2e4
+_INTERPRETER_COST_PER_OP = 2e4
 _MOST_SAMPLES = 4
 
 
-def measure_harm(decided: Decided, calls: Sequence[Call], meter: FidelityMeter) -> dict[Value, float]:
+def measure_sensitivity(plan: QuantizationPlan, calls: Sequence[Call], meter: FidelityMeter) -> dict[Value, float]:
     """The noise-to-signal ratio at the outputs when one tensor is rounded, and all else is exact."""
-    module, types = decided.draft.module, _rounded_tensors(decided)
+    module, types = plan.model.module, _rounded_tensors(plan)
     steps = 0
 
     def count(value: Value, array: Array) -> None:
@@ -36,58 +36,62 @@ def measure_harm(decided: Decided, calls: Sequence[Call], meter: FidelityMeter) 
 
     firsts = list({call.signature: call for call in reversed(calls)}.values())
     want = run_calls(Interpreter(module), firsts, count)
-    runs = int(_BUDGET / (host_cost(module) + steps * _COST_OF_A_STEP))
+    runs = int(_BUDGET / (host_cost(module) + steps * _INTERPRETER_COST_PER_OP))
     if (samples := min(_MOST_SAMPLES, runs // max(len(types), 1))) > 1:
         firsts += [call for call in calls[1:samples] if all(call is not first for first in firsts)]
         want = run_calls(Interpreter(module), firsts)
-    expected = {value: _expected_harm(decided, value, quant) for value, quant in types.items()}
+    expected = {value: _estimated_noise(plan, value, quant) for value, quant in types.items()}
     groups = _groups(expected, runs)
-    harm: dict[Value, float] = {}
+    sensitivity: dict[Value, float] = {}
     with Progress("ranking layers", len(groups)) as progress:
         for group in groups:
-            noise = _noise_with(decided, {value: types[value] for value in group}, firsts, want, meter)
+            noise = _noise_with(plan, {value: types[value] for value in group}, firsts, want, meter)
             total = sum(expected[value] for value in group)
-            harm |= {value: noise * expected[value] / total for value in group}
+            sensitivity |= {value: noise * expected[value] / total for value in group}
             progress.advance()
-    return harm
+    return sensitivity
 
 
-def _rounded_tensors(decided: Decided) -> dict[Value, Quantization]:
-    assignment = decided.assignment
+def _rounded_tensors(plan: QuantizationPlan) -> dict[Value, Quantization]:
+    assignment = plan.assignment
     read = {op.operands[index]: quant for (op, index), quant in assignment.read.items()}
     return {
         value: quant
         for value, quant in (read | assignment.stored).items()
         if quant.storage.bits == 8
         and not is_constant(value)
-        and not (value in assignment.stored and value.producer and passes_type_on(value.producer))
+        and not (value in assignment.stored and value.producer and propagates_type(value.producer))
     }
 
 
-def _expected_harm(decided: Decided, value: Value, quant: Quantization) -> float:
+def _estimated_noise(plan: QuantizationPlan, value: Value, quant: Quantization) -> float:
     """The step against a typical channel. It shares out what a group's run measures."""
-    found = decided.draft.measured(value)
+    found = plan.model.measured(value)
     power = 0.0 if found is None else float(np.median(found.power)) or float(found.power.mean())
     return min(1.0, quant.scales[0] ** 2 / 12 / power) if power else 1e-9
 
 
 def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
-    """Tensors that the same kinds of op write and read, with like steps, tend to do like harm."""
+    """Tensors that the same kinds of op write and read, with like steps, tend to do like sensitivity."""
     kinds: defaultdict[tuple[str, bool], list[Value]] = defaultdict(list)
     for value in sorted(expected, key=expected.__getitem__):
-        kinds[value.producer.name if value.producer else "", any(map(is_heavy, value.users))].append(value)
+        kinds[value.producer.name if value.producer else "", any(map(is_matmul_like, value.users))].append(value)
     size = -(-len(expected) // max(count, 1))
     return [values[start : start + size] for values in kinds.values() for start in range(0, len(values), size)]
 
 
 def _noise_with(
-    decided: Decided, types: Mapping[Value, Quantization], calls: Sequence[Call], want: Outputs, meter: FidelityMeter
+    plan: QuantizationPlan,
+    types: Mapping[Value, Quantization],
+    calls: Sequence[Call],
+    want: Outputs,
+    meter: FidelityMeter,
 ) -> float:
     def round_off(value: Value, array: Array) -> Array | None:
         return types[value].dequantize(types[value].quantize(array)) if value in types else None
 
     try:
-        got = run_calls(Interpreter(decided.draft.module), calls, round_off)
+        got = run_calls(Interpreter(plan.model.module), calls, round_off)
         return min(1.0, meter.measure(calls, want, got).noise)
     except ConversionError:
         return 1.0

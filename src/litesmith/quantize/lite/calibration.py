@@ -14,8 +14,8 @@ from litesmith.ir.cloning import clone
 from litesmith.passes.optimize.speed import split_depthwise, winograd
 from litesmith.progress import Progress
 from litesmith.quantize.calibration import calibrate_in_interpreter
-from litesmith.quantize.lite.bench import THREADS, Bench, host_cost
-from litesmith.quantize.lite.graph import definitions, is_constant, is_real, passes_type_on, real_operands
+from litesmith.quantize.lite.graph import definitions, is_constant, is_real, propagates_type, real_operands
+from litesmith.quantize.lite.runner import THREADS, CandidateRunner, host_cost
 from litesmith.quantize.options import Method
 from litesmith.quantize.statistics import Collector, Request, summarize_each
 from litesmith.runtime.calls import Call, is_stateful
@@ -32,7 +32,9 @@ def tensors_to_measure(module: Module) -> dict[str, Value]:
         for index, value in enumerate(definitions(module))
         if is_real(value)
         and not is_constant(value)
-        and (value.producer is None or not passes_type_on(value.producer) or _feeds_weights(value) or _is_lookup(value))
+        and (
+            value.producer is None or not propagates_type(value.producer) or _feeds_weights(value) or _is_lookup(value)
+        )
     }
 
 
@@ -42,7 +44,7 @@ def requests_for(module: Module, method: Method = "min-max") -> dict[Value, Requ
 
 
 def calibrate(
-    module: Module, calls: Iterable[Call], total: int | None, method: Method, bench: Bench
+    module: Module, calls: Iterable[Call], total: int | None, method: Method, runner: CandidateRunner
 ) -> dict[Value, Collector]:
     requests = requests_for(module, method)
     if any(op.regions for function in module.entries for op in function.walk()):
@@ -52,11 +54,11 @@ def calibrate(
     is_long = is_slow and THREADS > 1 and not is_stateful(module)
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
         # Summing up takes one core, so two processes beat twice the threads.
-        runtimes = [bench.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
+        runtimes = [runner.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
         exposed, shown = _with_all_outputs(module, requests)
         if is_slow:
             run_passes(exposed, [split_depthwise, winograd])
-        path = bench.write(exposed)
+        path = runner.write(exposed)
         for runtime in runtimes:
             runtime.load(path, threads=THREADS // 2 if is_long else 1)
         running: deque[tuple[LiteRT, dict[str, Value]]] = deque()
@@ -75,7 +77,7 @@ def calibrate(
             running.append((runtime, values))
             collect(until=2 * len(runtimes))
         collect(until=0)
-    bench.discard(path)
+    runner.discard(path)
     return {value: collector for value, collector in collectors.items() if collector.batches}
 
 

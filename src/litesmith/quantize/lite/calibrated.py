@@ -1,4 +1,4 @@
-"""A float graph on its way to integers, with what is known and decided about it."""
+"""A float graph on its way to integers, with what is known and plan about it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from litesmith.ir import Module, Op, Value
 from litesmith.ir.cloning import clone
-from litesmith.quantize.lite.graph import passes_type_on, real_operands, real_results
+from litesmith.quantize.lite.graph import propagates_type, real_operands, real_results
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, Precision
 from litesmith.quantize.statistics import TensorStatistics
 
 
-class Draft:
+class CalibratedModule:
     """Repairs edit the graph without changing what it computes, and keep these tables true as they do."""
 
     def __init__(self, module: Module, statistics: dict[Value, TensorStatistics], layers: dict[Op, str]) -> None:
@@ -23,15 +23,15 @@ class Draft:
         self.unmeasured: set[Value] = set()  # Those that stored statistics have nothing for.
         self.precisions: dict[Op, Precision] = {}
         self.equalized: set[Value] = set()  # Their statistics hold the headroom that they need.
-        self.restorers: set[Op] = set()  # Bridges that must give their tensor back in its true scale, exactly.
+        self.unscale_ops: set[Op] = set()  # Bridges that must give their tensor back in its true scale, exactly.
         self.chosen_ranges: dict[Value, Range] = {}  # Those that a repair relies on, whatever was measured.
 
-    def copy(self) -> Draft:
+    def copy(self) -> CalibratedModule:
         values: dict[Value, Value] = {}
         module = clone(self.module, values)
         ops = dict(zip(self.module.walk(), module.walk(), strict=True))
         statistics = {values[value]: found for value, found in self.statistics.items()}
-        copy = Draft(module, statistics, {ops[op]: name for op, name in self.layers.items()})
+        copy = CalibratedModule(module, statistics, {ops[op]: name for op, name in self.layers.items()})
         copy.unmeasured = {values[value] for value in self.unmeasured}
         return copy
 
@@ -41,14 +41,14 @@ class Draft:
     def bits(self, op: Op | None) -> int | None:
         return None if op is None else self.precision(op).bits
 
-    def adopt(self, ops: Iterable[Op], like: Op) -> None:
+    def inherit_layer(self, ops: Iterable[Op], like: Op) -> None:
         """New ops belong to the layer of the op that they stand in for."""
         for op in ops:
             self.layers[op], self.precisions[op] = self.layers[like], self.precision(like)
 
     def measured(self, value: Value) -> TensorStatistics | None:
         """The statistics of a value, or else of the one that it is a copy of, whose channels may differ."""
-        while value not in self.statistics and value.producer is not None and passes_type_on(value.producer):
+        while value not in self.statistics and value.producer is not None and propagates_type(value.producer):
             value = real_operands(value.producer)[0][1]
         return self.statistics.get(value)
 

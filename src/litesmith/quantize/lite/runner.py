@@ -19,7 +19,7 @@ from litesmith.targets import find_target
 
 THREADS = min(os.cpu_count() or 1, 4)
 
-_LEAST_PATIENCE_SECONDS = 60
+_LEAST_TIMEOUT_SECONDS = 60
 _SLOWEST_COMPUTER = 100  # Times the cost table.
 _SECONDS_FOR_TIMING = 0.05
 _WORTH_THREADS_SECONDS = 0.005
@@ -30,7 +30,7 @@ def host_cost(module: Module) -> float:
     return find_target("litert").total_cost(module)
 
 
-class Bench:
+class CandidateRunner:
     """Owns a folder for the files that it runs. Inputs and outputs are real numbers, whatever a model's edges are."""
 
     def __init__(self, runtime: LiteRT) -> None:
@@ -68,9 +68,9 @@ class Bench:
 
         @functools.cache
         def finish() -> Outputs:
-            patience = _LEAST_PATIENCE_SECONDS + _SLOWEST_COMPUTER * seconds
+            timeout = _LEAST_TIMEOUT_SECONDS + _SLOWEST_COMPUTER * seconds
             try:
-                return [_real_outputs(module, call, self.runtime.finish(patience)) for call in calls]
+                return [_real_outputs(module, call, self.runtime.finish(timeout)) for call in calls]
             except LiteRTError:
                 self.runtime.close()  # The later calls are still queued.
                 raise
