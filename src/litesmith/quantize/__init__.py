@@ -1,6 +1,6 @@
-"""Quantization: parameters, calibration, repair, search and the guard, with a back end for each kind of output.
+"""Quantization: one driver, `quantizer`, and a back end for each output form.
 
-The modules at this level know no dialect. `lite` makes `.tflite` models of them, and `serving` SavedModels.
+The modules at this level know no dialect. `lite` makes `.tflite` models, and `serving` SavedModels and GraphDefs.
 """
 
 from litesmith.quantize.options import QuantizeOptions

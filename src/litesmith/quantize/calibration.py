@@ -14,7 +14,7 @@ from litesmith.runtime.interpreter import Interpreter
 def calibrate_in_interpreter(
     module: Module, requests: Mapping[Value, Request], calls: Iterable[Call], total: int | None = None
 ) -> dict[Value, Collector]:
-    """Each turn of a loop is a batch. A tensor that no sample reaches is left out."""
+    """A collector for each requested tensor that a sample reaches. Each turn of a loop counts as a batch."""
     collectors = {value: Collector(request) for value, request in requests.items()}
 
     def watch(value: Value, array: Array) -> None:

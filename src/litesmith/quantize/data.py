@@ -21,10 +21,10 @@ _MOST_KEPT, _MOST_KEPT_BYTES = 256, 1 << 28  # For each signature.
 
 
 class CalibrationData:
-    """The user's samples, which can be read once.
+    """The user's samples, as a stream that can be read once.
 
-    `stream()` gives those to calibrate on. Afterwards `kept` holds all of them, or an even selection of very many, and
-    `held_out` every eighth sample, which nothing but the guard may see.
+    `stream()` yields the samples to calibrate on. Afterwards `kept` holds them, or an even selection if they are very
+    many. `held_out` holds every eighth sample, which only the guard sees.
     """
 
     def __init__(self, module: Module, options: QuantizeOptions, *, holds_out: bool = True) -> None:
@@ -80,7 +80,7 @@ class CalibrationData:
                 )
 
     def _split(self) -> Iterator[Call]:
-        """A signature with under eight samples gives up its last, so each is passed on one sample late."""
+        """Holds samples out. A signature with under eight holds out its last, so each is yielded one sample late."""
         seen: Counter[str] = Counter()
         latest: dict[str, Call] = {}
         for call in self._read():
@@ -124,7 +124,7 @@ class _EvenSelection:
 
 
 class _VariationCheck:
-    """Whether the calls of one signature differ. Scalars are settings, which need not."""
+    """Tracks whether the samples of one signature differ. Scalar inputs are settings, and need not."""
 
     def __init__(self) -> None:
         self._first: Call | None = None

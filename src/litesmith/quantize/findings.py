@@ -1,4 +1,4 @@
-"""What a quantized conversion has to tell its user."""
+"""The report of a quantized conversion: what was done, and what the guard measured."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from litesmith.verify.quantized.guard import GuardResult, Status
 
 
 class LayerNoise(NamedTuple):
-    """A layer, and how little of its signal survives its own rounding."""
+    """The signal-to-noise ratio of a layer's result, counting only the layer's own rounding."""
 
     layer: str
     op: str
@@ -46,7 +46,7 @@ class Findings(NamedTuple):
 
     @property
     def is_inaccurate(self) -> bool:
-        """Whether the model is refused for what rounding did to it."""
+        """Whether the guard refuses the model for its loss of accuracy."""
         return self.status in ("collapsed", "missed-goal")
 
     @property

@@ -90,7 +90,7 @@ def least_error_range(histogram: Histogram, method: Method = "mse") -> Range:
 
 
 def _widening_pairs(start: int, bins: int) -> tuple[Array, Array]:
-    """Grows from one bin, to the left first and then by turns."""
+    """Pairs of first and last bins that grow outwards from `start`, to the left first and then alternately."""
     first = last = start
     pairs = []
     for turn in range(bins - 1):
@@ -104,7 +104,7 @@ def _widening_pairs(start: int, bins: int) -> tuple[Array, Array]:
 
 
 def _promising_pairs(histogram: Histogram) -> tuple[Array, Array]:
-    """All pairs of bins, but those whose clipping alone costs more than a known pair does in all."""
+    """All pairs of bins, except those whose clipping error alone exceeds the total error of a known pair."""
     middles, counts = histogram.middles, histogram.counts
     bins = len(counts)
     known = _errors(histogram, *_widening_pairs(int(counts.argmax()), bins)).min()

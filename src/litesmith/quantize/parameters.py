@@ -69,7 +69,7 @@ def symmetric(
 
 
 def for_activation(range: Range, storage: DType = dtypes.I8) -> Quantization:
-    """16-bit kernels take no zero point."""
+    """The type for an activation's range. It is symmetric at 16 bits, whose kernels take no zero point."""
     return symmetric(range.peak, storage, narrow=False) if storage.bits == 16 else from_range(*range, storage)
 
 

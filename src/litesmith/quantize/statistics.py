@@ -1,4 +1,4 @@
-"""What calibration learns of each tensor, in constant memory."""
+"""Per-channel statistics of tensors, collected in constant memory."""
 
 from __future__ import annotations
 
@@ -73,14 +73,14 @@ def _extremes(rows: Array) -> tuple[Array, Array]:
 
 
 def _spread(rows: Array, count: int) -> Array:
-    """Some rows, at golden-ratio steps, which no image width is in step with."""
+    """Up to `count` rows, taken at golden-ratio steps so that they do not alias with an image's width."""
     if len(rows) <= count:
         return rows.copy()
     return np.asarray(rows[(np.arange(count) * 0.6180339887 % 1 * len(rows)).astype(np.intp)])
 
 
 class TensorStatistics(NamedTuple):
-    """A tensor over all samples, channel by channel, so that it stays true when a repair rescales the channels."""
+    """A tensor's statistics over all samples. They are per channel, so that they can follow a rescaling of channels."""
 
     lows: Array  # [slots, channels]: the extremes of each of up to 32 parts of the samples, which describe the tails.
     highs: Array
@@ -91,7 +91,7 @@ class TensorStatistics(NamedTuple):
 
     @staticmethod
     def spanning(range: Range, channels: int = 1) -> TensorStatistics:
-        """For a tensor of which only the range is known."""
+        """Statistics for a tensor of which only the range is known."""
         low, high = (np.full((1, channels), end, np.float32) for end in range)
         return TensorStatistics(low, high, (low + high)[0] / 2, np.full(channels, range.peak**2 / 3), 1)
 
@@ -100,7 +100,7 @@ class TensorStatistics(NamedTuple):
         return Range(float(self.lows.min()), float(self.highs.max()))
 
     def scaled(self, factors: Array | float) -> TensorStatistics:
-        """Of the tensor whose channels are multiplied by positive `factors`."""
+        """The statistics after each channel is multiplied by its positive factor."""
         by = np.asarray(factors, np.float32)
         rows = None if self.rows is None else self.rows * by
         return TensorStatistics(

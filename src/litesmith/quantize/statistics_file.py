@@ -1,4 +1,4 @@
-"""The file that keeps statistics, and how its tensors are found again in a graph that may have changed since."""
+"""The statistics file, and the matching of its tensors to a graph that may have changed since."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ def read_statistics(path: FilePath, source: Module) -> StatisticsFile:
 
 
 def origins_by_order(names: Iterable[str]) -> list[Origin]:
-    """Origins as far as format 1 tells them: a tensor with no name is a step towards the next one that has a name."""
+    """Origins for format 1, which stores only names: an unnamed tensor is an intermediate of the next named one."""
     origins, following = [], ""
     for name in reversed(list(names)):
         origins.append(Origin(name) if name else Origin(following, "unknown"))
@@ -133,7 +133,10 @@ def pair_by_origin(entries: Iterable[Entry], origins: Mapping[Value, Origin]) ->
 
 
 def _is_proven(header: dict[str, Any], source: Module, file: str) -> bool:
-    """Another release may import the model as other ops, so for its files the same weights are enough to go on."""
+    """Whether the fingerprint matches. Raises if the file is of another model.
+
+    Another release may import the model as other ops, so its files need only have the same weights.
+    """
     if header.get("model") == Fingerprint(source).of_module:
         return True
     if header.get("weights") != weights_checksum(source):

@@ -55,9 +55,9 @@ BIAS_STORAGE = {8: dtypes.I32, 16: dtypes.I64}
 """By the bits of the activations."""
 
 LARGEST_BIAS = 2**30 - 1
-"""In steps. It leaves half of a 32-bit accumulator to the products.
+"""The largest quantized bias. It leaves half of a 32-bit accumulator to the products.
 
-It binds 64-bit biases too: their kernels multiply by no less than 2**-31, so a larger one would be lost.
+It holds for 64-bit biases too: their kernels' smallest multiplier is 2**-31, which could not scale a larger one down.
 """
 
 _LARGEST_RESCALE = 64
@@ -120,7 +120,7 @@ class Kernels(NamedTuple):
 
 
 def is_matmul_like(op: Op) -> bool:
-    """Whether it multiplies matrices."""
+    """Whether the op is a convolution, a dense or recurrent layer, or a matrix product."""
     return isinstance(op, (tfl.Affine, tfl.BatchMatMul)) or op.name in RECURRENT
 
 
@@ -141,7 +141,7 @@ def bias_position(op: tfl.Affine) -> int:
 
 
 def fixed_output(op: Op, storage: DType) -> Quantization | None:
-    """The result type that the kernel insists on, if any."""
+    """The result type that the kernel requires, if it has a fixed one."""
     if op.name not in _FIXED_OUTPUTS:
         return None
     if storage.bits == 16:
@@ -152,7 +152,7 @@ def fixed_output(op: Op, storage: DType) -> Quantization | None:
 
 
 def largest_input(op: Op, bits: int) -> float:
-    """The peak of the input's range up to which the kernel is right."""
+    """The largest input magnitude for which the kernel is correct."""
     return _LARGEST_WIDE_INPUTS.get(type(op), math.inf) if bits == 16 else math.inf
 
 

@@ -1,4 +1,4 @@
-"""Decides the quantized type of every tensor that an integer op reads or writes. It changes nothing."""
+"""Assigns a quantized type to every tensor that an integer op reads or writes, without editing the graph."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ from litesmith.targets.quantized import (
 
 
 class Assignment(NamedTuple):
-    """Where an op reads a value in another type than the stored one, the value is requantized."""
+    """The type in which each value is stored, and in which each operand is read. If they differ, it is requantized."""
 
     stored: dict[Value, Quantization]
     read: dict[Use, Quantization]
@@ -118,7 +118,7 @@ class _Solver:
         return not any(value.type.quant for value in (*op.operands, *op.results))
 
     def _carried_bits(self, carried: CarriedValue) -> int | None:
-        """It holds integers only if nothing would turn them straight back into floats."""
+        """The width of a carried value; None if a reader would have to dequantize it at once."""
         users = (user for value in carried.values for user in value.users)
         if all(user in self._bits or user.is_terminator or user.regions or not user.results for user in users):
             return self._precision_of(carried.owner).bits
@@ -150,7 +150,7 @@ class _Solver:
         return self._ranges(value, bits) is None and given_type(value) is None and self._default is None
 
     def _propagate_back(self, later: Value, group: Group) -> None:
-        """What is known of a copy fills in for what is not known of the original."""
+        """Fills in a group's range and preferred types from a later copy of its value."""
         if (given := given_type(later)) and given.storage.bits == group.bits:
             group.neighbours.append(given)
         group.range = group.range or self._ranges(later, group.bits)
@@ -198,7 +198,7 @@ class _Solver:
             group.range = widest([group.range, *constants, *map(parameters.range_of, group.neighbours)])
 
     def _may_share(self, value: Value, own: Group, wider: Group) -> bool:
-        """A value that others read too keeps its own type if the shared one would cost it more than a bit."""
+        """Whether a value may join the wider group. One with other readers may not, if it would lose over a bit."""
         shared = parameters.range_of(wider.pinned) if wider.pinned else wider.range
         source: Value | None = value
         while source is not None and len(source.users) == 1:
@@ -287,7 +287,7 @@ class _Solver:
         return parameters.with_signedness(quant, signed=True) if takes_zero_point else None
 
     def _factor_types(self, op: tfl.Affine) -> tuple[Quantization, Quantization] | None:
-        """Those of the input and the weights, if there is a bias to add to their products."""
+        """The types of the layer's input and weights; None if it has no bias to quantize by them."""
         read = self._found.read
         x, weights = read.get((op, 2 if isinstance(op, tfl.TransposedConvolution) else 0)), read.get((op, 1))
         if op.bias is None or x is None or weights is None or weights.axis not in (None, op.output_axis):

@@ -39,7 +39,7 @@ class QuantizationPlan(NamedTuple):
 
 
 class QuantizedModule(NamedTuple):
-    """`recipe` lists only the repairs that changed something, and gives this same module again."""
+    """A finished module. Its `recipe` lists only the repairs that changed something, and builds it again."""
 
     module: Module
     recipe: Recipe
@@ -69,13 +69,14 @@ class QuantizedModule(NamedTuple):
 
 
 class CandidateBuilder(NamedTuple):
-    """What stays the same between the candidates of one conversion."""
+    """Builds the candidates of one conversion, each from a copy of the calibrated module."""
 
     model: CalibratedModule
     kernels: Kernels
     options: QuantizeOptions
 
     def plan(self, recipe: Recipe) -> QuantizationPlan:
+        """Applies the recipe's repairs to the float graph, and assigns types to its tensors."""
         model, repairs, options = self.model.copy(), recipe.repairs or (), self.options
         applied: set[Repair] = set()
         if recipe.default.bits:

@@ -1,4 +1,4 @@
-"""A float graph on its way to integers, with what is known and plan about it."""
+"""A float module, with its statistics and the precisions planned for its ops."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from litesmith.quantize.statistics import TensorStatistics
 
 
 class CalibratedModule:
-    """Repairs edit the graph without changing what it computes, and keep these tables true as they do."""
+    """A float module and the tables that describe it. Repairs edit the module, and update the tables to match."""
 
     def __init__(self, module: Module, statistics: dict[Value, TensorStatistics], layers: dict[Op, str]) -> None:
         self.module = module
         self.statistics = statistics
         self.layers = layers  # The name that a recipe knows each op by.
-        self.unmeasured: set[Value] = set()  # Those that stored statistics have nothing for.
+        self.unmeasured: set[Value] = set()  # Values that the stored statistics lack.
         self.precisions: dict[Op, Precision] = {}
-        self.equalized: set[Value] = set()  # Their statistics hold the headroom that they need.
-        self.unscale_ops: set[Op] = set()  # Bridges that must give their tensor back in its true scale, exactly.
-        self.chosen_ranges: dict[Value, Range] = {}  # Those that a repair relies on, whatever was measured.
+        self.equalized: set[Value] = set()  # Values whose statistics include their headroom.
+        self.unscale_ops: set[Op] = set()  # Multiplications that undo equalization exactly.
+        self.chosen_ranges: dict[Value, Range] = {}  # Ranges that a repair has set, which override statistics.
 
     def copy(self) -> CalibratedModule:
         values: dict[Value, Value] = {}
@@ -42,12 +42,12 @@ class CalibratedModule:
         return None if op is None else self.precision(op).bits
 
     def inherit_layer(self, ops: Iterable[Op], like: Op) -> None:
-        """New ops belong to the layer of the op that they stand in for."""
+        """Gives new ops the layer name and the precision of the op `like`."""
         for op in ops:
             self.layers[op], self.precisions[op] = self.layers[like], self.precision(like)
 
     def measured(self, value: Value) -> TensorStatistics | None:
-        """The statistics of a value, or else of the one that it is a copy of, whose channels may differ."""
+        """The statistics of a value, or else of the one whose type it shares. That one's channels may differ."""
         while value not in self.statistics and value.producer is not None and propagates_type(value.producer):
             value = real_operands(value.producer)[0][1]
         return self.statistics.get(value)

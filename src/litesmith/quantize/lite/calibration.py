@@ -1,4 +1,4 @@
-"""Calibrates a tfl module: in LiteRT where it can show every tensor, and else in the interpreter."""
+"""Calibrates a tfl module in LiteRT, or in the interpreter if it has loops or branches, whose tensors LiteRT hides."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from litesmith.runtime.calls import Call, is_stateful
 from litesmith.runtime.litert import LiteRT
 
 _MOST_CHANNELS = 1 << 14
-_SLOW_MODEL = 2e7  # Nanoseconds a sample. Such a model is worth tuning, and a second process.
+_SLOW_MODEL = 2e7  # Nanoseconds a sample. Such a model gets the speed rewrites and a second process.
 
 
 def tensors_to_measure(module: Module) -> dict[str, Value]:
-    """By their places in this graph. A mere copy is measured only where weights read it."""
+    """The tensors that need statistics, keyed by position and name. A copy needs them only if a layer reads it."""
     return {
         f"{index}:{value.name}": value
         for index, value in enumerate(definitions(module))
@@ -53,7 +53,7 @@ def calibrate(
     is_slow = host_cost(module) > _SLOW_MODEL
     is_long = is_slow and THREADS > 1 and not is_stateful(module)
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
-        # Summing up takes one core, so two processes beat twice the threads.
+        # Summarizing is single-threaded, so two processes are faster than twice the threads.
         runtimes = [runner.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
         exposed, shown = _with_all_outputs(module, requests)
         if is_slow:
@@ -82,7 +82,7 @@ def calibrate(
 
 
 def _with_all_outputs(module: Module, requests: dict[Value, Request]) -> tuple[Module, dict[str, dict[str, Value]]]:
-    """A copy that gives each tensor to measure; and for each signature, the tensor that each output is."""
+    """A copy that outputs every tensor to measure; and for each signature, the tensor behind each output name."""
     copies: dict[Value, Value] = {}
     exposed = clone(module, copies)
     pairs = zip(module.entries, exposed.entries, strict=True)
@@ -109,6 +109,6 @@ def _is_lookup(value: Value) -> bool:
 
 
 def channels_of(value: Value) -> int:
-    """How many channels its statistics tell apart."""
+    """The number of channels in the value's statistics: its last dimension, or 1 if that is unknown or huge."""
     last = (value.type.sizes or (1,))[-1]
     return last if 0 < last <= _MOST_CHANNELS else 1

@@ -1,4 +1,4 @@
-"""Respells the float ops that have no integer kernel with ops that have one, before anything is measured."""
+"""Prepares a float graph for calibration: widens stored weights, and replaces ops that have no integer kernel."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def separate_hybrid_weights(op: tfl.Affine | common.BatchMatMul, b: tfl.TflBuild
 
 @INTEGER_FORMS.of(tfl.Div)
 def multiply_by_reciprocal(op: tfl.Arithmetic, b: tfl.TflBuilder) -> Outcome:
-    """The integer kernel fails as soon as a divisor rounds to zero. A table of reciprocals cannot."""
+    """x / y -> x * (1 / y). The integer DIV fails if a divisor rounds to zero, and a table of reciprocals does not."""
     if is_constant(op.x) and op.x.type.size == 1:
         return Skip("it becomes a lookup table as it is")
     root = absorbable(op.y, tfl.Sqrt)

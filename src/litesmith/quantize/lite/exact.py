@@ -1,4 +1,4 @@
-"""Finds the float arithmetic that works out sizes, indices and thresholds, where one step off is a different answer."""
+"""Finds the float arithmetic behind sizes, indices and thresholds, where one step of error changes the answer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _ROUNDERS = (tfl.Floor, tfl.Ceil, tfl.Round, tfl.FloorDiv, tfl.FloorMod, tfl.Ran
 
 
 def ops_on_parameters(module: Module) -> set[Op]:
-    """Arithmetic that no layer with weights comes before, and whose result is rounded or compared."""
+    """The ops that depend on no layer with weights, and whose results are rounded or compared."""
     learned: set[Value] = set()
     decisive: list[Value] = []
     comparisons: set[Op] = set()
@@ -33,7 +33,7 @@ def ops_on_parameters(module: Module) -> set[Op]:
 
 
 def ops_on_coordinates(module: Module) -> set[Op]:
-    """What lies between the layers and a suppression of boxes, or a number that is made an index."""
+    """The ops between the last layer and a non-maximum suppression, or a cast to an index."""
     coordinates = (value for op in module.walk() if _takes_coordinates(op) for value in op.operands)
     return backward_slice(
         module, coordinates, stops_at=lambda value: bool(value.producer and is_matmul_like(value.producer))

@@ -1,4 +1,4 @@
-"""Protects input features of unlike scales, which neither one range nor one step of the weights can hold."""
+"""Standardizes input features of very different scales, which one range or one weight step cannot represent."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ _LOSS_FOR_FEWER_OPS = 1.5
 
 
 def standardize_features(model: CalibratedModule, precision: Precision, *, has_wide_inputs: bool) -> None:
-    """Puts the scales of the inputs where a first layer bears them best: in ops of their own, or in its weights.
+    """Moves the inputs' scales into separate ops or into the first layer's weights, whichever gives less noise.
 
-    The optimizer leaves unlike scales out of the weights. A source may have folded them in, or learnt them.
+    The optimizer does not fold unlike scales into weights, but a source may have folded them in, or learnt them.
     """
     if precision.mode == "float" or (precision.bits and not model.statistics):
         return
@@ -85,7 +85,7 @@ def _is_plain_layer(op: tfl.Affine) -> bool:
 
 
 def _statistics_of(model: CalibratedModule, value: Value) -> TensorStatistics | None:
-    """Those of a tensor that was measured channel by channel, and is finite."""
+    """The value's statistics, if they are per channel and finite."""
     found = model.statistics.get(value)
     return found if found is not None and found.mean.size == value.shape[-1] and found.range.peak < HUGE else None
 
@@ -97,7 +97,7 @@ def _columns(layer: tfl.Affine) -> Array:
 
 
 def _fold_standardization(model: CalibratedModule, layer: tfl.Affine, precision: Precision) -> None:
-    """layer(x * scale + shift) -> layer(x), where the samples show that `x` bears rounding about as well"""
+    """layer(x * scale + shift) -> layer(x), if the statistics show that this adds little noise"""
     result = layer.x
     x, scale, shift = as_scale_and_shift(result, with_shifts=_sums_no_padding(layer))
     before, after = _statistics_of(model, x), model.statistics[result]
@@ -129,7 +129,7 @@ def _sums_no_padding(op: tfl.Affine) -> bool:
 
 
 def _from_weights(layer: tfl.Affine) -> tuple[Array, Array] | None:
-    """With no samples, the features are taken to matter alike, so that a small column stands for a large feature."""
+    """Centres and factors estimated without samples: a small column of weights is taken to mean a large feature."""
     columns = _columns(layer)
     sizes = np.sqrt((columns**2).mean(0))
     if len(columns) < _LEAST_UNITS or not np.isfinite(sizes).all() or not are_unlike(sizes, _MOST_COLUMN_RATIO):

@@ -1,4 +1,4 @@
-"""The last edits: conversions that nothing needs go, and a signature's inputs and outputs get their types."""
+"""The last steps: removes unused conversions, and gives a signature's inputs and outputs their types."""
 
 from __future__ import annotations
 

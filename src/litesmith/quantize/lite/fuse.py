@@ -55,7 +55,7 @@ def simplify_conversions(module: Module) -> None:
 
 
 def fuse(module: Module, precision_of: PrecisionOf, kernels: Kernels) -> None:
-    """An op with a float operand left over stays float, and so does one that `precision_of` wants float."""
+    """Makes each op integer or hybrid as planned. One that still has a float operand stays float."""
     rewrite(module, CONVERSIONS.without(skip_float_between_integers), folding=False)
     for op in module.walk():
         mode = precision_of(op)
@@ -104,7 +104,7 @@ def _make_integer(op: Op, kernels: Kernels) -> None:
 
 
 def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
-    """Only weights and biases may differ from the data in storage, or have several scales."""
+    """Whether the operands' types suit the kernel. Only weights and biases may differ in storage, or be per channel."""
     axes = weight_axes(op)
     for index, value in operands.items():
         quant = value.type.quant
@@ -158,7 +158,7 @@ def _make_hybrid(op: Op, kernels: Kernels) -> None:
 
 
 def _carry_integers(carried: CarriedValue) -> None:
-    """Where integers of one type go in and are wanted back, they need not be floats on the way."""
+    """Makes a carried value integer, if all its writers and readers use one quantized type."""
     held = [quantized_source(op.operands[index]) for op, index in carried.uses]
     quant = held[0].type.quant if held and held[0] else None
     if quant is None or any(value is None or value.type.quant != quant for value in held):

@@ -1,4 +1,4 @@
-"""What LiteRT's quantization spec asks of each op, and which of those ops a target has."""
+"""Queries on a tfl graph that is being quantized. A "real" value is a float32 one."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def definitions(module: Module) -> Iterator[Value]:
 
 
 def quantized_source(value: Value) -> Value | None:
-    """The quantized value that `value` is the dequantized form of."""
+    """The quantized value that `value` was dequantized from, if any."""
     cast = value.made_by(Dequantize)
     return cast.x if cast is not None and cast.x.type.quant else None
 
@@ -86,7 +86,7 @@ def weight_count(module: Module) -> int:
 
 
 class CarriedValue(NamedTuple):
-    """A loop's variable, a branch's result or a model's variable: what is handed in, and where it comes out."""
+    """A loop variable, a branch result or a model variable: the `uses` that write it, and the `values` that read it."""
 
     owner: Op
     uses: list[Use]
@@ -94,7 +94,7 @@ class CarriedValue(NamedTuple):
 
 
 def carried_values(root: Op) -> Iterator[CarriedValue]:
-    """Those of real numbers."""
+    """The real values that loops, branches and variables carry."""
     variables: dict[object, CarriedValue] = {}
     escaped = set()
     for op in root.walk():

@@ -45,9 +45,9 @@ def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
 
 
 def bind_recipe(model: CalibratedModule, recipe: Recipe, source: Module) -> Recipe:
-    """The recipe with rules that name today's ops, which the optimizer may have fused or split otherwise before.
+    """The recipe with each rule pointed at the current ops of its node, which may have been fused or split.
 
-    A rule for a node that is not in `source`, the model as imported, is a typing mistake, or is for another model.
+    Raises if a rule names no node of `source`, the model as imported.
     """
     bound: list[Rule] = []
     for rule in recipe.rules:
@@ -67,7 +67,7 @@ def bind_recipe(model: CalibratedModule, recipe: Recipe, source: Module) -> Reci
 
 
 def with_op_names(model: CalibratedModule, recipe: Recipe) -> Recipe:
-    """The recipe to save: `NAME#2` also says which op that is, so that it is found when the node's ops change."""
+    """The recipe to save. A rule for `NAME#2` gets its operator too, so that it survives a change in the node's ops."""
     ops = {name: op.source_name.upper() for op, name in model.layers.items() if name != op.location.name}
     named = (rule._replace(op=ops[rule.layer]) if rule.layer in ops else rule for rule in recipe.rules)
     return recipe._replace(rules=tuple(named))
@@ -81,7 +81,7 @@ def plan_precisions(
     Without `has_wide_inputs` the inputs have 8 bits, and wider ops behind them would gain nothing.
     """
     reasons: dict[str, str] = {}
-    followers = []
+    copies = []
     decisive = ops_on_parameters(model.module) | (set() if integer_only else ops_on_coordinates(model.module))
     standardizing = standardizing_ops(model, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
     tied = tied_embeddings(model.module)
@@ -101,15 +101,15 @@ def plan_precisions(
                 reasons[name] = reason
                 precision = precision._replace(mode="dynamic")
             elif rule is None and op.name in DATA_MOVEMENT and op not in tied:
-                followers.append(op)
+                copies.append(op)
         model.precisions[op] = _supported(op, precision, kernels)
     model.precisions |= {op: recipe.default for op in model.module.walk() if isinstance(op, VarHandle)}
-    _match_neighbours(model, followers, kernels, integer_only=integer_only)
+    _match_neighbours(model, copies, kernels, integer_only=integer_only)
     return reasons
 
 
 def _of_tied_embedding(op: Op, precision: Precision, *, integer_only: bool) -> Precision:
-    """A lookup and a layer share 8-bit rows. An integer lookup cannot apply a scale for each, so then they have one."""
+    """The precision of an op on a tied table: 8-bit rows, with one scale if the lookup has to be integer."""
     precision = precision._replace(
         weight_bits=8, block_size=None, per_channel=precision.per_channel and not integer_only
     )
@@ -145,7 +145,7 @@ def _why_not_integer(model: CalibratedModule, op: Op, bits: int, kernels: Kernel
 
 
 def _shared_peak(model: CalibratedModule, value: Value) -> float:
-    """The peak of a value and of those before it whose scale it has to keep."""
+    """The largest magnitude of a value and of the earlier values that share its scale."""
     peak = 0.0
     while True:
         peak, op = max(peak, (model.range(value) or Range(0, 0)).peak), value.producer
@@ -156,7 +156,7 @@ def _shared_peak(model: CalibratedModule, value: Value) -> float:
 
 
 def _supported(op: Op, precision: Precision, kernels: Kernels) -> Precision:
-    """`dynamic` where a hybrid kernel is there and fast, else `weights`; and those only if there are weights."""
+    """The nearest precision that the op has: `weights` if it has no fast hybrid kernel, float if it has no weights."""
     if precision.mode not in ("dynamic", "weights"):
         return precision
     if not weight_axes(op) and not isinstance(op, tfl.Gather):
@@ -167,8 +167,8 @@ def _supported(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     return precision if is_hybrid and not is_slow else precision._replace(mode="weights")
 
 
-def _match_neighbours(model: CalibratedModule, movers: list[Op], kernels: Kernels, *, integer_only: bool) -> None:
-    """An op that only copies needs no more bits than its source has or its readers use, and must not have fewer."""
+def _match_neighbours(model: CalibratedModule, copies: list[Op], kernels: Kernels, *, integer_only: bool) -> None:
+    """Gives each data-movement op the width of its source or of its widest reader, whichever is less."""
     owners = {value: op for op in model.layers for region in op.regions for value in region.arguments}
     given: dict[Op, int] = {}
 
@@ -181,9 +181,9 @@ def _match_neighbours(model: CalibratedModule, movers: list[Op], kernels: Kernel
             return max(8, held.dtype.bits)
         return given[source] if source is not None and source in given else width(source)
 
-    for op in movers:
+    for op in copies:
         given[op] = max((width_of_source(v) for _, v in real_operands(op) if not is_constant(v)), default=32)
-    for op in reversed(movers):
+    for op in reversed(copies):
         readers = (user for result in op.results for user in result.users if user.name not in SCALE_INDEPENDENT)
         widths = (
             8 if isinstance(user, Quantize) else width(user.parent if user.is_terminator else user) for user in readers

@@ -29,7 +29,7 @@ class _Curve(NamedTuple):
 
 
 class Predictor:
-    """Reads `known`, which the caller fills in the order of the graph."""
+    """Derives statistics from those in `known`, which the caller fills in graph order."""
 
     def __init__(self, known: Mapping[Value, TensorStatistics]) -> None:
         self._known = known
@@ -105,7 +105,7 @@ class Predictor:
 
 
 def contradicts(stored: TensorStatistics, op: Op | None, rows: Array | None) -> bool:
-    """Whether `stored` cannot be of the result of `op`, of which `rows` are some, whatever the calibration method."""
+    """Whether `stored` cannot describe the result of `op`, under any calibration method. `rows` are samples of it."""
     low, high = stored.range
     if max(-low, high) >= HUGE:
         return False

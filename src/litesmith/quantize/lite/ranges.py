@@ -25,7 +25,7 @@ _HEADROOM = 1.25
 
 
 class FinalRanges:
-    """Call it with a value and a number of bits."""
+    """The range of each value at each width, after the range repairs and the kernels' limits."""
 
     def __init__(self, model: CalibratedModule, repairs: Collection[Repair]) -> None:
         self.applied: set[Repair] = set()

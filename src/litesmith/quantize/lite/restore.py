@@ -1,8 +1,8 @@
-"""Gives the tensors of today's graph the statistics of a file, which may have been measured on another form of it.
+"""Matches stored statistics to the current graph, which may be another optimized form of the one that was measured.
 
-The optimizer keeps a value's name only while it equals that tensor of the source, so a name carries over. An
-intermediate result is paired by its place among the steps of its node. Wherever arithmetic can tell what a tensor's
-statistics must be, the pairing is held against that. What is left over is derived, or else has no statistics.
+The optimizer keeps a value's name only while it equals that tensor of the source, so named tensors match by name.
+Intermediate results match by their order within their node. Where a tensor's statistics follow from those of its
+operands, the match is checked against them. An unmatched tensor gets such derived statistics, or none.
 """
 
 from __future__ import annotations
@@ -68,7 +68,7 @@ def _digest_of_format_1(module: Module) -> str:
 def _require_same_model(
     file: StatisticsFile, keys: list[str], origins: dict[Value, Origin], pairs: dict[Value, Entry]
 ) -> None:
-    """With no fingerprint to go by, the names, the widths and the layers' arithmetic have to agree."""
+    """Checks a file with no fingerprint: its names, channel counts and ranges must agree with the model."""
     named = {value: entry.statistics for value, entry in pairs.items() if not entry.origin.step}
     counts = (sum(not origin.step for origin in side) for side in (origins.values(), (e.origin for e in file.entries)))
     if 2 * len(named) <= max(counts):
@@ -101,7 +101,7 @@ def _require_fitting_steps(file: StatisticsFile, pairs: dict[Value, Entry]) -> N
 
 
 class _Matcher:
-    """Keeps the pairs that arithmetic does not speak against, and fills the gaps where it can."""
+    """Keeps the matches that are consistent with derived statistics, and derives the missing ones where it can."""
 
     def __init__(self, entries: Sequence[Entry], origins: dict[Value, Origin], pairs: dict[Value, Entry]) -> None:
         self._origins = origins
@@ -136,7 +136,7 @@ class _Matcher:
         return known
 
     def _distrust(self, value: Value, confirmed: set[Value]) -> None:
-        """Either the value's entry is wrong, or that of an operand which nothing has confirmed."""
+        """Stops matching by order around a mismatch: at the value, and at its unconfirmed operands."""
         assert value.producer is not None
         suspects = [each for each in value.producer.operands if each.producer and each not in confirmed]
         self._distrusted.update(self._origins[each].group for each in (value, *suspects) if each in self._origins)
@@ -145,7 +145,7 @@ class _Matcher:
 def _consistency_test(
     value: Value, derived: TensorStatistics | None, predictor: Predictor
 ) -> Callable[[TensorStatistics], bool] | None:
-    """A test of whether stored statistics are those of `value`, if arithmetic gives one."""
+    """A test of whether stored statistics can be those of `value`; None if nothing can be derived for it."""
     if derived is not None:
         return lambda stored: fits_derived(stored, derived)
     rows = predictor.layer_rows(value)

@@ -1,4 +1,4 @@
-"""Runs candidates in LiteRT, beside the float model."""
+"""Writes modules to temporary files and runs them in LiteRT."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def host_cost(module: Module) -> float:
 
 
 class CandidateRunner:
-    """Owns a folder for the files that it runs. Inputs and outputs are real numbers, whatever a model's edges are."""
+    """Runs modules in LiteRT. Inputs and outputs are real numbers, even if a module's are quantized."""
 
     def __init__(self, runtime: LiteRT) -> None:
         self.runtime = runtime
@@ -59,7 +59,7 @@ class CandidateRunner:
     def start(
         self, module: Module, calls: Sequence[Call], path: Path | None = None, threads: int = THREADS
     ) -> Callable[[], Outputs]:
-        """As `run`, while the caller goes on. It must ask the returned function for the outputs before another run."""
+        """Starts `run` in the background. Call the returned function for the outputs before starting another run."""
         file = path or self.write(module)
         seconds = host_cost(module) / 1e9
         self.runtime.load(file, threads=threads if seconds > _WORTH_THREADS_SECONDS else 1)
@@ -81,7 +81,7 @@ class CandidateRunner:
         return finish
 
     def latency(self, module: Module, calls: Sequence[Call]) -> float:
-        """Of the module that has just run these calls: the best of those, and of as many more as fit in a moment."""
+        """The best time of a call of the module that has just run `calls`, repeated for up to 50 ms."""
         inputs, signature = stored_inputs(module, calls[0]), calls[0].signature
         so_far = self.runtime.latency(inputs, signature, runs=int(len(calls) == 1))  # A first run also allocates.
         return self.runtime.latency(inputs, signature, min(20, int(_SECONDS_FOR_TIMING / so_far)))

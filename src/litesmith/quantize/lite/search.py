@@ -1,4 +1,4 @@
-"""Chooses by measuring: which repairs to keep, and for `auto`, which layers to give more bits."""
+"""Searches by measurement for the repairs to keep and, in `auto`, for the layers to promote to more bits."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _GAIN_FOR_MORE_OPS = 1.5
 """The decibels that a repair must bring if it makes the model slower."""
 
 _GAIN_FOR_CLIPPING = 0.5
-"""Candidates run on samples that calibration saw, which flatters tight ranges."""
+"""The decibels that `outliers` must bring. Candidates run on calibration samples, which favours tight ranges."""
 
 _MARGIN = 0.5
 """The decibels by which a candidate must beat the goal, since the guard judges it on other samples."""
@@ -47,7 +47,7 @@ _BROKEN = Fidelity((OutputFidelity("", "values", -120.0),), 0)
 
 
 def meets_goal(goal: Goal, fidelity: Fidelity) -> bool:
-    """Whether a candidate meets the goal, and is well within what the guard will ask of it."""
+    """Whether a candidate meets the goal, and is well within the guard's limits."""
     return goal.is_met_by(fidelity) and fidelity.severity() <= _MOST_SEVERITY
 
 
@@ -59,7 +59,7 @@ class Candidate(NamedTuple):
 
 class _Promotion(NamedTuple):
     layers: dict[str, Precision]
-    gain: float  # The noise that it should take away.
+    gain: float  # The noise that it is expected to remove.
     cost: float
 
 
@@ -78,7 +78,7 @@ class Search:
         return FidelityMeter(self._builder.model.module, self._calls, self._want())
 
     def evaluate(self, recipe: Recipe) -> Candidate:
-        if not gc.isenabled():  # As in the command line. A beaten candidate is a cycle that holds its weights.
+        if not gc.isenabled():  # As in the command line. A discarded candidate is a cycle that holds weights.
             gc.collect()
         quantized, want = self._builder.build(recipe), self._want()
         try:
@@ -94,7 +94,7 @@ class Search:
         return other if other.fidelity.score > best.fidelity.score else best
 
     def prune_repairs(self, best: Candidate, goal: Goal = _ANY) -> Candidate:
-        """Leaves out each repair in turn. Starting from all of them finds those that help only together."""
+        """Drops each repair that does not pay. Starting from all of them keeps those that help only together."""
         applied = [repair for repair in best.quantized.recipe.repairs or () if repair not in self._trusted]
         with Progress("trying repairs", len(applied)) as progress:
             for repair in reversed(applied):
@@ -123,6 +123,7 @@ class Search:
         return self.prune_repairs(best, strict)
 
     def _dynamic(self, recipe: Recipe, goal: Goal) -> Candidate | None:
+        """The candidate in the mode `dynamic`, if that is allowed and meets the goal."""
         if not self._may_use_float or self._builder.options.io_types != ("float32", "float32"):
             return None
         found = self.evaluate(recipe._replace(default=recipe.default._replace(mode="dynamic")))
@@ -133,7 +134,7 @@ class Search:
         return not self._builder.options.integer_only
 
     def _promote(self, start: Candidate, recipe: Recipe, goal: Goal) -> Candidate:
-        """Makes the promotions that gain most for their cost, and looks for the fewest that are enough."""
+        """Ranks promotions by gain for cost, and bisects for the shortest prefix that meets the goal."""
         simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
         plan = self._builder.plan(recipe._replace(repairs=in_order(simple)))
         promotions = self._promotions(plan, measure_sensitivity(plan, self._calls, self._meter))
@@ -149,7 +150,7 @@ class Search:
         with Progress("promoting layers"):
             while too_few < len(promotions):
                 allowed = min(allowed, left[too_few]) / 2
-                # Where the ranking has nothing more to say, or has been wrong, the steps must not get small.
+                # After a miss, take at least a third of the rest, in case the ranking is wrong.
                 least = too_few + 1 + (len(promotions) - too_few - 1) // 3 * (too_few > 0)
                 enough = max(least, int(np.argmax(left <= allowed)))
                 found = with_first(enough)
@@ -172,7 +173,7 @@ class Search:
 
     def _promotions(self, plan: QuantizationPlan, sensitivity: dict[Value, float]) -> list[_Promotion]:
         model = plan.model
-        # The parts of a norm are of no use in 16 bits one by one.
+        # The ops of a norm gain from 16 bits only together.
         units = {op: norm.ops for norm in find_norms(model.module) for op in norm.ops}
         found = []
         for value, noise in sensitivity.items():
@@ -215,7 +216,7 @@ class Search:
 
 
 def _without_repeats(promotions: list[_Promotion]) -> list[_Promotion]:
-    """A promotion that earlier ones have made already gives its gain to the last of them."""
+    """Drops each promotion that earlier ones cover, and adds its gain to the last one kept."""
     made: dict[str, Precision] = {}
     kept: list[_Promotion] = []
     for each in promotions:

@@ -1,4 +1,4 @@
-"""Measures how much rounding each tensor to 8 bits harms the model's outputs."""
+"""Sensitivity analysis: how much noise the outputs get from rounding each tensor to 8 bits."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from litesmith.targets.quantized import is_matmul_like
 from litesmith.verify.quantized.meters import FidelityMeter
 
 _BUDGET = 1e10
-"""For all runs together, in the cost table's nanoseconds. A larger model has its tensors measured in groups."""
+"""For all runs together, in the nanoseconds of `host_cost`. A larger model has its tensors measured in groups."""
 
 _INTERPRETER_COST_PER_OP = 2e4
 _MOST_SAMPLES = 4
 
 
 def measure_sensitivity(plan: QuantizationPlan, calls: Sequence[Call], meter: FidelityMeter) -> dict[Value, float]:
-    """The noise-to-signal ratio at the outputs when one tensor is rounded, and all else is exact."""
+    """For each 8-bit tensor, the noise-to-signal ratio at the outputs when it alone is rounded."""
     module, types = plan.model.module, _rounded_tensors(plan)
     steps = 0
 
@@ -65,14 +65,14 @@ def _rounded_tensors(plan: QuantizationPlan) -> dict[Value, Quantization]:
 
 
 def _estimated_noise(plan: QuantizationPlan, value: Value, quant: Quantization) -> float:
-    """The step against a typical channel. It shares out what a group's run measures."""
+    """Estimates a tensor's noise-to-signal ratio from its step. It splits a group's noise among its members."""
     found = plan.model.measured(value)
     power = 0.0 if found is None else float(np.median(found.power)) or float(found.power.mean())
     return min(1.0, quant.scales[0] ** 2 / 12 / power) if power else 1e-9
 
 
 def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
-    """Tensors that the same kinds of op write and read, with like steps, tend to do like sensitivity."""
+    """About `count` groups of tensors with the same kind of producer and reader, and with similar estimated noise."""
     kinds: defaultdict[tuple[str, bool], list[Value]] = defaultdict(list)
     for value in sorted(expected, key=expected.__getitem__):
         kinds[value.producer.name if value.producer else "", any(map(is_matmul_like, value.users))].append(value)

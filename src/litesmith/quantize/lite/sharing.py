@@ -15,7 +15,7 @@ Ranges: TypeAlias = "Callable[[Value, int], Range | None]"
 
 
 class Group:
-    """Tensors of one type. Groups merge as in union-find, so ask `leader` for the facts."""
+    """Tensors that share one type. Groups merge by union-find, and only the `leader`'s fields are current."""
 
     __slots__ = ("_leader", "bits", "is_symmetric", "neighbours", "pinned", "range")
 
@@ -37,7 +37,7 @@ class Group:
         return leader
 
     def absorb(self, other: Group) -> None:
-        """Both are leaders, and `other` is not pinned."""
+        """Merges `other` into this group. Both must be leaders, and `other` must not be pinned."""
         other._leader = self
         self.range = widest([self.range, other.range])
         self.neighbours += other.neighbours

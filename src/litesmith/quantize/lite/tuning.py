@@ -19,13 +19,13 @@ from litesmith.verify.quantized.fidelity import Goal
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
 INTEGER_GOAL = Goal(snr_db=20.0)
-"""What `auto` works towards if the user sets no goal. Without float, the last decibels take slow 16-bit products."""
+"""What `auto` works towards if the user sets no goal. Without float, more would need slow 16-bit products."""
 
-_TUNING_BUDGET = 6e8  # For each candidate, in the cost table's nanoseconds.
+_TUNING_BUDGET = 6e8  # For each candidate, in the nanoseconds of `host_cost`.
 _LEAST_TUNING_SAMPLES = 4
-_FEW_NUMBERS = 32  # An output of so few takes twice the samples to tell its offset from its signal.
+_FEW_NUMBERS = 32  # An output this small needs twice the samples to separate its offset from its signal.
 _MANY_WEIGHTS = 1 << 23
-"""Past this, trials take seconds: `outliers` is skipped, `bias` is trusted, and the slow `rounding` comes last."""
+"""Above this a candidate takes seconds, so `outliers` is skipped, `bias` kept untested, and `rounding` tried last."""
 
 _GOOD_ENOUGH = Goal(snr_db=30.0)
 """A large model that reaches this is spared the trial of `rounding`, unless the user has set a goal."""
@@ -55,7 +55,7 @@ def build_best(
     calls = [
         call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
     ]
-    # Headroom is for unseen samples, so those at hand cannot judge it.
+    # Headroom helps only on unseen samples, so calibration samples cannot show its gain.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     goal = Goal(options.min_snr, options.min_agreement)
     search = Search(builder, runner, calls, trusted)

@@ -25,7 +25,7 @@ _STORAGE = {8: dtypes.I8, 4: dtypes.I4}
 def choose_weight_types(
     module: Module, precision_of: PrecisionOf, kernels: Kernels, least: int = LEAST_WEIGHTS
 ) -> dict[Use, Quantization]:
-    """For the constant weights of each op that is planned as `weights` or `dynamic`."""
+    """The types of the constant weights of each op that is planned as `weights` or `dynamic`."""
     types: dict[Use, Quantization] = {}
     tied = tied_embeddings(module)
     for op in module.walk():
@@ -50,7 +50,7 @@ def _weight_type(
 ) -> Quantization | None:
     data, storage, block = value.array, _STORAGE[precision.weight_bits], precision.block_size
     if isinstance(op, tfl.DepthwiseConv2D) or op.name in RECURRENT:
-        storage = dtypes.I8  # They have few weights, and cannot bear to lose more.
+        storage = dtypes.I8  # These have few weights, and lose too much at 4 bits.
     if block and isinstance(op, tfl.FullyConnected) and data.shape[-1] % block == 0:
         quant = parameters.for_blocks(data, block, storage)
     elif isinstance(op, tfl.Gather):
@@ -66,7 +66,7 @@ def _weight_type(
 
 
 def store_scales_apart(types: dict[Use, Quantization], kernels: Kernels) -> None:
-    """Builds the weights whose type no kernel reads from ops that do, and takes them out of `types`."""
+    """Emits explicit scaling ops for weights whose type DEQUANTIZE cannot read, and removes those from `types`."""
     for (op, index), quant in list(types.items()):
         data = op.operands[index].constant
         if data is None:
@@ -90,7 +90,7 @@ def _unscaled(b: tfl.TflBuilder, stored: Dense) -> Value:
 
 
 def _gather_integers(op: tfl.Gather, table: Dense, quant: Quantization) -> None:
-    """Only the rows that are asked for become floats."""
+    """Gathers from the integer table, and dequantizes only the gathered rows."""
     b, stored, indices = tfl.TflBuilder.before(op), parameters.stored_as(table, quant), op.operands[1]
     held = quantized_constant(b, stored, quant) if quant.is_per_tensor else _unscaled(b, stored)
     rows = dequantize(b, b.gather(held, indices, op.axis, op.batch_dims))
@@ -128,7 +128,7 @@ def store_as_halves(module: Module, precision_of: PrecisionOf, least: int = _LEA
 
 
 def _standardizes(op: Op) -> bool:
-    """Float16 has too few digits for the means of features, and too small a range for their factors."""
+    """Whether the op standardizes input features. Its constants need more digits and range than float16 has."""
     if not isinstance(op, tfl.Arithmetic):
         return False
     return any(is_standardized(value) for each in (op, *op.result.users) for value in each.results)

@@ -80,7 +80,7 @@ def annotate_weights_only(
 
 
 def annotate_activations(module: Module, op_set: OpSet) -> None:
-    """A tensor that was only moved since it was quantized keeps its type, and is moved as integers."""
+    """Gives activations their types. One that was only moved since it was quantized keeps its type."""
     moves = _MOVES if op_set == "UNIFORM_QUANTIZED" else _MOVES_OF_PLAIN_INTEGERS
     for function in filter(units.is_composite, module.functions):
         for op in function.walk():
@@ -107,7 +107,7 @@ def annotate_activations(module: Module, op_set: OpSet) -> None:
 
 
 def annotate_unit(unit: Unit, chosen: Granularity, scheme: Scheme = "ptq", *, symmetric: bool = True) -> None:
-    """Weights that are multiplied as floats need not be `symmetric`: a zero point then costs the product nothing."""
+    """Gives a unit's weights and bias their types. Weights that are multiplied as floats need not be `symmetric`."""
     if unit.layer.is_gather or scheme != "ptq":
         annotate_weights(unit, chosen, symmetric=symmetric or scheme != "weight_only" or unit.layer.is_gather)
         return
@@ -153,7 +153,7 @@ def annotate_weights(
 
 
 def _splits(unit: Unit, chosen: Granularity) -> bool:
-    """A method on the call overrules the pass: it has `dimension_specs` if it wants a scale for each channel."""
+    """Whether the weights get a scale for each channel. The `dimension_specs` of a call override the pass."""
     method = unit.call.attrs.get(units.METHOD, "")
     if "dimension_specs" in method or unit.scheme == "weight_only":
         return "dimension_specs" in method
@@ -161,7 +161,7 @@ def _splits(unit: Unit, chosen: Granularity) -> bool:
 
 
 def _channel_axis(unit: Unit, weights: Value) -> int | None:
-    """A table has a scale for each row."""
+    """The axis of the weights' scales. A gathered table has one for each row."""
     if unit.layer.is_gather:
         axis = unit.call.operands[2]
         return 0 if axis.is_known and axis.ints == (0,) and weights.rank > 1 else None

@@ -1,4 +1,4 @@
-"""Rounding the weights shifts each channel's mean. The bias can take that shift back."""
+"""Bias correction: subtracts from each bias the mean output error of the rounded weights."""
 
 from __future__ import annotations
 

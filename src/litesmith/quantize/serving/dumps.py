@@ -112,7 +112,7 @@ def _tensors(path: Path) -> Iterator[Array]:
 
 
 def _range_marks(value: Value) -> list[Op]:
-    """The ops after a call that give its result a range. A dump has to follow them, or it would keep it in float."""
+    """The ops after a call that give its result a range. A dump goes after them, or the result would stay float."""
     marks: list[Op] = []
     while isinstance(user := value.only_user, (Cast, Statistics, CustomAggregator)):
         marks.append(user)

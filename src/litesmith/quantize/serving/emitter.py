@@ -1,4 +1,4 @@
-"""What an op set provides: a quantized function for each unit, and ops for the casts between them."""
+"""Emitters: each op set's way to build a quantized function for a unit, and the casts between units."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ class StorageEmitter(Emitter):
         raise NotImplementedError
 
     def laid_out(self, plan: Plan, weights: Dense) -> Dense:
-        """Constant weights, as the body wants them."""
+        """Constant weights, in the layout that the quantized function takes."""
         return weights
 
     def call(self, plan: Plan) -> Value:
@@ -211,7 +211,7 @@ class StorageEmitter(Emitter):
 
 
 def viewed(data: Dense, dtype: DType, shape: tuple[int, ...] | None = None, *, transposed: bool = False) -> Dense:
-    """The same elements, under another name for their type, or arranged otherwise."""
+    """The same elements with another element type of equal storage, or in another layout."""
     shape = data.shape[:: -1 if transposed else 1] if shape is None else shape
     if (dtype, shape, transposed) == (data.dtype, data.shape, False):
         return data

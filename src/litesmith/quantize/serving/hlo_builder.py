@@ -14,7 +14,7 @@ from litesmith.ir.attributes import Struct
 
 
 class QuantizedHloBuilder(stablehlo.HloBuilder):
-    """Nothing that it makes is folded: a broadcast has to stay one, and weights have to stay narrow."""
+    """A builder that does not fold, so that broadcasts stay broadcasts and weights stay 8-bit."""
 
     def make(self, kind: type[Op], *operands: Value, dtype: DType | None = None, **attrs: Any) -> Value:
         """The result has the element type `dtype`, or else the first operand's, quantized or not."""
@@ -23,7 +23,7 @@ class QuantizedHloBuilder(stablehlo.HloBuilder):
         return self.create(kind, operands, attrs, types=[type]).result
 
     def mark_quantized(self, value: Value, quant: Quantization) -> None:
-        """Types a product that has just been made, and any transpose that it has been through."""
+        """Gives a quantized type to a new product, and to any transpose after it."""
         value.type = value.type.with_quant(quant)
         if transpose := value.made_by(stablehlo.Transpose):
             axis = quant.axis if quant.axis is None else transpose.permutation[quant.axis]

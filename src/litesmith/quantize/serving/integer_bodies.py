@@ -42,7 +42,7 @@ class IntegerEmitter(StorageEmitter):
 
 
 def gather_rows(b: TfBuilder, layer: Layer, operands: Operands) -> Value:
-    """Reads narrow rows, and scales them afterwards."""
+    """Gathers 8-bit rows, and then scales them."""
     table, (indices, axis) = operands.weights, operands.others
     rows = b.cast(b.op(tf.GatherV2, _kept_narrow(b, table.data), indices, axis, **_carried(layer)), F32)
 
@@ -110,7 +110,7 @@ def _centered(b: TfBuilder, layer: Layer, weights: Stored, dtype: DType) -> Valu
 
 
 def _kept_narrow(b: TfBuilder, weights: Value) -> Value:
-    """Folding stops at the Identity, so the cast after it never widens the stored weights."""
+    """The weights behind an Identity, which keeps the cast after it from being folded into wide constants."""
     return b.op(tf.Identity, weights)
 
 

@@ -147,7 +147,7 @@ def _lift_all(module: Module, dialect: str, wanted: Callable[[Layer], bool], *, 
 
 
 def _lift_sums(module: Module) -> None:
-    """Upstream gives a function to each sum that is no layer's bias, too. They are no units, and stay in float."""
+    """Lifts each sum that is no layer's bias, as upstream does. These are not units, and stay in float."""
     namer = _namer(module)
     for op in _candidates(module):
         if op.name == "stablehlo.add" and isinstance(op.parent, Function) and op.result.dtype.is_float:
@@ -198,7 +198,7 @@ def _outline(ops: Sequence[Op], arguments: Sequence[Value], name: str) -> tuple[
 
 
 def _copy_into(body: Block, op: Op, mapping: dict[Value, Value]) -> None:
-    """StableHLO's broadcasts and the constants of its activations come along."""
+    """Copies ops into a function, with the StableHLO broadcasts and activation constants that they use."""
     for operand in op.operands:
         if operand not in mapping and operand.producer is not None:
             _copy_into(body, operand.producer, mapping)

@@ -32,7 +32,7 @@ def lowering_passes(op_set: OpSet) -> list[Pass]:
 
 @define_pass("quant-fold-parameters")
 def fold_parameters(module: Module) -> None:
-    """Folds the tf ops on scales and zero points. An Identity of 8-bit weights stays, lest a cast widen them."""
+    """Folds the tf ops on scales and zero points. An Identity of 8-bit weights stays, so that they stay 8-bit."""
     for op in module.walk():
         is_barrier = isinstance(op, tf.Identity) and op.x.dtype.bits == 8
         if op.dialect == "tf" and not is_barrier and (folded := fold(op)) is not None:

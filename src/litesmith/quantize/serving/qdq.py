@@ -13,7 +13,7 @@ from litesmith.passes.canonicalize.control.regions import replace_op
 
 
 def spell_as_floats(module: Module) -> None:
-    """An int32 accumulator is not rounded at all: its steps are those of the exact sum."""
+    """Rewrites each op on quantized types. An int32 accumulator is not rounded, since it holds the exact sum."""
     reals: dict[Value, Value] = {}
 
     def real(b: Builder, value: Value) -> Value:
@@ -69,7 +69,7 @@ def _across_storage(b: TfBuilder, op: StorageCast, x: Value) -> Value:
 
 
 def _without_rounding(stored: Array, quant: Quantization) -> Array:
-    """The bound 6 of an activation has been rounded differently in each channel, and would not be recognised."""
+    """The real values of a constant. A bound of 6 is restored exactly, so that ReLU6 can be matched."""
     real = quant.dequantize(stored)
     is_six = real.size and np.array_equal(quant.quantize(np.full(real.shape, 6.0)), stored)
     return np.full_like(real, 6) if is_six else real

@@ -1,7 +1,7 @@
-"""Takes models that are quantized already, as uniform ops or as StableHLO, to integer tfl ops.
+"""Converts models that are quantized already, as uniform ops or as StableHLO, to integer tfl ops.
 
-They go the way of quantization-aware graphs: as float ops between dequantize and quantize ops, which are lowered
-and fused as any others are, and then take the integers themselves. The work is imported only if there is any.
+Their ops are first rewritten as float ops between dequantize and quantize ops, as in a quantization-aware graph. Those
+are lowered and fused like any others, and then made integer again. Few models need this, so its code loads late.
 """
 
 from __future__ import annotations

@@ -38,7 +38,7 @@ class Unit(NamedTuple):
 
     @property
     def scheme(self) -> Scheme | None:
-        """What the call itself asks for, as those of StableHLO may."""
+        """The scheme that the call's own attribute asks for, as StableHLO calls may."""
         method = self.call.attrs.get(METHOD, "")
         return "weight_only" if "weight_only_ptq" in method else "ptq" if "static_range_ptq" in method else None
 
@@ -71,7 +71,7 @@ def outer_ops(module: Module) -> Iterator[Op]:
 
 
 def units_of(module: Module) -> list[Unit]:
-    """A composite function that holds anything but one layer on its arguments is no unit."""
+    """The calls of composite functions that hold exactly one layer on their arguments."""
     composites = {function.sym_name: function for function in module.functions if is_composite(function)}
     units = []
     for call in outer_ops(module):
@@ -93,7 +93,7 @@ def quantized_source(value: Value) -> Value | None:
 
 
 def constant_behind(value: Value) -> Value | None:
-    """The float constant that `value` is, but for rounding to a quantized type."""
+    """The float constant that `value` is, or is the quantized and dequantized form of."""
     source = quantized_source(value)
     cast = source and source.made_by(QuantizeCast)
     value = cast.x if cast else value

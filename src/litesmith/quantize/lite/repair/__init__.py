@@ -1,1 +1,1 @@
-"""Changes that make a model bear quantization better. Each is kept only if the result measures better."""
+"""Repairs: changes that keep the float results and lower the quantization error. The search keeps those that help."""

@@ -1,4 +1,4 @@
-"""Follows each channel from the weights that make it to the weights that read it."""
+"""Traces each channel from the weights that produce it to the weights that read it, for equalization."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PER_CHANNEL = (tfl.Relu, tfl.LeakyRelu, tfl.Abs, tfl.Pool, tfl.ResizeBilinear, 
 
 
 class ScaledOperand(NamedTuple):
-    """A constant operand that makes up for scaled channels. It is multiplied along `axis` by `scale[ids] ** power`."""
+    """A constant operand that compensates for scaled channels, by a factor of `scale[ids] ** power` along `axis`."""
 
     op: Op
     position: int
@@ -32,8 +32,10 @@ class ScaledOperand(NamedTuple):
 
 
 class Channels:
-    """Gives each channel of each tensor an id. Dividing all channels of one id by a positive number, and applying
-    the scaled_operands, leaves the model's results as they were.
+    """Gives each channel of each tensor an id.
+
+    The model's results stay the same if all channels of one id are divided by a positive number, and `scaled_operands`
+    are scaled to match.
     """
 
     def __init__(self, module: Module, pinned: Iterable[Value] = ()) -> None:
@@ -60,7 +62,7 @@ class Channels:
         ]
 
     def _keep_clusters(self) -> None:
-        """A factor for each input channel would spread the few values of clustered weights."""
+        """Pins the channels of clustered weights, since a factor for each would break up the clusters."""
         layers = {each.op for each in self._scaled_operands if isinstance(each.op, tfl.Affine)}
         clustered = {op for op in layers if is_clustered(op.filter.array, op.output_axis)}
         for scaled_operand in self._scaled_operands:

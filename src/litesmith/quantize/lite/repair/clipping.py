@@ -1,4 +1,4 @@
-"""Better ranges: without what no reader tells apart, without rare extremes, or with room for unseen ones."""
+"""Range repairs: clips what no reader distinguishes, clips outliers, or adds headroom for unseen samples."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _CLAMPS = {
     "tfl.hard_swish": Range(-3, math.inf),
 }
 COST_OF_A_PEAK = 64
-"""A recorded peak stands for its neighbours too, and clipping errs one way while rounding averages out."""
+"""The weight of clipping error against rounding error: a recorded peak stands for many, and its error is biased."""
 
 _COST_BEFORE_A_GATE = 0.05
 _SELDOM = 0.9
@@ -90,7 +90,7 @@ def _needed_beside_constant(op: Op, after: Range) -> Range:
 
 
 def feeding_gates(module: Module) -> set[Value]:
-    """The values that only end up, copied and summed, in a sigmoid or a tanh. Those flatten whatever is clipped."""
+    """The values that reach only sigmoids and tanhs, through copies and sums. Clipping them costs little."""
     onward = {use: carried.values for carried in carried_values(module) for use in carried.uses}
     sources: defaultdict[Value, list[Value]] = defaultdict(list)
     pending = []
@@ -111,7 +111,7 @@ def feeding_gates(module: Module) -> set[Value]:
 
 
 def above_what_relu_drops(model: CalibratedModule, value: Value) -> Range:
-    """In `relu(value + other)`, how far `value` is below zero matters only up to what `other` seldom exceeds."""
+    """The useful range of `value` in `relu(value + other)`: down to minus the usual maximum of `other`."""
     add = value.only_user
     if not isinstance(add, tfl.Add) or add.attrs.get("fused_activation_function") not in ("RELU", "RELU6"):
         return EVERYTHING
@@ -120,7 +120,7 @@ def above_what_relu_drops(model: CalibratedModule, value: Value) -> Range:
 
 
 def with_headroom(found: TensorStatistics) -> Range:
-    """A tensor that is centred on zero will reach on either side what calibration saw on one."""
+    """The range, made symmetric if the tensor is centred on zero: unseen samples may peak on either side."""
     low, high = found.range
     is_centred = (found.mean**2).mean() < _CENTRED * found.power.mean() and min(
         -low, high

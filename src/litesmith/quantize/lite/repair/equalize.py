@@ -52,7 +52,7 @@ def _rounds_input(model: CalibratedModule, op: Op) -> bool:
 
 
 def _insert_rescales(model: CalibratedModule) -> set[Op]:
-    """Where a layer's 8 bits meet a wider op, a multiplication on the wide side lets the two have their own scales."""
+    """Inserts a multiplication where an 8-bit layer meets a wider op, so that each side can have its own scales."""
     rescales = set()
     for value, found in list(model.statistics.items()):
         producer = value.producer
@@ -88,7 +88,7 @@ def insert_rescale(model: CalibratedModule, value: Value, users: list[Op], like:
 
 
 class _ScaleGroup:
-    """Tensors that share scales, and the constants that read them."""
+    """Tensors whose channels are scaled together, and the constants that read them."""
 
     def __init__(self, model: CalibratedModule) -> None:
         self._model = model
@@ -101,10 +101,10 @@ class _ScaleGroup:
         )
 
     def choose(self, scales: Array, least_gain: float) -> None:
-        """Sets the group's entries of `scales`, if some choice promises that much less noise.
+        """Sets the group's entries of `scales`, if that is expected to cut the noise by a factor of `least_gain`.
 
-        Scales fit the peaks that calibration saw, and other samples peak in other channels. So each choice is
-        fitted to half of the samples and judged on the rest, and its tensors get the headroom that this shows.
+        Unseen samples peak in other channels than calibration saw. So each choice is fitted on half of the samples
+        and scored on the other half, which also gives the headroom for each tensor.
         """
         statistics = self._model.statistics
         rounded = [value for value in self.tensors if self._is_rounded(value)]
@@ -123,7 +123,7 @@ class _ScaleGroup:
         if tried[strength][0] * least_gain < noise(np.ones(len(members)))[0]:
             chosen = _channel_sizes(tensors, len(members), slice(None)) ** strength
             if any(reader.op in self._model.unscale_ops for reader in self.readers):
-                step = chosen.max() / 255  # A restorer's 8-bit constant has to hold the scales exactly.
+                step = chosen.max() / 255  # An unscale op's 8-bit constant has to hold the scales exactly.
                 chosen = np.maximum(np.rint(chosen / step), 1) * step
             scales[members[1:]] = chosen[1:]
             for value, headroom in zip(rounded, tried[strength][1], strict=True):
@@ -174,7 +174,7 @@ class _Noise:
         self._importance = np.mean([np.bincount(r.ids, r.gains / r.signal, count) for r in readers], 0)
 
     def __call__(self, scales: Array) -> tuple[float, list[float]]:
-        """With it comes the best headroom for each tensor."""
+        """The noise, and the best headroom for each tensor."""
         total, headrooms = 0.0, []
         for found, ids in self._tensors:
             by = scales[ids].astype(np.float32)
@@ -201,7 +201,7 @@ def _tensor_noises(lows: Array, highs: Array, weights: Array, row_count: int) ->
 
 
 def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int, slots: slice) -> Array:
-    """How much room each channel needs, against a typical one, or against those that cannot be scaled."""
+    """Each channel's RMS peak, relative to that of the pinned channels, or else to the median."""
     sizes, activity = np.zeros(count), np.zeros(count)
     for found, ids in tensors:
         peaks = np.maximum(found.highs[slots], -found.lows[slots]).astype(np.float64)
@@ -209,7 +209,7 @@ def _channel_sizes(tensors: list[tuple[TensorStatistics, Array]], count: int, sl
         np.maximum.at(activity, ids, (peaks > 0).mean(0))
     alive = sizes[sizes > 0]
     typical = sizes[PINNED] or (float(np.median(alive)) if alive.size else 1.0)
-    # A channel that seldom fires has not shown how high it goes.
+    # The peak of a channel that is mostly zero is unreliable, so it is never scaled up.
     sizes = np.where(activity > 0.5, sizes / typical, np.maximum(sizes / typical, 1))
     sizes[PINNED] = 1
     return np.asarray(sizes.clip(1e-6, 1e6))

@@ -1,7 +1,7 @@
-"""Forms of layer norm and of activations that compute the same in float, but survive integers.
+"""Forms of layer norm and of activations that are equivalent in float, and more accurate in integers.
 
-A transformer has a few channels and a few tokens whose values are a hundred times the others'. A norm as it is
-usually spelt stores squares, with twice the digits, and takes the root of variances that differ a thousandfold.
+In a transformer a few channels and tokens are a hundred times larger than the rest. The usual form of a norm stores
+their squares, which need twice the bits, and takes the root of variances that differ a thousandfold.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
 
-_LEVEL_RATIOS = {8: 9, 16: 32}
+_BAND_RATIOS = {8: 9, 16: 32}
 """The ratio of variances that one scale serves. The 16-bit RSQRT interpolates between only 256 points."""
 
-_MOST_LEVELS = 5
+_MOST_BANDS = 5
 _HEADROOM = 1.5
-_HANDOVER = 0.75  # The share of a level's range from which the next level takes over.
+_HANDOVER = 0.75  # The share of a band's range from which the next band takes over.
 _UNEVEN = 8  # The ratio of the largest channel to a typical one at which a plain 8-bit norm fails.
 _LARGEST_DRIFT = 4
 _SPLIT_SHARE = 32
@@ -61,7 +61,7 @@ def use_robust_forms(model: CalibratedModule) -> bool:
 
 
 def _profile(found: TensorStatistics) -> Array:
-    """Each channel's usual peak, against a typical channel's."""
+    """Each channel's mean peak, relative to the median channel's."""
     sizes = np.maximum(found.highs, -found.lows).mean(0) + 1e-30
     return np.asarray(sizes / np.median(sizes))
 
@@ -72,17 +72,17 @@ def _is_measured(model: CalibratedModule, norm: Norm) -> bool:
 
 def _has_outliers(model: CalibratedModule, norm: Norm) -> bool:
     low, high = (end + norm.epsilon for end in model.statistics[norm.variance].range)
-    return bool(_profile(model.statistics[norm.x]).max() > _UNEVEN) or high > _LEVEL_RATIOS[16] * low
+    return bool(_profile(model.statistics[norm.x]).max() > _UNEVEN) or high > _BAND_RATIOS[16] * low
 
 
 def _has_small_mean(model: CalibratedModule, norm: Norm) -> bool:
-    """The 8-bit form takes the mean off last."""
+    """Whether the mean is small against the deviation. The 8-bit form needs that, as it subtracts the mean last."""
     found = model.statistics[norm.x]
     return found.mean.size > 1 and bool(found.power.mean() < 2 * model.statistics[norm.variance].mean[0])
 
 
 class _NormRewriter:
-    """Sums the squares in a product's accumulator, once for each level of variance."""
+    """Rewrites a norm to sum its squares in a matrix product's accumulator, once for each band of variance."""
 
     def __init__(self, model: CalibratedModule, norm: Norm, bits: int) -> None:
         assert norm.result.producer is not None
@@ -90,13 +90,13 @@ class _NormRewriter:
         self._b = tfl.TflBuilder.before(self._like)
         self._depth = dims.static(norm.x.shape[-1])
         low, high = (self._depth * (end + norm.epsilon) for end in model.statistics[norm.variance].range)
-        ratio, most = _LEVEL_RATIOS[bits], max(high * _HEADROOM, 1e-20)
-        least = max(low / _HEADROOM, most / ratio**_MOST_LEVELS)
+        ratio, most = _BAND_RATIOS[bits], max(high * _HEADROOM, 1e-20)
+        least = max(low / _HEADROOM, most / ratio**_MOST_BANDS)
         count = math.ceil(math.log(most / least, ratio) - 1e-9)
         self._bounds: list[float] = np.geomspace(least, most, count + 1).tolist()  # Of the sums of squares.
 
     def write_wide(self) -> None:
-        """RSQRT errs upwards both where its input is clipped and where that is too small, so the least is right."""
+        """The 16-bit form: the minimum of each band's RSQRT, which can only be too large outside its band."""
         b, deviation, largest = self._b, self._norm.deviation, self._bounds[0] ** -0.5
         roots = [self._ranged(b.rsqrt(self._squares(deviation, top)), 0, largest) for top in self._bounds[1:]]
         root = functools.reduce(lambda x, y: self._ranged(b.minimum(x, y), 0, largest), roots)
@@ -105,12 +105,12 @@ class _NormRewriter:
         self._model.inherit_layer(b.made, self._like)
 
     def write_narrow(self) -> None:
-        """`x` may keep a scale for each channel. Each level serves the tokens that the one below cannot hold."""
+        """The 8-bit form: a sum over the bands, each gated to its own tokens. `x` may keep a scale for each channel."""
         b, model, norm = self._b, self._model, self._norm
         found, given = model.statistics[norm.result], model.statistics[norm.x]
         whole, is_centred = found.range.times(1.05), norm.deviation is not norm.x
         parts: list[Value] = []
-        overflow = None  # From 0 to 6, as the level below fills up.
+        overflow = None  # From 0 to 6, as the band below fills up.
         for bottom, top in zip(self._bounds, self._bounds[1:], strict=False):
             reach = given.range.times(_HEADROOM).within(Range(-math.sqrt(top), math.sqrt(top)))
             x = self._unscaled(norm.x, reach)
@@ -150,7 +150,7 @@ class _NormRewriter:
         return self._ranged(b.add(total, epsilon), 0, top) if epsilon > 1e-5 * self._bounds[0] else total
 
     def _unscaled(self, x: Value, range: Range) -> Value:
-        """`x` in its true scale, whatever `equalize` does to it."""
+        """`x` with equalization undone, by a multiplication that `equalize` fills in."""
         rescale = self._b.create(tfl.Mul, [x, self._b.constant(np.ones(self._depth, np.float32))])
         self._model.unscale_ops.add(rescale)
         return self._ranged(rescale.result, *range)
@@ -166,7 +166,7 @@ class _NormRewriter:
 
 
 def _rescale_streams(model: CalibratedModule, sums: list[Value]) -> None:
-    """Lets a residual stream change its channels' scales where their sizes have drifted apart."""
+    """Inserts a rescale into a residual stream wherever the relative sizes of its channels have drifted."""
     bounds: dict[Value, tuple[Array, Array]] = {}
     for value in sums:
         add = value.made_by(tfl.Add)

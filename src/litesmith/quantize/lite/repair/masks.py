@@ -17,7 +17,7 @@ _JOINS = (tfl.Add, tfl.Sub, tfl.Select, tfl.SelectV2)
 
 
 def shrink_masks(model: CalibratedModule) -> bool:
-    """A mask is made of zeros, ones and huge constants, so clipping those constants keeps it a mask."""
+    """Clips the huge constants that masks are made of, to just below the scores. Returns whether it changed any."""
     joins: dict[Op, tuple[Value, Range]] = {}
     for op in model.module.walk():
         if isinstance(op, tfl.Softmax) and op.beta > 0:
@@ -85,7 +85,7 @@ def _huge_sources(model: CalibratedModule, mask: Value, limit: float) -> list[Va
 
 
 def _is_huge(model: CalibratedModule, value: Value, limit: float) -> bool:
-    """A mask that hid nothing in calibration was all zeros, but its constant gives it away."""
+    """Whether the value or its constant factor exceeds `limit`. A mask may have been all zeros in calibration."""
     op = value.producer
     while op is not None and propagates_type(op):
         op = real_operands(op)[0][1].producer

@@ -1,4 +1,4 @@
-"""Makes up for the rounding of weights: in the weights that are still to be rounded, and in the bias."""
+"""Compensates for the rounding of weights: by error feedback into later weights (GPTQ), and by bias correction."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _input_rows(model: CalibratedModule, layers: list[tfl.Affine]) -> Array | No
 
 
 def _correct_bias(op: tfl.Affine, error: Array, found: TensorStatistics) -> bool:
-    """Rounded weights shift each output's mean by an amount that the inputs' means tell."""
+    """Subtracts from the bias the mean output error of the rounded weights. Returns whether it could."""
     if op.bias is None or op.bias.constant is None or isinstance(op, tfl.TransposedConvolution):
         return False
     if isinstance(op, tfl.DepthwiseConv2D):
