@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from litesmith.dialects.tfl.quantization import dequantize
 from litesmith.errors import UsageError
 from litesmith.targets import find_target
+from support.rules import build
 
 SAMPLE = Path(__file__).with_name("board-v1.toml")
 
@@ -65,3 +68,9 @@ def test_runtimes_by_version():
     assert find_target("2.14") == find_target("litert:2.14")
     assert find_target("litert:2.9").runtime == (2, 9, 0)
     assert find_target("litert:2.19").max_rank("tfl.slice") == 5 < find_target("litert:2.23").max_rank("tfl.slice")
+
+
+def test_dequantizing_a_constant_costs_time_only_in_a_static_arena():
+    module = build(lambda g: g.add(g.input(64), dequantize(g, g.constant(np.arange(64, dtype=np.float16)))))
+    (op,) = (op for op in module.walk() if op.name == "tfl.dequantize")
+    assert find_target("litert").cost(op) == 0 < find_target("micro").cost(op)

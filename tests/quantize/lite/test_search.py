@@ -44,6 +44,23 @@ def test_auto_stays_int8_where_that_is_enough_and_goes_to_float_where_nothing_el
     assert (findings.status, findings.ops) == ("missed-goal", {"int16x8": 1})
 
 
+def test_auto_takes_its_costs_from_the_target(tmp_path):
+    """Both `dynamic` and int8 layers around float sums meet the goal, so the price of a dense layer decides."""
+
+    def ops(float_cost, int8_cost):
+        row = [float_cost, float_cost, int8_cost, int8_cost]
+        (path := tmp_path / "board.toml").write_text(f'version = 2\nextends = "litert"\n[nanoseconds]\ndense = {row}')
+        return quantized(model(amplified), "auto", target=str(path)).describe().ops
+
+    def amplified(g):
+        x = g.dense(g.input(4, 64), 64)
+        large = g.mul(g.tanh(g.mean(x, 1, True)), 3000)
+        return g.dense(g.sub(g.add(x, large), large), 64)
+
+    assert ops(1, 100)["dynamic"] == 2
+    assert "dynamic" not in ops(100, 1)
+
+
 def test_a_recipe_and_statistics_replay_to_the_same_bytes(tmp_path):
     recipe, statistics = tmp_path / "recipe.json", tmp_path / "statistics.npz"
     first = quantized(model(fragile), "auto", integer_only=True, save_recipe=recipe, save_statistics=statistics)

@@ -209,6 +209,14 @@ def test_statistics_can_be_saved_and_used_again(tmp_path):
     assert closeness(first.module, second.module) == np.inf
 
 
+def test_calibration_fills_the_gaps_of_stored_statistics(tmp_path):
+    path = tmp_path / "ranges.npz"
+    quantized(mlp(), serving={"skip_layers": ("layer0",)}, save_statistics=path).save_extras()
+    with pytest.warns(UserWarning, match="the statistics lack"):
+        assert "float" in quantized(mlp(), calibration=None, statistics=path).describe().ops
+    assert set(quantized(mlp(), statistics=path).describe().ops) == {"int8"}
+
+
 def test_statistics_of_a_retrained_model_are_refused(tmp_path):
     quantized(mlp(), save_statistics=tmp_path / "ranges.npz").save_extras()
     retrained = mlp()
