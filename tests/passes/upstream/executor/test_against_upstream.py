@@ -65,7 +65,7 @@ def chunks_of(path):
 
 GRAPHS = [*chunks_of("passes/upstream/executor/graphs.mlir"), *map(random_graph, range(12))]
 EXECUTOR_JOBS = [(text, pipeline) for text in GRAPHS for pipeline in PIPELINES]
-SHAPE_JOBS = [(text, "tf-shape-inference") for text in chunks_of("passes/canonicalize/shapes/inference.mlir")]
+SHAPE_JOBS = [(text, "tf-shape-inference") for text in chunks_of("passes/upstream/shape_inference.mlir")]
 SYNTAX_JOBS = [
     (text, "")
     for text in (*chunks_of("ir/text/custom_forms.mlir"), *chunks_of("ir/text/hlo_forms.mlir"))
