@@ -32,8 +32,7 @@ from support.quantizing import builder_for, layer_norm, model, ops_named, quanti
 DATA = Path(__file__).parent / "data"
 RELEASED = DATA / "release_0_1"
 EXAMPLES = ROOT / "examples"
-RELEASED_SNR = {"attention": 26.8, "features": 0.2, "residual": 38.9}
-"""Of the release's own files on the other samples, by benchmarks/stored_files.py."""
+MODELS = ["attention", "features", "residual"]
 
 
 def converted(name, folder, **options):
@@ -59,7 +58,7 @@ def with_fewer_fusions(monkeypatch):
 @pytest.mark.filterwarnings("ignore:the statistics lack")
 @pytest.mark.parametrize("change", [lambda _: None, with_speed_rewrites, with_fewer_fusions])
 @pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", RELEASED_SNR)
+@pytest.mark.parametrize("name", MODELS)
 def test_stored_statistics_give_as_good_a_file_after_the_optimizer_has_changed(
     tmp_path, monkeypatch, name, version, change
 ):
@@ -67,7 +66,8 @@ def test_stored_statistics_give_as_good_a_file_after_the_optimizer_has_changed(
     if version == 2:
         converted(name, tmp_path, statistics=statistics, save_statistics=(statistics := tmp_path / "new.npz"))
     change(monkeypatch)
-    assert converted(name, tmp_path, statistics=statistics, recipe=recipe)[1] > RELEASED_SNR[name] - 1
+    _, calibrated = converted(name, tmp_path, calibration=np.load(RELEASED / name / "samples.npy")[:16], recipe=recipe)
+    assert converted(name, tmp_path, statistics=statistics, recipe=recipe)[1] > calibrated - 1
 
 
 def test_tensors_that_the_file_lacks_stay_in_float_unless_there_are_samples(tmp_path, monkeypatch):
@@ -109,7 +109,7 @@ def retrained(module):
             op.attrs["value"] = op.result.constant = Dense.of(data.array()[::-1] * np.float32(1.1))
 
 
-@pytest.mark.parametrize("name", RELEASED_SNR)
+@pytest.mark.parametrize("name", MODELS)
 def test_format_1_is_refused_for_other_weights_and_for_other_layers(tmp_path, monkeypatch, name):
     with pytest.raises(ConversionError, match="another model"):
         converted(name, tmp_path, statistics=DATA / "shapes_statistics_v1.npz")

@@ -7,7 +7,7 @@ from litesmith.dialects import tfl
 from litesmith.dialects.tfl.control import If, Yield
 from litesmith.dialects.tfl.quantization import dequantize
 from litesmith.ir import Block, Quantization, Type, rewrite
-from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32
+from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32, U8
 from litesmith.passes.legalize.blockers import blockers
 from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, layers, movement, searches
@@ -175,6 +175,23 @@ def lone(kind, *shapes, **attrs):
 
 
 NEAR_MISSES = [
+    (
+        "apply_activation_apart",
+        "it has no activation that is an op of its own",
+        lone(tfl.Add, [2], [2], fused_activation_function="TANH"),
+    ),
+    (
+        "rescale_after_clamping",
+        "it keeps the scale",
+        lambda g: g.op(tfl.Relu6, quantized(g, 9), type=Type(I8, None, QUANT)),
+    ),
+    ("negate_by_product", "the type is unsigned", lambda g: g.neg(g.input(2, dtype=U8))),
+    ("spell_power", "an integer power needs a positive constant exponent", lambda g: g.pow(g.input(4, dtype=I32), -1)),
+    ("spell_power", "the base may be negative, and the exponent is not one finite number", lone(tfl.Pow, [4], [4])),
+    ("spell_power", "the exponent is too large to multiply out", lambda g: g.pow(g.input(4), 65)),
+    ("divide_integers_downwards", "the operands are not signed integers", lone(tfl.FloorDiv, [2], [2])),
+    ("scale_before_softmax", "it has no temperature", lone(tfl.Softmax, [2, 3], beta=1.0)),
+    ("spell_l2_normalization", "it has an activation", lone(tfl.L2Normalization, [2, 3], **RELU)),
     ("add_a_zero_bias", "it has a bias", convolution(True, 4)),
     ("convolve_each_group", "it has one group, or no bias", convolution(None, 2)),
     ("pad_explicitly", "its padding is not negative", convolution(True, 4)),

@@ -8,6 +8,7 @@
 // RUN: litesmith opt %s -stablehlo-lift-quantizable-spots-as-functions -stablehlo-quantize-composite-functions -uniform-quantized-stablehlo-to-tfl | FileCheck %s --check-prefix=LITE
 // TOLERANCE: 0.03 the result is quantized
 
+// The scales are 0.9 / 255 for x, 0.3 / 127 for the filter, and their product for the bias of 0.4.
 // CHECK-LABEL: @main
 // CHECK: "stablehlo.uniform_quantize"{{.*}}!quant.uniform<i8:f32, 0.003529411{{[0-9]+}}:-128>
 // CHECK-DAG: dense<127> : tensor<2x3x3x2xi8>{{.*}}i8<-127:127>:f32:3, {0.002362204{{[0-9]+}},0.002362204

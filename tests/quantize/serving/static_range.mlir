@@ -4,6 +4,7 @@
 // RUN: litesmith opt %s -quant-convert-tf-custom-aggregator-op-to-quant-stats -quant-lift-quantizable-spots-as-functions -quant-quantize-composite-functions="target-opset=UNIFORM_QUANTIZED" | FileCheck %s --check-prefix=UNIFORM
 // TOLERANCE: 0.03 the result is quantized
 
+// The scales are 4 / 255 for x, 0.5 / 127 for the filter, their product for the bias, and 6 / 255 for the result.
 // CHECK-LABEL: @main
 // CHECK: f = @quantize_i8
 // CHECK-DAG: dense<127> : tensor<2x2x3x2xi8>

@@ -27,7 +27,7 @@ _MOST_MULTIPLIED_POWER = 64
 @FORMS.of(tfl.Fusable, quantized=True)
 def apply_activation_apart(op: tfl.Fusable, b: TflBuilder) -> Outcome:
     if op.activation not in ACTIVATION_OPS:
-        return None
+        return Skip("it has no activation that is an op of its own")
     bare = b.copy_of(op, activation="NONE")
     return b.op(ACTIVATION_OPS[op.activation], bare, type=bare.type)
 
@@ -42,7 +42,7 @@ def clamp_with_bounds(op: Op, b: TflBuilder) -> Outcome:
 def rescale_after_clamping(op: Op, b: TflBuilder) -> Outcome:
     (x,), quant = op.operands, op.result.type.quant
     if quant is None or x.type.quant in (None, quant):
-        return None
+        return Skip("it keeps the scale")
     return quantize(b, b.op(type(op), x, type=x.type), quant)
 
 
@@ -71,7 +71,7 @@ def spell_leaky_relu(op: Op, b: TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.Neg)
 def negate_by_product(op: Op, b: TflBuilder) -> Outcome:
-    return b.mul(op.operands[0], -1) if op.result.dtype.kind != "uint" else None
+    return b.mul(op.operands[0], -1) if op.result.dtype.kind != "uint" else Skip("the type is unsigned")
 
 
 @FORMS.of(tfl.Sub)
@@ -123,16 +123,16 @@ def spell_power(op: Op, b: TflBuilder) -> Outcome:
     """A logarithm serves only where a negative base has no power anyway, or where there is none."""
     base, exponent = op.operands
     if not base.dtype.is_float and not (exponent.uniform or 0) > 0:
-        return None
+        return Skip("an integer power needs a positive constant exponent")
     if base.is_known and (base.array > 0).all() and np.isfinite(base.array).all() and (base.array != 1).all():
         return b.exp(b.mul(exponent, b.log(base))) if base.dtype.is_float else None
     power = exponent.uniform
     if not power or not math.isfinite(power) or base.type.dims != op.result.type.dims:
-        return None
+        return Skip("the base may be negative, and the exponent is not one finite number")
     if power != int(power):
         return b.exp(b.mul(b.log(base), power))
     if abs(power) > _MOST_MULTIPLIED_POWER:
-        return None
+        return Skip("the exponent is too large to multiply out")
     product = _multiplied(b, base, int(abs(power)))
     return product if power > 0 else b.div(1, product)
 
@@ -149,7 +149,7 @@ def divide_integers_downwards(op: Op, b: TflBuilder) -> Outcome:
     """DIV rounds towards zero, which is one too high where the remainder and the divisor differ in sign."""
     x, y = op.operands
     if x.dtype.kind != "int":
-        return None
+        return Skip("the operands are not signed integers")
     quotient = b.div(x, y)
     rest = b.sub(x, b.mul(quotient, y))
     excess = b.cast(b.less(b.mul(rest, b.sign(y)), 0), x.dtype)
@@ -158,7 +158,7 @@ def divide_integers_downwards(op: Op, b: TflBuilder) -> Outcome:
 
 @FORMS.of(tfl.Softmax)
 def scale_before_softmax(op: common.Softmax, b: TflBuilder) -> Outcome:
-    return b.softmax(b.mul(op.x, op.beta)) if op.beta != 1 else None
+    return b.softmax(b.mul(op.x, op.beta)) if op.beta != 1 else Skip("it has no temperature")
 
 
 @FORMS.of(tfl.LogSoftmax)
@@ -171,7 +171,7 @@ def spell_log_softmax(op: Op, b: TflBuilder) -> Outcome:
 @FORMS.of(tfl.L2Normalization)
 def spell_l2_normalization(op: tfl.L2Normalization, b: TflBuilder) -> Outcome:
     if op.activation != "NONE":
-        return None
+        return Skip("it has an activation")
     return b.div(op.x, b.maximum(b.sqrt(b.sum(b.mul(op.x, op.x), op.x.rank - 1, True)), 1e-6))
 
 
