@@ -36,6 +36,7 @@ def depthwise_splits(target: Target) -> Patterns:
         ):
             return Skip("only an odd, SAME kernel of stride 1 splits without padding ops")
 
+        @functools.cache
         def cost(taps: int) -> float:
             works = Work("depthwise", conv.result, taps), Work("arithmetic", conv.result)
             return sum(target.cost_of_work(work, "float") for work in works)
