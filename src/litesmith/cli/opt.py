@@ -201,7 +201,7 @@ def _encode(module: Module, to: str | None) -> bytes:
 
         return tflite_bytes(module)
     from litesmith.exporters.tensorflow import write_graphdef
-    from litesmith.passes.upstream.islands import break_up_islands
+    from litesmith.passes.upstream.executor import break_up_islands
 
     break_up_islands(module)  # A node is one op.
     write_graphdef(module, buffer := io.BytesIO())

@@ -50,6 +50,10 @@ _FLAGS_BY_MODULE = {
     "passes.partition.views": "tfl-compute-cost tfl-get-alternative-subgraph tfl-get-op-cost",
     "passes.schedule.order": "tfl-order-for-memory",
     "passes.upstream.decompositions": "test-tf-lower-tf tf-unroll-batch-matmul",
+    "passes.upstream.executor": """
+        tf-executor-break-up-islands tf-executor-graph-pruning tf-executor-island-coarsening
+        tf-executor-split-into-island-per-op tf-functional-to-executor-conversion
+    """,
     "passes.upstream.flags": """
         loop-invariant-code-motion tf-hoist-loop-invariant tf-readonly-references-to-resources
         tf-tensor-array-ops-decomposition tf-tensor-list-ops-decomposition tf-xla-call-module-deserialization
@@ -57,10 +61,6 @@ _FLAGS_BY_MODULE = {
     """,
     "passes.upstream.flex_fallback": "quant-raise-flex-fallback tfl-fallback-to-flex",
     "passes.upstream.global_tensors": "tf-saved-model-freeze-global-tensors tf-saved-model-optimize-global-tensors",
-    "passes.upstream.graphs": "tf-executor-graph-pruning tf-functional-to-executor-conversion",
-    "passes.upstream.islands": """
-        tf-executor-break-up-islands tf-executor-island-coarsening tf-executor-split-into-island-per-op
-    """,
     "passes.upstream.kernel_fusion": "tf-fused-kernel-matcher tf-gpu-op-fusion",
     "passes.upstream.outlining": "tf-region-control-flow-to-functional",
     "passes.upstream.prepare_hlo": "prepare-hlo",

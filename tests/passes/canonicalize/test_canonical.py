@@ -164,6 +164,11 @@ def test_rejoin_parts__pack(g, miss):
 
 
 @rule("the axes differ")
+def test_rejoin_parts__unpack(g, miss):
+    return g.concat(g.unpack(g.input(2, 3, 4), 1), 0 if miss else 1)
+
+
+@rule("the axes differ")
 def test_unpack_packed(g, miss):
     return g.unpack(g.pack([g.input(2), g.input(2)], 1), 0 if miss else -1)
 

@@ -159,11 +159,6 @@ def test_drop_reshape_that_broadcasting_does(g, miss):
     return g.sub(g.reshape(g.input(3), [1, 3, 1] if miss else [1, 1, 3]), g.input(2, 3, 3))
 
 
-@rule("the axes differ")
-def test_rejoin_unpacked_as_reshape(g, miss):
-    return g.concat(g.unpack(g.input(2, 3, 4), 1), 0 if miss else 1)
-
-
 @rule("the cast does not widen integers")
 def test_gather_before_widening(g, miss):
     table = g.input(6, 2, dtype=dtypes.F32 if miss else dtypes.I8)

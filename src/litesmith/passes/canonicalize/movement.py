@@ -119,18 +119,18 @@ def merge_concats(op: common.Concat, b: TensorBuilder) -> Outcome:
 
 @MOVEMENT.on(common.Concat, common.Pack)
 def rejoin_parts(op: common.Concat | common.Pack, b: TensorBuilder) -> Outcome:
-    """concat(split(x)) -> x, and pack(unpack(x)) -> a transpose of x"""
-    parting = op.values[0].made_by(common.Parting)
-    if parting is None:
+    """concat(split(x)) -> x, concat(unpack(x)) -> reshape(x), and pack(unpack(x)) -> transpose(x)"""
+    if not isinstance(parting := op.values[0].producer, (common.Splitting, common.Unpack)):
         return None
     if op.values != parting.results or not is_plain(op) or is_quantized(parting):
         return Skip("it does not join just those parts, unchanged and in order")
     x = parting.x
-    if isinstance(op, common.Pack) and isinstance(parting, common.Unpack):
-        return b.move_axis(x, parting.axis, op.axis)
-    if isinstance(op, common.Concat) and isinstance(parting, common.Splitting):
-        return x if parting.axis.scalar_int % x.rank == op.axis % x.rank else Skip("the axes differ")
-    return None
+    if isinstance(op, common.Pack):
+        return b.move_axis(x, parting.axis, op.axis) if isinstance(parting, common.Unpack) else None
+    axis = parting.axis if isinstance(parting, common.Unpack) else parting.axis.scalar_int
+    if axis % x.rank != op.axis % op.result.rank:
+        return Skip("the axes differ")
+    return b.reshape(x, op.result.shape) if isinstance(parting, common.Unpack) else x
 
 
 @MOVEMENT.on(common.Unpack)

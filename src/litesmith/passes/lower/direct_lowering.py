@@ -60,14 +60,9 @@ def _parting_attrs(lowered: type[Op], op: common.Parting) -> dict[str, Any]:
     return {lowered.declared_attrs["count"].name: len(op.results), **axis}
 
 
-@DIRECT_LOWERINGS.on(tf.ConcatV2)
-def lower_concat(op: tf.ConcatV2, b: TflBuilder) -> Outcome:
-    return b.concat(op.values, op.axis)
-
-
-@DIRECT_LOWERINGS.on(tf.Pack)
-def lower_pack(op: common.Pack, b: TflBuilder) -> Outcome:
-    return b.pack(op.values, op.axis)
+@DIRECT_LOWERINGS.on(tf.ConcatV2, tf.Pack)
+def lower_join(op: common.Concat | common.Pack, b: TflBuilder) -> Outcome:
+    return (b.pack if isinstance(op, common.Pack) else b.concat)(op.values, op.axis)
 
 
 @DIRECT_LOWERINGS.on(tf.Gather, tf.GatherV2)

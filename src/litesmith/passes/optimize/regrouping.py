@@ -169,16 +169,6 @@ def drop_reshape_that_broadcasting_does(op: common.Binary, b: TflBuilder) -> Out
     return miss
 
 
-@REGROUPING.on(tfl.Concat)
-def rejoin_unpacked_as_reshape(op: tfl.Concat, b: TflBuilder) -> Outcome:
-    """concat(unpack(x, axis), axis) -> reshape(x)"""
-    unpack = plain(op.operands[0], tfl.Unpack)
-    if unpack is None or op.operands != unpack.results or not is_plain(op):
-        return None if unpack is None else Skip("it does not join just those parts, unchanged and in order")
-    is_same = unpack.axis % unpack.x.rank == op.axis % op.result.rank
-    return b.reshape(unpack.x, op.result.shape) if is_same else Skip("the axes differ")
-
-
 @REGROUPING.on(tfl.SelectV2)
 def mask_rows_once(op: common.SelectV2, b: TflBuilder) -> Outcome:
     """select(m, k, dense(select(m, _, x))) -> select(m, k, dense(x)): the rows that m masks are thrown away"""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from litesmith.ir import Module, Op, Patterns, Value, define_pass, rewrite
+from litesmith.ir import Module, Op, Patterns, define_pass, rewrite
 from litesmith.passes.legalize.foreign import can_be_foreign, make_flex
 
 _ALWAYS_KEPT = frozenset(("Const", "Identity", "PartitionedCall", "StatefulPartitionedCall"))
@@ -37,11 +37,7 @@ def _as_bias(op: Op) -> tuple[Op, ...]:
         return ()
     x, bias = op.operands
     is_affine = x.producer is not None and x.producer.source_name in {*_AFFINE, "Conv3D"}
-    return (op,) if is_affine and _is_vector(bias) else ()
-
-
-def _is_vector(value: Value) -> bool:
-    return value.constant is not None and len(value.constant.shape) == 1
+    return (op,) if is_affine and bias.constant is not None and bias.rank == 1 else ()
 
 
 def _as_unit_clamp(op: Op) -> tuple[Op, ...]:

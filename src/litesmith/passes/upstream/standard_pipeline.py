@@ -7,8 +7,7 @@ from litesmith.ir import Module, define_pass, rewrite
 from litesmith.passes.canonicalize.control.calls import inline, remove_unused_functions
 from litesmith.passes.canonicalize.cse import cse
 from litesmith.passes.canonicalize.simplify import CANONICAL
-from litesmith.passes.upstream.graphs import TRIVIAL_GRAPHS, prune_graphs
-from litesmith.passes.upstream.islands import coarsen_islands
+from litesmith.passes.upstream.executor import TRIVIAL_GRAPHS, coarsen_islands, prune_graphs
 from litesmith.passes.upstream.scales import optimize_tf
 from litesmith.passes.upstream.shape_inference import infer_shapes
 

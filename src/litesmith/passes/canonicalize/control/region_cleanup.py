@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from litesmith.dialects.common.control import Branching, Loop
-from litesmith.ir import Block, Builder, ConstantOp, Effect, Module, Op, Value
+from litesmith.ir import Builder, ConstantOp, Effect, Module, Op, Value
 from litesmith.ir.attributes import attribute_key
 from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer
 from litesmith.passes.canonicalize.control.induction import runs_at_least_once, trip_count
 from litesmith.passes.canonicalize.control.regions import (
     defined_in,
+    erase_dead_ops,
     forward_invariants,
     inner_first,
     move_before,
@@ -114,18 +115,12 @@ def _remove_unused(loop: Loop) -> bool:
     loop.condition.terminator.set_operands(loop.condition.results[:1])
     remove_results(loop, unused)
     for region in loop.regions:
-        _erase_dead_ops(region)
+        erase_dead_ops(region.ops())
     return bool(unused)
 
 
 def _inputs(op: Op) -> list[Value]:
     return op.operands + op.captured()
-
-
-def _erase_dead_ops(block: Block) -> None:
-    for op in reversed(block.ops()):
-        if op.is_dead:
-            op.erase()
 
 
 def hoist_invariants(loop: Loop) -> bool:

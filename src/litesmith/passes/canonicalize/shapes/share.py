@@ -15,6 +15,7 @@ import numpy as np
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, Dim, Module, Op, Sym, Value, define_pass, dims
+from litesmith.passes.canonicalize.control.regions import erase_dead_ops
 from litesmith.passes.canonicalize.shapes.sources import is_readable, sizes_of
 
 
@@ -41,9 +42,7 @@ class _Scope:
             for region in op.regions:
                 _Scope(dict(self.sources), dict(self.made)).share_in(region)
             self.record_sources(op.results)
-        for op in reversed(block.ops()):
-            if op.is_dead:
-                op.erase()
+        erase_dead_ops(block.ops())
 
     def record_sources(self, values: list[Value]) -> None:
         for size, value in sizes_of(values).items():

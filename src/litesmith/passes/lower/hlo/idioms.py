@@ -131,26 +131,22 @@ def _formula(value: Value, known: dict[Value, Array], depth: int) -> Array:
 @RULES.on(hlo.Divide)
 def find_average_pool(op: hlo.Binary, b: TfBuilder) -> Outcome:
     """Recognises an average pool: a window sum divided by the window's size, or by the same sum over ones."""
-    total = _window_sum(op.x.made_only_for_this_by(hlo.ReduceWindow))
-    if total is None or not (sliding := Sliding.of(total)).is_pool:
+    total = op.x.made_only_for_this_by(hlo.ReduceWindow)
+    if total is None or not _is_float_sum(total) or not (sliding := Sliding.of(total)).is_pool:
         return None
     x, count = total.inputs[0], op.y
     if splat_of(count) == dims.product(sliding.window.size):
         return pooled(b, "AvgPool", padded(b, x, None, sliding.edges), sliding, "VALID")
     while (spread := count.made_by(hlo.AxisBroadcast)) and list(spread.axes) == list(range(x.rank)):
         count = spread.x
-    ones = _window_sum(count.made_by(hlo.ReduceWindow))
-    if ones is None or splat_of(ones.inputs[0]) != 1 or Sliding.of(ones) != sliding:
+    ones = count.made_by(hlo.ReduceWindow)
+    if ones is None or not _is_float_sum(ones) or splat_of(ones.inputs[0]) != 1 or Sliding.of(ones) != sliding:
         return None
     if any(ones.inputs[0].shape[axis] != x.shape[axis] for axis in sliding.moving_axes):
         return Skip("the ones have another size than the input")
     if not any(map(any, sliding.edges)):
         return pooled(b, "AvgPool", x, sliding, "VALID")
     return pooled(b, "AvgPool", x, sliding, "SAME") if sliding.is_same_on(x) else Skip("the padding is not SAME")
-
-
-def _window_sum(op: hlo.ReduceWindow | None) -> hlo.ReduceWindow | None:
-    return op if op is not None and _is_float_sum(op) else None
 
 
 def _is_float_sum(op: hlo.Reducing) -> bool:

@@ -12,7 +12,7 @@ from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf.training import Conv2DBackpropFilter
 from litesmith.ir import Function, Module, Op, Patterns, Unknown, Value, define_pass, dims, rewrite
-from litesmith.passes.canonicalize.control.regions import replace_op
+from litesmith.passes.canonicalize.control.regions import erase_dead_ops, replace_op
 
 _MOST_CHANNELS = 8
 
@@ -90,9 +90,7 @@ class _Stem(NamedTuple):
             replace_op(gradient, [self._filter_from_blocks(b, in_blocks)])
         b = TfBuilder.before(self.conv)
         replace_op(self.conv, [b.op(tf.Conv2D, x, self._filter_in_blocks(b), **self.conv.attrs | plain)])
-        for op in reversed(self.chain):
-            if op.is_dead:
-                op.erase()
+        erase_dead_ops(self.chain)
         return blocks
 
     @property
