@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from litesmith.dialects import tf
-from litesmith.ir import dtypes, op_class
+from litesmith.ir import dtypes, op_class, rewrite
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.lower.tf_to_tfl import legalize_tf
+from litesmith.passes.lower.tf_to_tfl import LEGALIZATION, legalize_tf
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names
 
 
@@ -105,3 +105,12 @@ def test_an_op_is_decomposed_though_it_is_the_only_one_that_needs_it(name):
     module = build(lambda g: g.op(op_class(f"tf.{name}"), g.input(4)), graph=TfGraph)
     legalize_tf(module)
     assert {op.name for op in module.walk() if op.dialect == "tf"} <= {"tf.Const"}
+
+
+def test_a_missed_simplification_is_not_given_as_the_reason_for_a_refusal():
+    module = build(lambda g: g.op(op_class("tf.EuclideanNorm"), g.input(2, 3), g.ints([1])), graph=TfGraph)
+    (norm,) = (op for op in module.walk() if op.name == "tf.EuclideanNorm")
+    assert norm in rewrite(module, LEGALIZATION).skipped
+    legalize_tf(module, explain=True, long_tail=False)
+    assert norm.block is not None
+    assert REFUSAL not in norm.attrs

@@ -8,17 +8,17 @@ rule = rule_tests(RESHAPES)
 
 
 @rule("it has a stride, changes the rank, or is quantized or empty")
-def test_spell_as_slice(g, miss):
+def test_convert_to_slice(g, miss):
     return g.index(g.input(4, 6), slice(-3, None), slice(1, 9, 1 + miss))
 
 
 @rule("it reorders elements")
-def test_spell_as_reshape(g, miss):
+def test_convert_to_reshape(g, miss):
     return g.transpose(g.input(None, 1 + miss, 3), [0, 2, 1])
 
 
 @rule("the shape has several dynamic sizes")
-def test_spell_as_reshape__two_dynamic_sizes(g, miss):
+def test_convert_to_reshape__two_dynamic_sizes(g, miss):
     return g.expand_dims(g.input(None, None if miss else 2), 1)
 
 

@@ -14,7 +14,7 @@ from litesmith.passes.matching import is_weight
 
 EINSUM = Patterns(TfBuilder)
 
-_MOST_BATCH_AXES = 3  # BATCH_MATMUL takes tensors of up to five axes.
+_MAX_BATCH_AXES = 3  # BATCH_MATMUL takes tensors of up to five axes.
 
 
 class _Term(NamedTuple):
@@ -77,8 +77,8 @@ def _product(b: TfBuilder, x: _Term, y: _Term, output: str) -> _Term:
     rows, columns = _except(x.labels, y.labels), _except(_only(output, y.labels), x.labels)
 
     # Without batch axes the row axes need no merging, because the right operand broadcasts over them.
-    row_groups = list(rows) if not batch and 0 < len(rows) <= _MOST_BATCH_AXES + 1 else [rows]
-    is_mergeable = len(batch) > _MOST_BATCH_AXES and all(x.size(label) == y.size(label) for label in batch)
+    row_groups = list(rows) if not batch and 0 < len(rows) <= _MAX_BATCH_AXES + 1 else [rows]
+    is_mergeable = len(batch) > _MAX_BATCH_AXES and all(x.size(label) == y.size(label) for label in batch)
     batch_groups = [batch] if is_mergeable else list(batch)
     left = _grouped(b, x, [*batch_groups, *row_groups, summed])
     adj_y = bool(columns) and y.labels[-1] in summed

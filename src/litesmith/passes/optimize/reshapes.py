@@ -18,7 +18,7 @@ RESHAPES = Patterns(TflBuilder)
 
 
 @RESHAPES.on(tfl.Squeeze, tfl.ExpandDims, tfl.Transpose, tfl.Pack, tfl.Unpack, tfl.StridedSlice, tfl.BroadcastTo)
-def spell_as_reshape(op: Op, b: TflBuilder) -> Outcome:
+def convert_to_reshape(op: Op, b: TflBuilder) -> Outcome:
     """An op that keeps all elements in their order -> reshape"""
     x = op.operands[0]
     if len(op.results) != 1 or (not isinstance(op, common.Reshaping) and x.type.size != op.result.type.size):
@@ -33,7 +33,7 @@ def spell_as_reshape(op: Op, b: TflBuilder) -> Outcome:
 
 
 @RESHAPES.on(tfl.StridedSlice)
-def spell_as_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
+def convert_to_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
     """A strided slice of fixed bounds and no stride -> slice, which more delegates take"""
     spans = [span for span in op.spans if span and not span.dropped and span.stride == 1]
     if len(spans) != len(op.spans) or is_quantized(op) or 0 in op.result.type.static_shape:

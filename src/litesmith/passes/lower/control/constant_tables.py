@@ -13,7 +13,7 @@ from litesmith.passes.canonicalize.state.handles import handles_by_state, users_
 
 BUILTIN_TYPES = ((STRING, I64), (I64, STRING))
 
-_MOST_SLOTS_PER_KEY = 8
+_MAX_SLOTS_PER_KEY = 8
 """Integer keys that are at least this dense index an array directly. Sparser ones are found by binary search."""
 
 
@@ -71,7 +71,7 @@ def _positions(b: TfBuilder, keys: Array, wanted: Value) -> Value:
     if not count:
         return b.fill(b.shape(wanted), 0)
     least, most = keys[[0, -1]].tolist()
-    if most - least < _MOST_SLOTS_PER_KEY * count:
+    if most - least < _MAX_SLOTS_PER_KEY * count:
         slots = np.zeros(most - least + 1, np.int32)
         slots[keys - least] = np.arange(count)
         guess = b.gather(b.constant(slots), b.sub(b.clip(wanted, least, most), least))

@@ -1,4 +1,4 @@
-"""Ops that make tensors or move their elements, and older spellings of everyday ops."""
+"""Ops that make tensors or move their elements, and older variants of common ops."""
 
 from __future__ import annotations
 

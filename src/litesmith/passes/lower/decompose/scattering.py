@@ -18,7 +18,7 @@ _UNSORTED: dict[Combination, type[Op]] = {
     "max": tf.UnsortedSegmentMax,
     "min": tf.UnsortedSegmentMin,
 }
-_MOST_SPARSE_TO_DENSE_AXES = 4
+_MAX_SPARSE_TO_DENSE_AXES = 4
 
 
 def segments(how: Combination, data: Expr, ids: Expr, count: Count) -> Expr:
@@ -110,7 +110,7 @@ def _scattered(x: Expr, indices: Expr, updates: Expr, how: Combination) -> Expr:
 @RULES.formula(tf.SparseToDense)
 def deep_sparse_to_dense(indices: Expr, shape: Expr, values: Expr, default: Expr) -> Expr | None:
     rank = dims.static(shape.value.shape[0])
-    if rank <= _MOST_SPARSE_TO_DENSE_AXES:
+    if rank <= _MAX_SPARSE_TO_DENSE_AXES:
         return None
     blank = default.full(default, shape.cast(dtypes.I32).unpack())
     return _scattered(blank, indices.cast(dtypes.I32), values.broadcast_to(indices.dim(0)), "update")

@@ -14,7 +14,7 @@ from litesmith.dialects.tf.training import Conv2DBackpropFilter
 from litesmith.ir import Function, Module, Op, Patterns, Unknown, Value, define_pass, dims, rewrite
 from litesmith.passes.canonicalize.control.regions import erase_dead_ops, replace_op
 
-_MOST_CHANNELS = 8
+_MAX_CHANNELS = 8
 
 
 @define_pass("tf-space-to-depth")
@@ -126,7 +126,7 @@ def _stem_of(conv: tf.Conv2D) -> _Stem | None:
     if conv.channels_first or block < 2 or conv.strides != (1, block, block, 1) or set(conv.dilations) != {1}:
         return None
     *kernel, channels, _ = conv.filter.type.static_shape
-    if conv.x.shape[3] != channels or channels > _MOST_CHANNELS:
+    if conv.x.shape[3] != channels or channels > _MAX_CHANNELS:
         return None
     lows = [low for low, _ in window.static_pads(conv.spatial(conv.x.shape))]
     outputs = map(dims.static, window.output(conv.spatial(conv.x.shape)))
