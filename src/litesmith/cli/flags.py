@@ -91,7 +91,7 @@ def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: lis
         inputs += user_files.existing_file(f"--{name.replace('_', '-')}", given.get(name))
     for plugin in given.get("plugin", ()):
         inputs += user_files.user_file("--plugin", plugin)
-    user_files.protect(inputs, outputs + user_files.report_file(given.get("report")))
+    user_files.protect(inputs, outputs + user_files.user_file("--report", given.get("report"), user_files.REPORT))
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:

@@ -25,8 +25,6 @@ from litesmith.importers.mlir import decode_text
 from litesmith.ir.text.chunks import Chunk
 
 if TYPE_CHECKING:
-    from litesmith.driver.opt import OptOptions
-    from litesmith.importers import Selection
     from litesmith.ir import Module, Pass
 
 _PIPELINE = "--pass-pipeline"
@@ -138,7 +136,6 @@ def read_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, OptOpti
 
 def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[list[str], list[Pass]]:
     """The words for argparse, with two dashes, and the passes that the other words name."""
-
     own: list[str] = []
     passes: list[Pass] = []
     pending = iter(words)
@@ -160,7 +157,6 @@ def _split(words: Sequence[str], actions: dict[str, argparse.Action]) -> tuple[l
 
 def _find_model(file: str) -> Path | None:
     """The model that is to be imported; None for MLIR text, which may also be empty or come through a pipe."""
-
     path = Path(file)
     if file == "-" or not (path.is_dir() or (path.is_file() and path.stat().st_size)):
         return None
@@ -173,7 +169,6 @@ def _find_model(file: str) -> Path | None:
 
 def _read_text(file: str) -> tuple[str, str]:
     """The MLIR text, and what to call its file."""
-
     if file != "-":
         return decode_text(Path(file).read_bytes(), file), file
     if sys.stdin.isatty():

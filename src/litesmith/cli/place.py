@@ -9,7 +9,7 @@ from litesmith.cli import flags
 from litesmith.cli.output import print_result
 from litesmith.driver.options import format_by_suffix
 from litesmith.driver.partitioning import PlaceOptions, place
-from litesmith.driver.user_files import metadata_file, model_file, user_file
+from litesmith.driver.user_files import RUNTIME_METADATA, model_file, user_file
 from litesmith.errors import UsageError
 from litesmith.option_schema import PHOTOS
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output and format_by_suffix(args.output) not in (None, "tflite"):
         raise UsageError(f"place writes a .tflite file, not '{args.output}'", hint="for MLIR, run its passes in `opt`")
 
-    outputs = user_file("the output", args.output) + metadata_file(args.metadata)
+    outputs = user_file("the output", args.output) + user_file("--metadata", args.metadata, RUNTIME_METADATA)
     flags.protect_files(args, model_file(args.model), outputs)
     check = flags.read_options(args)
     options = PlaceOptions(args.devices.split(","), args.costs, args.per_op, args.keep_on_cpu, args.metadata, check)

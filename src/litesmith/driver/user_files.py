@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 _HEAD_BYTES = 1 << 14
 
 # How each kind of file starts, if litesmith wrote it.
-_REPORT = rb"\A<!doctype html>(?s:.*)<title>.* litesmith \w+</title>"
+REPORT = rb"\A<!doctype html>(?s:.*)<title>.* litesmith \w+</title>"
 _RECIPE = rb'\A\{\s*"version": \d+,\s*"mode": "'
 _STATISTICS = rb"\APK\x03\x04(?s:.{26})header\.npy"
-_RUNTIME_METADATA = rb"\A[\x04-\x20]\0\0\0(?!TFL3)"  # A flatbuffer that is no model.
+RUNTIME_METADATA = rb"\A[\x04-\x20]\0\0\0(?!TFL3)"  # A flatbuffer that is no model.
 _C_FILE = rb"\A// Written by litesmith\."
 
 
@@ -52,18 +52,7 @@ def existing_file(role: str, path: object) -> list[UserFile]:
 
 def model_file(path: object) -> list[UserFile]:
     """The model at `path`. Of a folder above the model, only the model itself counts as the input."""
-
-    if not isinstance(path, (str, os.PathLike)):
-        return []
-    return [UserFile("the model", locate_packed(Path(path)))]
-
-
-def report_file(path: object) -> list[UserFile]:
-    return user_file("--report", path, _REPORT)
-
-
-def metadata_file(path: object) -> list[UserFile]:
-    return user_file("--metadata", path, _RUNTIME_METADATA)
+    return [file._replace(path=locate_packed(file.path)) for file in user_file("the model", path)]
 
 
 def inputs_of(options: Options) -> list[UserFile]:
@@ -87,11 +76,8 @@ def side_outputs_of(options: Options) -> list[UserFile]:
 
 def model_outputs(path: Path, to: OutputFormat) -> list[UserFile]:
     """The converted model, and the headers that come with a C array."""
-
-    return [
-        UserFile("the output", path),
-        *(UserFile("the C header", Path(p), _C_FILE) for p in companions_of(path, to)),
-    ]
+    headers = [UserFile("the C header", Path(header), _C_FILE) for header in companions_of(path, to)]
+    return [UserFile("the output", path), *headers]
 
 
 def protect(inputs: Iterable[UserFile], outputs: Iterable[UserFile]) -> None:

@@ -21,11 +21,6 @@ _DIVISION_STEPS = 4
 _MOST_EXPONENT_BITS = 6
 
 
-@_RULES.formula(tfl.Abs)
-def absolute(x: Expr) -> Expr:
-    return x.at_least(0 - x)
-
-
 @_RULES.formula(tfl.Sign)
 def sign(x: Expr) -> Expr:
     return x.clip(-1, 1)
