@@ -86,9 +86,7 @@ def test_generated_inputs_follow_a_normalization_so_that_folding_it_into_rounded
     )
     runs = (lambda calls, each=each: run_calls(Interpreter(each), calls) for each in (exact, rounded))
     models, _options = ModelPair(exact, *runs, generated_count=16), QuantizeOptions("weights")
-    statuses = [
-        guard(models, GuardSamples([], None, each), Goal())[0].status for each in (build(source, graph=TfGraph), exact)
-    ]
+    statuses = [guard(models, GuardSamples(each), Goal())[0].status for each in (build(source, graph=TfGraph), exact)]
     assert statuses == ["collapsed", "inconclusive"]
 
 

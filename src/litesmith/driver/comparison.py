@@ -8,11 +8,11 @@ from pathlib import Path
 
 from litesmith.driver.running import Model
 from litesmith.errors import ConversionError
-from litesmith.ir import Array, Module
+from litesmith.ir import Module
 from litesmith.progress import Progress
 from litesmith.report.comparison import Comparison, DumpComparison, DumpRow, LayerRow, OutputRow
-from litesmith.runtime.calls import Call
-from litesmith.runtime.interpreter import ExecutionError, as_real
+from litesmith.runtime.calls import Call, real_outputs
+from litesmith.runtime.interpreter import ExecutionError
 from litesmith.samples.options import MOST_SAMPLES
 from litesmith.samples.reading import Sample, SampleSource, fit_sample
 from litesmith.verify import metrics
@@ -41,7 +41,10 @@ def compare(first: Model, second: Model, source: SampleSource | None, *, with_la
     with Progress("comparing outputs") as progress:
         for sample in itertools.chain(leading, samples):
             other = fit_sample(inputs_for(second.function, first.function, sample), second.function, f"{second.path}")
-            want, got = _real_outputs(first, sample), _real_outputs(second, other)
+            want, got = (
+                real_outputs(first.function, first.run(sample)),
+                real_outputs(second.function, second.run(other)),
+            )
             got = {name: got[partner] for name, partner in pairs.items()}
             for name, difference in differences.items():
                 difference.add(want[name], got[name])
@@ -94,11 +97,6 @@ def _paired_outputs(first: list[str], second: list[str]) -> dict[str, str]:
     if not pairs:
         raise ConversionError("there are no outputs to compare")
     return pairs
-
-
-def _real_outputs(model: Model, sample: Sample) -> dict[str, Array]:
-    outputs = zip(model.function.body.results, model.run(sample).items(), strict=True)
-    return {name: as_real(value, array) for value, (name, array) in outputs}
 
 
 def _output_row(name: str, difference: metrics.OutputDifference) -> OutputRow:

@@ -10,9 +10,8 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.ir import Module
 from litesmith.quantize.options import QuantizeOptions
-from litesmith.runtime.calls import Call
+from litesmith.runtime.calls import Call, digest, evenly
 from litesmith.samples.reading import count_samples, read_calls
-from litesmith.samples.selection import digest, evenly
 
 _HELD_OUT_EVERY = 8
 _MOST_HELD_OUT = 32

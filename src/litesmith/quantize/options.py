@@ -64,11 +64,6 @@ class QuantizeOptions(NamedTuple):
     ] = None
 
     @property
-    def range_source(self) -> Literal["calibration", "statistics"] | None:
-        """Where the ranges of the activations come from; None if they need none."""
-        return "statistics" if self.statistics is not None else "calibration" if self.is_static else None
-
-    @property
     def is_static(self) -> bool:
         """Whether activations may become integers. A recipe may ask for that in any layer."""
         return self.mode in STATIC_MODES or self.recipe is not None

@@ -33,11 +33,10 @@ class Quantizer:
     def __init__(self, backend: Backend, source: Module, samples: Mapping[str, Sequence[Sample]] | None = None) -> None:
         self._backend, self._source = backend, source
         self._options = options = backend.options
-        given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
+        self._given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
         self._data = None
         if options.calibration is not None:
-            self._data = CalibrationData(backend.float_module, options, holds_out=not given)
-        self._samples = GuardSamples(given, self._data, source, options.range_source)
+            self._data = CalibrationData(backend.float_module, options, holds_out=not self._given)
         self._gather_statistics()
         self.module = backend.build(self._data.tuning if self._data else [])
 
@@ -53,7 +52,7 @@ class Quantizer:
         backend, findings = self._backend, self.describe()
         with Progress("measuring"):
             reference, quantized = backend.load(backend.float_module), backend.load(written or self.module, file)
-            result, calls = guard(self._model_pair(reference, quantized), self._samples, findings.goal)
+            result, calls = guard(self._model_pair(reference, quantized), self._guard_samples(), findings.goal)
         findings = findings.with_guard(result)._replace(
             size=quantized.size, latency=quantized.latency, float_latency=reference.latency
         )
@@ -83,6 +82,13 @@ class Quantizer:
             message = f"the statistics lack {missing} tensors of today's graph, whose ops stay in float"
             warnings.warn(f"{message}; add --calibration to measure them", stacklevel=2)
 
+    def _guard_samples(self) -> GuardSamples:
+        data, has_stored_ranges = self._data, self._options.statistics is not None
+        if data is None:
+            return GuardSamples(self._source, self._given, may_generate=not has_stored_ranges)
+        zero_inputs = data.zero_inputs if self._options.is_static and not has_stored_ranges else ()
+        return GuardSamples(self._source, self._given, data.held_out, data.kept, zero_inputs)
+
     def _model_pair(self, reference: Executable, quantized: Executable) -> ModelPair:
         backend = self._backend
 
@@ -95,7 +101,7 @@ class Quantizer:
 
     def _debug_calls(self) -> list[Call]:
         reference = self._backend.load(self._backend.float_module)
-        return inputs_for(self._model_pair(reference, reference), self._samples)
+        return inputs_for(self._model_pair(reference, reference), self._guard_samples())
 
 
 def _refusing_on_failure(quantized: Executable) -> Run:

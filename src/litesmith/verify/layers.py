@@ -54,13 +54,9 @@ def compare_layers(
 def inputs_for(function: Function, origin: Function, sample: Sample) -> Sample:
     """A sample that fits `origin`, for another form of the model. Inputs match by name, or else by position."""
     reals = {name: as_real(v, sample[name]) for name, v in zip(origin.input_names, origin.arguments, strict=True)}
-    arrays = (
-        [reals[name] for name in function.input_names] if set(function.input_names) <= set(reals) else reals.values()
-    )
-    return {
-        name: as_stored(value, array)
-        for name, value, array in zip(function.input_names, function.arguments, arrays, strict=True)
-    }
+    keys = function.input_names if set(function.input_names) <= set(reals) else origin.input_names
+    inputs = zip(function.input_names, function.arguments, keys, strict=True)
+    return {name: as_stored(value, reals[key]) for name, value, key in inputs}
 
 
 def _record(interpreter: Interpreter, function: Function, sample: Sample, names: set[str]) -> dict[str, list[Array]]:

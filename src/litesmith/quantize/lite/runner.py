@@ -11,8 +11,8 @@ from pathlib import Path
 
 from litesmith.exporters.tflite import write_tflite
 from litesmith.ir import Module
-from litesmith.runtime.calls import Call, Outputs
-from litesmith.runtime.interpreter import as_real, find_signature
+from litesmith.runtime.calls import Call, Outputs, real_outputs
+from litesmith.runtime.interpreter import find_signature
 from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.samples.reading import Sample
 from litesmith.targets import find_target
@@ -70,7 +70,7 @@ class CandidateRunner:
         def finish() -> Outputs:
             timeout = _LEAST_TIMEOUT_SECONDS + _SLOWEST_COMPUTER * seconds
             try:
-                return [_real_outputs(module, call, self.runtime.finish(timeout)) for call in calls]
+                return [real_outputs(find_signature(module, key), self.runtime.finish(timeout)) for key, _ in calls]
             except LiteRTError:
                 self.runtime.close()  # The later calls are still queued.
                 raise
@@ -85,12 +85,6 @@ class CandidateRunner:
         inputs, signature = stored_inputs(module, calls[0]), calls[0].signature
         so_far = self.runtime.latency(inputs, signature, runs=int(len(calls) == 1))  # A first run also allocates.
         return self.runtime.latency(inputs, signature, min(20, int(_SECONDS_FOR_TIMING / so_far)))
-
-
-def _real_outputs(module: Module, call: Call, stored: Sample) -> Sample:
-    function = find_signature(module, call.signature)
-    results = zip(function.output_names, function.body.results, strict=True)
-    return {name: as_real(value, stored[name]) for name, value in results}
 
 
 def stored_inputs(module: Module, call: Call) -> Sample:

@@ -13,8 +13,7 @@ from litesmith.quantize.lite.runner import CandidateRunner, host_cost
 from litesmith.quantize.lite.search import Candidate, Search, meets_goal
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Recipe
-from litesmith.runtime.calls import Call
-from litesmith.samples.selection import evenly
+from litesmith.runtime.calls import Call, evenly
 from litesmith.verify.quantized.fidelity import Goal
 
 DEFAULT_GOAL = Goal(snr_db=25.0)

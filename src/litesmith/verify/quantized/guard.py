@@ -5,16 +5,15 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Array, Function, Module
-from litesmith.runtime.calls import Call
+from litesmith.runtime.calls import Call, Outputs, by_signature, digest, evenly, peak
 from litesmith.samples.expectations import Expectations
-from litesmith.samples.selection import by_signature, digest, evenly, peak
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 from litesmith.verify.quantized.fidelity import Fidelity, Goal
-from litesmith.verify.quantized.meters import Outputs, measure
+from litesmith.verify.quantized.meters import measure
 from litesmith.verify.quantized.plausibility import SampleProblem, scaling_problems
 
 Status: TypeAlias = Literal["passed", "inconclusive", "missed-goal", "collapsed", "wrong-samples"]
@@ -52,27 +51,15 @@ class ModelPair(NamedTuple):
     """Quantizes the model in the same way on other samples. None if that would be slow, or change nothing."""
 
 
-class CalibrationSamples(Protocol):
-    """What remains of the calibration data once it has been read."""
-
-    count: int
-    held_out: list[Call]
-
-    @property
-    def kept(self) -> list[Call]: ...
-    @property
-    def tuning(self) -> list[Call]: ...
-    @property
-    def zero_inputs(self) -> list[str]: ...
-
-
 class GuardSamples(NamedTuple):
     """The samples that the user gave."""
 
-    given: list[Call]  # With --sample.
-    data: CalibrationSamples | None
     source: Module  # The model as it was imported, which shows how it expects samples to be scaled.
-    range_source: Literal["calibration", "statistics"] | None = None  # Of the activations' ranges, if they have any.
+    given: Sequence[Call] = ()  # With --sample.
+    held_out: Sequence[Call] = ()  # Of the calibration data, but not calibrated on.
+    calibration: Sequence[Call] = ()
+    zero_inputs: Sequence[str] = ()  # Inputs that got their range from samples that were all zero.
+    may_generate: bool = True  # False if the ranges come from real inputs, which generated ones would exceed.
 
 
 class GuardResult(NamedTuple):
@@ -96,9 +83,9 @@ def guard(models: ModelPair, samples: GuardSamples, goal: Goal) -> tuple[GuardRe
     """The verdict on a quantized model, and the calls that it rests on."""
     expectations = Expectations(samples.source)
     measurement = None
-    if samples.given or samples.data:
+    if samples.given or samples.calibration:
         measurement = _on_real_samples(models, samples)
-    elif samples.range_source != "statistics":  # Generated inputs would lie outside the ranges that real ones gave.
+    elif samples.may_generate:
         measurement = _on_generated_inputs(models, expectations)
     if measurement is None:
         return GuardResult("inconclusive", "it has no inputs to run on; add --sample"), []
@@ -115,10 +102,8 @@ def guard(models: ModelPair, samples: GuardSamples, goal: Goal) -> tuple[GuardRe
 
 def inputs_for(models: ModelPair, samples: GuardSamples) -> list[Call]:
     """Calls to debug a model with, from the same source as the guard's."""
-    if samples.given or samples.data is None:
-        is_generated = not samples.given and samples.range_source != "statistics"
-        return _accepted(models, Expectations(samples.source))[0] if is_generated else samples.given
-    return samples.data.held_out or samples.data.tuning
+    calls = list(samples.given or samples.held_out or samples.calibration)
+    return _accepted(models, Expectations(samples.source))[0] if samples.may_generate and not calls else calls
 
 
 def _apply_limits(measurement: _Measurement, goal: Goal, module: Module) -> GuardResult:
@@ -167,12 +152,10 @@ def _batch_size(call: Call, outputs: Mapping[str, Array]) -> int:
 
 
 def _sample_problems(module: Module, samples: GuardSamples, expectations: Expectations) -> Iterator[SampleProblem]:
-    if samples.data:
-        yield from scaling_problems(samples.data.kept, module, expectations)
-    if samples.data and samples.range_source == "calibration":
-        for name in samples.data.zero_inputs:
-            message = f"the input '{name}' is zero in every calibration sample, so it has no range for other values"
-            yield SampleProblem(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
+    yield from scaling_problems(samples.calibration, module, expectations)
+    for name in samples.zero_inputs:
+        message = f"the input '{name}' is zero in every calibration sample, so it has no range for other values"
+        yield SampleProblem(Problem(message, hint="give samples of it as it will be in use"), is_certain=True)
     for problem in scaling_problems(samples.given, module, expectations):
         yield problem._replace(is_certain=False)  # They did not calibrate the file.
 
@@ -182,8 +165,7 @@ def _on_real_samples(models: ModelPair, samples: GuardSamples) -> _Measurement:
     if samples.given:
         measurement = _until_clear(models, [], samples.given)
         return measurement._replace(description=_counted(len(measurement.calls), "given"))
-    assert samples.data is not None
-    held_out, kept = samples.data.held_out, samples.data.kept
+    held_out, kept = list(samples.held_out), samples.calibration
     groups = list(by_signature(kept, kept).values())
     size = sum(array.nbytes for call in kept for array in call.inputs.values())
     is_few = len(kept) < _FEW_FOR_CALIBRATION and size <= _MOST_BYTES_FOR_FOLDS
@@ -196,7 +178,7 @@ def _on_real_samples(models: ModelPair, samples: GuardSamples) -> _Measurement:
     return measurement._replace(description=unseen + _counted(others, "calibration"))
 
 
-def _until_clear(models: ModelPair, first: list[Call], others: list[Call]) -> _Measurement:
+def _until_clear(models: ModelPair, first: list[Call], others: Sequence[Call]) -> _Measurement:
     """Runs `first` and some of `others`; then the rest of them, unless the verdict is clear or memory would run out."""
     groups = by_signature(others, others).values()
     some = [call for group in groups for call in evenly(group, max(0, _FIRST_ROUND - len(first)) // len(groups) or 1)]

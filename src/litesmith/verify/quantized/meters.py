@@ -5,21 +5,17 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 from litesmith.ir import Array, Module
-from litesmith.runtime.calls import Call
-from litesmith.samples.selection import by_signature
+from litesmith.runtime.calls import Call, Outputs, by_signature
 from litesmith.verify.metrics import decibels
 from litesmith.verify.quantized.detections import DetectionLayout, Matcher, find_anchor_axis, find_layout, read_anchors
 from litesmith.verify.quantized.fidelity import BEST_SNR, Fidelity, Kind, OutputFidelity
 from litesmith.verify.quantized.origins import Origin, origins_of
 from litesmith.verify.quantized.parts import Parts
-
-Outputs: TypeAlias = "Sequence[Mapping[str, Array]]"
-"""For each call, its outputs by name, as real numbers."""
 
 _NAMED_AS_SCORES = re.compile("logit|class", re.IGNORECASE)
 _NAMED_AS_VALUES = re.compile("embed|feature|hidden|state|pool|latent|box", re.IGNORECASE)

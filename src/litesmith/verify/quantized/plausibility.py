@@ -12,10 +12,9 @@ import numpy as np
 
 from litesmith.errors import Problem
 from litesmith.ir import Array, Function, Module
-from litesmith.runtime.calls import Call
+from litesmith.runtime.calls import Call, evenly, peak
 from litesmith.samples.expectations import Drift, Expectations
 from litesmith.samples.scalings import RAW, USUAL, Scaling, apparent_scaling, channel_axis
-from litesmith.samples.selection import evenly, peak
 
 _SAMPLES = 8
 
