@@ -104,7 +104,7 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
         return layer
     if (scale := as_scale(op, b)) is None:
         return Skip("the factor is not a finite constant")
-    if not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+    if not _has_plain_weights(layer):
         return Skip("the filter and the bias are not float constants")
     vector = _per_channel(b, scale[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
@@ -129,7 +129,7 @@ def move_scale_to_its_layer(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
         path.append(step)
         value = step.operands[0]
     layer = absorbable(value, tfl.Affine)
-    if not path or layer is None or not is_real_constant(layer.filter) or not _has_constant_bias(layer):
+    if not path or layer is None or not _has_plain_weights(layer):
         return None
     if _shows_rounding(scale[1], op.result, b):
         return _STEP_FOLLOWS
@@ -221,8 +221,7 @@ def input_fusions(rounding: Rounding) -> Patterns:
 
     @patterns.on(tfl.Affine)
     def fold_input_unless_it_harms_quantization(layer: tfl.Affine, b: TflBuilder) -> Outcome:
-        before = _op_before(layer)
-        if before is None:
+        if (before := _op_before(layer)) is None:
             return None
         if is_standardized(layer.x) and (rounding == "uncalibrated" or is_from_input(layer.x)):
             return Skip("the rounded weights would meet features of unlike size, or far from zero")

@@ -148,16 +148,13 @@ def _forms(root: Dense, values: Sequence[Value]) -> list[list[Value]]:
         return groups
     forms: list[list[Value]] = []
     for group in groups:
-        equal = next((form for form in forms if _are_equal(_data(form), _data(group))), None)
+        alike = (form for form in forms if _data(form).type == _data(group).type)
+        equal = next((form for form in alike if np.array_equal(_data(form).array(), _data(group).array())), None)
         if equal is None:
             forms.append(group)
         else:
             equal += group
     return forms
-
-
-def _are_equal(a: Dense, b: Dense) -> bool:
-    return a.type == b.type and np.array_equal(a.array(), b.array())
 
 
 def _is_copied(root: Dense, values: Sequence[Value], readers: int) -> bool:

@@ -74,15 +74,6 @@ _F43 = _Algorithm(
 )
 
 
-class _Step(NamedTuple):
-    """An upgrade of one convolution to the algorithm with the next larger tile."""
-
-    conv: tfl.Conv2D
-    algorithm: _Algorithm
-    growth: float  # In weights.
-    worth: float  # The multiplications saved for each added weight.
-
-
 def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | None:
     """The rewrite of those convolutions that save most for each added weight, or None if there are none.
 
@@ -90,12 +81,12 @@ def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | No
     """
     constants = {op.result.constant for op in module.walk() if isinstance(op, ConstantOp)}
     budget = weight_growth * sum(constant.size for constant in constants if constant)
-    steps = [step for op in module.walk() if isinstance(op, tfl.Conv2D) for step in _steps(op)]
+    upgrades = [each for op in module.walk() if isinstance(op, tfl.Conv2D) for each in _upgrades(op)]
     chosen: dict[tfl.Conv2D, _Algorithm] = {}
-    for step in sorted(steps, key=lambda step: step.worth, reverse=True):
-        if step.worth >= _LEAST_WORTH and step.growth <= budget:
-            budget -= step.growth
-            chosen[step.conv] = step.algorithm
+    for worth, growth, conv, algorithm in sorted(upgrades, key=lambda upgrade: upgrade[0], reverse=True):
+        if worth >= _LEAST_WORTH and growth <= budget:
+            budget -= growth
+            chosen[conv] = algorithm
     patterns = Patterns(TflBuilder)
 
     @patterns.on(tfl.Conv2D)
@@ -105,8 +96,8 @@ def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | No
     return patterns if chosen else None
 
 
-def _steps(conv: tfl.Conv2D) -> list[_Step]:
-    """The upgrades open to `conv`. It must be plain 3x3, with many channels and a whole number of tiles."""
+def _upgrades(conv: tfl.Conv2D) -> list[tuple[float, float, tfl.Conv2D, _Algorithm]]:
+    """For each step to a larger tile: the multiplications saved per added weight, the added weights, and the step."""
     if conv.window != ((3, 3), (1, 1), (1, 1), "SAME") or is_quantized(conv) or not is_real_constant(conv.filter):
         return []
     outputs, _, _, channels = conv.filter.type.static_shape
@@ -115,8 +106,8 @@ def _steps(conv: tfl.Conv2D) -> list[_Step]:
         return []
     size, pixels = dims.static(conv.filter.type.size), height * width
     # F(2, 3) saves a third of the products for a third more weights; F(4, 3) another sixth for two thirds more.
-    steps = [_Step(conv, _F23, size / 3, pixels), _Step(conv, _F43, size * 2 / 3, pixels / 4)]
-    return [step for step in steps if height % step.algorithm.tile == 0]
+    upgrades = [(pixels, size / 3, conv, _F23), (pixels / 4, size * 2 / 3, conv, _F43)]
+    return [upgrade for upgrade in upgrades if height % upgrade[-1].tile == 0]
 
 
 def _convolve_tiles(b: TflBuilder, conv: tfl.Conv2D, algorithm: _Algorithm) -> Value:

@@ -10,7 +10,7 @@ from litesmith.dialects import tfl
 from litesmith.dialects.common.scattering import DynamicUpdateSlice
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.control import While, Yield
-from litesmith.ir import Block, Dim, Module, Value, define_pass, dims
+from litesmith.ir import Block, Module, Value, define_pass, dims
 from litesmith.ir.cloning import clone_block
 from litesmith.passes.canonicalize.control.induction import range_of
 from litesmith.passes.canonicalize.control.regions import inner_first, move_before
@@ -42,12 +42,9 @@ def _is_in_bounds(loop: While, output: Output) -> bool:
 
 
 def _pays(loop: While, outputs: list[Output], least_elements: float) -> bool:
-    def least(size: Dim, assumed: int) -> int:
-        return size if isinstance(size, int) else assumed
-
     shapes = [loop.operands[output.variable].shape for output in outputs]
-    length = min(least(shape[0], _ASSUMED_LENGTH) for shape in shapes)
-    row = sum(dims.static(dims.product(least(size, 1) for size in shape[1:])) for shape in shapes)
+    length = min(shape[0] if isinstance(shape[0], int) else _ASSUMED_LENGTH for shape in shapes)
+    row = sum(dims.static(dims.product(size for size in shape[1:] if isinstance(size, int))) for shape in shapes)
     is_pure = not any(op.effect for op in loop.condition)
     return is_pure and length >= 4 * CHUNK and length * row >= least_elements
 
@@ -85,7 +82,8 @@ def _split(loop: While, outputs: list[Output]) -> None:
     inside = TflBuilder.before(end)
     for index, result in enumerate(loop.results):
         if index in places:
-            result = _put(inside, body.arguments[index], inside.expand_dims(result, 0), chunk)
+            rows, start = inside.expand_dims(result, 0), inside.sizes([chunk, *[0] * result.rank])
+            result = inside.common(DynamicUpdateSlice, body.arguments[index], rows, start)
         end.set_operand(index, result)
 
 
@@ -115,7 +113,3 @@ def _unchunked(b: TflBuilder, chunks: Value, like: Value) -> Value:
     count, _, *row = chunks.shape
     rows = b.reshape(chunks, [count * CHUNK, *row], like)
     return rows if rows.shape == like.shape else b.slice(rows, [0] * like.rank, like.shape, like)
-
-
-def _put(b: TflBuilder, tensor: Value, rows: Value, first: Value) -> Value:
-    return b.common(DynamicUpdateSlice, tensor, rows, b.sizes([first, *[0] * (tensor.rank - 1)]))

@@ -14,13 +14,8 @@ MOST_OPS = 200_000
 """A loop that would unroll to more stays a loop."""
 
 
-@define_pass("tf-unroll-loops")
-def unroll_loops(module: Module, *, most_turns: int = MOST_OPS) -> None:
+def unroll_counted_loops(module: Module, *, most_turns: int = MOST_OPS) -> bool:
     """Replaces each loop with a constant trip count by copies of its body."""
-    unroll_counted_loops(module, most_turns)
-
-
-def unroll_counted_loops(module: Module, most_turns: int = MOST_OPS) -> bool:
     changed = False
     for loop in inner_first(module, WhileRegion):
         turns = trip_count(loop)
@@ -30,6 +25,9 @@ def unroll_counted_loops(module: Module, most_turns: int = MOST_OPS) -> bool:
             _unroll(loop, turns)
             changed = True
     return changed
+
+
+unroll_loops = define_pass("tf-unroll-loops")(unroll_counted_loops)
 
 
 def _unroll(loop: WhileRegion, turns: int) -> None:
