@@ -167,6 +167,8 @@ class Op:
     moves_data: ClassVar[bool] = False  # The results hold elements of `data_operands`, unchanged.
     takes_symbols: ClassVar[bool] = False  # `evaluate` also works on object arrays of symbolic dimensions.
     takes_quantized: ClassVar[bool] = False  # `evaluate` takes the stored integers, not dequantized values.
+    data_slice: ClassVar[slice] = slice(1)  # Which operands are the `data_operands`.
+    result_dtype: ClassVar[DType | tuple[DType, ...] | None] = None  # Set if it is fixed; a tuple for several results.
     result_names: ClassVar[tuple[str, ...]] = ()  # As a FunctionDef spells them, where there are several.
 
     def __init_subclass__(cls, name: str = "") -> None:
@@ -217,7 +219,8 @@ class Op:
 
     def infer_dtype(self) -> DType | list[DType]:
         """The result's element type, or a list with one for each result."""
-        return self.data_operands[0].dtype
+        fixed = self.result_dtype
+        return list(fixed) if isinstance(fixed, tuple) else fixed or self.data_operands[0].dtype
 
     def infer_shape(self) -> Shape | list[Shape | None] | None:
         """Returns the result's shape, or a list with one for each result. Raising `Unknown` leaves it unranked."""
@@ -249,7 +252,7 @@ class Op:
     @property
     def data_operands(self) -> list[Value]:
         """The operands that carry data, as opposed to shapes, axes and indices."""
-        return self.operands[:1]
+        return self.operands[self.data_slice]
 
     @property
     def work(self) -> Work:
@@ -428,3 +431,8 @@ class Block:
             used.update(dict.fromkeys(op.operands))
             inside.update(op.results, *(region.arguments for region in op.regions))
         return [value for value in used if value not in inside]
+
+
+def replace_uses(old: Value, new: Value, users: Iterable[Op]) -> None:
+    for user in users:
+        user.set_operands([new if value is old else value for value in user.operands])

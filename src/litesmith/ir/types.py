@@ -103,3 +103,7 @@ class OpaqueType(Type):
 
 
 NONE = OpaqueType("none")
+
+# The types of the values that only order ops, in the tf_executor dialect.
+CONTROL = OpaqueType("!tf_executor.control")
+TOKEN = OpaqueType("!tf_executor.token")

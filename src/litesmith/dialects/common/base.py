@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar, TypeVar, cast
 
-from litesmith.ir import Dense, DType, Op, Operand, Shape, Value, dims
+from litesmith.ir import Array, Dense, DType, Op, Operand, Shape, Value, dims
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -86,6 +86,13 @@ class SameShape(Op):
 
     def infer_shape(self) -> Shape:
         return self.x.shape
+
+
+class ReturnsOperand(SameShape):
+    """An op that evaluates to its operand."""
+
+    def evaluate(self, x: Array) -> Array:
+        return x
 
 
 class ScalarResult(Op):

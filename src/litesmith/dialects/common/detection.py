@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.dialects.common.boxes import BoxSelection, suppress, zero_padded
-from litesmith.ir import Array, DType, Operand, Shape, dtypes
+from litesmith.ir import Array, Operand, Shape, dtypes
 
 DETECTION_POST_PROCESS = "TFLite_Detection_PostProcess"
 
@@ -39,6 +39,8 @@ class DetectionPostProcess(BoxSelection):
     scores = Operand(1, rank=3)
     anchors = Operand(2, rank=2)
     is_foldable = False
+    data_slice = slice(None)
+    result_dtype = (dtypes.F32, dtypes.F32, dtypes.F32, dtypes.F32)
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -53,10 +55,6 @@ class DetectionPostProcess(BoxSelection):
         kinds = {name: float if name.endswith(("_threshold", "_scale")) else int for name in DetectionSettings._fields}
         return DetectionSettings._make(kind(options[name]) for name, kind in kinds.items())
 
-    @property
-    def data_operands(self) -> list[Any]:
-        return self.operands
-
     def verify(self) -> None:
         settings = self.settings
         if len(self.operands) != 3:
@@ -68,9 +66,6 @@ class DetectionPostProcess(BoxSelection):
             raise self.invalid(f"requires a batch of 1, but its scores are a {self.scores.type}")
         if isinstance(classes, int) and classes - settings.num_classes not in (0, 1):
             raise self.invalid(f"has {classes} scores for each box, but {settings.num_classes} classes")
-
-    def infer_dtype(self) -> list[DType]:
-        return [dtypes.F32] * 4
 
     def infer_shape(self) -> list[Shape | None]:
         rows = self.settings.max_detections * self.settings.max_classes_per_detection

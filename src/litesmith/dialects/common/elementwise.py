@@ -16,14 +16,7 @@ class Elementwise(Op):
     """An op whose operands broadcast against each other."""
 
     is_elementwise = True
-    result_dtype: ClassVar[DType | None] = None
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands
-
-    def infer_dtype(self) -> DType:
-        return self.result_dtype or self.operands[0].dtype
+    data_slice = slice(None)
 
     def infer_shape(self) -> Shape | None:
         return broadcast_shapes(self, [value.shape for value in self.operands])
@@ -171,10 +164,7 @@ class Select(Op):
     condition = Operand(0)
     x = Operand(1)
     y = Operand(2)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[1:]
+    data_slice = slice(1, None)
 
     def infer_shape(self) -> Shape:
         return tuple(map(dims.merge, self.x.shape, self.y.shape))

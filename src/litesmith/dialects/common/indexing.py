@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from litesmith.dialects.common.base import Rearranges, normal_axis, requested_shape
-from litesmith.ir import Array, Attr, Op, Operand, Shape, Value, dims
+from litesmith.ir import Array, Attr, Op, Operand, Shape, dims
 
 
 class Gather(Rearranges):
@@ -69,10 +69,7 @@ class OneHot(Op):
     on_value = Operand(2)
     off_value = Operand(3)
     axis = Attr(-1)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[2:]
+    data_slice = slice(2, None)
 
     def infer_shape(self) -> Shape:
         shape = list(self.indices.shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.dialects.common.base import broadcast_shapes
 from litesmith.dialects.kernels.products import matmul
-from litesmith.ir import Array, Attr, Op, Operand, Shape, Value, Work, dims
+from litesmith.ir import Array, Attr, Op, Operand, Shape, Work, dims
 
 
 class BatchMatMul(Op):
@@ -12,10 +12,7 @@ class BatchMatMul(Op):
     y = Operand(1)
     adj_x = Attr(False)
     adj_y = Attr(False)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands
+    data_slice = slice(None)
 
     def infer_shape(self) -> Shape:
         x, y = self.x.shape, self.y.shape

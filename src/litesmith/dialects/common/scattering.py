@@ -79,10 +79,7 @@ class SparseToDense(ShapeFromOperand):
     values = Operand(2)
     default = Operand(3)
     validate_indices = Attr(True)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[2:]
+    data_slice = slice(2, None)
 
     def evaluate(self, indices: Array, shape: Array, values: Array, default: Array) -> Array:
         blank = np.full(shape.tolist(), default, values.dtype)
@@ -95,10 +92,7 @@ class DynamicUpdateSlice(SameShape):
     update = Operand(1)
     start = Operand(2, rank=1)
     moves_data = True
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[:2]
+    data_slice = slice(2)
 
     def evaluate(self, x: Array, update: Array, start: Array) -> Array:
         if len(start) != x.ndim or np.greater(update.shape, x.shape).any():

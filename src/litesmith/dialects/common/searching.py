@@ -38,9 +38,7 @@ class Where(Op):
     """The coordinates of the elements that are not zero."""
 
     x = Operand(0)
-
-    def infer_dtype(self) -> DType:
-        return dtypes.I64
+    result_dtype = dtypes.I64
 
     def infer_shape(self) -> Shape:
         return dims.unknown(), dims.unknown() if self.x.type.dims is None else self.x.rank

@@ -14,7 +14,7 @@ from litesmith.dialects.common.base import (
     normal_axis,
     requested_shape,
 )
-from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Value, Work, dims, dtypes
+from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Work, dims, dtypes
 
 
 class ShapeOf(TypedByAttr):
@@ -157,10 +157,7 @@ class Fill(ShapeFromOperand):
     value = Operand(1)
     moves_data = True
     takes_symbols = True
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[1:]
+    data_slice = slice(1, None)
 
     def evaluate(self, shape: Array, value: Array) -> Array:
         return np.broadcast_to(value.reshape(()), shape.ravel().tolist())

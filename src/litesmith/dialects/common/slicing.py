@@ -160,10 +160,7 @@ class Pad(Padding):
 
 class PadV2(Padding):
     value = Operand(2)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[::2]
+    data_slice = slice(None, None, 2)
 
     def evaluate(self, x: Array, paddings: Array, value: Array) -> Array:
         return pad_with(x, paddings.tolist(), value.reshape(()))

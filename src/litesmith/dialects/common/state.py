@@ -159,6 +159,4 @@ class TableFind(Op):
 class TableSize(Op):
     resource = Operand(0)
     own_effect = Effect.READS
-
-    def infer_dtype(self) -> DType:
-        return I64
+    result_dtype = I64

@@ -13,7 +13,7 @@ from litesmith.ir import Attr, Block, Declared, Effect, Machine, Op, Operand, Op
 from litesmith.ir.core import CONTENT_LIMIT
 from litesmith.ir.inference import infer
 from litesmith.ir.location import Location
-from litesmith.ir.tokens import CONTROL, TOKEN
+from litesmith.ir.types import CONTROL, TOKEN
 
 
 def data_of(values: Sequence[Value]) -> list[Value]:

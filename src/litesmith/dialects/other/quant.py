@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from litesmith.dialects.common import named
-from litesmith.ir import Array, Attr, Declared, Dense, Op, Operand, Shape
+from litesmith.dialects.common import ReturnsOperand, named
+from litesmith.ir import Attr, Declared, Dense
 
 
-class Statistics(Op):
+class Statistics(ReturnsOperand):
     """Passes `x` on, and records its `[min, max]`: of the whole tensor, and perhaps at each index of an axis."""
 
-    x = Operand(0)
     layer_stats = Attr[Dense](name="layerStats")
     axis_stats = Attr[Dense | None](None, name="axisStats")
     axis = Attr[int | None](None)
@@ -21,24 +20,11 @@ class Statistics(Op):
         if self.axis_stats is not None and (self.axis is None or self.axis_stats.shape[1:] != (2,)):
             raise self.invalid("axisStats must have shape [N, 2], and needs an axis")
 
-    def infer_shape(self) -> Shape | None:
-        return self.x.type.dims
 
-    def evaluate(self, x: Array) -> Array:
-        return x
-
-
-class Cast(Declared):
+class Cast(ReturnsOperand, Declared):
     """A cast that its types define: the interpreter dequantizes the operand and quantizes the result."""
 
-    x = Operand(0)
     is_foldable = False
-
-    def infer_shape(self) -> Shape | None:
-        return self.x.type.dims
-
-    def evaluate(self, x: Array) -> Array:
-        return x
 
 
 class QuantizeCast(Cast):

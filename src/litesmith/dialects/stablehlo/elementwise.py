@@ -10,17 +10,14 @@ import numpy as np
 from litesmith.dialects.common import broadcast_shapes, named
 from litesmith.dialects.kernels import functions, special
 from litesmith.dialects.stablehlo.base import HloOp, apply_region, same_shape
-from litesmith.ir import Array, Attr, Declared, DType, Operand, Operands, Shape, Value, dims, dtypes
+from litesmith.ir import Array, Attr, Declared, DType, Operand, Operands, Shape, dims, dtypes
 
 
 class Elementwise(HloOp):
     is_elementwise = True
     function: ClassVar[Callable[..., Any]]
     result_dtype: ClassVar[DType | None] = None
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands
+    data_slice = slice(None)
 
     def infer_dtype(self) -> DType:
         return self.result_dtype or self.operands[-1].dtype

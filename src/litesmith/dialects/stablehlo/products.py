@@ -14,7 +14,7 @@ from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.stablehlo.base import HloOp, axes_in, pairs_in
 from litesmith.dialects.stablehlo.shapes import int_list, padded_shape
-from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, Value, dims
+from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, dims
 from litesmith.ir.attributes import Struct
 
 Axes = tuple[int, ...]
@@ -23,10 +23,7 @@ Axes = tuple[int, ...]
 class Product(HloOp):
     lhs = Operand(0)
     rhs = Operand(1)
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[:2]
+    data_slice = slice(2)
 
 
 class Contraction(Product):

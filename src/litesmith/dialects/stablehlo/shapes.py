@@ -19,7 +19,7 @@ from litesmith.dialects.common.bits import reinterpreted
 from litesmith.dialects.common.slicing import integers_of
 from litesmith.dialects.kernels.window import spread_and_pad
 from litesmith.dialects.stablehlo.base import HloOp
-from litesmith.ir import Array, Attr, Declared, Dim, DType, Operand, Operands, Shape, Value, dims, dtypes
+from litesmith.ir import Array, Attr, Declared, Dim, Operand, Operands, Shape, Value, dims, dtypes
 
 
 def int_list(name: str = "") -> Attr[tuple[int, ...]]:
@@ -236,9 +236,7 @@ class DynamicIota(ShapeFromOperand, IotaBase, name="stablehlo.dynamic_iota"):
 class GetDimensionSize(ScalarResult, HloOp, name="stablehlo.get_dimension_size"):
     x = Operand(0)
     axis = Attr[int](name="dimension")
-
-    def infer_dtype(self) -> DType:
-        return dtypes.I32
+    result_dtype = dtypes.I32
 
     def infer_content(self) -> Array:
         return np.array(self.x.shape[self.axis], object)

@@ -15,7 +15,7 @@ from litesmith.dialects.common import (
     requested_shape,
     sequences,
 )
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dtypes
+from litesmith.ir import Array, Attr, Op, Operand, Operands, Shape, dtypes
 
 ShapeOf = named("tf.Shape", common.ShapeOf)
 Rank = named("tf.Rank", common.Rank)
@@ -101,8 +101,7 @@ class Gather(common.Gather, name="tf.Gather"):
 
 
 class ResizeBilinear(common.ResizeBilinear, name="tf.ResizeBilinear"):
-    def infer_dtype(self) -> DType:
-        return dtypes.F32
+    result_dtype = dtypes.F32
 
 
 class Roll(SameShape, Rearranges, name="tf.Roll"):

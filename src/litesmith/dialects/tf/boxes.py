@@ -64,12 +64,10 @@ class CombinedNonMaxSuppression(BoxSelection, name="tf.CombinedNonMaxSuppression
     pad_per_class = Attr(False)
     clip_boxes = Attr(True)
     result_names = ("nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections")
+    result_dtype = (dtypes.F32, dtypes.F32, dtypes.F32, dtypes.I32)
 
     def length(self, most: Dim, per_class: Dim, classes: Dim) -> Dim:
         return dims.minimum(most, per_class * classes) if self.pad_per_class else most
-
-    def infer_dtype(self) -> list[DType]:
-        return [dtypes.F32] * 3 + [dtypes.I32]
 
     def infer_shape(self) -> list[Shape | None]:
         batch, _, classes = shape_of_rank(self.scores, 3)

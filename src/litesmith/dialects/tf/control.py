@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.dialects.common import ScalarResult
 from litesmith.dialects.common.control import Branching, Conditional, Loop, case_index
-from litesmith.ir import Array, Attr, CallOp, Declared, DType, Effect, Machine, Operand, Operands, Terminator
+from litesmith.ir import Array, Attr, CallOp, Declared, Effect, Machine, Operand, Operands, Terminator
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.dtypes import BOOL
 
@@ -37,9 +37,7 @@ class ToBool(ScalarResult, name="tf.ToBool"):
     """A scalar is true unless it is zero or the empty string; any other tensor is true unless it is empty."""
 
     x = Operand(0)
-
-    def infer_dtype(self) -> DType:
-        return BOOL
+    result_dtype = BOOL
 
     def evaluate(self, x: Array) -> Array:
         return np.array(_is_true(x))

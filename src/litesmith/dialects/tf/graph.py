@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.dialects.common import Rearranges, TypedByAttr, named
-from litesmith.ir import Array, Attr, ConstantOp, DType, Effect, Op, Operand, Operands, Shape, Type, Value
+from litesmith.dialects.common import Rearranges, ReturnsOperand, TypedByAttr, named
+from litesmith.ir import Array, Attr, ConstantOp, DType, Effect, Op, Operands, Shape, Type
 from litesmith.ir.attributes import ShapeAttr
 
 
@@ -22,17 +22,10 @@ class Placeholder(TypedByAttr, name="tf.Placeholder"):
         return Type.of(self.infer_dtype(), self.shape.sizes).dims
 
 
-class PassThrough(Rearranges):
+class PassThrough(ReturnsOperand, Rearranges):
     """An op whose result, at inference, is its operand."""
 
-    x = Operand(0)
     takes_quantized = True
-
-    def infer_shape(self) -> Shape | None:
-        return self.x.type.dims
-
-    def evaluate(self, x: Array) -> Array:
-        return x
 
 
 Identity = named("tf.Identity", PassThrough)
@@ -67,10 +60,7 @@ class EnsureShape(PassThrough, name="tf.EnsureShape"):
 
 class IdentityN(Op, name="tf.IdentityN"):
     values = Operands()
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands
+    data_slice = slice(None)
 
     def infer_dtype(self) -> list[DType]:
         return [value.dtype for value in self.operands]
@@ -87,9 +77,7 @@ class Resultless(Op):
 
     own_effect = Effect.WRITES
     values = Operands()
-
-    def infer_dtype(self) -> list[DType]:
-        return []
+    result_dtype = ()
 
     def evaluate(self, *values: Array) -> list[Array]:
         return []

@@ -6,12 +6,11 @@ import numpy as np
 
 from litesmith.dialects.common import Resize, SameShape, named, requested_shape_of_rank, require_equal, shape_of_rank
 from litesmith.dialects.kernels import resampling
-from litesmith.ir import Array, Attr, DType, Op, Operand, OptionalOperand, Shape, dtypes
+from litesmith.ir import Array, Attr, Op, Operand, OptionalOperand, Shape, dtypes
 
 
 class ResizeToFloat(Resize):
-    def infer_dtype(self) -> DType:
-        return dtypes.F32
+    result_dtype = dtypes.F32
 
 
 class ResizeBicubic(ResizeToFloat, name="tf.ResizeBicubic"):
@@ -46,9 +45,7 @@ class CropAndResize(Op, name="tf.CropAndResize"):
     size = Operand(3, rank=1)
     method = Attr("bilinear", choices=("bilinear", "nearest"))
     extrapolation_value = Attr(0.0)
-
-    def infer_dtype(self) -> DType:
-        return dtypes.F32
+    result_dtype = dtypes.F32
 
     def infer_shape(self) -> Shape:
         return shape_of_rank(self.boxes, 2)[0], *requested_shape_of_rank(self.size, 2), shape_of_rank(self.x, 4)[3]

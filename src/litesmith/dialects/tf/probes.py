@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, DType, Effect, Op, Operand, Shape, dtypes
+from litesmith.ir import Array, Attr, Effect, Op, Operand, Shape, dtypes
 
 
 class CustomAggregator(Op, name="tf.CustomAggregator"):
@@ -21,9 +21,7 @@ class CustomAggregator(Op, name="tf.CustomAggregator"):
     min = Attr[float | None](None)
     max = Attr[float | None](None)
     is_foldable = False
-
-    def infer_dtype(self) -> list[DType]:
-        return [dtypes.F32, dtypes.F32, dtypes.F32, dtypes.I64]
+    result_dtype = (dtypes.F32, dtypes.F32, dtypes.F32, dtypes.I64)
 
     def infer_shape(self) -> list[Shape | None]:
         return [self.x.type.dims, (), (), (self.num_bins,)]
@@ -47,9 +45,7 @@ class DumpTensor(Op, name="tf.DumpTensor"):
     func_name = Attr("")
     node_name = Attr("")
     own_effect = Effect.WRITES
-
-    def infer_dtype(self) -> list[DType]:
-        return []
+    result_dtype = ()
 
     def evaluate(self, x: Array) -> list[Array]:
         return []

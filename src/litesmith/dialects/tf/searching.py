@@ -63,9 +63,7 @@ class InTopKBase(Op):
 
     predictions = Operand(0, rank=2)
     targets = Operand(1, rank=1)
-
-    def infer_dtype(self) -> DType:
-        return dtypes.BOOL
+    result_dtype = dtypes.BOOL
 
     def infer_shape(self) -> Shape:
         return shape_of_rank(self.predictions, 2)[:1]

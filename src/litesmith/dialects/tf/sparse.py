@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith.dialects.common import shape_of_rank
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Value, dims
+from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dims
 from litesmith.ir.dtypes import BOOL, I64
 
 
@@ -14,9 +14,7 @@ class SparseReshape(Op, name="tf.SparseReshape"):
     old_shape = Operand(1, rank=1)
     new_shape = Operand(2, rank=1)
     result_names = ("output_indices", "output_shape")
-
-    def infer_dtype(self) -> list[DType]:
-        return [I64, I64]
+    result_dtype = (I64, I64)
 
     def infer_shape(self) -> list[Shape | None]:
         return [(shape_of_rank(self.indices, 2)[0], *self.new_shape.shape), self.new_shape.shape]
@@ -92,10 +90,7 @@ class RaggedTensorToTensor(Op, name="tf.RaggedTensorToTensor"):
     default = Operand(2)
     partitions = Operands(3)
     kinds = Attr[tuple[str, ...]](name="row_partition_types")
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands[1:3]
+    data_slice = slice(1, 3)
 
     @property
     def ragged_rank(self) -> int:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from litesmith.dialects.common import ShapeFromOperand, TypedByAttr, named
-from litesmith.ir import Array, DType, Op, Operand, Operands, Shape, dtypes
+from litesmith.ir import Array, Op, Operand, Operands, Shape, dtypes
 
 ROUNDS = 10
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -35,9 +35,7 @@ def _key_and_counter(seed: Array) -> list[Array]:
 class KeyAndCounter(Op, name="tf.StatelessRandomGetKeyCounter"):
     seed = Operand(0, rank=1)
     result_names = ("key", "counter")
-
-    def infer_dtype(self) -> list[DType]:
-        return [dtypes.U64] * 2
+    result_dtype = (dtypes.U64, dtypes.U64)
 
     def infer_shape(self) -> list[Shape | None]:
         return [(1,), (2,)]

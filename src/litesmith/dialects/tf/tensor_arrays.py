@@ -34,9 +34,7 @@ class TensorArrayV3(TensorArrayOp, name="tf.TensorArrayV3"):
     element_shape = Attr(_ANY_SHAPE)
     dynamic_size = Attr(False)
     result_names = ("handle", "flow")
-
-    def infer_dtype(self) -> list[DType]:
-        return [RESOURCE, F32]
+    result_dtype = (RESOURCE, F32)
 
     def infer_shape(self) -> list[Shape | None]:
         return [None, ()]
@@ -52,8 +50,7 @@ class UsesTensorArray(TensorArrayOp):
 
 
 class WritesTensorArray(UsesTensorArray):
-    def infer_dtype(self) -> DType:
-        return F32
+    result_dtype = F32
 
     def infer_shape(self) -> Shape:
         return ()
@@ -126,8 +123,7 @@ class TensorArrayConcatV3(UsesTensorArray, name="tf.TensorArrayConcatV3"):
 
 
 class TensorArraySizeV3(ScalarResult, UsesTensorArray, name="tf.TensorArraySizeV3"):
-    def infer_dtype(self) -> DType:
-        return I32
+    result_dtype = I32
 
     def evaluate(self, handle: Array, flow: Array) -> Array:
         return np.array(len(handle.item().items.elements))
@@ -135,9 +131,7 @@ class TensorArraySizeV3(ScalarResult, UsesTensorArray, name="tf.TensorArraySizeV
 
 class TensorArrayCloseV3(TensorArrayOp, name="tf.TensorArrayCloseV3"):
     handle = Operand(0)
-
-    def infer_dtype(self) -> list[DType]:
-        return []
+    result_dtype = ()
 
     def evaluate(self, handle: Array) -> list[Array]:
         return []

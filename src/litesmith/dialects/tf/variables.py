@@ -40,9 +40,7 @@ class DisableCopyOnRead(Write, name="tf.DisableCopyOnRead"):
 class VarIsInitializedOp(ScalarResult, name="tf.VarIsInitializedOp"):
     resource = Operand(0)
     own_effect = Effect.READS
-
-    def infer_dtype(self) -> DType:
-        return BOOL
+    result_dtype = BOOL
 
     def evaluate(self, resource: Array) -> Array:
         return np.array(resource.item().value is not None)

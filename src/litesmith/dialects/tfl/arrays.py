@@ -16,7 +16,7 @@ from litesmith.dialects.common import (
 )
 from litesmith.dialects.tfl.activation import Fusable
 from litesmith.dialects.tfl.base import UpdatesState, i32_attr
-from litesmith.ir import Array, Attr, Dim, Effect, Op, Operand, Shape, Value
+from litesmith.ir import Array, Attr, Dim, Effect, Op, Operand, Shape
 
 ShapeOf = named("tfl.shape", common.ShapeOf)
 PadV2 = named("tfl.padv2", common.PadV2)
@@ -104,10 +104,7 @@ class MatrixDiag(Op, name="tfl.matrix_diag"):
 class MatrixSetDiag(SameShape, name="tfl.matrix_set_diag"):
     diagonal = Operand(1)
     moves_data = True
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return self.operands
+    data_slice = slice(None)
 
     def evaluate(self, x: Array, diagonal: Array) -> Array:
         result, places = x.copy(), np.arange(diagonal.shape[-1])
@@ -115,11 +112,8 @@ class MatrixSetDiag(SameShape, name="tfl.matrix_set_diag"):
         return result
 
 
-class Densify(SameShape, common.Reshaping, name="tfl.densify"):
+class Densify(common.ReturnsOperand, common.Reshaping, name="tfl.densify"):
     """The identity, since sparse constants are made dense when they are read."""
-
-    def evaluate(self, x: Array) -> Array:
-        return x
 
 
 class Dilate(Op, name="tfl.dilate"):

@@ -29,8 +29,7 @@ class NonMaxSuppression(boxes.Suppression):
 
 
 class NonMaxSuppressionV4(NonMaxSuppression, name="tfl.non_max_suppression_v4"):
-    def infer_dtype(self) -> list[DType]:
-        return [dtypes.I32, dtypes.I32]
+    result_dtype = (dtypes.I32, dtypes.I32)
 
     def infer_shape(self) -> list[Shape | None]:
         return [self.kept_shape(padded=True), ()]

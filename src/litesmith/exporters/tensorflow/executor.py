@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from litesmith.dialects.nodedef.encoding import new_node, node_name
 from litesmith.ir import Op, Value
-from litesmith.ir.tokens import CONTROL, TOKEN
+from litesmith.ir.types import CONTROL, TOKEN
 
 if TYPE_CHECKING:
     from litesmith.exporters.tensorflow.nodes import GraphWriter

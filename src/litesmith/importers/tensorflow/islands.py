@@ -18,7 +18,7 @@ from litesmith.ir import Block, Function, Location, Module, Op, Return, Type, Va
 from litesmith.ir.attributes import SymbolRef, TypedInt
 from litesmith.ir.names import result_name
 from litesmith.ir.ordering import topological_order
-from litesmith.ir.tokens import CONTROL, TOKEN
+from litesmith.ir.types import CONTROL, TOKEN
 
 _V1_CONTROL_FLOW = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond", "ControlTrigger")
 _FUNCTIONAL = ("If", "Case", "While")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from litesmith.dialects.nodedef.decoding import argument_dtypes
 from litesmith.errors import ConversionError
@@ -18,21 +18,16 @@ from litesmith.ir.builtin import unknown_class
 _TYPE_ATTRS = (OUTPUT_TYPES, "output_types", "Tout", "component_types", "out_type", "dtype", "T")
 
 
-class _Kind(NamedTuple):
-    op_class: type[Op]
-    dropped: frozenset[str]
-
-
 def make_op(node: Node, signature: Signature | None, operands: list[Value], graph: Graph, location: Location) -> Op:
     """Creates a node's op. Its results have their element types, but no shapes yet."""
-    kind = _kind(node.op, frozenset() if signature is None else signature.derived_attrs)
-    attrs = {key: value for key, value in node.attrs.items() if key not in kind.dropped}
+    kind, dropped = _class_and_dropped_attrs(node.op, frozenset() if signature is None else signature.derived_attrs)
+    attrs = {key: value for key, value in node.attrs.items() if key not in dropped}
     if node.op == "Const":
-        return kind.op_class((), attrs, (), (), location)
+        return kind((), attrs, (), (), location)
     elements = result_dtypes(node, signature, graph, operands)
     if elements and elements[0].is_handle:
-        return kind.op_class(operands, attrs, _handle_types(node, elements, operands), (), location)
-    return kind.op_class(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
+        return kind(operands, attrs, _handle_types(node, elements, operands), (), location)
+    return kind(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
 
 
 def make_implemented(implemented: Implemented, operands: Sequence[Value], traced: list[Type], location: Location) -> Op:
@@ -88,9 +83,9 @@ def declared_sizes(node: Node, index: int, attr: str = OUTPUT_SHAPES) -> tuple[i
 
 
 @functools.cache
-def _kind(op: str, derived: frozenset[str]) -> _Kind:
+def _class_and_dropped_attrs(op: str, derived: frozenset[str]) -> tuple[type[Op], frozenset[str]]:
     kind = op_class(f"tf.{op}")
-    return _Kind(kind, derived - {attr.name for attr in kind.declared_attrs.values()} | {OUTPUT_SHAPES, OUTPUT_TYPES})
+    return kind, derived - declared_attrs(op, frozenset()) | {OUTPUT_SHAPES, OUTPUT_TYPES}
 
 
 def _handle_types(node: Node, elements: list[DType], operands: list[Value]) -> list[Type]:

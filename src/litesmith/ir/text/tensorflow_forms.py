@@ -10,8 +10,7 @@ from litesmith.ir.attributes import DenseArray
 from litesmith.ir.core import Block, Value
 from litesmith.ir.location import NOWHERE
 from litesmith.ir.text.op_reader import Argument, Form, OpReader, Parts, build
-from litesmith.ir.tokens import CONTROL, TOKEN
-from litesmith.ir.types import OpaqueType, Type
+from litesmith.ir.types import CONTROL, TOKEN, OpaqueType, Type
 
 _RESULT_COUNTS = {"tf.Unpack": "num", "tf.Split": "num_split", "tf.SplitV": "num_split"}
 _MOST_COUNTED = 1 << 16

@@ -6,7 +6,7 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.common.control import Loop
 from litesmith.dialects.common.scattering import DynamicUpdateSlice
 from litesmith.ir import Module, Op, Sym, Value, dims
-from litesmith.ir.uses import replace_uses
+from litesmith.ir.core import replace_uses
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.passes.legalize import SIZED_WHILE_RUNNING
 

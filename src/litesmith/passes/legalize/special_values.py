@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from litesmith.dialects import common, tfl
 from litesmith.dialects.common.control import Loop
 from litesmith.ir import Module, Op, Value, dtypes
-from litesmith.ir.uses import replace_uses
+from litesmith.ir.core import replace_uses
 from litesmith.passes.expression import Expr
 
 _KEEP_NAN = (common.Add, common.Sub, common.Mul, common.Neg, common.Abs, common.Reshaping, common.BroadcastTo)

@@ -9,9 +9,9 @@ from collections.abc import Hashable
 from litesmith.ir import Block, Call, Function, Module, Op, Return, define_pass, dtypes
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.cloning import clone
+from litesmith.ir.core import replace_uses
 from litesmith.ir.ordering import dependencies, topological_order
 from litesmith.ir.types import NONE
-from litesmith.ir.uses import replace_uses
 from litesmith.passes.partition.marks import CPU, INTERFACE, View, is_constant
 
 _VENDOR_ATTRS = ("tac.custom_options_fingerprint", "tac.delegate_compiler_version")

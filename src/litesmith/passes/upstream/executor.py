@@ -16,8 +16,8 @@ from litesmith.dialects.other.executor import (
 )
 from litesmith.ir import Block, Builder, Effect, Function, Module, Op, Outcome, Patterns, Value, define_pass, op_class
 from litesmith.ir.cloning import inline_block
+from litesmith.ir.core import replace_uses
 from litesmith.ir.ordering import dependencies
-from litesmith.ir.uses import replace_uses
 from litesmith.passes.canonicalize.executor import graphs_of
 
 TRIVIAL_GRAPHS = Patterns(Builder)

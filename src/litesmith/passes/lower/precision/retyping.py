@@ -10,8 +10,8 @@ from litesmith.dialects.common.bits import Bitcast
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dense, DType, Function, Module, Op, Patterns, Type, Value, dtypes, rewrite
 from litesmith.ir.builtin import Constant, UnknownOp
+from litesmith.ir.core import replace_uses
 from litesmith.ir.dtypes import WIDENED
-from litesmith.ir.uses import replace_uses
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.steps import feeds_a_step_exactly
 
