@@ -26,26 +26,22 @@ Sizes: TypeAlias = Sequence[Size] | Value
 Axes: TypeAlias = int | Iterable[int]
 
 
-class _UnaryMethod:
+class _OpMethod:
     def __init__(self, kind: type[Op]) -> None:
         self.kind = kind
 
+
+class _UnaryMethod(_OpMethod):
     def __get__(self, builder: TensorBuilder, owner: type) -> Callable[[Value], Value]:
         return functools.partial(builder.common, self.kind)
 
 
-class _BinaryMethod:
-    def __init__(self, kind: type[Op]) -> None:
-        self.kind = kind
-
+class _BinaryMethod(_OpMethod):
     def __get__(self, builder: TensorBuilder, owner: type) -> Callable[[Tensor, Tensor], Value]:
         return lambda x, y: builder.common(self.kind, *builder.alike(x, y))
 
 
-class _ReductionMethod:
-    def __init__(self, kind: type[Op]) -> None:
-        self.kind = kind
-
+class _ReductionMethod(_OpMethod):
     def __get__(self, builder: TensorBuilder, owner: type) -> Reducer:
         return functools.partial(builder.reduce, self.kind)
 

@@ -64,16 +64,13 @@ class _Holder(_Node):
         for result, value in zip(self.results, self.handed_on, strict=False):
             if value.dtype.subtypes and not result.dtype.subtypes:
                 result.type, changed = Type(value.dtype, result.type.dims), True
-            result.content = value.array if value.is_known and _is_small(value) else value.content
+            is_small = value.constant is None or value.constant.size <= CONTENT_LIMIT
+            result.content = value.array if value.is_known and is_small else value.content
         return changed
 
     def infer_shape(self) -> list[Shape | None]:
         shapes = [value.type.dims for value in self.handed_on]
         return shapes + [None] * (len(self.results) - len(shapes))
-
-
-def _is_small(value: Value) -> bool:
-    return value.constant is None or value.constant.size <= CONTENT_LIMIT
 
 
 class Graph(_Holder, name="tf_executor.graph"):

@@ -16,11 +16,10 @@ from litesmith.ir import Array, Attr, Declared, DType, Operand, Operands, Shape,
 class Elementwise(HloOp):
     is_elementwise = True
     function: ClassVar[Callable[..., Any]]
-    result_dtype: ClassVar[DType | None] = None
     data_slice = slice(None)
 
-    def infer_dtype(self) -> DType:
-        return self.result_dtype or self.operands[-1].dtype
+    def infer_dtype(self) -> DType | list[DType]:
+        return super().infer_dtype() if self.result_dtype else self.operands[-1].dtype
 
     def infer_shape(self) -> Shape:
         shape = same_shape(self.operands)

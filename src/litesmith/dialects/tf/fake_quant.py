@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith.ir import Array, Attr, Op, Operand, Quantization, Shape, Unknown, dtypes
+from litesmith.dialects.common import SameShape
+from litesmith.ir import Array, Attr, Operand, Quantization, Unknown, dtypes
 
 
 class Grid(NamedTuple):
@@ -18,16 +19,12 @@ class Grid(NamedTuple):
     last: Array
 
 
-class SimulatedQuantization(Op):
+class SimulatedQuantization(SameShape):
     """Simulated quantization: clamps `x` to a grid, and rounds it to the nearest point."""
 
-    x = Operand(0)
     num_bits = Attr(8)
     narrow_range = Attr(False)
     is_foldable = False  # Folded weights would lose the type that they were trained for.
-
-    def infer_shape(self) -> Shape | None:
-        return self.x.type.dims
 
     @property
     def channel_axis(self) -> int | None:

@@ -15,6 +15,7 @@ from litesmith.errors import ConversionError, LitesmithError, UsageError
 from litesmith.importers import load
 from litesmith.importers.keras.layer import TrainingModeError
 from litesmith.importers.live.keras_quantized import QuantizedKernels
+from litesmith.importers.live.keras_state import is_keras_2
 from litesmith.importers.live.keras_stock import is_stock
 from litesmith.importers.selection import InputSpec, Selection, no_such
 from litesmith.ir import Module, dtypes
@@ -24,8 +25,7 @@ _HALVES = ("float16", "bfloat16")
 
 
 def import_keras_model(model: Any, selection: Selection, folder: Path) -> Module:
-    is_keras_2 = any(kind.__module__.startswith("tf_keras") for kind in type(model).__mro__)
-    keras = importlib.import_module("tf_keras" if is_keras_2 else "keras")
+    keras = importlib.import_module("tf_keras" if is_keras_2(model) else "keras")
     refusal = None
     if _symbolic_inputs(model) and is_stock(model, keras):
         try:
