@@ -84,8 +84,8 @@ class SameShape(Op):
 
     x = Operand(0)
 
-    def infer_shape(self) -> Shape:
-        return self.x.shape
+    def infer_shape(self) -> Shape | None:
+        return self.x.type.dims
 
 
 class ReturnsOperand(SameShape):
