@@ -64,9 +64,8 @@ _FLAGS_BY_MODULE = {
     "passes.upstream.kernel_fusion": "tf-fused-kernel-matcher tf-gpu-op-fusion",
     "passes.upstream.outlining": "tf-region-control-flow-to-functional",
     "passes.upstream.prepare_hlo": "prepare-hlo",
-    "passes.upstream.scales": "tf-optimize",
     "passes.upstream.shape_inference": "tf-shape-inference",
-    "passes.upstream.standard_pipeline": "canonicalize tf-standard-pipeline",
+    "passes.upstream.standard_pipeline": "canonicalize tf-optimize tf-standard-pipeline",
     "passes.upstream.tac": "tfl-device-transform-gpu tfl-device-transform-nnapi",
     "passes.upstream.tpu_space_to_depth": "tf-tpu-space-to-depth-pass",
     "quantize.lite.passes": """

@@ -53,7 +53,7 @@ def prepare_tf(
     """
     rewrite(module, INFERENCE_ONLY + PREPARATION)
     if lower_convolutions:
-        from litesmith.passes.lower.decompose import windows
+        from litesmith.passes.lower.decompose.rules import DECOMPOSITIONS
 
         early = Patterns(tfl.TflBuilder)
 
@@ -62,9 +62,8 @@ def prepare_tf(
             is_allowed = op.x.dtype is dtypes.F32 or allow_bf16_and_f16_type_legalization
             return lower_convolution(op, b) if is_allowed else None
 
-        rewrite(
-            module, CANONICAL + ROUNDING_LAST + early + windows.RULES.for_ops("tf.BatchNormWithGlobalNormalization")
-        )
+        early += DECOMPOSITIONS.for_ops("tf.BatchNormWithGlobalNormalization")
+        rewrite(module, CANONICAL + ROUNDING_LAST + early)
 
 
 @define_pass("tfl-legalize-tf")

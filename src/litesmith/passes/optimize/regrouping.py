@@ -6,7 +6,7 @@ import math
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Op, Outcome, Patterns, Shape, Skip, Value, dims
+from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.passes.matching import (
     BROADCASTS_OPERAND,
     QUANTIZED,
@@ -204,11 +204,8 @@ def take_fewer_of_top_k(op: Op, b: TflBuilder) -> Outcome:
         return None
     shape = op.result.shape
     users = [user for result in top.results for user in result.users]
-    if shape[:-1] != top.result.shape[:-1] or not all(_takes_the_start(user, shape) for user in users):
+    prefixes = (isinstance(u, tfl.Slice) and not any(u.operands[1].ints) and u.result.shape == shape for u in users)
+    if shape[:-1] != top.result.shape[:-1] or not all(prefixes):
         return Skip("a user takes other elements")
     top_again = b.rebuild(top, [top.operands[0], b.ints(dims.static(shape[-1]))])
     return top_again[top.results.index(op.operands[0])]
-
-
-def _takes_the_start(op: Op, shape: Shape) -> bool:
-    return isinstance(op, tfl.Slice) and not any(op.operands[1].ints) and op.result.shape == shape

@@ -26,18 +26,16 @@ def fall_back_to_flex(module: Module, *, mode: Literal["DEFAULT", "LEGACY_INTEGE
     for op in ops:
         if op.name in ("tf.AddV2", *_UNIT_BOUNDS) and op.operands[0].constant is not None:
             op.set_operands(op.operands[::-1] if op.operands[1].constant is None else op.operands)
-    fusable = {each for op in ops for each in (*_as_bias(op), *_as_unit_clamp(op))}
+    fusable = {*filter(_adds_bias, ops), *(each for op in ops for each in _as_unit_clamp(op))}
     for op in ops:
         if op not in fusable and op.source_name not in names and not op.source_name.startswith("FakeQuant"):
             make_flex(op)
 
 
-def _as_bias(op: Op) -> tuple[Op, ...]:
-    if op.name not in ("tf.AddV2", "tf.Sub"):
-        return ()
-    x, bias = op.operands
-    is_affine = x.producer is not None and x.producer.source_name in {*_AFFINE, "Conv3D"}
-    return (op,) if is_affine and bias.constant is not None and bias.rank == 1 else ()
+def _adds_bias(op: Op) -> bool:
+    layer = op.operands[0].producer if op.name in ("tf.AddV2", "tf.Sub") else None
+    is_affine = layer is not None and layer.source_name in {*_AFFINE, "Conv3D"}
+    return is_affine and op.operands[1].constant is not None and op.operands[1].rank == 1
 
 
 def _as_unit_clamp(op: Op) -> tuple[Op, ...]:

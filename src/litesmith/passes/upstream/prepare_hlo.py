@@ -104,16 +104,8 @@ def add_second_spatial_axis(op: hlo.Convolution, b: Builder) -> Outcome:
         key: (*op.attrs[key], 1) for key in ("window_strides", "lhs_dilation", "rhs_dilation") if op.attrs.get(key)
     }
     padding, reversal = Dense.of(np.array([*op.edges, (0, 0)], np.int64)), (bool(op.reversed_axes), False)
-    y = _convolution(
-        op,
-        b,
-        operands[0],
-        operands[1],
-        dimension_numbers=_numbers(op, **layouts),
-        padding=padding,
-        window_reversal=reversal,
-        **steps,
-    )
+    (x, kernel), numbers = operands, _numbers(op, **layouts)
+    y = _convolution(op, b, x, kernel, dimension_numbers=numbers, padding=padding, window_reversal=reversal, **steps)
     return _like(op, b, "reshape", y, shape=op.result.shape)
 
 

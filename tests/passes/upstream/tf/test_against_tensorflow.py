@@ -15,7 +15,7 @@ from litesmith.ir import Block, Function, Module, Patterns, Return, Type, dtypes
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.passes.optimize.layout import assignment, space_to_depth
-from litesmith.passes.upstream import kernel_fusion, scales
+from litesmith.passes.upstream import kernel_fusion, standard_pipeline
 from litesmith.passes.upstream.tpu_space_to_depth import space_to_depth_on_host
 from litesmith.runtime.interpreter import Interpreter
 from litesmith.verify.equivalence import Equivalence, compare_function
@@ -52,7 +52,7 @@ RUNS = [
     (assignment.optimize_layout.with_options(**TO_NCHW), "move_transposes", "layout_optimization_to_nchw"),
     (kernel_fusion.fuse_contractions, "fused_kernel_matcher", "fused_kernel_matcher"),
     (kernel_fusion.fuse_batch_norms, "gpu_op_fusion", "gpu_fusion"),
-    (scales.optimize_tf, "optimize", None),
+    (standard_pipeline.optimize_tf, "optimize", None),
 ]
 FILES = [
     (each, folder / f"{name}.mlir")
@@ -133,7 +133,7 @@ def assert_close(got, wanted):
     ("each", "file", "names"),
     [
         (kernel_fusion.fuse_contractions, "fused_kernel_matcher", "convolution product biased_result_is_needed_too"),
-        (scales.optimize_tf, "optimize", "per_channel"),
+        (standard_pipeline.optimize_tf, "optimize", "per_channel"),
         (
             space_to_depth.space_to_depth,
             "space_to_depth",

@@ -19,8 +19,7 @@ def inline(module: Module, *, default_pipeline: str = "") -> None:
 
     `default_pipeline` is accepted for compatibility and ignored. To simplify the result, add passes after this one.
     """
-    functions = _live_functions(module)
-    _erase_other_functions(module, functions)
+    functions = _keep_live_functions(module)
     calls = {function: [op for op in function.walk() if isinstance(op, CallOp)] for function in functions.values()}
     if not any(calls.values()):
         return
@@ -42,7 +41,7 @@ def inline(module: Module, *, default_pipeline: str = "") -> None:
 @define_pass("symbol-dce")
 def remove_unused_functions(module: Module) -> None:
     """Removes the private functions that no public one can reach."""
-    _erase_other_functions(module, _live_functions(module))
+    _keep_live_functions(module)
 
 
 def _inline_call(call: CallOp, callee: Function, *, move: bool) -> None:
@@ -93,7 +92,8 @@ def _is_private(function: Function) -> bool:
     return function.sym_visibility != "public" and not function.is_initializer
 
 
-def _live_functions(module: Module) -> dict[str, Function]:
+def _keep_live_functions(module: Module) -> dict[str, Function]:
+    """Erases the private functions that nothing reaches, and returns the others by name."""
     functions = {function.sym_name: function for function in module.functions}
     if not any(map(_is_private, functions.values())):
         return functions
@@ -105,13 +105,10 @@ def _live_functions(module: Module) -> dict[str, Function]:
             if (function := functions.get(name)) is not None and function not in live:
                 live.add(function)
                 pending.append(function)
-    return {name: function for name, function in functions.items() if function in live}
-
-
-def _erase_other_functions(module: Module, live: dict[str, Function]) -> None:
     for function in module.functions:
-        if function.sym_name not in live:
+        if function not in live:
             function.erase()
+    return {name: function for name, function in functions.items() if function in live}
 
 
 def references(root: Op) -> Iterator[str]:

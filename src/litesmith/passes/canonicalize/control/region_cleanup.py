@@ -164,12 +164,7 @@ def _sink_last_values(loop: Loop) -> bool:
         op = returned.producer
         if returned in final or returned not in inside:
             loop.results[index].replace_with(final.get(returned, returned))
-        elif (
-            op
-            and op.effect is Effect.NONE
-            and not op.regions
-            and all(v in final or v not in inside for v in op.operands)
-        ):
+        elif op and op.effect is Effect.NONE and not op.regions and inside.intersection(op.operands) <= final.keys():
             mapping = dict(final)
             copy = clone(op, mapping, same_run=False)
             Builder.after(loop).insert(copy)

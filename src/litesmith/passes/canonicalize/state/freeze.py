@@ -27,7 +27,8 @@ def freeze_variables(module: Module) -> None:
                 needs_inference |= _freeze(handle, value)
     for function in module.functions:
         if function.is_initializer and not function.arguments and all(op.is_dead for op in function.body.ops()[:-1]):
-            _erase_initializer(module, function)
+            if not any(function.sym_name in op.attrs.get("initializers", ()) for op in module.body):
+                function.erase()
         elif needs_inference and function.regions:
             infer_block(function.body)
 
@@ -52,11 +53,6 @@ def _absorb_initializer(handles: list[tf.VarHandleOp]) -> None:
 def _in_initializer(op: Op) -> bool:
     function = op.enclosing(Function)
     return function is not None and function.is_initializer
-
-
-def _erase_initializer(module: Module, function: Function) -> None:
-    if not any(function.sym_name in op.attrs.get("initializers", ()) for op in module.body):
-        function.erase()
 
 
 def _freeze(handle: tf.VarHandleOp, value: Dense) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from litesmith.dialects import tfl
+from litesmith.dialects.kernels.window import Window
 from litesmith.ir import Dense, Op, Outcome, Skip, Value, dims, op_class
 from litesmith.passes.legalize.form import Forms
 
@@ -52,13 +53,8 @@ def spatial_mean_as_pooling(op: Op, b: tfl.TflBuilder) -> Outcome:
     if not (x.dtype.is_float or x.type.quant) or x.type.quant != op.result.type.quant:
         return Skip("pooling takes floats, or quantized tensors whose scale it keeps")
     _, height, width, _ = x.shape
-    window: dict[str, Any] = {
-        "filter_height": dims.static(height),
-        "filter_width": dims.static(width),
-        "stride_h": 1,
-        "stride_w": 1,
-    }
-    pooled = b.op(tfl.AveragePool2D, x, type=x.type.with_shape(None), padding="VALID", **window)
+    window = Window((dims.static(height), dims.static(width)), (1, 1), (1, 1), "VALID")
+    pooled = b.op(tfl.AveragePool2D, x, type=x.type.with_shape(None), **tfl.AveragePool2D.attrs_for(window))
     return pooled if op.result.rank == _RANK else b.reshape(pooled, (x.shape[0], x.shape[3]))
 
 

@@ -31,14 +31,10 @@ def compare_with_every_class(op: common.OneHot, b: TflBuilder) -> Outcome:
     )
 
 
-@FORMS.of(tfl.AnyOf)
-def any_by_all(op: common.Reduction, b: TflBuilder) -> Outcome:
-    return b.logical_not(b.all(b.logical_not(op.x), op.axes, op.keep_dims))
-
-
-@FORMS.of(tfl.AllOf)
-def all_by_any(op: common.Reduction, b: TflBuilder) -> Outcome:
-    return b.logical_not(b.any(b.logical_not(op.x), op.axes, op.keep_dims))
+@FORMS.of(tfl.AnyOf, tfl.AllOf)
+def reduce_by_de_morgan(op: common.Reduction, b: TflBuilder) -> Outcome:
+    dual = b.all if isinstance(op, tfl.AnyOf) else b.any
+    return b.logical_not(dual(b.logical_not(op.x), op.axes, op.keep_dims))
 
 
 @FORMS.of(tfl.Prod, tfl.Sum, tfl.Max, tfl.Min)

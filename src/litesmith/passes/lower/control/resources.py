@@ -31,7 +31,7 @@ def legalize_variables(module: Module) -> None:
     names: set[tuple[str, str]] = set()
     start = TfBuilder(Block())
     for handles in handles_by_state(module, variables.VarHandleOp):
-        if not _all_users_lower(handles):
+        if not all(map(_tfl_op, users_of(handles))):
             continue
         first = handles[0]
         name = first.shared_name or first.location.name or "variable"
@@ -58,15 +58,12 @@ def legalize_tables(module: Module) -> None:
     adapt_constant_tables(module)
     for table_id, handles in enumerate(handles_by_state(module, state.TableHandle)):
         types = (handles[0].key_dtype, handles[0].value_dtype)
-        if (
-            handles[0].dialect == "tf"
-            and types in BUILTIN_TYPES
-            and _all_users_lower(handles)
-            and _is_filled_once(handles)
-        ):
+        if handles[0].dialect != "tf":
+            continue
+        if types in BUILTIN_TYPES and all(map(_tfl_op, users_of(handles))) and _is_filled_once(handles):
             attrs = {"table_id": table_id, "key_dtype": types[0], "value_dtype": types[1]}
             _replace_handles(handles, tfl.Hashtable, attrs, Type(RESOURCE, (1,)))
-        elif handles[0].dialect == "tf":
+        else:
             for op in (*handles, *users_of(handles)):
                 op.attrs[REFUSAL] = "LiteRT's tables are filled once, and hold one number or string for each key"
 
@@ -94,10 +91,6 @@ def insert_call_once(module: Module) -> None:
 
 def _tfl_op(op: Op) -> type[Op] | None:
     return next((lowered for kind, lowered in _TFL_OPS.items() if isinstance(op, kind)), None)
-
-
-def _all_users_lower(handles: Sequence[state.Handle]) -> bool:
-    return all(_tfl_op(user) for user in users_of(handles))
 
 
 def _is_filled_once(handles: list[state.TableHandle]) -> bool:

@@ -6,10 +6,9 @@ from litesmith.dialects import tf
 from litesmith.dialects.tf import variants
 from litesmith.dialects.tf.ranges import Dequantize
 from litesmith.ir import Op, dtypes
-from litesmith.passes.expression import Expr, Formulas, concat, stack
+from litesmith.passes.expression import Expr, concat, stack
+from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.scattering import segments
-
-RULES = Formulas()
 
 
 @RULES.rule(tf.Roll)

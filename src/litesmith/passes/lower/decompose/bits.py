@@ -8,9 +8,8 @@ import numpy as np
 
 from litesmith.dialects import tf
 from litesmith.ir import dtypes
-from litesmith.passes.expression import Expr, Formulas
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose import RULES
 
 
 def _xor(x: Expr, y: Expr) -> Expr:

@@ -12,7 +12,7 @@ from litesmith.ir import Op, Patterns, dtypes
 from litesmith.passes.expression import Expr, Formulas, stack
 from litesmith.passes.lower.decompose import boxes
 from litesmith.passes.lower.decompose.diagonals import has_builtin
-from litesmith.passes.lower.decompose.fourier import is_power_of_two, real_transform_by_matrix
+from litesmith.passes.lower.decompose.fourier import is_power_of_two, real_transform
 from litesmith.passes.lower.decompose.functions import atan2
 from litesmith.passes.matching import attrs_in_common
 from litesmith.targets import Target
@@ -50,7 +50,7 @@ def patterns_for(target: Target) -> Patterns:
     if not target.has(tfl.Atan2.name):
         fallbacks.formula(tf.Atan2)(atan2)
     if not target.has(tfl.Rfft2D.name):
-        fallbacks.rule(signals.Rfft)(real_transform_by_matrix)
+        fallbacks.rule(signals.Rfft)(lambda op, x, lengths: real_transform(op, x, lengths, by_matrix=True))
     return fallbacks + _RULES + boxes.RULES
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from litesmith.dialects.tf import images as tf
-from litesmith.passes.expression import Expr, Formulas, concat
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr, concat
+from litesmith.passes.lower.decompose import RULES
 
 
 def _channels(x: Expr) -> list[Expr]:

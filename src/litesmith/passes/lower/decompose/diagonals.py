@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from litesmith.dialects.tf import matrices as tf
 from litesmith.ir import dtypes
-from litesmith.passes.expression import Expr, Formulas
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose import RULES
 
 
 @RULES.formula(tf.MatrixBandPart)

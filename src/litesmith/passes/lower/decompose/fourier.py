@@ -85,24 +85,17 @@ def complex_transform(op: tf.Fft, z: Expr) -> Expr:
 
 
 @RULES.rule(tf.Rfft)
-def real_transform(op: tf.Rfft, x: Expr, lengths: Expr) -> Expr | None:
+def real_transform(op: tf.Rfft, x: Expr, lengths: Expr, *, by_matrix: bool = False) -> Expr | None:
+    """`by_matrix` is for targets without the builtin."""
     sizes = lengths.value.ints
-    if op.axes <= 2 and all(map(is_power_of_two, sizes)):
+    if not by_matrix and op.axes <= 2 and all(map(is_power_of_two, sizes)):
         return None  # The builtin does it.
     for axis, length in enumerate(sizes, -op.axes):
         x = _pad_or_cut(x, axis, length)
-    result = _spectrum_parts(x)
+    result = spectrum_by_matrix(x, sizes[-1]) if by_matrix else _spectrum_parts(x)
     for axis in range(-op.axes, -1):
         result = _transform(result, axis, inverse=False)
     return join(*result)
-
-
-def real_transform_by_matrix(op: tf.Rfft, x: Expr, lengths: Expr) -> Expr:
-    """Computes the real FFT as a matrix product, for targets without the builtin."""
-    for axis, length in enumerate(lengths.value.ints, -op.axes):
-        x = _pad_or_cut(x, axis, length)
-    result = spectrum_by_matrix(x, lengths.value.ints[-1])
-    return join(*(result if op.axes == 1 else _transform(result, -2, inverse=False)))
 
 
 @RULES.rule(tf.Irfft)

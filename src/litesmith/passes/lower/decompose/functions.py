@@ -6,26 +6,22 @@ import math
 
 from litesmith.dialects import tf
 from litesmith.ir import Op
-from litesmith.passes.expression import Expr, Formulas
-from litesmith.passes.lower.decompose.bounds import error_bound
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose import RULES
+from litesmith.passes.lower.decompose.bounds import BOUNDS, ErrorBound, approximation
 
-RULES = Formulas()
 
-
-@RULES.formula(tf.Log1p)
-@error_bound(tf.Log1p, 5e-6)
+@approximation(tf.Log1p, 5e-6)
 def log1p(x: Expr) -> Expr:
     return (abs(x) < 1 / 8).choose(x * x.polynomial((1, -1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6)), (x + 1).log())
 
 
-@RULES.formula(tf.Expm1)
-@error_bound(tf.Expm1, 6e-6)
+@approximation(tf.Expm1, 6e-6)
 def expm1(x: Expr) -> Expr:
     return (x * 0.5).tanh() * (x.exp() + 1)
 
 
-@RULES.formula(tf.Softplus)
-@error_bound(tf.Softplus, 3e-7, floor=1)
+@approximation(tf.Softplus, 3e-7, floor=1)
 def softplus(x: Expr) -> Expr:
     """max(x, 0) + log(1 + e), with e = exp(-|x|). Clipping the log to [e / (1 + e), e] preserves a tiny e."""
     small = (-abs(x)).exp()
@@ -46,31 +42,26 @@ def selu(x: Expr) -> Expr:
 # Trigonometric and hyperbolic functions.
 
 
-@RULES.formula(tf.Tan)
-@error_bound(tf.Tan, 4e-6, within=(-1.5, 1.5))
+@approximation(tf.Tan, 4e-6, within=(-1.5, 1.5))
 def tan(x: Expr) -> Expr:
     return x.sin() / x.cos()
 
 
-@RULES.formula(tf.Atan)
-@error_bound(tf.Atan, 1e-6)
+@approximation(tf.Atan, 1e-6)
 def atan(x: Expr) -> Expr:
     return x.op(tf.Atan2, x.constant(1))
 
 
-@RULES.formula(tf.Asin)
-@error_bound(tf.Asin, 1e-6)
+@approximation(tf.Asin, 1e-6)
 def asin(x: Expr) -> Expr:
     return x.op(tf.Atan2, ((1 - x) * (1 + x)).sqrt())
 
 
-@RULES.formula(tf.Acos)
-@error_bound(tf.Acos, 1e-6)
+@approximation(tf.Acos, 1e-6)
 def acos(x: Expr) -> Expr:
     return ((1 - x) * (1 + x)).sqrt().op(tf.Atan2, x)
 
 
-@error_bound(tf.Atan2, 1e-6)
 def atan2(y: Expr, x: Expr) -> Expr:
     """For targets without the builtin: the angle in the first octant, mirrored into place."""
     low, high = abs(y).at_most(abs(x)), abs(y).at_least(abs(x))
@@ -81,6 +72,7 @@ def atan2(y: Expr, x: Expr) -> Expr:
     return (y < 0).choose(-angle, angle)
 
 
+BOUNDS[tf.Atan2] = ErrorBound(1e-6)
 _ATAN = (
     0.999999901,
     -0.333319907,
@@ -93,36 +85,31 @@ _ATAN = (
 )
 
 
-@RULES.formula(tf.Cosh)
-@error_bound(tf.Cosh, 6e-6)
+@approximation(tf.Cosh, 6e-6)
 def cosh(x: Expr) -> Expr:
     root = (abs(x) * 0.5).exp()  # exp(x) itself overflows before cosh does.
     return (root * 0.5) * root + (0.5 / root) / root
 
 
-@RULES.formula(tf.Sinh)
-@error_bound(tf.Sinh, 6e-6)
+@approximation(tf.Sinh, 6e-6)
 def sinh(x: Expr) -> Expr:
     return x.tanh() * cosh(x)
 
 
-@RULES.formula(tf.Asinh)
-@error_bound(tf.Asinh, 2e-6)
+@approximation(tf.Asinh, 2e-6)
 def asinh(x: Expr) -> Expr:
     size, square = abs(x), x * x
     series = x * square.polynomial((1, -1 / 6, 3 / 40, -15 / 336, 105 / 3456))
     return (size < 0.25).choose(series, x.sign() * (size.log() + ((1 / square + 1).sqrt() + 1).log()))
 
 
-@RULES.formula(tf.Acosh)
-@error_bound(tf.Acosh, 5e-6)
+@approximation(tf.Acosh, 5e-6)
 def acosh(x: Expr) -> Expr:
     above = x - 1
     return log1p(above + above.sqrt() * (x + 1).sqrt())
 
 
-@RULES.formula(tf.Atanh)
-@error_bound(tf.Atanh, 2e-6)
+@approximation(tf.Atanh, 2e-6)
 def atanh(x: Expr) -> Expr:
     return (abs(x) < 1 / 8).choose(x * (x * x).polynomial((1, 1 / 3, 1 / 5, 1 / 7)), ((1 + x) / (1 - x)).log() * 0.5)
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from litesmith.dialects.tf import matrices as tf
 from litesmith.ir import Unknown, dims, dtypes
-from litesmith.passes.expression import Expr, Formulas, concat, stack
+from litesmith.passes.expression import Expr, concat, stack
+from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.functions import div_no_nan
-
-RULES = Formulas()
 
 MOST_ROWS = 64
 

@@ -9,9 +9,8 @@ from litesmith.dialects.kernels.resampling import CUBIC_TABLE_STEPS, FILTER_RADI
 from litesmith.dialects.tf import images as tf
 from litesmith.ir import dtypes
 from litesmith.ir.dtypes import F32
-from litesmith.passes.expression import Count, Expr, Formulas, Term
-
-RULES = Formulas()
+from litesmith.passes.expression import Count, Expr, Term
+from litesmith.passes.lower.decompose import RULES
 
 Taps = Callable[[int, Expr, Expr], tuple[Expr, Expr]]
 """(side, old size, new size) -> (source pixels, weights), both [new, taps]. `side` is 0 for height, 1 for width."""

@@ -1,6 +1,7 @@
 """Every tf to tf decomposition."""
 
-from litesmith.passes.lower.decompose import (
+from litesmith.passes.lower.decompose import (  # noqa: F401 - each module adds its rules to RULES
+    RULES,
     arrays,
     bits,
     colours,
@@ -19,21 +20,4 @@ from litesmith.passes.lower.decompose import (
     windows,
 )
 
-DECOMPOSITIONS = (
-    complex_numbers.RULES  # First, because the formulas below are for real numbers.
-    + fourier.RULES
-    + functions.RULES
-    + special.RULES
-    + bits.RULES
-    + statistics.RULES
-    + searching.RULES
-    + scattering.RULES
-    + arrays.RULES
-    + sparse.RULES
-    + stateless.RULES
-    + diagonals.RULES
-    + linear_algebra.RULES
-    + windows.RULES
-    + resampling.RULES
-    + colours.RULES
-)
+DECOMPOSITIONS = complex_numbers.RULES + fourier.RULES + RULES

@@ -8,9 +8,8 @@ from litesmith.dialects.common.scattering import Combination
 from litesmith.dialects.tf import scattering as tf
 from litesmith.dialects.tf.searching import Where
 from litesmith.ir import Op, dims, dtypes
-from litesmith.passes.expression import Count, Expr, Formulas, concat, stack
-
-RULES = Formulas()
+from litesmith.passes.expression import Count, Expr, concat, stack
+from litesmith.passes.lower.decompose import RULES
 
 _UNSORTED: dict[Combination, type[Op]] = {
     "sum": tf.UnsortedSegmentSum,

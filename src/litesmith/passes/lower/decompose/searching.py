@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from litesmith.dialects.tf import searching as tf
 from litesmith.ir import Op, dtypes
-from litesmith.passes.expression import Expr, Formulas, Term
+from litesmith.passes.expression import Expr, Term
+from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.functions import is_finite
 from litesmith.passes.lower.decompose.scattering import segments, tally
-
-RULES = Formulas()
 
 _LONGEST_LINEAR_SEARCH = 32
 

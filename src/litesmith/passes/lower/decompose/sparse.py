@@ -5,12 +5,11 @@ from __future__ import annotations
 from litesmith.dialects.tf import sparse as tf
 from litesmith.dialects.tf.searching import Where
 from litesmith.ir.dtypes import I32, I64
-from litesmith.passes.expression import Expr, Formulas, concat, stack
+from litesmith.passes.expression import Expr, concat, stack
+from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.arrays import invert_permutation, unravel_index
 from litesmith.passes.lower.decompose.scattering import tally
 from litesmith.passes.lower.decompose.searching import top_k
-
-RULES = Formulas()
 
 
 def _running_sum(x: Expr, axis: int, *, exclusive: bool = False) -> Expr:

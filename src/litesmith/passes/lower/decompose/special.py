@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 
 from litesmith.dialects import tf
-from litesmith.passes.expression import Expr, Formulas
-from litesmith.passes.lower.decompose.bounds import error_bound
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose.bounds import approximation
 
 # fmt: off
 _ERF = (1.12837859, 0.102782977, -0.000232708736, -0.000580552842, 7.22843935e-05, -3.15007601e-06)
@@ -26,29 +24,25 @@ _BESSEL_I1 = (0.733529596, -0.581286175, 0.303152861, 0.0627866739, -0.210772526
 # fmt: on
 
 
-@RULES.formula(tf.Erf)
-@error_bound(tf.Erf, 2e-6)
+@approximation(tf.Erf, 2e-6)
 def erf(x: Expr) -> Expr:
     x = x.clip(-4, 4)
     return (x * (x * x).polynomial(_ERF)).tanh()
 
 
-@RULES.formula(tf.Erfc)
-@error_bound(tf.Erfc, 1.5e-5)
+@approximation(tf.Erfc, 1.5e-5)
 def erfc(x: Expr) -> Expr:
     t = 2 / (abs(x) + 2)
     tail = t * (t.polynomial(_ERFC) - x * x).exp()
     return (x < 0).choose(2 - tail, tail)
 
 
-@RULES.formula(tf.Erfinv)
-@error_bound(tf.Erfinv, 2e-6)
+@approximation(tf.Erfinv, 2e-6)
 def erfinv(x: Expr) -> Expr:
     return x * _erfinv_over_x((1 - x) * (1 + x))
 
 
-@RULES.formula(tf.Ndtri)
-@error_bound(tf.Ndtri, 2e-6)
+@approximation(tf.Ndtri, 2e-6)
 def ndtri(p: Expr) -> Expr:
     return (p - 0.5) * math.sqrt(8) * _erfinv_over_x(p * (1 - p) * 4)
 
@@ -59,8 +53,7 @@ def _erfinv_over_x(one_less_square: Expr) -> Expr:
     return (w < 4).choose((w - 2).polynomial(_ERFINV_CENTRE), root * (5 / root - 1.5).polynomial(_ERFINV_TAIL))
 
 
-@RULES.formula(tf.Lgamma)
-@error_bound(tf.Lgamma, 3e-6, floor=2, within=(-1e6, 1e30))
+@approximation(tf.Lgamma, 3e-6, floor=2, within=(-1e6, 1e30))
 def lgamma(x: Expr) -> Expr:
     """Stirling's series at |x| + 3, the recurrence back to |x|, and Euler's reflection for negative x."""
     size = abs(x)
@@ -72,8 +65,7 @@ def lgamma(x: Expr) -> Expr:
     return (x < 0).choose(reflected, positive)
 
 
-@RULES.formula(tf.Digamma)
-@error_bound(tf.Digamma, 3e-6, floor=2, within=(-1e6, 1e30))
+@approximation(tf.Digamma, 3e-6, floor=2, within=(-1e6, 1e30))
 def digamma(x: Expr) -> Expr:
     z = (x <= 0).choose(1 - x, x)
     far = z + 4
@@ -90,28 +82,24 @@ def _half_turns(x: Expr) -> Expr:
     return (x - x.round()) * math.pi
 
 
-@RULES.formula(tf.BesselI0e)
-@error_bound(tf.BesselI0e, 2e-6)
+@approximation(tf.BesselI0e, 2e-6)
 def bessel_i0e(x: Expr) -> Expr:
     size = abs(x)
     return (1 - 6 / (size + 3)).polynomial(_BESSEL_I0) / (size + 0.5).sqrt()
 
 
-@RULES.formula(tf.BesselI1e)
-@error_bound(tf.BesselI1e, 2e-6)
+@approximation(tf.BesselI1e, 2e-6)
 def bessel_i1e(x: Expr) -> Expr:
     size = abs(x)
     beyond = size + 2
     return (1 - 6 / (size + 3)).polynomial(_BESSEL_I1) * (x / beyond) / beyond.sqrt()
 
 
-@RULES.formula(tf.BesselI0)
-@error_bound(tf.BesselI0, 8e-6, within=(-80, 80))
+@approximation(tf.BesselI0, 8e-6, within=(-80, 80))
 def bessel_i0(x: Expr) -> Expr:
     return bessel_i0e(x) * abs(x).exp()
 
 
-@RULES.formula(tf.BesselI1)
-@error_bound(tf.BesselI1, 8e-6, within=(-80, 80))
+@approximation(tf.BesselI1, 8e-6, within=(-80, 80))
 def bessel_i1(x: Expr) -> Expr:
     return bessel_i1e(x) * abs(x).exp()

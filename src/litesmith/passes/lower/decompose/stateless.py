@@ -10,9 +10,8 @@ from litesmith.dialects.tf import elementwise
 from litesmith.dialects.tf import stateless as tf
 from litesmith.ir import Skip
 from litesmith.ir.dtypes import F32, I32, I64, U32, U64
-from litesmith.passes.expression import Expr, Formulas, stack
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr, stack
+from litesmith.passes.lower.decompose import RULES
 
 
 def _philox(counters: Expr, key: Expr) -> Expr:

@@ -9,12 +9,11 @@ from litesmith.dialects import tf
 from litesmith.dialects.common import Scan
 from litesmith.dialects.tf import randomness, training
 from litesmith.ir import Skip, dtypes
-from litesmith.passes.expression import Expr, Formulas
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.functions import mul_no_nan
 from litesmith.passes.lower.decompose.loops import Inside, repeat
 from litesmith.passes.lower.decompose.special import erfinv
-
-RULES = Formulas()
 
 
 def _scan(op: Scan, x: Expr, combine: Callable[[Expr, Expr], Expr], neutral: float) -> Expr:

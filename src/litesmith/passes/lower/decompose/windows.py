@@ -10,9 +10,8 @@ from litesmith.dialects import tf as everyday
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import windows as tf
 from litesmith.ir import Op, Skip, dims, dtypes
-from litesmith.passes.expression import Expr, Formulas
-
-RULES = Formulas()
+from litesmith.passes.expression import Expr
+from litesmith.passes.lower.decompose import RULES
 
 
 def window_places(length: Expr, count: int, stride: int, dilation: int = 1) -> Expr:
@@ -95,11 +94,8 @@ def pool_3d(op: tf.Pool3D, x: Expr) -> Expr | Skip:
     kind, window = everyday.MaxPool if isinstance(op, tf.MaxPool3D) else everyday.AvgPool, op.window
     x = x.move_axis(op.channel_axis, -1)
     batch, depth, *plane, channels = x.dims()
-    flat = _pooled(
-        kind,
-        x.reshape(batch * depth, *plane, channels),
-        Window(window.size[1:], window.strides[1:], (1, 1), window.padding),
-    )
+    planar = Window(window.size[1:], window.strides[1:], (1, 1), window.padding)
+    flat = _pooled(kind, x.reshape(batch * depth, *plane, channels), planar)
     height, width = flat.dims(1, 3)
     deep = Window((window.size[0], 1), (window.strides[0], 1), (1, 1), window.padding)
     pooled = _pooled(kind, flat.reshape(batch, depth, height * width, channels), deep)

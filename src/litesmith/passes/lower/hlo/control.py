@@ -5,12 +5,11 @@ from __future__ import annotations
 from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf import control as tf_control
-from litesmith.ir import Op, Outcome, Patterns, Skip, op_class
+from litesmith.ir import Op, Outcome, Skip, op_class
 from litesmith.ir.cloning import inline_block
 from litesmith.passes.canonicalize.control.regions import take_regions
+from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.reductions import top_k
-
-RULES = Patterns(TfBuilder)
 
 _REGION_OPS: dict[str, type[Op]] = {
     "while": tf_control.WhileRegion,

@@ -9,9 +9,8 @@ import numpy as np
 from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Block, DType, Op, Outcome, Patterns, Sym, Type, Unknown, Value, dtypes, op_class
-
-RULES = Patterns(TfBuilder)
+from litesmith.ir import Block, DType, Op, Outcome, Sym, Type, Unknown, Value, dtypes, op_class
+from litesmith.passes.lower.hlo import RULES
 
 _SAME_IN_TF = {
     "abs": "Abs", "acos": "Acos", "acosh": "Acosh", "add": "AddV2", "and": "BitwiseAnd", "asin": "Asin",

@@ -11,19 +11,9 @@ from litesmith.ir.inference import infer_block
 from litesmith.ir.rewrite import Pattern
 from litesmith.passes.canonicalize.control.calls import inline
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.lower.hlo import control, elementwise, idioms, indexing, products, reductions, shapes, windows
+from litesmith.passes.lower.hlo import RULES, idioms, indexing, products  # noqa: F401 - these load every rule
 from litesmith.passes.lower.hlo.assertions import drop_shape_assertions
 from litesmith.passes.lower.hlo.attributes import unknown_attributes
-
-_RULES = (
-    elementwise.RULES
-    + shapes.RULES
-    + products.RULES
-    + reductions.RULES
-    + windows.RULES
-    + indexing.RULES
-    + control.RULES
-)
 
 
 def lower(module: Module, explain: bool) -> None:
@@ -35,7 +25,7 @@ def lower(module: Module, explain: bool) -> None:
     # Folding would materialize each broadcast bias, which could then no longer be fused.
     rewrite(module, _guarded(idioms.RULES), folding=False)
     infer_block(module.body)
-    skipped = rewrite(module, _guarded(_RULES), folding=False).skipped
+    skipped = rewrite(module, _guarded(RULES), folding=False).skipped
     if explain:
         for op, reason in skipped.items():
             op.attrs[REFUSAL] = reason

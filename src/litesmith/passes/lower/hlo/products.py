@@ -11,10 +11,9 @@ from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Outcome, Patterns, Skip, Type, Value, dims, op_class
+from litesmith.ir import Outcome, Skip, Type, Value, dims, op_class
+from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, size_of, with_unit_axes
-
-RULES = Patterns(TfBuilder)
 
 
 def _factors(op: hlo.Product, b: TfBuilder) -> list[Value]:

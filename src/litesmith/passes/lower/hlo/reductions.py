@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Block, DType, Op, Outcome, Patterns, Skip, Value, dims, dtypes, op_class
+from litesmith.ir import Block, Op, Outcome, Skip, Value, dims, dtypes, op_class
+from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import applied, order_key
 from litesmith.passes.lower.hlo.shapes import size_of
-
-RULES = Patterns(TfBuilder)
 
 _ON_NUMBERS = {"add": tf.Sum, "multiply": tf.Prod, "maximum": tf.Max, "minimum": tf.Min}
 _ON_BOOLEANS = {
@@ -33,12 +32,10 @@ def is_neutral(value: Value, kind: type[Op] | None) -> bool:
         return False
     number = value.array.item()
     if kind in (tf.Max, tf.Min):
-        return bool(number == _limits(value.dtype)[kind is tf.Min])
+        dtype = value.dtype
+        limits = (-math.inf, math.inf) if dtype.is_float else (0, 1) if dtype is dtypes.BOOL else dtype.limits
+        return bool(number == limits[kind is tf.Min])
     return kind is not None and number == (kind in (tf.Prod, tf.AllOf))
-
-
-def _limits(dtype: DType) -> tuple[float, float]:
-    return (-math.inf, math.inf) if dtype.is_float else (0, 1) if dtype is dtypes.BOOL else dtype.limits
 
 
 @RULES.on(hlo.Reduce)
@@ -63,11 +60,6 @@ def _reduced_in_pairs(b: TfBuilder, body: Block, rows: list[Value], axes: Sequen
 
 def top_k(b: TfBuilder, x: Value, k: int | Value) -> list[Value]:
     return b.results(op_class("tf.TopKV2"), x, b.ints(k), sorted=True)
-
-
-@RULES.on(hlo.TopK)
-def lower_top_k(op: hlo.TopK, b: TfBuilder) -> Outcome:
-    return top_k(b, op.x, op.k)
 
 
 @RULES.on(hlo.Sort)
@@ -100,3 +92,8 @@ def _without_canonical_form(key: Value) -> Value:
             break
         key = inner
     return key
+
+
+@RULES.on(hlo.TopK)
+def lower_top_k(op: hlo.TopK, b: TfBuilder) -> Outcome:
+    return top_k(b, op.x, op.k)

@@ -10,10 +10,9 @@ from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.common import Size, integers_of
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Dim, Function, Outcome, Patterns, Sym, Type, Value, dims, dtypes, op_class
+from litesmith.ir import Dim, Function, Outcome, Sym, Type, Value, dims, dtypes, op_class
+from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import broadcast, unbroadcast
-
-RULES = Patterns(TfBuilder)
 
 
 def size_of(b: TfBuilder, x: Value, axis: int) -> int | Value:
@@ -90,15 +89,10 @@ def lower_broadcast(op: hlo.Broadcast, b: TfBuilder) -> Outcome:
 @RULES.on(hlo.IotaBase)
 def lower_iota(op: hlo.IotaBase, b: TfBuilder) -> Outcome:
     shape = b.ints(op.operands[0]) if op.operands else b.ints(op.result.type.static_shape)
-    length = op.result.shape[op.axis]
-    counted = b.cast(
-        b.range(b.ints(0), length if isinstance(length, int) else b.index(shape, op.axis)), op.result.dtype
-    )
-    return (
-        counted
-        if op.result.rank == 1
-        else broadcast(b, with_unit_axes(b, counted, [0], op.result.rank - op.axis), shape)
-    )
+    length, rank = op.result.shape[op.axis], op.result.rank
+    limit = length if isinstance(length, int) else b.index(shape, op.axis)
+    counted = b.cast(b.range(b.ints(0), limit), op.result.dtype)
+    return counted if rank == 1 else broadcast(b, with_unit_axes(b, counted, [0], rank - op.axis), shape)
 
 
 @RULES.on(hlo.GetDimensionSize)

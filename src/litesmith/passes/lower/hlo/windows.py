@@ -12,12 +12,11 @@ from litesmith.dialects import tf
 from litesmith.dialects.common import integers_of, pairs_of
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Block, Dim, Op, Outcome, Patterns, Skip, Value, dims, op_class
+from litesmith.ir import Block, Dim, Op, Outcome, Skip, Value, dims, op_class
+from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import applied
 from litesmith.passes.lower.hlo.reductions import is_neutral, reduction_of
 from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, product, sizes_of
-
-RULES = Patterns(TfBuilder)
 
 _MAX_TAPS = 256
 """The largest window that is unrolled. Each tap costs a slice and a copy of the region's ops."""
@@ -112,11 +111,9 @@ def _pool_of(b: TfBuilder, kind: type[Op] | None, x: Value, neutral: Value, slid
     x, padding = (x, "SAME") if is_same else (padded(b, x, neutral, sliding.edges), "VALID")
     if kind is tf.Sum:
         return b.mul(pooled(b, "AvgPool", x, sliding, padding), dims.static(dims.product(sliding.window.size)))
-    return (
-        pooled(b, "MaxPool", x, sliding, padding)
-        if kind is tf.Max
-        else b.neg(pooled(b, "MaxPool", b.neg(x), sliding, padding))
-    )
+    if kind is tf.Max:
+        return pooled(b, "MaxPool", x, sliding, padding)
+    return b.neg(pooled(b, "MaxPool", b.neg(x), sliding, padding))
 
 
 def pooled(b: TfBuilder, name: str, x: Value, sliding: Sliding, padding: str) -> Value:

@@ -25,9 +25,10 @@ def simplify_collectors(loop: Loop) -> None:
         readers = list(loop.results[index].users)
         grows = write.grows and size.uniform == 0
         is_full = (size.is_known or size.content is not None) and size.elements[0] == trip_count(loop)
+        only_concats = all(isinstance(op, lists.TensorListConcatV2) and not op.results[1].users for op in readers)
         if is_full and size.uniform != 1 and all(map(_takes_only_the_last, readers)):
             _keep_the_last(loop, index, write)
-        elif (grows or is_full) and all(_is_plain_concat(reader) for reader in readers):
+        elif (grows or is_full) and only_concats:
             _append(loop, index, write, write.item)
         elif grows and all(isinstance(reader, lists.TensorListStack) for reader in readers):
             _append(loop, index, write, TfBuilder.before(write).expand_dims(write.item, 0))
@@ -43,10 +44,6 @@ def _takes_only_the_last(reader: Op) -> bool:
         and span._replace(end=None) == Span(-1, dropped=True)
         for user in reader.result.users
     )
-
-
-def _is_plain_concat(reader: Op) -> bool:
-    return isinstance(reader, lists.TensorListConcatV2) and not reader.results[1].users
 
 
 def _keep_the_last(loop: Loop, index: int, write: lists.TensorListSetItem) -> None:

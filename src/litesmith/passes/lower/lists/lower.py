@@ -58,22 +58,15 @@ def _next_layouts(function: Op) -> dict[Value, Layout]:
             continue
         family = Family(linked_to(maker.result, links))
         seen.update(family.values)
-        layout = family.layout() if family.is_closed(loop_arguments) else None
-        if layout is None:
-            _explain(family, _UNRANKED if family.is_closed(loop_arguments) else _ESCAPES)
+        is_closed = family.is_closed(loop_arguments)
+        if not is_closed or (layout := family.layout()) is None:
+            for op in (op for op in family.ops if isinstance(op, lists.ListOp)):
+                op.attrs[REFUSAL] = _UNRANKED if is_closed else _ESCAPES
+        elif layout.is_ragged:
+            ragged.append((None in family.written_shapes, dict.fromkeys(family.values, layout)))
         else:
-            layouts = dict.fromkeys(family.values, layout)
-            if layout.is_ragged:
-                ragged.append((None in family.written_shapes, layouts))
-            else:
-                uniform |= layouts
+            uniform |= dict.fromkeys(family.values, layout)
     return uniform or min(ragged, key=lambda each: each[0], default=(False, {}))[1]
-
-
-def _explain(family: Family, reason: str) -> None:
-    for op in family.ops:
-        if isinstance(op, lists.ListOp):
-            op.attrs[REFUSAL] = reason
 
 
 class _Lowering:
