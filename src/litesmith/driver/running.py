@@ -17,7 +17,7 @@ from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.samples.folders import open_samples
 from litesmith.samples.options import PhotoOptions
-from litesmith.samples.reading import Sample, SampleSource, read_samples
+from litesmith.samples.reading import Sample, SampleSource, read_calls
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 
 _GENERATED_SAMPLES = 2
@@ -64,7 +64,7 @@ class Model:
     def samples(self, source: SampleSource | None) -> Iterator[Sample]:
         """The user's samples, or else seeded ones of a size that the model accepts."""
         if source is not None:
-            yield from read_samples(source, self.function, stacked=False)
+            yield from (call.inputs for call in read_calls(source, [self.function], stacked=False))
             return
         generator = InputGenerator(self.function)
         sizes, style = next(generator.first_sizes()), Style.NORMAL

@@ -69,28 +69,20 @@ class Verifier:
         """Runs the `.tflite` file that was written from `module` in LiteRT."""
         custom = [op for op in module.walk() if isinstance(op, Custom)]
         if foreign := sorted({op.custom_code for op in custom if not op.has_stock_kernel}):
-            return self._conclude(
-                Verdict("inconclusive", f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}")
-            )
+            reason = f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}"
+            return self._conclude(Verdict("inconclusive", reason))
         litert.load(path)
-        return self._conclude(*self._check(module, LiteRTRunner(litert)), (litert, path))
+        return self._check(module, LiteRTRunner(litert), (litert, path))
 
     def check_module(self, module: Module) -> Conclusion:
         """Interprets a result that was read back from its file."""
-        return self._conclude(*self._check(module, InterpreterRunner(module)))
+        return self._check(module, InterpreterRunner(module))
 
-    def _check(self, module: Module, runner: Runner) -> tuple[Verdict, ReferenceRun | None]:
-        verdict, failed_run = check(
-            self._source,
-            module,
-            runner,
-            samples=self._samples,
-            tolerance=self._options.tolerance,
-            runtime=self._runtime,
-        )
+    def _check(self, module: Module, runner: Runner, file: tuple[LiteRT, Path] | None = None) -> Conclusion:
+        verdict, failed_run = check(self._source, module, runner, self._samples, self._options.tolerance, self._runtime)
         if verdict.runtime_failure and self._needs_runtime and verdict.status != "failed":
             verdict = verdict._replace(status="inconclusive", reason=verdict.runtime_failure, hint=None)
-        return verdict, failed_run
+        return self._conclude(verdict, failed_run, file)
 
     def _conclude(
         self, verdict: Verdict, failed_run: ReferenceRun | None = None, file: tuple[LiteRT, Path] | None = None

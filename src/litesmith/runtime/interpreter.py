@@ -136,11 +136,10 @@ class _Machine:
         keeps_stored = op.takes_quantized or bool(op.regions) or "callee" in op.declared_attrs
         try:
             operands = [self._read(value) for value in op.operands]
-            if not keeps_stored:
-                operands = [
-                    self._widen(as_real(v, x)) if v.type.quant else x
-                    for v, x in zip(op.operands, operands, strict=True)
-                ]
+            for index, value in enumerate(op.operands):
+                if value.type.quant and not keeps_stored:
+                    real = as_real(value, operands[index])
+                    operands[index] = real.astype(np.float64) if self._float64 else real
             if self._float64 and "bitcast" in op.name.lower():
                 operands = [x.astype(value.dtype.numpy) for value, x in zip(op.operands, operands, strict=True)]
             evaluated = op.execute(self, operands)
@@ -187,9 +186,6 @@ class _Machine:
         if self._float64 and dtype.kind in _WIDE_TYPES:
             return np.asarray(result, _WIDE_TYPES[dtype.kind])
         return np.asarray(result).astype(dtype.numpy, copy=False)
-
-    def _widen(self, real: Array) -> Array:
-        return real.astype(np.float64) if self._float64 else real
 
 
 def _schedule(block: Block) -> list[tuple[Op, list[Value]]]:

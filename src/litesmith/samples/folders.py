@@ -24,7 +24,7 @@ _PHOTOS_FOR_SCALING = 16
 
 
 def open_samples(source: SampleSource, options: PhotoOptions, model: Module, path: Path | None = None) -> SampleSource:
-    """A source that `read_samples` takes: a folder is listed, and photos get their scaling. Others stay as they are.
+    """A source that `read_calls` takes: a folder is listed, and photos get their scaling. Others stay as they are.
 
     `model` is as it was imported from `path`, before any pass.
     """

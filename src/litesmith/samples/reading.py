@@ -37,9 +37,6 @@ def read_samples(source: SampleSource, function: Function, *, stacked: bool = Tr
     Arrays may be one sample, or `[samples, *input shape]` with or without a batch axis of 1. Where the batch size is
     dynamic, an array of the input's own rank could be either: `stacked` takes it as many samples, not as one batch.
     """
-    if isinstance(source, ArrayFiles):
-        yield from (sample for path in source.paths for sample in read_samples(path, function, stacked=stacked))
-        return
     file = os.fspath(source) if isinstance(source, (str, os.PathLike)) else None
     count = 0
     try:
@@ -53,7 +50,7 @@ def read_samples(source: SampleSource, function: Function, *, stacked: bool = Tr
 
 
 def read_calls(source: SampleSource, functions: list[Function], *, stacked: bool = True) -> Iterator[Call]:
-    """As `read_samples`, for several signatures. Each sample goes to those whose inputs it names."""
+    """As `read_samples`, for a folder too, and for several signatures. Samples go by their input names."""
     if isinstance(source, ArrayFiles):
         yield from (call for path in source.paths for call in read_calls(path, functions, stacked=stacked))
         return

@@ -22,7 +22,6 @@ def check(
     source: Module,
     result: Module,
     runner: Runner,
-    *,
     samples: dict[str, list[Sample]] | None = None,
     tolerance: float | None = None,
     runtime: SourceRuntime | None = None,

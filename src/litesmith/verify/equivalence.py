@@ -52,7 +52,18 @@ def compare_function(before: Module, after: Module, name: str, tolerance: float 
     assert old is not None and new is not None
     if _text_with_callees(before, old) == _text_with_callees(after, new):
         return FunctionComparison(old, Equivalence.UNCHANGED)
-    return FunctionComparison(old, *_compare(before, old, after, new, tolerance))
+    if obstacle := _obstacle(old, new):
+        return FunctionComparison(old, Equivalence.UNCHECKED, obstacle)
+    source, runner = _FunctionRunner(before, old, old, new), _FunctionRunner(after, new, old, new)
+    search = InputSearch(DifferentialRun(source, runner, RewritePolicy(tolerance, old, new)), [old], [old])
+    try:
+        search.run({}, _STYLES)
+    except Mismatch as mismatch:
+        verdict = Equivalence.UNCHECKED if isinstance(mismatch.__cause__, UnsupportedOpError) else Equivalence.DIFFERS
+        return FunctionComparison(old, verdict, mismatch.comparison.reason)
+    if not search.passed:
+        return FunctionComparison(old, Equivalence.UNCHECKED, search.shortfall)
+    return FunctionComparison(old, Equivalence.SAME)
 
 
 def _text_with_callees(module: Module, function: Function) -> list[str]:
@@ -62,21 +73,6 @@ def _text_with_callees(module: Module, function: Function) -> list[str]:
         callees = (module.function(name.strip('"')) for name in _SYMBOL.findall(texts[-1]))
         reached += [callee for callee in dict.fromkeys(callees) if callee and callee not in reached]
     return texts
-
-
-def _compare(
-    before: Module, old: Function, after: Module, new: Function, tolerance: float | None
-) -> tuple[Equivalence, str]:
-    if obstacle := _obstacle(old, new):
-        return Equivalence.UNCHECKED, obstacle
-    source, runner = _FunctionRunner(before, old, old, new), _FunctionRunner(after, new, old, new)
-    search = InputSearch(DifferentialRun(source, runner, RewritePolicy(tolerance, old, new)), [old], [old])
-    try:
-        search.run({}, _STYLES)
-    except Mismatch as mismatch:
-        cannot_run = isinstance(mismatch.__cause__, UnsupportedOpError)
-        return Equivalence.UNCHECKED if cannot_run else Equivalence.DIFFERS, mismatch.comparison.reason
-    return (Equivalence.SAME, "") if search.passed else (Equivalence.UNCHECKED, search.shortfall)
 
 
 def _obstacle(old: Function, new: Function) -> str | None:

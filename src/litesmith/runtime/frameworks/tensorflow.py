@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf import text_format
 
 from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.frameworks import ReferenceUnavailable, SignatureNames, Signatures, SourceRuntime, gist_of
@@ -63,8 +64,6 @@ class GraphDefRuntime(SourceRuntime):
     name = f"TensorFlow {tf.__version__}"
 
     def __init__(self, path: Path, signatures: Signatures, *, is_text: bool) -> None:
-        from google.protobuf import text_format
-
         self._signatures = signatures
         graph_def = tf.compat.v1.GraphDef()
         if is_text:

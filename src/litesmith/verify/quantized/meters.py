@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,9 +25,8 @@ _DEEPEST_LOGIT = 100.0
 """A logit so far below the greatest of its row stands for a probability of 0, as a mask's -inf does."""
 
 
-class _Meter(Protocol):
-    def measure(self, name: str, want: Outputs, got: Outputs) -> OutputFidelity | None:
-        """The output's measures; None if there is nothing to compare."""
+_Meter: TypeAlias = "_Labels | _Tokens | _Numbers | _Detections"
+"""Measures one kind of output. Its `measure` gives None if there is nothing to compare."""
 
 
 class FidelityMeter:
@@ -88,7 +87,7 @@ class _Labels:
 
     def measure(self, name: str, want: Outputs, got: Outputs) -> OutputFidelity | None:
         equal = total = 0
-        for wanted, given in zip(_column(want, name), _column(got, name), strict=True):
+        for wanted, given in ((a[name], b[name]) for a, b in zip(want, got, strict=True)):
             total += max(wanted.size, given.size)
             if self._is_unordered and wanted.size and wanted.ndim and wanted.shape[:-1] == given.shape[:-1]:
                 equal += int((wanted[..., None] == given[..., None, :]).any(-1).sum())
@@ -212,14 +211,10 @@ def _matched_share(matches: list[tuple[list[tuple[int, int]], int]]) -> float | 
     return 100 * matched / (matched + unmatched) if matched + unmatched else None
 
 
-def _column(outputs: Outputs, name: str) -> list[Array]:
-    return [each[name] for each in outputs]
-
-
 def _pairs(name: str, want: Outputs, got: Outputs) -> list[tuple[Array, Array]]:
     """The float and the quantized array of each call in which they are not empty, the latter cut or padded to fit."""
     pairs = []
-    for wanted, given in zip(_column(want, name), _column(got, name), strict=True):
+    for wanted, given in ((a[name], b[name]) for a, b in zip(want, got, strict=True)):
         if wanted.shape != given.shape:
             given = np.pad(given.ravel()[: wanted.size], (0, max(0, wanted.size - given.size))).reshape(wanted.shape)
         if wanted.size:

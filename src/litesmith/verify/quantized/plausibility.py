@@ -105,11 +105,8 @@ def _remedies(calls: list[Call], function: Function, expectations: Expectations)
 
 def _scaled_twice(calls: list[Call], function: Function, expectations: Expectations) -> SampleProblem | None:
     for name, value in zip(function.input_names, function.arguments, strict=True):
-        image = (
-            _as_image(calls, function, name)
-            if value.dtype.kind == "float" and len(value.type.sizes or ()) == 4
-            else None
-        )
+        is_batch = value.dtype.kind == "float" and len(value.type.sizes or ()) == 4
+        image = _as_image(calls, function, name) if is_batch else None
         if image and max(image[0].scale) < 0.01 and expectations.pixel_scaling(function.signature_key, name) == RAW:
             cause, hint = _wrong_pixels(name, image[0], RAW)
             return SampleProblem(
