@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from litesmith.errors import Problem
 from litesmith.verify.quantized.fidelity import Fidelity, Goal
-from litesmith.verify.quantized.guard import GuardResult, Status
+from litesmith.verify.quantized.guard import Status
 
 
 class LayerNoise(NamedTuple):
@@ -40,9 +40,6 @@ class Findings(NamedTuple):
     latency: float | None = None
     faults: Sequence[LayerNoise] = ()
     advice: str = ""
-
-    def with_guard(self, result: GuardResult) -> Findings:
-        return self._replace(**result._asdict())
 
     @property
     def is_inaccurate(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from litesmith.ir import Array, Dense, DType, Quantization, dtypes
+from litesmith.ir import Array, Dense, DType, Quantization, Value, dtypes
 from litesmith.targets.quantized import LARGEST_BIAS
 
 NARROWEST_RANGE = 1e-6
@@ -26,14 +26,17 @@ class Range(NamedTuple):
         """The width, once the range holds zero."""
         return max(self.high, 0.0) - min(self.low, 0.0)
 
-    def union(self, other: Range) -> Range:
-        return Range(min(self.low, other.low), max(self.high, other.high))
-
     def within(self, other: Range) -> Range:
         return Range(*(min(max(end, other.low), other.high) for end in self))
 
     def times(self, factor: float) -> Range:
         return Range(self.low * factor, self.high * factor)
+
+
+def quant_of(value: Value) -> Quantization:
+    """The type of a value that is known to be quantized."""
+    assert value.type.quant is not None
+    return value.type.quant
 
 
 def range_of(quant: Quantization) -> Range:

@@ -53,8 +53,8 @@ class Quantizer:
         with Progress("measuring"):
             reference, quantized = backend.load(backend.float_module), backend.load(written or self.module, file)
             result, calls = guard(self._model_pair(reference, quantized), self._guard_samples(), findings.goal)
-        findings = findings.with_guard(result)._replace(
-            size=quantized.size, latency=quantized.latency, float_latency=reference.latency
+        findings = findings._replace(
+            **result._asdict(), size=quantized.size, latency=quantized.latency, float_latency=reference.latency
         )
         if not findings.is_inaccurate:
             return findings

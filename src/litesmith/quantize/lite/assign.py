@@ -10,33 +10,14 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize
 from litesmith.ir import Op, Quantization, Value, dtypes
+from litesmith.passes.matching import is_quantized
 from litesmith.quantize import parameters
-from litesmith.quantize.lite.graph import (
-    CarriedValue,
-    PrecisionOf,
-    Use,
-    can_quantize,
-    carried_values,
-    is_constant,
-    propagates_type,
-    quantized_source,
-    real_constant,
-    real_operands,
-    real_results,
-)
+from litesmith.quantize.lite import graph
+from litesmith.quantize.lite.graph import CarriedValue, PrecisionOf, Use, is_constant, real_operands, real_results
 from litesmith.quantize.lite.sharing import Group, Ranges, widest
-from litesmith.quantize.lite.tied import tied_embeddings, tied_weights
-from litesmith.quantize.parameters import Range
-from litesmith.targets.quantized import (
-    BIAS_STORAGE,
-    BOUNDED_BY_INPUT,
-    SAME_SCALE,
-    SCALE_INDEPENDENT,
-    Kernels,
-    bias_position,
-    fixed_output,
-    weight_axes,
-)
+from litesmith.quantize.parameters import Range, quant_of
+from litesmith.targets import quantized
+from litesmith.targets.quantized import Kernels
 
 
 class Assignment(NamedTuple):
@@ -77,18 +58,20 @@ class _Solver:
             for op in root.walk()
             if (bits := precision_of(op).bits)
             and real_operands(op)
-            and can_quantize(op, bits, kernels)
-            and self._is_float(op)
+            and graph.can_quantize(op, bits, kernels)
+            and not is_quantized(op)
         }
         self._groups: dict[tuple[Value, int], Group] = {}
         self._source: dict[Value, Value] = {}  # The operand that a result has its type from.
         self._written: dict[Value, Group] = {}
         self._joined: dict[Use, Group] = {}
-        self._tied_embeddings = tied_embeddings(root)
+        self._tied_embeddings = graph.tied_embeddings(root)
         self._found = Assignment({}, {}, [])
 
     def solve(self) -> Assignment:
-        ties = [(carried, bits) for carried in carried_values(self._root) if (bits := self._carried_bits(carried))]
+        ties = [
+            (carried, bits) for carried in graph.carried_values(self._root) if (bits := self._carried_bits(carried))
+        ]
         for carried, bits in ties:
             self._write_together(carried.values, bits)
         for op, bits in self._bits.items():
@@ -113,10 +96,6 @@ class _Solver:
 
     # Forming the groups.
 
-    @staticmethod
-    def _is_float(op: Op) -> bool:
-        return not any(value.type.quant for value in (*op.operands, *op.results))
-
     def _carried_bits(self, carried: CarriedValue) -> int | None:
         """The width of a carried value; None if a reader would have to dequantize it at once."""
         users = (user for value in carried.values for user in value.users)
@@ -132,9 +111,11 @@ class _Solver:
         if isinstance(op, tfl.Gather) and op in self._tied_embeddings and self._kernels.signed:
             table = parameters.for_weights(op.operands[0].array)._replace(narrowed=None)  # As the layer rounds it.
             self._groups[op.operands[0], bits] = Group(bits, None, table)
-        if fixed := fixed_output(op, self._kernels.storage(bits)):
+        if fixed := quantized.fixed_output(op, self._kernels.storage(bits)):
             self._written[op.result] = self._groups[op.result, bits] = Group(bits, None, fixed)
-        elif propagates_type(op) or (op.name in BOUNDED_BY_INPUT and self._lacks_range(op.result, bits)):
+        elif graph.propagates_type(op) or (
+            op.name in quantized.BOUNDED_BY_INPUT and self._lacks_range(op.result, bits)
+        ):
             operand = real_operands(op)[0][1]
             group = self._joined[op, real_operands(op)[0][0]] = self._group(operand, bits)
             for result in results:
@@ -143,7 +124,7 @@ class _Solver:
                 self._propagate_back(result, group.leader)
         elif results:
             self._write_together(results, bits)
-            return op.name in SAME_SCALE
+            return op.name in quantized.SAME_SCALE
         return False
 
     def _lacks_range(self, value: Value, bits: int) -> bool:
@@ -167,7 +148,7 @@ class _Solver:
     def _group(self, value: Value, bits: int) -> Group:
         """The group of a value, as an op of that many bits reads it."""
         if (value, bits) not in self._groups:
-            held = (quantized_source(value) or value).type.quant
+            held = (graph.quantized_source(value) or value).type.quant
             if held and held.is_per_tensor and held.storage is self._kernels.storage(bits):
                 group = Group(bits, None, held)
             else:
@@ -176,7 +157,7 @@ class _Solver:
         return self._groups[value, bits]
 
     def _range(self, value: Value, bits: int) -> Range | None:
-        if (known := self._ranges(value, bits)) or (data := real_constant(value)) is None:
+        if (known := self._ranges(value, bits)) or (data := graph.real_constant(value)) is None:
             return known
         finite = data[np.isfinite(data)]
         return Range(float(finite.min(initial=0)), float(finite.max(initial=0)))
@@ -222,38 +203,41 @@ class _Solver:
             self._found.read[op, index] = quant
 
     def _read_operands(self, op: Op, bits: int) -> None:
-        if op.name in SCALE_INDEPENDENT:
+        if op.name in quantized.SCALE_INDEPENDENT:
             self._read(op, 0, self._found.stored.get(op.operands[0]))
             return
         has_table = not self._kernels.has_integer(op, self._kernels.storage(bits))
-        bias = bias_position(op) if isinstance(op, tfl.Affine) else None
+        bias = quantized.bias_position(op) if isinstance(op, tfl.Affine) else None
         for index, value in real_operands(op):
             if (op, index) in self._joined or index == bias or (has_table and is_constant(value)):
                 continue
-            if index in weight_axes(op) and not is_constant(value) and (held := quantized_source(value)):
+            if (
+                index in quantized.weight_axes(op)
+                and not is_constant(value)
+                and (held := graph.quantized_source(value))
+            ):
                 self._read(op, index, self._computed_weights_type(op, held, bits))
-            elif index == 1 and (weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
+            elif index == 1 and (quantized.weight_axes(op) or isinstance(op, tfl.Prelu)) and is_constant(value):
                 self._read(op, index, self._weights_type(op, value, bits))
             else:
                 self._read(op, index, self._resolve(self._group(value, bits), value))
 
     def _computed_weights_type(self, op: Op, held: Value, bits: int) -> Quantization:
-        quant = held.type.quant
-        assert quant is not None
+        quant = quant_of(held)
         takes_zero_point = not self._kernels.signed or isinstance(op, tfl.BatchMatMul)
         if quant.storage is self._kernels.storage(bits) and (takes_zero_point or not any(quant.zero_points)):
             return quant
         return parameters.symmetric(parameters.range_of(quant).peak, self._kernels.storage(bits))
 
     def _weights_type(self, op: Op, value: Value, bits: int) -> Quantization:
-        axis = weight_axes(op).get(1)
+        axis = quantized.weight_axes(op).get(1)
         if not (
             isinstance(op, tfl.Affine) and self._precision_of(op).per_channel and self._kernels.has_per_channel(op)
         ):
             axis = None
-        data = real_constant(value)
+        data = graph.real_constant(value)
         assert data is not None
-        if (held := quantized_source(value)) and (trained := self._as_trained(op, held, bits)):
+        if (held := graph.quantized_source(value)) and (trained := self._as_trained(op, held, bits)):
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
@@ -271,9 +255,8 @@ class _Solver:
 
     def _as_trained(self, op: Op, held: Value, bits: int) -> Quantization | None:
         """The type that weights were given, or one with the same steps that the kernel takes."""
-        quant = held.type.quant
-        assert quant is not None
-        if quant.block_size or quant.axis not in (None, weight_axes(op).get(1)):
+        quant = quant_of(held)
+        if quant.block_size or quant.axis not in (None, quantized.weight_axes(op).get(1)):
             return None
         if not self._kernels.signed or not any(quant.zero_points):
             return quant if quant.storage.bits <= 8 else None
@@ -295,14 +278,14 @@ class _Solver:
         return x, weights
 
     def _make_room_for_bias(self, op: tfl.Affine) -> None:
-        types, data = self._factor_types(op), None if op.bias is None else real_constant(op.bias)
+        types, data = self._factor_types(op), None if op.bias is None else graph.real_constant(op.bias)
         if types is not None and data is not None and is_constant(op.filter):
             self._found.read[op, 1] = parameters.with_room_for_bias(types[1], types[0], data)
 
     def _tie_weights(self) -> None:
         """Layers that share weights take the largest of their steps, so that they get the same integers."""
         read = self._found.read
-        for uses in tied_weights(self._root).values():
+        for uses in graph.tied_weights(self._root).values():
             by_axis = defaultdict(list)
             for op, index in uses:
                 if isinstance(op, tfl.Affine) and (op, index) in read and not any(read[op, index].zero_points):
@@ -313,6 +296,6 @@ class _Solver:
 
     def _read_bias(self, op: tfl.Affine, bits: int) -> None:
         types = self._factor_types(op)
-        if types is not None and op.bias is not None and (is_constant(op.bias) or not quantized_source(op.bias)):
-            bias = parameters.for_bias(*types, BIAS_STORAGE[bits])
-            self._found.read[op, bias_position(op)] = bias
+        if types is not None and op.bias is not None and (is_constant(op.bias) or not graph.quantized_source(op.bias)):
+            bias = parameters.for_bias(*types, quantized.BIAS_STORAGE[bits])
+            self._found.read[op, quantized.bias_position(op)] = bias

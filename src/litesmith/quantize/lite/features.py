@@ -17,8 +17,7 @@ from litesmith.passes.optimize.preprocessing import (
 )
 from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.exact import backward_slice
-from litesmith.quantize.lite.graph import is_real
-from litesmith.quantize.lite.tied import tied_weights
+from litesmith.quantize.lite.graph import is_real, tied_weights
 from litesmith.quantize.lite.weights import LEAST_WEIGHTS
 from litesmith.quantize.recipe import Precision
 from litesmith.quantize.statistics import HUGE, TensorStatistics

@@ -7,19 +7,10 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
+from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.assign import given_type
-from litesmith.quantize.lite.graph import (
-    CarriedValue,
-    PrecisionOf,
-    carried_values,
-    is_constant,
-    is_tabulable,
-    quantized_source,
-    real_constant,
-    real_operands,
-    real_results,
-)
-from litesmith.quantize.parameters import stored_as
+from litesmith.quantize.lite.graph import CarriedValue, PrecisionOf, is_constant, real_operands, real_results
+from litesmith.quantize.parameters import quant_of, stored_as
 from litesmith.targets.quantized import RECURRENT, SAME_SCALE, Kernels, bias_position, fixed_output, weight_axes
 
 CONVERSIONS = Patterns(Builder)
@@ -28,7 +19,7 @@ CONVERSIONS = Patterns(Builder)
 @CONVERSIONS.on(Quantize)
 def quantize_constant(op: Quantize, b: Builder) -> Outcome:
     quant = op.result.type.quant
-    if quant is None or (held := quantized_source(op.x) or op.x).constant is None:
+    if quant is None or (held := graph.quantized_source(op.x) or op.x).constant is None:
         return None
     real = Dense.of(held.type.quant.dequantize(held.array)) if held.type.quant else held.constant
     stored = quantized_constant(b, stored_as(real, quant), quant)
@@ -39,7 +30,7 @@ def quantize_constant(op: Quantize, b: Builder) -> Outcome:
 @CONVERSIONS.on(Quantize)
 def skip_float_between_integers(op: Quantize, b: Builder) -> Outcome:
     """quantize(dequantize(x)) -> x, or one requantization."""
-    held, quant = quantized_source(op.x) or op.x, op.result.type.quant
+    held, quant = graph.quantized_source(op.x) or op.x, op.result.type.quant
     source = held.type.quant
     if source is None or quant is None or source == quant:
         return held if source and quant else None
@@ -63,24 +54,24 @@ def fuse(module: Module, precision_of: PrecisionOf, kernels: Kernels) -> None:
             _make_integer(op, kernels)
         elif mode.mode == "dynamic":
             _make_hybrid(op, kernels)
-    for carried in list(carried_values(module)):
+    for carried in list(graph.carried_values(module)):
         _carry_integers(carried)
     simplify_conversions(module)
 
 
 def _make_integer(op: Op, kernels: Kernels) -> None:
-    held = {index: quantized_source(value) for index, value in real_operands(op)}
+    held = {index: graph.quantized_source(value) for index, value in real_operands(op)}
     data = next((held[index] for index, value in real_operands(op) if not is_constant(value)), None)
     data = data or next(iter(held.values()))
     if isinstance(op, tfl.Affine):
-        data = quantized_source(op.x)
+        data = graph.quantized_source(op.x)
     if data is None or data.type.quant is None or not data.type.quant.is_per_tensor:
         return
     wanted = {result: given_type(result) for result in real_results(op) if result.users}
     if None in wanted.values() or any(value.type.quant for value in op.operands):
         return
     if not kernels.has_integer(op, data.dtype):
-        if kernels.has_lookup_tables(data.dtype) and is_tabulable(op) and op.result.users:
+        if kernels.has_lookup_tables(data.dtype) and graph.is_tabulable(op) and op.result.users:
             _look_up(op, data, wanted.get(op.result))
         return
     operands = {index: value for index, value in held.items() if value is not None}
@@ -107,8 +98,7 @@ def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
     """Whether the operands' types suit the kernel. Only weights and biases may differ in storage, or be per channel."""
     axes = weight_axes(op)
     for index, value in operands.items():
-        quant = value.type.quant
-        assert quant is not None
+        quant = quant_of(value)
         if index in axes:
             if quant.axis not in (None, axes[index]) or quant.storage.bits > data.dtype.bits:
                 return False
@@ -126,9 +116,8 @@ def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:
 
 def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
     """Replaces a function that has no integer kernel by a table of its 256 values. A comparison has no `quant`."""
-    assert x.type.quant is not None
-    reals = x.type.quant.dequantize(np.arange(-128, 128))
-    constants = (real_constant(value) for value in op.operands)
+    reals = quant_of(x).dequantize(np.arange(-128, 128))
+    constants = (graph.real_constant(value) for value in op.operands)
     with np.errstate(all="ignore"):
         values = op.evaluate(*(reals if constant is None else constant.reshape(()) for constant in constants))
         stored = Dense.of(quant.quantize(np.nan_to_num(values)) if quant else values)
@@ -141,13 +130,12 @@ def _look_up(op: Op, x: Value, quant: Quantization | None) -> None:
 
 
 def _make_hybrid(op: Op, kernels: Kernels) -> None:
-    held = {index: quantized_source(op.operands[index]) for index in weight_axes(op)}
+    held = {index: graph.quantized_source(op.operands[index]) for index in weight_axes(op)}
     weights = {index: value for index, value in held.items() if value is not None and value.constant is not None}
     if not weights or len(weights) < len(held):
         return
     for index, value in weights.items():
-        quant = value.type.quant
-        assert quant is not None
+        quant = quant_of(value)
         axes = (None, weight_axes(op)[index]) if kernels.has_per_channel(op) else (None,)
         if any(quant.zero_points) or quant.axis not in axes or not kernels.has_hybrid(op, quant.storage):
             return
@@ -159,7 +147,7 @@ def _make_hybrid(op: Op, kernels: Kernels) -> None:
 
 def _carry_integers(carried: CarriedValue) -> None:
     """Makes a carried value integer, if all its writers and readers use one quantized type."""
-    held = [quantized_source(op.operands[index]) for op, index in carried.uses]
+    held = [graph.quantized_source(op.operands[index]) for op, index in carried.uses]
     quant = held[0].type.quant if held and held[0] else None
     if quant is None or any(value is None or value.type.quant != quant for value in held):
         return

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from litesmith.dialects import tfl
 from litesmith.dialects.tfl import control
 from litesmith.dialects.tfl.quantization import Dequantize
-from litesmith.ir import Array, Module, Op, Value, dtypes
+from litesmith.ir import Array, Dense, Module, Op, Value, dtypes
 from litesmith.ir.work import typical_size
 from litesmith.quantize.recipe import Precision
 from litesmith.targets.quantized import SAME_SCALE, Kernels, weight_axes
@@ -16,6 +18,8 @@ Use: TypeAlias = tuple[Op, int]
 """An op, and the position of one of its operands."""
 
 PrecisionOf: TypeAlias = Callable[[Op], Precision]
+
+_LEAST_TIED = 1024  # A copy of fewer weights costs less than what each reader's own repairs gain.
 
 
 def is_real(value: Value) -> bool:
@@ -60,6 +64,16 @@ def is_constant(value: Value) -> bool:
 def propagates_type(op: Op) -> bool:
     """Whether its results have the type of its one real operand."""
     return op.name in SAME_SCALE and len(real_operands(op)) == 1
+
+
+def readers_through_copies(value: Value) -> Iterator[Op]:
+    """The ops that read the value, or a later value that shares its type."""
+    pending = [value]
+    while pending:
+        for user in pending.pop().users:
+            yield user
+            if propagates_type(user):
+                pending += real_results(user)
 
 
 def is_tabulable(op: Op) -> bool:
@@ -118,3 +132,25 @@ def carried_values(root: Op) -> Iterator[CarriedValue]:
             if op.initial_value is not None:
                 escaped.add(op.key)
     yield from (carried for key, carried in variables.items() if key not in escaped and carried.values)
+
+
+def tied_weights(root: Op) -> dict[Dense, list[Use]]:
+    """All uses of each float matrix or filter that has more than one. They must round alike, to be stored once."""
+    uses = defaultdict(list)
+    for op in root.walk():
+        for index, value in real_operands(op):
+            data = value.constant
+            if data is not None and data.size >= _LEAST_TIED and len(data.shape) > 1 and not data.is_splat:
+                uses[data].append((op, index))
+    return {data: each for data, each in uses.items() if len(each) > 1}
+
+
+def tied_embeddings(root: Op) -> set[Op]:
+    """The lookups and the dense layers that read the rows of one table."""
+    found: set[Op] = set()
+    for uses in tied_weights(root).values():
+        lookups = [op for op, _ in uses if isinstance(op, tfl.Gather) and op.axis == 0 and not op.batch_dims]
+        layers = [op for op, index in uses if isinstance(op, tfl.FullyConnected) and index == 1]
+        if lookups and layers:
+            found.update(lookups, layers)
+    return found

@@ -10,24 +10,17 @@ from litesmith.dialects.tfl.control import ReadVariable, VarHandle
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError, UsageError
 from litesmith.ir import Module, Op, Value, dtypes
+from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
 from litesmith.quantize.lite.features import standardizing_ops
-from litesmith.quantize.lite.graph import can_quantize, is_constant, is_real, quantized_source, real_operands
-from litesmith.quantize.lite.tied import tied_embeddings
+from litesmith.quantize.lite.graph import is_constant, real_operands
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision, Recipe, Rule, read_recipe
 from litesmith.quantize.statistics import HUGE
-from litesmith.targets import Target
-from litesmith.targets.quantized import (
-    DATA_MOVEMENT,
-    SAME_SCALE,
-    SCALE_INDEPENDENT,
-    Kernels,
-    largest_input,
-    weight_axes,
-)
+from litesmith.targets import Target, quantized
+from litesmith.targets.quantized import Kernels
 
 
 def starting_recipe(options: QuantizeOptions, target: Target) -> Recipe:
@@ -84,7 +77,7 @@ def plan_precisions(
     copies = []
     decisive = ops_on_parameters(model.module) | (set() if integer_only else ops_on_coordinates(model.module))
     standardizing = standardizing_ops(model, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
-    tied = tied_embeddings(model.module)
+    tied = graph.tied_embeddings(model.module)
     for op, name in model.layers.items():
         rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
         precision = rule.precision if rule else recipe.default
@@ -94,13 +87,13 @@ def plan_precisions(
             precision = precision._replace(mode="int16x8" if integer_only else "dynamic")
         if op in tied and precision.mode not in ("float", "fp16"):
             precision = _of_tied_embedding(op, precision, integer_only=integer_only)
-        if precision.bits == 16 and integer_only and not can_quantize(op, 16, kernels):
+        if precision.bits == 16 and integer_only and not graph.can_quantize(op, 16, kernels):
             precision = INT8
         if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
             if reason := _why_not_integer(model, op, precision.bits, kernels, op in decisive and rule is None):
                 reasons[name] = reason
                 precision = precision._replace(mode="dynamic")
-            elif rule is None and op.name in DATA_MOVEMENT and op not in tied:
+            elif rule is None and op.name in quantized.DATA_MOVEMENT and op not in tied:
                 copies.append(op)
         model.precisions[op] = _supported(op, precision, kernels)
     model.precisions |= {op: recipe.default for op in model.module.walk() if isinstance(op, VarHandle)}
@@ -127,7 +120,7 @@ def _matches(rule: Rule, op: Op, name: str) -> bool:
 def _why_not_integer(model: CalibratedModule, op: Op, bits: int, kernels: Kernels, is_decisive: bool) -> str | None:
     if op.regions or op.name == "tfl.assign_variable":
         return None
-    if not can_quantize(op, bits, kernels):
+    if not graph.can_quantize(op, bits, kernels):
         usable = "usable " if kernels.target.takes(op.name, f"qi{bits}") else ""
         return f"{kernels.target.name} has no {usable}{bits}-bit kernel for {op.source_name.upper()}"
     if not model.unmeasured.isdisjoint((*op.operands, *op.results)):
@@ -136,10 +129,10 @@ def _why_not_integer(model: CalibratedModule, op: Op, bits: int, kernels: Kernel
         return "an index, a size or a comparison depends on its exact value"
     if isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias):
         return "its bias is computed at run time"
-    ranges = [model.range(value) for value in (*op.operands, *op.results) if is_real(value)]
+    ranges = [model.range(value) for value in (*op.operands, *op.results) if graph.is_real(value)]
     if any(range and range.peak >= HUGE for range in ranges):
         return "it meets infinite or huge values"
-    if (largest := largest_input(op, bits)) < math.inf and _shared_peak(model, op.operands[0]) > largest:
+    if (largest := quantized.largest_input(op, bits)) < math.inf and _shared_peak(model, op.operands[0]) > largest:
         return f"the range of its input is too wide for the {bits}-bit kernel"
     return None
 
@@ -150,7 +143,7 @@ def _shared_peak(model: CalibratedModule, value: Value) -> float:
     while True:
         peak, op = max(peak, (model.range(value) or Range(0, 0)).peak), value.producer
         sources = [each for _, each in real_operands(op) if not is_constant(each)] if op else []
-        if op is None or op.name not in SAME_SCALE or len(sources) != 1:
+        if op is None or op.name not in quantized.SAME_SCALE or len(sources) != 1:
             return peak
         value = sources[0]
 
@@ -159,7 +152,7 @@ def _supported(op: Op, precision: Precision, kernels: Kernels) -> Precision:
     """The nearest precision that the op has: `weights` if it has no fast hybrid kernel, float if it has no weights."""
     if precision.mode not in ("dynamic", "weights"):
         return precision
-    if not weight_axes(op) and not isinstance(op, tfl.Gather):
+    if not quantized.weight_axes(op) and not isinstance(op, tfl.Gather):
         return FLOAT
     # XNNPACK has no hybrid depthwise convolution, so its float one is faster.
     is_hybrid = kernels.has_hybrid(op, dtypes.I4 if precision.weight_bits == 4 else dtypes.I8)
@@ -177,14 +170,16 @@ def _match_neighbours(model: CalibratedModule, copies: list[Op], kernels: Kernel
 
     def width_of_source(value: Value) -> int:
         source = owners.get(value, value.producer)
-        if held := quantized_source(value):
+        if held := graph.quantized_source(value):
             return max(8, held.dtype.bits)
         return given[source] if source is not None and source in given else width(source)
 
     for op in copies:
         given[op] = max((width_of_source(v) for _, v in real_operands(op) if not is_constant(v)), default=32)
     for op in reversed(copies):
-        readers = (user for result in op.results for user in result.users if user.name not in SCALE_INDEPENDENT)
+        readers = (
+            user for result in op.results for user in result.users if user.name not in quantized.SCALE_INDEPENDENT
+        )
         widths = (
             8 if isinstance(user, Quantize) else width(user.parent if user.is_terminator else user) for user in readers
         )
@@ -192,5 +187,5 @@ def _match_neighbours(model: CalibratedModule, copies: list[Op], kernels: Kernel
         bits = min(given[op], needed)
         if bits == 32 and not integer_only:
             model.precisions[op] = _supported(op, model.precision(op)._replace(mode="weights"), kernels)
-        elif bits < 32 and can_quantize(op, bits, kernels):
+        elif bits < 32 and graph.can_quantize(op, bits, kernels):
             model.precisions[op] = model.precision(op)._replace(mode="int8" if bits == 8 else "int16x8")

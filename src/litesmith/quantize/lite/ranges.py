@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 
 from litesmith.dialects import tfl
 from litesmith.ir import Op, Value
+from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.calibrated import CalibratedModule
-from litesmith.quantize.lite.graph import definitions, propagates_type, real_constant, real_operands, real_results
+from litesmith.quantize.lite.graph import real_operands
 from litesmith.quantize.lite.repair.clipping import (
     EVERYTHING,
     above_what_relu_drops,
@@ -41,7 +42,7 @@ class FinalRanges:
         useful = useful_ranges(model.module, bits) if "ignored-ranges" in self._repairs else {}
         gated = feeding_gates(model.module) if useful and bits == 8 else set()
         ranges: dict[Value, Range] = {}
-        for value in definitions(model.module):
+        for value in graph.definitions(model.module):
             op, found = value.producer, model.statistics.get(value)
             if value in model.chosen_ranges:
                 ranges[value] = model.chosen_ranges[value]
@@ -57,11 +58,11 @@ class FinalRanges:
                 if value in gated and (cut := without_outliers(value, found, feeds_gate=True)):
                     range = self._note("ignored-ranges", range, cut)
                 range = self._note("ignored-ranges", range, range.within(useful.get(value, EVERYTHING)))
-                least = _least_span_to_read(value, bits)
+                least = max((least_input_span(user, bits) for user in graph.readers_through_copies(value)), default=0.0)
                 if op is not None and model.bits(op) == bits:
                     least = max(least, _least_span_to_write(op, ranges, bits))
                 ranges[value] = range if range.span >= least else Range(range.low, min(range.low, 0) + least)
-            elif op is not None and propagates_type(op) and (source := real_operands(op)[0][1]) in ranges:
+            elif op is not None and graph.propagates_type(op) and (source := real_operands(op)[0][1]) in ranges:
                 ranges[value] = ranges[source]
         return ranges
 
@@ -75,20 +76,9 @@ def _least_span_to_write(op: Op, ranges: Mapping[Value, Range], bits: int) -> fl
     """The narrowest range for the op's result. One that was all but zero in calibration has to be widened to it."""
 
     def span(value: Value) -> float:
-        data = real_constant(value)
+        data = graph.real_constant(value)
         return 2 * float(peaks(data, None)[0]) if data is not None else ranges.get(value, Range(0, 0)).span
 
     is_product = isinstance(op, (tfl.Affine, tfl.BatchMatMul))
     operands = op.data_operands if is_product else [value for _, value in real_operands(op)]
     return least_result_span(op, [span(value) for value in operands], bits)
-
-
-def _least_span_to_read(value: Value, bits: int) -> float:
-    """The narrowest range that suits every op that reads the value, or a tensor that shares its type."""
-    least, pending = 0.0, [value]
-    while pending:
-        for user in pending.pop().users:
-            if propagates_type(user):
-                pending += real_results(user)
-            least = max(least, least_input_span(user, bits))
-    return least

@@ -70,6 +70,7 @@ class Search:
         """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
         self._builder, self._runner, self._calls, self._trusted = builder, runner, calls, trusted
         self._target = builder.kernels.target
+        self._may_use_float = not builder.options.integer_only
         # It runs while the first candidate is quantized, which takes one core.
         self._want = runner.start(builder.model.module, calls, threads=max(1, THREADS - 1))
 
@@ -128,10 +129,6 @@ class Search:
             return None
         found = self.evaluate(recipe._replace(default=recipe.default._replace(mode="dynamic")))
         return found if meets_goal(goal, found.fidelity) else None
-
-    @property
-    def _may_use_float(self) -> bool:
-        return not self._builder.options.integer_only
 
     def _promote(self, start: Candidate, recipe: Recipe, goal: Goal) -> Candidate:
         """Ranks promotions by gain for cost, and bisects for the shortest prefix that meets the goal."""

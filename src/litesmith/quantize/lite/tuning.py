@@ -51,9 +51,8 @@ def build_best(
         return builder.build(recipe)
     is_narrow = any(typical_size(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
     count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (host_cost(module) + 1)))
-    calls = [
-        call for function in module.entries for call in evenly(_of_signature(calls, function.signature_key), count)
-    ]
+    by_signature = ([call for call in calls if call.signature == function.signature_key] for function in module.entries)
+    calls = [call for own in by_signature for call in evenly(own, count)]
     # Headroom helps only on unseen samples, so calibration samples cannot show its gain.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
     goal = Goal(options.min_snr, options.min_agreement)
@@ -73,7 +72,3 @@ def _reach_goal(search: Search, recipe: Recipe, goal: Goal, options: QuantizeOpt
         reached = "; ".join(output.describe(goal) for output in best.fidelity.outputs)
         warnings.warn(f"auto aims at {goal}, and reached only this: {reached}", stacklevel=2)
     return best
-
-
-def _of_signature(calls: Sequence[Call], key: str) -> list[Call]:
-    return [call for call in calls if call.signature == key]

@@ -9,8 +9,7 @@ from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Block, Dense, Module, Op, Quantization, Value, dtypes
 from litesmith.passes.optimize.preprocessing import is_standardized
 from litesmith.quantize import parameters
-from litesmith.quantize.lite.graph import PrecisionOf, Use, is_real, real_operands
-from litesmith.quantize.lite.tied import tied_embeddings
+from litesmith.quantize.lite.graph import PrecisionOf, Use, is_real, real_operands, tied_embeddings
 from litesmith.quantize.recipe import Precision
 from litesmith.targets.quantized import RECURRENT, Kernels, weight_axes
 

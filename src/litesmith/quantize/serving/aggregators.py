@@ -71,7 +71,9 @@ def aggregators_of(module: Module) -> list[CustomAggregator]:
 def calibrate(module: Module, calls: Iterable[Call], total: int | None = None) -> dict[str, Collector]:
     """Runs the samples, and gives each aggregator that they reach its range. Returns what was seen, by id."""
     aggregators = aggregators_of(module)
-    requests = {op.x: Request(_channels(op.x), method=METHODS[max(op.calibration_method, 1) - 1]) for op in aggregators}
+    requests = {
+        op.x: Request(channels_of(op.x), method=METHODS[max(op.calibration_method, 1) - 1]) for op in aggregators
+    }
     collectors = calibrate_in_interpreter(module, requests, calls, total)
     reached = [op for op in aggregators if op.x in collectors]
     for op in reached:
@@ -79,7 +81,7 @@ def calibrate(module: Module, calls: Iterable[Call], total: int | None = None) -
     return {op.id: collectors[op.x] for op in reached}
 
 
-def _channels(value: Value) -> int:
+def channels_of(value: Value) -> int:
     return max((value.type.sizes or (1,))[-1], 1)
 
 

@@ -14,9 +14,8 @@ from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.cloning import clone
 from litesmith.quantize import parameters
 from litesmith.quantize.serving import units
-from litesmith.quantize.serving.casts import real_form, rounded
 from litesmith.quantize.serving.options import OpSet, Scheme
-from litesmith.quantize.serving.units import BIAS_INDEX, Unit, constant_behind, quantized_source
+from litesmith.quantize.serving.units import BIAS_INDEX, Unit, constant_behind, quantized_source, real_form, rounded
 
 Granularity: TypeAlias = Literal["tensor", "convolutions", "all"]
 """Which weights get a scale for each channel."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from litesmith.dialects.other.quant import QuantizeCast
-from litesmith.dialects.tf.probes import CustomAggregator, DumpTensor
+from litesmith.dialects.tf.probes import DumpTensor
 from litesmith.dialects.tf.xla import deserialize_calls
 from litesmith.errors import ConversionError, UsageError
 from litesmith.formats.atomic import atomic_folder, require_replaceable_folder
@@ -60,13 +60,13 @@ class ServingBackend(Backend):
     def restore(self, file: StatisticsFile) -> int:
         probes = self._probes
         if not probes or file.graph == self._graph_digest():
-            found = {entry.key: entry.statistics for entry in file.entries if entry.key in probes}
-            self._set_statistics(found)
+            self._set_statistics({entry.key: entry.statistics for entry in file.entries if entry.key in probes})
             return 0
         if file.version == 1:
             raise file.of_another_model("its layers' tensors have other names or shapes")
         pairs = pair_by_origin(file.entries, {op.x: Origin.of(op.x) for op in probes.values()})
-        found = {key: pairs[op.x].statistics for key, op in probes.items() if _fits(pairs.get(op.x), op)}
+        fitting = {x for x, entry in pairs.items() if entry.statistics.mean.size == aggregators.channels_of(x)}
+        found = {key: pairs[op.x].statistics for key, op in probes.items() if op.x in fitting}
         if not found:
             raise file.of_another_model("its layers' tensors have other names")
         self._set_statistics(found)
@@ -142,6 +142,9 @@ class ServingBackend(Backend):
             calls = debug_calls()
             for module in self._debug_modules(self._serving.debugger.replace("-", "_")):  # type: ignore[arg-type]
                 dumps.write_dumps(module, calls, Path(folder))
+
+    def close(self) -> None:
+        pass
 
     def _lift(self, module: Module) -> Module:
         serving, is_static = self._serving, self._scheme == "ptq"
@@ -222,11 +225,4 @@ class _Interpreted(Executable):
         self._module = module
 
     def run(self, calls: Sequence[Call]) -> Outputs:
-        keys = [function.signature_key for function in self._module.entries]
-        # A GraphDef does not keep its signature's key.
-        renamed = [call._replace(signature=keys[0]) for call in calls] if len(keys) == 1 else calls
-        return run_calls(Interpreter(self._module), renamed)
-
-
-def _fits(entry: Entry | None, probe: CustomAggregator) -> bool:
-    return entry is not None and entry.statistics.mean.size == max((probe.x.type.sizes or (1,))[-1], 1)
+        return run_calls(Interpreter(self._module), calls)

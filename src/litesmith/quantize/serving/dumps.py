@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from litesmith.ir.cloning import clone
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.options import Debugger
 from litesmith.quantize.serving.units import Unit
-from litesmith.runtime.calls import Call
+from litesmith.runtime.calls import Call, run_calls
 from litesmith.runtime.interpreter import Interpreter
 
 FLOAT_FILE, QUANTIZED_FILE, UNIT_FILE = "unquantized_tensor_data.pb", "quantized_tensor_data.pb", "quant_unit.pb"
@@ -59,7 +59,7 @@ def add_dumps(module: Module, *, debugger_type: Debugger = "whole_model", log_di
         _dump(result, unit, folder, QUANTIZED_FILE)
 
 
-def run_with_dumps(module: Module, calls: Iterable[Call], sink: Callable[[DumpTensor, Array], None]) -> None:
+def run_with_dumps(module: Module, calls: Sequence[Call], sink: Callable[[DumpTensor, Array], None]) -> None:
     dumps: dict[Value, list[DumpTensor]] = {}
     for op in module.walk():
         if isinstance(op, DumpTensor):
@@ -69,12 +69,10 @@ def run_with_dumps(module: Module, calls: Iterable[Call], sink: Callable[[DumpTe
         for op in dumps.get(value, ()):
             sink(op, array)
 
-    interpreter = Interpreter(module)
-    for call in calls:
-        interpreter.run(call.inputs, call.signature, watch=watch)
+    run_calls(Interpreter(module), calls, watch)
 
 
-def write_dumps(module: Module, calls: Iterable[Call], root: Path) -> None:
+def write_dumps(module: Module, calls: Sequence[Call], root: Path) -> None:
     """Writes under `root` what TensorFlow would under the ops' own folder."""
     writers: dict[DumpTensor, RecordWriter] = {}
 

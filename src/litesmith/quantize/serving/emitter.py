@@ -14,11 +14,10 @@ from litesmith.ir import Block, Builder, Dense, DType, Function, Module, Op, Qua
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.names import NumberedNames
 from litesmith.passes.canonicalize.control.regions import replace_op
-from litesmith.quantize.parameters import stored_as
-from litesmith.quantize.serving.casts import retyped
+from litesmith.quantize.parameters import quant_of, stored_as
 from litesmith.quantize.serving.layers import Layer
 from litesmith.quantize.serving.options import Scheme
-from litesmith.quantize.serving.units import BIAS_INDEX, PLAIN_CALL, Unit
+from litesmith.quantize.serving.units import BIAS_INDEX, PLAIN_CALL, Unit, retyped
 
 
 class Plan(NamedTuple):
@@ -40,11 +39,6 @@ class Plan(NamedTuple):
     def result_type(self) -> Type:
         real = self.unit.call.result.type
         return real if self.gives_floats or self.output is None else real.with_quant(self.output)
-
-
-def quant_of(value: Value) -> Quantization:
-    assert value.type.quant is not None
-    return value.type.quant
 
 
 class Emitter:

@@ -11,6 +11,7 @@ from litesmith.passes.canonicalize.control.calls import inline
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.passes.canonicalize.cse import cse
 from litesmith.quantize.serving.options import OpSet
+from litesmith.quantize.serving.xla import use_xla_products
 
 _NEUTRAL = Patterns(TfBuilder)
 _NEUTRAL.on(tf.Sub, tf.AddV2)(drop_neutral_operand)
@@ -18,8 +19,6 @@ _NEUTRAL.on(tf.Sub, tf.AddV2)(drop_neutral_operand)
 
 def lowering_passes(op_set: OpSet) -> list[Pass]:
     if op_set == "XLA":
-        from litesmith.quantize.serving.xla import use_xla_products
-
         return [inline, use_xla_products, fold_parameters, cse]
     if op_set == "STABLEHLO":
         from litesmith.passes.lower.hlo.lowering import serialize_xla_calls

@@ -11,8 +11,8 @@ from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.lower.normalization import NORMALIZATION
 from litesmith.passes.matching import is_real_constant, keeps_shape, varies_only_on, with_constant
-from litesmith.quantize.serving.casts import rounded
 from litesmith.quantize.serving.layers import Layer, layer_at
+from litesmith.quantize.serving.units import rounded
 
 _LAYERS = Patterns(TfBuilder)
 _FAKE_QUANT = Patterns(TfBuilder)

@@ -10,6 +10,7 @@ from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tfl.quantization import dequantize, quantize, quantized_constant
 from litesmith.ir import Array, Builder, ConstantOp, Module, Op, Quantization, Value, dtypes
 from litesmith.passes.canonicalize.control.regions import replace_op
+from litesmith.quantize.parameters import quant_of
 
 
 def spell_as_floats(module: Module) -> None:
@@ -26,10 +27,9 @@ def spell_as_floats(module: Module) -> None:
             continue
         b = TfBuilder.before(op)
         if isinstance(op, ConstantOp):
-            assert op.result.type.quant is not None
-            stored = quantized_constant(b, op.value, op.result.type.quant)
+            stored = quantized_constant(b, op.value, quant_of(op.result))
             if stored.dtype.bits > 16:
-                reals[stored] = b.constant(_without_rounding(op.value.array(), op.result.type.quant))
+                reals[stored] = b.constant(_without_rounding(op.value.array(), quant_of(op.result)))
             replace_op(op, [stored])
             continue
         results = _in_floats(b, op, [real(b, value) for value in op.operands])

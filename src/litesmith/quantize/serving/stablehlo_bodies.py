@@ -11,8 +11,9 @@ from litesmith.ir import Block, Call, Module, Op, Unknown, Value, dtypes
 from litesmith.ir.cloning import clone
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize import parameters
+from litesmith.quantize.parameters import quant_of
 from litesmith.quantize.serving import units
-from litesmith.quantize.serving.emitter import Emitter, Plan, quant_of
+from litesmith.quantize.serving.emitter import Emitter, Plan
 from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs
 from litesmith.quantize.serving.integer_bodies import IntegerEmitter
 from litesmith.quantize.serving.layers import BOUNDS, dot_axes, output_channel_axis

@@ -10,11 +10,14 @@ from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import CallOp, Module, Op, Patterns, define_pass, dtypes, rewrite
 from litesmith.passes.canonicalize.control.regions import replace_op
+from litesmith.quantize.parameters import quant_of
 from litesmith.quantize.serving import annotate, units
-from litesmith.quantize.serving.casts import VOLATILE
-from litesmith.quantize.serving.emitter import Emitter, Plan, StorageEmitter, quant_of
+from litesmith.quantize.serving.emitter import Emitter, Plan, StorageEmitter
+from litesmith.quantize.serving.integer_bodies import IntegerEmitter
+from litesmith.quantize.serving.lifting import lift_products
 from litesmith.quantize.serving.options import OpSet, Scheme
-from litesmith.quantize.serving.units import Unit, quantized_source
+from litesmith.quantize.serving.uniform_bodies import UniformEmitter
+from litesmith.quantize.serving.units import VOLATILE, Unit, quantized_source
 
 FloatResults: TypeAlias = Literal["never", "clamped", "free"]
 """Whether a unit whose result no other unit takes gives floats, and whether its range still bounds them.
@@ -38,11 +41,7 @@ def emitter_for(module: Module, op_set: OpSet) -> Emitter:
 
         return StableHloEmitter(module)
     if op_set == "UNIFORM_QUANTIZED":
-        from litesmith.quantize.serving.uniform_bodies import UniformEmitter
-
         return UniformEmitter(module)
-    from litesmith.quantize.serving.integer_bodies import IntegerEmitter
-
     return IntegerEmitter(module)
 
 
@@ -91,8 +90,6 @@ def quantize_weights(
     module: Module, *, min_num_elements_for_weights: int = 1024, enable_per_channel_quantization: bool = False
 ) -> None:
     """Stores the large constant weights of products and gathers as int8, in a graph that has not been lifted."""
-    from litesmith.quantize.serving.lifting import lift_products
-
     lift_products(module, quantization_method="weight_only", min_num_elements_for_weights=min_num_elements_for_weights)
     quantize_units(module, "weight_only", "TF", annotate.granularity(enable_per_channel_quantization, True), "never")
 

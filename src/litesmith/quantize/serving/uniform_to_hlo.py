@@ -7,9 +7,9 @@ from litesmith.dialects.kernels.general_products import DotAxes
 from litesmith.dialects.other.quant import StorageCast
 from litesmith.dialects.tf import uniform
 from litesmith.ir import Module, Op, Outcome, Patterns, Quantization, Type, Value, define_pass, dtypes, rewrite
-from litesmith.quantize.serving.casts import retyped
 from litesmith.quantize.serving.emitter import viewed
 from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs
+from litesmith.quantize.serving.units import retyped
 
 _LOWERING = Patterns(QuantizedHloBuilder)
 

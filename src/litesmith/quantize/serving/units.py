@@ -1,4 +1,4 @@
-"""Units: calls of the composite functions that layers were lifted into."""
+"""Units: calls of the composite functions that layers were lifted into, and the casts on their operands."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
-from litesmith.ir import Function, Module, Op, Value
-from litesmith.ir.attributes import SymbolRef
+from litesmith.ir import Builder, Function, Module, Op, Quantization, Type, Value, dtypes, op_class
+from litesmith.ir.attributes import UNIT, SymbolRef
 from litesmith.quantize.serving.layers import KINDS, Layer, layer_at
 from litesmith.quantize.serving.options import Scheme
 
@@ -18,6 +18,9 @@ ENTRY_FUNCTION = "_entry_function"
 METHOD = "_quantization_method"
 REASON = "litesmith.left_in_float"
 """The attribute of a call that says why it is not quantized."""
+
+VOLATILE = "volatile"
+"""Marks a cast that calibration added, and the model did not ask for. It goes if no integer op takes it."""
 
 BIAS_INDEX = 2
 PLAIN_CALL = {"config": "", "config_proto": "", "executor_type": ""}
@@ -84,6 +87,24 @@ def units_of(module: Module) -> list[Unit]:
 
 def quantizable_units(module: Module) -> list[Unit]:
     return [unit for unit in units_of(module) if unit.is_quantizable]
+
+
+def rounded(b: Builder, x: Value, quant: Quantization, *, volatile: bool = False) -> Value:
+    stored = _cast(b, "qcast", x, x.type.with_quant(quant), {VOLATILE: UNIT} if volatile else {})
+    return real_form(b, stored)
+
+
+def real_form(b: Builder, stored: Value) -> Value:
+    return _cast(b, "dcast", stored, stored.type.with_dtype(dtypes.F32), {})
+
+
+def retyped(b: Builder, x: Value, type: Type) -> Value:
+    """The same integers, with a quantized type or without."""
+    return _cast(b, "scast", x, type, {})
+
+
+def _cast(b: Builder, name: str, x: Value, type: Type, attrs: dict[str, object]) -> Value:
+    return b.create(op_class(f"quantfork.{name}"), [x], attrs, types=[type]).result
 
 
 def quantized_source(value: Value) -> Value | None:

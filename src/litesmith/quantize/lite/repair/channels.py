@@ -11,8 +11,7 @@ import numpy as np
 from litesmith.dialects import common, tfl
 from litesmith.ir import Array, Module, Op, Unknown, Value, dims
 from litesmith.passes.optimize.preprocessing import is_clustered
-from litesmith.quantize.lite.graph import is_real, real_operands, real_results
-from litesmith.quantize.lite.tied import tied_weights
+from litesmith.quantize.lite.graph import is_real, real_operands, real_results, tied_weights
 from litesmith.targets.quantized import bias_position
 
 PINNED = 0

@@ -9,15 +9,9 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Module, Op, Value
+from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.calibrated import CalibratedModule
-from litesmith.quantize.lite.graph import (
-    carried_values,
-    definitions,
-    is_real,
-    propagates_type,
-    real_constant,
-    real_operands,
-)
+from litesmith.quantize.lite.graph import real_operands
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
@@ -45,8 +39,8 @@ _CUTS = np.geomspace(1, 1 / 8, 37)
 def useful_ranges(module: Module, bits: int) -> dict[Value, Range]:
     """For each value, the range outside of which its readers' results are the same, to that many bits."""
     useful: dict[Value, Range] = {}
-    for value in reversed(list(definitions(module))):
-        if is_real(value) and value.constant is None:
+    for value in reversed(list(graph.definitions(module))):
+        if graph.is_real(value) and value.constant is None:
             useful[value] = widest([_needed_by(user, value, useful, bits) for user in value.users]) or EVERYTHING
     return useful
 
@@ -75,7 +69,7 @@ def _needed_by(op: Op, value: Value, useful: dict[Value, Range], bits: int) -> R
 
 
 def _needed_beside_constant(op: Op, after: Range) -> Range:
-    data = next((data for data in map(real_constant, op.operands) if data is not None and data.size), None)
+    data = next((data for data in map(graph.real_constant, op.operands) if data is not None and data.size), None)
     if data is None:
         return EVERYTHING
     least, most = float(data.min()), float(data.max())
@@ -91,7 +85,7 @@ def _needed_beside_constant(op: Op, after: Range) -> Range:
 
 def feeding_gates(module: Module) -> set[Value]:
     """The values that reach only sigmoids and tanhs, through copies and sums. Clipping them costs little."""
-    onward = {use: carried.values for carried in carried_values(module) for use in carried.uses}
+    onward = {use: carried.values for carried in graph.carried_values(module) for use in carried.uses}
     sources: defaultdict[Value, list[Value]] = defaultdict(list)
     pending = []
     for op in module.walk():
@@ -107,7 +101,7 @@ def feeding_gates(module: Module) -> set[Value]:
         if (value := pending.pop()) not in others:
             others.add(value)
             pending += sources[value]
-    return {value for value in definitions(module) if value not in others}
+    return {value for value in graph.definitions(module) if value not in others}
 
 
 def above_what_relu_drops(model: CalibratedModule, value: Value) -> Range:
@@ -157,11 +151,5 @@ def _excess(peaks: Array, limits: Array) -> Array:
 
 def _peaks_matter(value: Value) -> bool:
     """Whether the greatest elements are the answer, or decide it."""
-    pending = [value]
-    while pending:
-        for user in pending.pop().users:
-            if user.is_terminator or isinstance(user, (tfl.Softmax, tfl.LogSoftmax, tfl.ArgMax, tfl.Max, tfl.Rsqrt)):
-                return True
-            if propagates_type(user):
-                pending += user.results
-    return False
+    deciders = (tfl.Softmax, tfl.LogSoftmax, tfl.ArgMax, tfl.Max, tfl.Rsqrt)
+    return any(user.is_terminator or isinstance(user, deciders) for user in graph.readers_through_copies(value))

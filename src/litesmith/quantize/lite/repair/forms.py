@@ -16,9 +16,9 @@ from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dims
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.graph import tied_weights
 from litesmith.quantize.lite.repair.equalize import insert_rescale
 from litesmith.quantize.lite.repair.norms import Norm, find_norms
-from litesmith.quantize.lite.tied import tied_weights
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
 

@@ -12,8 +12,7 @@ from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Array, Dense, Quantization
 from litesmith.passes.optimize.preprocessing import is_clustered
 from litesmith.quantize.lite.calibrated import CalibratedModule
-from litesmith.quantize.lite.graph import Use
-from litesmith.quantize.lite.tied import tied_weights
+from litesmith.quantize.lite.graph import Use, tied_weights
 from litesmith.quantize.options import Repair
 from litesmith.quantize.statistics import TensorStatistics
 from litesmith.targets.quantized import bias_position
