@@ -108,10 +108,6 @@ def passes_for(options: Options, source: Module | None = None) -> list[Pass]:
     return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source)))
 
 
-def _passes_after_quantization(options: Options, source: Module) -> list[Pass]:
-    return for_source(source, stages.after_quantization(options)) if options.is_for_litert else []
-
-
 def _with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
     """The options with folders listed and the scaling of photos settled; and a note on how it was."""
     calibration = options.quantize.calibration if options.quantize else None
@@ -224,7 +220,8 @@ class _Job:
         with contextlib.closing(self._backend(options)) as backend:
             quantizer, to = Quantizer(backend, self._source_module, self._samples), self._options.to
             module = quantizer.module
-            self._run_passes(module, _passes_after_quantization(self._options, self._source_module))
+            if self._options.is_for_litert:
+                self._run_passes(module, for_source(self._source_module, stages.after_quantization(self._options)))
             self._write(module, path)
             if not self._options.verify:
                 findings = quantizer.describe()

@@ -99,9 +99,8 @@ class CalibrationData:
 
     def _read(self) -> Iterator[Call]:
         for key, inputs in read_calls(self._source, self._entries):
-            call = Call(
-                key, {name: array.copy() for name, array in inputs.items()}
-            )  # A generator may reuse its buffer.
+            # A generator may reuse its buffer.
+            call = Call(key, {name: array.copy() for name, array in inputs.items()})
             self._variation[key].add(call)
             yield call
 

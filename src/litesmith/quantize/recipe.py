@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -57,9 +57,6 @@ class Recipe(NamedTuple):
     default: Precision
     rules: tuple[Rule, ...] = ()
     repairs: tuple[Repair, ...] | None = None
-
-    def with_layers(self, precisions: Iterable[tuple[str, Precision]]) -> Recipe:
-        return self._replace(rules=(*self.rules, *(Rule(precision, layer) for layer, precision in precisions)))
 
     def encode(self) -> bytes:
         """JSON, with a line for each rule."""

@@ -6,7 +6,7 @@ from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize
 from litesmith.ir import Block, Builder, Dense, Module, Op, Quantization, Value
 from litesmith.quantize.lite.assign import Assignment, given_type
 from litesmith.quantize.lite.graph import is_constant, quantized_source
-from litesmith.quantize.parameters import with_signedness
+from litesmith.quantize.parameters import quant_of, with_signedness
 
 
 def annotate(root: Op, assignment: Assignment) -> None:
@@ -31,23 +31,18 @@ def annotate(root: Op, assignment: Assignment) -> None:
         key = (value, quant, op.block if is_constant(value) else None)
         if key not in made:
             builder = Builder.before(op) if is_constant(value) else after(value)
-            requantizes = held is not None and not is_constant(value) and _requantizes(held, quant)
-            made[key] = dequantize(
-                builder, quantize(builder, held if held and requantizes else value, quant, volatile=True)
-            )
+            # One kernel goes from one per-tensor type to another.
+            if held and not is_constant(value) and quant_of(held).is_per_tensor and quant.is_per_tensor:
+                value = held if quant.storage.bits <= 16 else value
+            made[key] = dequantize(builder, quantize(builder, value, quant, volatile=True))
         op.set_operand(index, made[key])
-
-
-def _requantizes(held: Value, quant: Quantization) -> bool:
-    """Whether one kernel goes from the one type to the other."""
-    source = held.type.quant
-    return source is not None and source.is_per_tensor and quant.is_per_tensor and quant.storage.bits <= 16
 
 
 def make_signed(module: Module) -> None:
     """Turns the uint8 types that only dequantize ops read into the int8 types with the same values."""
     for op in module.walk():
-        if len(op.results) != 1 or not (quant := op.result.type.quant) or not _is_only_dequantized(op):
+        quant = op.result.type.quant if len(op.results) == 1 else None
+        if not quant or any(not isinstance(user, Dequantize) for user in op.result.users):
             continue
         signed = with_signedness(quant, signed=True)
         if isinstance(op, Quantize):
@@ -56,7 +51,3 @@ def make_signed(module: Module) -> None:
             stored = Dense.of(signed.quantize(quant.dequantize(op.result.array)))
             op.result.replace_with(quantized_constant(Builder.before(op), stored, signed))
             op.erase()
-
-
-def _is_only_dequantized(op: Op) -> bool:
-    return all(isinstance(user, Dequantize) for user in op.result.users)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from litesmith.dialects import tfl
-from litesmith.ir import Function, Module, Value, run_passes
+from litesmith.ir import Module, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.optimize.speed import split_depthwise, winograd
 from litesmith.progress import Progress
@@ -85,19 +85,14 @@ def _with_all_outputs(module: Module, requests: dict[Value, Request]) -> tuple[M
     """A copy that outputs every tensor to measure; and for each signature, the tensor behind each output name."""
     copies: dict[Value, Value] = {}
     exposed = clone(module, copies)
-    pairs = zip(module.entries, exposed.entries, strict=True)
-    return exposed, {function.signature_key: _expose(function, copy, requests, copies) for function, copy in pairs}
-
-
-def _expose(
-    function: Function, copy: Function, requests: dict[Value, Request], copies: dict[Value, Value]
-) -> dict[str, Value]:
-    values = (*function.arguments, *(result for op in function.body for result in op.results))
-    shown = {str(index): value for index, value in enumerate(values) if value in requests}
-    if shown:
-        copy.export_as(function.signature_key, function.input_names, shown)
-        copy.body.terminator.set_operands(copies[value] for value in shown.values())
-    return shown
+    shown = {}
+    for function, copy in zip(module.entries, exposed.entries, strict=True):
+        values = (*function.arguments, *(result for op in function.body for result in op.results))
+        outputs = shown[function.signature_key] = {str(i): value for i, value in enumerate(values) if value in requests}
+        if outputs:
+            copy.export_as(function.signature_key, function.input_names, outputs)
+            copy.body.terminator.set_operands(copies[value] for value in outputs.values())
+    return exposed, shown
 
 
 def _feeds_weights(value: Value) -> bool:

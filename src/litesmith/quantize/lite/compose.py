@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl.quantization import Dequantize, dequantize
-from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, dtypes, rewrite
+from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, dtypes, rewrite
 from litesmith.passes.legalize.forms import arithmetic
 from litesmith.passes.legalize.legalizer import legalize
 from litesmith.passes.matching import absorbable
@@ -55,8 +55,4 @@ def multiply_by_reciprocal(op: tfl.Arithmetic, b: tfl.TflBuilder) -> Outcome:
 def prepare(module: Module, target: Target, *, for_integers: bool) -> None:
     rewrite(module, WIDEN)
     if for_integers:
-        legalize(module, target, INTEGER_FORMS, selects=_is_real_op)
-
-
-def _is_real_op(op: Op) -> bool:
-    return bool(op.operands) and is_real(op.operands[0])
+        legalize(module, target, INTEGER_FORMS, selects=lambda op: bool(op.operands) and is_real(op.operands[0]))

@@ -19,7 +19,7 @@ def ops_on_parameters(module: Module) -> set[Op]:
     decisive: list[Value] = []
     comparisons: set[Op] = set()
     for op in module.walk():
-        if _has_layers(op) or not learned.isdisjoint(op.operands):
+        if any(map(is_matmul_like, (op, *op.walk()))) or not learned.isdisjoint(op.operands):
             learned.update(real_results(op))
         for region in op.regions:
             learned.update(arg for arg, start in zip(region.arguments, op.operands, strict=False) if start in learned)
@@ -38,10 +38,6 @@ def ops_on_coordinates(module: Module) -> set[Op]:
     return backward_slice(
         module, coordinates, stops_at=lambda value: bool(value.producer and is_matmul_like(value.producer))
     )
-
-
-def _has_layers(op: Op) -> bool:
-    return is_matmul_like(op) or any(map(is_matmul_like, op.walk()))
 
 
 def _takes_coordinates(op: Op) -> bool:

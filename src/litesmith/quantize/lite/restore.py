@@ -80,7 +80,10 @@ def _require_same_model(
     confirmed = _count_confirmed_layers(file, {v: found for v, found in named.items() if totals[v.name] == 1})
     # Where every tensor is in its old place, it is the constants that made the digest differ.
     if file.version == 1 and not confirmed and keys == [entry.key for entry in file.entries]:
-        _require_fitting_steps(file, pairs)
+        known = {value: entry.statistics for value, entry in pairs.items()}
+        fits = all(found.mean.size == channels_of(value) for value, found in known.items())
+        if not (fits and _count_confirmed_layers(file, known)):
+            raise file.of_another_model("it has the same tensors, but other ops or weights")
 
 
 def _count_confirmed_layers(file: StatisticsFile, known: dict[Value, TensorStatistics]) -> int:
@@ -92,12 +95,6 @@ def _count_confirmed_layers(file: StatisticsFile, known: dict[Value, TensorStati
             raise file.of_another_model(f"the range of '{Origin.of(value).name}' does not fit that layer")
         confirmed += rows is not None
     return confirmed
-
-
-def _require_fitting_steps(file: StatisticsFile, pairs: dict[Value, Entry]) -> None:
-    known = {value: entry.statistics for value, entry in pairs.items()}
-    if any(found.mean.size != channels_of(v) for v, found in known.items()) or not _count_confirmed_layers(file, known):
-        raise file.of_another_model("it has the same tensors, but other ops or weights")
 
 
 class _Matcher:

@@ -20,7 +20,7 @@ from litesmith.quantize.lite.repair.norms import find_norms
 from litesmith.quantize.lite.runner import THREADS, CandidateRunner
 from litesmith.quantize.lite.sensitivity import measure_sensitivity
 from litesmith.quantize.options import Repair
-from litesmith.quantize.recipe import FLOAT, Precision, Recipe
+from litesmith.quantize.recipe import FLOAT, Precision, Recipe, Rule
 from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRTError
 from litesmith.targets.operands import Arithmetic
@@ -139,8 +139,8 @@ class Search:
 
         def with_first(count: int) -> Candidate:
             layers = dict(itertools.chain.from_iterable(each.layers.items() for each in promotions[:count]))
-            ordered = [(name, layers[name]) for name in self._builder.model.layers.values() if name in layers]
-            return self.evaluate(recipe._replace(rules=recipe.with_layers(ordered).rules))
+            rules = [Rule(layers[name], name) for name in self._builder.model.layers.values() if name in layers]
+            return self.evaluate(recipe._replace(rules=(*recipe.rules, *rules)))
 
         allowed = 10 ** (-(goal.snr_db or 20) / 10)
         (too_few, failed), best = (0, start), start

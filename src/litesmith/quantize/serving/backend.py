@@ -12,7 +12,7 @@ from pathlib import Path
 from litesmith.dialects.other.quant import QuantizeCast
 from litesmith.dialects.tf.probes import DumpTensor
 from litesmith.dialects.tf.xla import deserialize_calls
-from litesmith.errors import ConversionError, UsageError
+from litesmith.errors import UsageError
 from litesmith.formats.atomic import atomic_folder, require_replaceable_folder
 from litesmith.ir import Array, Module, run_passes
 from litesmith.ir.cloning import clone
@@ -74,8 +74,6 @@ class ServingBackend(Backend):
 
     def calibrate(self, data: CalibrationData) -> None:
         self._measure(data.stream(), data.expected_count())
-        if not data.count:
-            raise ConversionError("the calibration data holds no sample")
 
     def build(self, calls: Sequence[Call]) -> Module:
         options = self.options

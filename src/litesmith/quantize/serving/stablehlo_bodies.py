@@ -100,11 +100,7 @@ def _weight_only(b: QuantizedHloBuilder, plan: Plan, block: Block) -> Value:
 
 def _static(b: QuantizedHloBuilder, plan: Plan, x: Value, weights: Value, bias: Value | None = None) -> Value:
     total = _product(b, plan, x, weights)
-    axis = (
-        output_channel_axis(plan.layer.product)
-        if plan.layer.product.name == "stablehlo.convolution"
-        else total.rank - 1
-    )
+    axis = output_channel_axis(plan.layer.product) if plan.layer.kind.name == "conv" else total.rank - 1
     wide = parameters.for_bias(quant_of(x), quant_of(weights))
     b.mark_quantized(total, wide._replace(axis=wide.axis if wide.axis is None else axis))
     if bias:

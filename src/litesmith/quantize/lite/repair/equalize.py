@@ -66,13 +66,10 @@ def _insert_rescales(model: CalibratedModule) -> set[Op]:
             users, like = narrow, producer
         else:
             continue
-        if users and like is not None and not (isinstance(like, tfl.Mul) and _has_vector(like)):
+        has_own_factors = isinstance(like, tfl.Mul) and any(v.constant and v.constant.size > 1 for v in like.operands)
+        if users and like is not None and not has_own_factors:
             rescales.add(insert_rescale(model, value, users, like))
     return rescales
-
-
-def _has_vector(op: Op) -> bool:
-    return any(value.constant is not None and value.constant.size > 1 for value in op.operands)
 
 
 def insert_rescale(model: CalibratedModule, value: Value, users: list[Op], like: Op) -> Op:

@@ -37,7 +37,8 @@ _LEAST_SPLIT_GAIN = 2
 def use_robust_forms(model: CalibratedModule) -> bool:
     changed = False
     streams = []
-    norms = [norm for norm in find_norms(model.module) if _is_measured(model, norm)]
+    norms = [norm for norm in find_norms(model.module) if norm.x.rank <= 4]
+    norms = [norm for norm in norms if {norm.x, norm.variance, norm.result} <= model.statistics.keys()]
     # One norm that needs the true scale of a residual stream would keep all of the stream in it.
     has_outliers = any(_has_outliers(model, norm) for norm in norms)
     for norm in norms:
@@ -64,10 +65,6 @@ def _profile(found: TensorStatistics) -> Array:
     """Each channel's mean peak, relative to the median channel's."""
     sizes = np.maximum(found.highs, -found.lows).mean(0) + 1e-30
     return np.asarray(sizes / np.median(sizes))
-
-
-def _is_measured(model: CalibratedModule, norm: Norm) -> bool:
-    return norm.x.rank <= 4 and all(value in model.statistics for value in (norm.x, norm.variance, norm.result))
 
 
 def _has_outliers(model: CalibratedModule, norm: Norm) -> bool:
