@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.errors import UsageError
 from litesmith.importers.selection import Selection, no_such, tensor_name
-from litesmith.ir import Block, Declared, Function, Module, Op, Type, Value
+from litesmith.ir import Block, Declared, Function, Module, Op, Type, Value, erase_dead_ops
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.builtin import EXPORTED_NAMES
 from litesmith.ir.inference import infer
@@ -31,15 +31,6 @@ def check_names(selection: Selection, tensors: dict[str, list[str]]) -> None:
         for key, names in tensors.items():
             if tensor_name(name) not in names:
                 raise UsageError(f"the signature '{key}' does not compute '{name}'", hint="choose one with --signature")
-
-
-def erase_dead_ops(block: Block) -> None:
-    for op in reversed(block.ops()):
-        if op.is_dead:
-            op.erase()
-        else:
-            for region in op.regions:
-                erase_dead_ops(region)
 
 
 def _drop_signatures(module: Module, functions: list[Function]) -> None:
@@ -82,7 +73,7 @@ def _cut_function(function: Function, values: dict[str, Value], selection: Selec
             value.type = wanted
             retyped.add(value)
         named.add(value)
-    erase_dead_ops(body)
+    erase_dead_ops(body.ops())
     _infer_anew(body, retyped)
     body.arguments = [value for value in inputs if value.users or value in named or value not in was_used]
     was_exported = EXPORTED_NAMES in function.attrs

@@ -10,7 +10,7 @@ from litesmith.ir.dtypes import Array, DType
 from litesmith.ir.location import Frame, Location
 from litesmith.ir.passes import Pass, define_pass, run_passes
 from litesmith.ir.quantization import Quantization
-from litesmith.ir.rewrite import Outcome, Patterns, Skip, rewrite
+from litesmith.ir.rewrite import Outcome, Patterns, Skip, erase_dead_ops, rewrite
 from litesmith.ir.types import Type
 from litesmith.ir.work import Work
 
@@ -18,5 +18,5 @@ __all__ = [
     "Array", "Attr", "Block", "Builder", "Call", "CallOp", "ConstantOp", "DType", "Declared", "Dense", "Dim",
     "Effect", "Frame", "Function", "Location", "Machine", "Module", "Op", "Operand", "Operands", "OptionalOperand",
     "Outcome", "Pass", "Patterns", "Quantization", "Return", "Shape", "Skip", "Sym", "Terminator", "Type", "Unknown",
-    "Value", "Work", "define_pass", "op_class", "rewrite", "run_passes",
+    "Value", "Work", "define_pass", "erase_dead_ops", "op_class", "rewrite", "run_passes",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -77,6 +78,19 @@ class Patterns:
     def for_ops(self, *names: str) -> Patterns:
         return Patterns(self._builder, (p for p in self.patterns if any(root.name in names for root in p.roots)))
 
+    def unless(self, objection: Callable[[Op, list[Op]], Skip | None]) -> Patterns:
+        """The same rules, each of which skips its root if `objection(root, the ops that it built)` gives a reason."""
+
+        def checked(pattern: Pattern) -> Pattern:
+            @functools.wraps(pattern.rule)
+            def rule(op: Op, b: Builder) -> Outcome:
+                outcome = pattern.rule(op, b)
+                return outcome if outcome is None or isinstance(outcome, Skip) else objection(op, b.made) or outcome
+
+            return pattern._replace(rule=rule)
+
+        return Patterns(self._builder, map(checked, self.patterns))
+
     def __add__(self, other: Patterns) -> Patterns:
         return Patterns(self._builder, [*self.patterns, *other.patterns])
 
@@ -91,6 +105,16 @@ class Rewrites(NamedTuple):
 def rewrite(root: Op, patterns: Patterns, *, folding: bool = True) -> Rewrites:
     """Applies `patterns` to everything inside `root` until none matches, and erases dead ops."""
     return _Driver(patterns, folding).run(root)
+
+
+def erase_dead_ops(ops: Sequence[Op]) -> None:
+    """Erases those of `ops`, and of the ops inside them, that nothing needs."""
+    for op in reversed(ops):
+        if op.is_dead:
+            op.erase()
+        else:
+            for region in op.regions:
+                erase_dead_ops(region.ops())
 
 
 class _Driver:

@@ -6,14 +6,13 @@ from typing import Any
 
 from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError
-from litesmith.importers.cutting import erase_dead_ops
 from litesmith.importers.keras import layers  # noqa: F401 - registers the built-in lowerings
 from litesmith.importers.keras.config import LayerSpec, Ref, leaves
 from litesmith.importers.keras.graph import calls_needed_for, declared_shape, run_graph, unsupported_layers
 from litesmith.importers.keras.layer import Layer, lowering_of, unsupported
 from litesmith.importers.keras.tensor import Tensor, building, dtype_named
 from litesmith.importers.selection import InputSpec, Selection, tensor_name
-from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
+from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes, erase_dead_ops
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
 
@@ -56,7 +55,7 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     if not all(outputs):
         raise ConversionError("one of the model's outputs is no tensor")
     b.create(Return, [value for values in outputs for value in values])
-    erase_dead_ops(body)
+    erase_dead_ops(body.ops())
     names = [key or ref.layer for (key, ref), values in zip(_keyed(wanted), outputs, strict=True) for _ in values]
     function = Function.create("main", body)
     function.export_as(DEFAULT_SIGNATURE, inputs.values(), _numbered(names))

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from litesmith.dialects.tf.variables import references_to_resources
 from litesmith.errors import ConversionError
-from litesmith.importers.cutting import check_names, erase_dead_ops
+from litesmith.importers.cutting import check_names
 from litesmith.importers.selection import Selection, tensor_name
 from litesmith.importers.tensorflow.boundary import Boundary
 from litesmith.importers.tensorflow.graph import Tensor, parse_tensor
 from litesmith.importers.tensorflow.translation import Scope, Source, Translator
-from litesmith.ir import Function, Module, Return, Type, Value
+from litesmith.ir import Function, Module, Return, Type, Value, erase_dead_ops
 from litesmith.ir.builtin import INITIALIZER_TYPE
 
 
@@ -110,7 +110,7 @@ def _function(name: str, translator: Translator, results: Sequence[Value]) -> Fu
 
 def _finish(name: str, translator: Translator, results: Sequence[Value]) -> Function:
     function = _function(name, translator, results)
-    erase_dead_ops(function.body)
+    erase_dead_ops(function.body.ops())
     raise_problems(translator)
     return function
 

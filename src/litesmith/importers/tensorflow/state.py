@@ -11,8 +11,7 @@ from litesmith.dialects.common.state import AssignVariable, Handle, ReadVariable
 from litesmith.dialects.tf import TfBuilder
 from litesmith.errors import ConversionError, Problem
 from litesmith.formats.limits import path_inside
-from litesmith.importers.cutting import erase_dead_ops
-from litesmith.ir import Dense, DType, Effect, Function, Module, Op, Value, op_class
+from litesmith.ir import Dense, DType, Effect, Function, Module, Op, Value, erase_dead_ops, op_class
 from litesmith.ir.attributes import string_bytes
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -61,7 +60,7 @@ def read_vocabularies(initializer: Function, assets: Path) -> None:
         )
         builder.create(op_class("tf.LookupTableImportV2"), [table.result, keys, values])
         op.erase()
-    erase_dead_ops(initializer.body)
+    erase_dead_ops(initializer.body.ops())
 
 
 def _state_of(op: Op) -> set[Hashable]:

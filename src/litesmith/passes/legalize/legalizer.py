@@ -6,7 +6,6 @@ model is searched once, and within its expansion a form is used again on the sam
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -15,7 +14,6 @@ from typing import NamedTuple
 from litesmith.dialects import tfl
 from litesmith.errors import ConversionError
 from litesmith.ir import Builder, Effect, Op, Outcome, Patterns, Skip, Unknown, Value, rewrite
-from litesmith.ir.rewrite import Pattern
 from litesmith.passes.legalize.form import Form, Forms, applies_to
 from litesmith.targets import Target, operands
 
@@ -57,8 +55,9 @@ def legalize(
     alongside, where they build nothing that the target rejects.
     """
     legalizer = _Legalizer(target, forms, selects)
-    patterns = [legalizer.guarded(pattern) for pattern in (cleanup or Patterns()).patterns]
-    rewrite(root, Patterns(patterns=[*patterns, Pattern((Op,), legalizer.replace, tfl.TflBuilder)]))
+    replacing = Patterns(tfl.TflBuilder)
+    replacing.on(Op)(legalizer.replace)
+    rewrite(root, (cleanup or Patterns()).unless(legalizer.object_to_cleanup) + replacing)
     for form, count in legalizer.used.items():
         if form.caveat:
             warnings.warn(form.caveat.format(target=target.name, count=count), stacklevel=2)
@@ -84,21 +83,13 @@ class _Legalizer:
         b.made += best.ops
         return best.results
 
-    def guarded(self, pattern: Pattern) -> Pattern:
-        """The rule, unless it trades ops that the target accepts for one that it rejects."""
-
-        @functools.wraps(pattern.rule)
-        def rule(op: Op, b: Builder) -> Outcome:
-            outcome = pattern.rule(op, b)
-            if outcome is None or isinstance(outcome, Skip):
-                return outcome
-            if any(map(self._is_illegal, b.made)) and not self._is_illegal(op):
-                return Skip("the target rejects the simpler form")
-            if op in self._built:
-                self._built.update(b.made)
-            return outcome
-
-        return pattern._replace(rule=rule)
+    def object_to_cleanup(self, root: Op, made: list[Op]) -> Skip | None:
+        """A cleanup may not trade ops that the target accepts for one that it rejects."""
+        if any(map(self._is_illegal, made)) and not self._is_illegal(root):
+            return Skip("the target rejects the simpler form")
+        if root in self._built:
+            self._built.update(made)
+        return None
 
     def _is_illegal(self, op: Op) -> bool:
         return op.dialect == "tfl" and not self._target.accepts(op)

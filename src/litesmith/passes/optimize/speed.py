@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from litesmith.ir import Builder, Module, Op, Outcome, Pass, Patterns, Skip, Value, define_pass, rewrite
+from litesmith.ir import Module, Op, Pass, Patterns, Skip, define_pass, rewrite
 from litesmith.ir.work import typical_size
 from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
@@ -29,16 +28,7 @@ _SPLITS_DEPTHWISE = ("none", "fp16", "weights", "dynamic")  # Each partial sum w
 
 def profitable(patterns: Patterns, target: Target) -> Patterns:
     """`patterns`, with each rule's result rejected unless the target runs it at a lower cost."""
-
-    def checked(rule: Callable[[Any, Any], Outcome]) -> Callable[[Any, Any], Outcome]:
-        @functools.wraps(rule)
-        def run(op: Op, b: Builder) -> Outcome:
-            outcome = rule(op, b)
-            return (isinstance(outcome, Value) and _objection(target, _removed_with(op), b.made)) or outcome
-
-        return run
-
-    return Patterns(None, (each._replace(rule=checked(each.rule)) for each in patterns.patterns))
+    return patterns.unless(lambda root, made: _objection(target, _removed_with(root), made))
 
 
 def _objection(target: Target, old: list[Op], new: list[Op]) -> Skip | None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from litesmith.dialects.common.control import Branching, Loop
-from litesmith.ir import Builder, ConstantOp, Effect, Module, Op, Value
+from litesmith.ir import Builder, ConstantOp, Effect, Module, Op, Value, erase_dead_ops
 from litesmith.ir.attributes import attribute_key
 from litesmith.ir.cloning import clone
 from litesmith.ir.inference import infer
 from litesmith.passes.canonicalize.control.induction import runs_at_least_once, trip_count
 from litesmith.passes.canonicalize.control.regions import (
     defined_in,
-    erase_dead_ops,
     forward_invariants,
     inner_first,
     move_before,

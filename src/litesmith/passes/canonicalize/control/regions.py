@@ -42,12 +42,6 @@ def move_before(op: Op, anchor: Op) -> None:
     Builder.before(anchor).insert(op)
 
 
-def erase_dead_ops(ops: Sequence[Op]) -> None:
-    for op in reversed(ops):
-        if op.is_dead:
-            op.erase()
-
-
 def replace_op(op: Op, values: Sequence[Value]) -> None:
     """Replaces the results of `op` with `values` and erases it. An unnamed value takes the result's name."""
     for old, new in zip(op.results, values, strict=False):

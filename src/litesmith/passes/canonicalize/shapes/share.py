@@ -14,8 +14,7 @@ import numpy as np
 
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Block, Dim, Module, Op, Sym, Value, define_pass, dims
-from litesmith.passes.canonicalize.control.regions import erase_dead_ops
+from litesmith.ir import Block, Dim, Module, Op, Sym, Value, define_pass, dims, erase_dead_ops
 from litesmith.passes.canonicalize.shapes.sources import is_readable, sizes_of
 
 
