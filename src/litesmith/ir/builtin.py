@@ -27,7 +27,7 @@ class Declared(Op):
     """An op whose result types are declared when it is created, because its operands do not determine them."""
 
     def infer_dtype(self) -> DType | list[DType]:
-        return [result.dtype for result in self.results]
+        return [result.dtype for result in self.results] if self.result_dtype is None else super().infer_dtype()
 
 
 class Terminator(Declared):

@@ -35,9 +35,9 @@ class DetectionPostProcess(BoxSelection):
     Rows past the count are zeros here. The kernel may leave whatever was in memory there.
     """
 
-    encodings = Operand(0, rank=3)
-    scores = Operand(1, rank=3)
-    anchors = Operand(2, rank=2)
+    encodings = Operand(0)
+    scores = Operand(1)
+    anchors = Operand(2)
     is_foldable = False
     data_slice = slice(None)
     result_dtype = (dtypes.F32, dtypes.F32, dtypes.F32, dtypes.F32)
@@ -55,20 +55,21 @@ class DetectionPostProcess(BoxSelection):
         kinds = {name: float if name.endswith(("_threshold", "_scale")) else int for name in DetectionSettings._fields}
         return DetectionSettings._make(kind(options[name]) for name, kind in kinds.items())
 
-    def verify(self) -> None:
+    def infer_shape(self) -> list[Shape | None]:
+        # These checks are not the verifier's, so that MLIR text with made-up shapes still opens.
         settings = self.settings
         if len(self.operands) != 3:
             raise self.invalid(f"requires box encodings, scores and anchors, but has {len(self.operands)} operands")
         if min(settings.max_detections, settings.max_classes_per_detection, settings.num_classes) < 1:
             raise self.invalid("requires positive numbers of detections and of classes")
-        batch, _, classes = self.scores.shape
+        if any(x.type.dims is not None and x.rank != rank for x, rank in zip(self.operands, (3, 3, 2), strict=True)):
+            raise self.invalid("requires box encodings and scores of rank 3, and anchors of rank 2")
+        batch, _, classes = self.scores.type.dims or (None, None, None)
         if isinstance(batch, int) and batch != 1:
             raise self.invalid(f"requires a batch of 1, but its scores are a {self.scores.type}")
         if isinstance(classes, int) and classes - settings.num_classes not in (0, 1):
             raise self.invalid(f"has {classes} scores for each box, but {settings.num_classes} classes")
-
-    def infer_shape(self) -> list[Shape | None]:
-        rows = self.settings.max_detections * self.settings.max_classes_per_detection
+        rows = settings.max_detections * settings.max_classes_per_detection
         return [(1, rows, 4), (1, rows), (1, rows), (1,)]
 
     def evaluate(self, encodings: Array, scores: Array, anchors: Array) -> list[Array]:
