@@ -61,7 +61,7 @@ def large(b, x, layers):
 
 
 def convert(source, output):
-    return measure([sys.executable, "-m", "litesmith", "convert", str(source), "-o", str(output), "--no-verify"], 1)
+    return measure([sys.executable, "-m", "litesmith", "convert", str(source), "-o", str(output), "--no-verify"])
 
 
 def main():

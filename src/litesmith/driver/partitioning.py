@@ -162,7 +162,6 @@ def _write(module: Module, output: Path, verifier: Verifier | None, model: Path)
         writers.write(module, scratch, "tflite", shown_as=output)
         if verifier is None:
             return SKIPPED
-
         with LiteRT() as runtime, contextlib.closing(verifier):
             verdict, problem = verifier.check_file(module, scratch, runtime)
         if problem is not None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from litesmith.ir import Dim, Function, Module, Op, Sym, Type, Unknown, Value
+from litesmith.ir import Function, Module, Op, Sym, Type, Unknown, Value, dims
 from litesmith.ir.builtin import ConstantOp, NoValue
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def multiply_adds(op: Op) -> int | None:
     """The MACs of a convolution or a product, with a dynamic batch at 1; None if other sizes are dynamic."""
     try:
         work = op.work
-        return _size(work.tensor) * _product([work.depth]) if work.tensor and work.is_multiply_adds else 0
+        return _size(work.tensor) * dims.static(work.depth) if work.tensor and work.is_multiply_adds else 0
     except Unknown:
         return None
 
@@ -133,10 +133,4 @@ def _size(value: Value) -> int:
         if any(atom.kind not in ("size", "broadcast") for atom in first.atoms()):
             raise Unknown("the size is not a multiple of the batch")
         first = sum(first.terms.values())
-    return first * _product(rest)
-
-
-def _product(dims: tuple[Dim, ...] | list[Dim]) -> int:
-    if any(isinstance(dim, Sym) for dim in dims):
-        raise Unknown("a size is dynamic")
-    return math.prod(dim for dim in dims if isinstance(dim, int))
+    return first * dims.static(dims.product(rest))

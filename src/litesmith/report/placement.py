@@ -63,6 +63,7 @@ class Placement(NamedTuple):
             ("CPU alone", text.quantity(self.cpu_cost)),
             ("costs", self.cost_file or "upstream's placeholders; --costs takes measured ones"),
             *([("wrote", self.output), ("check", str(self.check))] if self.output else ()),
+            *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
         ]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns
 from litesmith.ir.rewrite import RuleT
+from litesmith.passes.matching import is_quantized
 from litesmith.targets import Target
 
 TargetRuleT = TypeVar("TargetRuleT", bound=Callable[[Target, Any, TflBuilder], Outcome])
@@ -70,5 +71,4 @@ class Forms:
 
 
 def applies_to(form: Form, op: Op) -> bool:
-    is_plain = not any(value.type.quant for value in (*op.operands, *op.results))
-    return isinstance(op, form.roots) and (form.takes_quantized or is_plain)
+    return isinstance(op, form.roots) and (form.takes_quantized or not is_quantized(op))

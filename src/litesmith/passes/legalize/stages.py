@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 
 from litesmith.dialects import tfl
-from litesmith.ir import Function, Module, Op, define_pass
+from litesmith.ir import Function, Module, Op, Patterns, define_pass
 from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.legalize import SIZED_WHILE_RUNNING
 from litesmith.targets import Target, find_target
 
+_CONVERSIONS = ("tfl.quantize", "tfl.dequantize")  # The quantizer may yet absorb these.
 _REVEAL_SPECIAL_VALUES = frozenset(
     ("tfl.equal", "tfl.not_equal", "tfl.less", "tfl.greater", "tfl.floor", "tfl.ceil", "tfl.cast")
 )
@@ -29,16 +31,7 @@ def fit_kernels(module: Module, *, target: Target | str = "litert", from_tflite:
         from litesmith.passes.legalize.special_values import keep_special_values
 
         keep_special_values(module)
-
-    def is_rejected(op: Op) -> bool:
-        return target.has(op.name) and op.name not in ("tfl.quantize", "tfl.dequantize") and not target.accepts(op)
-
-    if any(map(is_rejected, module.walk())):
-        from litesmith.passes.legalize.forms import FORMS
-        from litesmith.passes.legalize.legalizer import legalize
-
-        legalize(module, target, FORMS, selects=is_rejected, cleanup=CANONICAL)
-        merge_equal_ops(module)
+    _legalize(module, target, lambda op: target.has(op.name) and op.name not in _CONVERSIONS, CANONICAL)
 
 
 @define_pass("tfl-substitute-ops")
@@ -52,15 +45,21 @@ def substitute_ops(module: Module, *, target: Target | str = "litert", from_tfli
         from litesmith.passes.legalize.empty import allow_empty_tensors
 
         allow_empty_tensors(module)
-    if any(op.dialect == "tfl" and not target.accepts(op) for op in module.walk()):
-        from litesmith.passes.legalize.forms import ADAPTER_CLEANUP, FORMS
-        from litesmith.passes.legalize.legalizer import legalize
-
-        legalize(module, target, FORMS, cleanup=ADAPTER_CLEANUP)
-        merge_equal_ops(module)
+    # Only casts and reshapes are simplified here, where those of neighbouring forms cancel.
+    adapters = Patterns(patterns=dict.fromkeys(CANONICAL.for_root(tfl.Cast) + CANONICAL.for_root(tfl.Reshape)))
+    _legalize(module, target, lambda op: op.dialect == "tfl", adapters)
     if not target.resizes_subgraphs:
         for function in module.entries:
             _prevent_delegation(function)
+
+
+def _legalize(module: Module, target: Target, considers: Callable[[Op], bool], cleanup: Patterns) -> None:
+    if any(considers(op) and not target.accepts(op) for op in module.walk()):
+        from litesmith.passes.legalize.forms import FORMS
+        from litesmith.passes.legalize.legalizer import legalize
+
+        legalize(module, target, FORMS, selects=lambda op: considers(op) and not target.accepts(op), cleanup=cleanup)
+        merge_equal_ops(module)
 
 
 def _may_fail_if_empty(op: Op) -> bool:

@@ -31,7 +31,7 @@ class UpstreamCosts(TargetCosts):
     def supports(self, device: str, op: Op) -> bool:
         if device == "GPU" and op.dialect == "tfl" and not converts(op):
             is_float = not any(value.type.quant for value in op.operands) and inference_type(op) == FLOAT
-            return is_float and self.target(device).has(op.name)
+            return is_float and op.name in self.target(device).costs
         return super().supports(CPU if device == "NNAPI" else device, op)
 
     def adapt(self, root: Op, device: str) -> None:

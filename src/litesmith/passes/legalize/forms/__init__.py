@@ -1,8 +1,5 @@
 """Every form. Few models need any, so the passes import this module late."""
 
-from litesmith.dialects import tfl
-from litesmith.ir import Patterns
-from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.legalize.forms import (
     accelerators,
     arithmetic,
@@ -24,6 +21,3 @@ FORMS = (
     + searches.FORMS
     + accelerators.FORMS
 )
-
-ADAPTER_CLEANUP = Patterns(patterns=dict.fromkeys(CANONICAL.for_root(tfl.Cast) + CANONICAL.for_root(tfl.Reshape)))
-"""Cancels the casts and reshapes that the forms of neighbouring ops leave between them."""
