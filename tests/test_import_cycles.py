@@ -8,6 +8,5 @@ import grimp
 def test_no_module_is_in_an_import_cycle():
     graph = grimp.build_graph("litesmith", exclude_type_checking_imports=True, cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(
-        imports
-    )  # A CycleError lists the cycle.
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # A CycleError lists the cycle.
+    assert len(order) == len(imports)

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Module, Patterns, define_pass
-
-RULES = Patterns(TfBuilder)
-"""The lowering of each op. The modules of this package add to it, and `lowering` imports them all."""
+from litesmith.ir import Module, define_pass
 
 _DIALECTS = ("stablehlo", "mhlo", "chlo")
 

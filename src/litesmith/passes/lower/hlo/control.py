@@ -8,8 +8,8 @@ from litesmith.dialects.tf import control as tf_control
 from litesmith.ir import Op, Outcome, Skip, op_class
 from litesmith.ir.cloning import inline_block
 from litesmith.passes.canonicalize.control.regions import take_regions
-from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.reductions import top_k
+from litesmith.passes.lower.hlo.rules import RULES
 
 _REGION_OPS: dict[str, type[Op]] = {
     "while": tf_control.WhileRegion,

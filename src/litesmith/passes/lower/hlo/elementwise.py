@@ -10,7 +10,7 @@ from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, DType, Op, Outcome, Sym, Type, Unknown, Value, dtypes, op_class
-from litesmith.passes.lower.hlo import RULES
+from litesmith.passes.lower.hlo.rules import RULES
 
 _SAME_IN_TF = {
     "abs": "Abs", "acos": "Acos", "acosh": "Acosh", "add": "AddV2", "and": "BitwiseAnd", "asin": "Asin",

@@ -11,7 +11,7 @@ import numpy as np
 from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, Dim, Outcome, Skip, Value, dtypes, op_class
-from litesmith.passes.lower.hlo import RULES
+from litesmith.passes.lower.hlo.rules import RULES
 from litesmith.passes.lower.hlo.shapes import clamped, product, size_of, sizes_of, with_unit_axes
 
 _SCATTERS = {"add": "Add", "multiply": "Mul", "minimum": "Min", "maximum": "Max"}

@@ -11,9 +11,10 @@ from litesmith.ir.inference import infer_block
 from litesmith.ir.rewrite import Pattern
 from litesmith.passes.canonicalize.control.calls import inline
 from litesmith.passes.lower import REFUSAL
-from litesmith.passes.lower.hlo import RULES, idioms, indexing, products  # noqa: F401 - these load every rule
+from litesmith.passes.lower.hlo import idioms, indexing, products  # noqa: F401 - these load every rule
 from litesmith.passes.lower.hlo.assertions import drop_shape_assertions
 from litesmith.passes.lower.hlo.attributes import unknown_attributes
+from litesmith.passes.lower.hlo.rules import RULES
 
 
 def lower(module: Module, explain: bool) -> None:

@@ -12,7 +12,7 @@ from litesmith.dialects import tf
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Skip, Type, Value, dims, op_class
-from litesmith.passes.lower.hlo import RULES
+from litesmith.passes.lower.hlo.rules import RULES
 from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, size_of, with_unit_axes
 
 

@@ -9,8 +9,8 @@ from litesmith.dialects import stablehlo as hlo
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, Op, Outcome, Skip, Value, dims, dtypes, op_class
-from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import applied, order_key
+from litesmith.passes.lower.hlo.rules import RULES
 from litesmith.passes.lower.hlo.shapes import size_of
 
 _ON_NUMBERS = {"add": tf.Sum, "multiply": tf.Prod, "maximum": tf.Max, "minimum": tf.Min}

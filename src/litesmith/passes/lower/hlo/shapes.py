@@ -11,8 +11,8 @@ from litesmith.dialects import tf
 from litesmith.dialects.common import Size, integers_of
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dim, Function, Outcome, Sym, Type, Value, dims, dtypes, op_class
-from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import broadcast, unbroadcast
+from litesmith.passes.lower.hlo.rules import RULES
 
 
 def size_of(b: TfBuilder, x: Value, axis: int) -> int | Value:

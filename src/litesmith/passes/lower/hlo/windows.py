@@ -13,9 +13,9 @@ from litesmith.dialects.common import integers_of, pairs_of
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Block, Dim, Op, Outcome, Skip, Value, dims, op_class
-from litesmith.passes.lower.hlo import RULES
 from litesmith.passes.lower.hlo.elementwise import applied
 from litesmith.passes.lower.hlo.reductions import is_neutral, reduction_of
+from litesmith.passes.lower.hlo.rules import RULES
 from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, product, sizes_of
 
 _MAX_TAPS = 256
