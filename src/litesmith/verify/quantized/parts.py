@@ -20,7 +20,7 @@ _BAND = 8.0
 _NARROW = 32
 """In an output of at most so many columns, each is taken to have a meaning of its own."""
 
-_LEAST_FOR_A_MEAN = 8
+_LEAST_FOR_A_MEAN, _LEAST_FOR_A_SPREAD = 8, 16
 _MOST_COLUMNS, _MOST_CHANNELS_FIRST = 1 << 14, 256
 _ROUNDING = 1e-10  # A variance below this share of a column's power is float32's own noise.
 
@@ -132,7 +132,7 @@ def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_real_da
     if not powers[~is_score].any():
         powers = squares
 
-    bands = _bands(powers, ~is_score, density > 0.5)
+    bands = _bands(powers, ~is_score, density > 0.5, is_rough=width > _NARROW and rows < _LEAST_FOR_A_SPREAD)
     parts = [Part(band, float(powers[band].mean())) for band in bands]
     if is_score.any():
         power = float(squares[is_score].mean())
@@ -141,15 +141,21 @@ def _split(want: Sequence[Array], axis: int | None, has_scores: bool, is_real_da
     return [part for part in parts if part.power > 0]
 
 
-def _bands(powers: Array, columns: Array, is_dense: Array) -> list[Array]:
-    """Masks of columns of similar power, the greatest first. Outliers, such as nearly dead units, join the first."""
+def _bands(powers: Array, columns: Array, is_dense: Array, *, is_rough: bool) -> list[Array]:
+    """Masks of columns of similar power, the greatest first. Outliers, such as nearly dead units, join the first.
+
+    `is_rough` says that the powers come from a few rows. Columns of one scale, such as a classifier's logits, then
+    spread over several bands by chance, so a band has to be larger, and its mean a whole band below the first's.
+    """
     bands: list[Array] = []
     left = columns & (powers > 0)
     while left.any():
         band = left & (powers * _BAND**2 >= powers[left].max())
         left &= ~band
+        if is_rough and bands and powers[band].mean() * _BAND**2 > powers[bands[0]].mean():
+            continue
         share = band.mean()
-        is_distinct = share >= 0.1 or len(band) <= _NARROW or _is_appended(band, powers)
+        is_distinct = (share >= 0.1 and not is_rough) or len(band) <= _NARROW or _is_appended(band, powers)
         if not bands or share >= 0.25 or (is_distinct and is_dense[band].all()):
             bands.append(band)
     if bands:
