@@ -55,16 +55,17 @@ def keeping_constants_shared(rewrites: Sequence[Pass], *, may_transpose: bool) -
 
     With `may_transpose`, a dense layer whose weights are another's transposed becomes a BATCH_MATMUL that reads those.
     """
+    shared: dict[Dense, list[Value]] = {}  # What the first pass found, for the last.
     return [
-        Pass("tfl-pin-shared-constants", functools.partial(_pin, rewrites=rewrites)),
+        Pass("tfl-pin-shared-constants", functools.partial(_pin, shared=shared, rewrites=rewrites)),
         *rewrites,
-        Pass("tfl-unpin-shared-constants", functools.partial(_unpin, may_transpose=may_transpose)),
+        Pass("tfl-unpin-shared-constants", functools.partial(_unpin, shared=shared, may_transpose=may_transpose)),
     ]
 
 
-def _pin(module: Module, rewrites: Sequence[Pass]) -> None:
+def _pin(module: Module, shared: dict[Dense, list[Value]], rewrites: Sequence[Pass]) -> None:
     derivations = _Derivations(module)
-    shared = {root: values for root, values in derivations.of(module).items() if _uses(values) > 1}
+    shared.update((root, values) for root, values in derivations.of(module).items() if _uses(values) > 1)
     if not shared:
         return
     trial = clone(module)
@@ -77,7 +78,7 @@ def _pin(module: Module, rewrites: Sequence[Pass]) -> None:
         value.replace_with(pinned.result, except_in=pinned)
 
 
-def _unpin(module: Module, *, may_transpose: bool) -> None:
+def _unpin(module: Module, shared: dict[Dense, list[Value]], *, may_transpose: bool) -> None:
     """Removes the pins, and gives equal constants one `Dense`, by which the quantizer knows that they are shared."""
     pins = [op for op in module.walk() if isinstance(op, Pinned)]
     for op in pins:
@@ -86,13 +87,14 @@ def _unpin(module: Module, *, may_transpose: bool) -> None:
     if pins:
         rewrite(module, Patterns())
     for root, values in _Derivations(module).of(module).items():
-        forms = _forms(root, values)
+        forms = _forms(root, values, may_be_equal=bool(shared))
         for form in forms:
             for value in form[1:]:
                 assert value.producer is not None
                 value.producer.attrs["value"] = value.constant = form[0].constant
         if may_transpose and len(forms) == 2:
             _read_transposed(module, *forms)
+    shared.clear()
 
 
 class _Derivations:
@@ -138,13 +140,16 @@ def _data(form: Sequence[Value]) -> Dense:
     return form[0].constant
 
 
-def _forms(root: Dense, values: Sequence[Value]) -> list[list[Value]]:
-    """`values` in groups of equal arrays, cheapest first. If together they fit in `root`, no data is compared."""
+def _forms(root: Dense, values: Sequence[Value], *, may_be_equal: bool = True) -> list[list[Value]]:
+    """`values` in groups of equal arrays, cheapest first.
+
+    No data is compared if together they fit in `root`, or if they all stem from one reader, as Winograd's filters do.
+    """
     by_key = defaultdict(list)
     for value in values:
         by_key[_data([value]).key()].append(value)
     groups = sorted(by_key.values(), key=lambda group: _data(group).cost)
-    if sum(_data(group).size for group in groups) <= root.size:
+    if not may_be_equal or sum(_data(group).size for group in groups) <= root.size:
         return groups
     forms: list[list[Value]] = []
     for group in groups:
