@@ -51,7 +51,8 @@ def _compare_models(args: argparse.Namespace) -> int:
     flags.run_plugins(args)
     selections = [options.selection, options.selection]
     if is_tflite_file(args.second) and not is_tflite_file(args.first):
-        selections[1] = options.selection._replace(inputs=(), outputs=())  # It was cut when it was converted.
+        # These were applied when it was converted.
+        selections[1] = options.selection._replace(inputs=(), outputs=(), channels_last=())
     with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
         source = first.open_samples(options.sample, options.photos)
         comparison = compare(first, second, source, with_layers=args.layers)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from litesmith.driver import conversion, user_files, writers
 from litesmith.driver.options import Options, OutputFormat, format_by_suffix
 from litesmith.errors import ConversionError, UsageError
-from litesmith.importers import Selection
+from litesmith.importers import Selection, apply_layout
 from litesmith.progress import showing_progress
 
 if TYPE_CHECKING:
@@ -106,4 +106,5 @@ def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
             open_runtime = functools.partial(live_runtime, model, signature_names(module), Path(folder))
             if selection.outputs or selection.signatures:
                 cut(module, selection._replace(inputs=()))
+            apply_layout(module, selection)
             yield conversion.Imported(name_of(model), module, open_runtime=open_runtime)

@@ -39,6 +39,10 @@ class Options(NamedTuple):
     ] = ()
     outputs: Annotated[tuple[str, ...], Flag(READING, "a tensor to give as an output", "--output", "NAME")] = ()
     signatures: Annotated[tuple[str, ...], Flag(READING, "a signature to keep", "--signature", "KEY")] = ()
+    channels_last: Annotated[
+        tuple[str, ...],
+        Flag(READING, "an image input or output to turn from [N,C,H,W] into [N,H,W,C]", metavar="NAME"),
+    ] = ()
     debug_info: Annotated[FilePath | None, Flag(READING, "a GraphDef's source locations")] = None
 
     to: Annotated[OutputFormat, Flag(WRITING, "the format of the result, where its name does not tell")] = "tflite"
@@ -90,7 +94,9 @@ class Options(NamedTuple):
         from litesmith.driver.input_specs import input_specs
         from litesmith.importers.selection import Selection
 
-        return Selection(input_specs(self.inputs), self.outputs, self.signatures, self.debug_info)
+        return Selection(
+            input_specs(self.inputs), self.outputs, self.signatures, self.debug_info, channels_last=self.channels_last
+        )
 
     @property
     def serving_options(self) -> ServingOptions:

@@ -28,13 +28,12 @@ class Model:
 
     def __init__(self, path: Path, selection: Selection, *, interpret: bool = False) -> None:
         self.path = path
-        is_cut = bool(selection.inputs or selection.outputs)  # LiteRT can only run the file as it is.
         path = locate(path)
         self.module = load(path, selection)
         self.function = find_signature(self.module, selection.signatures[0] if selection.signatures else None)
         self._runner: Runner = InterpreterRunner(self.module)
         self._runtime = None
-        if is_tflite_file(path) and not (interpret or is_cut):
+        if is_tflite_file(path) and not (interpret or selection.changes_interface):  # LiteRT runs only the file.
             self._runtime = LiteRT()
             self._runtime.load(path)
             self._runner = LiteRTRunner(self._runtime, self.module)

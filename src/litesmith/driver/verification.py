@@ -55,6 +55,10 @@ class Verifier:
             self._runtime = _file_runtime(file, module, options)
         elif open_runtime is not None and not _has_stand_ins(module):
             self._runtime = open_runtime(module)
+        if options.channels_last and self._runtime is not None:
+            from litesmith.runtime.frameworks.channels_last import ChannelsLastRuntime
+
+            self._runtime = ChannelsLastRuntime(self._runtime, options.channels_last)
         if options.against_source and self._runtime is None:
             raise UsageError(
                 "--against-source needs a model that its framework runs as it is converted",

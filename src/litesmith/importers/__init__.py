@@ -13,7 +13,7 @@ from litesmith.importers.locate import locate
 from litesmith.importers.selection import InputSpec, Selection
 from litesmith.ir import Module
 
-__all__ = ["Format", "InputSpec", "Selection", "detect", "load", "locate"]
+__all__ = ["Format", "InputSpec", "Selection", "apply_layout", "detect", "load", "locate"]
 
 _IMPORTERS = {
     Format.GRAPHDEF: ("tensorflow", "import_graphdef"),
@@ -37,6 +37,7 @@ def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Mo
         # TensorFlow graphs are cut as they are read, so that what lies outside the cut is never looked at.
         if package != "tensorflow" and (selection.inputs or selection.outputs or selection.signatures):
             cut(module, selection)
+        apply_layout(module, selection)
     except LitesmithError as error:
         error.file = error.file or os.fspath(path)
         raise
@@ -45,3 +46,10 @@ def load(path: str | os.PathLike[str], selection: Selection = _EVERYTHING) -> Mo
             f"cannot be read: {error.strerror or error}", file=error.filename or os.fspath(path)
         ) from None
     return module
+
+
+def apply_layout(module: Module, selection: Selection) -> None:
+    if selection.channels_last:
+        from litesmith.importers.channels_last import make_channels_last
+
+        make_channels_last(module, selection.channels_last)

@@ -33,9 +33,13 @@ def check_names(selection: Selection, tensors: dict[str, list[str]]) -> None:
                 raise UsageError(f"the signature '{key}' does not compute '{name}'", hint="choose one with --signature")
 
 
+def called_functions(module: Module) -> set[str]:
+    return {value for op in module.walk() for value in op.attrs.values() if isinstance(value, SymbolRef)}
+
+
 def _drop_signatures(module: Module, functions: list[Function]) -> None:
     """Removes signatures. A function that another one calls is kept, but made private."""
-    called = {value for op in module.walk() for value in op.attrs.values() if isinstance(value, SymbolRef)}
+    called = called_functions(module)
     for function in functions:
         if function.sym_name in called:
             function.attrs.pop(EXPORTED_NAMES, None)

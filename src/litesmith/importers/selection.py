@@ -36,6 +36,14 @@ class Selection(NamedTuple):
     tags: frozenset[str] = frozenset()
     """The tags of the MetaGraph to read from a SavedModel that has several."""
 
+    channels_last: Sequence[str] = ()
+    """The inputs and outputs whose channels move from axis 1 to the end."""
+
+    @property
+    def changes_interface(self) -> bool:
+        """Whether the selected model takes or gives other tensors than the file does."""
+        return bool(self.inputs or self.outputs or self.channels_last)
+
     def input(self, name: str) -> InputSpec:
         """Returns the user's spec for this input, or an empty one."""
         return next((spec for spec in self.inputs if tensor_name(spec.name) == tensor_name(name)), InputSpec(name))

@@ -61,10 +61,21 @@ class Affine(NamedTuple):
     factor: Array
     offset: Array
 
+    @property
+    def rank(self) -> int:
+        return max(self.factor.ndim, self.offset.ndim)
+
+    def before_transpose(self, permutation: tuple[int, ...]) -> Affine:
+        """The map that does to a tensor what this one does to its transpose. `()` stands for no transpose."""
+        if not permutation:
+            return self
+        ranked = (np.expand_dims(each, tuple(range(len(permutation) - each.ndim))) for each in self)
+        return Affine(*(each.transpose(np.argsort(permutation)) for each in ranked))
+
     def suits(self, y: Array) -> bool:
         """Whether `undo` gives an array of the shape of `y`."""
         sizes = [zip(each.shape[::-1], y.shape[::-1], strict=False) for each in self]
-        return max(each.ndim for each in self) <= y.ndim and all(a in (1, b) for pairs in sizes for a, b in pairs)
+        return self.rank <= y.ndim and all(a in (1, b) for pairs in sizes for a, b in pairs)
 
     def undo(self, y: Array) -> Array:
         return np.asarray((y - self.offset) / self.factor, y.dtype)
@@ -138,16 +149,22 @@ class Expectations:
         value = function.arguments[function.input_names.index(name)]
         normalizers = {each.value: each for each in self._normalizers[signature]}
         steps = []
+        axes: tuple[int, ...] = ()  # After a transpose: the input's axis that each of the value's is.
         while value not in normalizers:
             users = [user for user in value.users if not isinstance(user, common.ShapeOf)]
-            if len(users) != 1 or (step := _affine_step(users[0], value)) is None:
+            if len(users) != 1:
                 break
-            steps.append(step)
+            if isinstance(users[0], common.Transpose) and users[0].x is value and users[0].perm.is_known:
+                axes = tuple(axes[axis] if axes else axis for axis in users[0].permutation)
+            elif (step := _affine_step(users[0], value)) is not None and (not axes or step.rank <= len(axes)):
+                steps.append(step.before_transpose(axes))
+            else:
+                break
             value = users[0].result
         else:
             mean, variance = normalizers[value][2:]
             deviation = np.sqrt(np.where(variance > _LEAST_VARIANCE, variance, 1))
-            steps.append(Affine(1 / deviation, -mean / deviation))
+            steps.append(Affine(1 / deviation, -mean / deviation).before_transpose(axes))
         factor, offset = np.ones(()), np.zeros(())
         try:
             for step in steps:
