@@ -93,8 +93,6 @@ def test_several_models_are_listed_and_not_guessed_from(model):
     [
         (b"", "is empty"),
         (POINTER, "git lfs pull"),
-        (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:", "ONNX"),
-        (b"\x08\x07:\x10\x0a\x02ab", "ONNX"),
         (pickle.dumps({"weight": 1}, 2), "pickle"),
         (b'\x02\0\0\0\0\0\0\0{"a":1}', "safetensors"),
         (b"\n<!DOCTYPE html><html>", "web page"),

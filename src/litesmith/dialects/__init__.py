@@ -9,4 +9,5 @@ from litesmith.ir import registry
 registry.add_package("litesmith.dialects.tf", "tf")
 registry.add_package("litesmith.dialects.tfl", "tfl")
 registry.add_package("litesmith.dialects.stablehlo", "stablehlo", "mhlo", "chlo")
+registry.add_package("litesmith.dialects.onnx", "onnx")
 registry.add_package("litesmith.dialects.other", registry.ANY_DIALECT)

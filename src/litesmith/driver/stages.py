@@ -14,6 +14,7 @@ from litesmith.passes.legalize.blockers import runtime_verify
 from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
 from litesmith.passes.lower.control import legalize_control_flow_and_state, simplify_control_flow
 from litesmith.passes.lower.hlo import legalize_hlo
+from litesmith.passes.lower.onnx import legalize_onnx
 from litesmith.passes.lower.precision import compute_in_float32
 from litesmith.passes.lower.tf_to_tfl import decompose, drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize import speed
@@ -94,6 +95,7 @@ def _flatten(options: Options) -> list[Pass]:
     passes = [
         to_functional,
         functional_to_regions,
+        legalize_onnx.with_options(explain=True),
         legalize_hlo.with_options(explain=True),
         inline,
         drop_assertions,

@@ -27,13 +27,6 @@ _SIGNATURES: tuple[tuple[bytes, Problem], ...] = (
         Problem("this is a web page or an XML file, not a model", hint="download the raw file, not its page"),
     ),
     (
-        rb"\x08[\x03-\x20](\x12(\x00|[\x01-\x7f][ -~])|[\x1a\x22\x28\x32\x3a\x42])",
-        Problem(
-            "this is an ONNX model, not a TensorFlow one",
-            hint="make a SavedModel of it with onnx2tf, or export StableHLO from the framework that made it",
-        ),
-    ),
-    (
         rb"\x80[\x02-\x05]",
         Problem(
             "this is a Python pickle, perhaps from PyTorch; loading one runs code, so litesmith never does",

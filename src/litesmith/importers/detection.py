@@ -14,6 +14,7 @@ class Format(enum.StrEnum):
     GRAPHDEF_TEXT = "graphdef-text"
     SAVED_MODEL = "saved-model"
     KERAS = "keras"
+    ONNX = "onnx"
     TFLITE = "tflite"
     MLIR = "mlir"
     STABLEHLO = "stablehlo"
@@ -21,6 +22,7 @@ class Format(enum.StrEnum):
 
 _HEAD_SIZE = 1 << 16
 _CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32)])
+_ONNX_START = rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a\x42]"  # The version of its IR, and the tag of a later field.
 MLIR_BYTECODE = b"ML\xefR"
 
 
@@ -46,6 +48,8 @@ def _of_binary(head: bytes, path: Path) -> Format | None:
         return Format.STABLEHLO
     if head.startswith(b"\x08\x01\x12"):  # Schema version 1, and then the MetaGraphs.
         return Format.SAVED_MODEL
+    if re.match(_ONNX_START, head):
+        return Format.ONNX
     if head[1:4] == b"\0\0\0":  # A flatbuffer: jax.export wraps bytecode in one.
         return Format.STABLEHLO if MLIR_BYTECODE in path.read_bytes() else None
     starts_a_graph = head[:1] in (b"\x0a", b"\x12", b"\x22")  # With a node, a library or versions.

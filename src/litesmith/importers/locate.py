@@ -16,8 +16,13 @@ _ARCHIVE_STARTS = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh", b"\xfd7zXZ
 _MOST_LEVELS = 4  # The most levels of folders above the model, and of archives around it.
 _MOST_LISTED = 8
 # A source model is preferred to files that may have been made from it. "" stands for a folder.
-_PREFERENCE = (("", ".keras", ".h5", ".hdf5", ".pb"), (".pbtxt", ".mlir", ".mlirbc"), (".tflite",), (".zip", ".gz"))
-_FORMATS = "litesmith reads SavedModel folders, GraphDefs, .keras and .h5 files, StableHLO, MLIR text and .tflite files"
+_PREFERENCE = (
+    ("", ".keras", ".h5", ".hdf5", ".pb", ".onnx"),
+    (".pbtxt", ".mlir", ".mlirbc"),
+    (".tflite",),
+    (".zip", ".gz"),
+)
+_FORMATS = "litesmith reads SavedModels, GraphDefs, .keras, .h5 and .onnx files, StableHLO, MLIR text and .tflite files"
 
 
 def locate(path: Path) -> Path:
@@ -137,7 +142,7 @@ def _only_model_below(folder: Path) -> Path:
     if any(foreign.is_checkpoint_name(path.name) for path in found):
         raise ConversionError([foreign.CHECKPOINT])
     for path in found:
-        if path.suffix in (".onnx", ".safetensors", ".pt", ".pth", ".bin", ".gguf") or path.name == "model.json":
+        if path.suffix in (".safetensors", ".pt", ".pth", ".bin", ".gguf") or path.name == "model.json":
             _checked_head(path)
     raise ConversionError("there is no model here, nor a saved_model.pb in a folder below", hint=_FORMATS)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from litesmith.dialects.common import TensorBuilder
 from litesmith.ir import DType, Op, Outcome, Patterns, Skip, Type, Value, dtypes
+from litesmith.ir.types import NONE
 
 Term: TypeAlias = "Expr | ArrayLike"
 """An expression, or numbers that take the element type of the expression that they meet."""
@@ -220,10 +221,13 @@ def stack(parts: Sequence[Expr], axis: int = 0) -> Expr:
 
 
 class Formulas(Patterns):
-    """Rewrite patterns written on expressions. The decorators return the function, so one may call another."""
+    """Rewrite patterns written on expressions. The decorators return the function, so one may call another.
 
-    def __init__(self, *, takes_complex: bool = False) -> None:
-        super().__init__()
+    An absent optional operand is passed as None.
+    """
+
+    def __init__(self, builder: type[TensorBuilder] | None = None, *, takes_complex: bool = False) -> None:
+        super().__init__(builder)
         self._takes_complex = takes_complex
 
     def formula(self, *roots: type[Op]) -> Callable[[FormulaT], FormulaT]:
@@ -241,7 +245,7 @@ class Formulas(Patterns):
             def apply(op: Op, builder: TensorBuilder) -> Outcome:
                 if not self._takes_complex and any(value.dtype.kind == "complex" for value in op.operands):
                     return None
-                operands = [Expr(builder, value) for value in op.operands]
+                operands = [None if value.type == NONE else Expr(builder, value) for value in op.operands]
                 made: Replacement = function(op, *operands) if takes_op else function(*operands)
                 if made is None or isinstance(made, Skip):
                     return made

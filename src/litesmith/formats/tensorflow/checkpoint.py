@@ -14,9 +14,9 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import check_shape
 from litesmith.formats.mapped import MappedFile
+from litesmith.formats.protobuf.wire import read_varint
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.table import masked, read_table, write_table
-from litesmith.formats.tensorflow.wire import read_varint
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 

@@ -1,25 +1,15 @@
-"""The protobuf messages that we read and write, built from a table in a pool of their own.
+"""TensorFlow's protobuf messages, as far as we read and write them.
 
-So they can share a process with TensorFlow's, and need no generated code. Fields that are left out here are kept
-as unknown fields. A map is spelled as the list of entries that it is on the wire, which also fixes its order.
+A map is spelled as the list of entries that it is on the wire, which also fixes its order.
 """
 
 from __future__ import annotations
 
-import functools
-from typing import Any, TypeAlias
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
-
 from litesmith.errors import ConversionError
-from litesmith.formats.memory import require_memory
+from litesmith.formats.protobuf.schema import Message as Message
+from litesmith.formats.protobuf.schema import Schema
 from litesmith.formats.tensorflow import data_types
 
-Message: TypeAlias = Any
-"""The classes exist only at run time."""
-
-# A field is `number=name:type`. `*` after the type repeats it; `?` puts it in the message's one `oneof`.
 _SCHEMA = """
 TensorShapeProto 2=dim:Dim* 3=unknown_rank:bool;
 Dim 1=size:int64 2=name:string;
@@ -96,29 +86,16 @@ FileLineCol 1=file_index:int32 2=line:int32 3=col:int32
 INIT_SIGNATURE = "__saved_model_init_op"
 """The key, and the one output, of the signature that names a SavedModel's init op."""
 
-_PARSED_BYTES_PER_BYTE = 4
 MOST_BYTES = 2**31 - 1
 """Protobuf's limit for one message."""
 
-_PACKAGE = "litesmith.tensorflow"
 _ENUMS = {
     "DataType": data_types.NUMBERS
     | {f"{name}_REF": number + data_types.REFERENCE for name, number in data_types.NUMBERS.items()},
     "SaverVersion": {"LEGACY": 0, "V1": 1, "V2": 2},
 }
-
-
-def new(kind: str, /, **fields: object) -> Message:
-    """Creates a message. Nested messages may be given as dicts."""
-    return _class_of(kind)(**fields)
-
-
-def parse(kind: str, data: bytes) -> Message:
-    try:
-        return _class_of(kind).FromString(data)
-    except DecodeError:
-        require_memory(_PARSED_BYTES_PER_BYTE * len(data))
-        raise damaged() from None
+_MESSAGES = Schema("tensorflow", _SCHEMA, _ENUMS)
+new, parse = _MESSAGES.new, _MESSAGES.parse
 
 
 def parse_text(kind: str, text: str | bytes) -> Message:
@@ -128,44 +105,3 @@ def parse_text(kind: str, text: str | bytes) -> Message:
         return text_format.Parse(text, new(kind), allow_unknown_field=True)
     except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
         raise ConversionError(f"this is no valid {kind} in text form: {error!s:.200}") from None
-
-
-def damaged() -> ConversionError:
-    return ConversionError("the file is truncated or damaged: it is no valid TensorFlow protobuf")
-
-
-@functools.cache
-def _class_of(kind: str) -> Message:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"{_PACKAGE}.{kind}"))
-
-
-@functools.cache
-def _pool() -> descriptor_pool.DescriptorPool:
-    file = descriptor_pb2.FileDescriptorProto(name="litesmith/tensorflow.proto", package=_PACKAGE, syntax="proto3")
-    for enum_name, values in _ENUMS.items():
-        enum = file.enum_type.add(name=enum_name)
-        for name, number in values.items():
-            enum.value.add(name=name, number=number)
-    for definition in _SCHEMA.split(";"):
-        name, *fields = definition.split()
-        message = file.message_type.add(name=name)
-        if "?" in definition:
-            message.oneof_decl.add(name="kind")
-        for field in fields:
-            _add_field(message, field)
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return pool
-
-
-def _add_field(message: descriptor_pb2.DescriptorProto, spelling: str) -> None:
-    number, name, kind = spelling.rstrip("*?").replace("=", ":").split(":")
-    field = message.field.add(name=name, number=int(number))
-    field.label = field.LABEL_REPEATED if spelling[-1] == "*" else field.LABEL_OPTIONAL
-    if spelling[-1] == "?":
-        field.oneof_index = 0
-    if kind.islower():
-        field.type = getattr(field, f"TYPE_{kind.upper()}")
-    else:
-        field.type = field.TYPE_ENUM if kind in _ENUMS else field.TYPE_MESSAGE
-        field.type_name = f".{_PACKAGE}.{kind}"

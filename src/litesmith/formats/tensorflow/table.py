@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import google_crc32c
 
 from litesmith.errors import ConversionError
-from litesmith.formats.tensorflow.wire import read_varint, varint
+from litesmith.formats.protobuf.wire import read_varint, varint
 
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_SIZE = 48

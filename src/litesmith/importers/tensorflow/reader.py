@@ -11,7 +11,8 @@ from litesmith.dialects.nodedef.decoding import argument_dtypes, decode_attr, de
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NODES, check_shape
 from litesmith.formats.mapped import MappedFile
-from litesmith.formats.tensorflow import op_signatures, protos, wire
+from litesmith.formats.protobuf import wire
+from litesmith.formats.tensorflow import op_signatures, protos
 from litesmith.formats.tensorflow.data_types import NUMBERS
 from litesmith.formats.tensorflow.op_signatures import Argument, Signature
 from litesmith.importers.tensorflow.annotations import read_annotations

@@ -9,7 +9,8 @@ from litesmith.dialects.common.state import TableHandle, VariableHandle
 from litesmith.dialects.nodedef.decoding import decode_dtype, decode_shape
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
-from litesmith.formats.tensorflow import protos, wire
+from litesmith.formats.protobuf import wire
+from litesmith.formats.tensorflow import protos
 from litesmith.importers.selection import Selection, no_such
 from litesmith.importers.tensorflow import state
 from litesmith.importers.tensorflow.duplicate_signatures import are_same_signature

@@ -5,12 +5,16 @@ from __future__ import annotations
 import mmap
 from typing import TypeAlias
 
-from litesmith.formats.tensorflow.protos import damaged
+from litesmith.errors import ConversionError
 
 Bytes: TypeAlias = bytes | mmap.mmap
 Span: TypeAlias = tuple[int, int]
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+
+
+def damaged() -> ConversionError:
+    return ConversionError("the file is truncated or damaged: it is no valid protobuf")
 
 
 def fields(data: Bytes, start: int, stop: int) -> list[tuple[int, int, int]]:

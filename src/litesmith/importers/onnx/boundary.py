@@ -1,0 +1,73 @@
+"""The types that a model declares, and those of its inputs, whose dynamic sizes are related by their names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from litesmith.dialects.onnx import element_type, sequence_of
+from litesmith.errors import ConversionError
+from litesmith.formats.onnx.protos import Message
+from litesmith.importers.selection import Selection
+from litesmith.ir import Dim, Type, dims
+
+
+def declared_type(proto: Message) -> Type | None:
+    """The type of a tensor or a sequence, or None. An optional has the type of what it may hold."""
+    match proto.WhichOneof("kind"):
+        case "tensor_type" if proto.tensor_type.elem_type:
+            tensor = proto.tensor_type
+            sizes = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim]
+            return Type.of(element_type(tensor.elem_type), sizes if tensor.HasField("shape") else None)
+        case "sequence_type":
+            element = declared_type(proto.sequence_type.elem_type)
+            return element and sequence_of(element.dtype)
+        case "optional_type":
+            return declared_type(proto.optional_type.elem_type)
+    return None
+
+
+def input_types(inputs: Sequence[Message], selection: Selection) -> list[Type]:
+    """The types of a model's inputs. A size that `--input` gives to a named dimension holds wherever the name is."""
+    declared = [_input_type(each) for each in inputs]
+    wanted = [selection.input(each.name).applied_to(type) for each, type in zip(inputs, declared, strict=True)]
+    names = _dimension_names(inputs)
+    sizes: dict[str, Dim] = {}
+    for labels, type in zip(names, wanted, strict=True):
+        if len(labels) == len(type.dims or ()):
+            for label, size in zip(labels, type.dims or (), strict=True):
+                sizes[label] = dims.merge(sizes.get(label, size), size)
+
+    def related(each: Message, labels: list[str], type: Type) -> Type:
+        if not labels or len(labels) != type.rank:
+            return type
+        is_given = selection.input(each.name).shape is not None
+        return type.with_shape(
+            sizes[label]
+            if label and not (is_given and (isinstance(size, int) or isinstance(sizes[label], int)))
+            else size
+            for label, size in zip(labels, type.shape, strict=True)
+        )
+
+    return list(map(related, inputs, names, wanted))
+
+
+def _input_type(info: Message) -> Type:
+    type = declared_type(info.type)
+    if type is None or type.dtype.is_handle:
+        raise ConversionError(
+            f"the input '{info.name}' is not a tensor, and a .tflite file takes nothing else",
+            hint="export the model with tensors as its inputs",
+        )
+    return type
+
+
+def _dimension_names(inputs: Sequence[Message]) -> list[list[str]]:
+    """The name of each dimension of each input; empty if it has none that relates it to another.
+
+    Exporters also write placeholders, such as `?`, for sizes that differ. A name that one shape repeats is one.
+    """
+    names = [[dim.dim_param for dim in each.type.tensor_type.shape.dim] for each in inputs]
+    repeated = {name for labels in names for name, count in Counter(labels).items() if count > 1}
+    placeholders = repeated | {"?", "*", "-1", "None", "none", "unk", "unknown", "dynamic"}
+    return [["" if name in placeholders else name for name in labels] for labels in names]

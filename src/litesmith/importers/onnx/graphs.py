@@ -1,0 +1,241 @@
+"""Imports graphs, their subgraphs and the bodies of the functions that they call, node by node."""
+
+from __future__ import annotations
+
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from litesmith.dialects.onnx import REFUSAL, OnnxBuilder, OnnxOp
+from litesmith.errors import ConversionError
+from litesmith.formats.onnx.protos import Message
+from litesmith.importers.onnx import tensor_upgrades  # noqa: F401 - these register every upgrade
+from litesmith.importers.onnx.boundary import declared_type
+from litesmith.importers.onnx.locations import frames_of
+from litesmith.importers.onnx.node import Node, Unsupported
+from litesmith.importers.onnx.tensors import TensorReader
+from litesmith.importers.onnx.upgrades import apply_upgrades
+from litesmith.importers.selection import Selection
+from litesmith.ir import Block, Location, Type, Value, dtypes, registry
+from litesmith.ir.builtin import unknown_class
+from litesmith.ir.verifier import MALFORMED_OP
+
+NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "com.microsoft": 1}
+"""A later opset may give an op another meaning."""
+
+_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS, _SPARSE_TENSOR, _TYPE = *range(1, 9), 11, 13
+_MOST_CALL_DEPTH = 40
+_MOST_INLINED_NODES = 2_000_000
+
+
+class Scope(NamedTuple):
+    """What the nodes of one graph or function body can see."""
+
+    values: ChainMap[str, Value | None]
+    """None stands for an optional input of a function that its caller has left out."""
+
+    opsets: Mapping[str, int]
+    declared: Mapping[str, Message]
+    """The types that the graph declares. They are often stale, and serve only for the results of unknown ops."""
+
+    arguments: Mapping[str, Any]
+    """The attributes that the function was called with."""
+
+    callers: tuple[Location, ...] = ()
+
+
+class Subgraph(NamedTuple):
+    """A graph attribute, which is imported once the types of its arguments are known."""
+
+    importer: GraphImporter
+    proto: Message
+    scope: Scope
+
+    def import_into(self, b: OnnxBuilder, arguments: Sequence[Value]) -> list[Value]:
+        if len(arguments) != len(self.proto.input):
+            raise ConversionError(f"a subgraph takes {len(self.proto.input)} inputs, but gets {len(arguments)}")
+        named = {info.name: value for info, value in zip(self.proto.input, arguments, strict=True)}
+        return self.importer.import_graph(self.proto, b, self.scope._replace(values=self.scope.values.new_child(named)))
+
+
+class GraphImporter:
+    """Imports the graphs of one model. Calls of functions are inlined."""
+
+    def __init__(self, model: Message, tensors: TensorReader, selection: Selection) -> None:
+        self._model, self._tensors, self._selection = model, tensors, selection
+        self._functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
+        self._inlined_nodes = 0
+
+    def import_into(self, body: Block) -> list[Value]:
+        """Imports the main graph, whose inputs are the arguments of `body`, and returns its outputs."""
+        scope = Scope(ChainMap({value.name: value for value in body.arguments}), _opsets(self._model), {}, {})
+        return self.import_graph(self._model.graph, OnnxBuilder(body), scope)
+
+    def import_graph(self, graph: Message, b: OnnxBuilder, scope: Scope) -> list[Value]:
+        scope = scope._replace(declared={info.name: info.type for info in (*graph.value_info, *graph.output)})
+        constants = [(tensor.name, self._tensors.dense(tensor)) for tensor in graph.initializer]
+        constants += [(tensor.values.name, self._tensors.sparse(tensor)) for tensor in graph.sparse_initializer]
+        for name, dense in constants:
+            b.location = Location(name)
+            _bind(scope, name, b.constant(dense))
+        return self._import_nodes(graph.node, [info.name for info in graph.output], b, scope)
+
+    def _import_nodes(self, nodes: Sequence[Message], outputs: list[str], b: OnnxBuilder, scope: Scope) -> list[Value]:
+        for proto in _in_order(nodes):
+            location = b.location = _location(proto, scope)
+            try:
+                results = self._import_node(proto, b, scope)
+            except ConversionError as error:
+                error.problems = [problem._replace(at=problem.at or location) for problem in error.problems]
+                raise
+            except MALFORMED_OP as error:
+                message = f"{proto.op_type} has operands or attributes that make no sense ({error})"
+                raise ConversionError(message, at=location) from None
+            for name, value in zip(proto.output, results, strict=False):
+                _bind(scope, name, value)
+        return [_required(scope, name) for name in outputs]
+
+    def _import_node(self, proto: Message, b: OnnxBuilder, scope: Scope) -> Sequence[Value]:
+        domain = _domain(proto.domain)
+        operands = [_lookup(scope, name) if name else None for name in proto.input]
+        op_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        try:
+            node = Node(
+                op_type, scope.opsets.get(domain, 1), list(operands), self._attrs(proto, scope), [*proto.output], b
+            )
+            if function := self._functions.get((domain, proto.op_type, proto.overload)):
+                return self._inline(function, node, scope)
+            if node.opset > NEWEST_OPSETS.get(domain, node.opset):
+                raise Unsupported(f"litesmith knows opsets up to {NEWEST_OPSETS[domain]}, and this is {node.opset}")
+            results = apply_upgrades(node)
+            if results is None:
+                kind = registry.find(f"onnx.{node.op_type}")
+                if kind is None or not issubclass(kind, OnnxOp):
+                    raise Unsupported("")
+                results = node.build(kind)
+            if any(node.outputs[len(results) :]):
+                raise Unsupported(f"litesmith computes only its first {len(results)} outputs")
+        except Unsupported as refusal:
+            return self._unknown_op(op_type, proto, operands, b, scope, str(refusal))
+        return results
+
+    def _unknown_op(
+        self, op_type: str, proto: Message, operands: list[Value | None], b: OnnxBuilder, scope: Scope, reason: str
+    ) -> list[Value]:
+        guess = next((value.dtype for value in operands if value is not None), dtypes.F32)
+        types = []
+        for name in proto.output:
+            type = declared_type(scope.declared[name]) if name in scope.declared else None
+            types.append(type or Type(self._selection.input(name).dtype or guess, None))
+        attrs = {REFUSAL: reason} if reason else {}
+        return b.create(unknown_class(f"onnx.{op_type}"), operands, attrs, types=types).results
+
+    def _inline(self, function: Message, node: Node, scope: Scope) -> list[Value]:
+        self._inlined_nodes += len(function.node)
+        if len(scope.callers) > _MOST_CALL_DEPTH or self._inlined_nodes > _MOST_INLINED_NODES:
+            raise ConversionError(f"the function '{function.name}' calls itself, or expands to too many nodes")
+        if len(node.operands) > len(function.input) or len(node.outputs) > len(function.output):
+            raise ConversionError(f"the call does not fit the inputs and outputs of the function '{function.name}'")
+        defaults = {each.name: self._attribute(each, scope) for each in function.attribute_proto}
+        inner = Scope(
+            ChainMap({name: node.operand(index) for index, name in enumerate(function.input)}),
+            {**scope.opsets, **_opsets(function)},
+            {},
+            defaults | node.attrs,
+            (*scope.callers, node.b.location),
+        )
+        return self._import_nodes(function.node, function.output[: len(node.outputs)], node.b, inner)
+
+    def _attrs(self, proto: Message, scope: Scope) -> dict[str, Any]:
+        attrs = {}
+        for attribute in proto.attribute:
+            if not attribute.ref_attr_name:
+                attrs[attribute.name] = self._attribute(attribute, scope)
+            elif attribute.ref_attr_name in scope.arguments:
+                attrs[attribute.name] = scope.arguments[attribute.ref_attr_name]
+        return attrs
+
+    def _attribute(self, proto: Message, scope: Scope) -> Any:
+        kind = proto.type
+        if kind in (_INT, _FLOAT):
+            return proto.i if kind == _INT else proto.f
+        if kind in (_INTS, _FLOATS):
+            return tuple(proto.ints if kind == _INTS else proto.floats)
+        if kind in (_STRING, _STRINGS):
+            return _text(proto.s) if kind == _STRING else tuple(map(_text, proto.strings))
+        if kind in (_TENSOR, _SPARSE_TENSOR):
+            return self._tensors.dense(proto.t) if kind == _TENSOR else self._tensors.sparse(proto.sparse_tensor)
+        if kind in (_GRAPH, _TYPE):
+            return Subgraph(self, proto.g, scope) if kind == _GRAPH else declared_type(proto.tp)
+        raise Unsupported(f"its attribute '{proto.name}' is of a type that litesmith does not read")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(proto: Message) -> dict[str, int]:
+    return {_domain(opset.domain): opset.version for opset in proto.opset_import}
+
+
+def _location(proto: Message, scope: Scope) -> Location:
+    name = proto.name or next(filter(None, proto.output), "")
+    if not scope.callers:
+        return Location(name, frames_of(proto), proto.op_type)
+    caller = scope.callers[-1]
+    return Location(f"{caller.name}/{name}", frames_of(proto) or caller.frames, proto.op_type)
+
+
+def _bind(scope: Scope, name: str, value: Value) -> None:
+    if name:
+        scope.values[name] = value
+        if not scope.callers:  # The names in a function's body repeat with each call.
+            value.name = value.name or name
+
+
+def _lookup(scope: Scope, name: str) -> Value | None:
+    try:
+        return scope.values[name]
+    except KeyError:
+        raise ConversionError(f"the file is damaged: nothing computes the tensor '{name}'") from None
+
+
+def _required(scope: Scope, name: str) -> Value:
+    if (value := _lookup(scope, name)) is None:
+        raise ConversionError(f"a function returns its input '{name}', which its caller has left out")
+    return value
+
+
+def _in_order(nodes: Sequence[Message]) -> Iterator[Message]:
+    """Yields each node after those whose outputs it reads. Files should be in this order, but not all are."""
+    pending = {name for node in nodes for name in node.output if name}
+    waiting: defaultdict[str, list[tuple[Message, list[str]]]] = defaultdict(list)
+    for first in nodes:
+        ready = [(first, _names_read(first))]
+        while ready:
+            node, needed = ready.pop()
+            while needed and needed[-1] not in pending:
+                needed.pop()
+            if needed:
+                waiting[needed[-1]].append((node, needed))
+                continue
+            yield node
+            for name in node.output:
+                pending.discard(name)
+                ready += waiting.pop(name, ())
+    if waiting:
+        raise ConversionError(f"the file is damaged: the tensor '{next(iter(waiting))}' depends on itself")
+
+
+def _names_read(node: Message) -> list[str]:
+    """The inputs of a node, and the names that its subgraphs take from around them."""
+    names = list(node.input)
+    for graph in (attribute.g for attribute in node.attribute if attribute.type == _GRAPH):
+        own = {each.name for each in (*graph.input, *graph.initializer)}.union(*(inner.output for inner in graph.node))
+        read = [name for inner in graph.node for name in _names_read(inner)] + [info.name for info in graph.output]
+        names += [name for name in read if name not in own]
+    return names

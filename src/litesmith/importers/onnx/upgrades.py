@@ -1,0 +1,35 @@
+"""Brings the nodes of older opsets to the one form that the dialect defines, which is the newest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from litesmith.importers.onnx.node import Node
+from litesmith.ir import Value
+
+Upgrade: TypeAlias = Callable[[Node], Sequence[Value] | None]
+"""Edits a node and returns None; or builds ops, and returns the node's outputs."""
+
+_EVERY_OPSET = 1 << 63
+_UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {}
+
+
+def upgrade(*op_types: str, before: int = _EVERY_OPSET) -> Callable[[Upgrade], Upgrade]:
+    """Registers an upgrade for nodes whose opset is older than `before`. Those of one op run oldest first."""
+
+    def add(function: Upgrade) -> Upgrade:
+        for op_type in op_types:
+            _UPGRADES.setdefault(op_type, []).append((before, function))
+            _UPGRADES[op_type].sort(key=lambda entry: entry[0])
+        return function
+
+    return add
+
+
+def apply_upgrades(node: Node) -> Sequence[Value] | None:
+    """Upgrades a node. Returns its outputs if an upgrade has built them."""
+    for before, function in _UPGRADES.get(node.op_type, ()):
+        if node.opset < before and (outputs := function(node)) is not None:
+            return outputs
+    return None
