@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import re
 import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
 from litesmith.errors import ConversionError
-from litesmith.formats import limits
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.formats.mapped import MappedFile, Span
+from litesmith.formats.mapped_zip import MappedZip
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
 from litesmith.importers.keras.keras1 import modernize_weights
 from litesmith.importers.keras.tf1 import note_pixel_centers
@@ -28,7 +24,6 @@ from litesmith.importers.keras.weights import WeightTree
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
 _NEWEST = Version(3, 16)
-_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends in the sizes of the name and the extra field that follow it.
 _SAVE_AGAIN = "it is damaged, or was not written by Keras; copy it again, or save it again with model.save()"
 
 
@@ -52,7 +47,7 @@ def _read(path: Path, files: contextlib.ExitStack) -> LayerSpec:
         return _read_keras(names, lambda name: (path / name).read_bytes(), lambda name: _span(path / name), files)
     whole = _span(path)
     if whole.file.data[:2] == b"PK":
-        return _read_archive(path, whole, files)
+        return _read_archive(path, files)
     return _read_h5(files.enter_context(Hdf5File(whole)))
 
 
@@ -95,45 +90,12 @@ def _read_keras(
     return model
 
 
-def _read_archive(path: Path, whole: Span, files: contextlib.ExitStack) -> LayerSpec:
-    def read(name: str) -> bytes:
-        limits.unpacking_limit(whole.size).check(archive.getinfo(name).file_size)
-        return archive.read(name)
-
-    def span(name: str) -> Span:
-        member = archive.getinfo(name)
-        if member.compress_type != zipfile.ZIP_STORED:
-            return Span.whole(MappedFile(read(name)))
-        after_header = member.header_offset + _LOCAL_HEADER.size
-        start = after_header + sum(_LOCAL_HEADER.unpack_from(whole.file.data, member.header_offset))
-        if start + member.file_size > whole.size:
-            raise EOFError(f"{name} is cut short")
-        stored = Span(whole.file, start, member.file_size)
-        files.enter_context(_checksum_verified(stored, member.CRC))
-        return stored
-
+def _read_archive(path: Path, files: contextlib.ExitStack) -> LayerSpec:
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _read_keras(archive.namelist(), read, span, files)
+        archive = files.enter_context(MappedZip.open(path))
+        return _read_keras(archive.names, archive.read, archive.span, files)
     except (zipfile.BadZipFile, EOFError) as error:
         raise ValueError(error) from error
-
-
-@contextlib.contextmanager
-def _checksum_verified(span: Span, expected: int) -> Iterator[None]:
-    """Verifies the CRC of the weights on another thread, while the layers are imported."""
-    pieces = span.file.pieces(np.dtype(np.uint8), span.start, span.size)
-    with ThreadPoolExecutor(max_workers=1) as worker:
-        try:
-            checksum = worker.submit(functools.reduce, lambda crc, piece: zlib.crc32(piece.data, crc), pieces, 0)
-        except RuntimeError as error:  # There is no room for the thread's stack.
-            raise MemoryError from error
-        try:
-            yield
-        finally:
-            if checksum.result() != expected:  # Damage explains any other error, so it takes that error's place.
-                hint = "the file is damaged; copy it again"
-                raise ConversionError("the weights do not match their checksum", hint=hint)
 
 
 def _version(text: str | None, default: Version) -> Version:
