@@ -21,6 +21,8 @@ DEFAULT_SIGNATURE = "serving_default"
 EXPORTED_NAMES = "tf_saved_model.exported_names"
 INDEX_PATH = "tf_saved_model.index_path"
 INITIALIZER_TYPE = "tf_saved_model.initializer_type"
+REFUSAL = "litesmith.refusal"
+"""The attribute that says why an op was not imported or lowered."""
 
 
 class Declared(Op):

@@ -15,8 +15,6 @@ from litesmith.ir.verifier import verify_op
 
 OpT = TypeVar("OpT", bound=Op)
 
-REFUSAL = "litesmith.refusal"
-
 ELEMENT_TYPES = {
     1: dtypes.F32, 2: dtypes.U8, 3: dtypes.I8, 4: dtypes.U16, 5: dtypes.I16, 6: dtypes.I32, 7: dtypes.I64,
     8: dtypes.STRING, 9: dtypes.BOOL, 10: dtypes.F16, 11: dtypes.F64, 12: dtypes.U32, 13: dtypes.U64, 14: dtypes.C64,

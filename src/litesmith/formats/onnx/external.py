@@ -7,6 +7,7 @@ from pathlib import Path
 
 from litesmith.errors import ConversionError
 from litesmith.formats import foreign
+from litesmith.formats.limits import path_inside
 from litesmith.formats.mapped import MappedFile, Span
 from litesmith.formats.onnx.protos import Message
 
@@ -18,7 +19,7 @@ class ExternalData:
     """
 
     def __init__(self, model: Path) -> None:
-        self._folder = model.absolute().parent
+        self._model = model.absolute()
         self._files: dict[str, MappedFile] = {}
 
     def span(self, tensor: Message, size: int) -> Span:
@@ -29,10 +30,8 @@ class ExternalData:
             self._files[location] = self._open(location)
         file = self._files[location]
         offset, length = entries.get(b"offset", b"0"), entries.get(b"length", b"0")
-        if not all(number.isdigit() and len(number) < 20 for number in (offset, length)) or int(length) not in (
-            0,
-            size,
-        ):
+        are_numbers = all(number.isdigit() and len(number) < 20 for number in (offset, length))
+        if not are_numbers or int(length) not in (0, size):
             raise ConversionError(f"the file is damaged: the place of '{tensor.name}' in {location!r} makes no sense")
         if int(offset) + size > len(file.data):
             raise ConversionError(
@@ -42,12 +41,14 @@ class ExternalData:
         return Span(file, int(offset), size)
 
     def _open(self, location: str) -> MappedFile:
-        if not location or "\0" in location:
+        if not location:
             raise ConversionError("the file is damaged: a tensor has external data, but does not say where")
-        path = Path(os.path.realpath(self._folder / location))
-        if Path(location).is_absolute() or not path.is_relative_to(os.path.realpath(self._folder)):
+        path = Path(os.path.realpath(path_inside(self._model.parent, location)))
+        # In a download cache, the model and its data are both links into one other folder.
+        folders = (os.path.realpath(self._model.parent), os.path.dirname(os.path.realpath(self._model)))
+        if not any(map(path.is_relative_to, folders)):
             raise ConversionError(
-                f"the external data {location!r} lies outside the model's folder, so it is not read",
+                f"the external data {location!r} is a link that leads outside the model's folder",
                 hint="copy the model and its data into one folder; `cp -L` replaces links by their files",
             )
         if not path.is_file():

@@ -46,7 +46,7 @@ _PATHS_TO_TENSORS = {
 }
 _RAW_FIELDS = (4, 9, 10)  # Packed floats and doubles have the same bytes as `raw_data`.
 _LARGE = 1 << 14
-_DEEPEST = 100  # Protobuf's own limit.
+_DEEPEST = 100  # Protobuf's own limit on nesting.
 
 
 def read_model(data: wire.Bytes) -> Message:

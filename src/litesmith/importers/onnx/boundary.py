@@ -43,9 +43,7 @@ def input_types(inputs: Sequence[Message], selection: Selection) -> list[Type]:
             return type
         is_given = selection.input(each.name).shape is not None
         return type.with_shape(
-            sizes[label]
-            if label and not (is_given and (isinstance(size, int) or isinstance(sizes[label], int)))
-            else size
+            sizes[label] if label and not (is_given and isinstance(sizes[label], int)) else size
             for label, size in zip(labels, type.shape, strict=True)
         )
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from litesmith.dialects.onnx import REFUSAL, OnnxBuilder, OnnxOp
+from litesmith.dialects.onnx import OnnxBuilder, OnnxOp
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import NESTING, NODES
 from litesmith.formats.onnx.protos import Message
 from litesmith.importers.onnx import tensor_upgrades  # noqa: F401 - these register every upgrade
 from litesmith.importers.onnx.boundary import declared_type
@@ -17,15 +18,14 @@ from litesmith.importers.onnx.tensors import TensorReader
 from litesmith.importers.onnx.upgrades import apply_upgrades
 from litesmith.importers.selection import Selection
 from litesmith.ir import Block, Location, Type, Value, dtypes, registry
-from litesmith.ir.builtin import unknown_class
+from litesmith.ir.builtin import REFUSAL, unknown_class
+from litesmith.ir.ordering import topological_order
 from litesmith.ir.verifier import MALFORMED_OP
 
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "com.microsoft": 1}
 """A later opset may give an op another meaning."""
 
 _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS, _SPARSE_TENSOR, _TYPE = *range(1, 9), 11, 13
-_MOST_CALL_DEPTH = 40
-_MOST_INLINED_NODES = 2_000_000
 
 
 class Scope(NamedTuple):
@@ -100,9 +100,8 @@ class GraphImporter:
         operands = [_lookup(scope, name) if name else None for name in proto.input]
         op_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
         try:
-            node = Node(
-                op_type, scope.opsets.get(domain, 1), list(operands), self._attrs(proto, scope), [*proto.output], b
-            )
+            opset, attrs = scope.opsets.get(domain, 1), self._attrs(proto, scope)
+            node = Node(op_type, opset, list(operands), attrs, list(proto.output), b)
             if function := self._functions.get((domain, proto.op_type, proto.overload)):
                 return self._inline(function, node, scope)
             if node.opset > NEWEST_OPSETS.get(domain, node.opset):
@@ -132,8 +131,8 @@ class GraphImporter:
 
     def _inline(self, function: Message, node: Node, scope: Scope) -> list[Value]:
         self._inlined_nodes += len(function.node)
-        if len(scope.callers) > _MOST_CALL_DEPTH or self._inlined_nodes > _MOST_INLINED_NODES:
-            raise ConversionError(f"the function '{function.name}' calls itself, or expands to too many nodes")
+        NODES.check(self._inlined_nodes)
+        NESTING.check(len(scope.callers) + 1)
         if len(node.operands) > len(function.input) or len(node.outputs) > len(function.output):
             raise ConversionError(f"the call does not fit the inputs and outputs of the function '{function.name}'")
         defaults = {each.name: self._attribute(each, scope) for each in function.attribute_proto}
@@ -210,25 +209,14 @@ def _required(scope: Scope, name: str) -> Value:
     return value
 
 
-def _in_order(nodes: Sequence[Message]) -> Iterator[Message]:
-    """Yields each node after those whose outputs it reads. Files should be in this order, but not all are."""
-    pending = {name for node in nodes for name in node.output if name}
-    waiting: defaultdict[str, list[tuple[Message, list[str]]]] = defaultdict(list)
-    for first in nodes:
-        ready = [(first, _names_read(first))]
-        while ready:
-            node, needed = ready.pop()
-            while needed and needed[-1] not in pending:
-                needed.pop()
-            if needed:
-                waiting[needed[-1]].append((node, needed))
-                continue
-            yield node
-            for name in node.output:
-                pending.discard(name)
-                ready += waiting.pop(name, ())
-    if waiting:
-        raise ConversionError(f"the file is damaged: the tensor '{next(iter(waiting))}' depends on itself")
+def _in_order(nodes: Sequence[Message]) -> list[Message]:
+    """Each node after those whose outputs it reads. Files should be in this order, but not all are."""
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    waits = {index: [makers[name] for name in _names_read(node) if name in makers] for index, node in enumerate(nodes)}
+    order = topological_order(waits)
+    if len(order) < len(nodes):
+        raise ConversionError("the file is damaged: some of its nodes depend on their own outputs")
+    return [nodes[index] for index in order]
 
 
 def _names_read(node: Message) -> list[str]:

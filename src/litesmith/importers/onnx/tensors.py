@@ -10,15 +10,14 @@ import numpy as np
 
 from litesmith.dialects.onnx import element_type
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import CONSTANT_BYTES, check_shape
 from litesmith.formats.mapped import MappedFile, Span
-from litesmith.formats.memory import require_memory
 from litesmith.formats.onnx.external import ExternalData
 from litesmith.formats.onnx.protos import Message
 from litesmith.ir import Array, Dense, DType, dtypes
 from litesmith.ir.dense import SMALL
 
 _EXTERNAL = 1
-_MOST_AXES = 64  # NumPy's limit.
 
 
 class TensorReader:
@@ -53,9 +52,9 @@ class TensorReader:
         places = indices.reshape(values.size, len(limits))
         if ((places < 0) | (places >= limits)).any():
             raise _misfit(name)
+        CONSTANT_BYTES.check(math.prod(shape) * values.dtype.numpy.itemsize)
 
         def expanded() -> Array:
-            require_memory(math.prod(shape) * values.dtype.numpy.itemsize)
             array = np.zeros(limits, values.dtype.numpy)
             array[tuple(places.T)] = values.array().ravel()
             return array
@@ -69,10 +68,8 @@ class TensorReader:
 
 
 def _shape(tensor: Message, name: str) -> tuple[int, ...]:
-    shape = tuple(tensor.dims)
-    if min(shape, default=0) < 0 or len(shape) > _MOST_AXES or math.prod(filter(None, shape)) >= 1 << 56:
-        raise _misfit(name)
-    return shape
+    check_shape(tensor.dims, f"the tensor '{name}'")
+    return tuple(tensor.dims)
 
 
 def _listed_bytes(tensor: Message, dtype: DType) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.ir import Module, rewrite
-from litesmith.passes.lower import REFUSAL
+from litesmith.ir.builtin import REFUSAL
 from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     elementwise,
 )
