@@ -1,4 +1,4 @@
-"""Quantize a trained image model from make_zoo.py and compare it with its float form on real photos.
+"""Quantize a trained image model from make_zoo.py or make_torch_zoo.py, and compare it with its float form.
 
     python benchmarks/accuracy.py ZOO/vit-base-patch16-224 --quantize auto --photos ../shared/images --agreement 98
 
@@ -59,7 +59,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         plain, small, calibration = (Path(scratch, n) for n in ("f.tflite", "q.tflite", "c.npz"))
         np.savez(calibration, image=read_photos(for_calibration, args.model))
-        job = [*shlex.split(args.command), "convert", str(args.model / "saved_model"), "-o"]
+        program = args.model / "model.pt2"
+        source = [program, "--channels-last", "image"] if program.exists() else [args.model / "saved_model"]
+        job = [*shlex.split(args.command), "convert", *map(str, source), "-o"]
         subprocess.run([*job, str(plain)], check=True)
         start = time.perf_counter()
         options = ["--quantize", args.quantize, "--calibration", str(calibration), *shlex.split(args.flags)]
