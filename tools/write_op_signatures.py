@@ -10,10 +10,11 @@ from tensorflow.python.framework import op_def_registry
 from litesmith.formats.tensorflow import data_types
 from litesmith.formats.tensorflow.op_signatures import TABLE_PATH, Argument, from_op_def
 
-# Training, input pipelines and accelerators' plumbing. Such an op is still imported, with guessed types.
+# TensorFlow 1's optimizers, input pipelines and accelerators' plumbing. They are still imported, with guessed types.
 LEFT_OUT = re.compile(
-    "Dataset|TPU|Apply|BoostedTrees|Experimental|Collective|Nccl|SparseCore|Queue|Reader|Barrier|Accumulator|Stage|"
-    "Embedding|MultiDevice|Infeed|Outfeed|Sdca|Anonymous|Minibatch|XlaSparse|CandidateSampler|Writer|^Write|Requantize$"
+    "Dataset|TPU|^(Sparse)?Apply|BoostedTrees|Experimental|Collective|Nccl|SparseCore|Queue|Reader|Barrier|"
+    "Accumulator|Stage|Embedding|MultiDevice|Infeed|Outfeed|Sdca|Anonymous|Minibatch|XlaSparse|CandidateSampler|"
+    "Writer|^Write|Requantize$"
 )
 UNLISTED = (
     "CustomAggregator",

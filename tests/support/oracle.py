@@ -53,15 +53,20 @@ _RENAMED = {
 }
 
 
+def _needs_xla(sample: Sample) -> bool:
+    if sample.op == "Conv2DBackpropFilter":  # The CPU kernel has neither dilations nor groups.
+        x, sizes, _ = sample.operands
+        return max(sample.attrs.get("dilations", [1])) > 1 or x.shape[-1] != sizes[-2]
+    return sample.op in ONLY_IN_XLA
+
+
 def expected(sample: Sample) -> list[np.ndarray]:
     import tensorflow as tf
 
     def run():
         return apply(sample, tf.constant)
 
-    return [
-        np.asarray(result) for result in (tf.function(run, jit_compile=True) if sample.op in ONLY_IN_XLA else run)()
-    ]
+    return [np.asarray(result) for result in (tf.function(run, jit_compile=True) if _needs_xla(sample) else run)()]
 
 
 def write_graph(sample: Sample, dynamic: str, path: Path) -> Graph:

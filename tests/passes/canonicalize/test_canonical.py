@@ -31,6 +31,11 @@ def test_drop_identity_n(g):
     return g.results(tf.IdentityN, g.input(2), g.input(2))
 
 
+@rule(UNCONDITIONAL)
+def test_separate_shapes(g):
+    return g.results(tf.ShapeN, g.input(None, 2), g.input(None))
+
+
 @rule("the type may change")
 def test_drop_op_that_keeps_the_shape(g, miss):
     return g.tile(g.input(None, 3), [1, 1 + miss])

@@ -98,6 +98,16 @@ class StridedSlice(Rearranges):
         """A span for each axis of the operand, with None where a new axis goes in."""
         return self._spans(self.x.rank, *map(integers_of, self.operands[1:]))
 
+    def layout(self, rank: int, count: int) -> list[tuple[Span | None, int | None]]:
+        """As `spans`, from the masks alone. Each comes with the position of its entry among `count`, if it has one.
+
+        Of a span, only `dropped` and whether a bound is None mean anything.
+        """
+        marks = range(2, count + 2)
+        entries: dict[Dim | None, int] = {mark: entry for entry, mark in enumerate(marks)}
+        spans = self._spans(rank, marks, marks, marks)
+        return [(span, span and entries.get(span.begin or span.stride)) for span in spans]
+
     def _spans(self, rank: int, begin: Sequence[Dim], end: Sequence[Dim], strides: Sequence[Dim]) -> list[Span | None]:
         if not len(begin) == len(end) == len(strides) or 0 in strides:
             raise self.invalid("requires begin, end and strides of one length, and no stride of 0")

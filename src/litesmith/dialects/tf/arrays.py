@@ -15,7 +15,7 @@ from litesmith.dialects.common import (
     requested_shape,
     sequences,
 )
-from litesmith.ir import Array, Attr, Op, Operand, Operands, Shape, dtypes
+from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dims, dtypes
 
 ShapeOf = named("tf.Shape", common.ShapeOf)
 Rank = named("tf.Rank", common.Rank)
@@ -158,3 +158,16 @@ class UnravelIndex(Op, name="tf.UnravelIndex"):
 
     def evaluate(self, indices: Array, sizes: Array) -> Array:
         return np.array(np.unravel_index(indices, sizes.tolist()))
+
+
+class ShapeN(Op, name="tf.ShapeN"):
+    values = Operands()
+
+    def infer_dtype(self) -> list[DType]:
+        return [self.attrs.get("out_type", dtypes.I32)] * len(self.operands)
+
+    def infer_shape(self) -> list[Shape | None]:
+        return [dims.unknown_shape(1) if value.type.dims is None else (value.rank,) for value in self.operands]
+
+    def evaluate(self, *values: Array) -> list[Array]:
+        return [np.array(value.shape, np.int64) for value in values]

@@ -138,6 +138,7 @@ class Stitch(Op):
     """Interleaves rows by index. The operands are the index tensors, and then the data for each."""
 
     values = Operands()
+    takes_symbols = True  # The gradient of a reduction computes a shape with it.
 
     @property
     def indices(self) -> list[Value]:
@@ -158,7 +159,7 @@ class Stitch(Op):
         for places, rows in zip(indices, data, strict=True):
             if rows.shape != places.shape + result.shape[1:] or (places < 0).any():
                 raise ValueError(f"indices of shape {places.shape} do not give a place to data of shape {rows.shape}")
-            result[places] = rows
+            result[places.ravel()] = rows.reshape(places.size, *result.shape[1:])
         return result
 
 

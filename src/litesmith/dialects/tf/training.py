@@ -1,46 +1,18 @@
-"""The tf ops of training graphs: gradients and losses."""
+"""The tf ops of training graphs that compute losses, the gradient of a bias, and layouts."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from litesmith.dialects import tf
 from litesmith.dialects.common import (
     Rearranges,
     SameShape,
-    requested_shape,
     require_equal,
     shape_of_rank,
 )
-from litesmith.dialects.kernels import convolution, functions
+from litesmith.dialects.kernels import functions
 from litesmith.dialects.tf.layers import PerChannel
-from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, Value, dims
-
-
-class Conv2DBackpropFilter(tf.Windowed, name="tf.Conv2DBackpropFilter"):
-    """The gradient of a convolution of `x` with respect to a filter of shape `sizes`."""
-
-    x = Operand(0, rank=4)
-    sizes = Operand(1)
-    gradient = Operand(2, rank=4)
-    dilations = Attr[tuple[int, ...]]((1, 1, 1, 1))
-
-    @property
-    def data_operands(self) -> list[Value]:
-        return [self.x, self.gradient]
-
-    def infer_shape(self) -> Shape:
-        return requested_shape(self.sizes)
-
-    def evaluate(self, x: Array, sizes: Array, gradient: Array) -> Array:
-        height, width, depth, outputs = sizes.tolist()
-        x, gradient = self.to_channels_last(x), self.to_channels_last(gradient)
-        # A depthwise filter with a single 1 for each tap lays every window out along the channels.
-        taps, groups = height * width, x.shape[-1] // depth
-        picker = np.tile(np.eye(taps, dtype=x.dtype).reshape(height, width, 1, taps), x.shape[-1])
-        windows = convolution.convolve(x, picker, self.window_of((height, width), self.dilations))
-        windows, gradient = windows.reshape(-1, groups, depth, taps), gradient.reshape(-1, groups, outputs // groups)
-        return np.asarray(np.einsum("ngit,ngo->tigo", windows, gradient, optimize=True)).reshape(sizes.tolist())
+from litesmith.ir import Array, Attr, DType, Op, Operand, Shape, dims
 
 
 class DataFormatVecPermute(SameShape, Rearranges, name="tf.DataFormatVecPermute"):

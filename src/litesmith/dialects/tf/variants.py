@@ -10,20 +10,7 @@ from litesmith.dialects.common import named, shape_of_rank
 from litesmith.dialects.common.slicing import integers_of
 from litesmith.dialects.tf import arrays
 from litesmith.dialects.tf.convolution import Conv2D, Conv3D, Convolution, MaxPool
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dims, dtypes
-
-
-class ShapeN(Op, name="tf.ShapeN"):
-    values = Operands()
-
-    def infer_dtype(self) -> list[DType]:
-        return [self.attrs.get("out_type", dtypes.I32)] * len(self.operands)
-
-    def infer_shape(self) -> list[Shape | None]:
-        return [dims.unknown_shape(1) if value.type.dims is None else (value.rank,) for value in self.operands]
-
-    def evaluate(self, *values: Array) -> list[Array]:
-        return [np.array(value.shape, np.int64) for value in values]
+from litesmith.ir import Array, Attr, Op, Operand, Shape, dims
 
 
 class MaxPoolV2(Op, name="tf.MaxPoolV2"):

@@ -22,9 +22,9 @@ _READ = {
     "nms_iou_threshold y_scale x_scale h_scale w_scale": DETECTION_POST_PROCESS,
     "element_dtype": "EmptyTensorList|TensorListReserve",
     "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask": (
-        "(Resource)?StridedSliceAssign|TensorStridedSliceUpdate"
+        "(Resource)?StridedSliceAssign|TensorStridedSliceUpdate|StridedSliceGrad"
     ),
-    "data_format dilations explicit_paddings padding strides": "Conv|MaxPoolV2",
+    "data_format dilations explicit_paddings padding strides": "Conv|MaxPool(Grad)?V2",
     "Sout dim_args_spec function_list has_token_input_output": "XlaCallModule",
     " ".join(
         f"{tensor}quantization_{part}"
@@ -39,7 +39,7 @@ _HARMLESS = {
     "config config_proto executor_type": "(Stateful)?PartitionedCall",
     "parallel_iterations": "(Stateless)?While",
     "use_cudnn_on_gpu": "(_Fused)?Conv2D.*",
-    "use_locking": "ResourceScatterNd.*",
+    "use_locking": "ResourceScatterNd.*|Resource(Sparse)?Apply.*",
     "allowed_devices debug_name": "VarHandleOp",
     "sharding unspecified_dims": "XlaSharding",
     "version disabled_checks use_shardy_partitioner": "XlaCallModule",
@@ -60,6 +60,7 @@ _HARMLESS = {
     # The operands' number or shapes say the same.
     "TArgs num_args num_host_args": "_FusedConv2D",
     "groups": "Conv",
+    "ksize strides padding": "MaxPoolGradWithArgmax",
 }
 
 _ALLOWED_VALUES = {

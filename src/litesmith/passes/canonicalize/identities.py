@@ -36,6 +36,12 @@ def drop_identity_n(op: tf.IdentityN, b: TensorBuilder) -> Outcome:
     return list(op.operands)
 
 
+@IDENTITIES.on(tf.ShapeN)
+def separate_shapes(op: tf.ShapeN, b: TensorBuilder) -> Outcome:
+    """shape_n(x, y) -> shape(x), shape(y), whose elements inference follows."""
+    return [b.op(tf.ShapeOf, x, type=result.type) for x, result in zip(op.operands, op.results, strict=True)]
+
+
 @IDENTITIES.on(
     common.Reshaping, common.Slice, common.Padding, common.Tile, common.BroadcastTo, common.Reduction, common.Resize
 )

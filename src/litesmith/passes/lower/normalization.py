@@ -35,29 +35,28 @@ def recognise_layer_norm(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
 @NORMALIZATION.on(tf.FusedBatchNorm)
 def batch_norm_as_arithmetic(op: tf.FusedBatchNorm, b: TfBuilder) -> Outcome:
     """m = scale * rsqrt(variance + epsilon); x * m + (offset - mean * m)"""
-    if any(result.users for result in op.results[3:]):
-        return Skip("a result that only a gradient needs is used")
-
     if op.x.type.dims and op.scale.type.dims and dims.differ(op.x.shape[op.channel_axis], op.scale.shape[0]):
         return Skip("it does not have one scale for each channel")
 
     def spread(vector: Value) -> Value:
         return b.reshape(vector, [-1, *[1] * (len(op.data_format) - 2)]) if op.channels_first else vector
 
-    x = b.cast(op.x, op.scale.dtype)
+    # The last three results are for the gradient: the statistics that were used, and memory that only a GPU needs.
+    x, unused = b.cast(op.x, op.scale.dtype), b.constant(0, op.scale.dtype)
     if not op.is_training:
         multiplier = b.mul(op.scale, b.rsqrt(b.add(op.variance, op.epsilon)))
         y = b.add(b.mul(x, spread(multiplier)), spread(b.sub(op.offset, b.mul(op.mean, multiplier))))
-        return [b.cast(y, op.x.dtype), op.mean, op.variance]
+        return [b.cast(y, op.x.dtype), op.mean, op.variance, op.mean, op.variance, unused]
     axes = [axis for axis, letter in enumerate(op.data_format) if letter != "C"]
     normal, mean, variance = _standardized(b, x, axes, op.epsilon)
     y = b.cast(b.add(b.mul(normal, spread(op.scale)), spread(op.offset)), op.x.dtype)
     if not any(result.users for result in op.results[1:]):
         return y
     count = b.cast(b.prod(b.gather(b.shape(x), axes), 0), x.dtype)
-    batch = [b.reshape(mean, [-1]), b.mul(b.reshape(variance, [-1]), b.div(count, b.maximum(b.sub(count, 1), 1)))]
+    mean, variance = b.reshape(mean, [-1]), b.reshape(variance, [-1])
+    batch = [mean, b.mul(variance, b.div(count, b.maximum(b.sub(count, 1), 1)))]
     if (factor := op.exponential_avg_factor) != 1:
         batch = [
             b.add(old, b.mul(b.sub(new, old), factor)) for old, new in zip((op.mean, op.variance), batch, strict=True)
         ]
-    return [y, *batch]
+    return [y, *batch, mean, variance, unused]

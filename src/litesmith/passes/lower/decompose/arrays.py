@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith.dialects import tf
 from litesmith.dialects.tf import variants
 from litesmith.dialects.tf.ranges import Dequantize
-from litesmith.ir import Op, dtypes
+from litesmith.ir import dtypes
 from litesmith.passes.expression import Expr, concat, stack
 from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.scattering import segments
@@ -16,7 +16,7 @@ def roll(op: tf.Roll, x: Expr, shifts: Expr, axes: Expr) -> Expr:
     for index, axis in enumerate(op.axes.ints):
         length = x.dim(axis)
         period = length.at_least(1)
-        cut = -shifts.cast(dtypes.I32).reshape(-1)[index] % period
+        cut = -(shifts.reshape(-1)[index] % period.cast(shifts.dtype)).cast(dtypes.I32) % period
         if not cut.value.is_known:
             x = x.gather((x.count(length) + cut) % period, axis)
         elif cut.value.scalar_int:
@@ -68,11 +68,6 @@ def dequantize(op: Dequantize, x: Expr, low: Expr, high: Expr) -> Expr:
     if op.mode == "MIN_FIRST":
         low = step.equals(0).choose(low, (low / step).sign() * (abs(low / step) + 0.5).floor() * step)
     return ((stored - least) * step + low).cast(op.result.dtype)
-
-
-@RULES.rule(variants.ShapeN)
-def shapes(op: Op, *values: Expr) -> list[Expr]:
-    return [value.retyped(tf.ShapeOf, op.result.dtype) for value in values]
 
 
 @RULES.rule(variants.MaxPoolV2)

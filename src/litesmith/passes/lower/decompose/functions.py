@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from litesmith.dialects import tf
-from litesmith.ir import Op
 from litesmith.passes.expression import Expr
 from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.bounds import BOUNDS, ErrorBound, approximation
@@ -166,18 +165,3 @@ def xlogy(x: Expr, y: Expr) -> Expr:
 @RULES.formula(tf.Xlog1py)
 def xlog1py(x: Expr, y: Expr) -> Expr:
     return zero_where_zero(x, x * log1p(y))
-
-
-# Gradients that models keep for saliency maps and on-device training.
-
-
-@RULES.rule(tf.TanhGrad, tf.SigmoidGrad, tf.SqrtGrad, tf.RsqrtGrad)
-def gradient(op: Op, y: Expr, dy: Expr) -> Expr:
-    """Reuses the op's own `evaluate`, which is plain arithmetic and so works on expressions as on arrays."""
-    result: Expr = op.evaluate(y, dy)
-    return result
-
-
-@RULES.formula(tf.ReluGrad)
-def relu_gradient(dy: Expr, x: Expr) -> Expr:
-    return (x > 0).choose(dy, 0)

@@ -9,6 +9,7 @@ from litesmith.passes.lower.decompose import (  # noqa: F401 - each module adds 
     diagonals,
     fourier,
     functions,
+    gradients,
     linear_algebra,
     resampling,
     scattering,
@@ -17,6 +18,7 @@ from litesmith.passes.lower.decompose import (  # noqa: F401 - each module adds 
     special,
     stateless,
     statistics,
+    window_gradients,
     windows,
 )
 

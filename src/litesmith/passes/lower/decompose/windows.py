@@ -31,7 +31,7 @@ def _padded(x: Expr, window: Window, value: float) -> Expr:
     return x.pad(dict(pairs), value or None)
 
 
-def _patches(x: Expr, window: Window, padding: float) -> Expr:
+def patches(x: Expr, window: Window, padding: float) -> Expr:
     """The patches as [batch, *positions, taps, channels]. It gathers the windows along each axis, and transposes."""
     x, sizes, counts = _padded(x, window, padding), list(map(dims.static, window.size)), []
     for axis, (size, stride, dilation) in enumerate(zip(sizes, window.strides, window.dilations, strict=True), 1):
@@ -53,8 +53,8 @@ def _patches(x: Expr, window: Window, padding: float) -> Expr:
 
 @RULES.rule(tf.Patches)
 def extract_patches(op: tf.Patches, x: Expr) -> Expr:
-    patches = _patches(x, op.window, 0)
-    return patches.reshape(*patches.dims(0, -2), patches.size(-2))
+    seen = patches(x, op.window, 0)
+    return seen.reshape(*seen.dims(0, -2), seen.size(-2))
 
 
 def _pooled(kind: type[Op], x: Expr, window: Window) -> Expr:
@@ -69,16 +69,16 @@ def dilation(op: tf.Dilation2D, x: Expr, filter: Expr) -> Expr:
     if height is not None and op.window.dilations == (1, 1) and x.dtype.is_float:
         return _pooled(everyday.MaxPool, x, op.window) + height
     if not x.dtype.is_float:  # Its padding has to stay the lowest after the filter is added.
-        sums = _patches(x.cast(dtypes.I64), op.window, -(1 << 62)) + filter.cast(dtypes.I64).reshape(-1, x.dim(-1))
+        sums = patches(x.cast(dtypes.I64), op.window, -(1 << 62)) + filter.cast(dtypes.I64).reshape(-1, x.dim(-1))
         return sums.max(-2).at_least(x.dtype.limits[0]).cast(x.dtype)
-    return (_patches(x, op.window, tf.lowest(x.dtype.numpy)) + filter.reshape(filter.size(0, 2), x.dim(-1))).max(-2)
+    return (patches(x, op.window, tf.lowest(x.dtype.numpy)) + filter.reshape(filter.size(0, 2), x.dim(-1))).max(-2)
 
 
 @RULES.rule(tf.MaxPoolWithArgmax)
 def max_pool_with_argmax(op: tf.MaxPoolWithArgmax, x: Expr) -> list[Expr]:
     window, (_, height, width, channels) = op.window, x.dims()
-    taps = _patches(x, window, tf.lowest(x.dtype.numpy)).argmax(-2)
-    pixels = _patches(x.count(height * width).reshape(1, height, width, 1), window, 0).reshape(-1)
+    taps = patches(x, window, tf.lowest(x.dtype.numpy)).argmax(-2)
+    pixels = patches(x.count(height * width).reshape(1, height, width, 1), window, 0).reshape(-1)
     windows = (taps.places(1) * taps.dim(2) + taps.places(2)) * math.prod(map(dims.static, window.size))
     places = pixels.gather(windows + taps) * channels + x.places(3)
     if op.include_batch_in_index:

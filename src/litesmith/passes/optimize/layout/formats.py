@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from litesmith.dialects import tf
-from litesmith.dialects.tf import TfBuilder, fused, training
+from litesmith.dialects.tf import TfBuilder, fused, training, window_gradients
 from litesmith.ir import Module, Op, Value, dims
 from litesmith.ir.dtypes import F16, F32
 
@@ -31,7 +31,7 @@ def image_operands(op: Op) -> list[int]:
         return []
     if isinstance(op, tf.TransposedConvolution):
         return [2]
-    if isinstance(op, training.Conv2DBackpropFilter):
+    if isinstance(op, window_gradients.Conv2DBackpropFilter):
         return [0, 2]
     if isinstance(op, (fused.FusedConv2D, fused.FusedBatchNormEx)):
         sides = [i for i, value in enumerate(op.operands) if i > 1 and len(value.type.dims or ()) == 4]
@@ -46,7 +46,7 @@ def image_operands(op: Op) -> list[int]:
 
 
 def makes_image(op: Op) -> bool:
-    return not isinstance(op, training.Conv2DBackpropFilter)
+    return not isinstance(op, window_gradients.Conv2DBackpropFilter)
 
 
 def in_other_format(op: Op, b: TfBuilder, converted: Callable[[Value], Value]) -> list[Value]:
@@ -87,7 +87,7 @@ class Gpu(NamedTuple):
         if isinstance(op, (tf.BiasAdd, tf.MaxPool)):
             return "NHWC" if isinstance(op, tf.BiasAdd) else "NCHW"
         is_norm = isinstance(op, tf.FusedBatchNorm) or op.name in _BATCH_NORM_GRADIENTS
-        is_convolution = isinstance(op, (tf.Conv2D, tf.Conv2DBackpropInput, training.Conv2DBackpropFilter))
+        is_convolution = isinstance(op, (tf.Conv2D, tf.Conv2DBackpropInput, window_gradients.Conv2DBackpropFilter))
         if dtype not in (F32, F16) or not (is_convolution or (is_norm and op.attrs.get("is_training", True))):
             return format_of(op)
         is_product = isinstance(op, tf.Conv2D) and {*op.window.size, *op.strides, *op.dilations} == {1}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from litesmith.dialects import tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.dialects.tf.training import Conv2DBackpropFilter
+from litesmith.dialects.tf.window_gradients import Conv2DBackpropFilter
 from litesmith.ir import Function, Module, Op, Patterns, Unknown, Value, define_pass, dims, erase_dead_ops, rewrite
 from litesmith.passes.canonicalize.control.regions import replace_op
 
