@@ -93,34 +93,15 @@ class Loop(Declared):
     def infer_shape(self) -> list[Shape | None]:
         # A symbol that is local to the body changes with each iteration, and must not escape it.
         return [
-            _without_local_symbols(argument.type.dims, start.type.dims)
+            without_local_symbols(argument.type.dims, start.type.dims)
             for argument, start in zip(self.body.arguments, self.operands, strict=False)
         ]
 
     def infer_regions(self) -> bool:
-        """Finds the sizes that hold on every turn, by induction.
-
-        It assumes that each variable keeps its first shape, infers the body, and starts over without the
-        assumptions that the body did not give back. What was inferred under a false assumption is undone.
-        """
-        arguments = self.body.arguments
-        known = [argument.type for argument in arguments]
-        assumed = [_narrowed(type, start.type) for type, start in zip(known, self.operands, strict=True)]
-        vague = [old.dims or dims.unknown_shape(len(new.dims or ())) for old, new in zip(known, assumed, strict=True)]
-        before = [(value, value.type, value.content) for value in _values_in(self.body)]
-        while True:
-            for argument, type in zip(arguments, assumed, strict=True):
-                argument.type = type
-            changed = _infer_ops(self.body)
-            kept = list(map(_kept, known, assumed, (value.type for value in self.body.results), vague))
-            if kept == assumed:
-                break
-            assumed = kept
-            for value, type, content in before:
-                value.type, value.content = type, content
-        for argument, type in zip(self.condition.arguments, assumed, strict=True):
+        changed = infer_by_induction(self.body, self.body.arguments, self.operands, self.body.results)
+        for argument, type in zip(self.condition.arguments, (each.type for each in self.body.arguments), strict=True):
             argument.type = argument.type.with_shape(type.dims) if type.dims is not None else argument.type
-        return _infer_ops(self.condition) or changed or assumed != known
+        return _infer_ops(self.condition) or changed
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
         variables = list(operands)
@@ -128,6 +109,30 @@ class Loop(Declared):
             machine.count_step()
             variables = machine.run(self.body, variables)
         return variables
+
+
+def infer_by_induction(
+    body: Block, arguments: Sequence[Value], starts: Sequence[Value], returned: Sequence[Value]
+) -> bool:
+    """Finds the sizes that a loop's variables have on every turn. Returns whether any type changed.
+
+    It assumes that each variable keeps its first shape, infers the body, and starts over without the
+    assumptions that the body did not give back. What was inferred under a false assumption is undone.
+    """
+    known = [argument.type for argument in arguments]
+    assumed = [_narrowed(type, start.type) for type, start in zip(known, starts, strict=True)]
+    vague = [old.dims or dims.unknown_shape(len(new.dims or ())) for old, new in zip(known, assumed, strict=True)]
+    before = [(value, value.type, value.content) for value in _values_in(body)]
+    while True:
+        for argument, type in zip(arguments, assumed, strict=True):
+            argument.type = type
+        changed = _infer_ops(body)
+        kept = list(map(_kept, known, assumed, (value.type for value in returned), vague))
+        if kept == assumed:
+            return changed or assumed != known
+        assumed = kept
+        for value, type, content in before:
+            value.type, value.content = type, content
 
 
 def case_index(selector: Array, count: int) -> int:
@@ -175,7 +180,7 @@ def _kept(known: Type, assumed: Type, returned: Type, vague: Shape) -> Type:
     return known.with_shape(size if size == back else fallback for size, back, fallback in sizes)
 
 
-def _without_local_symbols(inside: Shape | None, start: Shape | None) -> Shape | None:
+def without_local_symbols(inside: Shape | None, start: Shape | None) -> Shape | None:
     if inside is None:
         return None
     outside = start if start is not None and len(start) == len(inside) else (None,) * len(inside)

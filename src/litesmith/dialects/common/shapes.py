@@ -14,7 +14,7 @@ from litesmith.dialects.common.base import (
     normal_axis,
     requested_shape,
 )
-from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Work, dims, dtypes
+from litesmith.ir import Array, Attr, Dense, Op, Operand, Shape, Unknown, Value, Work, dims, dtypes
 
 
 class ShapeOf(TypedByAttr):
@@ -56,28 +56,32 @@ class Reshape(Reshaping):
     shape = Operand(1)
 
     def infer_shape(self) -> Shape:
-        wanted = requested_shape(self.shape)
-        given = dims.product(dim for dim in wanted if dim != -1)
-        size = dims.unknown() if self.x.type.dims is None else self.x.type.size
-        free = wanted.count(-1)
-        if free > 1 or any(isinstance(dim, int) and dim < -1 for dim in wanted):
-            raise self.invalid(f"requires sizes that are not negative, and at most one -1, but found {list(wanted)}")
-        if isinstance(size, int) and isinstance(given, int) and (size % given if free and given else size != given):
-            raise self.invalid(f"cannot reshape {self.x.type}, which has {size} elements, to {list(wanted)}")
-        if free:
-            rest = dims.unknown() if given == 0 else size // given
-            return tuple(rest if dim == -1 else dim for dim in wanted)
-        symbolic = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
-        others = dims.product(dim for dim in wanted if isinstance(dim, int))
-        if len(symbolic) == 1 and others and self.x.type.dims is not None:
-            # The element count determines the one unknown size, in terms of the operand's sizes.
-            return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
-        if given == size:
-            return wanted
-        return tuple(dim if dim in (self.x.type.dims or ()) else dims.as_length(dim) for dim in wanted)
+        return reshaped(self, self.x, requested_shape(self.shape))
 
     def evaluate(self, x: Array, shape: Array) -> Array:
         return x.reshape(shape.ravel().tolist())
+
+
+def reshaped(op: Op, x: Value, wanted: Shape) -> Shape:
+    """The shape that `x` has after a reshape to `wanted`, in which -1 stands for the rest."""
+    given = dims.product(dim for dim in wanted if dim != -1)
+    size = dims.unknown() if x.type.dims is None else x.type.size
+    free = wanted.count(-1)
+    if free > 1 or any(isinstance(dim, int) and dim < -1 for dim in wanted):
+        raise op.invalid(f"requires sizes that are not negative, and at most one -1, but found {list(wanted)}")
+    if isinstance(size, int) and isinstance(given, int) and (size % given if free and given else size != given):
+        raise op.invalid(f"cannot reshape {x.type}, which has {size} elements, to {list(wanted)}")
+    if free:
+        rest = dims.unknown() if given == 0 else size // given
+        return tuple(rest if dim == -1 else dim for dim in wanted)
+    symbolic = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
+    others = dims.product(dim for dim in wanted if isinstance(dim, int))
+    if len(symbolic) == 1 and others and x.type.dims is not None:
+        # The element count determines the one unknown size, in terms of the operand's sizes.
+        return tuple(dim if isinstance(dim, int) else size // others for dim in wanted)
+    if given == size:
+        return wanted
+    return tuple(dim if dim in (x.type.dims or ()) else dims.as_length(dim) for dim in wanted)
 
 
 class ExpandDims(Reshaping):

@@ -7,3 +7,9 @@ subjects load on demand.
 # ruff: noqa: F403
 from litesmith.dialects.onnx.base import *
 from litesmith.dialects.onnx.elementwise import *
+from litesmith.dialects.onnx.indexing import *
+from litesmith.dialects.onnx.products import *
+from litesmith.dialects.onnx.reductions import *
+from litesmith.dialects.onnx.searching import *
+from litesmith.dialects.onnx.shapes import *
+from litesmith.dialects.onnx.slicing import *

@@ -252,7 +252,7 @@ class Cast(Unary, name="onnx.Cast"):
         return self.to
 
     def evaluate(self, x: Array) -> Array:
-        if dtypes.STRING in (self.to, self.x.dtype if self.operands else None) or self.to.bits < 8:
+        if self.to.bits < 8 or (x.size and isinstance(x.flat[0], bytes)):
             raise NotImplementedError("a cast of strings, or to fewer than 8 bits, has no NumPy meaning")
         if x.dtype.hasobject:
             if self.to.bits < self.x.dtype.bits and not all(map(dims.wraps_like_int32, x.flat)):
@@ -268,3 +268,17 @@ class Cast(Unary, name="onnx.Cast"):
 
 
 LARGEST_FLOAT8 = {dtypes.F8E4M3: 448.0, dtypes.F8E5M2: 57344.0}
+
+
+class BitCast(Unary, name="onnx.BitCast"):
+    to = Attr[DType]()
+
+    def verify(self) -> None:
+        if self.to.bits != self.x.dtype.bits or self.to.bits < 8:
+            raise self.invalid(f"requires two types of one width, but found {self.x.dtype} and {self.to}")
+
+    def infer_dtype(self) -> DType:
+        return self.to
+
+    def evaluate(self, x: Array) -> Array:
+        return x.view(self.to.numpy)

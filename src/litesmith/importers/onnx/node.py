@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.dialects.onnx import OnnxBuilder, OnnxOp, element_type
+from litesmith.errors import ConversionError
 from litesmith.ir import Attr, Dense, DType, Value, dtypes
 
 
@@ -36,6 +37,11 @@ class Node:
     def operand(self, index: int) -> Value | None:
         return self.operands[index] if index < len(self.operands) else None
 
+    def required(self, index: int) -> Value:
+        if (value := self.operand(index)) is None:
+            raise ConversionError(f"{self.op_type} lacks its input number {index}")
+        return value
+
     def set_operand(self, index: int, value: Value | None) -> None:
         self.operands += [None] * (index + 1 - len(self.operands))
         self.operands[index] = value
@@ -44,6 +50,10 @@ class Node:
         """Makes a constant operand of an attribute, if the node has it."""
         if name in self.attrs:
             self.set_operand(index, self.b.constant(Dense.of(np.array(self.attrs.pop(name)), dtype)))
+
+    def require_no_attrs(self) -> None:
+        """For an upgrade that builds ops itself, once it has popped the attributes that it reads."""
+        self._attrs_for(OnnxOp)
 
     def build(self, kind: type[OnnxOp]) -> list[Value]:
         """The results of an op of this kind on the node's operands and attributes."""
@@ -60,7 +70,7 @@ class Node:
                 continue
             if name not in declared:
                 raise Unsupported(f"litesmith does not know its attribute '{name}'")
-            if declared[name] is not DType or value != 0:
+            if declared[name] is not DType or value != 0:  # ONNX numbers an undefined type 0.
                 attrs[name] = _as_declared(name, value, declared[name])
         return attrs
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from litesmith.dialects import onnx, tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Op, Outcome, Skip, dims, dtypes, op_class
+from litesmith.ir import Op, Outcome, Skip, dtypes, op_class
 from litesmith.passes.expression import Expr, Replacement
 from litesmith.passes.lower.onnx.rules import RULES
+from litesmith.passes.lower.onnx.signs import is_nonnegative
 
 _SAME_NAME = """
     Abs Neg Sign Floor Ceil Round Reciprocal Sqrt Exp Expm1 Log Log1p Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh
@@ -62,13 +63,7 @@ def lower_mean(*values: Expr) -> Expr:
 
 
 def _are_sizes(*values: Expr) -> bool:
-    """Whether these are integers that are provably not negative."""
-    return all(
-        x.dtype.is_integer
-        and (x.value.content is not None or x.value.is_known)
-        and all(map(dims.is_nonnegative, x.value.elements))
-        for x in values
-    )
+    return all(x.dtype.is_integer and is_nonnegative(x.value) for x in values)
 
 
 @RULES.formula(onnx.Div)
@@ -121,3 +116,8 @@ def lower_cast(op: onnx.Cast, x: Expr) -> Replacement:
     if dtypes.STRING in (x.dtype, op.to) or op.to.bits < 8 or op.to in onnx.LARGEST_FLOAT8:
         return Skip(f"LiteRT cannot cast {x.dtype} to {op.to}")
     return x.cast(op.to)
+
+
+@RULES.rule(onnx.BitCast)
+def lower_bit_cast(op: onnx.BitCast, x: Expr) -> Expr:
+    return x.cast(op.to) if dtypes.BOOL in (x.dtype, op.to) else x.retyped(tf.Bitcast, op.to)

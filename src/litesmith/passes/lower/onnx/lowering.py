@@ -6,6 +6,14 @@ from litesmith.ir import Module, rewrite
 from litesmith.ir.builtin import REFUSAL
 from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     elementwise,
+    indexing,
+    losses,
+    products,
+    randomness,
+    reductions,
+    searching,
+    shapes,
+    slicing,
 )
 from litesmith.passes.lower.onnx.rules import RULES
 
