@@ -213,3 +213,20 @@ def test_the_graph_with_the_given_tags_is_converted(tmp_path):
     assert (factor_for(None), factor_for(["gpu", "serve"])) == (2, 3)
     with pytest.raises(UsageError, match="gpu,serve"):
         factor_for(["train"])
+
+
+def test_a_model_without_a_saver_finds_its_values_by_the_object_graph(tf, tmp_path):
+    model = tf.Module()
+    model.unused = tf.Variable(9.0)
+    model.layers = [{"w": tf.Variable(X * n, name="same")} for n in (2, 3)]
+    model.scores = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+    model.scores.insert(tf.constant([1], tf.int64), [0.5])
+    offset = tf.constant([4.0, 5.0, 6.0])
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 3], tf.float32, "x")])
+    def predict(x):
+        return {"y": x * model.layers[1]["w"] + offset - model.layers[0]["w"] + model.scores[tf.cast(x, tf.int64)]}
+
+    tf.saved_model.save(model, str(tmp_path), predict, tf.saved_model.SaveOptions(experimental_skip_saver=True))
+    assert b"RestoreV2" not in (tmp_path / "saved_model.pb").read_bytes()
+    np.testing.assert_allclose(Interpreter(load(tmp_path)).run({"x": X})["y"], predict(X)["y"])

@@ -60,6 +60,16 @@ TensorInfo 1=name:string 2=dtype:DataType 3=tensor_shape:TensorShapeProto;
 AssetFileDef 1=tensor_info:TensorInfo 2=filename:string;
 VariableDef 1=variable_name:string 2=initializer_name:string 3=snapshot_name:string 5=is_resource:bool;
 
+SavedObjectGraph 1=nodes:SavedObject* 2=concrete_functions:ConcreteFunctionEntry*;
+SavedObject 1=children:ObjectReference* 3=slot_variables:SlotReference*;
+ConcreteFunctionEntry 1=key:string 2=value:SavedConcreteFunction;
+SavedConcreteFunction 2=bound_inputs:int32*;
+TrackableObjectGraph 1=nodes:TrackableObject*;
+TrackableObject 1=children:ObjectReference* 2=attributes:SerializedTensor* 3=slot_variables:SlotReference*;
+ObjectReference 1=node_id:int32 2=local_name:string;
+SlotReference 2=slot_name:string 3=slot_variable_node_id:int32;
+SerializedTensor 1=name:string 3=checkpoint_key:string;
+
 BundleHeaderProto 1=num_shards:int32 2=endianness:int32 3=version:VersionDef;
 BundleEntryProto 1=dtype:DataType 2=shape:TensorShapeProto 3=shard_id:int32 4=offset:int64 5=size:int64
     6=crc32c:fixed32 7=slices:TensorSliceProto*;

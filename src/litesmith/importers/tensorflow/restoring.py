@@ -10,13 +10,16 @@ from typing import NamedTuple, TypeAlias
 from litesmith.dialects.nodedef.decoding import decode_dtype
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING
+from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.checkpoint import Checkpoint, sliced_shape
 from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
+from litesmith.importers.tensorflow.object_graph import stored_keys
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.schedule import CALLS, callees
 from litesmith.ir import Dense
 
 _RESTORING = {"Assign": 1, "AssignVariableOp": 1, "LookupTableImportV2": 2}  # The number of restored tensors for each.
+_STORED = ("VarHandleOp", "MutableHashTableV2")
 
 
 class _Key(NamedTuple):
@@ -38,6 +41,12 @@ class StoredValues:
         self._entered: set[str] = set()
         if restore_node:
             self._follow(file.main._replace(targets=[restore_node]), {}, depth=0)
+
+    def follow_objects(self, objects: protos.Message) -> None:
+        """Finds the keys by a SavedObjectGraph, for a model without a graph that restores them."""
+        if any(node.op in _STORED for node in self._file.main.nodes.values()):
+            for node, keys in stored_keys(self._file, objects, self._checkpoint).items():
+                self._keys[node] = [_Key(key, "") for key in keys]
 
     @property
     def tables(self) -> list[str]:

@@ -30,11 +30,13 @@ _ASSETS_COLLECTION = "saved_model_assets"
 
 def import_saved_model(path: Path, selection: Selection) -> Module:
     folder = path if path.is_dir() else path.parent
-    file, meta = _read_meta_graph(_open(path), selection.tags)
+    file, meta, objects = _read_meta_graph(mapped := _open(path), selection.tags)
     debug_file = folder / "debug" / "saved_model_debug_info.pb"
     if selection.debug_info is None and debug_file.exists():
         selection = selection._replace(debug_info=debug_file)
     stored = StoredValues(file, parse_tensor(meta.saver_def.restore_op_name)[0], folder / "variables" / "variables")
+    if not meta.saver_def.restore_op_name and objects != (0, 0):
+        stored.follow_objects(protos.parse("SavedObjectGraph", mapped.data[slice(*objects)]))
     asset_paths = _bind_assets(file.main, meta)
     source = Source(
         file, source_stacks(file, selection), lambda name: asset_paths.get(name) or next(iter(stored.of(name)), None)
@@ -64,8 +66,13 @@ def _open(path: Path) -> MappedFile:
     return mapped
 
 
-def _read_meta_graph(mapped: MappedFile, wanted: frozenset[str] = frozenset()) -> tuple[GraphFile, protos.Message]:
-    """Returns the graph with the `wanted` tags or else for serving, and its MetaGraphDef without the large fields."""
+def _read_meta_graph(
+    mapped: MappedFile, wanted: frozenset[str] = frozenset()
+) -> tuple[GraphFile, protos.Message, wire.Span]:
+    """Returns the graph with the `wanted` tags or else for serving, and its MetaGraphDef without the large fields.
+
+    The third result is where its graph of Python objects lies, which most models do not need.
+    """
     data = mapped.data
     tagged: dict[frozenset[bytes], wire.Span] = {}
     for span in wire.spans(data, (0, len(data)), 2):
@@ -78,17 +85,19 @@ def _read_meta_graph(mapped: MappedFile, wanted: frozenset[str] = frozenset()) -
         known = (b",".join(sorted(tags)).decode(errors="replace") for tags in tagged)
         raise no_such("tag set", ",".join(sorted(wanted)), known)
     span = tagged[min(tagged, key=lambda tags: (not wanted or tags != chosen, b"serve" not in tags, len(tags)))]
-    graph, op_list, small = (0, 0), (0, 0), []
+    graph, op_list, objects, small = (0, 0), (0, 0), (0, 0), []
     previous = span[0]
     for number, start, stop in wire.fields(data, *span):
         if number == 1:
             op_list = next(iter(wire.spans(data, (start, stop), 2)), op_list)
         elif number == 2:
             graph = start, stop
+        elif number == 7:
+            objects = start, stop
         elif number <= 6:
             small.append(data[previous:stop])
         previous = stop
-    return GraphFile(mapped, graph, op_list), protos.parse("MetaGraphDef", b"".join(small))
+    return GraphFile(mapped, graph, op_list), protos.parse("MetaGraphDef", b"".join(small)), objects
 
 
 def _entries(file: GraphFile, meta: protos.Message, selection: Selection) -> dict[str, Entry]:
