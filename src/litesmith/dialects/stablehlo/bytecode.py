@@ -45,9 +45,10 @@ def _take_weights(module: Any) -> list[Array]:
     weights: list[Array] = []
 
     def take(op: Any) -> Any:
-        if op.name == "stablehlo.constant" and isinstance(value := op.attributes["value"], mlir.DenseFPElementsAttr):
-            element = value.type.element_type
-            if len(value) > SMALL and not value.is_splat and isinstance(element, mlir.F32Type):
+        # The type comes first, because jaxlib raises when it is asked for a complex constant's value.
+        if op.name == "stablehlo.constant" and isinstance(element := op.result.type.element_type, mlir.F32Type):
+            value = op.attributes["value"]
+            if isinstance(value, mlir.DenseFPElementsAttr) and len(value) > SMALL and not value.is_splat:
                 op.attributes[_WEIGHT_NUMBER] = mlir.IntegerAttr.get(mlir.IntegerType.get_signless(64), len(weights))
                 op.attributes["value"] = mlir.DenseElementsAttr.get_splat(value.type, mlir.FloatAttr.get(element, 0))
                 weights.append(np.asarray(memoryview(value)))

@@ -278,3 +278,44 @@ def test_dynamic_sizes_and_several_platforms(jax, check):
         }
 
     check(function, normal(2, 5, 4), ints(0, 9, 2, 5), shapes=("b, t, 4", "b, t"), platforms=["cuda", "cpu"])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "uint64"])
+def test_unsigned_arithmetic(jax, check, dtype):
+    jnp, lax, top = jax.numpy, jax.lax, np.iinfo(dtype).max
+
+    def function(x, y):
+        return {
+            "arithmetic": [x + y, x - y, x * y, -x, x // y, x % y, x // 7, x ** (y % 3), jnp.sign(x)],
+            "order": [x < y, jnp.maximum(x, y), x.max(), x.argmin(), jnp.sort(x)],
+            "bits": [x & y, ~x, x << y % 70, x >> y % 70, x >> 3, lax.population_count(x), lax.clz(x), lax.clz(y)],
+            "signed clz": lax.clz(x.astype(dtype[1:])),
+            "casts": [x.astype("f4"), x.astype("i2"), (x.astype("f4") // 2**40 * 2**39).astype(dtype)],
+            "moved": [jnp.concatenate([x, y])[::-3], x.at[y % 6].add(y), lax.dynamic_slice(x, (y[1],), (2,))],
+        }
+
+    x, y = np.array([[top, 0, 5, top // 2 + 2, top - 9, top // 3], [3, top, 0, top // 2 + 1, 200, top - 1]], dtype)
+    with jax.enable_x64():
+        check(function, x, y)
+
+
+def test_complex_constants(jax, check):
+    jnp, turns = jax.numpy, np.exp(1j * normal(8, 100)).astype(np.complex64)
+
+    def function(x):
+        return {
+            "scalar": jnp.exp(1j * x) + 2,
+            "table": (x @ turns).imag,
+            "filtered": jnp.fft.ifft(jnp.fft.fft(x) * turns[:, 0]),
+            "functions": [jnp.tanh(x * turns[:, 1]), (x * turns[:, 2]).prod(1)],
+        }
+
+    check(function, normal(2, 8))
+
+
+def test_seeded_random_numbers(jax, check):
+    def function(key):
+        first, second = jax.random.split(key)
+        return {"normal": jax.random.normal(first, (5,)), "integers": jax.random.randint(second, (5,), 0, 1000)}
+
+    check(function, np.uint32([1, 2**31 + 7]))

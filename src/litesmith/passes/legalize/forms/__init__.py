@@ -9,11 +9,13 @@ from litesmith.passes.legalize.forms import (
     movement,
     ranks,
     searches,
+    unsigned,
 )
 
 FORMS = (
     element_types.FORMS
     + integers.FORMS
+    + unsigned.FORMS
     + ranks.FORMS
     + layers.FORMS
     + arithmetic.FORMS

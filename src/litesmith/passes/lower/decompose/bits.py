@@ -67,6 +67,8 @@ def population_count(x: Expr) -> Expr:
 
 
 def _clamped(count: Expr) -> Expr:
+    if count.dtype is dtypes.U64:
+        return count.at_most(63).cast(dtypes.I64)
     return count.cast(dtypes.I32 if count.dtype.bits < 32 else dtypes.I64).clip(0, count.dtype.bits - 1)
 
 
@@ -79,6 +81,10 @@ def left_shift(x: Expr, count: Expr) -> Expr:
 
 @RULES.formula(tf.RightShift)
 def wide_right_shift(x: Expr, count: Expr) -> Expr | None:
+    if x.dtype is dtypes.U64:  # Shifting the same bits with a sign fills the top with ones, which a carry clears.
+        signed, steps = x.cast(dtypes.I64), _clamped(count)
+        carries = signed.constant(np.append(0, np.left_shift(1, np.arange(63, 0, -1)))).gather(steps)
+        return (signed.op(tf.RightShift, steps) + (signed < 0).choose(carries, 0)).cast(x.dtype)
     if x.dtype is not dtypes.I64:
         return None
     powers = np.left_shift(1, np.arange(64).clip(max=62))

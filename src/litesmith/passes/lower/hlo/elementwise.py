@@ -151,6 +151,17 @@ def _round_away_from_zero(b: TfBuilder, x: Value) -> Value:
     return b.mul(b.sign(x), b.add(whole, b.floor(b.mul(b.sub(size, whole), 2))))
 
 
+def _leading_zeros(b: TfBuilder, x: Value) -> Value:
+    """Looks up how many bits each byte needs, and keeps the highest byte that is not 0."""
+    bits = x.dtype.bits
+    octets = b.op(op_class("tf.Bitcast"), x, type=Type(dtypes.U8, None))
+    lengths = b.constant([octet.bit_length() or -bits for octet in range(256)])
+    needed = b.gather(lengths, b.cast(octets, dtypes.I32))
+    if bits > 8:
+        needed = b.max(b.add(needed, np.arange(0, bits, 8)), -1)
+    return b.cast(b.sub(bits, b.maximum(needed, 0)), x.dtype)
+
+
 def _shift(name: str, kind: str | None) -> Callable[[TfBuilder, Value, Value], Value]:
     """Returns the lowering of a shift. tf clamps the count to the width minus 1; StableHLO shifts every bit out."""
 
@@ -170,6 +181,7 @@ def _shift(name: str, kind: str | None) -> Callable[[TfBuilder, Value, Value], V
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "cbrt": lambda b, x: b.mul(b.sign(x), b.pow(b.abs(x), 1 / 3)),
     "clamp": lambda b, low, x, high: b.minimum(b.maximum(x, low), high),
+    "count_leading_zeros": _leading_zeros,
     "popcnt": lambda b, x: b.cast(b.op(op_class("tf.PopulationCount"), x), x.dtype),
     "round_nearest_afz": _round_away_from_zero,
     "shift_left": _shift("LeftShift", None),

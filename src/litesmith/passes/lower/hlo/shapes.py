@@ -143,6 +143,8 @@ def lower_real_dynamic_slice(op: hlo.RealDynamicSlice, b: TfBuilder) -> Outcome:
 def clamped(b: TfBuilder, start: Value, highest: Size) -> Value:
     """A start index as i32, moved into the range where its window fits."""
     fits_i32 = start.dtype is dtypes.I32 or start.dtype.bits < 32
+    if start.dtype is dtypes.U64:  # A cast would make a huge index negative.
+        start = b.minimum(start, dtypes.I64.limits[1])
     wide = b.cast(start, dtypes.I32 if fits_i32 else dtypes.I64)
     return b.ints(b.clip(wide, 0, b.cast(b.size(highest), wide.dtype)))
 
