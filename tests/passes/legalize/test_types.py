@@ -55,14 +55,54 @@ def test_sizes_are_divided_in_int32():
     assert "round" not in op_names(module)
 
 
-def test_a_target_without_int64_narrows_and_says_so():
-    module = build(lambda g: g.add(g.input(3, dtype=I64), 1))
+def widened(g, dtype):
+    return g.cast(g.input(3, dtype=dtype), I64)
+
+
+@pytest.mark.parametrize(
+    ("make", "narrows"),
+    [
+        (lambda g: g.add(g.mul(widened(g, dtypes.I16), 1000), 1), True),
+        (lambda g: g.add(g.clip(g.input(3, dtype=I64), -5, 5), 1), True),
+        (lambda g: g.add(g.input(3, dtype=I64), 1), False),
+        (lambda g: g.add(widened(g, dtypes.I32), 1), False),
+        (lambda g: g.mul(widened(g, dtypes.I16), 100_000), False),
+    ],
+    ids=["small", "clamped", "any input", "the sum overflows", "the product overflows"],
+)
+def test_a_target_that_only_casts_int64_narrows_what_cannot_overflow(make, narrows):
     micro = find_target("micro")
-    fit_kernels(module, target=micro)
-    assert op_names(module) == ["add"], "it has no cast from int64 either"
-    with pytest.warns(UserWarning, match="no int64 arithmetic"):
-        fit_kernels(module, target=micro._replace(kernels={**micro.kernels, "tfl.cast": Kernel()}))
-    assert op_names(module) == ["cast", "add", "cast"]
+    target = micro._replace(kernels={**micro.kernels, "tfl.cast": Kernel()})
+    module = build(make)
+    fit_kernels(module, target=target)
+    assert all(target.accepts(op) for op in module.walk() if op.dialect == "tfl") == narrows
+    dtype = module.entries[0].arguments[0].dtype
+    x = np.array([*dtype.limits, 3], dtype.numpy)
+    np.testing.assert_array_equal(run_in_litert(module, x), run_in_litert(build(make), x))
+
+
+def test_a_huge_index_is_no_class_of_a_one_hot():
+    ids = np.array([2**32 + 1, 1, -(2**32), 2**63 - 1])
+    (got,) = run(lambda g, ids: g.one_hot(ids, 3), ids)
+    np.testing.assert_array_equal(got, ids[:, None] == np.arange(3))
+
+
+def test_an_index_that_cannot_be_huge_is_not_clamped():
+    module = build(lambda g: g.one_hot(g.argmax(g.input(2, 3), 1, I64), 3), graph=TfGraph)
+    assert op_names(converted(module)) == ["arg_max", "one_hot"]
+
+
+def test_uint64_is_exact_over_the_whole_range():
+    edges = np.array([1, 2, 7, 2**32, 2**62 + 3, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 2, 2**64 - 1], np.uint64)
+    x, y = np.meshgrid(np.append(edges, np.uint64(0)), edges)
+
+    def make(g, x, y):
+        return [g.div(x, y), g.floor_mod(x, y), g.mul(x, y), g.sub(x, y), g.less(x, y), g.maximum(x, y), g.min(x, 1)]
+
+    for got, want in zip(
+        run(make, x, y), [x // y, x % y, x * y, x - y, x < y, np.maximum(x, y), x.min(1)], strict=True
+    ):
+        np.testing.assert_array_equal(got, want, strict=True)
 
 
 def test_half_precision_computes_in_float32_between_its_inputs_and_outputs():

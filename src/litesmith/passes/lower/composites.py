@@ -6,7 +6,8 @@ import functools
 
 from litesmith.dialects import common, tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Function, Outcome, Patterns, Skip, dtypes
+from litesmith.ir import Outcome, Patterns, Skip, dtypes
+from litesmith.passes.integer_bounds import fits_int32
 
 COMPOSITES = Patterns(TfBuilder)
 INFERENCE_ONLY = Patterns(TfBuilder)
@@ -96,11 +97,9 @@ def widen_indices(op: common.Gather, b: TfBuilder) -> Outcome:
 @COMPOSITES.on(tf.OneHot)
 def saturate_one_hot_indices(op: common.OneHot, b: TfBuilder) -> Outcome:
     """Clamps int64 indices to int32. ONE_HOT reads only the low 32 bits, so a huge index could match a class."""
-    if op.indices.dtype is not dtypes.I64 or op.indices.made_by(common.ArgExtreme):
+    if op.indices.dtype is not dtypes.I64 or fits_int32(op.indices):
         return None
-    if (function := op.enclosing(Function)) and op.indices in function.arguments:
-        return None
-    return b.copy_of(op, indices=b.saturated(op.indices))
+    return b.copy_of(op, indices=b.clip(op.indices, -1, dtypes.I32.limits[1]))
 
 
 @COMPOSITES.on(tf.Placeholder)

@@ -7,6 +7,7 @@ from litesmith.dialects.common import scattering, searching
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import DType, Op, Outcome, Sym, Value, dims
 from litesmith.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32, WIDENED
+from litesmith.passes.integer_bounds import fits_int32
 from litesmith.passes.legalize.form import Forms
 from litesmith.targets import Target, operands
 
@@ -52,7 +53,7 @@ def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
         return b.cast(b.shape(op.x), op.result.dtype)
     data = _data_positions(op)
     fitted = [b.ints(x) if x.dtype is indices.dtype and i not in data else x for i, x in enumerate(op.operands)]
-    if isinstance(op, common.OneHot) and indices.dtype is I64 and target.takes("tfl.minimum", I64):
+    if isinstance(op, common.OneHot) and indices.dtype is I64 and not fits_int32(op.indices):
         fitted[0] = b.ints(b.clip(op.indices, -1, I32.limits[1]))  # Here an index out of range is valid.
     return b.rebuild(op, fitted) if fitted != op.operands else None
 
@@ -77,9 +78,9 @@ def compute_in_another_type(target: Target, op: Op, b: TflBuilder) -> Outcome:
     return None
 
 
-@FORMS.for_target(Op, caveat="{target} has no int64 arithmetic, so the model's integers have to fit in int32")
+@FORMS.for_target(Op)
 def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
-    """Computes in i32, on a target that can cast 64-bit integers but not compute with them."""
+    """Computes in i32, on a target that can only cast 64-bit integers, where no input can make a number overflow."""
     if not lacks_type(target, op):
         return None
     is_wide = op.operands[_data_positions(op)[0]].dtype is I64 and not isinstance(op, common.Cast)
@@ -87,7 +88,7 @@ def narrow_to_int32(target: Target, op: Op, b: TflBuilder) -> Outcome:
         return None
     if not (target.takes("tfl.cast", I64, I32) and target.takes("tfl.cast", I32, I64)):
         return None
-    if any(x.is_known and x.dtype is I64 and (x.array != x.array.astype(I32.numpy)).any() for x in op.operands):
+    if not all(fits_int32(value) for value in (*op.operands, *op.results) if value.dtype is I64):
         return None
     return _computed_in(I32, op, b)
 
