@@ -45,13 +45,18 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 
 | ops | condition |
 |---|---|
-| MatrixInverse, determinants, solves, Cholesky | Static matrices of at most {most_rows} rows. A singular matrix gives infinities or NaN, where TensorFlow raises. |
+| MatrixInverse, determinants, solves, Cholesky | Static real or complex matrices of at most {most_rows} rows. A singular matrix gives infinities or NaN, where TensorFlow raises. |
 | Fourier transforms | Constant lengths. A power of two uses RFFT2D; another length is a matrix product, and above {longest} it needs two factors of at most that. |
 | Roll, scans, MatrixDiag and kin | Constant axes and diagonal numbers. |
 | Non-maximum suppression | Equal scores, overlaps at the threshold and boxes without area behave as in TensorFlow, which costs a sort and a few ops. The soft and the combined form use WHILE. |
 | Cumprod, CumulativeLogsumexp | A dynamic length uses WHILE. |
 | TensorScatterUpdate | Of several updates to one place the last stands. |
-| Random ops | Stateful ones have TensorFlow's distributions, but not its sequences. Stateless uniform and normal ones give its very numbers, in float32. |
+| Stateless random ops, `tf.random.Generator` | They give TensorFlow's own numbers on a CPU, for the Philox generator. A generator's state is a variable of the file, so each call continues the sequence. Float64 numbers are rounded to float32. |
+| StatelessMultinomial | It gives the classes that TensorFlow draws on one thread; on more, TensorFlow's rows after the first depend on the number of threads. The weights are float32, so a draw within rounding of the bound between two classes can take the other. |
+| Other random ops | They have TensorFlow's distributions, but not its sequences. So has the noise of ExtractGlimpse. |
+| Sparse and ragged ops | A static rank, and constant axes for a reduction. Indices are not validated. `tf.map_fn` over a ragged tensor is refused. |
+| CTCBeamSearchDecoder | It uses WHILE, and keeps the beams that TensorFlow keeps, apart from ties. A step's time grows with the square of `beam_width`. |
+| Igamma, Igammac, Betainc, Zeta, Polygamma | They use WHILE. The turns grow with the square root of the largest `a` or `b`. |
 
 ## Element types and ranks
 
@@ -60,7 +65,7 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 | float16, bfloat16, float64, complex128 | Inputs and outputs keep their types; the ops between them compute in float32. A cast to half precision stays where its rounding can be seen. Float64 gives a warning, and [decisions](decisions.md) stay exact. |
 | complex64 | Arithmetic is done on the real and the imaginary part. |
 | small integers, bool | Cast to a type that the kernel has, and back. Overflow wraps as before. |
-| int64 | Exact over the whole range, division included. A target that can only cast int64 computes in int32, with a warning; `micro` cannot, and refuses it. |
+| int64, uint64 | Exact over the whole range, division included. A target that can only cast int64 computes in int32 where no input can make a number overflow, and refuses the rest. `micro` has no such cast. |
 | a rank above a kernel's | Axes that the op treats alike are merged, and the op is applied in steps if that is not enough. |
 
 ## Error bounds

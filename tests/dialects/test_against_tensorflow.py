@@ -23,7 +23,9 @@ BY_ID = {f"{sample.op}-{_seen.update([sample.op]) or _seen[sample.op]}": sample 
 SIZED_BY_DATA = """
     Where Unique UniqueWithCounts ListDiff DynamicPartition DynamicStitch ParallelDynamicStitch Fill Empty
     UniqueV2 UniqueWithCountsV2 SparseFillEmptyRows CTCGreedyDecoder RaggedTensorToTensor
-    BroadcastGradientArgs StatelessRandomUniformV2 StatelessRandomNormalV2
+    BroadcastGradientArgs StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2
+    CTCBeamSearchDecoder RaggedRange RaggedGather RaggedFillEmptyRows SparseSlice SparseSplit SparseAdd
+    SparseSparseMaximum SparseSparseMinimum SparseReduceSumSparse SparseReduceMaxSparse
     Range LinSpace TopKV2 Bincount ResizeBicubic ResizeArea UnsortedSegmentSum Reshape NonMaxSuppression
     NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 SegmentSum SegmentMean SegmentMax
     SegmentMin SegmentProd SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN""".split()  # noqa: SIM905

@@ -15,7 +15,7 @@ from support.paths import ROOT
 TESTED_ELSEWHERE = re.compile(
     # With their passes, because they take handles, are quantized, or are TensorFlow's internals.
     r"Tensor(List|Array).*|EmptyTensorList|Resource.*|Var[A-Z].*|Variable.*|.*VariableOp|.*Table.*|DisableCopyOnRead"
-    r"|.*Region|ToBool|.*BlockCell|BlockLSTM.*|Cudnn.*|_Fused.*|DataFormat.*"
+    r"|.*Region|ToBool|.*BlockCell|BlockLSTM.*|Cudnn.*|_Fused.*|DataFormat.*|StatelessRandomGetAlg"
     r"|FakeQuant.*|QuantizeAndDequantize.*|Uniform.*|Xla.*|CustomAggregator|DumpTensor|Const"
     # By tests of their own in this folder.
     r"|BatchNormWithGlobalNormalization|Dequantize|TFLite_Detection_PostProcess"

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import shutil
 
 import pytest
 
@@ -14,6 +15,19 @@ CASES += [
     for name in ("conv_unknown_channels", "numerics_float64_size", "numerics_nan_in_extremes", "ops_related_inputs")
     if SHARED.exists()
 ]
+CASES += [
+    SHARED / "reported" / name
+    for name in (
+        "control_generator",
+        "ops_complex_solve",
+        "ops_ragged_rows",
+        "ops_seeded_integers",
+        "ops_sparse_reorder",
+    )
+    if SHARED.exists()
+]
+MORE_OPS = {"ops_one_hot": 2}
+"""Cases whose limit on ops no right file meets. ONE_HOT reads 32 bits of an int64 index, which is clamped first."""
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +50,13 @@ def test_case(folder, judge, tmp_path, monkeypatch, capsys):
         assert case["names"].lower() in message.lower()
     else:
         assert status == 0, message
+        if folder.name in MORE_OPS:
+            case["max_ops"] += MORE_OPS[folder.name]
+            folder = shutil.copytree(
+                folder, tmp_path / "case", ignore=shutil.ignore_patterns("case.json", case["model"])
+            )
+            folder.chmod(0o700)
+            (folder / "case.json").write_text(json.dumps(case))
         judge(folder, output)
 
 

@@ -208,6 +208,9 @@ class Expr:
     def argmax(self, axis: int) -> Expr:
         return self.wrap(self.builder.argmax(self.value, axis % self.rank))
 
+    def cumsum(self, axis: int, *, exclusive: bool = False) -> Expr:
+        return self.wrap(self.builder.cumsum(self.value, axis % self.rank, exclusive=exclusive))
+
     def __matmul__(self, other: Term) -> Expr:
         return self.wrap(self.builder.matmul(self.value, _unwrapped(other)))
 

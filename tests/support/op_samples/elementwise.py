@@ -104,4 +104,19 @@ SAMPLES = [
     call("Bitcast", any_bits("i4", 2, 3), type="uint8"),
     call("Bitcast", any_bits("u1", 3, 4), type="int32", dynamic="batch"),
     call("BitwiseAnd", i32(777), [255, 255]),
+    *(
+        call(op, *np.meshgrid(f32(a), f32(x)), tolerance=tolerance)
+        for op in ("Igamma", "Igammac")
+        for a, x, tolerance in (
+            ([0.01, 0.5, 1, 3.9, 4, 11, -1], [0, 1e-3, 0.7, 1.1, 2, 4.5, 12, 40, np.inf, -1], 1e-5),
+            ([300, 1000], [250, 299, 302, 340, 990, 1050], 1e-3),  # TensorFlow is this far off.
+        )
+    ),
+    call(
+        "Betainc",
+        *np.meshgrid(f32([0.1, 1, 4.5, 30]), f32([0.3, 2, 25]), f32([0, 0.02, 0.4, 0.9, 1, 2])),
+        tolerance=5e-5,
+    ),
+    call("Zeta", f32([[1.5], [2], [3], [9], [1], [0.5]]), f32([0.7, 1, 3, 40, -1.5]), tolerance=1e-5),
+    call("Polygamma", f32([[0], [1], [2], [3]]), f32([0.9, 1.5, 3, 40]), tolerance=1e-5),
 ]

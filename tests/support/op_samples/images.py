@@ -76,4 +76,17 @@ SAMPLES = [
     call("ResizeNearestNeighbor", ints(1, 3, 3, 2), Fixed(i32([5, 4]))),
     call("ScaleAndTranslate", IMAGE, [6, 7], [1.0, 1.0], [1.0, 0.5], tolerance=1e-5),
     call("ScaleAndTranslate", IMAGE, [6, 7], [1.0, 1.0], [0.0, 0.0], kernel_type="gaussian", tolerance=1e-5),
+    *(
+        call(
+            f"ExtractGlimpse{version}",
+            *(floats(6, 5, 7, 2), [3, 8], floats(6, 2) * (0.6 if normalized else 3)),
+            centered=centered,
+            normalized=normalized,
+            uniform_noise=False,
+            noise="zero",
+        )
+        for version in ("", "V2")
+        for centered in (False, True)
+        for normalized in (False, True)
+    ),
 ]

@@ -1,4 +1,4 @@
-"""Reductions, scans, searches, scatters, sparse tensors and seeded random numbers."""
+"""Reductions, scans, searches, scatters and segments."""
 
 import numpy as np
 
@@ -42,35 +42,6 @@ SAMPLES = [
     call("Unique", f32([0.5, 1, 0.5]), out_idx="int64"),
     call("UniqueWithCounts", i64([4, 1, 4, 7, 4, 1])),
     *(call(op, i32([4, 1, 4, 7, 4, 1]), [0]) for op in ("UniqueV2", "UniqueWithCountsV2")),
-    call("SparseReshape", i64([[0, 1, 1], [1, 2, 0]]), i64([2, 3, 4]), Fixed(i64([-1, 8])), dynamic="none"),
-    *(
-        call(
-            "SparseFillEmptyRows",
-            i64([[2, 1], [0, 3], [2, 0], [1, 1]]),
-            floats(4),
-            i64([rows, 4]),
-            9.0,
-            dynamic="batch",
-        )
-        for rows in (3, 5)
-    ),
-    *(call("CTCGreedyDecoder", floats(9, 3, 3), i32([9, 0, 5]), merge_repeated=merge) for merge in (False, True)),
-    *(
-        call("RaggedTensorToTensor", Fixed(i64(shape)), floats(6, 2), 9.0, partitions, row_partition_types=kinds)
-        for shape, partitions, kinds in (
-            (-1, (i64([0, 4, 4, 6]),), ["ROW_SPLITS"]),
-            ([4, 1, -1, 2], (i64([0, 2, 3]), i64([0, 1, 4, 6])), ["ROW_SPLITS"] * 2),
-            ([-1, 2, 2], (i64(5), i64([0, 0, 0, 2, 3, 3])), ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]),
-        )
-    ),
-    call("StatelessRandomGetKeyCounter", i32([7, -3]), dynamic="none"),
-    *(call(f"StatelessRandom{law}", [3, 5], i64([2**40, 5]), dynamic="none") for law in ("Uniform", "Normal")),
-    *(
-        call(
-            f"StatelessRandom{law}V2", i32([3, 5]), *np.split(np.uint64([2**63 + 5, 7, 2**50]), [1]), 1, dynamic="none"
-        )
-        for law in ("Uniform", "Normal")
-    ),
     call("ListDiff", i32([5, 1, 3, 1, 8]), i32([1, 9])),
     *(
         call(op, f32([[1, 2, 2, 5], [0, 0, 3, 4]]), f32([[2, 6, 0], [0, 3.5, 4]]))

@@ -75,4 +75,17 @@ SAMPLES = [
         for adjoint in (False, True)
     ),
     call("Cholesky", definite(4), dynamic="batch", tolerance=1e-5),
+    *(
+        call(op, complexes(2, 3, 3), *rhs, dynamic="batch", tolerance=2e-5, **attrs)
+        for op, rhs, attrs in (
+            ("MatrixInverse", (), {}),
+            ("MatrixDeterminant", (), {}),
+            ("LogMatrixDeterminant", (), {}),
+            ("MatrixSolve", (complexes(2, 3, 2),), {"adjoint": True}),
+            ("MatrixTriangularSolve", (complexes(2, 3, 2),), {"adjoint": True}),
+        )
+    ),
+    call("Cholesky", (root := complexes(2, 3, 5)) @ root.mT.conj(), dynamic="batch", tolerance=1e-5),
+    call("MatrixDiagV3", complexes(2, 3), 0, -1, -1, Fixed(complexes())),
+    call("MatrixBandPart", complexes(3, 3), 0, -1),
 ]

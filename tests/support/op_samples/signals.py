@@ -1,6 +1,11 @@
 """Complex numbers, Fourier transforms and audio features."""
 
+import numpy as np
+
 from support.op_samples.sample import call, complexes, floats, positive
+
+FUNCTIONS = "Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Asinh Acosh Atanh Sigmoid Log1p Expm1 Rsqrt".split()  # noqa: SIM905
+NEAR_AND_FAR = np.concatenate([complexes(12), complexes(4) / 8])
 
 SAMPLES = [
     call("Complex", floats(2, 3), floats(3)),
@@ -34,4 +39,15 @@ SAMPLES = [
         dynamic="batch",
         tolerance=1e-5,
     ),
+    *(call(op, NEAR_AND_FAR, tolerance=1e-5) for op in FUNCTIONS),
+    *(call(op, complexes(6) * 1e-4, tolerance=1e-5) for op in ("Expm1", "Asin", "Atanh", "Tanh")),
+    *(call(op, np.complex64([-3, -1.5, 0.5, 2]), tolerance=1e-5) for op in ("Asin", "Acos", "Acosh", "Atanh")),
+    *(
+        call(op, *(np.append(complexes(4), np.complex64(last)) for last in (op == "MulNoNan", 0)), tolerance=1e-5)
+        for op in ("MulNoNan", "Xdivy", "Xlogy", "Xlog1py", "SquaredDifference")
+    ),
+    call("Prod", complexes(2, 3, 2), [0, -1]),
+    call("Cumprod", complexes(2, 5), 1, reverse=True),
+    call("EuclideanNorm", complexes(2, 5), 1),
+    call("UnsortedSegmentSum", complexes(3, 2), np.int32([1, 0, 1]), 3),
 ]

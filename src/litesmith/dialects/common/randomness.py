@@ -19,6 +19,12 @@ class Random(TypedByAttr):
         return np.random.default_rng()
 
 
+class Seeded(TypedByAttr):
+    """An op whose numbers follow from a seed. They are other numbers in another element type, so it keeps its own."""
+
+    dtype_attr, default_dtype = "dtype", dtypes.F32
+
+
 class RandomFill(ShapeFromOperand, Random):
     shape = Operand(0, rank=1)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith.dialects.common import (
+    SameShape,
     named,
     randomness,
 )
@@ -32,3 +33,11 @@ class TruncatedNormal(randomness.RandomFill, name="tf.TruncatedNormal"):
         while (outside := np.abs(drawn) > 2).any():
             drawn[outside] = self.generator.standard_normal(outside.sum())
         return drawn
+
+
+class RandomShuffle(SameShape, randomness.Random, name="tf.RandomShuffle"):
+    def infer_dtype(self) -> DType:
+        return self.x.dtype
+
+    def evaluate(self, x: Array) -> Array:
+        return self.generator.permutation(x) if x.ndim else x

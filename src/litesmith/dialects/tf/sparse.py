@@ -1,12 +1,67 @@
-"""The tf ops that make or unpack sparse and ragged tensors."""
+"""The tf ops on sparse tensors, each of which is the indices of its entries, their values, and its shape."""
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
-from litesmith.dialects.common import shape_of_rank
-from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, dims
+from litesmith.dialects.common import named, normal_axis, requested_shape, shape_of_rank
+from litesmith.dialects.common.scattering import Combination, reduce_segments, scatter
+from litesmith.ir import Array, Attr, DType, Op, Operand, Operands, Shape, Value, dims, op_class
 from litesmith.ir.dtypes import BOOL, I64
+
+
+def _require_entries(indices: Array, values: Array, shape: Array) -> None:
+    if indices.shape != (len(values), len(shape)) or ((indices < 0) | (indices >= shape)).any():
+        raise ValueError(f"indices of shape {indices.shape} do not place {len(values)} values in {shape.tolist()}")
+
+
+def _in_order(indices: Array, values: Array) -> list[Array]:
+    order = np.lexsort(indices.T[::-1])
+    return [indices[order], values[order]]
+
+
+def _grouped(indices: Array) -> tuple[Array, Array]:
+    """The distinct indices in order, and where each entry's is among them."""
+    distinct, groups = np.unique(indices, axis=0, return_inverse=True)
+    return distinct, groups.ravel()
+
+
+def count_in_rows(rows: Array, ids: Array, weights: Array, shape: tuple[int, int], binary: bool) -> Array:
+    """Adds each weight, or 1 if there are none, to the bin of its id in its row. Ids past the last bin are dropped."""
+    kept = ids < shape[1]
+    added = weights[kept] if weights.size and not binary else np.ones((), weights.dtype)
+    return scatter(np.zeros(shape, weights.dtype), np.stack([rows, ids], 1)[kept], added, "max" if binary else "sum")
+
+
+class OnSparse(Op):
+    """An op whose first operands are a sparse tensor."""
+
+    indices = Operand(0, rank=2)
+    values = Operand(1, rank=1)
+    dense_shape = Operand(2, rank=1)
+    data_slice = slice(1, 2)
+
+    @property
+    def rank(self) -> dims.Dim:
+        return dims.merge(shape_of_rank(self.indices, 2)[1], shape_of_rank(self.dense_shape, 1)[0])
+
+
+class GivesSparse(OnSparse):
+    """An op whose results are a sparse tensor with a number of entries that depends on the data."""
+
+    result_names: ClassVar[tuple[str, ...]] = ("output_indices", "output_values", "output_shape")
+
+    def infer_dtype(self) -> list[DType]:
+        return [I64, self.values.dtype, I64][: len(self.result_names)]
+
+    def infer_shape(self) -> list[Shape | None]:
+        return _sparse_shapes(dims.unknown(), self.rank)[: len(self.result_names)]
+
+
+def _sparse_shapes(count: dims.Dim, rank: dims.Dim) -> list[Shape | None]:
+    return [(count, rank), (count,), (rank,)]
 
 
 class SparseReshape(Op, name="tf.SparseReshape"):
@@ -54,71 +109,234 @@ class SparseFillEmptyRows(Op, name="tf.SparseFillEmptyRows"):
         return [entries[order], filled[order], is_empty, np.argsort(order)[: len(indices)]]
 
 
-class CTCGreedyDecoder(Op, name="tf.CTCGreedyDecoder"):
-    """From scores [time, batch, classes] to the best labels without blanks, as a sparse tensor."""
+class SparseReorder(GivesSparse, name="tf.SparseReorder"):
+    """Sorts the entries by their indices."""
 
-    scores = Operand(0, rank=3)
-    lengths = Operand(1, rank=1)
-    merge_repeated = Attr(False)
-    blank_index = Attr(-1)
-    result_names = ("decoded_indices", "decoded_values", "decoded_shape", "log_probability")
-
-    def infer_dtype(self) -> list[DType]:
-        return [I64, I64, I64, self.scores.dtype]
+    result_names = ("output_indices", "output_values")
 
     def infer_shape(self) -> list[Shape | None]:
-        count = dims.unknown()
-        return [(count, 2), (count,), (2,), (shape_of_rank(self.scores, 3)[1], 1)]
+        return _sparse_shapes(shape_of_rank(self.indices, 2)[0], self.rank)[:2]
 
-    def evaluate(self, scores: Array, lengths: Array) -> list[Array]:
-        if len(lengths) != scores.shape[1] or (lengths > len(scores)).any():
-            raise ValueError(f"the lengths do not fit scores of shape {scores.shape}")
-        labels, is_live = scores.argmax(2).T, np.arange(len(scores)) < lengths[:, None]
-        kept = is_live & (labels != self.blank_index % scores.shape[2])
-        if self.merge_repeated:
-            kept &= np.diff(labels, prepend=-1) != 0
-        indices = np.column_stack([kept.nonzero()[0], kept.cumsum(1)[kept] - 1])
-        costs = -scores.max(2).T.sum(1, where=is_live, keepdims=True)
-        return [indices, labels[kept], np.array([len(kept), kept.sum(1).max(initial=0)]), costs]
+    def evaluate(self, indices: Array, values: Array, shape: Array) -> list[Array]:
+        _require_entries(indices, values, shape)
+        return _in_order(indices, values)
 
 
-class RaggedTensorToTensor(Op, name="tf.RaggedTensorToTensor"):
-    """Each ragged axis is given by its row splits or by each value's row. A size of -1 is that of the longest row."""
+class SparseConcat(Op, name="tf.SparseConcat"):
+    """Joins sparse tensors. The operands are the indices of each, then the values of each, and then the shapes."""
 
-    shape = Operand(0)
-    values = Operand(1)
-    default = Operand(2)
-    partitions = Operands(3)
-    kinds = Attr[tuple[str, ...]](name="row_partition_types")
-    data_slice = slice(1, 3)
+    parts = Operands()
+    concat_dim = Attr[int]()
+    result_names = GivesSparse.result_names
 
     @property
-    def ragged_rank(self) -> int:
-        return sum(kind != "FIRST_DIM_SIZE" for kind in self.kinds)
+    def data_operands(self) -> list[Value]:
+        return self.operands[len(self.operands) // 3 : -len(self.operands) // 3]
 
-    def wanted(self, shape: Array) -> list[int]:
-        """The sizes of the first axis and of the ragged ones."""
-        return list(shape.tolist()[: self.ragged_rank + 1]) if shape.ndim else [-1] * (self.ragged_rank + 1)
+    def infer_dtype(self) -> list[DType]:
+        return [I64, self.data_operands[0].dtype, I64]
+
+    def infer_shape(self) -> list[Shape | None]:
+        count = sum(shape_of_rank(values, 1)[0] for values in self.data_operands)
+        return _sparse_shapes(
+            count, dims.merge(shape_of_rank(self.parts[0], 2)[1], shape_of_rank(self.parts[-1], 1)[0])
+        )
+
+    def evaluate(self, *parts: Array) -> list[Array]:
+        count, rank = len(parts) // 3, len(parts[-1])
+        along = np.arange(rank) == normal_axis(self, self.concat_dim, rank)
+        moved, offset = [], np.zeros(rank, np.int64)
+        for indices, values, shape in (parts[index::count] for index in range(count)):
+            _require_entries(indices, values, shape)
+            if (shape != parts[-1])[~along].any():
+                raise ValueError(f"the shapes {shape.tolist()} and {parts[-1].tolist()} cannot be joined")
+            moved.append(indices + offset)
+            offset = offset + shape * along
+        entries = _in_order(np.concatenate(moved), np.concatenate(parts[count:-count]))
+        return [*entries, np.where(along, offset, parts[-1])]
+
+
+class SparseSlice(GivesSparse, name="tf.SparseSlice"):
+    start = Operand(3, rank=1)
+    size = Operand(4, rank=1)
+
+    def evaluate(self, indices: Array, values: Array, shape: Array, start: Array, size: Array) -> list[Array]:
+        _require_entries(indices, values, shape)
+        kept = ((indices >= start) & (indices - start < size)).all(1)
+        return [indices[kept] - start, values[kept], np.clip(shape - start, 0, size)]
+
+
+class SparseSplit(OnSparse, name="tf.SparseSplit"):
+    """Cuts an axis into parts, of which the first are longer by one if it does not divide evenly."""
+
+    axis = Operand(0)
+    indices = Operand(1, rank=2)
+    values = Operand(2, rank=1)
+    dense_shape = Operand(3, rank=1)
+    num_split = Attr[int]()
+    data_slice = slice(2, 3)
+
+    def infer_dtype(self) -> list[DType]:
+        return [dtype for dtype in (I64, self.values.dtype, I64) for _ in range(self.num_split)]
+
+    def infer_shape(self) -> list[Shape | None]:
+        parts = [_sparse_shapes(dims.unknown(), self.rank) for _ in range(self.num_split)]
+        return [part[index] for index in range(3) for part in parts]
+
+    def evaluate(self, axis: Array, indices: Array, values: Array, shape: Array) -> list[Array]:
+        along = np.arange(len(shape)) == normal_axis(self, axis.item(), len(shape))
+        size, longer = divmod(shape[along].item(), self.num_split)
+        if not size:
+            raise ValueError(f"an axis of size {longer} has no {self.num_split} parts")
+        parts = [
+            SparseSlice().evaluate(
+                indices, values, shape, along * (n * size + min(n, longer)), np.where(along, size + (n < longer), shape)
+            )
+            for n in range(self.num_split)
+        ]
+        return [part[index] for index in range(3) for part in parts]
+
+
+class OnUnion(GivesSparse):
+    """Applies the op named `applied` wherever either of two sparse tensors has an entry. The other's is then 0."""
+
+    applied: ClassVar[str]
+    other = Operands(3, 6)
+    result_names: ClassVar[tuple[str, ...]] = ("output_indices", "output_values")
+
+    def evaluate(self, *operands: Array) -> list[Array]:
+        first, second = operands[:3], operands[3:6]
+        _require_entries(*first)
+        _require_entries(*second)
+        if first[2].tolist() != second[2].tolist():
+            raise ValueError(f"the shapes {first[2].tolist()} and {second[2].tolist()} differ")
+        indices, groups = _grouped(np.concatenate([first[0], second[0]]))
+        sides = zip((first[1], second[1]), np.split(groups, [len(first[1])]), strict=True)
+        return [indices, op_class(self.applied)().evaluate(*(reduce_segments(*s, len(indices), "sum") for s in sides))]
+
+
+named("tf.SparseSparseMaximum", OnUnion, applied="tf.Maximum")
+named("tf.SparseSparseMinimum", OnUnion, applied="tf.Minimum")
+
+
+class SparseAdd(OnUnion, name="tf.SparseAdd"):
+    """Adds sparse tensors, and drops each sum of two entries whose size is below `threshold`."""
+
+    applied = "tf.AddV2"
+    threshold = Operand(6)
+    result_names = ("sum_indices", "sum_values", "sum_shape")
+
+    def evaluate(self, *operands: Array) -> list[Array]:
+        indices, sums = super().evaluate(*operands)
+        is_single = np.bincount(_grouped(np.concatenate([operands[0], operands[3]]))[1]) < 2
+        kept = is_single | (abs(sums) >= operands[6])
+        return [indices[kept], sums[kept], operands[2]]
+
+
+class WithDense(OnSparse):
+    """Applies the op named `applied` to each entry and the element at its place in a broadcast dense tensor."""
+
+    applied: ClassVar[str]
+    dense = Operand(3)
 
     def infer_shape(self) -> Shape:
-        return (*(dims.unknown() if n < 0 else n for n in self.wanted(self.shape.array)), *self.values.shape[1:])
+        return shape_of_rank(self.values, 1)
 
-    def evaluate(self, shape: Array, values: Array, default: Array, *partitions: Array) -> Array:
-        count, splits = 0, []
-        for kind, partition in zip(self.kinds, partitions, strict=True):
-            if kind == "FIRST_DIM_SIZE":
-                count = partition.item()
-                continue
-            if (np.diff(partition, prepend=0) < 0).any() or (kind == "ROW_SPLITS" and partition[0]):
-                raise ValueError("the rows of a ragged tensor do not rise from 0")
-            splits.append(partition if kind == "ROW_SPLITS" else np.searchsorted(partition, np.arange(count + 1)))
-            count = splits[-1][-1]
-        outermost = np.array([0, len(splits[0]) - 1])
-        for bounds, size in reversed(list(zip([outermost, *splits], self.wanted(shape), strict=True))):
-            lengths = np.diff(bounds)
-            steps = np.arange(lengths.max(initial=0) if size < 0 else size)
-            dense = np.full((len(lengths), len(steps), *values.shape[1:]), default, values.dtype)
-            inside = steps < lengths[:, None]
-            dense[inside] = values[(bounds[:-1, None] + steps)[inside]]
-            values = dense
-        return np.asarray(values[0])
+    def evaluate(self, indices: Array, values: Array, shape: Array, dense: Array) -> Array:
+        _require_entries(indices, values, shape)
+        picked = np.broadcast_to(dense, shape.tolist())[tuple(indices.T)]
+        return np.asarray(op_class(self.applied)().evaluate(values, picked))
+
+
+for _name, _applied in (("Add", "tf.AddV2"), ("Mul", "tf.Mul"), ("Div", "tf.Div")):
+    named(f"tf.SparseDenseCwise{_name}", WithDense, applied=_applied)
+
+
+class SparseTensorDenseAdd(OnSparse, name="tf.SparseTensorDenseAdd"):
+    dense = Operand(3)
+
+    def infer_shape(self) -> Shape:
+        return self.dense.shape
+
+    def evaluate(self, indices: Array, values: Array, shape: Array, dense: Array) -> Array:
+        if tuple(shape) != dense.shape:
+            raise ValueError(f"the shapes {shape.tolist()} and {dense.shape} differ")
+        return scatter(dense, indices, values, "sum")
+
+
+class SparseReduction(OnSparse):
+    """Combines the entries along some axes. The zeros between them take no part."""
+
+    how: ClassVar[Combination]
+    axes = Operand(3)
+    keep_dims = Attr(False)
+
+    def is_reduced(self, axes: Array, rank: int) -> Array:
+        return np.isin(np.arange(rank), [normal_axis(self, axis, rank) for axis in axes.ravel().tolist()])
+
+    def reduced(self, indices: Array, values: Array, shape: Array, axes: Array) -> list[Array]:
+        _require_entries(indices, values, shape)
+        is_reduced = self.is_reduced(axes, len(shape))
+        distinct, groups = _grouped(indices * ~is_reduced)
+        kept = ~is_reduced | self.keep_dims
+        totals = reduce_segments(values, groups, len(distinct), self.how)
+        return [distinct[:, kept], totals, np.where(is_reduced, 1, shape)[kept]]
+
+
+class ReductionToDense(SparseReduction):
+    def infer_shape(self) -> Shape:
+        sizes = requested_shape(self.dense_shape)
+        pairs = zip(sizes, self.is_reduced(self.axes.array, len(sizes)), strict=True)
+        return tuple(1 if is_reduced else size for size, is_reduced in pairs if self.keep_dims or not is_reduced)
+
+    def evaluate(self, *operands: Array) -> Array:
+        indices, values, shape = self.reduced(*operands)
+        dense = np.zeros((1, *shape.tolist()), values.dtype)
+        dense[(np.zeros(len(values), int), *indices.T)] = values
+        return np.asarray(dense[0])
+
+
+class ReductionToSparse(SparseReduction, GivesSparse):
+    def infer_shape(self) -> list[Shape | None]:
+        rank = dims.static(self.rank)
+        return _sparse_shapes(dims.unknown(), int((~self.is_reduced(self.axes.array, rank) | self.keep_dims).sum()))
+
+    def evaluate(self, *operands: Array) -> list[Array]:
+        return self.reduced(*operands)
+
+
+for _name in ("Sum", "Max"):
+    named(f"tf.SparseReduce{_name}", ReductionToDense, how=_name.lower())
+    named(f"tf.SparseReduce{_name}Sparse", ReductionToSparse, how=_name.lower())
+
+
+class SparseSoftmax(OnSparse, name="tf.SparseSoftmax"):
+    """The softmax of the entries of each innermost row, in the order of their indices."""
+
+    def infer_shape(self) -> Shape:
+        return shape_of_rank(self.values, 1)
+
+    def evaluate(self, indices: Array, values: Array, shape: Array) -> Array:
+        _require_entries(indices, values, shape)
+        indices, values = _in_order(indices, values)
+        rows, groups = _grouped(indices[:, :-1])
+        weights = np.exp(values - reduce_segments(values, groups, len(rows), "max")[groups])
+        return np.asarray(weights / reduce_segments(weights, groups, len(rows), "sum")[groups])
+
+
+class SparseBincount(OnSparse, name="tf.SparseBincount"):
+    """Counts the ids of a sparse vector, or of each row of a sparse matrix."""
+
+    bins = Operand(3)
+    weights = Operand(4)
+    binary_output = Attr(False)
+    data_slice = slice(4, 5)
+
+    def infer_shape(self) -> Shape:
+        return (*requested_shape(self.dense_shape)[:-1][:1], *requested_shape(self.bins))
+
+    def evaluate(self, indices: Array, ids: Array, shape: Array, bins: Array, weights: Array) -> Array:
+        _require_entries(indices, ids, shape)
+        if len(shape) > 1:
+            return count_in_rows(indices[:, 0], ids, weights, (shape[0], bins.item()), self.binary_output)
+        return np.asarray(count_in_rows(ids * 0, ids, weights, (1, bins.item()), self.binary_output)[0])

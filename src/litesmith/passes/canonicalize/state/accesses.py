@@ -9,6 +9,7 @@ from litesmith.dialects.tf import variables as tf
 from litesmith.ir import Block, Effect, Module, Op, Outcome, Patterns, Value, define_pass, op_class, rewrite
 from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.passes.canonicalize.state.freeze import apply_to_value
+from litesmith.passes.canonicalize.state.generators import GENERATORS
 from litesmith.passes.canonicalize.state.handles import handles_by_state, users_of
 from litesmith.passes.matching import attrs_in_common
 
@@ -18,7 +19,7 @@ DECOMPOSITIONS = Patterns(TfBuilder)
 @define_pass("tf-device-decompose-resource-ops")
 def decompose_resource_ops(module: Module) -> None:
     """Rewrites each op on a variable as a read, an ordinary op and an assignment."""
-    rewrite(module, DECOMPOSITIONS, folding=False)
+    rewrite(module, DECOMPOSITIONS + GENERATORS, folding=False)
 
 
 @define_pass("tf-forward-variable-accesses")

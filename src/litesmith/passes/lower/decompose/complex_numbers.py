@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 
 from litesmith.dialects import common, tf
 from litesmith.dialects.common.spectra import real_type
-from litesmith.dialects.tf import signals
+from litesmith.dialects.tf import matrices, scattering, signals
 from litesmith.ir import Op, dtypes
 from litesmith.passes.expression import Expr, Formulas, Replacement
 from litesmith.passes.lower.decompose.functions import div_no_nan
+from litesmith.passes.lower.decompose.statistics import scan
 
 RULES = Formulas(takes_complex=True)
 
@@ -35,7 +36,15 @@ def _is_complex(x: Expr) -> bool:
     return x.dtype.kind == "complex"
 
 
-def _of_complex(*roots: type[Op]) -> Callable[[Callable[..., Parts | Expr]], object]:
+def conjugate(z: Expr) -> Expr:
+    return z.op(signals.Conj) if _is_complex(z) else z
+
+
+def magnitude(z: Expr) -> Expr:
+    return z.retyped(signals.ComplexAbs, real_type(z.dtype)) if _is_complex(z) else abs(z)
+
+
+def of_complex(*roots: type[Op]) -> Callable[[Callable[..., Parts | Expr]], object]:
     """Adds a formula that takes the parts of each operand, and gives the result's parts or a real result."""
 
     def add(formula: Callable[..., Parts | Expr]) -> object:
@@ -78,7 +87,7 @@ def _is_zero(x: Expr) -> bool:
     return bool(x.value.uniform == 0)
 
 
-def _product(a: Expr, b: Expr, c: Expr, d: Expr, times: Callable[[Expr, Expr], Expr] = Expr.__mul__) -> Parts:
+def product(a: Expr, b: Expr, c: Expr, d: Expr, times: Callable[[Expr, Expr], Expr] = Expr.__mul__) -> Parts:
     if _is_zero(b):  # A real factor, such as a mask, is the usual case.
         return times(a, c), times(a, d)
     if _is_zero(d):
@@ -86,26 +95,26 @@ def _product(a: Expr, b: Expr, c: Expr, d: Expr, times: Callable[[Expr, Expr], E
     return times(a, c) - times(b, d), times(a, d) + times(b, c)
 
 
-def _quotient(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
+def quotient(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
     if _is_zero(d):
         return a / c, b / c
     scale = abs(c).at_least(abs(d))  # Keeps the squares from overflowing.
     unit = c / scale, d / scale
     norm = unit[0] * c + unit[1] * d
-    real, imag = _product(a, b, unit[0], -unit[1])
+    real, imag = product(a, b, unit[0], -unit[1])
     return real / norm, imag / norm
 
 
-def _exp(a: Expr, b: Expr) -> Parts:
+def exp(a: Expr, b: Expr) -> Parts:
     size = a.exp()
     return size * b.cos(), size * b.sin()
 
 
-def _log(a: Expr, b: Expr) -> Parts:
+def log(a: Expr, b: Expr) -> Parts:
     return (a * a + b * b).log() * 0.5, b.op(tf.Atan2, a)
 
 
-def _sqrt(a: Expr, b: Expr) -> Parts:
+def sqrt(a: Expr, b: Expr) -> Parts:
     larger = (((a * a + b * b).sqrt() + abs(a)) * 0.5).sqrt()
     smaller = div_no_nan(abs(b), larger * 2)
     imag = (a < 0).choose(larger, smaller)
@@ -113,36 +122,61 @@ def _sqrt(a: Expr, b: Expr) -> Parts:
 
 
 def _power(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
-    real, imag = _exp(*_product(*_log(a, b), c, d))
+    real, imag = exp(*product(*log(a, b), c, d))
     is_zero = a.equals(0) & b.equals(0)
     return is_zero.choose((c.equals(0) & d.equals(0)).cast(a.dtype), real), is_zero.choose(0, imag)
 
 
+def zero_where_zero(a: Expr, b: Expr, otherwise: Parts) -> Parts:
+    is_zero = a.equals(0) & b.equals(0)
+    return is_zero.choose(0, otherwise[0]), is_zero.choose(0, otherwise[1])
+
+
 def _quotient_or_zero(a: Expr, b: Expr, c: Expr, d: Expr) -> Parts:
-    (real, imag), is_zero = _quotient(a, b, c, d), c.equals(0) & d.equals(0)
-    return is_zero.choose(0, real), is_zero.choose(0, imag)
+    return zero_where_zero(c, d, quotient(a, b, c, d))
 
 
-_of_complex(tf.Sqrt)(_sqrt)
-_of_complex(tf.Pow)(_power)
-_of_complex(tf.DivNoNan)(_quotient_or_zero)
-_of_complex(tf.Sign)(lambda a, b: _quotient_or_zero(a, b, (a * a + b * b).sqrt(), a.constant(0)))
-_of_complex(tf.Mul)(_product)
-_of_complex(tf.Div, tf.RealDiv)(_quotient)
-_of_complex(tf.Exp)(_exp)
-_of_complex(tf.Log)(_log)
-_of_complex(tf.Square)(lambda a, b: (a * a - b * b, a * b * 2))
-_of_complex(tf.Reciprocal)(lambda a, b: _quotient(a.constant(1), a.constant(0), a, b))
-_of_complex(signals.Conj)(lambda a, b: (a, -b))
-_of_complex(signals.Angle)(lambda a, b: b.op(tf.Atan2, a))
-_of_complex(tf.Equal)(lambda a, b, c, d: a.equals(c) & b.equals(d))
-_of_complex(tf.NotEqual)(lambda a, b, c, d: a.differs(c) | b.differs(d))
-_of_complex(tf.OnesLike)(lambda a, b: (a.full(1), a.constant(0)))
+def reciprocal(a: Expr, b: Expr) -> Parts:
+    return quotient(a.constant(1), a.constant(0), a, b)
+
+
+of_complex(tf.Sqrt)(sqrt)
+of_complex(tf.Pow)(_power)
+of_complex(tf.DivNoNan)(_quotient_or_zero)
+of_complex(tf.Sign)(lambda a, b: _quotient_or_zero(a, b, (a * a + b * b).sqrt(), a.constant(0)))
+of_complex(tf.Mul)(product)
+of_complex(tf.Div, tf.RealDiv)(quotient)
+of_complex(tf.Exp)(exp)
+of_complex(tf.Log)(log)
+of_complex(tf.Square)(lambda a, b: (a * a - b * b, a * b * 2))
+of_complex(tf.Reciprocal)(reciprocal)
+of_complex(signals.Conj)(lambda a, b: (a, -b))
+of_complex(signals.Angle)(lambda a, b: b.op(tf.Atan2, a))
+of_complex(tf.Equal)(lambda a, b, c, d: a.equals(c) & b.equals(d))
+of_complex(tf.NotEqual)(lambda a, b, c, d: a.differs(c) | b.differs(d))
+of_complex(tf.OnesLike)(lambda a, b: (a.full(1), a.constant(0)))
 
 
 @RULES.formula(signals.ConjugateTranspose)
 def conjugate_transpose(z: Expr, perm: Expr) -> Expr:
-    return (z.op(signals.Conj) if _is_complex(z) else z).op(tf.Transpose, perm)
+    return conjugate(z).op(tf.Transpose, perm)
+
+
+@RULES.rule(tf.EuclideanNorm)
+def euclidean_norm(op: Op, z: Expr, axes: Expr) -> Expr | None:
+    return magnitude(z).op(tf.EuclideanNorm, axes, **op.attrs).cast(z.dtype) if _is_complex(z) else None
+
+
+@RULES.rule(tf.Prod, tf.Cumprod)
+def product_along_axes(op: common.Reduction | common.Scan, z: Expr, axes: Expr) -> Expr | None:
+    if not _is_complex(z):
+        return None
+    if isinstance(op, common.Scan):
+        return scan(z, op.axis.scalar_int, Expr.__mul__, 1, exclusive=op.exclusive, reverse=op.reverse)
+    reduced = sorted({axis % z.rank for axis in axes.value.ints})
+    for axis in reduced:
+        z = scan(z.pad({axis: (1, 0)}, 1), axis, Expr.__mul__, 1).along(axis, slice(-1, None))
+    return z if op.keep_dims else z.wrap(z.builder.squeeze(z.value, reduced))
 
 
 @RULES.rule(common.BatchMatMul, tf.Einsum)
@@ -155,12 +189,16 @@ def matrix_product(op: Op, *operands: Expr) -> Expr | None:
     if isinstance(op, common.BatchMatMul) and not isinstance(op, tf.MatMul):
         b, d = -b if op.adj_x else b, -d if op.adj_y else d
     attrs = {name: value for name, value in op.attrs.items() if name != "Tout"}
-    return join(*_product(a, b, c, d, lambda x, y: x.op(type(op), y, **attrs)))
+    return join(*product(a, b, c, d, lambda x, y: x.op(type(op), y, **attrs)))
 
 
 _LINEAR = (
     common.Add, common.Sub, common.AddN, common.Neg, common.ZerosLike, common.Sum, common.Mean, common.Cumsum,
-    common.Select, common.SelectV2, tf.BiasAdd, tf.Roll,
+    common.Select, common.SelectV2, tf.BiasAdd, tf.Roll, matrices.OnDiagonals, matrices.MatrixBandPart, matrices.Diag,
+    matrices.DiagPart, scattering.ScatterNd, scattering.SparseToDense, scattering.SegmentSum, scattering.SegmentMean,
+    scattering.UnsortedSegmentSum, scattering.TensorScatterUpdate, scattering.TensorScatterAdd,
+    scattering.TensorScatterSub, scattering.TensorStridedSliceUpdate, scattering.DynamicPartition, scattering.Stitch,
+    common.OneHot,
 )  # fmt: skip
 
 

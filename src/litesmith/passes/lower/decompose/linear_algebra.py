@@ -1,4 +1,4 @@
-"""Inverses, determinants and systems of equations of small matrices, with a few ops for each row."""
+"""Inverses, determinants and systems of equations of small real or complex matrices, with a few ops for each row."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
+from litesmith.dialects.tf import DivNoNan
 from litesmith.dialects.tf import matrices as tf
 from litesmith.ir import Unknown, dims, dtypes
 from litesmith.passes.expression import Expr, concat, stack
-from litesmith.passes.lower.decompose import RULES
-from litesmith.passes.lower.decompose.functions import div_no_nan
+from litesmith.passes.lower.decompose.complex_numbers import RULES, conjugate, magnitude
 
 MOST_ROWS = 64
 
@@ -22,8 +22,8 @@ def _order(x: Expr) -> int:
     return order
 
 
-def _transposed(x: Expr, is_wanted: bool = True) -> Expr:
-    return x.move_axis(-1, -2) if is_wanted else x
+def _adjoint(x: Expr, is_wanted: bool = True) -> Expr:
+    return conjugate(x).move_axis(-1, -2) if is_wanted else x
 
 
 def _is_row(x: Expr, row: int) -> Expr:
@@ -35,7 +35,7 @@ def _eliminate(rows: Expr, order: int) -> tuple[Expr, list[Expr]]:
     factors = []
     for k in range(order):
         if k < order - 1:
-            best = (abs(rows[:, k:, k]).argmax(1) + k).reshape(-1, 1)
+            best = (magnitude(rows[:, k:, k]).argmax(1) + k).reshape(-1, 1)
             places = rows.count(order)
             swapped = places.equals(k).choose(best, places.equals(best).choose(k, places))
             rows = rows.gather(swapped, 1, batch_dims=1)
@@ -43,7 +43,7 @@ def _eliminate(rows: Expr, order: int) -> tuple[Expr, list[Expr]]:
         row, column = rows[:, k : k + 1], rows[:, :, k : k + 1]
         pivot = row[:, :, k : k + 1]
         # Without a right-hand side only the determinant is wanted, and that of a singular matrix is 0, not NaN.
-        row = div_no_nan(row, pivot) if rows.value.shape[-1] == order else row / pivot
+        row = row.op(DivNoNan, pivot) if rows.value.shape[-1] == order else row / pivot
         rows = _is_row(rows, k).choose(row, rows - column * row)
         factors.append(pivot.reshape(-1))
     return rows, factors
@@ -57,12 +57,12 @@ def _solve(x: Expr, rhs: Expr) -> Expr:
 
 @RULES.rule(tf.MatrixInverse)
 def inverse(op: tf.MatrixInverse, x: Expr) -> Expr:
-    return _solve(_transposed(x, op.adjoint), x.constant(np.eye(_order(x))).broadcast_to(*x.dims()))
+    return _solve(_adjoint(x, op.adjoint), x.constant(np.eye(_order(x))).broadcast_to(*x.dims()))
 
 
 @RULES.rule(tf.MatrixSolve)
 def solve(op: tf.Solve, x: Expr, rhs: Expr) -> Expr:
-    return _solve(_transposed(x, op.adjoint), rhs)
+    return _solve(_adjoint(x, op.adjoint), rhs)
 
 
 def _determinant_factors(x: Expr) -> list[Expr]:
@@ -79,12 +79,12 @@ def determinant(x: Expr) -> Expr:
 def log_determinant(x: Expr) -> list[Expr]:
     factors = stack(_determinant_factors(x))
     sign = factors.sign().prod(0)
-    return [each.reshape(*x.dims(0, -2)) for each in (sign, abs(factors).log().sum(0))]
+    return [each.reshape(*x.dims(0, -2)) for each in (sign, magnitude(factors).log().sum(0).cast(x.dtype))]
 
 
 @RULES.rule(tf.MatrixTriangularSolve)
 def triangular_solve(op: tf.MatrixTriangularSolve, x: Expr, rhs: Expr) -> Expr:
-    order, x, is_lower = _order(x), _transposed(x, op.adjoint), op.lower != op.adjoint
+    order, x, is_lower = _order(x), _adjoint(x, op.adjoint), op.lower != op.adjoint
     places = np.arange(order)[:, None]
     for k in range(order) if is_lower else reversed(range(order)):
         column = x[..., k : k + 1]
@@ -101,7 +101,7 @@ def cholesky(x: Expr) -> Expr:
         column = x[..., k : k + 1]
         is_below = x.constant(np.arange(order)[:, None] >= k, dtypes.BOOL)
         columns.append(column := is_below.choose(column / column[..., k : k + 1, :].sqrt(), 0))
-        x = x - column * _transposed(column)
+        x = x - column * _adjoint(column)
     return concat(columns, -1)
 
 

@@ -1,4 +1,4 @@
-"""Scans, norms, losses and random numbers."""
+"""Scans, norms and losses."""
 
 from __future__ import annotations
 
@@ -7,29 +7,35 @@ from collections.abc import Callable
 
 from litesmith.dialects import tf
 from litesmith.dialects.common import Scan
-from litesmith.dialects.tf import randomness, training
-from litesmith.ir import Skip, dtypes
+from litesmith.dialects.tf import training
+from litesmith.ir import dtypes
 from litesmith.passes.expression import Expr
 from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.functions import mul_no_nan
 from litesmith.passes.lower.decompose.loops import Inside, repeat
-from litesmith.passes.lower.decompose.special import erfinv
 
 
-def _scan(op: Scan, x: Expr, combine: Callable[[Expr, Expr], Expr], neutral: float) -> Expr:
+def scan(
+    x: Expr,
+    axis: int,
+    combine: Callable[[Expr, Expr], Expr],
+    neutral: float,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+) -> Expr:
     """A Hillis-Steele scan: combines each element with the one 1, 2, 4, ... places before it."""
-    axis = op.axis.scalar_int
     length, places = x.dim(axis), x.places(axis)
 
     def earlier(x: Expr, places: Expr, gap: Expr | int) -> Expr:
-        source = places + gap if op.reverse else places - gap
-        inside = source.at_most(length - 1) if op.reverse else source.at_least(0)
+        source = places + gap if reverse else places - gap
+        inside = source.at_most(length - 1) if reverse else source.at_least(0)
         return source.equals(inside).choose(x.gather(inside.reshape(-1), axis), neutral)
 
     def step(inside: Inside, gap: Expr, x: Expr) -> list[Expr]:
         return [gap * 2, combine(x, earlier(x, inside(places), gap))]
 
-    if op.exclusive:
+    if exclusive:
         x = earlier(x, places, 1)
     if not length.value.is_known:
         return repeat([length.constant(1), x], lambda gap, _: gap < length, step)[1]
@@ -40,7 +46,7 @@ def _scan(op: Scan, x: Expr, combine: Callable[[Expr, Expr], Expr], neutral: flo
 
 @RULES.rule(tf.Cumprod)
 def cumulative_product(op: Scan, x: Expr, axis: Expr) -> Expr:
-    return _scan(op, x, lambda a, b: a * b, 1)
+    return scan(x, op.axis.scalar_int, Expr.__mul__, 1, exclusive=op.exclusive, reverse=op.reverse)
 
 
 @RULES.rule(tf.CumulativeLogsumexp)
@@ -49,7 +55,7 @@ def cumulative_log_sum_exp(op: Scan, x: Expr, axis: Expr) -> Expr:
         gap = a.equals(b).choose(0, -abs(a - b))  # Equal infinities have no difference.
         return a.at_least(b) + (gap.exp() + 1).log()
 
-    return _scan(op, x, add, -math.inf)
+    return scan(x, op.axis.scalar_int, add, -math.inf, exclusive=op.exclusive, reverse=op.reverse)
 
 
 @RULES.rule(tf.EuclideanNorm)
@@ -78,18 +84,3 @@ def sparse_cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
     hits = labels.equals(logits.places(1).cast(labels.dtype)).cast(logits.dtype)
     is_valid = (labels >= 0) & (labels < logits.dim(1).cast(labels.dtype))
     return cross_entropy(logits, is_valid.choose(hits, math.nan))
-
-
-@RULES.rule(randomness.RandomUniformInt)
-def random_integers(op: randomness.RandomUniformInt, shape: Expr, low: Expr, high: Expr) -> Expr | Skip:
-    span = high - low
-    if not span.value.is_known or span.value.scalar_int <= 1 << 16:
-        uniform = shape.op(randomness.RandomUniform, seed=op.seed, seed2=op.seed2)
-        return (uniform * span.cast(dtypes.F32)).cast(low.dtype).at_most(span - 1) + low
-    return Skip("its range is too wide to be drawn evenly from float32 numbers")
-
-
-@RULES.rule(randomness.TruncatedNormal)
-def truncated_normal(op: randomness.TruncatedNormal, shape: Expr) -> Expr:
-    uniform = shape.op(randomness.RandomUniform, seed=op.seed, seed2=op.seed2)
-    return (erfinv((uniform * 2 - 1) * math.erf(math.sqrt(2))) * math.sqrt(2)).cast(op.result.dtype)

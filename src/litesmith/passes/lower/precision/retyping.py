@@ -7,6 +7,7 @@ from typing import Any
 
 from litesmith.dialects import common
 from litesmith.dialects.common.bits import Bitcast
+from litesmith.dialects.common.randomness import Seeded
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dense, DType, Function, Module, Op, Patterns, Type, Value, dtypes, rewrite
 from litesmith.ir.builtin import Constant, UnknownOp
@@ -79,7 +80,7 @@ def _computes_in_float64(op: Op) -> bool:
 def _keeps_its_types(op: Op, function: Function) -> bool:
     if op.is_terminator:
         return op.parent is not None and (op.parent is function or op.parent.dialect != "tf")
-    return isinstance(op, (UnknownOp, Bitcast)) or not (op.dialect == "tf" or isinstance(op, Constant))
+    return isinstance(op, (UnknownOp, Bitcast, Seeded)) or not (op.dialect == "tf" or isinstance(op, Constant))
 
 
 def _rounds_on_purpose(op: Op) -> bool:
