@@ -143,8 +143,8 @@ class TransposedConvolution(Filtering):
         wanted = requested_shape(self.sizes) if self.sizes.type.is_static else dims.unknown_shape(self.rank)
         if len(wanted) != self.rank:
             return self.laid_out(shape[0], wanted, depth)
-        # A convolution is taken to be grouped only if its number of channels is known.
-        channels = dims.merge(depth, wanted[self.channel_axis])
+        channels = wanted[self.channel_axis]  # A multiple of `depth`, if there are groups.
+        channels = dims.merge(depth, channels) if self.is_depthwise else channels
         return self.laid_out(dims.merge(shape[0], wanted[0]), self.spatial(wanted), channels)
 
     def evaluate(self, sizes: Array, filter: Array, x: Array) -> Array:

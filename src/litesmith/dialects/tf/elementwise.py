@@ -16,6 +16,7 @@ from litesmith.dialects.common import (
     named,
     unary,
 )
+from litesmith.dialects.common.state import handle_to
 from litesmith.dialects.kernels import functions, special
 from litesmith.ir import Array, Attr, Operand, dtypes
 
@@ -46,7 +47,6 @@ Relu6 = named("tf.Relu6", common.Relu6)
 Elu = named("tf.Elu", common.Elu)
 LeakyRelu = named("tf.LeakyRelu", common.LeakyRelu)
 LogicalNot = named("tf.LogicalNot", common.LogicalNot)
-ZerosLike = named("tf.ZerosLike", common.ZerosLike)
 Cast = named("tf.Cast", common.Cast)
 Rint = named("tf.Rint", common.Round)
 OnesLike = unary(np.ones_like, "tf.OnesLike")
@@ -74,7 +74,6 @@ Less = named("tf.Less", common.Less)
 LessEqual = named("tf.LessEqual", common.LessEqual)
 Greater = named("tf.Greater", common.Greater)
 GreaterEqual = named("tf.GreaterEqual", common.GreaterEqual)
-AddN = named("tf.AddN", common.AddN)
 Select = named("tf.Select", common.Select)
 SelectV2 = named("tf.SelectV2", common.SelectV2)
 RealDiv = named("tf.RealDiv", common.Div)
@@ -134,6 +133,22 @@ PopulationCount = unary(
     lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")), "tf.PopulationCount", result_dtype=dtypes.U8
 )
 Bitcast = named("tf.Bitcast", bits.Bitcast)
+
+
+class ZerosLike(common.ZerosLike, name="tf.ZerosLike"):  # type: ignore[misc, valid-type]
+    """The gradient of a loop also applies it to lists."""
+
+    def evaluate(self, x: Array) -> Any:
+        return handle_to(x.item().zeros()) if self.result.dtype.is_handle else super().evaluate(x)
+
+
+class AddN(common.AddN, name="tf.AddN"):
+    """The gradient of a loop also applies it to lists."""
+
+    def evaluate(self, *values: Array) -> Any:
+        if self.result.dtype.is_handle:
+            return handle_to(functools.reduce(lambda total, each: total.plus(each), (each.item() for each in values)))
+        return super().evaluate(*values)
 
 
 class ClipByValue(common.Elementwise, name="tf.ClipByValue"):

@@ -56,6 +56,14 @@ class Items(NamedTuple):
             elements[index] = np.asarray(value)
         return self._replace(elements=tuple(elements))
 
+    def zeros(self) -> Items:
+        return self._replace(elements=tuple(None if each is None else np.zeros_like(each) for each in self.elements))
+
+    def plus(self, other: Items) -> Items:
+        pairs = zip(self.elements, other.elements, strict=True)
+        sums = (b if a is None else a if b is None else np.asarray(a + b) for a, b in pairs)
+        return Items(tuple(sums), merge_sizes(self.sizes, other.sizes))
+
     def concatenated(self, dtype: DType) -> list[Array]:
         """The elements joined along their first axis, and the length of each."""
         if not self.elements:

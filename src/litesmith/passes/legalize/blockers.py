@@ -13,6 +13,8 @@ from litesmith.passes.lower import REFUSAL
 from litesmith.targets import Target, find_target
 from litesmith.targets.flex import flex_ops
 
+_CHECKPOINT_OPS = ("tf.Save", "tf.SaveSlices", "tf.SaveV2", "tf.Restore", "tf.RestoreSlice", "tf.RestoreV2")
+
 
 @define_pass("tfl-runtime-verify")
 def runtime_verify(module: Module, *, target: Target | str = "litert") -> None:
@@ -31,10 +33,27 @@ def blockers(module: Module, target: Target) -> Iterator[Problem]:
         yield Problem(
             f"{target.name} runs only one signature, but the model has {keys}", hint="choose one with --signature"
         )
+    checkpointing = {f: op for f in module.entries for op in f.walk() if op.name in _CHECKPOINT_OPS}
+    if checkpointing:
+        yield _checkpoint_problem(checkpointing, module.entries, target)
     for function in module.functions:
-        for op in function.walk():
+        for op in () if function in checkpointing else function.walk():
             if problem := _problem(op, target):
                 yield problem
+
+
+def _checkpoint_problem(found: dict[Function, Op], entries: list[Function], target: Target) -> Problem:
+    """One message for the signatures that save or restore weights, in place of one for each of their ops."""
+    ops = " and ".join(dict.fromkeys(op.source_name for op in found.values()))
+    keys = " and ".join(f"'{function.signature_key}'" for function in found)
+    place = f"the signatures {keys}" if len(found) > 1 else f"the signature {keys}"
+    message = f"{ops} in {place} cannot be converted: no builtin TFLite operator writes or reads a file"
+    hint = "read and set the weights through signatures instead, as docs/training.md shows"
+    if others := [f"--signature {function.signature_key}" for function in entries if function not in found]:
+        hint = f"leave out {keys} with {' '.join(others)}, and {hint}"
+    if target.flex and all(op.source_name in flex_ops() for op in found.values()):
+        hint += f"; or keep {ops} with --allow-flex"
+    return Problem(message, next(iter(found.values())).location, hint)
 
 
 def _dynamic_inputs(module: Module, target: Target) -> Iterator[Problem]:

@@ -67,7 +67,9 @@ def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
 
 
 def _groups(op: tf.TransposedConvolution) -> int:
-    channels, depth = op.infer_shape()[op.channel_axis], op.filter.shape[-2]
+    """It is taken to be grouped only if its number of channels is known."""
+    depth = op.filter.shape[-2]
+    channels = dims.merge(depth, op.infer_shape()[op.channel_axis])
     return dims.static(channels if op.is_depthwise else channels // depth)
 
 

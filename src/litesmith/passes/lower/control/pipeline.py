@@ -12,6 +12,7 @@ from litesmith.passes.canonicalize.simplify import CANONICAL, simplify
 from litesmith.passes.canonicalize.state.accesses import decompose_resource_ops, forward_accesses
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
 from litesmith.passes.lower.control.optimizers import OPTIMIZERS
+from litesmith.passes.lower.control.optionals import unwrap_optionals
 from litesmith.passes.lower.control.rnn_cells import CELLS
 from litesmith.passes.lower.lists.arrays import arrays_to_lists
 from litesmith.passes.lower.lists.lower import lower_lists
@@ -29,6 +30,7 @@ def simplify_loops_and_state(module: Module, *, unroll: bool) -> None:
     decompose_resource_ops(module)
     rewrite(module, OPTIMIZERS, folding=False)
     arrays_to_lists(module)
+    unwrap_optionals(module)
     simplify_to_fixed_point(module)
     _unroll(module, most_turns=1)
     if rewrite(module, HOISTS).fired:

@@ -80,7 +80,6 @@ def cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
 
 @RULES.formula(training.SparseSoftmaxCrossEntropyWithLogits)
 def sparse_cross_entropy(logits: Expr, labels: Expr) -> list[Expr]:
-    labels = labels.expand(-1)
-    hits = labels.equals(logits.places(1).cast(labels.dtype)).cast(logits.dtype)
-    is_valid = (labels >= 0) & (labels < logits.dim(1).cast(labels.dtype))
+    hits = labels.op(tf.OneHot, logits.dim(1), logits.constant(1), logits.constant(0), axis=-1)
+    is_valid = ((labels >= 0) & (labels < logits.dim(1).cast(labels.dtype))).expand(-1)
     return cross_entropy(logits, is_valid.choose(hits, math.nan))

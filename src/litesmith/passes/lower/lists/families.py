@@ -34,6 +34,8 @@ def _versions(op: Op) -> Iterator[tuple[Value, ...]]:
         yield from zip(op.results, *(region.results for region in op.regions), strict=True)
     elif isinstance(op, (tf.PassThrough, tf.IdentityN, lists.ChangesList)):
         yield from list(zip(op.operands, op.results, strict=False))[: None if isinstance(op, tf.IdentityN) else 1]
+    elif isinstance(op, (tf.ZerosLike, tf.AddN)) and op.result.dtype.is_handle:
+        yield op.result, *op.operands
     elif isinstance(op, WritesTensorArray):
         yield op.flow, op.result
 
@@ -63,8 +65,8 @@ class Family(NamedTuple):
         return [*self.makers, *dict.fromkeys(user for value in self.values for user in value.users)]
 
     def is_closed(self, loop_arguments: set[Value]) -> bool:
-        """Whether only list ops and control flow produce and use the list. It is no input, output or gradient."""
-        known = (lists.ListOp, Loop, Branching, tf.PassThrough, tf.IdentityN)
+        """Whether only list ops, control flow and gradients produce and use the list. It is no input or output."""
+        known = (lists.ListOp, Loop, Branching, tf.PassThrough, tf.IdentityN, tf.ZerosLike, tf.AddN)
         return (
             all(isinstance(value.producer, known) or value in loop_arguments for value in self.values)
             and all(isinstance(op.parent if op.is_terminator else op, known) for op in self.ops)

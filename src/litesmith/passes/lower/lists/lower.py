@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from litesmith.dialects import tf
 from litesmith.dialects.common.control import Branching, Loop
 from litesmith.dialects.tf import TfBuilder, lists
@@ -143,6 +145,9 @@ class _Lowering:
         outcome: list[Stored | Value]
         if isinstance(op, (tf.PassThrough, tf.IdentityN)):
             outcome = [self.stored.get(value, value) for value in op.operands]
+        elif isinstance(op, tf.AddN):
+            first, *others = (self.stored[value] for value in op.operands)
+            outcome = [functools.reduce(lambda total, each: total.plus(b, each), others, first)]
         elif isinstance(op, lists.MakesList):
             outcome = [_make(op, b, self.layouts[op.result])]
         else:
@@ -183,6 +188,8 @@ def _make(op: lists.MakesList, b: TfBuilder, layout: Layout) -> Stored:
 
 def _apply(op: Op, b: TfBuilder, stored: Stored) -> list[Stored | Value]:
     match op:
+        case tf.ZerosLike():
+            return [stored._replace(rows=b.zeros_like(stored.rows))]
         case lists.TensorListSetItem():
             return [stored.with_item(b, op.index, op.item, grows=op.grows)]
         case lists.TensorListPushBack():

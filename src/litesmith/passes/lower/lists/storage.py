@@ -101,6 +101,11 @@ class Stored(NamedTuple):
             tensor = _put(b, _zeros(b, sizes, tensor.dtype), tensor, 0)
         return Stored(self.layout, b.op(scatter, stored.rows, where, tensor), shapes)
 
+    def plus(self, b: TfBuilder, other: Stored) -> Stored:
+        """The sum of two lists of one length. An element that was never set counts as zeros."""
+        rows = b.add(self._enlarged(b, None, other.rows).rows, other._enlarged(b, None, self.rows).rows)
+        return Stored(self.layout, rows, self.shapes and other.shapes and b.maximum(self.shapes, other.shapes))
+
     def resized(self, b: TfBuilder, length: Value) -> Stored:
         return self._enlarged(b, length).truncated(b, length)
 
