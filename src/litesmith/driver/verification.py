@@ -121,7 +121,7 @@ def _file_runtime(file: Path, module: Module, options: Options) -> SourceRuntime
     format = detect(found)
     if format is Format.TFLITE:
         return None if options.inputs or options.outputs else LiteRTRuntime(found, module)
-    is_cut = bool(options.outputs) and format in (Format.KERAS, Format.STABLEHLO)
+    is_cut = bool(options.outputs) and format in (Format.KERAS, Format.ONNX, Format.STABLEHLO)
     return None if is_cut or _has_stand_ins(module) else ChildRuntime(found, module)
 
 

@@ -27,6 +27,12 @@ def declared_type(proto: Message) -> Type | None:
     return None
 
 
+def true_inputs(graph: Message) -> list[Message]:
+    """The inputs without an initializer. Older exporters list every weight as an input too."""
+    constants = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
+    return list({info.name: info for info in graph.input if info.name not in constants}.values())
+
+
 def input_types(inputs: Sequence[Message], selection: Selection) -> list[Type]:
     """The types of a model's inputs. A size that `--input` gives to a named dimension holds wherever the name is."""
     declared = [_input_type(each) for each in inputs]

@@ -10,14 +10,14 @@ from litesmith.dialects.onnx import OnnxBuilder, OnnxOp
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING, NODES
 from litesmith.formats.onnx.protos import Message
-from litesmith.importers.onnx import tensor_upgrades  # noqa: F401 - these register every upgrade
-from litesmith.importers.onnx.boundary import declared_type
+from litesmith.importers.onnx import control, tensor_upgrades  # noqa: F401 - these register every upgrade
+from litesmith.importers.onnx.boundary import declared_type, true_inputs
 from litesmith.importers.onnx.locations import frames_of
-from litesmith.importers.onnx.node import Node, Unsupported
+from litesmith.importers.onnx.node import Node, Subgraph, Unsupported
 from litesmith.importers.onnx.tensors import TensorReader
 from litesmith.importers.onnx.upgrades import apply_upgrades
 from litesmith.importers.selection import Selection
-from litesmith.ir import Block, Location, Type, Value, dtypes, registry
+from litesmith.ir import Block, Location, Type, Unknown, Value, dtypes, registry
 from litesmith.ir.builtin import REFUSAL, unknown_class
 from litesmith.ir.ordering import topological_order
 from litesmith.ir.verifier import MALFORMED_OP
@@ -44,34 +44,20 @@ class Scope(NamedTuple):
     callers: tuple[Location, ...] = ()
 
 
-class Subgraph(NamedTuple):
-    """A graph attribute, which is imported once the types of its arguments are known."""
-
-    importer: GraphImporter
-    proto: Message
-    scope: Scope
-
-    def import_into(self, b: OnnxBuilder, arguments: Sequence[Value]) -> list[Value]:
-        if len(arguments) != len(self.proto.input):
-            raise ConversionError(f"a subgraph takes {len(self.proto.input)} inputs, but gets {len(arguments)}")
-        named = {info.name: value for info, value in zip(self.proto.input, arguments, strict=True)}
-        return self.importer.import_graph(self.proto, b, self.scope._replace(values=self.scope.values.new_child(named)))
-
-
 class GraphImporter:
     """Imports the graphs of one model. Calls of functions are inlined."""
 
     def __init__(self, model: Message, tensors: TensorReader, selection: Selection) -> None:
         self._model, self._tensors, self._selection = model, tensors, selection
         self._functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
-        self._inlined_nodes = 0
+        self._node_count = 0
 
     def import_into(self, body: Block) -> list[Value]:
         """Imports the main graph, whose inputs are the arguments of `body`, and returns its outputs."""
         scope = Scope(ChainMap({value.name: value for value in body.arguments}), _opsets(self._model), {}, {})
-        return self.import_graph(self._model.graph, OnnxBuilder(body), scope)
+        return self._import_graph(self._model.graph, OnnxBuilder(body), scope)
 
-    def import_graph(self, graph: Message, b: OnnxBuilder, scope: Scope) -> list[Value]:
+    def _import_graph(self, graph: Message, b: OnnxBuilder, scope: Scope) -> list[Value]:
         scope = scope._replace(declared={info.name: info.type for info in (*graph.value_info, *graph.output)})
         constants = [(tensor.name, self._tensors.dense(tensor)) for tensor in graph.initializer]
         constants += [(tensor.values.name, self._tensors.sparse(tensor)) for tensor in graph.sparse_initializer]
@@ -80,7 +66,19 @@ class GraphImporter:
             _bind(scope, name, b.constant(dense))
         return self._import_nodes(graph.node, [info.name for info in graph.output], b, scope)
 
+    def _subgraph(self, graph: Message, scope: Scope) -> Subgraph:
+        def import_into(b: OnnxBuilder, arguments: Sequence[Value]) -> list[Value]:
+            inputs = true_inputs(graph)
+            if len(arguments) != len(inputs):
+                raise ConversionError(f"a subgraph takes {len(inputs)} inputs, but is given {len(arguments)}")
+            values = scope.values.new_child({info.name: value for info, value in zip(inputs, arguments, strict=True)})
+            return self._import_graph(graph, b, scope._replace(values=values))
+
+        return Subgraph([declared_type(info.type) for info in graph.input], import_into)
+
     def _import_nodes(self, nodes: Sequence[Message], outputs: list[str], b: OnnxBuilder, scope: Scope) -> list[Value]:
+        self._node_count += len(nodes) + 1
+        NODES.check(self._node_count)
         for proto in _in_order(nodes):
             location = b.location = _location(proto, scope)
             try:
@@ -114,7 +112,7 @@ class GraphImporter:
                 results = node.build(kind)
             if any(node.outputs[len(results) :]):
                 raise Unsupported(f"litesmith computes only its first {len(results)} outputs")
-        except Unsupported as refusal:
+        except (Unsupported, Unknown) as refusal:
             return self._unknown_op(op_type, proto, operands, b, scope, str(refusal))
         return results
 
@@ -130,8 +128,6 @@ class GraphImporter:
         return b.create(unknown_class(f"onnx.{op_type}"), operands, attrs, types=types).results
 
     def _inline(self, function: Message, node: Node, scope: Scope) -> list[Value]:
-        self._inlined_nodes += len(function.node)
-        NODES.check(self._inlined_nodes)
         NESTING.check(len(scope.callers) + 1)
         if len(node.operands) > len(function.input) or len(node.outputs) > len(function.output):
             raise ConversionError(f"the call does not fit the inputs and outputs of the function '{function.name}'")
@@ -165,7 +161,7 @@ class GraphImporter:
         if kind in (_TENSOR, _SPARSE_TENSOR):
             return self._tensors.dense(proto.t) if kind == _TENSOR else self._tensors.sparse(proto.sparse_tensor)
         if kind in (_GRAPH, _TYPE):
-            return Subgraph(self, proto.g, scope) if kind == _GRAPH else declared_type(proto.tp)
+            return self._subgraph(proto.g, scope) if kind == _GRAPH else declared_type(proto.tp)
         raise Unsupported(f"its attribute '{proto.name}' is of a type that litesmith does not read")
 
 

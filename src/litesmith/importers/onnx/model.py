@@ -6,8 +6,8 @@ from pathlib import Path
 
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
-from litesmith.formats.onnx.protos import Message, read_model
-from litesmith.importers.onnx.boundary import input_types
+from litesmith.formats.onnx.protos import read_model
+from litesmith.importers.onnx.boundary import input_types, true_inputs
 from litesmith.importers.onnx.graphs import GraphImporter
 from litesmith.importers.onnx.tensors import TensorReader
 from litesmith.importers.selection import Selection
@@ -22,7 +22,7 @@ def import_onnx(path: Path, selection: Selection) -> Module:
     if not graph.output or not model.opset_import:
         lacking = "opset" if graph.output else "outputs"
         raise ConversionError(f"the file is truncated or damaged: the model has no {lacking}")
-    inputs = _true_inputs(graph)
+    inputs = true_inputs(graph)
     body = Block(input_types(inputs, selection))
     for argument, info in zip(body.arguments, inputs, strict=True):
         argument.name = info.name
@@ -32,9 +32,3 @@ def import_onnx(path: Path, selection: Selection) -> Module:
     function = Function.create("main", body)
     function.export_as(DEFAULT_SIGNATURE, [info.name for info in inputs], outputs)
     return Module.create([function])
-
-
-def _true_inputs(graph: Message) -> list[Message]:
-    """The inputs without an initializer. Older exporters list every weight as an input too."""
-    constants = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
-    return list({info.name: info for info in graph.input if info.name not in constants}.values())

@@ -5,18 +5,29 @@ from __future__ import annotations
 import dataclasses
 import functools
 import typing
+from collections.abc import Callable, Sequence
 from types import NoneType, UnionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from litesmith.dialects.onnx import OnnxBuilder, OnnxOp, element_type
 from litesmith.errors import ConversionError
-from litesmith.ir import Attr, Dense, DType, Value, dtypes
+from litesmith.ir import Attr, Block, Dense, DType, Type, Value, dtypes
 
 
 class Unsupported(Exception):
     """A node cannot be converted, for the reason given. It is imported as an unknown op, which a cut may remove."""
+
+
+class Subgraph(NamedTuple):
+    """A graph attribute, which is imported once the types of its arguments are known."""
+
+    input_types: list[Type | None]
+    """As the graph declares them."""
+
+    import_into: Callable[[OnnxBuilder, Sequence[Value]], list[Value]]
+    """Imports the graph on these arguments, and returns its outputs."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -53,16 +64,17 @@ class Node:
 
     def require_no_attrs(self) -> None:
         """For an upgrade that builds ops itself, once it has popped the attributes that it reads."""
-        self._attrs_for(OnnxOp)
+        self.attrs_for(OnnxOp)
 
-    def build(self, kind: type[OnnxOp]) -> list[Value]:
+    def build(self, kind: type[OnnxOp], regions: Sequence[Block] = ()) -> list[Value]:
         """The results of an op of this kind on the node's operands and attributes."""
         operands = list(self.operands)
         while operands and operands[-1] is None:
             operands.pop()
-        return self.b.verified(kind, operands, self._attrs_for(kind)).results
+        return self.b.verified(kind, operands, self.attrs_for(kind), regions).results
 
-    def _attrs_for(self, kind: type[OnnxOp]) -> dict[str, Any]:
+    def attrs_for(self, kind: type[OnnxOp]) -> dict[str, Any]:
+        """The attributes as `kind` declares them. Raises `Unsupported` for any other."""
         declared = _attribute_types(kind)
         attrs: dict[str, Any] = {"num_outputs": len(self.outputs)} if "num_outputs" in declared else {}
         for name, value in self.attrs.items():

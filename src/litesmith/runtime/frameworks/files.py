@@ -18,7 +18,13 @@ from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.runtime.runners import LiteRTRunner
 
 _MOST_SECONDS = 600
-_PACKAGES = {"tensorflow": "tensorflow", "keras": "keras", "tf_keras": "tf-keras", "jax": "jax"}
+_PACKAGES = {
+    "tensorflow": "tensorflow",
+    "keras": "keras",
+    "tf_keras": "tf-keras",
+    "jax": "jax",
+    "onnxruntime": "onnxruntime",
+}
 
 
 class LiteRTRuntime(SourceRuntime):
@@ -91,6 +97,8 @@ def _package_for(path: Path, format: Format) -> str:
 
         with open_model(path) as model:
             return "keras" if model.version >= (3, 0) else "tf_keras"
+    if format is Format.ONNX:
+        return "onnxruntime"
     if format is Format.STABLEHLO:
         with path.open("rb") as file:
             if file.read(len(MLIR_BYTECODE)) != MLIR_BYTECODE:

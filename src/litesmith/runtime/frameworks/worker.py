@@ -43,6 +43,10 @@ def _runtime(path: Path, format: Format, package: str, signatures: Signatures, h
         if any(inner.intersection(names.inputs) for names in signatures.values()):
             raise ReferenceUnavailable("it runs whole models only, and this one was cut")
         return KerasRuntime(model, signatures)
+    if format is Format.ONNX:
+        from litesmith.runtime.frameworks.onnx import OnnxRuntime
+
+        return OnnxRuntime(path, signatures)
     if format is Format.STABLEHLO:
         from jax import export
 
