@@ -19,6 +19,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from litesmith.errors import UsageError
 
 READING, WRITING, TARGET, CHECK = "what to read", "what to write", "where it will run", "the check"
+APPS = "for apps"
 QUANTIZATION, CALIBRATION, SERVING, PHOTOS = "quantization", "calibration", "quantizing a SavedModel", "photos"
 
 

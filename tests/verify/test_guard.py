@@ -6,8 +6,8 @@ import pytest
 import litesmith
 from litesmith.dialects import tf, tfl
 from litesmith.driver.api import Result
-from litesmith.driver.conversion import Imported
 from litesmith.driver.options import Options
+from litesmith.driver.sources import Imported
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.quantize import QuantizeOptions
 from litesmith.runtime.calls import run_calls

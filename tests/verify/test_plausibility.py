@@ -6,8 +6,8 @@ import pytest
 import litesmith
 from litesmith.dialects import tf
 from litesmith.driver.api import Result
-from litesmith.driver.conversion import Imported
 from litesmith.driver.options import Options
+from litesmith.driver.sources import Imported
 from litesmith.quantize import QuantizeOptions
 from support.paths import SHARED
 from support.photo_models import normalizing_convolution, photos

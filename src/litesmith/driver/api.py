@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.driver import conversion, user_files, writers
 from litesmith.driver.options import Options, OutputFormat, format_by_suffix
+from litesmith.driver.sources import Imported, read
 from litesmith.errors import ConversionError, UsageError
 from litesmith.importers import Selection, apply_layout
 from litesmith.progress import showing_progress
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 class Result:
     """A converted model. It waits in a temporary folder, which goes when this object does."""
 
-    def __init__(self, model: conversion.Imported | str | os.PathLike[str], options: Options) -> None:
-        source = model.path if isinstance(model, conversion.Imported) else model
+    def __init__(self, model: Imported | str | os.PathLike[str], options: Options) -> None:
+        source = model.path if isinstance(model, Imported) else model
         inputs = user_files.model_file(source) + user_files.inputs_of(options)
         side_outputs = user_files.side_outputs_of(options)
         user_files.protect(inputs, side_outputs)
@@ -87,10 +88,10 @@ def convert(model: Any, *, progress: bool = False, **keywords: Any) -> Result:
 
 
 @contextlib.contextmanager
-def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
+def imported(model: Any, selection: Selection) -> Iterator[Imported]:
     """A path, a file's content or a live object as IR, whose weights can be read until the block ends."""
     if isinstance(model, (str, os.PathLike)):
-        yield conversion.read(model, selection)
+        yield read(model, selection)
         return
     from litesmith.importers.cutting import cut
     from litesmith.importers.live import import_live, name_of
@@ -100,11 +101,11 @@ def imported(model: Any, selection: Selection) -> Iterator[conversion.Imported]:
     with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
         if isinstance(model, bytes):
             Path(folder, "model").write_bytes(model)
-            yield conversion.read(Path(folder, "model"), selection)._replace(name="the model")
+            yield read(Path(folder, "model"), selection)._replace(name="the model")
         else:
             module = import_live(model, selection, Path(folder))
             open_runtime = functools.partial(live_runtime, model, signature_names(module), Path(folder))
             if selection.outputs or selection.signatures:
                 cut(module, selection._replace(inputs=()))
             apply_layout(module, selection)
-            yield conversion.Imported(name_of(model), module, open_runtime=open_runtime)
+            yield Imported(name_of(model), module, open_runtime=open_runtime)

@@ -6,14 +6,14 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.driver import stages, writers
 from litesmith.driver.pass_flags import for_source
+from litesmith.driver.sources import Imported, read, with_samples_open
 from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
-from litesmith.importers import Selection, load
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.legalize.stages import fix_batch_size
@@ -27,23 +27,13 @@ from litesmith.verify.verdict import SKIPPED, Verdict
 if TYPE_CHECKING:
     from litesmith.driver.options import Options
     from litesmith.driver.verification import Verifier
+    from litesmith.importers.adapters import Adapters
     from litesmith.ir.passes import Observer
     from litesmith.quantize import QuantizeOptions
     from litesmith.quantize.backend import Backend
     from litesmith.quantize.findings import Findings
-    from litesmith.runtime.frameworks import SourceRuntime
     from litesmith.runtime.litert import LiteRT
     from litesmith.samples.reading import Sample, SampleSource
-
-
-class Imported(NamedTuple):
-    """A model that is in the IR already, and what to call it in messages."""
-
-    name: str
-    module: Module
-    path: Path | None = None
-    open_runtime: Callable[[Module], SourceRuntime | None] | None = None
-    """For a live object: gives its own framework as the check's reference."""
 
 
 class Conversion(NamedTuple):
@@ -57,10 +47,6 @@ class Conversion(NamedTuple):
     samples: dict[str, list[Sample]]
     calibration: SampleSource | None
     """The calibration data, ready to be read again."""
-
-
-def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
-    return Imported(os.fspath(path), load(path, selection), Path(path))
 
 
 def convert(
@@ -108,26 +94,22 @@ def passes_for(options: Options, source: Module | None = None) -> list[Pass]:
     return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source)))
 
 
-def _with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
-    """The options with folders listed and the scaling of photos settled; and a note on how it was."""
-    calibration = options.quantize.calibration if options.quantize else None
-    if options.sample is None and calibration is None:
-        return options, ""
-    from litesmith.samples.folders import describe_photos, open_samples
-
-    if options.sample is not None:
-        options = options._replace(sample=open_samples(options.sample, options.photos, source.module, source.path))
-    if options.quantize is not None and calibration is not None:
-        calibration = open_samples(calibration, options.photos, source.module, source.path)
-        options = options._replace(quantize=options.quantize._replace(calibration=calibration))
-    return options, describe_photos(calibration, options.sample)
-
-
 class _Job:
     def __init__(
         self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
     ) -> None:
-        options, self._photo_note = _with_samples_open(options, source)
+        adapters: list[Adapters] = []
+        if options.channels_last:
+            from litesmith.importers.channels_last import channels_last_adapters
+
+            adapters.append(channels_last_adapters(options.channels_last))
+        if options.app.task is None:
+            options, self._photo_note = with_samples_open(options, source)
+        else:
+            from litesmith.driver.task_fitting import fit_to_task
+
+            options, self._photo_note, outermost = fit_to_task(source, options)
+            adapters.append(outermost)
         self._name, self._module, self._source_path = source.name, source.module, source.path
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
@@ -144,7 +126,7 @@ class _Job:
             from litesmith.driver.verification import Verifier
 
             self._verifier = Verifier(
-                self._source_module, self._passes, self._samples, options, source.path, source.open_runtime
+                self._source_module, self._passes, self._samples, options, source.path, source.open_runtime, adapters
             )
 
     def close(self) -> None:
@@ -154,6 +136,10 @@ class _Job:
     def write_to(self, path: Path) -> Conversion:
         source_ops = op_counts(self._module)
         self._run_passes(self._module, self._passes)
+        if self._options.app.task is not None:
+            from litesmith.tasks.task import require_one_subgraph
+
+            require_one_subgraph(self._module)
         if self._options.quantize is None:
             self._write(self._module, path)
             verdict, result, measurements = self._check(path), self._module, None

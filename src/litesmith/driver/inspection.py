@@ -16,6 +16,7 @@ from litesmith.passes.legalize.stages import fix_batch_size
 from litesmith.progress import Progress
 from litesmith.report import describe
 from litesmith.report.inspection import Inspection
+from litesmith.report.metadata import describe_metadata
 from litesmith.targets import find_target
 
 
@@ -50,5 +51,6 @@ def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
         blockers=blockers,
         footprint={} if blockers or obstacles else describe.footprint_of(shown, target),
         obstacles=obstacles,
+        metadata=describe_metadata(source),
     )
     return inspection, shown

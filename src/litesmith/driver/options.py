@@ -13,6 +13,7 @@ from litesmith.option_schema import CHECK, READING, TARGET, WRITING, Flag, Optio
 from litesmith.quantize.options import FilePath, QuantizeOptions
 from litesmith.quantize.serving.options import OpSetName, ServingOptions
 from litesmith.samples.options import PhotoOptions
+from litesmith.tasks.options import TaskOptions
 
 if TYPE_CHECKING:
     from litesmith.importers.selection import Selection
@@ -61,6 +62,7 @@ class Options(NamedTuple):
     quantize: QuantizeOptions | None = None
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
     photos: PhotoOptions = PhotoOptions()
+    app: TaskOptions = TaskOptions()
 
     sample: Annotated[
         SampleSource | None, Flag(CHECK, "inputs in place of generated ones: an .npz, an .npy, a photo or a folder")
@@ -76,7 +78,7 @@ class Options(NamedTuple):
     @staticmethod
     def from_keywords(**keywords: Any) -> Options:
         """The validated options. `quantize` and `serving` are None if none of their keywords is given."""
-        own, quantize, serving, photos = (take(owner, keywords) for owner in _OWNERS)
+        own, quantize, serving, photos, app = (take(owner, keywords) for owner in _OWNERS)
         if keywords:
             raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
         own["target"] = os.fspath(own.get("target", "micro" if own.get("to") == "cc" else "litert"))
@@ -85,6 +87,7 @@ class Options(NamedTuple):
             quantize=QuantizeOptions(**quantize) if quantize else None,
             serving=ServingOptions(**serving) if serving else None,
             photos=PhotoOptions(**photos),
+            app=TaskOptions(**app),
         )
         options.validate()
         return options
@@ -129,17 +132,30 @@ class Options(NamedTuple):
         for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
             if is_given and not self.verify:
                 raise UsageError(f"{flag} and --no-verify contradict each other")
+        self._validate_task()
         self.photos.check()
         has_samples = self.sample is not None or (self.quantize is not None and self.quantize.calibration is not None)
-        if self.photos != PhotoOptions() and not has_samples:
+        if self.photos != PhotoOptions() and not (has_samples or self.app.takes_images):
             raise UsageError(
                 "the --image flags say how to read photos", hint="give some with --calibration or --sample"
             )
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 
+    def _validate_task(self) -> None:
+        self.app.check()
+        task = self.app.task
+        if task is not None and not self.is_for_litert:
+            raise UsageError("--task is for a .tflite file")
+        if task is not None and self.quantize is not None:
+            takes_uint8 = {"input": task != "audio-classifier", "output": task != "object-detector"}
+            for (side, may_be_uint8), type in zip(takes_uint8.items(), self.quantize.io_types, strict=True):
+                if type != "float32" and not (type == "uint8" and may_be_uint8):
+                    hint = f"give --{side}-type float32" + " or uint8" * may_be_uint8
+                    raise UsageError(f"MediaPipe's {task} takes no {type} {side}", hint=hint)
 
-_OWNERS = (Options, QuantizeOptions, ServingOptions, PhotoOptions)
+
+_OWNERS = (Options, QuantizeOptions, ServingOptions, PhotoOptions, TaskOptions)
 
 
 def all_options() -> list[Option]:

@@ -30,7 +30,7 @@ def to_tf(options: Options) -> list[Pass]:
     from litesmith.passes.optimize.layout.assignment import optimize_layout
 
     # TensorFlow has no channels-first kernels for CPUs.
-    return [*_flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
+    return [*flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
 
 
 def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
@@ -38,20 +38,21 @@ def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
     target = find_target(options.target)
     # Without a mode there is a recipe, which may ask for integers in any layer.
     mode = "none" if options.quantize is None else options.quantize.mode or "auto"
+    unroll = options.unroll_loops or not target.has("tfl.while")
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
         *[close_quantized_ops] * from_quantized,  # The source has ops for `open_quantized_ops`.
         *(each.with_options(target=target, mode=mode) for each in speed.PASSES),
     ]
     return [
-        *_flatten(options),
+        *flatten(options),
         open_quantized_ops,
         legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
         compute_in_float32,
         lower_einsum,  # It reads dynamic sizes, so it goes before the pass that shares those.
-        simplify_control_flow.with_options(unroll=options.unroll_loops or not target.has("tfl.while")),
+        simplify_control_flow.with_options(unroll=unroll),
         prepare_tf.with_options(lower_convolutions=False),  # Lowering would break up dilated convolutions and GELU.
-        decompose.with_options(target=target),  # It may make loops.
+        decompose.with_options(target=target, unroll=unroll),  # It may make loops.
         legalize_control_flow_and_state,
         legalize_tf.with_options(explain=True, long_tail=False),
         cse,
@@ -90,7 +91,7 @@ def _legalize_for(target: Target, options: Options) -> list[Pass]:
     return [each.with_options(target=target) for each in (*passes, runtime_verify)]
 
 
-def _flatten(options: Options) -> list[Pass]:
+def flatten(options: Options) -> list[Pass]:
     # Variables freeze before folding, which needs weights as constants.
     passes = [
         to_functional,

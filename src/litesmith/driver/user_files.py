@@ -58,7 +58,7 @@ def model_file(path: object) -> list[UserFile]:
 def inputs_of(options: Options) -> list[UserFile]:
     """The files that a conversion reads, besides the model."""
     files = user_file("--sample", options.sample) + user_file("--debug-info", options.debug_info)
-    files += existing_file("--target", options.target)
+    files += existing_file("--target", options.target) + user_file("--labels", options.app.labels)
     if quantize := options.quantize:
         files += user_file("--calibration", quantize.calibration)
         files += user_file("--statistics", quantize.statistics) + user_file("--recipe", quantize.recipe)

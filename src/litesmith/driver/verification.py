@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ from litesmith.verify.reference import ReferenceRun
 from litesmith.verify.verdict import Verdict
 
 if TYPE_CHECKING:
+    from litesmith.importers.adapters import Adapters
     from litesmith.samples.reading import Sample, SampleSource
 
 
@@ -37,6 +39,7 @@ class Verifier:
     """Checks converted forms of a model against its source. `module` is the model as it was imported from `file`.
 
     The reference is the source's own runtime for a live object, for a `.tflite` file, and with `--against-source`.
+    It runs between the `adapters` that were added to `module`, innermost first.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Verifier:
         options: Options,
         file: Path | None = None,
         open_runtime: Callable[[Module], SourceRuntime | None] | None = None,
+        adapters: Sequence[Adapters] = (),
     ) -> None:
         self._source, self._passes, self._samples, self._options = module, passes, samples, options
         self._needs_runtime = open_runtime is not None or options.against_source
@@ -55,10 +59,10 @@ class Verifier:
             self._runtime = _file_runtime(file, module, options)
         elif open_runtime is not None and not _has_stand_ins(module):
             self._runtime = open_runtime(module)
-        if options.channels_last and self._runtime is not None:
-            from litesmith.runtime.frameworks.channels_last import ChannelsLastRuntime
+        if self._runtime is not None:
+            from litesmith.runtime.frameworks.adapted import AdaptedRuntime
 
-            self._runtime = ChannelsLastRuntime(self._runtime, options.channels_last)
+            self._runtime = functools.reduce(AdaptedRuntime, adapters, self._runtime)
         if options.against_source and self._runtime is None:
             raise UsageError(
                 "--against-source needs a model that its framework runs as it is converted",

@@ -14,7 +14,7 @@ from litesmith.ir.verifier import verify_op
 def cut(module: Module, selection: Selection) -> None:
     entries = {function.signature_key: function for function in module.entries}
     chosen = selection.chosen_signatures(list(entries))
-    _drop_signatures(module, [function for key, function in entries.items() if key not in chosen])
+    drop_signatures(module, [function for key, function in entries.items() if key not in chosen])
     names = {key: _values_by_name(entries[key]) for key in chosen}
     check_names(selection, {key: list(values) for key, values in names.items()})
     for key in chosen:
@@ -37,7 +37,7 @@ def called_functions(module: Module) -> set[str]:
     return {value for op in module.walk() for value in op.attrs.values() if isinstance(value, SymbolRef)}
 
 
-def _drop_signatures(module: Module, functions: list[Function]) -> None:
+def drop_signatures(module: Module, functions: list[Function]) -> None:
     """Removes signatures. A function that another one calls is kept, but made private."""
     called = called_functions(module)
     for function in functions:

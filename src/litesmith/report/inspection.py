@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from litesmith.errors import Problem
 from litesmith.report import text
 from litesmith.report.describe import SignatureInfo, signature_rows
+from litesmith.report.metadata import metadata_rows
 from litesmith.report.problems import problem_records
 
 
@@ -29,6 +30,9 @@ class Inspection(NamedTuple):
     footprint: dict[str, int]
     """Bytes of each kind of memory that the target needs, where it can be told."""
 
+    metadata: dict[str, Any] | None = None
+    """What a `.tflite` file tells apps of its inputs and outputs."""
+
     def as_dict(self) -> dict[str, Any]:
         signatures = [signature.as_dict() for signature in self.signatures]
         problems = {"blockers": problem_records(self.blockers), "obstacles": problem_records(self.obstacles)}
@@ -42,6 +46,7 @@ class Inspection(NamedTuple):
             ("weights", text.size(self.weight_bytes)),
             ("MACs", macs if self.multiply_adds is None else text.quantity(self.multiply_adds)),
             *((kind, text.size(count)) for kind, count in self.footprint.items()),
+            *metadata_rows(self.metadata),
         ]
 
     def __str__(self) -> str:

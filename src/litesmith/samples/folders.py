@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from litesmith.errors import ConversionError, UsageError
+from litesmith.errors import ConversionError
 from litesmith.ir import Array, Function, Module
 from litesmith.samples.options import PhotoOptions
 from litesmith.samples.reading import ArrayFiles, Sample, SampleSource, fit_sample
@@ -48,6 +48,7 @@ class Photos:
     """Photos as a source of samples: each is one for every signature that takes one image."""
 
     def __init__(self, paths: list[Path], options: PhotoOptions, model: Module, model_path: Path | None) -> None:
+        from litesmith.samples.photo_scaling import choose_scaling
         from litesmith.samples.photos import PhotoReader
 
         self._paths = paths
@@ -60,20 +61,16 @@ class Photos:
             except ConversionError as error:
                 refusals.append(error)
                 continue
-            if options.image_mean is None and options.image_scale is None:
-                from litesmith.samples.photo_scaling import infer_scaling
-
-                scaling, reason = infer_scaling(model, model_path, function, functools.partial(self._some, reader))
-                self.note = f"pixels {scaling}: {reason}"
-            else:
-                scaling = Scaling(options.image_mean or (0.0,), options.image_scale or (1.0,))
-            if not scaling.fits(reader.channels):
-                raise UsageError(
-                    f"--image-mean and --image-scale take one number, or one for each of {reader.channels} channels"
-                )
+            pixels = functools.partial(self._some, reader)
+            scaling, self.note = choose_scaling(model, model_path, function, options, pixels)
             self._inputs.append((function, reader, scaling))
         if refusals and not self._inputs:
             raise refusals[0]
+
+    @property
+    def scaling(self) -> Scaling:
+        """That of the first signature which takes photos."""
+        return self._inputs[0][2]
 
     def __len__(self) -> int:
         return len(self._paths) * len(self._inputs)

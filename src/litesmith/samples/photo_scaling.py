@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from litesmith.errors import UsageError
-from litesmith.formats.tflite import schema
-from litesmith.formats.tflite.flatbuffer import DamagedError
-from litesmith.formats.tflite.model_metadata import METADATA_NAME, read_normalization
+from litesmith.importers.tflite.metadata import metadata_of
 from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations
+from litesmith.samples.options import PhotoOptions
 from litesmith.samples.scalings import CENTRED, IMAGENET, RAW, SYMMETRIC, UNIT, USUAL, Scaling, channel_axis
 
 _PREPROCESSOR_FILE = "preprocessor_config.json"
@@ -25,6 +24,21 @@ _CLOSE, _CLEAR_LEAD = 0.35, 0.3
 """The statistics decide if one scaling's drift is within the first, and every other's is greater by the second."""
 
 _LEAST_PHOTOS = 8  # One dull or harsh photo fits the wrong scaling.
+
+
+def choose_scaling(
+    source: Module, path: Path | None, function: Function, options: PhotoOptions, pixels: Callable[[], Sequence[Array]]
+) -> tuple[Scaling, str]:
+    """The scaling that the options give, or else the inferred one with a note on it."""
+    if options.image_mean is None and options.image_scale is None:
+        scaling, reason = infer_scaling(source, path, function, pixels)
+        return scaling, f"pixels {scaling}: {reason}"
+    scaling, type = Scaling(options.image_mean or (0.0,), options.image_scale or (1.0,)), function.arguments[0].type
+    axis = channel_axis(type)
+    assert axis is not None and type.sizes is not None
+    if not scaling.fits(channels := type.sizes[axis]):
+        raise UsageError(f"--image-mean and --image-scale take one number, or one for each of {channels} channels")
+    return scaling, ""
 
 
 def infer_scaling(
@@ -54,7 +68,8 @@ def infer_scaling(
     drifts = {
         scaling: drift
         for scaling in USUAL
-        if scaling.fits(channels)
+        if photos
+        and scaling.fits(channels)
         and (drift := expectations.drift([Call(key, {name: scaling.apply(each, axis)}) for each in photos]))
     }
     ranked = sorted(drifts, key=lambda scaling: drifts[scaling].distance)
@@ -74,15 +89,9 @@ def infer_scaling(
 
 
 def _from_metadata(module: Module) -> Scaling | None:
-    data = module.attrs.get(schema.METADATA_ATTR, {}).get(METADATA_NAME)
-    if data is None:
-        return None
-    try:
-        found = read_normalization(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
-    except DamagedError as error:
-        warnings.warn(f"the model's metadata is damaged, and is not used: {error}", stacklevel=2)
-        return None
-    return found and _standardizing(*found)
+    metadata = metadata_of(module)
+    normalization = metadata.inputs[0].normalization if metadata and metadata.inputs else None
+    return normalization and _standardizing(*normalization)
 
 
 def _from_preprocessor(model: Path | None) -> Scaling | None:

@@ -90,8 +90,11 @@ def legalize_tf(
 
 
 @define_pass("tfl-decompose-tf")
-def decompose(module: Module, *, target: Target | str = "litert") -> None:
-    """Lowers the rarer tf ops, and all arithmetic on complex numbers, to what builtin ops can compute."""
+def decompose(module: Module, *, target: Target | str = "litert", unroll: bool = False) -> None:
+    """Lowers the rarer tf ops, and all arithmetic on complex numbers, to what builtin ops can compute.
+
+    Some become loops. With `unroll`, those whose number of steps is known are unrolled.
+    """
     if not any(map(_needs_decomposition, module.walk())):
         return  # Most models end here, without having loaded the rules.
     from litesmith.passes.lower.decompose import builtins, rules
@@ -100,6 +103,11 @@ def decompose(module: Module, *, target: Target | str = "litert") -> None:
     # The builtins come second, because decompositions create some of their ops and match through others.
     done = rewrite(module, rules.DECOMPOSITIONS + builtins.patterns_for(find_target(target)))
     rewrite(module, builtins.LAST)
+    if unroll:
+        from litesmith.passes.optimize.rnn.unroll import unroll_counted_loops
+
+        while unroll_counted_loops(module):
+            rewrite(module, Patterns())  # Folding makes the steps of inner loops constants.
     for op, reason in done.skipped.items():
         if op.block is not None and _needs_decomposition(op):
             op.attrs[REFUSAL] = reason
