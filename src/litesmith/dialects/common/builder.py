@@ -126,6 +126,10 @@ class TensorBuilder(Builder):
         for source in sources:
             if source.type.dims is not None and size in source.shape:
                 return self.dim(source, source.shape.index(size))
+        for source in sources:
+            for axis, own in enumerate(source.type.dims or ()):
+                if (linear := _as_linear(size, own)) is not None:
+                    return self.add(self.mul(self.dim(source, axis), linear[0]), linear[1])
         if (atom := size.atom) is not None:
             return self._atom(atom, sources)
         terms = []
@@ -292,6 +296,16 @@ class TensorBuilder(Builder):
     def matmul(self, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Value:
         """Multiplies operands of rank 2 or more, whose leading axes broadcast."""
         return self.common(products.BatchMatMul, *self.alike(x, y), adj_x=adj_x, adj_y=adj_y)
+
+
+def _as_linear(size: Sym, other: Dim) -> tuple[int, int] | None:
+    """(a, b), if `size` is `a * other + b` and `other` is more than one symbol, which may be no tensor's size."""
+    if not isinstance(other, Sym) or other.atom is not None:
+        return None
+    monomial = next(filter(None, other.terms))
+    factor = size.terms.get(monomial, 0) // other.terms[monomial]
+    rest = size - other * factor
+    return (factor, rest) if isinstance(rest, int) else None
 
 
 def _exceeds_i32(value: Value) -> bool:

@@ -32,7 +32,7 @@ def bicubic_matrix(old: int, new: int, align_corners: bool, half_pixel_centers: 
     half = np.float32(0.5 * half_pixel_centers)
     places = (np.arange(new, dtype=np.float32) + half) * pixel_step(old, new, align_corners) - half
     rounded = np.rint(places.astype(np.float64) * CUBIC_TABLE_STEPS) / CUBIC_TABLE_STEPS
-    weights = _cubic(np.abs(np.arange(-2, old + 2) - rounded[:, None]), -0.5 if half_pixel_centers else -0.75)
+    weights = cubic(np.abs(np.arange(-2, old + 2) - rounded[:, None]), -0.5 if half_pixel_centers else -0.75)
     return _normalised(weights[:, 2:-2]) if half_pixel_centers else _edges_repeated(weights, 2, 2)
 
 
@@ -75,7 +75,7 @@ def warp(images: Array, transforms: Array, size: Array, nearest: bool, mode: str
     return np.where((depth == 0)[..., None], fill, sampled)
 
 
-def _cubic(d: Array, a: float) -> Array:
+def cubic(d: Array, a: float) -> Array:
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
     return np.asarray(np.select([d <= 1, d < 2], [near, far]))
 
@@ -90,7 +90,7 @@ def _filter(name: str, d: Array) -> Array:
         case "gaussian":
             return np.asarray(np.exp(-2 * d * d) * (d < radius))
         case "keyscubic":
-            return _cubic(d, -0.5)
+            return cubic(d, -0.5)
         case "mitchellcubic":
             near, far = np.polyval((21, -36, 0, 16), d), np.polyval((-7, 36, -60, 32), d)
             return np.asarray(np.select([d < 1, d < 2], [near, far]) / 18)

@@ -46,7 +46,9 @@ class NonMaxSuppression(Suppression):
 named("tf.NonMaxSuppression", NonMaxSuppression)
 named("tf.NonMaxSuppressionV2", NonMaxSuppression)
 named("tf.NonMaxSuppressionV3", NonMaxSuppression)
-named("tf.NonMaxSuppressionV4", NonMaxSuppression, result_names=("selected_indices", "valid_outputs"))
+NonMaxSuppressionV4 = named(
+    "tf.NonMaxSuppressionV4", NonMaxSuppression, result_names=("selected_indices", "valid_outputs")
+)
 named(
     "tf.NonMaxSuppressionV5", NonMaxSuppression, result_names=("selected_indices", "selected_scores", "valid_outputs")
 )

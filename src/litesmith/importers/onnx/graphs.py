@@ -10,7 +10,7 @@ from litesmith.dialects.onnx import OnnxBuilder, OnnxOp
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING, NODES
 from litesmith.formats.onnx.protos import Message
-from litesmith.importers.onnx import control, tensor_upgrades  # noqa: F401 - these register every upgrade
+from litesmith.importers.onnx import control, network_upgrades, tensor_upgrades  # noqa: F401 - these register every upgrade
 from litesmith.importers.onnx.boundary import declared_type, true_inputs
 from litesmith.importers.onnx.locations import frames_of
 from litesmith.importers.onnx.node import Node, Subgraph, Unsupported

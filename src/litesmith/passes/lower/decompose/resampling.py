@@ -34,7 +34,7 @@ def _step(old: Expr, new: Expr, align_corners: bool) -> Expr:
     return (old.at_most(new) > 1).choose((old - 1) / (new - 1), old / new) if align_corners else old / new
 
 
-def _cubic(d: Expr, a: float) -> Expr:
+def cubic(d: Expr, a: float) -> Expr:
     return (d <= 1).choose(d.polynomial((1, 0, -a - 3, a + 2)), (d < 2).choose(d.polynomial((-4, 8, -5, 1)) * a, 0))
 
 
@@ -53,7 +53,7 @@ def bicubic(op: tf.ResizeBicubic, x: Expr, size: Expr) -> Expr:
         below = centres.floor()
         offsets = ((centres - below) * CUBIC_TABLE_STEPS).round() / CUBIC_TABLE_STEPS
         pixels, distances = below + [-1, 0, 1, 2], abs(offsets - [-1, 0, 1, 2])  # noqa: RUF005
-        return pixels, _normalised(_cubic(distances, -0.5), pixels, old) if half else _cubic(distances, -0.75)
+        return pixels, _normalised(cubic(distances, -0.5), pixels, old) if half else cubic(distances, -0.75)
 
     return _resample(x, size, taps)
 
@@ -79,7 +79,7 @@ def _filter(name: str, d: Expr) -> Expr:
         case "gaussian":
             return (d < radius).choose((d * d * -2).exp(), 0)
         case "keyscubic":
-            return _cubic(d, -0.5)
+            return cubic(d, -0.5)
         case "mitchellcubic":
             return (d < 1).choose(
                 d.polynomial((16, 0, -36, 21)), (d < 2).choose(d.polynomial((32, -60, 36, -7)), 0)

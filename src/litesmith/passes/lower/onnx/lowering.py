@@ -6,15 +6,27 @@ from litesmith.dialects.onnx.sequences import SequenceOp
 from litesmith.ir import Module, rewrite
 from litesmith.ir.builtin import REFUSAL
 from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
+    activations,
+    attention,
+    blocks,
+    boxes,
     control,
+    convolution,
     elementwise,
     indexing,
     losses,
+    normalization,
+    padding,
+    pooling,
     products,
     randomness,
+    recurrent,
     reductions,
+    resize,
+    sampling,
     searching,
     shapes,
+    signals,
     slicing,
 )
 from litesmith.passes.lower.onnx.branches import settle_branches
