@@ -13,7 +13,7 @@ from litesmith.driver.options import Options
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import Problem, UsageError
 from litesmith.importers import Format, detect, locate
-from litesmith.ir import Module, Pass
+from litesmith.ir import Module, Op, Pass
 from litesmith.runtime.frameworks import SourceRuntime
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
@@ -57,7 +57,7 @@ class Verifier:
         self._runtime: SourceRuntime | None = None
         if file is not None:
             self._runtime = _file_runtime(file, module, options)
-        elif open_runtime is not None and not _has_stand_ins(module):
+        elif open_runtime is not None and _is_like_its_source(module):
             self._runtime = open_runtime(module)
         if self._runtime is not None:
             from litesmith.runtime.frameworks.adapted import AdaptedRuntime
@@ -66,7 +66,8 @@ class Verifier:
         if options.against_source and self._runtime is None:
             raise UsageError(
                 "--against-source needs a model that its framework runs as it is converted",
-                hint="leave the flag out for a model that is cut, or whose functions stand in for custom ops",
+                hint="leave the flag out for a model that is cut, whose functions stand in for custom ops, "
+                "or that draws seeded classes for several rows",
             )
 
     def close(self) -> None:
@@ -126,7 +127,17 @@ def _file_runtime(file: Path, module: Module, options: Options) -> SourceRuntime
     if format is Format.TFLITE:
         return None if options.inputs or options.outputs else LiteRTRuntime(found, module)
     is_cut = bool(options.outputs) and format in (Format.KERAS, Format.ONNX, Format.STABLEHLO)
-    return None if is_cut or _has_stand_ins(module) else ChildRuntime(found, module)
+    return None if is_cut or not _is_like_its_source(module) else ChildRuntime(found, module)
+
+
+def _is_like_its_source(module: Module) -> bool:
+    """Whether the framework's results are the ones to expect."""
+    return not _has_stand_ins(module) and not any(map(_depends_on_threads, module.walk()))
+
+
+def _depends_on_threads(op: Op) -> bool:
+    """Whether it draws classes for several rows, whose random numbers TensorFlow splits by its number of threads."""
+    return op.name == "tf.StatelessMultinomial" and op.result.shape[0] != 1
 
 
 def _has_stand_ins(module: Module) -> bool:
