@@ -19,7 +19,7 @@ from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the
 from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
 from litesmith.passes.lower.decompose.fourier import LONGEST_MATRIX
 from litesmith.passes.lower.decompose.linear_algebra import MOST_ROWS
-from support import op_samples
+from support import hlo_samples, op_programs, op_samples
 
 PAGE = """\
 # Ops and layers
@@ -37,9 +37,13 @@ with it. An op marked † is tested with at most its batch size dynamic; the oth
 
 ### Control flow, state, random numbers and quantization
 
-These are defined too: litesmith reads, checks and interprets them, and lowers those that LiteRT can express.
+The tests convert a small program with each of these, and compare the file in LiteRT with TensorFlow.
+[Control flow and state](control-flow.md) gives their conditions.
 
 {others}
+
+[TensorFlow 1's variables and control flow](tensorflow.md#what-is-read), [`XlaCallModule`](stablehlo.md) and
+[uniform quantized ops](serving.md) convert too, as their own pages describe.
 
 ## Conditions
 
@@ -54,9 +58,9 @@ These are defined too: litesmith reads, checks and interprets them, and lowers t
 | Stateless random ops, `tf.random.Generator` | They give TensorFlow's own numbers on a CPU, for the Philox generator. A generator's state is a variable of the file, so each call continues the sequence. Float64 numbers are rounded to float32. |
 | StatelessMultinomial | It gives the classes that TensorFlow draws on one thread; on more, TensorFlow's rows after the first depend on the number of threads. The weights are float32, so a draw within rounding of the bound between two classes can take the other. |
 | Other random ops | They have TensorFlow's distributions, but not its sequences. So has the noise of ExtractGlimpse. |
-| Sparse and ragged ops | A static rank, and constant axes for a reduction. Indices are not validated. `tf.map_fn` over a ragged tensor is refused. |
+| Sparse and ragged ops | A static rank, and constant axes for a reduction. Sets hold integers. Indices are not validated. `tf.map_fn` over a ragged tensor is refused. |
 | CTCBeamSearchDecoder | It uses WHILE, and keeps the beams that TensorFlow keeps, apart from ties. A step's time grows with the square of `beam_width`. |
-| Igamma, Igammac, Betainc, Zeta, Polygamma | They use WHILE. The turns grow with the square root of the largest `a` or `b`. |
+| Igamma, Igammac, Betainc, Zeta, Polygamma | They use WHILE. The turns grow with the square root of the largest `a` or `b`. Against SciPy in float64, the tests hold `error / max(result, 1)` to 1e-5 for parameters up to 10,000, and for Betainc to 5e-5 up to 100. |
 
 ## Element types and ranks
 
@@ -79,6 +83,9 @@ and results of up to {largest:g} in size (AMD EPYC, Zen 3, AVX2). Softplus is al
 {bounds}
 
 ## StableHLO ops
+
+The tests convert a use of each of these, and compare the file in LiteRT with the interpreter.
+[JAX and StableHLO](stablehlo.md#what-converts) gives their conditions.
 
 {stablehlo}
 
@@ -109,10 +116,6 @@ def listed(names: Iterable[str]) -> str:
     return textwrap.fill(", ".join(sorted(set(names))), 120, break_on_hyphens=False)
 
 
-def names_in(dialect: str) -> set[str]:
-    return {op.name.partition(".")[2] for op in registry.defined_ops(dialect)}
-
-
 def family(module) -> str:
     is_dynamic = {sample.op for sample in module.SAMPLES if sample.dynamic == "all"}
     names = (sample.op + ("" if sample.op in is_dynamic else "†") for sample in module.SAMPLES)
@@ -128,14 +131,12 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(encoding="utf-8")
     page = PAGE.format(
         families="\n\n".join(map(family, op_samples.FAMILIES)),
-        others=listed(
-            f"`{n}`" if n.startswith("_") else n for n in names_in("tf") - {s.op for s in op_samples.SAMPLES}
-        ),
+        others=listed(op for program in op_programs.PROGRAMS.values() for op in program.ops),
         most_rows=MOST_ROWS,
         longest=LONGEST_MATRIX,
         largest=LARGEST,
         bounds="\n".join(sorted(bound_row(op, bound) for op, bound in BOUNDS.items())),
-        stablehlo=listed(names_in("stablehlo")),
+        stablehlo=listed(hlo_samples.OPS),
         layers=listed(sorted(BUILT_IN)),
         operations=listed(sorted(OPERATIONS)),
         functions=listed(f"`{name}`" if "__" in name else name for name in sorted(FUNCTIONS)),

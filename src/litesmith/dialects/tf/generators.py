@@ -10,7 +10,7 @@ from litesmith.dialects.common import ShapeFromOperand, named
 from litesmith.dialects.common.randomness import Seeded
 from litesmith.dialects.common.state import Cell, Write
 from litesmith.dialects.tf.stateless import PHILOX_ALGORITHMS, RESERVED_WORDS, advanced
-from litesmith.ir import Array, Effect, Op, Operand, Shape, dtypes, op_class
+from litesmith.ir import Array, Effect, Op, Operand, Operands, Shape, dtypes, op_class
 
 STATE_SIZE = 3
 
@@ -58,6 +58,7 @@ class StatefulRandom(UsesGenerator, ShapeFromOperand, Seeded):
     """The older form of a draw, which is `RngReadAndSkip` and the op named `stateless` in one."""
 
     shape = Operand(2, rank=1)
+    bounds = Operands(3)
     stateless: ClassVar[str]
 
     def evaluate(self, resource: Array, algorithm: Array, shape: Array, *bounds: Array) -> Array:
