@@ -26,6 +26,7 @@ SIZED_BY_DATA = """
     BroadcastGradientArgs StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2
     CTCBeamSearchDecoder RaggedRange RaggedGather RaggedFillEmptyRows SparseSlice SparseSplit SparseAdd
     SparseSparseMaximum SparseSparseMinimum SparseReduceSumSparse SparseReduceMaxSparse
+    DenseToDenseSetOperation DenseToSparseSetOperation SparseToSparseSetOperation SparseToDense
     Range LinSpace TopKV2 Bincount ResizeBicubic ResizeArea UnsortedSegmentSum Reshape NonMaxSuppression
     NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 SegmentSum SegmentMean SegmentMax
     SegmentMin SegmentProd SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN""".split()  # noqa: SIM905

@@ -87,6 +87,15 @@ def test_a_huge_index_is_no_class_of_a_one_hot():
     np.testing.assert_array_equal(got, ids[:, None] == np.arange(3))
 
 
+@pytest.mark.parametrize("target", ["litert", "litert:2.14"])
+def test_a_huge_start_of_an_update_is_the_last_that_fits(target):
+    def make(g):
+        return g.op(scattering.XlaDynamicUpdateSlice, g.constant([0.0] * 3), g.constant([1.0]), g.input(1, dtype=I64))
+
+    (got,) = run_in_litert(converted(build(make, graph=TfGraph), target), np.array([2**32]))
+    assert got.tolist() == [0, 0, 1]
+
+
 def test_an_index_that_cannot_be_huge_is_not_clamped():
     module = build(lambda g: g.one_hot(g.argmax(g.input(2, 3), 1, I64), 3), graph=TfGraph)
     assert op_names(converted(module)) == ["arg_max", "one_hot"]

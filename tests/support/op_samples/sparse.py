@@ -1,4 +1,4 @@
-"""Sparse and ragged tensors, and CTC decoders."""
+"""Sparse and ragged tensors, sets, and CTC decoders."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ SHAPE = i64([3, 4, 5])
 SORTED = i64([[0, 0, 1], [0, 0, 4], [0, 3, 1], [2, 0, 1], [2, 2, 0], [2, 2, 3]])
 OTHERS = i64([[0, 0, 4], [1, 1, 1], [2, 2, 0], [2, 3, 4]])
 NONE = np.zeros((0, 3), np.int64), f32([]), Fixed(SHAPE)
+SETS = i32([2, 2, 0, 1, 1, -5])
 SPLITS = i64([0, 0, 3, 3, 4, 6, 6])
 
 
@@ -70,6 +71,17 @@ SAMPLES = [
     call(
         "SparseBincount", i64([[0], [2], [3]]), i32([1, 1, 0]), Fixed(i64([5])), 3, Fixed(i32([])), binary_output=True
     ),
+    *(
+        call(
+            "DenseToDenseSetOperation", ints(2, 3, 5, low=-3, high=4), ints(2, 3, 2, low=-3, high=4), set_operation=how
+        )
+        for how in ("a-b", "b-a", "intersection", "union")
+    ),
+    call("DenseToSparseSetOperation", ints(3, 4, 2, low=0, high=3), *sparse(values=SETS), set_operation="intersection"),
+    call("SparseToSparseSetOperation", *sparse(values=SETS), *sparse(OTHERS, i32([2, 2, 0, 7])), set_operation="union"),
+    call("DenseToDenseSetOperation", i32([[1, 2]]), i32([[3]]), set_operation="intersection"),
+    call("SparseToDense", NONE[0], i64([2, 0, 1]), f32([]), 0.0, dynamic="none"),
+    call("SetSize", *sparse(values=SETS)),
     call("RaggedRange", i64([2, 5, 8, -1]), i64([4, 5, 3, 2]), Fixed(i64(1))),
     call("RaggedRange", i32([0, 9, 3]), i32([7, 2, 4]), i32([3, -2, -1]), Tsplits="int32"),
     call("RaggedRange", f32(0.5), f32([2, 0, 1.25]), f32(0.5)),

@@ -50,7 +50,7 @@ _HARMLESS = {
     "sparse_gradient": "SparseSegment.*",
     # What TensorFlow prints, and whether it stops on operands that are not valid.
     "message summarize end output_stream first_n": "Assert|Print(V2)?|CheckNumerics(V2)?|PreventGradient",
-    "validate_indices": "(Resource)?Gather",
+    "validate_indices": "(Resource)?Gather|.*SetOperation|SetSize",
     "validate_shape": "AssignVariableOp",
     "incompatible_shape_error": "(Not)?Equal",
     # They allow a result that is unsorted, approximate or not initialized. Ours never is.

@@ -20,6 +20,7 @@ from litesmith.passes.lower.decompose import (  # noqa: F401 - each module adds 
     sampling,
     scattering,
     searching,
+    sets,
     sparse,
     special,
     stateless,

@@ -27,22 +27,22 @@ def _order(indices: Expr, axes: Sequence[int]) -> Expr:
     """The order of the entries by these axes of their indices. A stable sort for each axis cannot overflow."""
     order = indices.count(indices.dim(0))
     for turn, axis in enumerate(reversed(axes)):
-        keys = -indices[:, axis]
+        keys = -1 - indices[:, axis]
         _, places = top_k(keys.gather(order) if turn else keys, indices.dim(0))
         order = order.gather(places) if turn else places
     return order
 
 
-def _grouped(indices: Expr, axes: Sequence[int]) -> tuple[Expr, Expr]:
+def grouped(indices: Expr, axes: Sequence[int]) -> tuple[Expr, Expr]:
     """The distinct indices in order, and where each entry's is among them. They differ only along `axes`."""
     order = _order(indices, axes)
     ordered = indices.gather(order)
     is_first = ~ordered.equals(ordered.pad({0: (1, 0)}, -1)[:-1]).all(1)
     groups = is_first.cast(I32).cumsum(0) - 1
-    return ordered.gather(_places(is_first)), segments("sum", groups, order, order.dim(0))
+    return ordered.gather(places_of(is_first)), segments("sum", groups, order, order.dim(0))
 
 
-def _places(is_kept: Expr) -> Expr:
+def places_of(is_kept: Expr) -> Expr:
     return is_kept.op(Where).reshape(-1)
 
 
@@ -98,7 +98,7 @@ def join(op: tf.SparseConcat, *parts: Expr) -> list[Expr]:
 @RULES.formula(tf.SparseSlice)
 def cut(indices: Expr, values: Expr, shape: Expr, start: Expr, size: Expr) -> list[Expr]:
     moved = indices - start
-    kept = _places(((moved >= 0) & (moved < size)).all(1))
+    kept = places_of(((moved >= 0) & (moved < size)).all(1))
     return [moved.gather(kept), values.gather(kept), (shape - start).clip(0, size)]
 
 
@@ -115,7 +115,7 @@ def split(op: tf.SparseSplit, axis: Expr, indices: Expr, values: Expr, shape: Ex
 
 @RULES.rule(tf.OnUnion)
 def on_union(op: tf.OnUnion, indices: Expr, values: Expr, shape: Expr, *other: Expr) -> list[Expr]:
-    distinct, groups = _grouped(concat([indices, other[0]]), range(_rank(shape)))
+    distinct, groups = grouped(concat([indices, other[0]]), range(_rank(shape)))
     count, middle = distinct.dim(0), values.dim(0)
     first, second = segments("sum", values, groups[:middle], count), segments("sum", other[1], groups[middle:], count)
     combined = first.op(op_class(op.applied), second)
@@ -123,14 +123,14 @@ def on_union(op: tf.OnUnion, indices: Expr, values: Expr, shape: Expr, *other: E
         return [distinct, combined]
     if op.threshold.uniform == 0 and combined.dtype.is_integer:
         return [distinct, combined, shape]
-    kept = _places((tally(groups, count) < 2) | (abs(combined) >= other[3]))
+    kept = places_of((tally(groups, count) < 2) | (abs(combined) >= other[3]))
     return [distinct.gather(kept), combined.gather(kept), shape]
 
 
 @RULES.rule(tf.WithDense)
 def with_dense(op: tf.WithDense, indices: Expr, values: Expr, shape: Expr, dense: Expr) -> Expr:
     if dense.rank:
-        places = indices.cast(I32)[:, _rank(shape) - dense.rank :].at_most(stack(dense.dims()) - 1)
+        places = indices[:, _rank(shape) - dense.rank :].at_most((stack(dense.dims()) - 1).cast(I64)).cast(I32)
         strides = stack([dense.size(axis + 1) for axis in range(dense.rank)])
         dense = dense.reshape(-1).gather((places * strides).sum(1))
     return values.op(op_class(op.applied), dense)
@@ -147,7 +147,7 @@ def reduce(op: tf.SparseReduction, indices: Expr, values: Expr, shape: Expr, axe
     kept = np.flatnonzero(~is_reduced | op.keep_dims)
     sizes = shape.constant(is_reduced, BOOL).choose(1, shape)
     if isinstance(op, tf.ReductionToSparse):
-        distinct, groups = _grouped(indices * (~is_reduced).astype(int), np.flatnonzero(~is_reduced).tolist())
+        distinct, groups = grouped(indices * (~is_reduced).astype(int), np.flatnonzero(~is_reduced).tolist())
         return [distinct.gather(kept, 1), segments(op.how, values, groups, distinct.dim(0)), sizes.gather(kept)]
     lengths = sizes.cast(I32).unpack()
     count, strides = shape.constant(1, I32), []
@@ -163,7 +163,7 @@ def reduce(op: tf.SparseReduction, indices: Expr, values: Expr, shape: Expr, axe
 @RULES.formula(tf.SparseSoftmax)
 def softmax(indices: Expr, values: Expr, shape: Expr) -> Expr:
     indices, values = reorder(indices, values, shape)
-    rows, groups = _grouped(indices[:, :-1], ())
+    rows, groups = grouped(indices[:, :-1], ())
     weights = (values - segments("max", values, groups, rows.dim(0)).gather(groups)).exp()
     return weights / segments("sum", weights, groups, rows.dim(0)).gather(groups)
 
