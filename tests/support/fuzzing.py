@@ -19,6 +19,7 @@ from google.protobuf.message import DecodeError
 
 import litesmith
 from litesmith.errors import ConversionError, UsageError
+from litesmith.formats.onnx import protos as onnx_protos
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.table import read_table, write_table
 from litesmith.importers import load
@@ -115,8 +116,8 @@ def _mutate_json(data: bytes, random: Random) -> bytes:
     return json.dumps(root[0]).encode()
 
 
-def _mutate_message(name: str, data: bytes, random: Random) -> bytes:
-    root = protos.parse(name, data)
+def _mutate_message(name: str, data: bytes, random: Random, schema=protos) -> bytes:
+    root = schema.parse(name, data)
     places, texts, pending = [], [""], [root]
     while pending:
         message = pending.pop()
@@ -156,6 +157,10 @@ def _mutate_message(name: str, data: bytes, random: Random) -> bytes:
     else:
         setattr(message, field.name, changed(old))
     return root.SerializeToString()
+
+
+def _mutate_onnx(data: bytes, random: Random) -> bytes:
+    return _mutate_bytes(data, random) if random.random() < 0.2 else _mutate_message("Model", data, random, onnx_protos)
 
 
 def _mutate_index(data: bytes, random: Random) -> bytes:
@@ -243,6 +248,12 @@ def _mlir_seeds(folder: Path) -> Iterator[Seed]:
     return _copies([file for file in files if file.stat().st_size < 6000], folder)
 
 
+def _onnx_seeds(folder: Path) -> Iterator[Seed]:
+    from support.onnx_seeds import save_seeds
+
+    return (Seed(path, path) for path in save_seeds(folder))
+
+
 def _archive_seeds(folder: Path) -> Iterator[Seed]:
     for kind in ("zip", "gztar", "tar"):
         path = Path(
@@ -264,6 +275,7 @@ READERS = {
     "keras-config": Reader(_keras_seeds, _mutate_json),
     "keras-h5": Reader(_hdf5_seeds, _mutate_bytes),
     "keras-h5-compressed": Reader(_compressed_hdf5_seeds, _mutate_bytes, quick_rounds=15),
+    "onnx": Reader(_onnx_seeds, _mutate_onnx, quick_rounds=600),
     "tflite": Reader(lambda folder: _converted(folder, "tflite"), _mutate_bytes),
     "mlir": Reader(_mlir_seeds, _mutate_text),
     "archive": Reader(_archive_seeds, _mutate_bytes),

@@ -9,7 +9,7 @@ import numpy as np
 
 from litesmith.dialects.common import normal_axis
 from litesmith.errors import ConversionError
-from litesmith.ir import Block, Builder, ConstantOp, Dim, DType, Op, Type, Value, dtypes
+from litesmith.ir import Block, Builder, ConstantOp, DType, Op, Type, Value, dtypes
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import verify_op
 
@@ -63,7 +63,7 @@ class OnnxBuilder(Builder, dialect="onnx"):
     constant_op = Constant
     may_never_run = False  # Set in a branch or a loop.
 
-    def ints(self, values: Dim | Sequence[Dim]) -> Value:
+    def ints(self, values: int | Sequence[int]) -> Value:
         """An i64 constant, as ONNX takes axes and sizes."""
         return self.constant(np.array(values, np.int64))
 

@@ -10,10 +10,16 @@ from litesmith.dialects.onnx import OnnxBuilder, OnnxOp
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING, NODES
 from litesmith.formats.onnx.protos import Message
-from litesmith.importers.onnx import control, network_upgrades, tensor_upgrades  # noqa: F401 - these register every upgrade
+from litesmith.importers.onnx import (  # noqa: F401 - these register every upgrade
+    control,
+    network_upgrades,
+    ngrams,
+    tensor_upgrades,
+)
 from litesmith.importers.onnx.boundary import declared_type, true_inputs
 from litesmith.importers.onnx.locations import frames_of
 from litesmith.importers.onnx.node import Node, Subgraph, Unsupported
+from litesmith.importers.onnx.schema_functions import DOMAINS, schema_function
 from litesmith.importers.onnx.tensors import TensorReader
 from litesmith.importers.onnx.upgrades import apply_upgrades
 from litesmith.importers.selection import Selection
@@ -22,7 +28,7 @@ from litesmith.ir.builtin import REFUSAL, unknown_class
 from litesmith.ir.ordering import topological_order
 from litesmith.ir.verifier import MALFORMED_OP
 
-NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "com.microsoft": 1}
+NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "com.microsoft": 1}
 """A later opset may give an op another meaning."""
 
 _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS, _SPARSE_TENSOR, _TYPE = *range(1, 9), 11, 13
@@ -104,12 +110,17 @@ class GraphImporter:
                 return self._inline(function, node, scope)
             if node.opset > NEWEST_OPSETS.get(domain, node.opset):
                 raise Unsupported(f"litesmith knows opsets up to {NEWEST_OPSETS[domain]}, and this is {node.opset}")
+            if domain == "ai.onnx.ml":
+                from litesmith.importers.onnx import classical  # noqa: F401 - it registers that domain's ops
             results = apply_upgrades(node)
             if results is None:
                 kind = registry.find(f"onnx.{node.op_type}")
-                if kind is None or not issubclass(kind, OnnxOp):
+                if kind is not None and issubclass(kind, OnnxOp) and not kind.is_terminator:
+                    results = node.build(kind)
+                elif domain in DOMAINS and (function := schema_function(node, proto, domain)):
+                    results = self._inline(function, node, scope)
+                else:
                     raise Unsupported("")
-                results = node.build(kind)
             if any(node.outputs[len(results) :]):
                 raise Unsupported(f"litesmith computes only its first {len(results)} outputs")
         except (Unsupported, Unknown) as refusal:
@@ -133,13 +144,15 @@ class GraphImporter:
             raise ConversionError(f"the call does not fit the inputs and outputs of the function '{function.name}'")
         defaults = {each.name: self._attribute(each, scope) for each in function.attribute_proto}
         inner = Scope(
-            ChainMap({name: node.operand(index) for index, name in enumerate(function.input)}),
+            scope.values.new_child({name: node.operand(index) for index, name in enumerate(function.input)}),
             {**scope.opsets, **_opsets(function)},
             {},
             defaults | node.attrs,
             (*scope.callers, node.b.location),
         )
-        return self._import_nodes(function.node, function.output[: len(node.outputs)], node.b, inner)
+        wanted = [name for name, asked in zip(function.output, node.outputs, strict=False) if asked]
+        results = iter(self._import_nodes(function.node, wanted, node.b, inner))
+        return [next(results) if asked else node.b.none() for asked in node.outputs]
 
     def _attrs(self, proto: Message, scope: Scope) -> dict[str, Any]:
         attrs = {}

@@ -10,6 +10,8 @@ SIZED_WHILE_RUNNING = frozenset(
         "where",
         "range",
         "unique",
+        "fill",
+        "broadcast_to",
         "sparse_to_dense",
         *(f"unsorted_segment_{kind}" for kind in ("sum", "prod", "max", "min")),
     )

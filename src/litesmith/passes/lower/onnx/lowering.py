@@ -28,6 +28,7 @@ from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     shapes,
     signals,
     slicing,
+    trees,
 )
 from litesmith.passes.lower.onnx.branches import settle_branches
 from litesmith.passes.lower.onnx.rules import RULES
