@@ -3,7 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 
+import litesmith
+
+TOLERANCE = 1e-4
 VOCABULARY = 99
 
 # Each config takes those of these settings that it has.
@@ -34,8 +38,8 @@ BATCH, BOTH = ("batch",), ("batch", "length")
 ARCHITECTURES = {
     # Vision.
     "resnet": Architecture("ResNetForImageClassification", "image", {"embedding_size": 8, **STAGES}, BATCH),
-    "convnext": Architecture("ConvNextModel", "image", {**STAGES, "patch_size": 4, "num_stages": 4}),
-    "convnextv2": Architecture("ConvNextV2Model", "image", {**STAGES, "patch_size": 4, "num_stages": 4}),
+    "convnext": Architecture("ConvNextModel", "image", {**STAGES, "patch_size": 4, "num_hidden_layers": 4}),
+    "convnextv2": Architecture("ConvNextV2Model", "image", {**STAGES, "patch_size": 4, "num_hidden_layers": 4}),
     "regnet": Architecture("RegNetModel", "image", {**STAGES, "embedding_size": 8, "groups_width": 8}),
     "mobilenet_v2": Architecture("MobileNetV2Model", "image", {"depth_multiplier": 0.25}),
     "mobilevit": Architecture("MobileViTModel", "large image", {"patch_size": 2, "hidden_sizes": [16, 16, 16]}),
@@ -165,3 +169,21 @@ def export(architecture, folder):
     folder.mkdir(parents=True, exist_ok=True)
     torch.export.save(program, folder / "model.pt2")
     np.savez(folder / "io.npz", **arrays)
+
+
+def measure(folder, **options):
+    """Converts an exported model. Gives the report, and LiteRT's worst error relative to an output's peak."""
+    result = litesmith.convert(folder / "model.pt2", **options)
+    run = Interpreter(model_content=bytes(result), num_threads=1).get_signature_runner()
+    errors = []
+    with np.load(folder / "io.npz") as arrays:
+        for call in "01":
+            inputs, expected = (
+                {key[len(at) :]: arrays[key] for key in arrays if key.startswith(at)}
+                for at in (f"{call}/in/", f"{call}/out/")
+            )
+            outputs = run(**inputs)
+            for name, wanted in expected.items():
+                assert (outputs[name].shape, outputs[name].dtype) == (wanted.shape, wanted.dtype), name
+                errors.append(np.abs(outputs[name] - wanted).max() / np.abs(wanted).max())
+    return result.report, np.max(errors)

@@ -73,8 +73,9 @@ class Result:
 def convert(model: Any, *, progress: bool = False, **keywords: Any) -> Result:
     """Converts a model and checks the result. The keywords are the flags of `litesmith convert`, with underscores.
 
-    `model` is a path, or a live Keras model, tf.function, tf.Module or JAX function. `inputs` maps a name to a shape,
-    or to anything with `shape` and `dtype` such as an array; or it lists strings such as `"x=1,-1:int32"`.
+    `model` is a path, or a live Keras model, tf.function, tf.Module, PyTorch module, ExportedProgram or JAX function.
+    `inputs` maps a name to a shape, or to anything with `shape` and `dtype` such as an array; or it lists strings such
+    as `"x=1,-1:int32"`.
 
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.

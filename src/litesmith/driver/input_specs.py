@@ -55,6 +55,8 @@ def input_spec(name: str, shape: Iterable[int | None] | None, dtype: Any = None)
 def _dtype(given: Any) -> DType:
     named = {"string": dtypes.STRING, "bfloat16": dtypes.BF16}
     name = _ALIASES.get(given, given) if isinstance(given, str) else getattr(given, "name", given)
+    if type(given).__module__ == "torch":
+        name = str(given).removeprefix("torch.")
     try:
         if name in named:
             return named[name]

@@ -28,6 +28,7 @@ _FLAGS_BY_MODULE = {
     "passes.lower.hlo": "tf-legalize-hlo",
     "passes.lower.hlo.assertions": "drop-shape-assertions",
     "passes.lower.hlo.lowering": "tf-xla-call-module-serialization",
+    "passes.lower.aten": "tf-legalize-aten",
     "passes.lower.onnx": "tf-legalize-onnx",
     "passes.lower.precision": "tf-compute-in-float32",
     "passes.lower.tf_to_tfl": "tf-drop-assertions tf-einsum tfl-decompose-tf tfl-legalize-tf tfl-prepare-tf",

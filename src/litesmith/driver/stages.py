@@ -12,6 +12,7 @@ from litesmith.passes.canonicalize.simplify import simplify
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
 from litesmith.passes.legalize.blockers import runtime_verify
 from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
+from litesmith.passes.lower.aten import legalize_aten
 from litesmith.passes.lower.control import legalize_control_flow_and_state, simplify_control_flow
 from litesmith.passes.lower.hlo import legalize_hlo
 from litesmith.passes.lower.onnx import legalize_onnx
@@ -96,6 +97,7 @@ def flatten(options: Options) -> list[Pass]:
     passes = [
         to_functional,
         functional_to_regions,
+        legalize_aten.with_options(explain=True),  # It lowers layers to onnx ops.
         legalize_onnx.with_options(explain=True),
         legalize_hlo.with_options(explain=True),
         inline,

@@ -12,9 +12,9 @@ from litesmith.dialects.tfl.custom import STOCK, Custom
 from litesmith.driver.options import Options
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import Problem, UsageError
-from litesmith.importers import Format, detect, locate
+from litesmith.importers import Format, detect, load, locate
 from litesmith.ir import Module, Op, Pass
-from litesmith.runtime.frameworks import SourceRuntime
+from litesmith.runtime.frameworks import SourceRuntime, signature_names
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
 from litesmith.samples.options import MOST_SAMPLES
@@ -127,6 +127,8 @@ def _file_runtime(file: Path, module: Module, options: Options) -> SourceRuntime
     if format is Format.TFLITE:
         return None if options.inputs or options.outputs else LiteRTRuntime(found, module)
     is_cut = bool(options.outputs) and format in (Format.KERAS, Format.ONNX, Format.STABLEHLO)
+    if format is Format.PT2 and (options.inputs or options.outputs or len(module.entries) > 1):
+        is_cut = len(module.entries) > 1 or signature_names(module) != signature_names(load(found))
     return None if is_cut or not _is_like_its_source(module) else ChildRuntime(found, module)
 
 

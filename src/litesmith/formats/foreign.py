@@ -1,4 +1,4 @@
-"""Recognizes files that are often mistaken for a TensorFlow model, by their first bytes."""
+"""Recognizes files that are often mistaken for a model that litesmith reads, by their first bytes."""
 
 from __future__ import annotations
 
@@ -9,11 +9,26 @@ from litesmith.errors import Problem
 
 HEAD_SIZE = 4096
 
-_FROM_PYTORCH = "convert it with litert-torch, or export it to StableHLO and pass that"
+_EXPORT = (
+    "export it, and pass model.pt2:\n"
+    "    program = torch.export.export(model.eval(), example_inputs)\n"
+    "    torch.export.save(program, 'model.pt2')"
+)
 _NEEDS_GRAPH = "build the model, restore these weights, and save it with tf.saved_model.save() or model.export()"
 
 CHECKPOINT = Problem("this is a training checkpoint, not a model with inputs and outputs", hint=_NEEDS_GRAPH)
-_PYTORCH = Problem("this is a PyTorch file, not a TensorFlow model", hint=_FROM_PYTORCH)
+_PICKLED_TORCH = Problem(
+    "this file is from torch.save, so it is a pickle; loading one runs code, and litesmith never does",
+    hint=f"load the model in PyTorch, {_EXPORT}",
+)
+_TORCHSCRIPT = Problem(
+    "this is a TorchScript file, which holds code and no exported graph",
+    hint=f"take the nn.Module that it was made from, {_EXPORT}",
+)
+_OLD_EXPORT = Problem(
+    "this program was saved by PyTorch 2.7 or earlier, which kept the weights in a pickle",
+    hint="export it again with PyTorch 2.9 or later",
+)
 _NUMPY = Problem("this file holds NumPy arrays, not a model", hint="arrays go to --sample or --calibration")
 
 _POINTERS = {
@@ -30,12 +45,12 @@ _SIGNATURES: tuple[tuple[bytes, Problem], ...] = (
         rb"\x80[\x02-\x05]",
         Problem(
             "this is a Python pickle, perhaps from PyTorch; loading one runs code, so litesmith never does",
-            hint="load it yourself, and save it as a SavedModel, a .keras file or StableHLO",
+            hint=f"load it yourself; if it is a PyTorch model, {_EXPORT}",
         ),
     ),
     (rb'.{4}\0{4}\{\s*"', Problem("this is a safetensors file, which has weights but no graph", hint=_NEEDS_GRAPH)),
     (rb"GGUF", Problem("this is a GGUF file, which has weights but no graph", hint=_NEEDS_GRAPH)),
-    (rb".{4}ET\d\d", Problem("this is an ExecuTorch program, not a TensorFlow model", hint=_FROM_PYTORCH)),
+    (rb".{4}ET\d\d", Problem("this is an ExecuTorch program", hint=f"take the nn.Module behind it, {_EXPORT}")),
     (rb"\x93NUMPY", _NUMPY),
     (rb"model_checkpoint_path:", CHECKPOINT),
     (
@@ -75,7 +90,9 @@ def identify_pointer(head: bytes) -> Problem | None:
 
 def identify_zip(names: Sequence[str]) -> Problem | None:
     if any(name.endswith("/data.pkl") for name in names):
-        return _PYTORCH
+        return _TORCHSCRIPT if any(name.endswith("/constants.pkl") for name in names) else _PICKLED_TORCH
+    if "serialized_exported_program.json" in names:
+        return _OLD_EXPORT
     return _NUMPY if names and all(name.endswith(".npy") for name in names) else None
 
 

@@ -20,6 +20,7 @@ _IMPORTERS = {
     Format.GRAPHDEF_TEXT: ("tensorflow", "import_text_graphdef"),
     Format.SAVED_MODEL: ("tensorflow", "import_saved_model"),
     Format.KERAS: ("keras", "import_keras"),
+    Format.PT2: ("pytorch", "import_pt2"),
     Format.ONNX: ("onnx", "import_onnx"),
     Format.TFLITE: ("tflite", "import_tflite"),
     Format.MLIR: ("mlir", "import_mlir"),

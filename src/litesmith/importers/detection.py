@@ -6,7 +6,7 @@ import enum
 import re
 from pathlib import Path
 
-from litesmith.importers.locate import unrecognised
+from litesmith.importers.locate import is_pt2, unrecognised
 
 
 class Format(enum.StrEnum):
@@ -15,6 +15,7 @@ class Format(enum.StrEnum):
     SAVED_MODEL = "saved-model"
     KERAS = "keras"
     ONNX = "onnx"
+    PT2 = "pt2"
     TFLITE = "tflite"
     MLIR = "mlir"
     STABLEHLO = "stablehlo"
@@ -42,8 +43,12 @@ def detect(path: Path) -> Format:
 def _of_binary(head: bytes, path: Path) -> Format | None:
     if head[4:8] == b"TFL3":
         return Format.TFLITE
-    if head.startswith((b"\x89HDF", b"PK\x03\x04")):
+    if head.startswith(b"\x89HDF"):
         return Format.KERAS
+    if head.startswith(b"PK\x03\x04"):
+        from litesmith.formats.archives import zip_names
+
+        return Format.PT2 if is_pt2(zip_names(path)) else Format.KERAS
     if head.startswith(MLIR_BYTECODE):
         return Format.STABLEHLO
     if head.startswith(b"\x08\x01\x12"):  # Schema version 1, and then the MetaGraphs.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from litesmith.errors import ConversionError, Problem
@@ -17,12 +17,12 @@ _MOST_LEVELS = 4  # The most levels of folders above the model, and of archives 
 _MOST_LISTED = 8
 # A source model is preferred to files that may have been made from it. "" stands for a folder.
 _PREFERENCE = (
-    ("", ".keras", ".h5", ".hdf5", ".pb", ".onnx"),
+    ("", ".keras", ".h5", ".hdf5", ".pb", ".onnx", ".pt2"),
     (".pbtxt", ".mlir", ".mlirbc"),
     (".tflite",),
     (".zip", ".gz"),
 )
-_FORMATS = "litesmith reads SavedModels, GraphDefs, .keras, .h5 and .onnx files, StableHLO, MLIR text and .tflite files"
+_FORMATS = "litesmith reads SavedModels, GraphDefs, .keras, .h5, .pt2, .onnx and .tflite files, StableHLO and MLIR text"
 
 
 def locate(path: Path) -> Path:
@@ -55,6 +55,11 @@ def unrecognised(path: Path) -> ConversionError:
     return ConversionError("this is no model, or it is damaged", hint=_FORMATS, file=str(path))
 
 
+def is_pt2(names: Sequence[str]) -> bool:
+    """Whether these are the members of an archive that `torch.export.save` wrote."""
+    return any(name.partition("/")[2] == "archive_format" for name in names)
+
+
 def _file_or_folder(path: Path) -> Path:
     if not path.exists():
         is_prefix = Path(f"{path}.index").exists()
@@ -77,7 +82,7 @@ def _locate(path: Path, archives_left: int) -> Path:
     from litesmith.formats import archives
 
     names = archives.zip_names(path) if head.startswith(b"PK") else []
-    if "config.json" in names and not set(names) & set(_SAVED_MODEL_NAMES):
+    if is_pt2(names) or ("config.json" in names and not set(names) & set(_SAVED_MODEL_NAMES)):
         return path
     if problem := foreign.identify_zip(names):
         raise ConversionError([problem])
@@ -143,7 +148,7 @@ def _only_model_below(folder: Path) -> Path:
         raise ConversionError([foreign.CHECKPOINT])
     for path in found:
         if path.suffix in (".safetensors", ".pt", ".pth", ".bin", ".gguf") or path.name == "model.json":
-            _checked_head(path)
+            _locate(path, archives_left=1)
     raise ConversionError("there is no model here, nor a saved_model.pb in a folder below", hint=_FORMATS)
 
 

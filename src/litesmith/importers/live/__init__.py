@@ -14,7 +14,9 @@ from litesmith.importers.live.keras_state import initial_state
 from litesmith.importers.selection import Selection
 from litesmith.ir import Module
 
-_ACCEPTED = "pass a path, a Keras model, a tf.function, a tf.Module with signatures, or a JAX function"
+_ACCEPTED = (
+    "pass a path, a Keras model, a tf.function, a tf.Module with signatures, a PyTorch module, or a JAX function"
+)
 
 
 def import_live(model: Any, selection: Selection, folder: Path) -> Module:
@@ -33,7 +35,7 @@ def name_of(model: Any) -> str:
     return name if isinstance(name, str) else type(model).__name__
 
 
-def framework_of(model: Any) -> Literal["keras", "tensorflow", "jax"]:
+def framework_of(model: Any) -> Literal["keras", "tensorflow", "torch", "jax"]:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if packages & {"keras", "tf_keras"} and hasattr(model, "layers"):
         return "keras"
@@ -41,7 +43,7 @@ def framework_of(model: Any) -> Literal["keras", "tensorflow", "jax"]:
     if "tensorflow" in packages or ("tensorflow" in sys.modules and is_dict_of_functions):
         return "tensorflow"
     if "torch" in packages:
-        raise ConversionError("this is a PyTorch model, which litesmith does not read", hint="export it to StableHLO")
+        return "torch"
     if "jax" in sys.modules and (callable(model) or "jax" in packages):
         return "jax"
     raise UsageError(f"a {type(model).__name__} is not a model", hint=_ACCEPTED)
@@ -58,6 +60,10 @@ def _import(model: Any, selection: Selection, folder: Path) -> Module:
             from litesmith.importers.live.tf_functions import import_tf_object
 
             return import_tf_object(model, selection, folder)
+        case "torch":
+            from litesmith.importers.live.torch_module import import_torch_object
+
+            return import_torch_object(model, selection.inputs, folder)
         case "jax":
             from litesmith.importers.live.jax_function import import_jax_function
 

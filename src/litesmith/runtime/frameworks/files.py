@@ -24,6 +24,7 @@ _PACKAGES = {
     "tf_keras": "tf-keras",
     "jax": "jax",
     "onnxruntime": "onnxruntime",
+    "torch": "torch",
 }
 
 
@@ -99,6 +100,8 @@ def _package_for(path: Path, format: Format) -> str:
             return "keras" if model.version >= (3, 0) else "tf_keras"
     if format is Format.ONNX:
         return "onnxruntime"
+    if format is Format.PT2:
+        return "torch"
     if format is Format.STABLEHLO:
         with path.open("rb") as file:
             if file.read(len(MLIR_BYTECODE)) != MLIR_BYTECODE:

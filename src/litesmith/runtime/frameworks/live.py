@@ -29,6 +29,10 @@ def live_runtime(model: Any, signatures: Signatures, folder: Path, module: Modul
             from litesmith.runtime.frameworks.tensorflow import SavedModelRuntime
 
             return SavedModelRuntime(folder / SAVED_COPY, signatures, has_state=is_stateful(module), is_numbered=True)
+        case "torch":
+            from litesmith.runtime.frameworks.torch import TorchRuntime
+
+            return TorchRuntime(model, signatures, has_state=is_stateful(module))
         case "jax":
             from litesmith.runtime.frameworks.jax import JaxRuntime
 

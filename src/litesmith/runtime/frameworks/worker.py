@@ -47,6 +47,13 @@ def _runtime(path: Path, format: Format, package: str, signatures: Signatures, h
         from litesmith.runtime.frameworks.onnx import OnnxRuntime
 
         return OnnxRuntime(path, signatures)
+    if format is Format.PT2:
+        import torch
+
+        from litesmith.runtime.frameworks.torch import TorchRuntime
+
+        with path.open("rb") as file:  # By its path, PyTorch takes only a file that is named .pt2.
+            return TorchRuntime(torch.export.load(file), signatures, has_state=has_state)
     if format is Format.STABLEHLO:
         from jax import export
 
