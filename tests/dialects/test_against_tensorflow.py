@@ -23,6 +23,7 @@ BY_ID = {f"{sample.op}-{_seen.update([sample.op]) or _seen[sample.op]}": sample 
 SIZED_BY_DATA = """
     Where Unique UniqueWithCounts ListDiff DynamicPartition DynamicStitch ParallelDynamicStitch Fill Empty
     UniqueV2 UniqueWithCountsV2 SparseFillEmptyRows CTCGreedyDecoder RaggedTensorToTensor
+    SparseSegmentSumGradV2 SparseSegmentMeanGradV2 SparseSegmentSqrtNGradV2
     BroadcastGradientArgs StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2
     CTCBeamSearchDecoder RaggedRange RaggedGather RaggedFillEmptyRows SparseSlice SparseSplit SparseAdd
     SparseSparseMaximum SparseSparseMinimum SparseReduceSumSparse SparseReduceMaxSparse

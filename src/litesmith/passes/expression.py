@@ -197,6 +197,14 @@ class Expr:
         amounts = [by_axis.get(axis, [0, 0]) for axis in range(self.rank)]
         return self.wrap(self.builder.pad(self.value, amounts, _unwrapped(value)))
 
+    def cut_out(self, axis: int, start: Expr, length: Expr, padding: float | None = None) -> Expr:
+        """`length` elements of one axis from `start` on, with padding where they lie outside of this tensor."""
+        low, high = (-start).at_least(0), (start + length - self.dim(axis)).at_least(0)
+        padded, start = self.pad({axis: (low, high)}, padding), start + low
+        if start.value.uniform == 0 and (padded.dim(axis) - length).value.uniform == 0:
+            return padded
+        return padded.along(axis, slice(start, start + length))
+
     def unpack(self, axis: int = 0) -> list[Expr]:
         return list(map(self.wrap, self.builder.unpack(self.value, axis % self.rank)))
 

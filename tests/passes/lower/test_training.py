@@ -134,6 +134,18 @@ def test_gradients_of_moves_with_dynamic_sizes(tf, tmp_path):
     assert_follows(tf, tmp_path, gradients_of(tf, function), [((None,) * 3, "float32")], calls)
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_gradients_of_convolutions_with_every_size_dynamic(tf, padding, tmp_path):
+    def function(x, depthwise, filter):
+        x = tf.nn.depthwise_conv2d(x, depthwise, [1, 2, 2, 1], padding)
+        return tf.nn.conv2d(x, filter, [1, 2], padding) / 9
+
+    filters = floats(3, 2, 2, 2), floats(2, 3, 4, 3)
+    specs = [((None,) * 4, "float32"), *((each.shape, "float32") for each in filters)]
+    calls = [(floats(2, 7, 8, 2), *filters), (floats(1, 6, 11, 2), *filters)]
+    assert_follows(tf, tmp_path, gradients_of(tf, function), specs, calls)
+
+
 def test_gradients_of_channels_first_layers(tf, tmp_path):
     """TensorFlow's CPU kernels are channels-last, so the reference transposes."""
 

@@ -114,7 +114,8 @@ SAMPLES = [
     call("BroadcastGradientArgs", i32([2, 1]), i32([2, 1])),
     call("BroadcastGradientArgs", i32([1, 2, 1]), i32([2, 1])),
     *(
-        call(f"SparseSegment{kind}Grad", floats(4, 3), i32([4, 0, 4, 2, 1]), i32([0, 0, 0, 2, 3]), 6)
+        call(f"SparseSegment{kind}Grad{version}", floats(4, 3), i32([4, 0, 4, 2, 1]), i32([0, 0, 0, 2, 3]), 6)
         for kind in ("Sum", "Mean", "SqrtN")
+        for version in ("", "V2")
     ),
 ]

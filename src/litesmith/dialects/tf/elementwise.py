@@ -135,7 +135,7 @@ PopulationCount = unary(
 Bitcast = named("tf.Bitcast", bits.Bitcast)
 
 
-class ZerosLike(common.ZerosLike, name="tf.ZerosLike"):  # type: ignore[misc, valid-type]
+class ZerosLike(common.ZerosLike, name="tf.ZerosLike"):  # type: ignore[misc, valid-type, call-arg]
     """The gradient of a loop also applies it to lists."""
 
     def evaluate(self, x: Array) -> Any:

@@ -38,10 +38,12 @@ InvGrad = named("tf.InvGrad", ReciprocalGrad)
 
 
 class LeakyReluGrad(Binary, name="tf.LeakyReluGrad"):
+    """`x` is the gradient, and `y` the activation's input."""
+
     alpha = Attr(0.2)
 
-    def evaluate(self, dy: Array, x: Array) -> Array:
-        return np.where(x > 0, dy, dy * self.alpha)
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.where(y > 0, x, x * self.alpha)
 
 
 class FakeQuantGradient(Op):
@@ -280,13 +282,31 @@ class SparseSegmentsGradient(Op):
     def data_operands(self) -> list[Value]:
         return [self.gradient]
 
-    def infer_shape(self) -> Shape:
-        return (*requested_shape(self.count), *self.gradient.shape[1:])
+    def infer_shape(self) -> list[Shape | None]:
+        return [(*requested_shape(self.count), *self.gradient.shape[1:])]
 
-    def evaluate(self, dy: Array, indices: Array, ids: Array, count: Array) -> Array:
+    def evaluate(self, dy: Array, indices: Array, ids: Array, count: Array) -> list[Array]:
         sizes = np.bincount(ids)[ids].reshape(-1, *[1] * (dy.ndim - 1))
-        return reduce_segments(dy[ids] / sizes**self.power, indices, count.item(), "sum")
+        return [reduce_segments(dy[ids] / sizes**self.power, indices, count.item(), "sum")]
+
+
+class SparseSegmentRowsGradient(SparseSegmentsGradient):
+    """The same gradient as its rows that `indices` names, in rising order, and their numbers."""
+
+    result_names = ("output", "sorted_unique_indices")
+
+    def infer_dtype(self) -> list[DType]:
+        return [self.gradient.dtype, self.indices.dtype]
+
+    def infer_shape(self) -> list[Shape | None]:
+        count = dims.unknown()
+        return [(count, *self.gradient.shape[1:]), (count,)]
+
+    def evaluate(self, dy: Array, indices: Array, ids: Array, count: Array) -> list[Array]:
+        rows = np.unique(indices)
+        return [super().evaluate(dy, indices, ids, count)[0][rows], rows]
 
 
 for _name, _power in (("Sum", 0), ("SqrtN", 0.5), ("Mean", 1)):
     named(f"tf.SparseSegment{_name}Grad", SparseSegmentsGradient, power=_power)
+    named(f"tf.SparseSegment{_name}GradV2", SparseSegmentRowsGradient, power=_power)

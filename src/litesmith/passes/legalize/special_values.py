@@ -99,6 +99,9 @@ def _mended(op: Op, y: Expr, *operands: Expr) -> Expr | None:
     if isinstance(op, tfl.Sqrt) and any(_rounds(user) for user in op.result.users):
         whole = y.round()
         return (whole * whole).equals(operands[0]).choose(whole, y)
+    if isinstance(op, (tfl.UnsortedSegmentMax, tfl.UnsortedSegmentMin)):
+        x, *rest = operands
+        return y + x.differs(x).choose(x, 0).op(tfl.UnsortedSegmentSum, *rest)
     if isinstance(op, (common.Max, common.Min, tfl.Pool)):
         x, *rest = operands
         kind = tfl.MaxPool2D if isinstance(op, tfl.Pool) else common.op_in_dialect(common.Max, "tfl")

@@ -12,6 +12,7 @@ from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, Value, dims
+from litesmith.passes.expression import Expr
 from litesmith.passes.lower.dilation import pad_or_crop
 
 PREPARE_CONVOLUTIONS = Patterns(TfBuilder)
@@ -92,6 +93,10 @@ def transposed_as_forward_convolution(op: tf.TransposedConvolution, b: TfBuilder
 
     x, margins = op.x, [(0, 0)] * op.rank
     wanted = op.spatial(op.result.shape)
+    attrs: dict[str, Any] = {"strides": (1,) * op.rank, "dilations": op.dilations, "data_format": op.data_format}
+    forward = tf.Conv3D if op.rank == 5 else tf.Conv2D
+    if is_strided and not all(isinstance(size, int) for size in (*wanted, *op.spatial(x.shape))):
+        return b.op(forward, _spread_at_run_time(op, Expr(b, x)).value, filter, padding="VALID", **attrs)
     for axis, n, stride, extent, (low, high) in zip(
         axes, wanted, window.strides, window.extents, window.static_pads(wanted), strict=True
     ):
@@ -102,13 +107,26 @@ def transposed_as_forward_convolution(op: tf.TransposedConvolution, b: TfBuilder
             gaps = [(0, stride - 1 if other == axis + 1 else 0) for other in range(op.rank + 1)]
             x, after = b.reshape(b.pad(b.expand_dims(x, axis + 1), gaps), shape, x), n + low - shape[axis]
         margins[axis] = (dims.static(extent - 1 - low), dims.static(after))
-    attrs: dict[str, Any] = {"strides": (1,) * op.rank, "dilations": op.dilations, "data_format": op.data_format}
     if op.rank == 5 or min(map(min, margins)) < 0:
-        return b.op(
-            tf.Conv3D if op.rank == 5 else tf.Conv2D, pad_or_crop(b, x, margins), filter, padding="VALID", **attrs
-        )
+        return b.op(forward, pad_or_crop(b, x, margins), filter, padding="VALID", **attrs)
     paddings = tuple(amount for pair in margins for amount in pair)
     return b.op(tf.Conv2D, x, filter, padding="EXPLICIT", explicit_paddings=paddings, **attrs)
+
+
+def _spread_at_run_time(op: tf.TransposedConvolution, x: Expr) -> Expr:
+    """The input with zeros between and around its elements, where the amounts around it depend on dynamic sizes."""
+    window, sizes = op.window, x.wrap(x.builder.ints(op.sizes))
+    for index, axis in enumerate(op.spatial(range(op.rank))):
+        stride, reach = window.strides[index], dims.static(window.extents[index]) - 1
+        count, wanted = x.dim(axis), sizes[axis if sizes.value.shape == (op.rank,) else index]
+        if window.padding == "SAME":
+            margin = ((count - 1) * stride + (reach + 1) - wanted).at_least(0) // 2
+        else:
+            margin = count.constant(0 if isinstance(window.padding, str) else window.padding[index][0])
+        spread = x.expand(axis + 1).pad({axis + 1: (0, stride - 1)})
+        x = spread.reshape(*x.dims(0, axis), count * stride, *x.dims(axis + 1))
+        x = x.cut_out(axis, margin - reach, wanted + reach)
+    return x
 
 
 @CONVOLUTIONS.on(tf.TransposedConvolution)

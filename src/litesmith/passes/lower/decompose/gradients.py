@@ -184,11 +184,15 @@ def concat_offsets(axis: Expr, *shapes: Expr) -> list[Expr]:
 @RULES.rule(gradients.SparseSegmentsGradient)
 def sparse_segments_gradient(
     op: gradients.SparseSegmentsGradient, dy: Expr, indices: Expr, ids: Expr, count: Expr
-) -> Expr:
+) -> Expr | list[Expr]:
     if op.power:
         sizes = tally(ids, dy.dim(0)).at_least(1).cast(dy.dtype).reshape(-1, *[1] * (dy.rank - 1))
         dy = dy / (sizes if op.power == 1 else sizes.sqrt())
-    return segments("sum", dy.gather(ids), indices, count)
+    totals = segments("sum", dy.gather(ids), indices, count)
+    if not isinstance(op, gradients.SparseSegmentRowsGradient):
+        return totals
+    rows = (tally(indices, count) > 0).op(Where).reshape(-1)
+    return [totals.gather(rows), rows.cast(indices.dtype)]
 
 
 # Broadcasts.
@@ -207,7 +211,7 @@ def _undone_broadcast(op: Op) -> Value | None:
 
 
 @RULES.rule(tf.Sum)
-def sum_to_shape(op: tf.Sum, dy: Expr, axes: Expr) -> Expr | None:
+def sum_to_shape(op: Op, dy: Expr, axes: Expr) -> Expr | None:
     """sum(dy, broadcast_gradient_args(shape, _)) -> sums over constant axes.
 
     A dynamic size may be 1 or that of `dy`. That axis is split into [copies, size], and the copies are summed.

@@ -26,7 +26,7 @@ class _Slide(NamedTuple):
     size: int
     stride: int
     length: Expr  # Of the input.
-    count: Expr  # Of the windows.
+    windows: Expr  # Their number.
     margin: Expr  # The padding before the input.
 
 
@@ -46,18 +46,9 @@ def _slides(window: Window, lengths: list[Expr], dy: Expr) -> list[_Slide]:
     return slides
 
 
-def _fitted(x: Expr, axis: int, start: Expr, length: Expr, padding: float | None = None) -> Expr:
-    """`length` elements from `start` on, with padding where that lies outside of `x`."""
-    low, high = (-start).at_least(0), (start + length - x.dim(axis)).at_least(0)
-    x = x.pad({axis: (low, high)}, padding)
-    if (start + low).value.uniform == 0 and (x.dim(axis) - length).value.uniform == 0:
-        return x
-    return x.along(axis, slice(start + low, start + low + length))
-
-
 def _as_windows(x: Expr, slide: _Slide, taps: int) -> Expr:
     """An unfolded image as [outer, windows, taps, inner]."""
-    return x.reshape(x.size(0, slide.axis), slide.count, taps, x.size(slide.axis + 1))
+    return x.reshape(x.size(0, slide.axis), slide.windows, taps, x.size(slide.axis + 1))
 
 
 def _like(windows: Expr, image: Expr, axis: int, length: Expr) -> Expr:
@@ -65,16 +56,16 @@ def _like(windows: Expr, image: Expr, axis: int, length: Expr) -> Expr:
 
 
 def _unfolded(x: Expr, slide: _Slide, padding: float | None = None) -> Expr:
-    x = _fitted(x, slide.axis, -slide.margin, ((slide.count - 1) * slide.stride + slide.size), padding)
+    x = x.cut_out(slide.axis, -slide.margin, (slide.windows - 1) * slide.stride + slide.size, padding)
     if slide.size == slide.stride:
         return x
-    places = (x.count(slide.count) * slide.stride).expand(1) + x.count(slide.size)
+    places = (x.count(slide.windows) * slide.stride).expand(1) + x.count(slide.size)
     return x.gather(places.reshape(-1), slide.axis)
 
 
 def _repeated(y: Expr, slide: _Slide) -> Expr:
     """A pool's result, with each element once for each tap of its window."""
-    return y.gather(y.count(slide.count * slide.size) // slide.size, slide.axis)
+    return y.gather(y.count(slide.windows * slide.size) // slide.size, slide.axis)
 
 
 def _folded(x: Expr, slide: _Slide) -> Expr:
@@ -86,8 +77,8 @@ def _folded(x: Expr, slide: _Slide) -> Expr:
             windows.along(2, slice(part * slide.stride, (part + 1) * slide.stride)).pad({1: (part, parts - 1 - part)})
             for part in range(parts)
         ]
-        x = _like(sum(tiles[1:], tiles[0]), x, slide.axis, (slide.count + (parts - 1)) * slide.stride)
-    return _fitted(x, slide.axis, slide.margin, slide.length)
+        x = _like(sum(tiles[1:], tiles[0]), x, slide.axis, (slide.windows + (parts - 1)) * slide.stride)
+    return x.cut_out(slide.axis, slide.margin, slide.length)
 
 
 @RULES.rule(tf.AvgPoolGradient)
@@ -115,10 +106,10 @@ def max_pool_gradient(op: tf.MaxPoolGrad, x: Expr, y: Expr, dy: Expr) -> Expr:
     for slide in reversed(slides):
         windows = _as_windows(_unfolded(x, slide, -math.inf), slide, slide.size)
         winners.append(windows.argmax(2).expand(2).equals(windows.places(2)))
-        x = _like(windows.max(2), x, slide.axis, slide.count)
+        x = _like(windows.max(2), x, slide.axis, slide.windows)
     for slide in slides:
         shares = winners.pop().choose(_as_windows(dy, slide, 1), 0)
-        dy = _folded(_like(shares, dy, slide.axis, slide.count * slide.size), slide)
+        dy = _folded(_like(shares, dy, slide.axis, slide.windows * slide.size), slide)
     return dy.move_axis(-1, op.channel_axis)
 
 
@@ -152,7 +143,7 @@ def filter_gradient(op: tf.FilterGradient, x: Expr, sizes: Expr, dy: Expr) -> Ex
     """The product of the input's patches and the gradient, over all the windows of the batch."""
     *size, depth, outputs = sizes.value.ints
     x, dy = (each.move_axis(op.channel_axis, -1) for each in (x, dy))
-    channels = dims.static(x.value.shape[-1] if not op.is_depthwise else depth)
+    channels = dims.static(dims.merge(depth, x.value.shape[-1]))  # One group, unless more are known.
     if op.is_depthwise:
         depth, outputs = 1, depth * outputs
     if not depth or channels % depth or outputs % (channels // depth):
