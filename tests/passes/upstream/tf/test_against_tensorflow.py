@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import litesmith
-from litesmith.dialects.tf import Conv2D, TfBuilder, fused, training
+from litesmith.dialects.tf import Conv2D, TfBuilder, fused, window_gradients
 from litesmith.exporters.tensorflow.graphdef import write_graphdef
 from litesmith.ir import Block, Function, Module, Patterns, Return, Type, dtypes, rewrite
 from litesmith.ir.cloning import clone
@@ -180,7 +180,7 @@ def built(build, *shapes, dtype=dtypes.F32):
 def test_filter_gradient_is_tensorflows(tf, depth):
     attrs = {"strides": (1, 2, 1, 1), "padding": "SAME"}
     module = built(
-        lambda b, x, dy: b.op(training.Conv2DBackpropFilter, x, b.ints([3, 2, depth, 6]), dy, **attrs),
+        lambda b, x, dy: b.op(window_gradients.Conv2DBackpropFilter, x, b.ints([3, 2, depth, 6]), dy, **attrs),
         (2, 6, 5, 4),
         (2, 3, 5, 6),
     )
