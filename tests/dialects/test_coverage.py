@@ -18,7 +18,7 @@ TESTED_ELSEWHERE = re.compile(
     r"|.*Region|ToBool|.*BlockCell|BlockLSTM.*|Cudnn.*|_Fused.*|DataFormat.*|StatelessRandomGetAlg"
     r"|FakeQuant.*|QuantizeAndDequantize.*|Uniform.*|Xla.*|CustomAggregator|DumpTensor|Const"
     # By tests of their own in this folder.
-    r"|BatchNormWithGlobalNormalization|Dequantize|TFLite_Detection_PostProcess"
+    r"|AsString|StringToHashBucket.*|BatchNormWithGlobalNormalization|Dequantize|TFLite_Detection_PostProcess"
 )
 
 

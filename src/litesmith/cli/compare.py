@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from litesmith.driver.running import Model
 from litesmith.driver.user_files import model_file
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import CheckError, UsageError
+from litesmith.importers import Selection
 from litesmith.option_schema import PHOTOS, READING
 from litesmith.samples.folders import describe_photos
 
@@ -53,7 +55,13 @@ def _compare_models(args: argparse.Namespace) -> int:
     if is_tflite_file(args.second) and not is_tflite_file(args.first):
         # These were applied when it was converted.
         selections[1] = options.selection._replace(inputs=(), outputs=(), channels_last=())
-    with Model(args.first, selections[0]) as first, Model(args.second, selections[1]) as second:
+    with contextlib.ExitStack() as stack:
+
+        def opened(path: Path, selection: Selection) -> Model:
+            loaded = stack.enter_context(flags.if_trusted(path, selection, options))
+            return stack.enter_context(Model(path, selection, loaded.module if loaded else None))
+
+        first, second = opened(args.first, selections[0]), opened(args.second, selections[1])
         source = first.open_samples(options.sample, options.photos)
         comparison = compare(first, second, source, with_layers=args.layers)
     if (note := describe_photos(source)) and not args.quiet:

@@ -42,9 +42,10 @@ def run(args: argparse.Namespace) -> int:
         flags.protect_files(args, model_file(args.model) + inputs_of(options), outputs)
         flags.run_plugins(args)
         observers = pass_observers.observers(args, passes_for(options))
-        conversion = convert(args.model, args.out, options, runtime=runtime, observers=observers)
-    if args.report:
-        from litesmith.driver.pages import write_conversion_page
+        model = stack.enter_context(flags.if_trusted(args.model, options.selection, options)) or args.model
+        conversion = convert(model, args.out, options, runtime=runtime, observers=observers)
+        if args.report:
+            from litesmith.driver.pages import write_conversion_page
 
-        write_conversion_page(conversion, options, args.report)
+            write_conversion_page(conversion, options, args.report)
     return print_report(conversion.report, as_json=args.json, quiet=args.quiet)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import re
 import runpy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,7 +15,9 @@ from litesmith.errors import UsageError
 from litesmith.option_schema import READING, Option
 
 if TYPE_CHECKING:
+    from litesmith.driver.sources import Imported
     from litesmith.driver.user_files import UserFile
+    from litesmith.importers import Selection
 
 PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
 
@@ -77,9 +81,25 @@ def run_plugins(args: argparse.Namespace) -> None:
         if not path.is_file():
             raise UsageError("there is no such plug-in", file=str(path))
         try:
-            runpy.run_path(str(path))
+            names = runpy.run_path(str(path))
         except Exception as error:
             raise UsageError(f"the plug-in failed: {type(error).__name__}: {error}", file=str(path)) from error
+        if getattr(args, "trust_code", False):
+            from litesmith.importers.keras.registry import PLUG_IN_NAMES
+
+            PLUG_IN_NAMES.update(names)
+
+
+@contextlib.contextmanager
+def if_trusted(path: Path, selection: Selection, options: Options) -> Iterator[Imported | None]:
+    """The model as `--trust-code` loads it; None without that flag, or if it is no Keras file."""
+    if not options.trust_code:
+        yield None
+        return
+    from litesmith.driver.api import trusted
+
+    with trusted(path, selection) as source:
+        yield source
 
 
 def protect_files(args: argparse.Namespace, inputs: list[UserFile], outputs: list[UserFile]) -> None:

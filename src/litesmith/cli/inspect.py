@@ -21,10 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     flags.protect_files(args, model_file(args.model), [])
     flags.run_plugins(args)
-    inspection, module = inspect(args.model, flags.read_options(args))
-    if args.report:
-        from litesmith.driver.pages import write_inspection_page
+    options = flags.read_options(args)
+    with flags.if_trusted(args.model, options.selection, options) as loaded:
+        inspection, module = inspect(args.model, options, loaded.module if loaded else None)
+        if args.report:
+            from litesmith.driver.pages import write_inspection_page
 
-        write_inspection_page(inspection, module, args.report)
+            write_inspection_page(inspection, module, args.report)
     print_result(inspection, as_json=args.json)
     return 0

@@ -29,7 +29,11 @@ def run(args: argparse.Namespace) -> int:
     flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
     options = flags.read_options(args)
     flags.run_plugins(args)
-    with Model(args.model, options.selection, interpret=args.interpret) as model, Progress("running"):
+    with (
+        flags.if_trusted(args.model, options.selection, options) as loaded,
+        Model(args.model, options.selection, loaded.module if loaded else None, interpret=args.interpret) as model,
+        Progress("running"),
+    ):
         source = model.open_samples(options.sample, options.photos)
         samples = itertools.islice(model.samples(source), None if options.sample else 1)
         outputs = RunOutputs(model.engine, model.function.signature_key, [model.run(sample) for sample in samples])

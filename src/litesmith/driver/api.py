@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 from litesmith.driver import conversion, user_files, writers
 from litesmith.driver.options import Options, OutputFormat, format_by_suffix
 from litesmith.driver.sources import Imported, read
-from litesmith.errors import ConversionError, UsageError
-from litesmith.importers import Selection, apply_layout
+from litesmith.driver.vocabulary_file import vocabulary_beside
+from litesmith.errors import ConversionError, LitesmithError, UsageError
+from litesmith.importers import Format, Selection, apply_layout, detect, locate
 from litesmith.progress import showing_progress
 
 if TYPE_CHECKING:
@@ -37,12 +38,13 @@ class Result:
         self._to: OutputFormat = options.to
         in_folder = options._replace(to="tflite") if options.to == "cc" else options  # C is named after its file.
         try:
-            report = conversion.convert(model, self._path, in_folder).report
+            done = conversion.convert(model, self._path, in_folder)
         except BaseException:
             self._folder.cleanup()
             raise
         weakref.finalize(self, self._folder.cleanup)
-        self.report: Report = report._replace(output=None)
+        self._vocabularies = done.vocabularies
+        self.report: Report = done.report._replace(output=None, companions=[])
 
     def __bytes__(self) -> bytes:
         """The content of the file."""
@@ -55,7 +57,7 @@ class Result:
         is_c = self._to == "cc" or (self._to == "tflite" and format_by_suffix(Path(path)) == "cc")
         to: OutputFormat = "cc" if is_c else self._to
         user_files.protect(self._protected, user_files.model_outputs(Path(path), to))
-        with writers.staged(Path(path), to) as scratch:
+        with writers.staged(Path(path), to) as scratch, vocabulary_beside(Path(path), self._vocabularies):
             try:
                 if self._path.is_dir():
                     shutil.copytree(self._path, scratch, dirs_exist_ok=True)
@@ -83,9 +85,27 @@ def convert(model: Any, *, progress: bool = False, **keywords: Any) -> Result:
     options = Options.from_keywords(**keywords)
     with showing_progress(progress):
         if isinstance(model, (str, os.PathLike)):
-            return Result(model, options)
+            with trusted(Path(model), options.selection) if options.trust_code else contextlib.nullcontext() as loaded:
+                return Result(loaded or model, options)
         with imported(model, options.selection) as source:
             return Result(source, options)
+
+
+@contextlib.contextmanager
+def trusted(path: Path, selection: Selection) -> Iterator[Imported | None]:
+    """A Keras file as Keras loads it, with its code. None for any other file, which holds no code to trust."""
+    if detect(found := locate(path)) is not Format.KERAS:
+        yield None
+        return
+    from litesmith.driver.trusted_code import loaded_by_keras
+
+    with contextlib.ExitStack() as stack:
+        try:
+            source = stack.enter_context(imported(stack.enter_context(loaded_by_keras(found)), selection))
+        except LitesmithError as error:
+            error.file = os.fspath(path)
+            raise
+        yield source._replace(name=os.fspath(path), path=path)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from litesmith.driver import stages, writers
 from litesmith.driver.pass_flags import for_source
 from litesmith.driver.sources import Imported, read, with_samples_open
+from litesmith.driver.vocabulary_file import vocabulary_beside
 from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
+from litesmith.importers.selection import VOCABULARIES
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.legalize.stages import fix_batch_size
@@ -48,6 +50,9 @@ class Conversion(NamedTuple):
     calibration: SampleSource | None
     """The calibration data, ready to be read again."""
 
+    vocabularies: str | None = None
+    """The lookups of strings that a cut has left to the app, as JSON."""
+
 
 def convert(
     model: str | os.PathLike[str] | Imported,
@@ -73,6 +78,8 @@ def convert(
                 stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
             with Progress("reading"):
                 source = model if isinstance(model, Imported) else read(model, options.selection)
+            vocabularies = source.module.attrs.pop(VOCABULARIES, None)
+            beside = stack.enter_context(vocabulary_beside(output, vocabularies))
             if options.is_for_litert:
                 # This changes what the model takes, so the check starts after it.
                 fix_batch_size(source.module, target=target)
@@ -82,7 +89,9 @@ def convert(
         if any(problem.at and problem.at.name for problem in error.problems):
             error.file = error.file or name
         raise
-    return conversion._replace(report=conversion.report._replace(seconds=time.perf_counter() - started))
+    companions = [*conversion.report.companions, *beside]
+    report = conversion.report._replace(seconds=time.perf_counter() - started, companions=companions)
+    return conversion._replace(report=report, vocabularies=vocabularies)
 
 
 def passes_for(options: Options, source: Module | None = None) -> list[Pass]:

@@ -20,12 +20,15 @@ from litesmith.report.metadata import describe_metadata
 from litesmith.targets import find_target
 
 
-def inspect(model: Path, options: Options) -> tuple[Inspection, Module]:
-    """The findings, and the module to show: the converted one, or the source if that is a `.tflite` file."""
+def inspect(model: Path, options: Options, loaded: Module | None = None) -> tuple[Inspection, Module]:
+    """The findings, and the module to show: the converted one, or the source if that is a `.tflite` file.
+
+    `loaded` is the model, if it has been imported already.
+    """
     target = find_target(options.target)
     with Progress("reading"):
         found = locate(model)
-        source = load(found, options.selection)
+        source = loaded or load(found, options.selection)
     converted = clone(source)
     blockers: list[Problem] = []
     try:

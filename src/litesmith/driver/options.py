@@ -44,6 +44,9 @@ class Options(NamedTuple):
         tuple[str, ...],
         Flag(READING, "an image input or output to turn from [N,C,H,W] into [N,H,W,C]", metavar="NAME"),
     ] = ()
+    trust_code: Annotated[
+        bool, Flag(READING, "load a Keras file with Keras, which runs its Lambdas and imports its custom classes")
+    ] = False
     debug_info: Annotated[FilePath | None, Flag(READING, "a GraphDef's source locations")] = None
 
     to: Annotated[OutputFormat, Flag(WRITING, "the format of the result, where its name does not tell")] = "tflite"

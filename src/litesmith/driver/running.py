@@ -10,7 +10,7 @@ from typing import Self
 from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import LitesmithError
 from litesmith.importers import Selection, load, locate
-from litesmith.ir import Array
+from litesmith.ir import Array, Module
 from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.runtime.litert import LiteRT
@@ -26,10 +26,13 @@ _GENERATED_SAMPLES = 2
 class Model:
     """One signature of a model, ready to run. Its state lasts from call to call."""
 
-    def __init__(self, path: Path, selection: Selection, *, interpret: bool = False) -> None:
+    def __init__(
+        self, path: Path, selection: Selection, loaded: Module | None = None, *, interpret: bool = False
+    ) -> None:
+        """`loaded` is the model, if it has been imported already."""
         self.path = path
         path = locate(path)
-        self.module = load(path, selection)
+        self.module = loaded or load(path, selection)
         self.function = find_signature(self.module, selection.signatures[0] if selection.signatures else None)
         self._runner: Runner = InterpreterRunner(self.module)
         self._runtime = None

@@ -55,10 +55,10 @@ class Verifier:
         self._source, self._passes, self._samples, self._options = module, passes, samples, options
         self._needs_runtime = open_runtime is not None or options.against_source
         self._runtime: SourceRuntime | None = None
-        if file is not None:
+        if open_runtime is not None:
+            self._runtime = open_runtime(module) if _is_like_its_source(module) else None
+        elif file is not None:
             self._runtime = _file_runtime(file, module, options)
-        elif open_runtime is not None and _is_like_its_source(module):
-            self._runtime = open_runtime(module)
         if self._runtime is not None:
             from litesmith.runtime.frameworks.adapted import AdaptedRuntime
 

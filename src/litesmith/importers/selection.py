@@ -9,6 +9,9 @@ from typing import NamedTuple
 from litesmith.errors import UsageError
 from litesmith.ir import DType, Type
 
+VOCABULARIES = "litesmith.vocabularies"
+"""A module attribute: the lookups of strings that a cut has left to the app, as JSON, by the names of their layers."""
+
 
 class InputSpec(NamedTuple):
     """One `--input`. A size of -1 is dynamic; a shape or a dtype of None stays as the model has it."""

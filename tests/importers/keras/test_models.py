@@ -225,3 +225,62 @@ def test_integer_policies(keras, check):
         lambda x: {kind.__name__: kind(*args, dtype="int32")(x) for kind, *args in [(L.Rescaling, 3.0), (L.Flatten,)]},
         3 * X,
     )
+
+
+def test_nested_models_that_are_called_with_a_dict(keras, check):
+    L = keras.layers
+
+    def inner(as_dict, suffix):
+        b, a = keras.Input((3,), name=f"b{suffix}"), keras.Input((3,), name=f"a{suffix}")
+        y = L.Subtract()([L.Dense(2)(a), L.Dense(2)(b)])
+        return keras.Model({"b": b, "args": a}, {"y": y, "a": L.ReLU()(y)}) if as_dict else keras.Model([b, a], y)
+
+    def build(x, y):
+        by_key = inner(True, 1)({"b": x, "args": y})
+        return {"by key": [by_key["y"], by_key["a"]], "by name": inner(False, 2)({"a2": x, "b2": y})}
+
+    check(build, *np.random.default_rng(0).normal(size=(2, 2, 3)).astype(np.float32))
+
+
+@pytest.mark.parametrize("keras", ["keras"], indirect=True)
+def test_lora(keras, check):
+    L = keras.layers
+
+    def build(ids):
+        inner = keras.Sequential([keras.Input((3,), dtype="int32"), L.Embedding(5, 4), L.Conv1D(3, 2)])
+        last = [L.Dense(2), L.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="e")]
+        features = inner(ids)
+        outputs = [layer(features) for layer in last]
+        for alpha, layer in zip((None, 3, 8, 1), (*inner.layers, *last), strict=True):
+            layer.enable_lora(2, alpha)
+        return {"adapted": outputs}
+
+    check(build, np.int32([[0, 4, 2]]))
+
+
+@pytest.mark.parametrize("keras", ["tf_keras"], indirect=True)
+def test_batch_normalization_in_virtual_batches(keras, check):
+    def build(x):
+        def ghost(axis):
+            return keras.layers.BatchNormalization(axis, virtual_batch_size=2)
+
+        return {"moving": [ghost(axis)(x) for axis in (-1, 1, [1, 3])], "flat": ghost(-1)(x[:, 0, 0]),
+                "batch": [ghost(axis)(x, training=True) for axis in (-1, 1)]}  # fmt: skip
+
+    check(build, np.random.default_rng(0).normal(size=(6, 3, 2, 4)).astype(np.float32))
+
+
+@pytest.mark.parametrize("keras", ["keras"], indirect=True)
+def test_adaptive_equalization_and_box_counts(keras, check):
+    L, rng = keras.layers, np.random.default_rng(0)
+    equalization = L.ContrastLimitedAdaptiveHistogramEqualization
+
+    def build(images, boxes):
+        data = {"images": images, "bounding_boxes": {"boxes": boxes, "labels": boxes[:, :, 0]}}
+        limited = [L.MaxNumBoundingBoxes(n, bounding_box_format="xyxy")(data)["bounding_boxes"] for n in (2, 5)]
+        return {
+            "equalized": [equalization(tile_grid_size=(3, 4))(images), equalization((0, 300), 0, (2, 2))(images)],
+            "boxes": [each[key] for each in limited for key in ("boxes", "labels")],
+        }
+
+    check(build, rng.uniform(0, 255, (2, 10, 12, 3)).astype(np.float32), rng.uniform(size=(2, 3, 4)).astype(np.float32))

@@ -123,11 +123,10 @@ def test_what_a_later_release_might_add_is_refused(keras, tmp_path):
 @pytest.mark.slow
 @only_keras3
 def test_values_that_do_not_convert_are_refused(keras, tmp_path):
-    L, x, ids = keras.layers, keras.Input((3, 2, 4)), keras.Input((3,), dtype="int64")
+    L, x = keras.layers, keras.Input((3, 2, 4))
     (rounded := L.Dense(2)).build((None, 4))
     rounded.quantize("int8")
     for given, y, message in [
-        (ids, L.IntegerLookup(vocabulary=[5, 6], num_oov_indices=3, oov_method="farmhash")(ids), "oov_method"),
         (x, L.TimeDistributed(rounded)(x), "without its scales"),
         (x, L.ReLU(dtype="int32")(x), "with the dtype int32"),
         (x, L.MultiHeadAttention(2, 4, dropout=0.5)(x, x, training=True), "training=True"),

@@ -99,7 +99,7 @@ class LayerSpec:
     @property
     def is_operation(self) -> bool:
         """Whether it is a call of `keras.ops`, which Keras 3 lists among the layers."""
-        return self.module.startswith(("keras.src.ops", "keras.ops", "keras.src.activations"))
+        return self.module.startswith(("keras.src.ops", "keras.ops", "keras.src.activations", "keras.src.quantizers"))
 
     @property
     def is_implied(self) -> bool:
@@ -228,7 +228,7 @@ def _parse_graph(model: LayerSpec, entries: list[Config]) -> Graph:
     names = {member.name for member in model.members}
     nodes = {
         member.name: [
-            _keras3_node(node) if isinstance(node, dict) else _keras2_node(node, member, names)
+            _keras3_node(node) if _is_keras3_node(node) else _keras2_node(node, member, names)
             for node in entry["inbound_nodes"]
         ]
         for member, entry in zip(model.members, entries, strict=True)
@@ -286,6 +286,11 @@ def _ref(layer: object, node: object, position: object) -> Ref:
     return Ref(layer, node, position)
 
 
+def _is_keras3_node(node: Any) -> bool:
+    """A Keras 2 node is a dict too, where a layer is called with one."""
+    return isinstance(node, dict) and isinstance(node.get("kwargs"), dict) and "args" in node
+
+
 def _keras3_node(node: Config) -> Node:
     return Node(list(decode(node["args"])), _keywords(decode(node["kwargs"])))
 
@@ -336,7 +341,11 @@ def decode(item: Any) -> Any:
         case "__keras_tensor__", {"keras_history": history}:
             return _ref(*history)
         case "__tensor__" | "__numpy__", {"value": value, "dtype": dtype}:
+            if str(dtype).startswith(("str", "bytes", "object")):  # A vocabulary.
+                return np.array(decode(value), object)
             return np.array(value, "float32" if dtype == "bfloat16" else dtype)
+        case "__bytes__", {"value": str(text)}:
+            return text.encode()
         case "__tuple__", _:
             return tuple(decode(item["items"] if config is None else config["value"]))
         case "__slice__", {"start": start, "stop": stop, "step": step}:

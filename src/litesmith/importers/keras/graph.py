@@ -88,14 +88,28 @@ def inner_model(model: Layer, inputs: Any) -> Any:
     graph = model.spec.graph
     assert graph is not None
     refs = leaves(graph.inputs)
-    by_name = isinstance(inputs, dict) and not isinstance(graph.inputs, dict)
-    tensors = [inputs[ref.layer] for ref in refs] if by_name else leaves(inputs)
-    if model.spec.kind == "Sequential" and len(tensors) > 1:
+    is_named = isinstance(inputs, dict) and refs[0].layer in inputs
+    if model.spec.kind == "Sequential" and len(leaves(inputs)) > 1 and not is_named:
         return run_graph(model, graph.outputs, {refs[0].layer: inputs})
+    tensors = leaves(_chosen(inputs, graph.inputs))
     members = {member.name: member for member in model.spec.members}
     given = {ref.layer: _conformed(x, members[ref.layer]) for ref, x in zip(refs, tensors, strict=True)}
     outputs = run_graph(model, graph.outputs, given)
     return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+
+
+def _chosen(given: Any, wanted: Any) -> Any:
+    """The entries of a dict that a model takes: by the keys of its inputs, or else by their layers' names."""
+    if not isinstance(given, dict):
+        return given
+    if isinstance(wanted, dict):
+        return (
+            {key: _chosen(given[key], inner) for key, inner in wanted.items()}
+            if wanted.keys() <= given.keys()
+            else given
+        )
+    names = [ref.layer for ref in leaves(wanted)]
+    return [given[name] for name in names] if given.keys() >= set(names) else given
 
 
 def declared_shape(input_layer: LayerSpec) -> list[int | None] | None:

@@ -22,9 +22,10 @@ from litesmith.importers.keras.config import (
     map_nested,
     parse_layer,
 )
-from litesmith.importers.keras.operations import lowering_of_operation
+from litesmith.importers.keras.operations import REFUSED_OPERATIONS, lowering_of_operation
 from litesmith.importers.keras.registry import BUILT_IN, PLUG_INS, UNSUPPORTED_HINT, Lowering, call_lowering
 from litesmith.importers.keras.settings import FOR_TRAINING, unknown_setting
+from litesmith.importers.keras.tables import Tables
 from litesmith.importers.keras.tensor import Tensor, builder
 from litesmith.importers.keras.tf_functions import lowering_of_function
 from litesmith.importers.keras.weight_order import attach_in_order
@@ -33,11 +34,14 @@ from litesmith.importers.keras.weights import snake_case
 from litesmith.ir import Location, Unknown, Value, dtypes
 
 _FIRST_ARGUMENT_NAMES = ("inputs", "query", "sequences", "x", "data")
-_KEEP_INPUT_DTYPE = ("CategoryEncoding", "Discretization", "IntegerLookup", "Rescaling")
+_KEEP_INPUT_DTYPE = (
+    "CategoryEncoding", "Discretization", "HashedCrossing", "Hashing", "IntegerLookup", "Rescaling", "StringLookup",
+)  # fmt: skip
 _TAKE_ANY_DTYPE = "|".join(
     [*_KEEP_INPUT_DTYPE, "Functional|Sequential|InputLayer|Identity|Flatten|Reshape|Permute|RepeatVector",
      "Add|Subtract|Multiply|Maximum|Minimum|Concatenate|(Cropping|ZeroPadding).D"]
 )  # fmt: skip
+FOREIGN_WRAPPERS = ("FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper")
 _FLOAT_POLICIES = ("float", "bfloat", "mixed_", "infer", "_infer")
 
 
@@ -91,6 +95,7 @@ class _Context:
     training: bool = False
     calls: dict[tuple[str, str, bool], list[EarlierCall]] = dataclasses.field(default_factory=dict)
     halves: set[Value] = dataclasses.field(default_factory=set)  # Values that are float32 here, but 16-bit in Keras.
+    tables: Tables = dataclasses.field(default_factory=Tables)
 
 
 class Layer:
@@ -147,6 +152,11 @@ class Layer:
     def is_quantized(self) -> bool:
         """Whether `model.quantize()` has made integers of its weights."""
         return bool(self.spec.weights) and self.spec.weights[0].dtype is dtypes.I8
+
+    @property
+    def tables(self) -> Tables:
+        """The hash tables of the whole model."""
+        return self._context.tables
 
     def earlier_calls(self) -> list[EarlierCall]:
         """Records this call, and returns the earlier calls of layers with this class and name, in any nested model."""
@@ -277,11 +287,22 @@ def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
     more = f" (and {others} more like it)" if others else ""
     if spec.kind == "Lambda":
         message = f"the Lambda layer '{spec.name}' holds Python code, which litesmith never runs{more}"
-    elif trait := _difference_from_built_in(spec):
+    elif spec.kind == "TextVectorization" and not spec.is_custom:
+        message = f"the TextVectorization '{spec.name}' splits strings, which no builtin operator does{more}"
+        cut = path.partition("/")[0]
+        hint = f"add --input {cut}: the model then takes token ids, and its vocabulary is written beside it"
+        return Problem(message, Location(path), hint)
+    elif trait := _difference_from_built_in(spec) or _reason_for_refusing(spec):
         message = f"{described(spec)} is not supported: {trait}{more}"
     else:
         message = f"{described(spec)} is not supported{more}"
     return Problem(message, Location(path), UNSUPPORTED_HINT)
+
+
+def _reason_for_refusing(spec: LayerSpec) -> str | None:
+    if spec.is_operation:
+        return REFUSED_OPERATIONS.get(snake_case(spec.kind))
+    return "it wraps code that is not in the file" if spec.kind in FOREIGN_WRAPPERS else None
 
 
 def described(spec: LayerSpec) -> str:

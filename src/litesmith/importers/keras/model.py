@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from litesmith.dialects.tf import TfBuilder
@@ -11,7 +12,8 @@ from litesmith.importers.keras.config import LayerSpec, Ref, leaves
 from litesmith.importers.keras.graph import calls_needed_for, declared_shape, run_graph, unsupported_layers
 from litesmith.importers.keras.layer import Layer, lowering_of, unsupported
 from litesmith.importers.keras.tensor import Tensor, building, dtype_named
-from litesmith.importers.selection import InputSpec, Selection, tensor_name
+from litesmith.importers.keras.vocabularies import LOOKUPS, text_lookups_in
+from litesmith.importers.selection import VOCABULARIES, InputSpec, Selection, tensor_name
 from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes, erase_dead_ops
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
@@ -23,7 +25,7 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     if graph is None or model.is_custom:
         raise ConversionError(
             f"the model is of the class {model.kind}, whose code is not in the file",
-            hint="export it with model.export('saved_model') and convert that",
+            hint="add --trust-code to load it with Keras, or convert what model.export('saved_model') writes",
         )
     if lowering_of(model) is None:
         raise ConversionError([unsupported(model, "")])
@@ -33,7 +35,7 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     inputs = {ref.layer: key or ref.layer for key, ref in _keyed(graph.inputs)}
     is_cut = wanted is not graph.outputs
     for spec in selection.inputs:
-        if (name := tensor_name(spec.name)) in members and name not in inputs and spec.shape is not None:
+        if (name := tensor_name(spec.name)) in members and name not in inputs and _can_cut(members[name], spec):
             inputs[name], is_cut = name, True
 
     calls = calls_needed_for(graph, wanted, inputs)
@@ -49,8 +51,9 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
         for layer, name in inputs.items()
     }
     b = TfBuilder(body)
+    root = Layer(model)
     with building(b):
-        computed = run_graph(Layer(model), leaves(wanted), given)
+        computed = run_graph(root, leaves(wanted), given)
         outputs = [[x.value for x in leaves(output) if isinstance(x, Tensor)] for output in computed]
     if not all(outputs):
         raise ConversionError("one of the model's outputs is no tensor")
@@ -59,7 +62,35 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     names = [key or ref.layer for (key, ref), values in zip(_keyed(wanted), outputs, strict=True) for _ in values]
     function = Function.create("main", body)
     function.export_as(DEFAULT_SIGNATURE, inputs.values(), _numbered(names))
-    return Module.create([function])
+    module = Module.create([function, *root.tables.initializers()])
+    if lookups := {name: found for layer in inputs for name, found in text_lookups_in(members[layer]).items()}:
+        module.attrs[VOCABULARIES] = json.dumps(lookups, ensure_ascii=False)
+    return module
+
+
+def _can_cut(layer: LayerSpec, spec: InputSpec) -> bool:
+    """Whether `--input` makes this inner layer an input, which needs the shape of its result."""
+    return spec.shape is not None or _result_type(layer).dims is not None
+
+
+def _result_type(layer: LayerSpec) -> Type:
+    """The type of a layer that is cut off, as far as the file tells."""
+    last = layer
+    while last.members:
+        last = last.members[-1]
+    mode = last.config.get("output_mode", "int")
+    gives_integers = mode == "int" or (last.kind in LOOKUPS and last.version >= (3, 0) and mode != "tf_idf")
+    dtype = dtypes.I64 if last.kind in (*LOOKUPS, "Hashing", "HashedCrossing") and gives_integers else dtypes.F32
+    if last.kind != "TextVectorization":
+        return Type.of(dtype, layer.output_shape)
+    width = (
+        "output_sequence_length"
+        if mode == "int"
+        else "max_tokens"
+        if last.config.get("pad_to_max_tokens")
+        else "vocabulary_size"
+    )
+    return Type.of(dtype, [None, last.config.get(width)])
 
 
 def _keyed(nest: Any) -> list[tuple[str, Ref]]:
@@ -78,7 +109,8 @@ def _numbered(names: list[str]) -> list[str]:
 def _input_type(layer: LayerSpec, spec: InputSpec) -> Type:
     at = Location(layer.name)
     if layer.kind != "InputLayer":
-        return spec.applied_to(Type(dtypes.F32, None))
+        found = _result_type(layer)
+        return spec.applied_to(found.with_dtype(spec.dtype or found.dtype))
     if layer.config.get("ragged") or layer.config.get("sparse"):
         raise ConversionError("a .tflite file has no sparse or ragged inputs", at=at, hint="declare a dense input")
     if lowering_of(layer) is None:

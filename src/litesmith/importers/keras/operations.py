@@ -14,22 +14,32 @@ if TYPE_CHECKING:
     from litesmith.importers.keras.layer import Layer
 
 _NAMES = """
-    abs absolute adaptive_average_pool adaptive_max_pool add all any append arange arccos arccosh arcsin
-    arcsinh arctan arctan2 arctanh argmax argmin argsort array array_split average average_pool bitwise_and
-    bitwise_invert bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor broadcast_to cast cbrt
-    ceil celu clip concatenate conv conv_transpose convert_to_tensor copy cos cosh count_nonzero cumprod cumsum
-    deg2rad depth_to_space depthwise_conv diff digitize divide divide_no_nan dot dot_product_attention elu equal erf
-    erfc erfinv exp exp2 expand_dims expm1 extract_patches extract_sequences fabs flip fliplr flipud floor
-    floor_divide fmod full_like gelu get_item glu greater greater_equal hard_shrink hard_sigmoid hard_silu hard_tanh
-    heaviside hstack hypot inner isclose isfinite isinf isnan leaky_relu left_shift less less_equal lgamma log log10
-    log1p log2 log_sigmoid log_softmax logaddexp logical_and logical_not logical_or logical_xor logsumexp matmul max
-    max_pool maximum mean median min minimum mish mod moments moveaxis multi_hot multiply nan_to_num negative norm
-    normalize not_equal one_hot ones_like outer power prod ptp rad2deg ravel reciprocal relu relu6 repeat reshape
-    resize right_shift roll rot90 round rsqrt saturate_cast scatter_update select selu separable_conv sigmoid sign
-    silu sin sinh slice soft_shrink softmax softplus softsign sort space_to_depth sparse_plus sparse_sigmoid sparsemax
-    split sqrt square squareplus squeeze stack std stop_gradient subtract sum swapaxes take take_along_axis tan tanh
-    tanh_shrink tensordot threshold tile top_k transpose tril triu true_divide trunc unstack var vstack where
-    zeros_like
+    abs absolute adaptive_average_pool adaptive_max_pool add affine_transform all allclose angle any append arange
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin argpartition argsort array array_split average
+    average_pool binary_crossentropy bincount bitwise_and bitwise_invert bitwise_left_shift bitwise_not bitwise_or
+    bitwise_right_shift bitwise_xor broadcast_to cast categorical_crossentropy cbrt cdist ceil celu cholesky
+    cholesky_inverse clip column_stack concatenate conjugate conv conv_transpose convert_to_tensor copy copysign
+    corrcoef correlate cos cosh count_nonzero cov crop_images cross ctc_decode ctc_loss cumprod cumsum deg2rad
+    depth_to_space depthwise_conv det diag diagflat diagonal diff digitize divide divide_no_nan dot
+    dot_product_attention dsplit dstack elastic_transform elu empty_like equal erf erfc erfinv exp exp2 expand_dims
+    expm1 extract_patches extract_sequences fabs fake_quant_with_min_max_vars fft fft2 flip fliplr flipud float_power
+    floor floor_divide fmax fmin fmod fold full_like gammainc gaussian_blur gcd gelu geomspace get_item glu greater
+    greater_equal hard_shrink hard_sigmoid hard_silu hard_tanh heaviside histogram hsplit hstack hsv_to_rgb hypot i0
+    ifft2 imag in_top_k inner inv irfft isclose isfinite isin isinf isnan isneginf isposinf isreal istft kron lcm ldexp
+    leaky_relu left_shift less less_equal lgamma linspace log log10 log1p log2 log_sigmoid log_softmax logaddexp
+    logaddexp2 logdet logical_and logical_not logical_or logical_xor logspace logsumexp lstsq lu_factor map_coordinates
+    matmul matrix_power matrix_rank max max_pool maximum mean median meshgrid min minimum mish mod moments moveaxis
+    multi_hot multiply nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
+    nanprod nanquantile nanstd nansum nanvar negative nextafter nonzero norm normalize not_equal one_hot ones_like outer
+    pad_images percentile perspective_transform pinv polar power prod psnr ptp qr quantile rad2deg ravel real rearrange
+    reciprocal reconstruct_patches relu relu6 repeat reshape resize rfft rgb_to_grayscale rgb_to_hsv right_shift roll
+    rot90 round rsqrt saturate_cast scale_and_translate scatter scatter_update searchsorted segment_max segment_min
+    segment_prod segment_sum select selu separable_conv sigmoid sign signbit silu sin sinc sinh slice slice_update
+    slogdet sobel_edges soft_shrink softmax softplus softsign solve solve_triangular sort space_to_depth
+    sparse_categorical_crossentropy sparse_plus sparse_sigmoid sparsemax split sqrt square squareplus squeeze ssim stack
+    std stft stop_gradient subtract sum svd swapaxes take take_along_axis tan tanh tanh_shrink tensordot threshold tile
+    top_k trace transpose trapezoid tril triu true_divide trunc unfold unique unravel_index unstack vander var vdot view
+    view_as_complex view_as_real vsplit vstack where zeros_like
 """
 
 
@@ -50,10 +60,17 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     # These take their tensors in another order than the function of the same name does.
     "batch_normalization": _batch_norm,
     "einsum": lambda *operands, subscripts: ops.einsum(subscripts, *operands),
+    "full": lambda fill_value, *, shape, dtype=None: ops.broadcast_to(ops.cast(fill_value, dtype or "float32"), shape),
     "layer_normalization": ops.layer_normalization,
     "pad": _pad,
     "rms_normalization": ops.rms_normalization,
 }
+_TAKE_FUNCTIONS = "associative_scan cond fori_loop jvp map scan switch vectorized_map while_loop"
+REFUSED_OPERATIONS = {
+    **dict.fromkeys(_TAKE_FUNCTIONS.split(), "it takes a Python function, which litesmith never runs"),
+    **dict.fromkeys(("eig", "eigh"), ops.ARBITRARY_SIGNS),
+}
+"""Why each of the other operations does not convert from a file."""
 _PROMOTE_TO_FLOAT = """
     arccos arccosh arcsin arcsinh arctan arctan2 arctanh average cbrt ceil cos cosh deg2rad divide divide_no_nan erf
     erfc erfinv exp exp2 expm1 fabs floor hard_shrink hard_sigmoid hard_silu heaviside hypot leaky_relu lgamma log log10
@@ -78,13 +95,22 @@ _MAY_RETURN_INPUT = (
 _BY_CLASS = {name.replace("_", "").replace("normalization", "norm"): name for name in OPERATIONS}
 
 
+def operation_name(kind: str) -> str | None:
+    """The entry of `OPERATIONS` that a file records under this class."""
+    return _BY_CLASS.get(kind.lower())
+
+
 def lowering_of_operation(kind: str) -> Lowering | None:
-    if (name := _BY_CLASS.get(kind.lower())) is None:
+    if (name := operation_name(kind)) is None:
         return None
 
     def call(layer: Layer, *args: Any, **kwargs: Any) -> Any:
         options = {key: value for key, value in layer.config.items() if key != "name"}
         options |= kwargs
+        if name == "quantile" and options.get("method", "linear") != "linear":
+            if layer.version >= (3, 17):
+                raise ConversionError("some releases of Keras ignore the method of a quantile", hint="use percentile")
+            options["method"] = "linear"  # Keras records it, but does not pass it on.
         if options.get("data_format", "") is None:
             return _in_recorded_layout(layer, OPERATIONS[name], args, options)
         y = call_lowering(OPERATIONS[name], *_promoted(layer, name, args), **options)
@@ -109,15 +135,27 @@ def _promoted(layer: Layer, name: str, args: Sequence[Any]) -> list[Any]:
 
 def _in_recorded_layout(layer: Layer, function: Callable[..., Tensor], args: Any, options: dict[str, Any]) -> Tensor:
     """Calls an image op without a `data_format`. That is a global setting, so it is inferred from the shapes."""
-    recorded = layer.spec.output_shape
-    y: Tensor = call_lowering(function, *args, **options)
-    if recorded is not None:
-        is_last = all(None in pair or pair[0] == pair[1] for pair in zip(y.shape, recorded, strict=False))
-        return y if is_last else function(*args, **options | {"data_format": "channels_first"})
-    first, *_, last = args[0].shape[-3:]
-    if first in (1, 3, 4) and last not in (1, 2, 3, 4):
+
+    def in_layout(data_format: str) -> Tensor | None:
+        """The result, if the op works in this layout and has the shape that the file records."""
+        try:
+            y: Tensor = call_lowering(function, *args, **options | {"data_format": data_format})
+        except (ConversionError, ValueError):
+            return None
+        pairs = zip(y.shape, layer.spec.output_shape or (), strict=False)
+        return y if all(None in pair or pair[0] == pair[1] for pair in pairs) else None
+
+    front, *_, back = as_tensor(args[0]).shape[-3:]
+    last = in_layout("channels_last")
+    if last is not None and not (front in (1, 3, 4) and back not in (1, 2, 3, 4)):
+        return last
+    first = in_layout("channels_first")
+    if first is not None and last is not None:
         raise ConversionError(
-            f"the file does not say whether the channels of {args[0].value.type} come first or last",
+            f"the file does not say whether the channels of {as_tensor(args[0]).value.type} come first or last",
             hint="pass data_format to this call of keras.ops, or convert the live model",
         )
+    if first is not None:
+        return first
+    y: Tensor = call_lowering(function, *args, **options)  # If neither layout works, this says why.
     return y

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from litesmith.errors import ConversionError
 
+Function = Callable[..., Any]
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
 
 UNSUPPORTED_HINT = (
-    "export the model with model.export('saved_model') and convert that, "
+    "add --trust-code to load the model with Keras, convert what model.export('saved_model') writes, "
     "or describe the layer with litesmith.keras_layer (see docs/keras.md)"
 )
 
@@ -26,6 +27,8 @@ class Lowering(NamedTuple):
 
 BUILT_IN: dict[str, Lowering] = {}
 PLUG_INS: dict[str, Lowering] = {}
+PLUG_IN_NAMES: dict[str, Any] = {}
+"""The global names of the plug-in files, which `--trust-code` hands to Keras."""
 
 
 def lowering(*kinds: str, keeps_mask: bool = False, casts_inputs: bool = True) -> Callable[[LoweringT], LoweringT]:
@@ -65,3 +68,10 @@ def call_lowering(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
                 f"litesmith does not know what the argument '{key}' of this call does", hint=UNSUPPORTED_HINT
             )
     return function(*args, **kwargs)
+
+
+def renamed(function: Function, **names: str) -> Function:
+    """Wraps `function` to take TensorFlow's keywords. `names` maps them to its own, or to "" to ignore one."""
+    return lambda *args, **kwargs: call_lowering(
+        function, *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
+    )

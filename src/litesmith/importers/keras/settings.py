@@ -40,7 +40,7 @@ def _declare(kinds: str, read: str = "", harmless: str = "", **only: Any) -> Non
     SETTINGS.update({kind.replace("#", rank): settings for kind in kinds.split() for rank in "123"})
 
 
-# Keras merges LoRA into the kernel when it saves, and the quantization mode is evident from the weights.
+# LoRA is merged into the kernel when a file is written or read, and the quantization mode is evident from the weights.
 _MERGED = "lora_rank lora_alpha quantization_config"
 _WINDOW = "strides! padding! data_format dilation_rate"
 _CONVOLUTION = f"{_WINDOW} activation! use_bias!"
@@ -154,13 +154,22 @@ _declare(
 _declare("CenterCrop", "height! width! data_format", "bounding_box_format")
 _declare("RandomCrop", "height! width!", f"{_IMAGES} {_RANDOM}")
 _declare("AutoContrast", "value_range!", _IMAGES)
+_declare(
+    "ContrastLimitedAdaptiveHistogramEqualization",
+    "value_range! clip_limit! tile_grid_size! data_format",
+    "bounding_box_format",
+)
+_declare("MaxNumBoundingBoxes", "max_number! fill_value", _IMAGES)
 _declare("CategoryEncoding", "num_tokens! output_mode!", "sparse")
 _declare("Discretization", "bin_boundaries! output_mode", "num_bins epsilon sparse")
 _declare(
-    "IntegerLookup",
-    "vocabulary invert! mask_token! num_oov_indices! oov_token output_mode max_tokens pad_to_max_tokens oov_method",
-    "sparse vocabulary_size vocabulary_dtype idf_weights has_input_vocabulary salt",  # Including keys of refused modes.
+    "IntegerLookup StringLookup",
+    "vocabulary invert! mask_token! num_oov_indices! oov_token output_mode max_tokens pad_to_max_tokens oov_method "
+    "vocabulary_size vocabulary_dtype idf_weights salt",
+    "sparse has_input_vocabulary encoding",  # The encoding only decodes what get_vocabulary() returns.
 )
+_declare("Hashing", "num_bins! salt! mask_value output_mode", "sparse")
+_declare("HashedCrossing", "num_bins! output_mode!", "sparse")
 _declare(
     "MelSpectrogram",
     "fft_length! sequence_stride! sequence_length! window! sampling_rate! num_mel_bins! min_freq! max_freq! "

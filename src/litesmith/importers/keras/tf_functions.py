@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
-from litesmith.importers.keras.registry import Lowering, call_lowering
+from litesmith.importers.keras.registry import Function, Lowering, call_lowering, renamed
 from litesmith.importers.keras.tensor import Tensor, as_tensor, as_value, builder, promoted, tf_op
+from litesmith.importers.keras.tf_images import IMAGE_FUNCTIONS
+from litesmith.importers.keras.tf_signals import SIGNAL_FUNCTIONS
 from litesmith.ir import dtypes
-
-Function = Callable[..., Any]
-
-
-def _renamed(function: Function, **names: str) -> Function:
-    """Wraps `function` to take TensorFlow's keywords. `names` maps them to its own, or to "" to ignore one."""
-    return lambda *args, **kwargs: call_lowering(
-        function, *args, **{names.get(key, key): value for key, value in kwargs.items() if names.get(key, key)}
-    )
 
 
 def _of_two(function: Function) -> Function:
@@ -128,7 +120,7 @@ def _convolution(convolve: Function) -> Function:
         strides, dilations = (_spatial(each, x, data_format) for each in (strides, dilations))
         return convolve(x, filters, strides, padding, _layout(data_format), dilations)
 
-    return _renamed(call, filter="filters", stride="strides", use_cudnn_on_gpu="")
+    return renamed(call, filter="filters", stride="strides", use_cudnn_on_gpu="")
 
 
 def _block_shuffle(shuffle: Function) -> Function:
@@ -186,29 +178,27 @@ FUNCTIONS: dict[str, Function] = {
     **{f"math.a{name}": getattr(ops, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"math.is_{name}": getattr(ops, f"is{name}") for name in ("nan", "inf", "finite")},
     **{f"nn.{name}": getattr(ops, name) for name in ("elu", "relu", "relu6", "selu", "softsign")},
-    **{f"math.reduce_{name}": _renamed(function, keep_dims="keepdims") for name, function in _REDUCTIONS.items()},
+    **{f"math.reduce_{name}": renamed(function, keep_dims="keepdims") for name, function in _REDUCTIONS.items()},
     **{name: _of_two(function) for name, function in _PAIRWISE.items()},
     **{f"nn.{name}{rank}": _pooling(pool) for name, pool in (("max_pool", ops.max_pool), ("avg_pool", ops.average_pool))
        for rank in ("", "1d", "2d", "3d")},
     **{f"nn.conv{rank}d": _convolution(ops.conv) for rank in (1, 2, 3)},
+    **IMAGE_FUNCTIONS,
+    **SIGNAL_FUNCTIONS,
     "__operators__.getitem": _getitem,
     "argsort": _sorting(ops.argsort, gives_values=False),
     "broadcast_to": ops.broadcast_to,
     "cast": _cast,
-    "clip_by_value": _renamed(ops.clip, clip_value_min="x_min", clip_value_max="x_max"),
+    "clip_by_value": renamed(ops.clip, clip_value_min="x_min", clip_value_max="x_max"),
     "concat": ops.concatenate,
-    "convert_to_tensor": _renamed(_cast, dtype_hint=""),
+    "convert_to_tensor": renamed(_cast, dtype_hint=""),
     "ensure_shape": lambda x, shape: ops.copy(x),
     "expand_dims": ops.expand_dims,
     "fill": lambda dims, value: ops.full(dims, value, as_tensor(value).dtype),
     "gather": _gather,
     "gather_nd": lambda params, indices: Tensor(builder().gather_nd(as_value(params), as_value(indices))),
     "identity": ops.copy,
-    "image.extract_patches": lambda images, sizes, strides, rates, padding: ops.extract_patches(
-        images, sizes[1:3], strides[1:3], rates[1:3], padding
-    ),
-    "image.resize": _renamed(ops.resize, method="interpolation"),
-    "linalg.matmul": _renamed(_matmul, a_is_sparse="", b_is_sparse="", grad_a="", grad_b=""),
+    "linalg.matmul": renamed(_matmul, a_is_sparse="", b_is_sparse="", grad_a="", grad_b=""),
     "math.add_n": lambda inputs: sum(inputs[1:], inputs[0]),
     "math.argmax": _extreme_index(ops.argmax),
     "math.argmin": _extreme_index(ops.argmin),
@@ -220,9 +210,9 @@ FUNCTIONS: dict[str, Function] = {
     "nn.depth_to_space": _block_shuffle(ops.depth_to_space),
     "nn.depthwise_conv2d": _convolution(ops.depthwise_conv),
     "nn.gelu": lambda x, approximate=False: ops.gelu(x, approximate),
-    "nn.leaky_relu": _renamed(ops.leaky_relu, alpha="negative_slope"),
+    "nn.leaky_relu": renamed(ops.leaky_relu, alpha="negative_slope"),
     "nn.log_softmax": lambda x, axis=None: ops.log_softmax(x, -1 if axis is None else axis),
-    "nn.moments": _renamed(ops.moments, shift=""),
+    "nn.moments": renamed(ops.moments, shift=""),
     "nn.silu": lambda x, beta=1.0: ops.silu(x) if beta == 1 else x * ops.sigmoid(x * beta),
     "nn.softmax": lambda x, axis=None: ops.softmax(x, -1 if axis is None else axis),
     "nn.space_to_depth": _block_shuffle(ops.space_to_depth),
@@ -232,24 +222,24 @@ FUNCTIONS: dict[str, Function] = {
     "one_hot": _one_hot,
     "ones": ops.ones,
     "ones_like": ops.ones_like,
-    "pad": _renamed(ops.pad, paddings="pad_width"),
-    "range": _renamed(ops.arange, limit="stop", delta="step"),
+    "pad": renamed(ops.pad, paddings="pad_width"),
+    "range": renamed(ops.arange, limit="stop", delta="step"),
     "repeat": ops.repeat,
-    "reshape": _renamed(ops.reshape, shape="newshape"),
+    "reshape": renamed(ops.reshape, shape="newshape"),
     "reverse": ops.flip,
     "roll": ops.roll,
     "shape": _shape,
-    "slice": _renamed(ops.slice, begin="start_indices", size="shape"),
+    "slice": renamed(ops.slice, begin="start_indices", size="shape"),
     "sort": _sorting(ops.sort, gives_values=True),
     "split": _split,
     "squeeze": lambda x, axis=None: ops.squeeze(x, None if axis in ([], ()) else axis),
     "stack": ops.stack,
     "stop_gradient": ops.copy,
-    "tensordot": _renamed(ops.tensordot, b="x2"),
-    "tile": _renamed(ops.tile, multiples="repeats"),
-    "transpose": _renamed(ops.transpose, perm="axes", conjugate=""),
+    "tensordot": renamed(ops.tensordot, b="x2"),
+    "tile": renamed(ops.tile, multiples="repeats"),
+    "transpose": renamed(ops.transpose, perm="axes", conjugate=""),
     "unstack": ops.unstack,
-    "where": _renamed(ops.where, x="x1", y="x2"),
+    "where": renamed(ops.where, x="x1", y="x2"),
     "zeros": ops.zeros,
     "zeros_like": ops.zeros_like,
 }  # fmt: skip
@@ -260,10 +250,10 @@ def lowering_of_function(spec: LayerSpec) -> Lowering | None:
         from litesmith.importers.keras.raw_ops import raw_op
 
         return Lowering(raw_op, casts_inputs=False)
-    # Many functions are recorded under tf.compat.v1. All but two of those compute what their successors do.
+    # Many functions are recorded under tf.compat.v1. Unless listed, all but two compute what their successors do.
     symbol = str(spec.config.get("function"))
-    function = FUNCTIONS.get(symbol.removeprefix("compat.v1."))
-    if function is None or symbol in ("compat.v1.image.resize", "compat.v1.where"):
+    function = FUNCTIONS.get(symbol) or FUNCTIONS.get(symbol.removeprefix("compat.v1."))
+    if function is None or symbol in ("compat.v1.image.extract_glimpse", "compat.v1.where"):
         return None
     return Lowering(
         lambda layer, *args, name=None, **kwargs: call_lowering(function, *args, **kwargs), casts_inputs=False

@@ -5,33 +5,39 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from litesmith.errors import ConversionError
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.importers.keras.config import LayerSpec
+from litesmith.importers.keras.vocabularies import LOOKUPS, stored_vocabulary
 from litesmith.ir import Dense, dtypes
 
 
 class WeightTree:
     """The weights of a .keras file, which lie at paths such as `layers/lstm_1/cell/vars/0`."""
 
-    def __init__(self, files: Iterable[Hdf5File]) -> None:
+    def __init__(self, files: Iterable[Hdf5File], vocabularies: Mapping[str, Callable[[], bytes]]) -> None:
+        """`vocabularies` has a function that reads each vocabulary file, by the folder of its layer."""
+        self._vocabularies = {_plain(folder): read for folder, read in vocabularies.items()}
         self._own: dict[str, dict[int, tuple[Hdf5File, str]]] = defaultdict(dict)
         self._folders: set[str] = set()  # Those with a weight somewhere below them.
         self._placed: dict[str, list[LayerSpec]] = defaultdict(list)
         for file in files:
             for path in file.paths:
                 folder, _, number = path.rpartition("vars/")
+                number = "0" if number == "idf_weights" else number  # The one weight of a lookup layer has a name.
                 if number.isdecimal() and not folder.startswith(("optimizer", "metrics")):
-                    folder = _plain(folder)
-                    self._own[folder][int(number)] = file, path
-                    while folder and folder not in self._folders:
-                        self._folders.add(folder)
-                        folder = folder.rpartition("/")[0]
+                    self._own[_plain(folder)][int(number)] = file, path
+        for folder in (*self._own, *self._vocabularies):
+            while folder and folder not in self._folders:
+                self._folders.add(folder)
+                folder = folder.rpartition("/")[0]
 
     def attach(self, spec: LayerSpec, path: str = "") -> None:
         spec.weights = [stored_weight(file, name) for _, (file, name) in sorted(self._own.get(path, {}).items())]
+        if spec.kind in LOOKUPS and path in self._vocabularies:
+            spec.weights.append(stored_vocabulary(self._vocabularies[path]()))
         spec.attach_inside = functools.partial(self._attach_inside, path)
         for attribute, part in spec.parts.items():
             inner = _joined(path, attribute)

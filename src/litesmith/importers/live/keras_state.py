@@ -20,7 +20,9 @@ def initial_state(model: Any) -> Iterator[None]:
     trees = importlib.import_module("tensorflow").nest if is_keras_2(model) else importlib.import_module("keras").tree
     stateful = [layer for layer in model._flatten_layers() if getattr(layer, "stateful", False)]
     states = [each for layer in stateful for each in trees.flatten(getattr(layer, "states", None)) if each is not None]
-    variables = [each for layer in model._flatten_layers() for each in layer.variables if not each.trainable]
+    # Keras 2 lists a vocabulary among the variables, though it is none.
+    held = [each for layer in model._flatten_layers() for each in layer.variables if hasattr(each, "assign")]
+    variables = [each for each in held if not each.trainable]
     by_identity = {id(variable): variable for variable in (*states, *variables) if hasattr(variable, "assign")}
     saved = [(variable, np.array(variable.numpy())) for variable in by_identity.values()]
     try:

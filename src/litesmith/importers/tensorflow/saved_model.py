@@ -17,6 +17,7 @@ from litesmith.importers.tensorflow.duplicate_signatures import are_same_signatu
 from litesmith.importers.tensorflow.entries import Entry, build_entries, build_initializer, build_module, raise_problems
 from litesmith.importers.tensorflow.graph import Graph, Node, parse_tensor
 from litesmith.importers.tensorflow.graphdef import source_stacks
+from litesmith.importers.tensorflow.keras_exports import refuse_active_augmentation
 from litesmith.importers.tensorflow.reader import GraphFile
 from litesmith.importers.tensorflow.restoring import StoredValues
 from litesmith.importers.tensorflow.translation import Source
@@ -42,6 +43,9 @@ def import_saved_model(path: Path, selection: Selection) -> Module:
         file, source_stacks(file, selection), lambda name: asset_paths.get(name) or next(iter(stored.of(name)), None)
     )
     module = build_module(build_entries(source, _entries(file, meta, selection), selection))
+    for entry in module.entries:
+        if entry.signature_key in (DEFAULT_SIGNATURE, _KERAS_ENDPOINT):
+            refuse_active_augmentation(entry)
     if any(map(_may_be_initialized, module.walk())):
         initializer, translator = build_initializer(source, _init_targets(file.main, meta, stored))
         state.trim_initializer(initializer, module.entries)

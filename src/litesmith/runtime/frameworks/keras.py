@@ -66,13 +66,15 @@ class KerasRuntime(SourceRuntime):
         return self._keras.device("cpu")  # type: ignore[no-any-return]
 
 
-def load_model(path: Path, package: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """Loads a file with `keras` or `tf_keras`, in safe mode: neither Lambda bytecode nor a pickle is run."""
+def load_model(
+    path: Path, package: str, custom_objects: Mapping[str, Any] | None = None, *, trust_code: bool = False
+) -> Any:
+    """Loads a file with `keras` or `tf_keras`. Without `trust_code`, neither Lambda bytecode nor a pickle is run."""
     keras = importlib.import_module(package)
     scopes = importlib.import_module(f"{package}.src.saving.serialization_lib")
     # The scope is for .h5 files, for which `safe_mode` alone has no effect in Keras 2.
-    with _under_its_suffix(path) as named, scopes.SafeModeScope(True):
-        return keras.models.load_model(str(named), custom_objects, compile=False, safe_mode=True)
+    with _under_its_suffix(path) as named, scopes.SafeModeScope(not trust_code):
+        return keras.models.load_model(str(named), custom_objects, compile=False, safe_mode=not trust_code)
 
 
 @contextlib.contextmanager

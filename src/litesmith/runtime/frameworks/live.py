@@ -24,7 +24,9 @@ def live_runtime(model: Any, signatures: Signatures, folder: Path, module: Modul
         case "keras":
             from litesmith.runtime.frameworks.keras import KerasRuntime
 
-            return KerasRuntime(model, signatures)
+            inner = {layer.name for layer in model.layers if type(layer).__name__ != "InputLayer"}
+            is_cut = any(inner.intersection(names.inputs) for names in signatures.values())
+            return None if is_cut else KerasRuntime(model, signatures)
         case "tensorflow":
             from litesmith.runtime.frameworks.tensorflow import SavedModelRuntime
 

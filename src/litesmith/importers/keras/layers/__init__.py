@@ -6,6 +6,7 @@ from litesmith.importers.keras.layers import (
     attention,
     audio,
     basic,
+    categories,
     merging,
     normalization,
     preprocessing,
@@ -16,6 +17,6 @@ from litesmith.importers.keras.layers import (
 from litesmith.importers.keras.registry import BUILT_IN
 
 __all__ = [
-    "BUILT_IN", "activations", "attention", "audio", "basic", "graph", "merging", "normalization", "preprocessing",
-    "recurrent", "reshaping", "windows",
+    "BUILT_IN", "activations", "attention", "audio", "basic", "categories", "graph", "merging", "normalization",
+    "preprocessing", "recurrent", "reshaping", "windows",
 ]  # fmt: skip

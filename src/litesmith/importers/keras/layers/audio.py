@@ -4,44 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import Config
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.registry import lowering
-from litesmith.importers.keras.tensor import Tensor, tf_op
-from litesmith.ir import Array, dtypes
-
-_WINDOW_OFFSETS = {"hann": 0.5, "hamming": 0.54, None: 1.0}
+from litesmith.importers.keras.tensor import Tensor
+from litesmith.ir import Array
 
 
 @lowering("MelSpectrogram")
 def mel_spectrogram(layer: Layer, x: Tensor) -> Tensor:
     config = layer.config
     length = config["fft_length"]
-    for size in (length, config["sequence_length"] or 0, (length // 2 + 1) * config["num_mel_bins"]):
-        TABLE_ELEMENTS.check(abs(size))
-    padded = ops.pad(ops.cast(x, "float32"), [*[(0, 0)] * (x.ndim - 1), (length // 2, length // 2)], "reflect")
-    frames = ops.extract_sequences(padded, length, config["sequence_stride"]) * _window(config)
-    (spectrum,) = tf_op("RFFT", frames.value, ops.array([length]).value, dtype=dtypes.C64)
-    (magnitude,) = tf_op("ComplexAbs", spectrum.value, dtype=dtypes.F32)
+    TABLE_ELEMENTS.check(abs((length // 2 + 1) * config["num_mel_bins"]))
+    size, stride = config["sequence_length"] or length, config["sequence_stride"]
+    magnitude = ops.abs(ops.complex_stft(ops.cast(x, "float32"), size, stride, length, config["window"], center=True))
     mel = magnitude ** config["mag_exp"] @ _mel_matrix(config)
     if config["power_to_db"]:
         floor = config["min_power"]
         mel = 10 * ops.log10(ops.maximum(mel, floor)) - 10 * np.log10(max(abs(config["ref_power"]), floor))
         mel = ops.maximum(mel, ops.amax(mel) - config["top_db"])
     return ops.swapaxes(mel, -1, -2)
-
-
-def _window(config: Config) -> Array:
-    """A periodic window, in the middle of the transform's length."""
-    if config["window"] not in _WINDOW_OFFSETS:
-        raise ConversionError(f"the window {config['window']!r} is not supported")
-    size, offset = config["sequence_length"] or config["fft_length"], _WINDOW_OFFSETS[config["window"]]
-    period, margin = size - size % 2, config["fft_length"] - size
-    window = offset - (1 - offset) * np.cos(2 * np.pi * np.arange(size) / period)
-    return np.pad(window, (margin // 2, margin - margin // 2))
 
 
 def _mel_matrix(config: Config) -> Array:

@@ -25,21 +25,28 @@ def _gamma_and_beta(layer: Layer) -> list[Any]:
 @lowering("BatchNormalization", "BatchNormalizationV1", "BatchNormalizationV2", keeps_mask=True)
 @lowering("SyncBatchNormalization", keeps_mask=True)
 def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
-    gamma, beta = _gamma_and_beta(layer)
-    axes, epsilon = ops.axes_of(x, layer.config.get("axis", -1)), layer.config.get("epsilon", 1e-3)
+    config, (gamma, beta) = layer.config, _gamma_and_beta(layer)
+    axis, epsilon, group = config.get("axis", -1), config.get("epsilon", 1e-3), config.get("virtual_batch_size")
+    # With virtual batches Keras puts an axis in front, and records its weights and its axes with that one.
+    axes = ops.axes_of(x, [each - (each > 0) for each in np.ravel(axis)] if group else axis)
     if layer.config.get("trainable", True) and any(other.training != layer.training for other in layer.earlier_calls()):
         raise TrainingModeError(layer, "each run changes the statistics that another of its calls uses")
     if layer.training and layer.config.get("trainable", True):
-        if x.mask is not None or layer.config.get("renorm") or layer.config.get("virtual_batch_size"):
-            raise ConversionError("with training=True, only a plain BatchNormalization without a mask is supported")
-        others = [axis for axis in range(x.ndim) if axis not in axes]
-        y = ops.layer_normalization(x, axis=others, epsilon=epsilon)
-        return ops.scaled(y, gamma, beta, axes)
+        if x.mask is not None or config.get("renorm"):
+            raise ConversionError("with training=True, a BatchNormalization with a mask or renorm is not supported")
+        grouped = ops.reshape(x, [group, -1, *ops.shape(x)[1:]]) if group else x
+        others = [each + (each > 0 and bool(group)) for each in range(x.ndim) if each not in axes]
+        y = ops.layer_normalization(grouped, axis=others, epsilon=epsilon)
+        return (
+            ops.reshape(ops.scaled(y, gamma, beta, axes), ops.shape(x)) if group else ops.scaled(y, gamma, beta, axes)
+        )
     # There are only a few numbers for each channel, which NumPy combines faster than the folder would.
     learned = (gamma is not None) + (beta is not None)
     mean, variance = (weight.value.array.astype(np.float64) for weight in layer.weights[learned : learned + 2])
     factor = (1 if gamma is None else gamma.value.array) / np.sqrt(variance + epsilon)
     shift = (0 if beta is None else beta.value.array) - mean * factor
+    if group:
+        mean, variance, factor, shift = (each[0] for each in (mean, variance, factor, shift))
     x = _with_moments(x, mean, variance, axes)
     return ops.scaled(x, ops.cast(factor, layer.dtype), ops.cast(shift, layer.dtype), axes)
 

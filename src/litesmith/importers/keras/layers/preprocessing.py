@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
-from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer
 from litesmith.importers.keras.layers.basic import masked_in_keras3, refuse_training
-from litesmith.importers.keras.registry import UNSUPPORTED_HINT, lowering
+from litesmith.importers.keras.registry import lowering
 from litesmith.importers.keras.settings import AUGMENTATIONS
-from litesmith.importers.keras.tensor import Tensor
+from litesmith.importers.keras.tensor import Size, Tensor
 
 _RESIZE_OPTIONS = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "fill_value")
 
@@ -103,62 +103,60 @@ def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
     return ops.on_images(stretched, ops.cast(x, layer.dtype), None)
 
 
-@lowering("CategoryEncoding")
-def category_encoding(layer: Layer, x: Tensor, count_weights: Tensor | None = None) -> Tensor:
-    return _encoded(layer, x, layer.config["num_tokens"], count_weights)
+@lowering("ContrastLimitedAdaptiveHistogramEqualization")
+def adaptive_equalization(layer: Layer, x: Tensor) -> Tensor:
+    """Converts CLAHE: each tile has a table from its histogram, and a pixel blends the four nearest tables."""
+    (bottom, top), grid = layer.config["value_range"], layer.config["tile_grid_size"]
+
+    def equalized(images: Tensor) -> Tensor:
+        sizes, channels = ops.shape(images)[1:3], images.size(3)
+        tile = [(size + count - 1) // count for size, count in zip(sizes, grid, strict=True)]
+        levels = images if (bottom, top) == (0, 255) else (images - bottom) / (top - bottom) * 255
+        levels = ops.cast(ops.clip(levels, 0, 255), "int32")
+        # All tables form one vector. This is a pixel's place in the first table of its image and channel.
+        planes = ops.reshape(ops.arange(images.size(0) * channels), [-1, 1, 1, channels])
+        places = planes * (grid[0] * grid[1] * 256) + levels
+        strides = (grid[1] * 256, 256)
+
+        margins = [(0, each * count - size) for each, count, size in zip(tile, grid, sizes, strict=True)]
+        padded = ops.pad(places, [(0, 0), *margins, (0, 0)], "symmetric")
+        rows, columns = (ops.arange(tile[i] * grid[i]) // tile[i] * strides[i] for i in range(2))
+        bins = ops.ravel(padded + ops.expand_dims(ops.expand_dims(rows, 1) + columns, -1))
+        counts = ops.segment_sum(ops.ones_like(bins, "float32"), bins, ops.size(planes) * (grid[0] * grid[1] * 256))
+        tables = _equalizing(ops.reshape(counts, [-1, 256]), tile[0] * tile[1], layer.config["clip_limit"])
+
+        taps = []
+        for i, shape in enumerate(([-1, 1, 1], [-1, 1])):
+            position = ops.reshape(ops.arange(sizes[i]), shape) / tile[i] - 0.5
+            before, share = ops.cast(ops.floor(position), "int32"), position - ops.floor(position)
+            nearest = [ops.clip(before + step, 0, grid[i] - 1) * strides[i] for step in (0, 1)]
+            taps.append(zip(nearest, (1 - share, share), strict=True))
+        terms = [
+            ops.gather(ops.ravel(tables), places + (row + column)) * (down * across)
+            for (row, down), (column, across) in itertools.product(*taps)
+        ]
+        return sum(terms[1:], terms[0]) * ((top - bottom) / 255) + bottom
+
+    y = ops.on_images(equalized, ops.cast(x, "float32"), layer.config.get("data_format"))
+    return ops.cast(y, x.dtype)
 
 
-@lowering("Discretization")
-def discretization(layer: Layer, x: Tensor) -> Tensor:
-    boundaries = layer.config.get("bin_boundaries")
-    if boundaries is None:
-        raise ConversionError("the file does not hold the bins that this Discretization learned", hint=UNSUPPORTED_HINT)
-    bins = ops.digitize(ops.cast(x, "float32"), np.asarray(boundaries, np.float32))
-    if layer.config.get("output_mode", "int") != "int":
-        return _encoded(layer, bins, len(boundaries) + 1)
-    return ops.cast(bins, "int64") if layer.version < (3, 0) or layer.dtype == "int64" else bins
+def _equalizing(counts: Tensor, area: Size, clip_limit: float) -> Tensor:
+    """For each histogram, the new value of each level. What exceeds the limit is spread over all levels."""
+    if clip_limit > 0:
+        clipped = ops.minimum(counts, area * (clip_limit / 256))
+        counts = clipped + ops.sum(counts - clipped, 1, True) / 256
+    below = ops.cumsum(counts, 1)
+    span = area - below[:, :1]
+    return ops.clip((below - below[:, :1]) * 255 / ops.where(span == 0, 1, span), 0, 255)
 
 
-@lowering("IntegerLookup")
-def integer_lookup(layer: Layer, x: Tensor) -> Tensor:
-    """Converts an IntegerLookup. The mask token, if any, and the out-of-vocabulary buckets get the first indices."""
-    config, mode = layer.config, layer.config.get("output_mode", "int")
-    if config.get("vocabulary") is None or isinstance(config["vocabulary"], str) or mode == "tf_idf":
-        raise ConversionError(
-            "IntegerLookup is supported only with a listed vocabulary, and without tf_idf", hint=UNSUPPORTED_HINT
-        )
-    x, mask_token, buckets = ops.cast(x, "int64"), config.get("mask_token"), config.get("num_oov_indices", 1)
-    if buckets > 1 and config.get("oov_method", "floormod") != "floormod" and not config.get("invert"):
-        raise ConversionError(
-            f"IntegerLookup with oov_method={config['oov_method']!r} is not supported", hint=UNSUPPORTED_HINT
-        )
-    masks = [mask_token] * (mask_token is not None and mode == "int")
-    TABLE_ELEMENTS.check(buckets)
-    special = masks + [config.get("oov_token", -1)] * buckets
-    listed = np.ravel(config["vocabulary"]).tolist()
-    tokens = np.array(listed if listed[: len(special)] == special else special + listed, np.int64)
-    if config.get("invert"):
-        is_known = (x >= 0) & (x < len(tokens))
-        return ops.where(is_known, ops.gather(tokens, ops.where(is_known, x, 0)), config.get("oov_token", -1))
-    hits = ops.cast(ops.expand_dims(x, -1) == tokens[len(special) :], "int32")
-    found = ops.cast(ops.sum(hits * np.arange(len(special) + 1, len(tokens) + 1, dtype=np.int32), -1), "int64") - 1
-    indices = ops.where(found >= 0, found, x % buckets + len(masks) if buckets else -1)
-    if mask_token is not None:
-        indices = ops.where(x == mask_token, 0 if masks else -1, indices)
-    if mode == "int":
-        return indices
-    return _encoded(layer, indices, config["max_tokens"] if config.get("pad_to_max_tokens") else len(tokens))
-
-
-def _encoded(layer: Layer, indices: Tensor, depth: int, weights: Tensor | None = None) -> Tensor:
-    mode = layer.config.get("output_mode", "multi_hot")
-    is_int = layer.spec.kind == "IntegerLookup" and layer.version >= (3, 0)
-    dtype = "int64" if is_int else "float32" if layer.spec.kind == "IntegerLookup" else layer.dtype
-    if mode == "one_hot":
-        keeps_last_axis = layer.spec.kind == "CategoryEncoding" and (3, 0) <= layer.version < (3, 4)
-        is_column = indices.ndim > 1 and indices.shape[-1] == 1 and not keeps_last_axis
-        return ops.one_hot(ops.squeeze(indices, -1) if is_column else indices, depth, dtype=dtype)
-    hits = ops.one_hot(indices, depth, dtype=dtype)
-    if mode == "count":
-        return ops.sum(hits if weights is None else hits * ops.expand_dims(weights, -1), int(indices.ndim > 1))
-    return ops.amax(hits, int(indices.ndim > 1))
+@lowering("MaxNumBoundingBoxes")
+def max_num_bounding_boxes(layer: Layer, data: Any) -> Any:
+    if not isinstance(data, dict) or "bounding_boxes" not in data:
+        return data
+    count, boxes = layer.config["max_number"], dict(data["bounding_boxes"])
+    for key in ("boxes", "labels"):
+        margins = [(0, count if axis == 1 else 0) for axis in range(boxes[key].ndim)]
+        boxes[key] = ops.pad(boxes[key], margins, constant_values=layer.config.get("fill_value", -1))[:, :count]
+    return data | {"bounding_boxes": boxes}

@@ -29,7 +29,8 @@ def _logical(name: str) -> Callable[[TensorLike, TensorLike], Tensor]:
 
 
 def abs(x: TensorLike) -> Tensor:
-    return copy(x) if as_value(x).dtype.kind in ("bool", "uint") else _plain("Abs")(x)
+    kind = as_value(x).dtype.kind
+    return copy(x) if kind in ("bool", "uint") else _plain("ComplexAbs" if kind == "complex" else "Abs")(x)
 
 
 negative, sign, square, bitwise_invert = map(_plain, ("Neg", "Sign", "Square", "Invert"))

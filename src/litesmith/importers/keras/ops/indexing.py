@@ -10,7 +10,16 @@ import numpy as np
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import TABLE_ELEMENTS
 from litesmith.importers.keras.ops.elementwise import cast, where
-from litesmith.importers.keras.ops.shaping import arange, broadcast_to, expand_dims, moveaxis, ravel
+from litesmith.importers.keras.ops.shaping import (
+    arange,
+    broadcast_to,
+    expand_dims,
+    moveaxis,
+    product_of,
+    ravel,
+    reshape,
+    shape,
+)
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, as_value, builder, size_values, tf_op
 from litesmith.ir import dtypes
 
@@ -64,8 +73,15 @@ def slice(inputs: Tensor, start_indices: Sequence[Size] | Tensor, shape: Sequenc
 
 
 def scatter_update(inputs: Tensor, indices: TensorLike, updates: TensorLike, reduction: str | None = None) -> Tensor:
+    values = as_value(updates, inputs.value.dtype)
+    if reduction == "mul":
+        places = cast(indices, "int32")
+        sizes = shape(inputs)[: places.static_size(-1)]
+        rows = as_tensor(sum(places[..., axis] * product_of(sizes[axis + 1 :]) for axis in range(len(sizes))))
+        (factors,) = tf_op("UnsortedSegmentProd", values, rows.value, as_value(product_of(sizes)))
+        return inputs * reshape(factors, shape(inputs))
     name = {None: "Update", "add": "Add", "max": "Max", "min": "Min"}[reduction]
-    return tf_op(f"TensorScatter{name}", inputs.value, as_value(indices), as_value(updates, inputs.value.dtype))[0]
+    return tf_op(f"TensorScatter{name}", inputs.value, as_value(indices), values)[0]
 
 
 def extract_sequences(x: Tensor, sequence_length: int, sequence_stride: int) -> Tensor:

@@ -21,8 +21,8 @@ from litesmith.importers.keras.ops.elementwise import (
     square,
     where,
 )
-from litesmith.importers.keras.ops.indexing import gather, one_hot, sort
-from litesmith.importers.keras.ops.shaping import Axes, axes_of, expand_dims, ravel, reshape, squeeze, stack
+from litesmith.importers.keras.ops.indexing import one_hot
+from litesmith.importers.keras.ops.shaping import Axes, axes_of, expand_dims, ravel, reshape, squeeze
 from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, builder, promoted, tf_op
 from litesmith.ir import Op, Value
 
@@ -105,12 +105,6 @@ def moments(x: Tensor, axes: Axes, keepdims: bool = False, synchronized: bool = 
     return [mean(x, axes, keepdims), var(x, axes, keepdims)]
 
 
-def median(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-    (axis,) = axes_of(x, axis)
-    middle = stack([(x.size(axis) - 1) // 2, x.size(axis) // 2])
-    return mean(gather(sort(x, axis), middle, axis), axis, keepdims)
-
-
 def logsumexp(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     peak = amax(x, axis, True)
     peak = where(isfinite(peak), peak, 0)  # A row of -inf must give -inf, and not NaN.
@@ -154,12 +148,9 @@ def multi_hot(
     return cast(amax(one_hot(inputs, num_classes, axis), int(inputs.ndim > 1)), dtype)
 
 
-def norm(x: Tensor, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    x, is_vector = _as_float(x), len(axes_of(x, axis)) == 1
-    if ord in (None, "fro", "euclidean") or (is_vector and ord == 2):
-        return sqrt(sum(square(x), axis, keepdims))
-    if not is_vector or isinstance(ord, str) or ord is None:
-        raise ConversionError(f"the matrix norm of order {ord} is not supported")
+def vector_norm(x: Tensor, ord: float, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    if ord == 2:
+        return sqrt(sum(square(abs(x) if x.value.dtype.kind == "complex" else x), axis, keepdims))
     if math.isinf(ord):
         return (amax if ord > 0 else amin)(abs(x), axis, keepdims)
     if ord in (0, 1):
@@ -174,7 +165,7 @@ def l2_normalize(x: Tensor, axis: Axes = None, epsilon: float = 1e-12) -> Tensor
 
 def normalize(x: Tensor, axis: Axes = -1, order: float = 2, epsilon: float | None = None) -> Tensor:
     epsilon = EPSILON if epsilon is None else epsilon
-    return l2_normalize(x, axis, epsilon**2) if order == 2 else x / maximum(norm(x, order, axis, True), epsilon)
+    return l2_normalize(x, axis, epsilon**2) if order == 2 else x / maximum(vector_norm(x, order, axis, True), epsilon)
 
 
 def along_axes(weight: TensorLike, x: Tensor, axis: Axes) -> Tensor:

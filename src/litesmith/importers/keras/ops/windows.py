@@ -157,15 +157,7 @@ def space_to_depth(x: Tensor, block_size: int, data_format: str | None = None) -
     return channels_last(lambda x: tf_op("SpaceToDepth", x.value, block_size=block_size)[0], x, data_format)
 
 
-def extract_patches(
-    images: Tensor,
-    size: PerAxis,
-    strides: PerAxis | None = None,
-    dilation_rate: PerAxis = 1,
-    padding: str = "valid",
-    data_format: str | None = None,
-) -> Tensor:
-    kind, steps = op_class("tf.ExtractImagePatches"), {"ksizes": size, "strides": strides or size}
-    return channels_last(
-        lambda x: _slide(kind, x, lambda image: [image], padding, rates=dilation_rate, **steps), images, data_format
-    )
+def image_patches(images: Tensor, size: PerAxis, strides: PerAxis, rates: PerAxis, padding: str) -> Tensor:
+    """Each patch of a channels-last batch, flattened into the channels."""
+    kind = op_class("tf.ExtractImagePatches")
+    return _slide(kind, images, lambda image: [image], padding, ksizes=size, strides=strides, rates=rates)

@@ -13,6 +13,7 @@ from litesmith.passes.lower.decompose import (  # noqa: F401 - each module adds 
     functions,
     glimpses,
     gradients,
+    hashing,
     incomplete,
     linear_algebra,
     ragged,
