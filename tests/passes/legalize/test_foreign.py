@@ -12,7 +12,7 @@ func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
   %1 = OP : (tensor<8x8xf32>) -> tensor<8x8xf32>
   return %1 : tensor<8x8xf32>
 }"""
-TENSORFLOWS = '"tf.RandomShuffle"(%0)'
+TENSORFLOWS = '"tf.BatchMatrixInverse"(%0)'
 OFF_THE_LIST = '"tf.MatrixSquareRoot"(%0)'
 USERS = '"tf.Mine"(%0) {gain = 1.5 : f32, taps = [1, 2], mode = "fast", exact = true, kind = i32}'
 
@@ -37,17 +37,17 @@ def custom_ops(model):
 def test_only_what_has_no_builtin_becomes_flex_and_is_listed(convert):
     model, said = convert(MIXED.replace("OP", TENSORFLOWS), "--allow-flex")
     assert operator_names(model) == ["RELU", "CUSTOM"]
-    assert "needs the Flex delegate, for RandomShuffle" in said
+    assert "needs the Flex delegate, for BatchMatrixInverse" in said
     assert "inconclusive" in said
 
 
 def test_a_type_that_no_kernel_takes_becomes_flex(convert):
-    text = """func.func @main(%x: tensor<2xui64>, %y: tensor<2xui64>) -> tensor<2xui64> {
-      %0 = "tf.Maximum"(%x, %y) : (tensor<2xui64>, tensor<2xui64>) -> tensor<2xui64>
-      return %0 : tensor<2xui64>
-    }"""
+    text = """func.func @main(%x: WORDS, %y: WORDS) -> WORDS {
+      %0 = "tf.AddV2"(%x, %y) : (WORDS, WORDS) -> WORDS
+      return %0 : WORDS
+    }""".replace("WORDS", "tensor<2x!tf_type.string>")
     assert convert(text)[0] is None
-    assert list(custom_ops(convert(text, "--allow-flex")[0])) == ["FlexMaximum"]
+    assert list(custom_ops(convert(text, "--allow-flex")[0])) == ["FlexAddV2"]
 
 
 def test_a_custom_op_gets_its_attributes_as_options(convert):
@@ -91,7 +91,7 @@ def test_flex_ops_are_the_nodes_that_tensorflow_writes(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([8, 8]), tf.TensorSpec([2], tf.string)])
     def run(x, words):
         joined = tf.strings.join([words, tf.strings.lower(words)], separator="-")
-        return tf.strings.to_hash_bucket_fast(joined, 7), tf.strings.as_string(x, precision=2), tf.random.shuffle(x)
+        return tf.strings.to_hash_bucket_fast(joined, 7), tf.strings.as_string(x, precision=2), tf.random.poisson([], x)
 
     tf.saved_model.save(tf.Module(), source := str(tmp_path / "model"), run.get_concrete_function())
     converter = tf.lite.TFLiteConverter.from_saved_model(source)

@@ -72,9 +72,9 @@ func.func @roll_on_an_unknown_axis(%x: tensor<3x4xf32>, %axis: tensor<i32>) -> t
 }
 
 // CHECK-LABEL: @complex_operand_of_a_real_formula
-// CHECK: tf.Log1p
+// CHECK: tf.Softplus
 func.func @complex_operand_of_a_real_formula(%x: tensor<3xcomplex<f32>>) -> tensor<3xcomplex<f32>> {
-  %0 = "tf.Log1p"(%x) : (tensor<3xcomplex<f32>>) -> tensor<3xcomplex<f32>>
+  %0 = "tf.Softplus"(%x) : (tensor<3xcomplex<f32>>) -> tensor<3xcomplex<f32>>
   return %0 : tensor<3xcomplex<f32>>
 }
 
