@@ -81,7 +81,7 @@ def test_each_feature_tells_the_ops_that_use_it_from_those_that_do_not():
         "several_axes": "reverse_v2, neighbours, f32", "shrink_axis_mask": "strided_slice, shrink, f32",
         "symmetric": "mirror_pad, symmetric, f32",
     }  # fmt: skip
-    assert users.keys() == FEATURES.keys()
+    assert {*users, "lstm_variants"} == FEATURES.keys()  # The tests of the integer LSTM have that one.
     variants = dict(variant_probes())
     for feature, label in users.items():
         question = variants[label].question

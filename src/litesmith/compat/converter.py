@@ -139,9 +139,8 @@ class TFLiteConverter(Settings):
     def convert_to_result(self) -> Result:
         """As `convert`, but the file need not fit in memory."""
         op_sets = set(map(name_of, self.target_spec.supported_ops))
-        for name in op_sets.union(map(name_of, self.optimizations or ())):
-            if name in (Optimize.EXPERIMENTAL_SPARSITY.name, OpsSet.EXPERIMENTAL_STABLEHLO_OPS.name):
-                warn_no_effect(name, stacklevel=4)
+        if OpsSet.EXPERIMENTAL_STABLEHLO_OPS.name in op_sets:
+            warn_no_effect(OpsSet.EXPERIMENTAL_STABLEHLO_OPS.name, stacklevel=4)
         with imported(self._model, self._selection) as source:
             quantize = self._quantization(op_sets, source.module)
             if quantize is not None and quantize.io_types[0] != "float32":
@@ -153,6 +152,7 @@ class TFLiteConverter(Settings):
                 allow_flex=OpsSet.SELECT_TF_OPS.name in op_sets,
                 allow_custom=self.allow_custom_ops,
                 quantize=quantize,
+                sparse=Optimize.EXPERIMENTAL_SPARSITY.name in map(name_of, self.optimizations or ()),
                 verify=self.verify,
                 keep_failed=self.keep_failed,
             )

@@ -15,6 +15,7 @@ from litesmith.driver.pass_flags import for_source
 from litesmith.driver.sources import Imported, read, with_samples_open
 from litesmith.driver.vocabulary_file import vocabulary_beside
 from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
+from litesmith.formats.tflite.schema import SPARSE_ATTR
 from litesmith.importers.selection import VOCABULARIES
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
@@ -83,6 +84,7 @@ def convert(
             if options.is_for_litert:
                 # This changes what the model takes, so the check starts after it.
                 fix_batch_size(source.module, target=target)
+                options = options._replace(sparse=options.sparse or SPARSE_ATTR in source.module.attrs)
             job = stack.enter_context(contextlib.closing(_Job(source, output, options, runtime, observers)))
             conversion = job.write_to(scratch)
     except LitesmithError as error:

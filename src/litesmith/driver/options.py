@@ -51,6 +51,7 @@ class Options(NamedTuple):
 
     to: Annotated[OutputFormat, Flag(WRITING, "the format of the result, where its name does not tell")] = "tflite"
     op_set: Annotated[OpSetName | None, Flag(WRITING, "the ops of a SavedModel, GraphDef or MLIR result")] = None
+    sparse: Annotated[bool, Flag(WRITING, "store pruned weights without their zeros")] = False
 
     target: Annotated[
         str, Flag(TARGET, "litert, litert:VERSION, micro, gpu, nnapi or a target file", metavar="NAME|FILE")
@@ -123,6 +124,8 @@ class Options(NamedTuple):
         check_choices(self)
         if self.op_set is not None and self.is_for_litert:
             raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if self.sparse and not self.is_for_litert:
+            raise UsageError("--sparse is for a .tflite file", hint="a SavedModel or a GraphDef has no such encoding")
         if self.quantize is None and self.op_set not in (None, "tf"):
             raise UsageError(f"--op-set {self.op_set} is a way to quantize", hint="add --quantize int8")
         if self.serving is not None and (self.quantize is None or self.is_for_litert):

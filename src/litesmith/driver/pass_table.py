@@ -42,6 +42,7 @@ _FLAGS_BY_MODULE = {
     "passes.optimize.rounds": """
         tfl-optimize tfl-optimize-batch-matmul tfl-optimize-broadcast-like tfl-push-transpose-through-ewise
     """,
+    "passes.optimize.sparsity": "tfl-sparsify",
     "passes.optimize.speed": """
         tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-reorder-products tfl-speed-up-loops
         tfl-split-large-depthwise tfl-winograd
@@ -50,6 +51,7 @@ _FLAGS_BY_MODULE = {
     "passes.partition.picking": "tfl-pick-subgraphs",
     "passes.partition.subgraphs": "tfl-fold-constants-to-subgraph tfl-raise-target-subgraphs",
     "passes.partition.views": "tfl-compute-cost tfl-get-alternative-subgraph tfl-get-op-cost",
+    "passes.schedule.flattening": "tfl-drop-flattening",
     "passes.schedule.order": "tfl-order-for-memory",
     "passes.upstream.decompositions": "test-tf-lower-tf tf-unroll-batch-matmul",
     "passes.upstream.executor": """

@@ -61,7 +61,7 @@ def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
         *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
         # Nothing that simplifies may follow: it would undo the reshapes and casts that the kernels need.
         fit_kernels.with_options(target=target),
-        speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None),
+        speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None, mode=mode),
         *(_legalize_for(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
 
@@ -77,9 +77,14 @@ def after_quantization(options: Options) -> list[Pass]:
     target = find_target(options.target)
     passes = _legalize_for(target, options)
     if target.static_arena:
+        from litesmith.passes.schedule.flattening import drop_flattening
         from litesmith.passes.schedule.order import order_for_memory
 
-        passes.append(order_for_memory)
+        passes += [drop_flattening, order_for_memory]
+    if options.sparse:
+        from litesmith.passes.optimize.sparsity import sparsify
+
+        passes.append(sparsify.with_options(target=target))
     return passes
 
 

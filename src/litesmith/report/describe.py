@@ -74,7 +74,8 @@ def signature_rows(signatures: list[SignatureInfo]) -> list[tuple[str, str]]:
 
 def computing_ops(root: Op) -> Iterator[Op]:
     """The ops that do something at run time, as opposed to constants and structure."""
-    return (op for op in root.walk() if not (op.is_terminator or isinstance(op, (ConstantOp, NoValue, Function))))
+    ops = (op for op in root.walk() if not (op.is_terminator or isinstance(op, (ConstantOp, NoValue, Function))))
+    return (op for op in ops if op.name != "tfl.pseudo_sparse")
 
 
 def display_name(op: Op) -> str:

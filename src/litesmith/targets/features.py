@@ -58,6 +58,11 @@ def _activates_integers(op: Op) -> bool:
     return op.result.dtype.is_integer and not op.result.type.quant and uses(op, "activation")
 
 
+def _is_lstm_variant(op: Op) -> bool:
+    """Whether an LSTM has no input gate, or has peepholes, a projection or layer norms."""
+    return not has_operand(op, 1) or any(has_operand(op, index) for index in (10, 16, 21))
+
+
 def _sets(option: str) -> Feature:
     return Feature(f"the option {option}", lambda op: sets_option(op, option))
 
@@ -77,6 +82,7 @@ FEATURES = {
     "groups": Feature("groups", is_grouped),
     "index_matrix": Feature("indices that are not a vector", lambda op: op.operands[1].rank != 1),
     "integer_activation": Feature("a fused activation on plain integers", _activates_integers),
+    "lstm_variants": Feature("coupled gates, peepholes, a projection or layer norms", _is_lstm_variant),
     "negative_padding": Feature("SAME padding with a stride longer than the filter", _skips_with_same_padding),
     "no_bias": Feature("an absent bias", lambda op: not has_operand(op, 2)),
     "partial_index": Feature("fewer indices than axes", lambda op: op.operands[1].type.size != op.operands[0].rank),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias, get_args
 
+from litesmith.dialects.tfl.base import UpdatesState
 from litesmith.formats.tflite.schema import STORED_AS
 from litesmith.ir import DType, Op, Type, Value, dtypes
 from litesmith.ir.types import NONE
@@ -68,6 +69,8 @@ def arithmetic_of(op: Op) -> Arithmetic:
     """What an op computes in. "dynamic" multiplies integer weights by floats, which it rounds as it runs."""
     # An op with no result stores what it is given, such as a variable's first value.
     tensors = [value for value in (*op.operands, *op.results) if value.constant is None or not op.results]
+    if isinstance(op, UpdatesState):  # An int8 LSTM has a 16-bit cell.
+        tensors = [op.operands[0], *op.results]
     if widths := {value.dtype.bits for value in tensors if value.type.quant}:
         return "int16x8" if 16 in widths else "int8"
     has_weights = _SECOND.get(op.source_name, RESULT) != RESULT

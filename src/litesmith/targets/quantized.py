@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from litesmith.dialects import tfl
 from litesmith.ir import DType, Op, Quantization, dtypes
+from litesmith.ir.types import NONE
 from litesmith.targets.operands import highest_rank, type_name
 from litesmith.targets.target import Target
 
@@ -37,7 +38,8 @@ BOUNDED_BY_INPUT = _names("mean relu relu6 relu_0_to_1 relu_n1_to_1")
 SCALE_INDEPENDENT = _names("arg_max arg_min rank shape")
 """Ops with no real result, which give the same answer on integers."""
 
-RECURRENT = _names("lstm rnn unidirectional_sequence_lstm unidirectional_sequence_rnn")
+LSTMS = _names("lstm unidirectional_sequence_lstm")
+RECURRENT = LSTMS | _names("rnn unidirectional_sequence_rnn")
 _FREE_SCALE = BOUNDED_BY_INPUT | _names(
     "abs add batch_matmul conv_2d depthwise_conv_2d elu exp fully_connected gelu hard_swish leaky_relu log mul prelu"
     " rsqrt sqrt squared_difference sub sum transpose_conv"
@@ -72,6 +74,9 @@ _LEAST_SPAN = 1e-3
 _LARGEST_WIDE_INPUTS = {tfl.Sigmoid: 1e5, tfl.Tanh: 1e5, tfl.Softmax: 1e5, tfl.Exp: 128.0}
 """At 16 bits, the first three overflow as they rescale their input, and EXP interpolates between only 512 points."""
 
+CELL_LIMITS = (8.0, 16.0, 32.0, 64.0)
+"""The magnitudes that an integer LSTM's 16-bit cell may span. Its tanh takes no more, and gains nothing from less."""
+
 _RESCALERS = (tfl.Add, tfl.Sub, tfl.Sum, tfl.Abs, tfl.LeakyRelu, tfl.HardSwish)
 
 
@@ -87,6 +92,8 @@ class Kernels(NamedTuple):
     def has_integer(self, op: Op, storage: DType) -> bool:
         """Whether a kernel computes the op on activations of this storage type."""
         data = f"q{type_name(storage)}"
+        if op.name in LSTMS:
+            return storage is dtypes.I8 and self.target.takes(op.name, data, data) and _has_integer_form(op)
         if op.name not in SAME_SCALE and op.name not in _FREE_SCALE and op.name not in _FIXED_OUTPUTS:
             return op.name in SCALE_INDEPENDENT and self.target.takes(op.name, data)
         if isinstance(op, (tfl.Concat, tfl.L2Normalization)) and op.activation != "NONE":
@@ -117,6 +124,22 @@ class Kernels(NamedTuple):
         if isinstance(op, tfl.FullyConnected):
             return self.signed and (self.target.runtime is None or self.target.runtime >= (2, 17))
         return self.signed and (isinstance(op, tfl.Affine) or not is_matmul_like(op))
+
+
+def _has_integer_form(lstm: Op) -> bool:
+    """Whether a float LSTM has tanh, constant weights, states that start at zero, and no layer norms.
+
+    Those would need the ranges of the gates, which the fused op does not show.
+    """
+    weights, states, norms = lstm.operands[1:18], lstm.operands[18:20], lstm.operands[20:]
+    fills = (state.made_by(tfl.Fill) for state in states if state.constant is None)
+    return (
+        lstm.attrs.get("fused_activation_function") == "TANH"
+        and not lstm.attrs.get("diagonal_recurrent_tensors")
+        and all(value.constant is not None or value.type == NONE for value in weights)
+        and all(fill is not None and fill.result.type.is_static and fill.operands[1].uniform == 0 for fill in fills)
+        and all(value.type == NONE for value in norms)
+    )
 
 
 def is_matmul_like(op: Op) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 
@@ -14,6 +16,7 @@ class Tuning(NamedTuple):
     weight_growth: float = 0.0  # The share by which a model's weights may grow to save multiplications.
     fused_lstm_units: int = 0  # Up to this many units, the fused LSTM kernel is faster than a loop.
     chunked_output: float = math.inf  # From this many elements on, a loop's output is faster to collect in chunks.
+    sparse_blocks: Mapping[str, int] = MappingProxyType({})  # By type, the run of weights that a dense layer can skip.
 
     def charged_taps(self, taps: int) -> int:
         """The taps that a depthwise filter pays for: those of the smallest kernel that holds it."""
@@ -21,5 +24,12 @@ class Tuning(NamedTuple):
 
 
 PLAIN = Tuning()
-XNNPACK = Tuning((4, 9, 25), depthwise_slowdown=10, weight_growth=0.07, fused_lstm_units=48, chunked_output=32_768)
+XNNPACK = Tuning(
+    (4, 9, 25),
+    depthwise_slowdown=10,
+    weight_growth=0.07,
+    fused_lstm_units=48,
+    chunked_output=32_768,
+    sparse_blocks={"f32": 4, "qi8": 16},
+)
 """Measured on the processor that litert.toml names."""

@@ -91,6 +91,10 @@ def _weights_per_channel(op: Op) -> bool:
     return is_per_channel(op.operands[1])
 
 
+def _has_sparse_weights(op: Op) -> bool:
+    return op.operands[1].producer is not None and op.operands[1].producer.name == "tfl.pseudo_sparse"
+
+
 def _quantized(op: Op) -> bool:
     return op.operands[0].type.quant is not None
 
@@ -160,7 +164,8 @@ _since("1.5", "depthwise_conv_2d", (2, "1.12", _dilated), (3, "1.14", _I8), (4, 
        (6, "2.3", _all(_hybrid(), _weights_per_channel)), (7, "2.11", _takes(I4, at=1)))
 _since("1.5", "fully_connected", (2, "1.10", _sets("weights_format")), (3, "1.14", _hybrid()), (4, "1.14", _I8),
        (5, "2.0", _sets("keep_num_dims")), (6, "2.1", lambda op: len(op.operands) == 2), (7, "2.3", _I16),
-       (9, "2.3", _ASYMMETRIC), (10, "2.11", _takes(I4, at=1)), (11, "2.15", _Q16_WITH_I32_BIAS),
+       (8, "2.3", _has_sparse_weights), (9, "2.3", _ASYMMETRIC), (10, "2.11", _takes(I4, at=1)),
+       (11, "2.15", _Q16_WITH_I32_BIAS),
        (12, "2.17", _all(_hybrid(), _weights_per_channel)), (13, "2.18", _all(_I16, _takes(I4, at=1))),
        (14, "2.21", _takes(I2, at=1)))
 _since("1.9", "transpose_conv", (2, "2.2", _takes(I8, at=1)), (3, "2.3", _has_input(3)), (3, "2.3", _takes(I16, at=2)),

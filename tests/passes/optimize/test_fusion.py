@@ -95,6 +95,14 @@ def test_fold_input_scale_into_weights(g, miss):
     return g.dense(g.mul(g.input(2, 1 if miss else 4), g.weights(4)))
 
 
+@rule("the weights would lose their clusters")
+def test_fold_input_scale_into_weights__that_are_clustered(g, miss):
+    weights = g.weights(3, 32)
+    return g.fully_connected(
+        g.mul(g.input(2, 32), g.weights(32)), g.constant(np.sign(weights.array)) if miss else weights
+    )
+
+
 @rule(NOT_PER_CHANNEL)
 def test_fold_input_scale_into_weights__depthwise(g, miss):
     return g.depthwise(g.mul(g.input(1, 3, 3, 3), g.weights(3, 1) if miss else g.weights(3)))

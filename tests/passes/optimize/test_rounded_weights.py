@@ -46,5 +46,12 @@ def test_fold_scale_into_rounded_weights__that_are_stored(g, miss):
     return g.div(g.fully_connected(g.input(2, 4), filter), [1.5, -2.0, 0.25])
 
 
+@rule("the weights have no symmetric scale for each output channel")
+def test_fold_scale_into_rounded_weights__with_one_scale(g, miss):
+    stored = Dense.of(np.arange(-127, 125, 21).reshape(3, 4), dtypes.I8)
+    quant = Quantization(dtypes.I8, (0.02,), (miss,), narrowed=(-127, 127))
+    return g.mul(g.fully_connected(g.input(2, 4), dequantize(g, quantized_constant(g, stored, quant))), [1.5, -2, 0.25])
+
+
 def test_every_rule_has_a_test():
     assert untested(RULES) == []

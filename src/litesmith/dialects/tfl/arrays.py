@@ -15,7 +15,7 @@ from litesmith.dialects.common import (
     sequences,
 )
 from litesmith.dialects.tfl.activation import Fusable
-from litesmith.dialects.tfl.base import UpdatesState, i32_attr
+from litesmith.dialects.tfl.base import i32_attr, is_state
 from litesmith.ir import Array, Attr, Dim, Effect, Op, Operand, Shape
 
 ShapeOf = named("tfl.shape", common.ShapeOf)
@@ -29,7 +29,6 @@ Reshape = named("tfl.reshape", common.Reshape)
 ExpandDims = named("tfl.expand_dims", common.ExpandDims)
 Squeeze = named("tfl.squeeze", common.Squeeze)
 Transpose = named("tfl.transpose", common.Transpose)
-BroadcastTo = named("tfl.broadcast_to", common.BroadcastTo)
 Tile = named("tfl.tile", common.Tile)
 Range = named("tfl.range", common.Range)
 Slice = named("tfl.slice", common.Slice)
@@ -55,17 +54,24 @@ ReverseSequence = named(
 )
 
 
-class Fill(common.Fill, name="tfl.fill"):
-    """A fill that initializes a recurrent op's state has to run on every call, so it is neither folded nor merged."""
+class _MayClearState(Op):
+    """An op that clears a recurrent op's state has to run on every call, so it is neither folded nor merged."""
 
     @property
     def is_foldable(self) -> bool:  # type: ignore[override]
-        users = self.result.users if self.results else ()
-        return not any(isinstance(user, UpdatesState) and self.result in user.operands[user.states] for user in users)
+        return not (self.results and is_state(self.result))
 
     @property
     def effect(self) -> Effect:
         return Effect.NONE if self.is_foldable else Effect.READS
+
+
+class Fill(_MayClearState, common.Fill, name="tfl.fill"):
+    pass
+
+
+class BroadcastTo(_MayClearState, common.BroadcastTo, name="tfl.broadcast_to"):
+    pass
 
 
 class StridedSlice(common.StridedSlice, name="tfl.strided_slice"):
@@ -113,7 +119,13 @@ class MatrixSetDiag(SameShape, name="tfl.matrix_set_diag"):
 
 
 class Densify(common.ReturnsOperand, common.Reshaping, name="tfl.densify"):
-    """The identity, since sparse constants are made dense when they are read."""
+    """Expands a sparse constant. It is the identity, since the IR holds every constant dense."""
+
+
+class SparseConstant(common.ReturnsOperand, common.Reshaping, name="tfl.pseudo_sparse"):
+    """Its constant operand, stored in a sparse encoding. It is a tensor of the file, and no operator."""
+
+    axis, block_axis, block_size = (i32_attr() for _ in range(3))
 
 
 class Dilate(Op, name="tfl.dilate"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from litesmith.ir import Attr, ConstantOp, Op
+from litesmith.ir import Attr, ConstantOp, Op, Value
 
 
 def i32_attr(default: int | None = None, name: str = "") -> Attr[int]:
@@ -19,3 +19,8 @@ class UpdatesState(Op):
     """An op whose kernel updates the operands `states` in place."""
 
     states: ClassVar[slice]
+
+
+def is_state(value: Value) -> bool:
+    """Whether an op updates `value` in place."""
+    return any(isinstance(user, UpdatesState) and value in user.operands[user.states] for user in value.users)

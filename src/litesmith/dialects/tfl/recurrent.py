@@ -130,6 +130,8 @@ class Lstm(Recurrent, name="tfl.lstm"):
     Without weights for the input gate, that gate is one minus the forget gate.
     """
 
+    INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES = range(1, 5), range(5, 9), range(9, 12), range(12, 16)
+    PROJECTION = 16
     states = slice(18, 20)
     cell_clip = Attr(0.0)
     proj_clip = Attr(0.0)

@@ -8,6 +8,7 @@ from typing import Any
 from litesmith.dialects.common.control import Conditional, Loop
 from litesmith.dialects.common.state import Handle
 from litesmith.dialects.tfl import TransposeConv
+from litesmith.dialects.tfl.arrays import SparseConstant
 from litesmith.dialects.tfl.custom import Custom
 from litesmith.errors import ConversionError, Problem
 from litesmith.exporters.tflite.buffers import Buffers
@@ -16,6 +17,7 @@ from litesmith.exporters.tflite.tensors import Tensors
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.builtins import BY_OP_NAME, FUNCTION_OPTIONS, LSTM_INTERMEDIATES, Builtin
 from litesmith.formats.tflite.flatbuffer import Row
+from litesmith.formats.tflite.sparsity import Layout
 from litesmith.ir import Block, Call, Dense, Function, Module, Op, Type, Value
 from litesmith.ir.dtypes import I32
 from litesmith.ir.types import NONE
@@ -125,6 +127,11 @@ class _Graph:
             try:
                 if isinstance(op, Call):
                     self._inline(op)
+                elif isinstance(op, SparseConstant) and op.x.constant is not None:
+                    layout = Layout(op.axis, op.block_axis, op.block_size)
+                    self._indices[op.result] = self.tensors.add_sparse(
+                        op.x.type, self._name(op.x), op.x.constant, layout
+                    )
                 else:
                     self._emit(op)
             except ConversionError as error:
@@ -175,7 +182,10 @@ class _Graph:
             return {"custom_options": op.option_bytes or None}
         extras = _options_fields(builtin, options)
         if builtin.state and (names := [name for name in LSTM_INTERMEDIATES if name in op.attrs]):
-            extras["intermediates"] = [self.tensors.add(op.attrs[name], name, op.location) for name in names]
+            # They hold no data, so one tensor serves all of one type. Each costs arena on a microcontroller.
+            by_type = {op.attrs[name]: name for name in reversed(names)}
+            tensors = {type: self.tensors.add(type, name, op.location) for type, name in by_type.items()}
+            extras["intermediates"] = [tensors[op.attrs[name]] for name in names]
         return extras
 
     def _subgraphs(self, op: Op, names: str | Iterable[str] | None) -> int | list[int] | None:

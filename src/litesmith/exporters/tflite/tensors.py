@@ -10,6 +10,7 @@ from litesmith.errors import ConversionError, Place
 from litesmith.exporters.tflite.buffers import Buffers
 from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.flatbuffer import Row
+from litesmith.formats.tflite.sparsity import Layout, encode
 from litesmith.ir import Dense, Quantization, Type
 from litesmith.ir.dtypes import F16, I32, VARIANT
 from litesmith.ir.names import UniqueNames
@@ -22,6 +23,12 @@ class Tensors:
         self.rows: list[dict[str, Any]] = []
         self._buffers = buffers
         self._names = UniqueNames(";")
+
+    def add_sparse(self, type: Type, name: str, data: Dense, layout: Layout) -> int:
+        index = self.add(type, name)
+        values, sparsity = encode(data.array(), layout)
+        self.rows[index] |= {"buffer": self._buffers.add(values.tobytes()), "sparsity": sparsity}
+        return index
 
     def add(self, type: Type, name: str, at: Place | None = None, data: Dense | None = None) -> int:
         """Adds a tensor, and returns its index. A name that is taken gets a number."""

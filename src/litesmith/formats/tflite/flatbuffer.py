@@ -15,6 +15,7 @@ import numpy as np
 Row: TypeAlias = Mapping[str, Any]
 """The fields of one table, by name. One that is missing or None has its default."""
 
+_LEAST_POOLED = 8
 _OFFSET = struct.Struct("<I")
 
 
@@ -93,13 +94,21 @@ class _Layout(NamedTuple):
 def encode(root: Table, row: Row, identifier: bytes) -> bytearray:
     encoder = _Encoder(bytearray(4) + identifier)
     _OFFSET.pack_into(encoder.out, 0, encoder.table(root, row))
+    encoder.write_pool()
     return encoder.out
+
+
+def _packed(code: str, values: Sequence[float]) -> bytes:
+    return struct.pack(f"<I{len(values)}{code}", len(values), *values)
 
 
 class _Encoder:
     def __init__(self, out: bytearray) -> None:
         self.out = out
         self.layouts: dict[tuple[Table, tuple[str, ...]], _Layout] = {}
+        self._pool: dict[
+            tuple[str, bytes], list[int]
+        ] = {}  # Each long vector, and the offsets that are to point to it.
 
     def table(self, table: Table, row: Row) -> int:
         fields = table.fields
@@ -120,13 +129,27 @@ class _Encoder:
                 scalars.append(0)
         self.out += layout.packer.pack(*scalars)
         for position, field, value in children:
-            _OFFSET.pack_into(self.out, position, self._child(field, value) - position)
+            if field.kind == "vector" and len(value) >= _LEAST_POOLED:
+                self._pool.setdefault((field.code, _packed(field.code, value)), []).append(position)
+            else:
+                _OFFSET.pack_into(self.out, position, self._child(field, value) - position)
+        return start
+
+    def write_pool(self) -> None:
+        """Appends each distinct long vector once. Many tensors have the same zero points, and some the same scales."""
+        for (code, data), positions in self._pool.items():
+            start = self._vector(code, data)
+            for position in positions:
+                _OFFSET.pack_into(self.out, position, start - position)
+
+    def _vector(self, code: str, data: bytes) -> int:
+        start = self._align(8 if code in "qQ" else 4)
+        self.out += data
         return start
 
     def _child(self, field: Field, value: Any) -> int:
         if field.kind == "vector":
-            start = self._align(8 if field.code in "qQ" else 4)
-            self.out += struct.pack(f"<I{len(value)}{field.code}", len(value), *value)
+            start = self._vector(field.code, _packed(field.code, value))
         elif field.kind in ("string", "bytes"):
             data = value.encode(errors="surrogateescape") if isinstance(value, str) else value
             start = self._align(4)

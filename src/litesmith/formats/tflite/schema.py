@@ -118,5 +118,6 @@ MODEL = Table(
 
 # The attributes of a module that carry what a file holds besides its graphs.
 DESCRIPTION_ATTR = "tfl.description"
+SPARSE_ATTR = "tfl.sparse"  # Present if the file had sparse weights.
 METADATA_ATTR = "tfl.metadata"  # Name -> bytes.
 APPENDED_FILES_ATTR = "tfl.appended_files"  # Name -> bytes: labels and vocabularies, in a zip after the model.

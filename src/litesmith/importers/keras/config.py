@@ -26,7 +26,11 @@ CELL_OF = {
     "ConvLSTM3D": "ConvLSTMCell",
 }
 TF_CALLS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
-_WRAPPERS = ("TimeDistributed", "SpectralNormalization")
+QUANTIZING_WRAPPERS = ("QuantizeWrapper", "QuantizeWrapperV2")
+CLUSTERING_WRAPPERS = ("ClusterWeights", "ClusterWeightsRNN", "ClusterWeightsMHA")
+TOOLKIT_WRAPPERS = ("QuantizeAnnotate", "PruneLowMagnitude", *QUANTIZING_WRAPPERS, *CLUSTERING_WRAPPERS)
+_WRAPPERS = ("TimeDistributed", "SpectralNormalization", *TOOLKIT_WRAPPERS)
+_STOCK_PACKAGES = ("keras", "keras_core", "tensorflow", "tf_keras", "tensorflow_model_optimization")
 ATTENTIONS = ("MultiHeadAttention", "GroupedQueryAttention")
 _CONSTANT = "_CONSTANT_VALUE"
 _IMPLIED = "keras.implied"
@@ -111,7 +115,7 @@ class LayerSpec:
         """Whether the class is not Keras's, though it may have the name of one that is."""
         if not self.module:
             return self.missing_setting is not None
-        return self.module.partition(".")[0] not in ("keras", "keras_core", "tensorflow", "tf_keras")
+        return self.module.partition(".")[0] not in _STOCK_PACKAGES
 
     @property
     def missing_setting(self) -> str | None:

@@ -20,6 +20,7 @@ from litesmith.formats.mapped_zip import MappedZip
 from litesmith.importers.keras.config import MALFORMED_CONFIG, LayerSpec, Version, parse_layer
 from litesmith.importers.keras.keras1 import modernize_weights
 from litesmith.importers.keras.tf1 import note_pixel_centers
+from litesmith.importers.keras.toolkit import unwrap_weights
 from litesmith.importers.keras.weight_order import attach_listed
 from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import WeightTree
@@ -47,6 +48,7 @@ def open_model(path: Path) -> Iterator[LayerSpec]:
             model = _read_h5(container) if isinstance(container, Hdf5File) else _read_keras(container, files)
             for layer in model.walk():
                 weight_roles(layer)  # This reads settings that are needed before the layer is called.
+            unwrap_weights(model)
         yield model
 
 

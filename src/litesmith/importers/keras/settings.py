@@ -58,6 +58,18 @@ _declare("Pipeline", "layers")
 _declare("TimeDistributed", "layer!")
 _declare("SpectralNormalization", "layer!", "power_iterations!")
 
+_declare("QuantizeAnnotate", "layer!", "quantize_config!")
+_declare("QuantizeWrapper QuantizeWrapperV2", "layer! quantize_config!")
+_declare("QuantizeLayer", "quantizer!")
+_declare("QuantizeAwareActivation", "activation! num_bits narrow_range")
+_declare("NoOpActivation")
+_declare("PruneLowMagnitude", "layer!", "pruning_schedule! block_size block_pooling_type sparsity_m_by_n")
+_declare(
+    "ClusterWeights ClusterWeightsRNN ClusterWeightsMHA",
+    "layer! preserve_sparsity",
+    "number_of_clusters! cluster_centroids_init cluster_gradient_aggregation cluster_per_channel",
+)
+
 _declare("Dense", "units! activation! use_bias", _MERGED)
 _declare("TernaryDense", "activation! use_bias threshold!", "units!")
 _declare("EinsumDense", "equation! activation! bias_axes output_shape!", _MERGED)

@@ -15,6 +15,7 @@ from litesmith.errors import ConversionError
 from litesmith.formats.hdf5 import Hdf5File
 from litesmith.importers.keras.config import ATTENTIONS, LayerSpec
 from litesmith.importers.keras.lora import with_lora_merged
+from litesmith.importers.keras.toolkit import take_own_weights
 from litesmith.importers.keras.weight_roles import weight_roles
 from litesmith.importers.keras.weights import stored_weight
 from litesmith.ir import Dense, Location
@@ -45,7 +46,7 @@ def attach_listed(model: LayerSpec, file: Hdf5File) -> None:
         if (group := root + member.name) in file.paths:
             names = file.texts(group, "weight_names")
             weights = [stored_weight(file, f"{group}/{name}") for name in names]
-            attach_in_order(member, *with_lora_merged(member, weights, names))
+            attach_in_order(member, *take_own_weights(member, *with_lora_merged(member, weights, names)))
 
 
 def attach_in_order(spec: LayerSpec, weights: Sequence[Dense], names: Sequence[str] = ()) -> None:

@@ -11,7 +11,9 @@ from litesmith.importers.keras.settings import SETTINGS
 _KERNEL_AND_BIAS = re.compile(r"(Ternary|Einsum)?Dense|(Depthwise)?Conv\dD(Transpose)?|LocallyConnected\dD")
 _CELL = re.compile(r"(SimpleRNN|(CuDNN)?GRU|(CuDNN|Conv)?LSTM)Cell")
 _AFFINE = re.compile(r"(Sync)?BatchNormalization(V\d)?|(Layer|Group)Normalization")
-_MAY_STORE_STATE = ("Discretization", "IntegerLookup", "StringLookup", "CategoryEncoding")
+_MAY_STORE_STATE = (
+    "Discretization", "IntegerLookup", "StringLookup", "CategoryEncoding", "QuantizeLayer", "QuantizeAwareActivation",
+)  # fmt: skip
 
 
 class Role(NamedTuple):

@@ -49,6 +49,8 @@ def _read(file: MappedFile) -> Module:
     for signature in sorted(model["signature_defs"], key=lambda each: each["subgraph_index"]) or [None]:
         _read_signature(graphs, signature or View.empty(schema.SIGNATURE))
     module.attrs[schema.DESCRIPTION_ATTR] = model["description"]
+    if any(tensor["sparsity"] for subgraph in graphs.subgraphs for tensor in subgraph["tensors"]):
+        module.attrs[schema.SPARSE_ATTR] = True
     if kept := [item for item in model["metadata"] if item["name"] not in _STALE_METADATA]:
         module.attrs[schema.METADATA_ATTR] = {
             item["name"]: buffers.read(*buffers.span(item["buffer"])) for item in kept

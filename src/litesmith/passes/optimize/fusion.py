@@ -186,6 +186,9 @@ def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
         return _NOT_PER_CHANNEL
     if _shows_rounding(spread, layer.result, b):
         return _STEP_FOLLOWS
+    mixes_channels = scale[1].uniform is None and not isinstance(layer, tfl.DepthwiseConv2D)
+    if mixes_channels and is_clustered(layer.filter.array, layer.output_axis):
+        return Skip("the weights would lose their clusters")
     return b.copy_of(layer, x=scale[0], filter=b.mul(layer.filter, spread))
 
 
@@ -225,11 +228,8 @@ def input_fusions(rounding: Rounding) -> Patterns:
             return None
         if is_standardized(layer.x) and (rounding == "uncalibrated" or is_from_input(layer.x)):
             return Skip("the rounded weights would meet features of unlike size, or far from zero")
-        if (scale := as_scale(before, b)) is None:
+        if as_scale(before, b) is None:
             return fold_input_shift_into_bias(layer, b) if isinstance(layer, _SUMMING_LAYERS) else None
-        mixes_channels = scale[1].uniform is None and not isinstance(layer, tfl.DepthwiseConv2D)
-        if mixes_channels and is_clustered(layer.filter.array, layer.output_axis):
-            return Skip("the weights would lose their clusters")
         return fold_input_scale_into_weights(layer, b)
 
     return patterns

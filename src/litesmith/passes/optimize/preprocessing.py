@@ -1,4 +1,4 @@
-"""Recognises the arithmetic that brings a model's input features to one scale, and weights that are clustered.
+"""Recognises the arithmetic that brings a model's input features to one scale, and pruned or clustered weights.
 
 Folding such arithmetic into weights is exact in float, but harms them once they are quantized. All weights of an output
 channel share one step size, so those of a feature with a small factor round to zero, and clusters are spread apart.
@@ -15,6 +15,7 @@ from litesmith.passes.matching import is_real_constant, keeps_shape, plain, with
 MOST_SPREAD = 4.0
 """The ratio of two factors, or of an offset to a unit signal, up to which rounding loses at most two bits."""
 
+_LEAST_PRUNED_SHARE = 0.25
 _MOST_CLUSTERS = 64
 _MOST_DISTINCT_SHARE = 0.75
 _SAMPLED_CHANNELS = 16
@@ -65,6 +66,10 @@ def is_from_input(value: Value) -> bool:
             pending += varying - seen
             seen |= varying
     return False
+
+
+def is_pruned(weights: Array) -> bool:
+    return bool(np.count_nonzero(weights) <= (1 - _LEAST_PRUNED_SHARE) * weights.size)
 
 
 def is_clustered(weights: Array, output_axis: int) -> bool:

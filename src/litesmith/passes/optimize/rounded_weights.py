@@ -77,7 +77,10 @@ def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
     found = _rounded_constant(layer.filter)
     if found is None or (scale := as_scale(op, b)) is None or (quant := found[1].type.quant) is None:
         return None
-    if quant.axis != layer.output_axis % layer.filter.rank or any(quant.zero_points):
+    axis, units = layer.output_axis % layer.filter.rank, layer.filter.type.static_shape[layer.output_axis]
+    if quant.is_per_tensor and found[0] is found[1] and quant.narrowed:  # As a dense layer is trained.
+        quant = quant._replace(scales=quant.scales * units, zero_points=quant.zero_points * units, axis=axis)
+    if quant.axis != axis or any(quant.zero_points):
         return Skip("the weights have no symmetric scale for each output channel")
     if not (keeps_shape(op, layer.result) and varies_only_on(scale[1], -1, layer.result.rank)):
         return Skip("the constant is neither one value nor one for each channel")
@@ -87,7 +90,7 @@ def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
     if layer.bias and not is_real_constant(layer.bias):
         return Skip("the bias is not a float constant")
     weights, is_stored = found[0].array, found[0] is found[1]
-    signs = np.sign(factors).astype(np.int8).reshape(-1, *[1] * (weights.ndim - 1 - quant.axis))
+    signs = np.sign(factors).astype(np.int8).reshape(-1, *[1] * (weights.ndim - 1 - axis))
     stored = (weights if is_stored else quant.quantize(weights)) * signs
     scaled = quant._replace(scales=tuple((np.array(quant.scales) * np.abs(factors)).tolist()))
     if is_stored:

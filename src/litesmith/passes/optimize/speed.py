@@ -116,7 +116,9 @@ PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depth
 
 
 @define_pass("tfl-speed-up-loops")
-def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True) -> None:
+def speed_up_loops(
+    module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True, mode: Mode = "none"
+) -> None:
     """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
     if any(op.name == "tfl.while" for op in module.walk()):
         from litesmith.passes.optimize.rnn.chunks import chunk_loop_outputs
@@ -125,5 +127,5 @@ def speed_up_loops(module: Module, *, target: Target | str = "litert", fuse_lstm
         tuning = find_target(target).tuning
         if fuse_lstm:
             fuse_lstms(module, most_units=tuning.fused_lstm_units)
-        chunk_loop_outputs(module, least_elements=tuning.chunked_output)
+        chunk_loop_outputs(module, least_elements=tuning.chunked_output, keep_lstms=mode in ("int8", "auto"))
         rewrite(module, Patterns(), folding=False)

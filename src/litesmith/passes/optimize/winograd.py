@@ -16,6 +16,7 @@ from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Array, ConstantOp, Module, Outcome, Patterns, Value, dims
 from litesmith.passes.matching import is_quantized, is_real_constant
+from litesmith.passes.optimize.preprocessing import is_clustered, is_pruned
 
 _FEWEST_CHANNELS = 64  # With fewer, the additions cost what the products save.
 _LEAST_WORTH = 196  # The multiplications that each added weight must save.
@@ -84,7 +85,7 @@ def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | No
     upgrades = [each for op in module.walk() if isinstance(op, tfl.Conv2D) for each in _upgrades(op)]
     chosen: dict[tfl.Conv2D, _Algorithm] = {}
     for worth, growth, conv, algorithm in sorted(upgrades, key=lambda upgrade: upgrade[0], reverse=True):
-        if worth >= _LEAST_WORTH and growth <= budget:
+        if worth >= _LEAST_WORTH and growth <= budget and (conv in chosen or not _is_compressed(conv)):
             budget -= growth
             chosen[conv] = algorithm
     patterns = Patterns(TflBuilder)
@@ -94,6 +95,11 @@ def winograd_convolutions(module: Module, weight_growth: float) -> Patterns | No
         return _convolve_tiles(b, conv, chosen[conv]) if conv in chosen else None
 
     return patterns if chosen else None
+
+
+def _is_compressed(conv: tfl.Conv2D) -> bool:
+    """Whether the filter is pruned or clustered. Sums of its taps would be neither."""
+    return is_pruned(weights := conv.filter.array) or is_clustered(weights, conv.output_axis)
 
 
 def _upgrades(conv: tfl.Conv2D) -> list[tuple[float, float, tfl.Conv2D, _Algorithm]]:

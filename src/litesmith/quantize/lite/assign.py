@@ -206,6 +206,11 @@ class _Solver:
         if op.name in quantized.SCALE_INDEPENDENT:
             self._read(op, 0, self._found.stored.get(op.operands[0]))
             return
+        if (
+            op.name in quantized.LSTMS
+        ):  # The types of its constants and states follow from those of its input and result.
+            self._read(op, 0, self._resolve(self._group(op.operands[0], bits), op.operands[0]))
+            return
         has_table = not self._kernels.has_integer(op, self._kernels.storage(bits))
         bias = quantized.bias_position(op) if isinstance(op, tfl.Affine) else None
         for index, value in real_operands(op):
@@ -257,6 +262,8 @@ class _Solver:
         """The type that weights were given, or one with the same steps that the kernel takes."""
         quant = quant_of(held)
         if quant.block_size or quant.axis not in (None, quantized.weight_axes(op).get(1)):
+            return None
+        if quant.axis is not None and isinstance(op, tfl.FullyConnected) and not self._kernels.has_per_channel(op):
             return None
         if not self._kernels.signed or not any(quant.zero_points):
             return quant if quant.storage.bits <= 8 else None

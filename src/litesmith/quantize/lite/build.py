@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from litesmith.dialects import tfl
+from litesmith.dialects.tfl.base import is_state
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.errors import ConversionError
 from litesmith.ir import Module, Op
@@ -16,6 +17,7 @@ from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.features import standardize_features
 from litesmith.quantize.lite.fuse import fuse
 from litesmith.quantize.lite.graph import is_real
+from litesmith.quantize.lite.lstm import fuse_integer_lstms
 from litesmith.quantize.lite.plan import plan_precisions
 from litesmith.quantize.lite.ranges import FinalRanges
 from litesmith.quantize.lite.repair.equalize import equalize
@@ -53,6 +55,7 @@ class QuantizedModule(NamedTuple):
             for op in self.module.walk()
             if op.operands
             and not (op.is_terminator or op.regions or isinstance(op, (Quantize, Dequantize, tfl.Cast, tfl.ShapeOf)))
+            and not any(map(is_state, op.results))
             and any(is_real(value) or value.type.quant for value in (*op.operands, *op.results))
         ]
 
@@ -88,6 +91,7 @@ class CandidateBuilder(NamedTuple):
         reasons = plan_precisions(
             model, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
         )
+        fuse_integer_lstms(model, self.kernels)
         if "forms" in repairs and use_robust_forms(model):
             applied.add("forms")
         if "equalize" in repairs and equalize(model):
@@ -95,7 +99,8 @@ class CandidateBuilder(NamedTuple):
         ranges = FinalRanges(model, repairs)
         default = options.default_range and Range(*options.default_range)
         assignment = assign_types(model.module, model.precision, ranges, self.kernels, default)
-        if assignment.missing and not model.statistics:
+        is_trained = any(isinstance(op, Quantize) for op in model.module.walk())
+        if assignment.missing and not model.statistics and (options.integer_only or not is_trained):
             value = assignment.missing[0]
             raise ConversionError(
                 f"{len(set(assignment.missing))} tensors have no range to quantize them by, such as '{value.name}'",
@@ -104,7 +109,9 @@ class CandidateBuilder(NamedTuple):
             )
         for value in assignment.missing:
             unreached = (model.layers[op] for op in (value.producer, *value.users) if op in model.layers and op)
-            reasons |= dict.fromkeys(unreached, "no calibration sample reached it")
+            reasons |= dict.fromkeys(
+                unreached, "no calibration sample reached it" if model.statistics else "training gave it no range"
+            )
         return QuantizationPlan(model, assignment, applied | ranges.applied, reasons)
 
     def build(self, recipe: Recipe) -> QuantizedModule:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from litesmith.dialects.tfl.base import is_state
 from litesmith.ir import Module, Op, Value
 from litesmith.ir.cloning import clone
 from litesmith.quantize.lite.graph import propagates_type, real_operands, real_results
@@ -24,6 +25,7 @@ class CalibratedModule:
         self.precisions: dict[Op, Precision] = {}
         self.equalized: set[Value] = set()  # Values whose statistics include their headroom.
         self.unscale_ops: set[Op] = set()  # Multiplications that undo equalization exactly.
+        self.fused_layers: dict[str, list[str]] = {}  # For the name of a fused op, the layers that it stands for.
         self.chosen_ranges: dict[Value, Range] = {}  # Ranges that a repair has set, which override statistics.
 
     def copy(self) -> CalibratedModule:
@@ -63,6 +65,7 @@ def name_layers(module: Module) -> dict[Op, str]:
         op: op.location.name or (op.results and op.result.name) or op.source_name
         for op in module.walk()
         if not op.is_terminator and op.operands and (real_operands(op) or real_results(op))
+        if not any(map(is_state, op.results))  # It gets its type from the op whose state it clears.
     }
     totals, seen = Counter(names.values()), Counter[str]()
     for op, name in names.items():

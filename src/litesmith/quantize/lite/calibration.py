@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from litesmith.dialects import tfl
+from litesmith.dialects.tfl.base import is_state
 from litesmith.ir import Module, Value, run_passes
 from litesmith.ir.cloning import clone
 from litesmith.passes.optimize.speed import split_depthwise, winograd
@@ -31,7 +32,7 @@ def tensors_to_measure(module: Module) -> dict[str, Value]:
         f"{index}:{value.name}": value
         for index, value in enumerate(definitions(module))
         if is_real(value)
-        and not is_constant(value)
+        and not (is_constant(value) or is_state(value))
         and (
             value.producer is None or not propagates_type(value.producer) or _feeds_weights(value) or _is_lookup(value)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl.quantization import Dequantize, dequantize
+from litesmith.dialects.tfl.recurrent import Lstm
 from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, dtypes, rewrite
 from litesmith.passes.legalize.forms import arithmetic
 from litesmith.passes.legalize.legalizer import legalize
@@ -41,6 +42,16 @@ def separate_hybrid_weights(op: tfl.Affine | common.BatchMatMul, b: tfl.TflBuild
     real = b.constant(weights.type.quant.dequantize(weights.array)) if has_blocks else dequantize(b, weights)
     attrs = {name: value for name, value in op.attrs.items() if name != "asymmetric_quantize_inputs"}
     return b.rebuild(op, [op.operands[0], real, *op.operands[2:]], attrs)
+
+
+@WIDEN.on(Lstm)
+def widen_lstm_weights(op: Lstm, b: tfl.TflBuilder) -> Outcome:
+    """A hybrid LSTM -> a float one. Old files hold signed weights under the type uint8, and stay as they are."""
+    stored = {v: v.type.quant for v in op.operands if v.type.quant and v.dtype is dtypes.I8 and v.is_known}
+    if not (is_real(op.x) and stored):
+        return None
+    operands = [b.constant(stored[v].dequantize(v.array)) if v in stored else v for v in op.operands]
+    return b.rebuild(op, operands, {k: v for k, v in op.attrs.items() if k != "asymmetric_quantize_inputs"})
 
 
 @INTEGER_FORMS.of(tfl.Div)

@@ -14,7 +14,7 @@ from litesmith.quantize.lite.fuse import simplify_conversions
 from litesmith.quantize.lite.graph import is_real, quantized_source
 from litesmith.quantize.lite.sharing import widest
 from litesmith.quantize.parameters import Range
-from litesmith.targets.quantized import is_matmul_like
+from litesmith.targets.quantized import RECURRENT, is_matmul_like
 
 IO_TYPES = {"float32": dtypes.F32, "int8": dtypes.I8, "uint8": dtypes.U8, "int16": dtypes.I16}
 
@@ -37,7 +37,10 @@ def requantize_in_producer(op: Quantize, b: Builder) -> Outcome:
     if producer is None or old is None or new is None or not op.x.has_one_use or old.storage is not new.storage:
         return None
     held, wanted = parameters.range_of(old), parameters.range_of(new)
-    if not (is_matmul_like(producer) and new.is_per_tensor and wanted.within(held) == wanted):
+    # An LSTM's state has the type of its result.
+    if producer.name in RECURRENT or not (
+        is_matmul_like(producer) and new.is_per_tensor and wanted.within(held) == wanted
+    ):
         return None
     return b.create(type(producer), producer.operands, dict(producer.attrs), types=[op.result.type]).result
 

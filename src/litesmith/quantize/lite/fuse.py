@@ -6,8 +6,9 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
+from litesmith.dialects.tfl.recurrent import Lstm
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
-from litesmith.quantize.lite import graph
+from litesmith.quantize.lite import graph, lstm
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.graph import CarriedValue, PrecisionOf, is_constant, real_operands, real_results
 from litesmith.quantize.parameters import quant_of, stored_as
@@ -50,7 +51,9 @@ def fuse(module: Module, precision_of: PrecisionOf, kernels: Kernels) -> None:
     rewrite(module, CONVERSIONS.without(skip_float_between_integers), folding=False)
     for op in module.walk():
         mode = precision_of(op)
-        if mode.bits and not op.regions and real_operands(op):
+        if mode.bits and isinstance(op, Lstm):
+            _make_integer_lstm(op, kernels)
+        elif mode.bits and not op.regions and real_operands(op):
             _make_integer(op, kernels)
         elif mode.mode == "dynamic":
             _make_hybrid(op, kernels)
@@ -92,6 +95,12 @@ def _make_integer(op: Op, kernels: Kernels) -> None:
         op.set_operand(index, value)
     for result in real_results(op):
         result.type = result.type.with_quant(required or wanted.get(result) or data.type.quant)
+
+
+def _make_integer_lstm(op: Lstm, kernels: Kernels) -> None:
+    x, output = graph.quantized_source(op.operands[0]), given_type(op.result)
+    if x and output and quant_of(x).is_per_tensor and output.storage is x.dtype and kernels.has_integer(op, x.dtype):
+        lstm.make_integer(op, x, output)
 
 
 def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:

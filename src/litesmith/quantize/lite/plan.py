@@ -87,7 +87,7 @@ def plan_precisions(
             precision = precision._replace(mode="int16x8" if integer_only else "dynamic")
         if op in tied and precision.mode not in ("float", "fp16"):
             precision = _of_tied_embedding(op, precision, integer_only=integer_only)
-        if precision.bits == 16 and integer_only and not graph.can_quantize(op, 16, kernels):
+        if precision.bits == 16 and integer_only and not (op.regions or graph.can_quantize(op, 16, kernels)):
             precision = INT8
         if precision.bits and not isinstance(op, (Quantize, Dequantize, ReadVariable)):
             if reason := _why_not_integer(model, op, precision.bits, kernels, op in decisive and rule is None):

@@ -139,6 +139,7 @@ class Search:
 
         def with_first(count: int) -> Candidate:
             layers = dict(itertools.chain.from_iterable(each.layers.items() for each in promotions[:count]))
+            layers |= {part: layers[name] for name in layers for part in plan.model.fused_layers.get(name, ())}
             rules = [Rule(layers[name], name) for name in self._builder.model.layers.values() if name in layers]
             return self.evaluate(recipe._replace(rules=(*recipe.rules, *rules)))
 
@@ -199,7 +200,8 @@ class Search:
     def _promotion(self, plan: QuantizationPlan, ops: list[Op], gain: float) -> _Promotion:
         layers, total = {}, 0.0
         for op in ops:
-            choices: list[Arithmetic] = ["int16x8"] if op.regions or can_quantize(op, 16, self._builder.kernels) else []
+            is_loop = bool(op.regions) or plan.model.layers[op] in plan.model.fused_layers
+            choices: list[Arithmetic] = ["int16x8"] if is_loop or can_quantize(op, 16, self._builder.kernels) else []
             if self._may_use_float:
                 has_weights = any(is_constant(op.operands[index]) for index in weight_axes(op))
                 is_hybrid = has_weights and self._builder.kernels.has_hybrid(op)

@@ -12,11 +12,12 @@ from litesmith.importers.keras.layers import (
     preprocessing,
     recurrent,
     reshaping,
+    toolkit,
     windows,
 )
 from litesmith.importers.keras.registry import BUILT_IN
 
 __all__ = [
     "BUILT_IN", "activations", "attention", "audio", "basic", "categories", "graph", "merging", "normalization",
-    "preprocessing", "recurrent", "reshaping", "windows",
+    "preprocessing", "recurrent", "reshaping", "toolkit", "windows",
 ]  # fmt: skip

@@ -11,6 +11,7 @@ from litesmith.passes.canonicalize.shapes.share import share_dynamic_sizes
 from litesmith.passes.canonicalize.simplify import CANONICAL, simplify
 from litesmith.passes.canonicalize.state.accesses import decompose_resource_ops, forward_accesses
 from litesmith.passes.canonicalize.state.freeze import freeze_variables
+from litesmith.passes.canonicalize.state.settled import freeze_settled_variables
 from litesmith.passes.lower.control.optimizers import OPTIMIZERS
 from litesmith.passes.lower.control.optionals import unwrap_optionals
 from litesmith.passes.lower.control.rnn_cells import CELLS
@@ -32,6 +33,8 @@ def simplify_loops_and_state(module: Module, *, unroll: bool) -> None:
     arrays_to_lists(module)
     unwrap_optionals(module)
     simplify_to_fixed_point(module)
+    if freeze_settled_variables(module):
+        simplify_to_fixed_point(module)
     _unroll(module, most_turns=1)
     if rewrite(module, HOISTS).fired:
         simplify_to_fixed_point(module)

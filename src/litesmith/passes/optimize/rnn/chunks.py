@@ -14,6 +14,7 @@ from litesmith.ir import Block, Module, Value, define_pass, dims
 from litesmith.ir.cloning import clone_block
 from litesmith.passes.canonicalize.control.induction import range_of
 from litesmith.passes.canonicalize.control.regions import inner_first, move_before
+from litesmith.passes.optimize.rnn.lstm import match_loop
 from litesmith.passes.optimize.rnn.outputs import Output, outputs_of
 from litesmith.targets.tuning import XNNPACK
 
@@ -23,9 +24,16 @@ _ASSUMED_LENGTH = 1024
 
 
 @define_pass("tfl-chunk-loop-outputs")
-def chunk_loop_outputs(module: Module, *, least_elements: float = XNNPACK.chunked_output) -> None:
-    """Splits each loop that collects a large output into two, of which the inner one carries only a chunk of it."""
+def chunk_loop_outputs(
+    module: Module, *, least_elements: float = XNNPACK.chunked_output, keep_lstms: bool = False
+) -> None:
+    """Splits each loop that collects a large output into two, of which the inner one carries only a chunk of it.
+
+    With `keep_lstms`, it leaves the loops that the quantizer can fuse.
+    """
     for loop in inner_first(module, While):
+        if keep_lstms and match_loop(loop):
+            continue
         outputs = outputs_of(loop)
         outputs = [
             output for output in outputs if output.position is outputs[0].position and _is_in_bounds(loop, output)
