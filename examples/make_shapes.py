@@ -39,7 +39,8 @@ def main() -> None:
     images, labels = pictures(4096, rng)
     model.fit(images, {"scores": labels}, epochs=4, verbose=2)
     model.export(HERE / "shapes", input_signature=[keras.InputSpec("float32", (1, SIDE, SIDE, 1), name="image")])
-    np.savez_compressed(HERE / "shapes.npz", image=pictures(48, rng)[0].round(1))
+    images, labels = pictures(48, rng)
+    np.savez_compressed(HERE / "shapes.npz", image=images.round(1), labels=labels)
 
 
 if __name__ == "__main__":

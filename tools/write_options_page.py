@@ -27,7 +27,7 @@ def row(option):
     if option.item is bool:
         keyword += f"={not option.default}"
     value = f" {flag.metavar}" if flag.metavar else ""
-    repeats = " ..." if option.is_list and not flag.parse else ""
+    repeats = " ..." if flag.repeats or (option.is_list and not flag.parse) else ""
     choices = "; one of " + ", ".join(f"`{choice}`" for choice in option.choices) if option.choices else ""
     cells = f"`{flag.name}{value}`{repeats}", f"`{keyword}`", help_of(option) + choices
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

@@ -19,7 +19,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from litesmith.errors import UsageError
 
 READING, WRITING, TARGET, CHECK = "what to read", "what to write", "where it will run", "the check"
-APPS = "for apps"
+DATA, ACCURACY, APPS = "recordings, tables and labels", "accuracy", "for apps"
 QUANTIZATION, CALIBRATION, SERVING, PHOTOS = "quantization", "calibration", "quantizing a SavedModel", "photos"
 
 
@@ -38,6 +38,9 @@ class Flag(NamedTuple):
 
     keyword: str = ""
     """By default the field's name."""
+
+    repeats: bool = False
+    """Whether a flag with a `parse` may be repeated, which gives a list."""
 
 
 class Option(NamedTuple):

@@ -10,17 +10,18 @@ import litesmith
 from litesmith.cli.main import main
 from litesmith.errors import ConversionError, UsageError
 from litesmith.exporters.tflite import tflite_bytes
+from litesmith.importers import load
 from litesmith.ir import Quantization, dtypes
 from litesmith.option_schema import take
-from litesmith.samples.folders import open_samples
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.opening import open_samples
+from litesmith.samples.options import DataOptions
 from litesmith.samples.reading import read_calls
 from support.photo_models import normalizing_convolution, photos
 from support.rules import TfGraph, build
 
 
 def read_for(module, source, path=None, **options):
-    opened = open_samples(source, PhotoOptions(**take(PhotoOptions, options)), module, path)
+    opened = open_samples(source, DataOptions(**take(DataOptions, options)), module, path)
     return [call.inputs["input_0"] for call in read_calls(opened, module.entries)]
 
 
@@ -208,3 +209,23 @@ def test_run_compare_and_convert_take_photos_scaled_by_the_files_metadata(folder
     assert litesmith.convert(model, sample=folder, image_mean=127.5).report.check.status == "passed"
     with pytest.raises(UsageError, match="how to read photos"):
         litesmith.convert(model, image_mean=127.5)
+
+
+def test_a_file_for_each_signature(tmp_path):
+    text = "\n".join(
+        f"""func.func @{key}(%x: tensor<1x2xf32> {{tf_saved_model.index_path = ["x"]}})
+            -> (tensor<1x2xf32> {{tf_saved_model.index_path = ["y"]}})
+            attributes {{tf_saved_model.exported_names = ["{key}"]}} {{
+          %y = "tf.Mul"(%x, %x) : (tensor<1x2xf32>, tensor<1x2xf32>) -> tensor<1x2xf32>
+          return %y : tensor<1x2xf32>
+        }}"""
+        for key in ("small", "large")
+    )
+    (tmp_path / "model.mlir").write_text(text)
+    words = ["convert", tmp_path / "model.mlir", "-o", tmp_path / "out.tflite", "--quantize=int8", "--io-type=int8"]
+    for key, peak in (("small", 1), ("large", 100)):
+        np.save(tmp_path / f"{key}.npy", np.tile(np.linspace(0, peak, 9), 10).reshape(-1, 2))
+        words += ["--calibration", f"{key}={tmp_path / key}.npy"]
+    assert main(list(map(str, words))) == 0
+    scales = [entry.arguments[0].type.quant.scales[0] for entry in load(tmp_path / "out.tflite").entries]
+    assert scales == pytest.approx([1 / 255, 100 / 255], rel=0.3)

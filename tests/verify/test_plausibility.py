@@ -70,9 +70,9 @@ def test_features_that_the_model_would_standardize_a_second_time():
 @pytest.mark.parametrize("model", ["tinymaix_mobilenet_128/model.h5", "arm_mobilenet_v1_025/model.pb"])
 def test_real_mobilenets_tell_their_scaling(model):
     from litesmith.importers import Selection, load
-    from litesmith.samples.folders import open_samples
-    from litesmith.samples.options import PhotoOptions
+    from litesmith.samples.opening import open_samples
+    from litesmith.samples.options import DataOptions
 
     with pytest.warns(UserWarning, match="README"):
-        opened = open_samples(SHARED / "images", PhotoOptions(), load(SHARED / "models" / model, Selection()))
+        opened = open_samples(SHARED / "images", DataOptions(), load(SHARED / "models" / model, Selection()))
     assert opened.note.startswith("pixels from -1 to 1: the statistics of 'conv1_bn")

@@ -16,7 +16,7 @@ from litesmith.driver.writers import is_tflite_file
 from litesmith.errors import CheckError, UsageError
 from litesmith.importers import Selection
 from litesmith.option_schema import PHOTOS, READING
-from litesmith.samples.folders import describe_photos
+from litesmith.samples.opening import describe_photos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-layers", dest="layers", action="store_false", help="compare the outputs only")
     flags.add_report(parser)
-    flags.add_options(parser, READING, PHOTOS, "sample")
+    flags.add_options(parser, READING, PHOTOS, "sample", "sample_rate", "label_column")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -62,7 +62,7 @@ def _compare_models(args: argparse.Namespace) -> int:
             return stack.enter_context(Model(path, selection, loaded.module if loaded else None))
 
         first, second = opened(args.first, selections[0]), opened(args.second, selections[1])
-        source = first.open_samples(options.sample, options.photos)
+        source = first.open_samples(options.sample, options.data)
         comparison = compare(first, second, source, with_layers=args.layers)
     if (note := describe_photos(source)) and not args.quiet:
         print(f"note: {note}", file=sys.stderr)

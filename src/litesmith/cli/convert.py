@@ -9,7 +9,19 @@ from pathlib import Path
 from litesmith.cli import flags, pass_observers
 from litesmith.cli.output import print_report
 from litesmith.driver.options import format_of
-from litesmith.option_schema import APPS, CALIBRATION, CHECK, PHOTOS, QUANTIZATION, READING, SERVING, TARGET, WRITING
+from litesmith.option_schema import (
+    ACCURACY,
+    APPS,
+    CALIBRATION,
+    CHECK,
+    DATA,
+    PHOTOS,
+    QUANTIZATION,
+    READING,
+    SERVING,
+    TARGET,
+    WRITING,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", dest="out", type=Path, required=True, metavar="OUT", help="x.tflite, x.mlir, x.pb or x.cc"
     )
     flags.add_report(parser)
-    flags.add_options(parser, READING, WRITING, TARGET, CHECK, QUANTIZATION, CALIBRATION, SERVING, PHOTOS, APPS)
+    flags.add_options(
+        parser, READING, WRITING, TARGET, CHECK, QUANTIZATION, CALIBRATION, SERVING, PHOTOS, DATA, ACCURACY, APPS
+    )
     pass_observers.add_arguments(parser)
 
 

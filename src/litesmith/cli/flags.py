@@ -63,6 +63,8 @@ def _reading_of(option: Option) -> dict[str, Any]:
     flag = option.flag
     if option.item is bool:
         return {"action": "store_false" if option.default else "store_true"}
+    if flag.repeats:
+        return {"action": "append", "type": flag.parse, "metavar": flag.metavar}
     if flag.parse is not None:
         return {"type": flag.parse, "metavar": flag.metavar} | ({"nargs": "?", "const": flag.bare} if flag.bare else {})
     reading: dict[str, Any] = {"action": "append" if option.is_list else "store"}

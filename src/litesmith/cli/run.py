@@ -15,14 +15,14 @@ from litesmith.option_schema import PHOTOS, READING
 from litesmith.progress import Progress
 from litesmith.report.outputs import RunOutputs
 from litesmith.samples.array_files import save_arrays
-from litesmith.samples.folders import describe_photos
+from litesmith.samples.opening import describe_photos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
     parser.add_argument("-o", dest="out", type=Path, metavar="Y.npz", help="save the outputs by name")
     parser.add_argument("--interpret", action="store_true", help="use the reference interpreter on a .tflite file too")
-    flags.add_options(parser, READING, PHOTOS, "sample")
+    flags.add_options(parser, READING, PHOTOS, "sample", "sample_rate", "label_column")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         Model(args.model, options.selection, loaded.module if loaded else None, interpret=args.interpret) as model,
         Progress("running"),
     ):
-        source = model.open_samples(options.sample, options.photos)
+        source = model.open_samples(options.sample, options.data)
         samples = itertools.islice(model.samples(source), None if options.sample else 1)
         outputs = RunOutputs(model.engine, model.function.signature_key, [model.run(sample) for sample in samples])
     if options.sample is None and not args.quiet:

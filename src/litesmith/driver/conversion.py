@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from litesmith.quantize.findings import Findings
     from litesmith.runtime.litert import LiteRT
     from litesmith.samples.reading import Sample, SampleSource
+    from litesmith.verify.accuracy import Accuracy, Evaluation
+    from litesmith.verify.quantized.guard import Run
 
 
 class Conversion(NamedTuple):
@@ -154,9 +157,11 @@ class _Job:
         if self._options.quantize is None:
             self._write(self._module, path)
             verdict, result, measurements = self._check(path), self._module, None
+            accuracy = self._float_accuracy(path)
         else:
             verdict = self._check_float_form()
             result, measurements = self._quantize(self._options.quantize, path)
+            accuracy = measurements.accuracy
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -171,6 +176,7 @@ class _Job:
             quantization=measurements,
             problems=self._problems,
             photos=self._photo_note,
+            accuracy=accuracy,
         )
         calibration = self._options.quantize.calibration if self._options.quantize else None
         return Conversion(report, result, self._module, self._samples, calibration)
@@ -215,7 +221,8 @@ class _Job:
         from litesmith.quantize.quantizer import Quantizer
 
         with contextlib.closing(self._backend(options)) as backend:
-            quantizer, to = Quantizer(backend, self._source_module, self._samples), self._options.to
+            evaluation = self._evaluation(backend.float_module, lambda: backend.load(backend.float_module).run)
+            quantizer, to = Quantizer(backend, self._source_module, self._samples, evaluation), self._options.to
             module = quantizer.module
             if self._options.is_for_litert:
                 self._run_passes(module, for_source(self._source_module, stages.after_quantization(self._options)))
@@ -232,6 +239,25 @@ class _Job:
                 self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
             quantizer.save_extras()
         return module, findings._replace(size=findings.size or writers.size_of(path))
+
+    def _evaluation(self, module: Module, load: Callable[[], Run]) -> Evaluation | None:
+        """What `--eval` asks for. `load` makes the float `module` ready to run."""
+        if self._options.labelled is None:
+            return None
+        from litesmith.samples.labelled import Labelled
+        from litesmith.verify.accuracy import Evaluation
+
+        assert isinstance(self._options.labelled, Labelled)
+        return Evaluation(module, self._options.labelled, self._options.eval_output, load())
+
+    def _float_accuracy(self, path: Path) -> Accuracy | None:
+        if self._options.labelled is None or self._runtime is None:
+            return None
+        from litesmith.quantize.lite.runner import CandidateRunner
+
+        with contextlib.closing(CandidateRunner(self._runtime)) as runner:
+            evaluation = self._evaluation(self._module, lambda: functools.partial(runner.run, self._module, path=path))
+        return None if evaluation is None else evaluation.in_float
 
     def _backend(self, options: QuantizeOptions) -> Backend:
         if not self._options.is_for_litert:

@@ -9,14 +9,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import UsageError
-from litesmith.option_schema import CHECK, READING, TARGET, WRITING, Flag, Option, check_choices, options_of, take
+from litesmith.option_schema import (
+    ACCURACY,
+    CHECK,
+    READING,
+    TARGET,
+    WRITING,
+    Flag,
+    Option,
+    check_choices,
+    options_of,
+    take,
+)
 from litesmith.quantize.options import FilePath, QuantizeOptions
 from litesmith.quantize.serving.options import OpSetName, ServingOptions
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.options import DataOptions
 from litesmith.tasks.options import TaskOptions
 
 if TYPE_CHECKING:
     from litesmith.importers.selection import Selection
+    from litesmith.samples.labelled import Labelled
     from litesmith.samples.reading import SampleSource
 
 OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
@@ -65,7 +77,7 @@ class Options(NamedTuple):
 
     quantize: QuantizeOptions | None = None
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
-    photos: PhotoOptions = PhotoOptions()
+    data: DataOptions = DataOptions()
     app: TaskOptions = TaskOptions()
 
     sample: Annotated[
@@ -79,10 +91,18 @@ class Options(NamedTuple):
     require_check: Annotated[bool, Flag(CHECK, "fail if the check is inconclusive")] = False
     keep_failed: Annotated[bool, Flag(CHECK, "write the file even if it fails")] = False
 
+    labelled: Annotated[
+        FilePath | tuple[SampleSource, Any] | Labelled | None,
+        Flag(ACCURACY, "labelled data: a folder for each class, or an .npz or a table with labels", keyword="eval"),
+    ] = None
+    eval_output: Annotated[
+        str | None, Flag(ACCURACY, "the output that holds the classes, if there are several", metavar="NAME")
+    ] = None
+
     @staticmethod
     def from_keywords(**keywords: Any) -> Options:
         """The validated options. `quantize` and `serving` are None if none of their keywords is given."""
-        own, quantize, serving, photos, app = (take(owner, keywords) for owner in _OWNERS)
+        own, quantize, serving, data, app = (take(owner, keywords) for owner in _OWNERS)
         if keywords:
             raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
         own["target"] = os.fspath(own.get("target", "micro" if own.get("to") == "cc" else "litert"))
@@ -90,7 +110,7 @@ class Options(NamedTuple):
             **own,
             quantize=QuantizeOptions(**quantize) if quantize else None,
             serving=ServingOptions(**serving) if serving else None,
-            photos=PhotoOptions(**photos),
+            data=DataOptions(**data),
             app=TaskOptions(**app),
         )
         options.validate()
@@ -139,18 +159,33 @@ class Options(NamedTuple):
             if is_given and not self.verify:
                 raise UsageError(f"{flag} and --no-verify contradict each other")
         self._validate_task()
-        self.photos.check()
-        has_samples = self.sample is not None or (self.quantize is not None and self.quantize.calibration is not None)
-        if self.photos != PhotoOptions() and not (has_samples or self.app.takes_images):
-            raise UsageError(
-                "the --image flags say how to read photos", hint="give some with --calibration or --sample"
-            )
+        self._validate_data()
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError(f"the tolerance has to be a number of 0 or more, not {self.tolerance}")
 
+    def _validate_data(self) -> None:
+        self.data.check()
+        quantize, has_eval = self.quantize or QuantizeOptions(), self.labelled is not None
+        has_samples = has_eval or self.sample is not None or quantize.calibration is not None
+        if self.data.has_image_flags and not (has_samples or self.app.takes_images):
+            raise UsageError(
+                "the --image flags say how to read photos", hint="give some with --calibration or --sample"
+            )
+        if self.data.labels is not None and not has_eval and self.app.task in (None, "image-embedder"):
+            raise UsageError("--labels is for --eval, or for a --task that has classes")
+        if not has_eval and (quantize.max_accuracy_drop is not None or self.eval_output is not None):
+            raise UsageError("--max-accuracy-drop and --eval-output need labelled data", hint="give it with --eval")
+        if has_eval and not self.verify:
+            raise UsageError("--eval and --no-verify contradict each other")
+        if has_eval and self.quantize is None and not self.needs_litert:
+            raise UsageError("--eval is for a .tflite file, or for a quantized model")
+
     def _validate_task(self) -> None:
-        self.app.check()
+        check_choices(self.app)
         task = self.app.task
+        if task == "audio-classifier" and self.data.sample_rate is None:
+            hint = "give the one that the model was trained with, such as --sample-rate 16000"
+            raise UsageError("--task audio-classifier needs the rate of the audio", hint=hint)
         if task is not None and not self.is_for_litert:
             raise UsageError("--task is for a .tflite file")
         if task is not None and self.quantize is not None:
@@ -161,7 +196,7 @@ class Options(NamedTuple):
                     raise UsageError(f"MediaPipe's {task} takes no {type} {side}", hint=hint)
 
 
-_OWNERS = (Options, QuantizeOptions, ServingOptions, PhotoOptions, TaskOptions)
+_OWNERS = (Options, QuantizeOptions, ServingOptions, DataOptions, TaskOptions)
 
 
 def all_options() -> list[Option]:

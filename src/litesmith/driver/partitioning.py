@@ -36,7 +36,7 @@ from litesmith.passes.partition.subgraphs import fold_constants, raise_subgraphs
 from litesmith.passes.partition.views import add_views, compute_costs
 from litesmith.report.placement import Partition, Placement
 from litesmith.runtime.litert import LiteRT
-from litesmith.samples.folders import open_samples
+from litesmith.samples.opening import open_samples
 from litesmith.verify.verdict import SKIPPED, Verdict
 
 
@@ -61,7 +61,7 @@ def place(model: Path, output: Path | None, options: PlaceOptions) -> tuple[Plac
     if output and options.check.verify:
         samples = {}
         if options.check.sample is not None:
-            source = open_samples(options.check.sample, options.check.photos, module, model)
+            source = open_samples(options.check.sample, options.check.data, module, model)
             samples = samples_by_signature(source, module)
         verifier = Verifier(clone(module), [*before, picking, *after], samples, options.check, file=model)
     _keep_on_cpu(module, options.keep_on_cpu)

@@ -15,8 +15,8 @@ from litesmith.runtime.calls import Call
 from litesmith.runtime.interpreter import ExecutionError, Interpreter, find_signature
 from litesmith.runtime.litert import LiteRT
 from litesmith.runtime.runners import InterpreterRunner, LiteRTRunner, Runner
-from litesmith.samples.folders import open_samples
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.opening import open_samples
+from litesmith.samples.options import DataOptions
 from litesmith.samples.reading import Sample, SampleSource, read_calls
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
 
@@ -59,7 +59,7 @@ class Model:
             error.file = error.file or str(self.path)
             raise
 
-    def open_samples(self, source: SampleSource | None, photos: PhotoOptions) -> SampleSource | None:
+    def open_samples(self, source: SampleSource | None, photos: DataOptions) -> SampleSource | None:
         """The source with a folder listed, and the scaling of photos chosen."""
         return None if source is None else open_samples(source, photos, self.module, self.path)
 

@@ -32,13 +32,18 @@ def read(path: str | os.PathLike[str], selection: Selection) -> Imported:
 def with_samples_open(options: Options, source: Imported) -> tuple[Options, str]:
     """The options with folders listed and the scaling of photos settled; and a note on how it was."""
     calibration = options.quantize.calibration if options.quantize else None
-    if options.sample is None and calibration is None:
+    if options.sample is None and calibration is None and options.labelled is None:
         return options, ""
-    from litesmith.samples.folders import describe_photos, open_samples
+    from litesmith.samples.opening import describe_photos, open_samples
 
     if options.sample is not None:
-        options = options._replace(sample=open_samples(options.sample, options.photos, source.module, source.path))
+        options = options._replace(sample=open_samples(options.sample, options.data, source.module, source.path))
     if options.quantize is not None and calibration is not None:
-        calibration = open_samples(calibration, options.photos, source.module, source.path)
+        calibration = open_samples(calibration, options.data, source.module, source.path)
         options = options._replace(quantize=options.quantize._replace(calibration=calibration))
-    return options, describe_photos(calibration, options.sample)
+    if options.labelled is None:
+        return options, describe_photos(calibration, options.sample)
+    from litesmith.samples.labelled import open_labelled
+
+    labelled = open_labelled(options.labelled, options.data, source.module, source.path)
+    return options._replace(labelled=labelled), describe_photos(calibration, options.sample, labelled.samples)

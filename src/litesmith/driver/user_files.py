@@ -17,6 +17,7 @@ from litesmith.driver.writers import companions_of
 from litesmith.errors import UsageError
 from litesmith.formats.atomic import is_stream
 from litesmith.importers.locate import locate_packed
+from litesmith.samples.options import sample_files
 
 if TYPE_CHECKING:
     from litesmith.driver.options import Options, OutputFormat
@@ -58,9 +59,10 @@ def model_file(path: object) -> list[UserFile]:
 def inputs_of(options: Options) -> list[UserFile]:
     """The files that a conversion reads, besides the model."""
     files = user_file("--sample", options.sample) + user_file("--debug-info", options.debug_info)
-    files += existing_file("--target", options.target) + user_file("--labels", options.app.labels)
+    files += existing_file("--target", options.target) + user_file("--labels", options.data.labels)
+    files += user_file("--eval", options.labelled)
     if quantize := options.quantize:
-        files += user_file("--calibration", quantize.calibration)
+        files += [UserFile("--calibration", path) for _, path in sample_files(quantize.calibration)]
         files += user_file("--statistics", quantize.statistics) + user_file("--recipe", quantize.recipe)
     return files
 

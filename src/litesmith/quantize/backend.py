@@ -12,6 +12,7 @@ from litesmith.quantize.findings import Findings, LayerNoise
 from litesmith.quantize.options import QuantizeOptions
 from litesmith.quantize.statistics_file import Entry, StatisticsFile
 from litesmith.runtime.calls import Call, Outputs
+from litesmith.verify.accuracy import Evaluation
 
 
 class Executable(Protocol):
@@ -38,8 +39,8 @@ class Backend(Protocol):
     def calibrate(self, data: CalibrationData) -> None:
         """Measures the tensors that have no statistics yet."""
 
-    def build(self, calls: Sequence[Call]) -> Module:
-        """The quantized module. Where there is a choice, the candidates are compared on `calls`."""
+    def build(self, calls: Sequence[Call], evaluation: Evaluation | None = None) -> Module:
+        """The quantized module. Where there is a choice, the candidates are compared on `calls` and by accuracy."""
 
     def describe(self) -> Findings:
         """What `build` did."""

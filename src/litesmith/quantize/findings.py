@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from litesmith.errors import Problem
+from litesmith.verify.accuracy import Accuracy
 from litesmith.verify.quantized.fidelity import Fidelity, Goal
 from litesmith.verify.quantized.guard import Status
 
@@ -36,6 +37,7 @@ class Findings(NamedTuple):
     caveat: str = ""  # Why measures within the limits did not earn "passed".
     doubts: tuple[Problem, ...] = ()  # What is wrong with the calibration samples.
     goal: Goal = Goal()
+    accuracy: Accuracy | None = None
     float_latency: float | None = None
     latency: float | None = None
     faults: Sequence[LayerNoise] = ()
@@ -55,15 +57,17 @@ class Findings(NamedTuple):
         return [each._replace(hint=f"{each.hint}; --keep-failed writes the file anyway") for each in problems]
 
     def _verdict(self) -> str:
-        assert self.fidelity is not None
+        outputs = self.fidelity.outputs if self.fidelity else ()
         if self.status == "collapsed":
             lines = [f"the {self.mode} model has collapsed, on {self.evidence}"]
-            for output in self.fidelity.outputs:
+            for output in outputs:
                 if limits := [limit for limit, excess in output.breaches().items() if excess > 1]:
                     lines.append(f"  {output.describe(self.goal)} (a pass takes {' and '.join(limits)})")
         else:
             lines = [f"the {self.mode} model misses the goal of {self.goal}, on {self.evidence}"]
-            lines += [f"  {output.describe(self.goal)}" for output in self.fidelity.outputs]
+            lines += [f"  {output.describe(self.goal)}" for output in outputs]
+        if self.accuracy is not None:
+            lines.append(f"  accuracy: {self.accuracy.describe_drop()}, on {self.accuracy.samples:,} labelled samples")
         if self.faults:
             lines.append("  the layers that lose most by their own rounding:")
             lines += [f"    {fault.snr_db:6.1f} dB  {fault.op}  {fault.layer}" for fault in self.faults]
@@ -93,7 +97,7 @@ class Findings(NamedTuple):
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            **self._asdict(),
+            **{name: value for name, value in self._asdict().items() if name != "accuracy"},  # The report has that.
             "float_ops": [{"layer": layer, "reason": reason} for layer, reason in self.float_ops],
             "fidelity": self.fidelity and [output._asdict() for output in self.fidelity.outputs],
             "doubts": [problem.message for problem in self.doubts],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias, get
 
 from litesmith.errors import UsageError
 from litesmith.option_schema import CALIBRATION, QUANTIZATION, Flag, check_choices, numbers
+from litesmith.samples.options import SampleFile
 
 if TYPE_CHECKING:
     from litesmith.samples.reading import SampleSource
@@ -48,11 +49,21 @@ class QuantizeOptions(NamedTuple):
     min_agreement: Annotated[
         float | None, Flag(QUANTIZATION, "the goal: top-1 answers equal to the float model's", metavar="PERCENT")
     ] = None
+    max_accuracy_drop: Annotated[
+        float | None, Flag(QUANTIZATION, "the goal: the points of accuracy that --eval may lose", metavar="POINTS")
+    ] = None
     integer_only: Annotated[bool, Flag(QUANTIZATION, "allow 8- and 16-bit ops, but none in float")] = False
     save_recipe: Annotated[FilePath | None, Flag(QUANTIZATION, "write what was chosen, to edit and replay")] = None
 
     calibration: Annotated[
-        SampleSource | None, Flag(CALIBRATION, "samples: an .npz, an .npy, or a folder of those or of photos")
+        SampleSource | None,
+        Flag(
+            CALIBRATION,
+            "samples: an .npz, an .npy, a table, or a folder of those, of photos or of recordings",
+            metavar="[SIGNATURE=]PATH",
+            parse=SampleFile.parse,
+            repeats=True,
+        ),
     ] = None
     calibration_method: Annotated[Method, Flag(CALIBRATION, "how ranges are taken from the samples")] = "min-max"
     percentile: Annotated[float, Flag(CALIBRATION, "for the percentile method", metavar="P")] = 99.999
@@ -107,6 +118,7 @@ class QuantizeOptions(NamedTuple):
             (self.save_statistics is not None and not has_ranges, "--save-statistics needs --calibration"),
             (not 50 < self.percentile <= 100, "--percentile must be above 50 and at most 100"),
             (not 0 <= (self.min_agreement or 0) <= 100, "--min-agreement is in per cent, from 0 to 100"),
+            (not 0 <= (self.max_accuracy_drop or 0) <= 100, "--max-accuracy-drop is in points, from 0 to 100"),
             (not math.isfinite(self.min_snr or 0), "--min-snr must be a finite number of decibels"),
             (not -math.inf < low < high < math.inf, "--default-range must be MIN,MAX with MIN below MAX"),
         ]

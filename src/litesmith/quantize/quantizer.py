@@ -16,9 +16,11 @@ from litesmith.quantize.findings import Findings
 from litesmith.quantize.statistics_file import encode_statistics, read_statistics
 from litesmith.runtime.calls import Call, Outputs
 from litesmith.runtime.litert import LiteRTError
+from litesmith.samples.options import MOST_SAMPLES
 from litesmith.samples.reading import Sample
+from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.quantized.fidelity import Goal
-from litesmith.verify.quantized.guard import GuardSamples, ModelPair, Run, guard, inputs_for
+from litesmith.verify.quantized.guard import GuardSamples, ModelPair, Run, guard, inputs_for, with_accuracy
 
 _WORST_LAYERS_SHOWN = 5
 
@@ -27,24 +29,32 @@ class Quantizer:
     """Quantizes a back end's float model. The result is `module`, which the caller writes and then has guarded.
 
     `source` is the model as imported, to which stored statistics refer. The guard uses `samples`, by signature, in
-    place of samples that are held out of calibration.
+    place of samples that are held out of calibration. The `evaluation` measures accuracy on labelled samples.
     """
 
-    def __init__(self, backend: Backend, source: Module, samples: Mapping[str, Sequence[Sample]] | None = None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        source: Module,
+        samples: Mapping[str, Sequence[Sample]] | None = None,
+        evaluation: Evaluation | None = None,
+    ) -> None:
         self._backend, self._source = backend, source
         self._options = options = backend.options
         self._given = [Call(key, sample) for key, each in (samples or {}).items() for sample in each]
-        self._data = None
+        if evaluation is not None and not self._given and options.calibration is None:
+            self._given = evaluation.some_calls(MOST_SAMPLES)
+        self._evaluation, self._data = evaluation, None
         if options.calibration is not None:
             self._data = CalibrationData(backend.float_module, options, holds_out=not self._given)
         self._gather_statistics()
-        self.module = backend.build(self._data.tuning if self._data else [])
+        self.module = backend.build(self._data.tuning if self._data else [], evaluation)
 
     def describe(self) -> Findings:
         """What was done, without the guard's verdict."""
         return self._backend.describe()._replace(
             calibration_samples=self._data.count if self._data and self._backend.needs_statistics else 0,
-            goal=Goal(self._options.min_snr, self._options.min_agreement),
+            goal=Goal(self._options.min_snr, self._options.min_agreement, self._options.max_accuracy_drop),
         )
 
     def guard(self, written: Module | None = None, file: Path | None = None) -> Findings:
@@ -53,6 +63,9 @@ class Quantizer:
         with Progress("measuring"):
             reference, quantized = backend.load(backend.float_module), backend.load(written or self.module, file)
             result, calls = guard(self._model_pair(reference, quantized), self._guard_samples(), findings.goal)
+        if self._evaluation is not None:
+            accuracy = self._evaluation.measure(_refusing_on_failure(quantized))
+            result, findings = with_accuracy(result, accuracy, findings.goal), findings._replace(accuracy=accuracy)
         findings = findings._replace(
             **result._asdict(), size=quantized.size, latency=quantized.latency, float_latency=reference.latency
         )

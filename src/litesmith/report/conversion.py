@@ -11,6 +11,7 @@ from litesmith.report.problems import problem_records
 if TYPE_CHECKING:
     from litesmith.errors import Problem
     from litesmith.quantize.findings import Findings
+    from litesmith.verify.accuracy import Accuracy
     from litesmith.verify.verdict import Verdict
 
 
@@ -37,6 +38,8 @@ class Report(NamedTuple):
     photos: str = ""
     """How photos were scaled and why, if the model told it."""
 
+    accuracy: Accuracy | None = None
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "ok": not self.problems,
@@ -53,6 +56,7 @@ class Report(NamedTuple):
             "photos": self.photos or None,
             "check": self.check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
+            "accuracy": self.accuracy and self.accuracy.as_dict(),
             "errors": problem_records(self.problems),
             "seconds": round(self.seconds, 3),
         }
@@ -72,6 +76,7 @@ class Report(NamedTuple):
                 else ()
             ),
             *(self.quantization.summary() if self.quantization else ()),
+            *(self.accuracy.rows() if self.accuracy else ()),
         ]
 
     def __str__(self) -> str:

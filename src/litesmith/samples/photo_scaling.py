@@ -15,7 +15,7 @@ from litesmith.importers.tflite.metadata import metadata_of
 from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call
 from litesmith.samples.expectations import Expectations
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.options import DataOptions
 from litesmith.samples.scalings import CENTRED, IMAGENET, RAW, SYMMETRIC, UNIT, USUAL, Scaling, channel_axis
 
 _PREPROCESSOR_FILE = "preprocessor_config.json"
@@ -27,7 +27,7 @@ _LEAST_PHOTOS = 8  # One dull or harsh photo fits the wrong scaling.
 
 
 def choose_scaling(
-    source: Module, path: Path | None, function: Function, options: PhotoOptions, pixels: Callable[[], Sequence[Array]]
+    source: Module, path: Path | None, function: Function, options: DataOptions, pixels: Callable[[], Sequence[Array]]
 ) -> tuple[Scaling, str]:
     """The scaling that the options give, or else the inferred one with a note on it."""
     if options.image_mean is None and options.image_scale is None:

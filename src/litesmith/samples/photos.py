@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from litesmith.errors import ConversionError
 from litesmith.ir import Array, Function
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.options import DataOptions
 from litesmith.samples.scalings import channel_axis
 
 _COLOUR_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -29,7 +29,7 @@ def is_photo(path: Path) -> bool:
 class PhotoReader:
     """Turns photos into the one input of a signature, channels last or first."""
 
-    def __init__(self, function: Function, options: PhotoOptions) -> None:
+    def __init__(self, function: Function, options: DataOptions) -> None:
         if len(function.arguments) != 1:
             raise ConversionError(
                 f"photos can feed a model of one input, but this one has {len(function.arguments)}",

@@ -22,7 +22,7 @@ _Column: TypeAlias = "StoredArray | Array"
 
 
 class ArrayFiles:
-    """The `.npy` and `.npz` files of a folder, as one source. `folders.open_samples` finds them."""
+    """The `.npy` and `.npz` files of a folder, as one source. `opening.open_samples` finds them."""
 
     def __init__(self, folder: Path, paths: list[Path]) -> None:
         self.folder, self.paths = folder, paths

@@ -13,10 +13,10 @@ from litesmith.formats.tflite.flatbuffer import Row
 from litesmith.importers.channels_last import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 from litesmith.ir import Array, Function, Type, Value, dtypes, op_class
 from litesmith.ir.inference import infer_block
+from litesmith.samples.recordings import Waveform
 from litesmith.samples.scalings import RAW, UNIT, Scaling, channel_axis
 
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601, by which Pillow makes photos grey too.
-_MOST_AUDIO_CHANNELS = 2
 
 
 class ImageInput(NamedTuple):
@@ -100,15 +100,12 @@ class AudioInput(NamedTuple):
 
     @staticmethod
     def of(name: str, type: Type, sample_rate: int) -> AudioInput:
-        shape = type.static_shape
-        long_axes = [size for size in shape if size > _MOST_AUDIO_CHANNELS]
-        channels = shape[-1] if shape and shape[-1] <= _MOST_AUDIO_CHANNELS else 1
-        if type.dtype is not dtypes.F32 or len(long_axes) != 1 or long_axes[0] * channels != type.size:
+        if type.dtype is not dtypes.F32 or (waveform := Waveform.of(type)) is None:
             raise ConversionError(
                 f"MediaPipe feeds a waveform in float32, but the input '{name}' is {type}",
                 hint="if the model takes a spectrogram, put the layers that compute it into the model",
             )
-        return AudioInput(shape, channels, sample_rate)
+        return AudioInput(type.static_shape, waveform.channels, sample_rate)
 
     def outer_type(self, inner: Type) -> Type:
         return inner.with_shape((1, inner.size))

@@ -16,9 +16,9 @@ from litesmith.importers.selection import tensor_name
 from litesmith.ir import Array, Module, Value
 from litesmith.runtime.calls import Call, is_stateful
 from litesmith.runtime.interpreter import Interpreter, as_real, find_signature
-from litesmith.samples.folders import Photos
 from litesmith.samples.labels import read_labels
-from litesmith.samples.options import PhotoOptions
+from litesmith.samples.opening import photos_in
+from litesmith.samples.options import DataOptions
 from litesmith.samples.photo_scaling import choose_scaling
 from litesmith.samples.reading import SampleSource, read_calls
 from litesmith.samples.scalings import Scaling
@@ -27,37 +27,38 @@ from litesmith.tasks.inputs import AudioInput, ImageInput, fix_sizes
 from litesmith.tasks.options import TaskOptions
 
 
-def narrow_to_one_call(module: Module, options: TaskOptions, photos: PhotoOptions) -> None:
+def narrow_to_one_call(module: Module, options: TaskOptions, data: DataOptions) -> None:
     """Leaves the one signature that MediaPipe calls, with fixed sizes."""
     entry = find_signature(module)
     drop_signatures(module, [other for other in module.entries if other is not entry])
-    fix_sizes(entry, is_image=options.takes_images, image_size=photos.image_size)
+    fix_sizes(entry, is_image=options.takes_images, image_size=data.image_size)
 
 
 def pixel_scaling(
-    module: Module, path: Path | None, options: PhotoOptions, *sources: SampleSource | None
+    module: Module, path: Path | None, options: DataOptions, *sources: SampleSource | None
 ) -> tuple[Scaling, str]:
     """How the model wants its pixels, and a note on why. Photos among the `sources` have settled it already."""
-    for source in sources:
-        if isinstance(source, Photos):
-            return source.scaling, source.note
+    if (photos := photos_in(*sources)) is not None:
+        return photos.scaling, photos.note
     return choose_scaling(module, path, module.entries[0], options, list)
 
 
 class Task:
     """What MediaPipe needs for a model. `flat` is that model with its calls inlined, and is not changed."""
 
-    def __init__(self, flat: Module, options: TaskOptions, scaling: Scaling | None, *, is_uint8: bool) -> None:
+    def __init__(
+        self, flat: Module, options: TaskOptions, data: DataOptions, scaling: Scaling | None, *, is_uint8: bool
+    ) -> None:
         self._flat, self._options = flat, options
         [self._entry] = flat.entries
         [self._name], [x] = self._entry.input_names, self._entry.arguments
-        self._labels = [] if options.labels is None else read_labels(options.labels)
+        self._labels = [] if data.labels is None else read_labels(data.labels)
         self._input: ImageInput | AudioInput
         if scaling is not None:
             self._input = ImageInput.of(self._name, x.type, scaling, is_uint8=is_uint8)
         else:
-            assert options.sample_rate is not None
-            self._input = AudioInput.of(self._name, x.type, options.sample_rate)
+            assert data.sample_rate is not None
+            self._input = AudioInput.of(self._name, x.type, data.sample_rate)
         self._head = self._read_head()
         by_name = {tensor_name(name): adapter for name, adapter in self._head.adapters.items()}
         self.adapters = Adapters({tensor_name(self._name): self._input}, by_name)

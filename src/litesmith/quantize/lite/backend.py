@@ -33,6 +33,7 @@ from litesmith.runtime.litert import LiteRT
 from litesmith.targets import Target
 from litesmith.targets.operands import arithmetic_of
 from litesmith.targets.quantized import Kernels
+from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.layers import compare_layers
 
 _MOST_GENERATED = 16
@@ -74,9 +75,9 @@ class LiteBackend(Backend):
             hint = f"add samples of its inputs ({names}), or leave it out with --signature"
             raise ConversionError(f"no calibration sample is for the signature '{key}'", hint=hint)
 
-    def build(self, calls: Sequence[Call]) -> Module:
+    def build(self, calls: Sequence[Call], evaluation: Evaluation | None = None) -> Module:
         options = self.options
-        self._quantized = quantized = build_best(self._builder, self._recipe, calls, self._runner)
+        self._quantized = quantized = build_best(self._builder, self._recipe, calls, self._runner, evaluation)
         if options.integer_only and (floats := quantized.float_ops("its neighbours or the recipe keep it in float")):
             hint = "drop --integer-only to let it run in float"
             raise ConversionError(

@@ -25,6 +25,7 @@ from litesmith.runtime.calls import Call
 from litesmith.runtime.litert import LiteRTError
 from litesmith.targets.operands import Arithmetic
 from litesmith.targets.quantized import DATA_MOVEMENT, is_matmul_like, weight_axes
+from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.quantized.fidelity import Fidelity, Goal, OutputFidelity
 from litesmith.verify.quantized.meters import FidelityMeter
 
@@ -65,10 +66,16 @@ class _Promotion(NamedTuple):
 
 class Search:
     def __init__(
-        self, builder: CandidateBuilder, runner: CandidateRunner, calls: Sequence[Call], trusted: Collection[Repair]
+        self,
+        builder: CandidateBuilder,
+        runner: CandidateRunner,
+        calls: Sequence[Call],
+        trusted: Collection[Repair],
+        evaluation: Evaluation | None = None,
     ) -> None:
         """Runs the float model on `calls`. The `trusted` repairs are kept without a trial."""
         self._builder, self._runner, self._calls, self._trusted = builder, runner, calls, trusted
+        self._evaluation = evaluation
         self._target = builder.kernels.target
         self._may_use_float = not builder.options.integer_only
         # It runs while the first candidate is quantized, which takes one core.
@@ -84,6 +91,9 @@ class Search:
         quantized, want = self._builder.build(recipe), self._want()
         try:
             fidelity = self._meter.measure(self._calls, want, self._runner.run(quantized.module, self._calls))
+            if self._evaluation is not None and fidelity.severity() <= _MOST_SEVERITY:  # Else it fails anyway.
+                accuracy = self._evaluation.measure(functools.partial(self._runner.run, quantized.module))
+                fidelity = fidelity._replace(accuracy_drop=accuracy.drop)
         except LiteRTError:
             fidelity = _BROKEN
         return Candidate(quantized, fidelity, self._target.total_cost(quantized.module))

@@ -14,6 +14,7 @@ from litesmith.quantize.lite.search import Candidate, Search, meets_goal
 from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
 from litesmith.quantize.recipe import Recipe
 from litesmith.runtime.calls import Call, evenly
+from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.quantized.fidelity import Goal
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
@@ -31,7 +32,11 @@ _GOOD_ENOUGH = Goal(snr_db=30.0)
 
 
 def build_best(
-    builder: CandidateBuilder, recipe: Recipe, calls: Sequence[Call], runner: CandidateRunner
+    builder: CandidateBuilder,
+    recipe: Recipe,
+    calls: Sequence[Call],
+    runner: CandidateRunner,
+    evaluation: Evaluation | None = None,
 ) -> QuantizedModule:
     """Builds the recipe. What it leaves open is chosen by comparing candidates on `calls`."""
     options, module = builder.options, builder.model.module
@@ -55,8 +60,10 @@ def build_best(
     calls = [call for own in by_signature for call in evenly(own, count)]
     # Headroom helps only on unseen samples, so calibration samples cannot show its gain.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
-    goal = Goal(options.min_snr, options.min_agreement)
-    search = Search(builder, runner, calls, trusted)
+    goal = Goal(options.min_snr, options.min_agreement, options.max_accuracy_drop)
+    search = Search(
+        builder, runner, calls, trusted, evaluation if searches and goal.accuracy_drop is not None else None
+    )
     best = _reach_goal(search, recipe, goal, options) if searches else search.prune_repairs(search.evaluate(recipe))
     if rounds_last and (goal.is_set or not meets_goal(_GOOD_ENOUGH, best.fidelity)):
         best = search.add_if_better(best, "rounding")

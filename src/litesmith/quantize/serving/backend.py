@@ -32,6 +32,7 @@ from litesmith.quantize.statistics import TensorStatistics
 from litesmith.quantize.statistics_file import Entry, Origin, StatisticsFile, pair_by_origin
 from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
+from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.metrics import snr_db
 
 _GENERATED_SAMPLES = 4
@@ -75,7 +76,7 @@ class ServingBackend(Backend):
     def calibrate(self, data: CalibrationData) -> None:
         self._measure(data.stream(), data.expected_count())
 
-    def build(self, calls: Sequence[Call]) -> Module:
+    def build(self, calls: Sequence[Call], evaluation: Evaluation | None = None) -> Module:
         options = self.options
         has_ranges = any(each is not None for each in (options.calibration, options.statistics, options.default_range))
         if self._probes and not has_ranges and not any(isinstance(op, QuantizeCast) for op in self._lifted.walk()):

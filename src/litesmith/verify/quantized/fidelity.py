@@ -96,6 +96,7 @@ class Fidelity(NamedTuple):
     outputs: tuple[OutputFidelity, ...]
     samples: int
     unmeasured: tuple[str, ...] = ()
+    accuracy_drop: float | None = None  # In points, if it was measured on labelled samples.
 
     @property
     def snr_db(self) -> float:
@@ -122,20 +123,23 @@ class Fidelity(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """The user's `--min-snr` and `--min-agreement`."""
+    """The user's `--min-snr`, `--min-agreement` and `--max-accuracy-drop`."""
 
     snr_db: float | None = None
     agreement: float | None = None
+    accuracy_drop: float | None = None
 
     @property
     def is_set(self) -> bool:
         return self != Goal()
 
     def is_met_by(self, fidelity: Fidelity) -> bool:
-        return (self.snr_db is None or fidelity.snr_db >= self.snr_db) and (
-            self.agreement is None or fidelity.agreement is None or fidelity.agreement >= self.agreement
+        return (
+            (self.snr_db is None or fidelity.snr_db >= self.snr_db)
+            and (self.agreement is None or fidelity.agreement is None or fidelity.agreement >= self.agreement)
+            and (self.accuracy_drop is None or (fidelity.accuracy_drop or 0) <= self.accuracy_drop)
         )
 
     def __str__(self) -> str:
-        snr = [] if self.snr_db is None else [f"{self.snr_db:g} dB"]
-        return " and ".join(snr + ([] if self.agreement is None else [f"{self.agreement:g} % agreement"]))
+        forms = ("{:g} dB", "{:g} % agreement", "at most {:g} points of accuracy lost")
+        return " and ".join(form.format(bound) for form, bound in zip(forms, self, strict=True) if bound is not None)

@@ -11,8 +11,9 @@ from litesmith.errors import ConversionError, Problem
 from litesmith.ir import Array, Function, Module
 from litesmith.runtime.calls import Call, Outputs, by_signature, digest, evenly, peak
 from litesmith.samples.expectations import Expectations
+from litesmith.verify.accuracy import CHANCE, Accuracy
 from litesmith.verify.inputs import InputGenerator, Sizes, Style, first_accepted
-from litesmith.verify.quantized.fidelity import Fidelity, Goal
+from litesmith.verify.quantized.fidelity import MOST_TOP1_LOSS, Fidelity, Goal
 from litesmith.verify.quantized.meters import measure
 from litesmith.verify.quantized.plausibility import SampleProblem, scaling_problems
 
@@ -98,6 +99,21 @@ def guard(models: ModelPair, samples: GuardSamples, goal: Goal) -> tuple[GuardRe
             if result.status == "passed":
                 result = result._replace(status="inconclusive", caveat="the samples may be scaled wrongly")
     return result, measurement.calls
+
+
+def with_accuracy(result: GuardResult, accuracy: Accuracy, goal: Goal) -> GuardResult:
+    """The verdict, once the accuracy on labelled samples is known too. That can only make it stricter."""
+    (least, most), limit = accuracy.drop_interval, goal.accuracy_drop
+    if result.status not in ("passed", "inconclusive"):
+        return result
+    if least > MOST_TOP1_LOSS:
+        return result._replace(status="collapsed")
+    if limit is not None and accuracy.drop > limit:
+        return result._replace(status="missed-goal")
+    if result.status == "passed" and limit is not None and (most > limit or accuracy.is_chance):
+        caveat = f"{accuracy.samples:,} labelled samples cannot rule out a drop of {most:.1f} points"
+        return result._replace(status="inconclusive", caveat=CHANCE if accuracy.is_chance else caveat)
+    return result
 
 
 def inputs_for(models: ModelPair, samples: GuardSamples) -> list[Call]:
