@@ -190,6 +190,11 @@ def test_tensorflow_functions(keras, check):
     check(build, X, Y, IMAGE, IDS)
 
 
+def test_a_huge_id_is_no_class_of_a_one_hot(keras, is_keras3, check):
+    one_hot = keras.ops.one_hot if is_keras3 else pytest.importorskip("tensorflow").one_hot
+    check(lambda ids: {"hot": one_hot(ids, 3)}, np.int64([[2**32 + 1, 1, -(2**32)]]), suffixes=["keras"])
+
+
 def test_the_tables_are_listable():
     assert {"Dense", "ConvLSTM2D", "Sequential"} <= BUILT_IN.keys()
     assert "take_along_axis" in OPERATIONS

@@ -156,6 +156,11 @@ def as_value(x: TensorLike, dtype: DType | None = None) -> Value:
     return builder().constant(x, dtype or _own_dtype(x))
 
 
+def as_classes(x: TensorLike) -> Value:
+    """The indices of a one-hot. Int64 ones stay as they are: any is valid, and a huge one must not wrap to a class."""
+    return x.value if isinstance(x, Tensor) and x.value.dtype is dtypes.I64 else as_value(x, dtypes.I32)
+
+
 def as_tensor(x: TensorLike) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(as_value(x))
 

@@ -8,10 +8,9 @@ from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.config import LayerSpec
 from litesmith.importers.keras.registry import Function, Lowering, call_lowering, renamed
-from litesmith.importers.keras.tensor import Tensor, as_tensor, as_value, builder, promoted, tf_op
+from litesmith.importers.keras.tensor import Tensor, as_classes, as_tensor, as_value, builder, promoted, tf_op
 from litesmith.importers.keras.tf_images import IMAGE_FUNCTIONS
 from litesmith.importers.keras.tf_signals import SIGNAL_FUNCTIONS
-from litesmith.ir import dtypes
 
 
 def _of_two(function: Function) -> Function:
@@ -70,7 +69,7 @@ def _one_hot(
     given = [value for value in (on_value, off_value) if value is not None]
     dtype = dtype or (as_tensor(given[0]).dtype if given else "float32")
     on, off = (ops.cast(default if x is None else x, dtype).value for x, default in ((on_value, 1), (off_value, 0)))
-    picks = as_value(indices, dtypes.I32)
+    picks = as_classes(indices)
     return Tensor(builder().one_hot(picks, as_value(depth), on, off, -1 if axis is None else axis))
 
 

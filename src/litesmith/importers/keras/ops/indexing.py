@@ -20,7 +20,17 @@ from litesmith.importers.keras.ops.shaping import (
     reshape,
     shape,
 )
-from litesmith.importers.keras.tensor import Size, Tensor, TensorLike, as_tensor, as_value, builder, size_values, tf_op
+from litesmith.importers.keras.tensor import (
+    Size,
+    Tensor,
+    TensorLike,
+    as_classes,
+    as_tensor,
+    as_value,
+    builder,
+    size_values,
+    tf_op,
+)
 from litesmith.ir import dtypes
 
 
@@ -91,7 +101,7 @@ def extract_sequences(x: Tensor, sequence_length: int, sequence_stride: int) -> 
 
 def one_hot(x: TensorLike, num_classes: Size, axis: int = -1, dtype: str | None = None, sparse: bool = False) -> Tensor:
     """Sparse results are stored dense, with the same elements."""
-    indices, (on, off) = as_value(x, dtypes.I32), (cast(number, dtype or "float32").value for number in (1, 0))
+    indices, (on, off) = as_classes(x), (cast(number, dtype or "float32").value for number in (1, 0))
     axis %= indices.rank + 1
     return Tensor(builder().one_hot(indices, as_value(num_classes), on, off, -1 if axis == indices.rank else axis))
 
