@@ -237,6 +237,8 @@ def test_a_map_over_a_sequence():
         ("y = Neg(x)", 99, "litesmith knows opsets up to"),
         ("y = own.Mystery(x)", 18, "Mystery has no builtin TFLite operator"),
         ("z, y = Neg(x)", 18, "only its first 1 outputs"),
+        ('y = Add("", x)', 18, "requires operand #0"),
+        ("y = RandomUniform<shape = [1099511627776]>()", 18, "too large for LiteRT"),
         ("y = Neg(nothing)", 18, "nothing computes the tensor 'nothing'"),
         ("y = Neg(z) z = Neg(y)", 18, "depend on their own outputs"),
         ("y = MatMul(x, x)", 18, "cannot multiply tensor<2x3xf32> by tensor<2x3xf32>"),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from litesmith.driver.user_files import UserFile
     from litesmith.importers import Selection
 
-PATH_HELP = "a SavedModel, GraphDef, Keras, StableHLO, MLIR or .tflite model"
+PATH_HELP = "a SavedModel, GraphDef, Keras, ONNX, StableHLO, MLIR or .tflite model"
 
 
 class Parser(argparse.ArgumentParser):

@@ -20,11 +20,12 @@ MALFORMED_OP = (*EVALUATION_ERRORS, AssertionError, AttributeError)
 
 def verify_op(op: Op) -> None:
     """Checks one op by itself. It need not have results yet, so importers call this before inference."""
-    _verify_form(op)
+    verify_form(op)
     _verify_rules(op)
 
 
-def _verify_form(op: Op) -> None:
+def verify_form(op: Op) -> None:
+    """Checks the number of operands and the attributes, but no types."""
     least, most, _ = _operand_rules(type(op))  # type: ignore[arg-type]
     count = len(op.operands)
     if count < least or (most is not None and count > most):
@@ -104,7 +105,7 @@ class _Verifier:
                 raise op.invalid(f"operand #{index} does not dominate this use")
         if op.is_terminator and op.next is not None:
             raise op.invalid("must be the last operation in the parent block")
-        _verify_form(op)
+        verify_form(op)
         if isinstance(op, Call) and self._functions is not None:
             _verify_call(op, self._functions.get(op.callee))
         for check, needed in ((_verify_rules, Leniency.OWN_RULES), (_verify_results, Leniency.RESULT_SHAPES)):

@@ -9,9 +9,11 @@ import numpy as np
 
 from litesmith.dialects.common import normal_axis
 from litesmith.errors import ConversionError
-from litesmith.ir import Block, Builder, ConstantOp, DType, Op, Type, Value, dtypes
+from litesmith.ir import Block, Builder, ConstantOp, DType, Op, OptionalOperand, Type, Value, dtypes
 from litesmith.ir.inference import infer
-from litesmith.ir.verifier import verify_op
+from litesmith.ir.verifier import verify_form, verify_op
+from litesmith.ir.types import NONE
+from litesmith.formats.limits import check_shape
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -79,12 +81,18 @@ class OnnxBuilder(Builder, dialect="onnx"):
         """As `create`, for an op that a file describes. Shapes need not fit in a region that may never run."""
         op = kind([self.none() if value is None else value for value in operands], attrs, (), regions, self.location)
         self.insert(op)
+        verify_form(op)
+        optional = {each.index for each in kind.declared_operands.values() if isinstance(each, OptionalOperand)}
+        if absent := [i for i, value in enumerate(op.operands) if value.type == NONE and i not in optional]:
+            raise op.invalid(f"requires operand #{absent[0]}")
         try:
             verify_op(op)
             infer(op)
         except ConversionError:
-            if not self.may_never_run:
+            if op.regions or not self.may_never_run:
                 raise
             dtype = op.infer_dtype()
             op.results = [Value(Type(each, None), op) for each in (dtype if isinstance(dtype, list) else [dtype])]
+        for result in op.results:
+            check_shape([size for size in result.type.dims or () if isinstance(size, int) and size > 0], "its result")
         return op

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+
 from litesmith.dialects.onnx.sequences import SequenceOp
-from litesmith.ir import Module, rewrite
+from litesmith.ir import Builder, Module, Op, Outcome, Patterns, Skip, rewrite
+from litesmith.ir.rewrite import Pattern
 from litesmith.ir.builtin import REFUSAL
 from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     activations,
@@ -37,9 +40,25 @@ from litesmith.passes.lower.onnx.sequences import AS_LISTS
 
 def lower(module: Module, explain: bool) -> None:
     settle_branches(module)
-    skipped = rewrite(module, RULES).skipped
+    skipped = rewrite(module, _within_int32(RULES)).skipped
     if any(isinstance(op, SequenceOp) for op in module.walk()):
         skipped |= rewrite(module, AS_LISTS).skipped
     if explain:
         for op, reason in skipped.items():
             op.attrs[REFUSAL] = reason
+
+
+def _within_int32(rules: Patterns) -> Patterns:
+    """The rules, each of which skips an op that has a size or an amount beyond the int32 in which it builds those."""
+
+    def guard(pattern: Pattern) -> Pattern:
+        @functools.wraps(pattern.rule)
+        def rule(op: Op, b: Builder) -> Outcome:
+            try:
+                return pattern.rule(op, b)
+            except OverflowError:
+                return Skip("it has a size that is too large for LiteRT, which keeps sizes in int32")
+
+        return pattern._replace(rule=rule)
+
+    return Patterns(None, map(guard, rules.patterns))
