@@ -9,11 +9,11 @@ import numpy as np
 
 from litesmith.dialects.common import normal_axis
 from litesmith.errors import ConversionError
+from litesmith.formats.limits import check_shape
 from litesmith.ir import Block, Builder, ConstantOp, DType, Op, OptionalOperand, Type, Value, dtypes
 from litesmith.ir.inference import infer
-from litesmith.ir.verifier import verify_form, verify_op
 from litesmith.ir.types import NONE
-from litesmith.formats.limits import check_shape
+from litesmith.ir.verifier import verify_form, verify_op
 
 OpT = TypeVar("OpT", bound=Op)
 

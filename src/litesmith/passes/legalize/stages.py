@@ -38,7 +38,7 @@ def fit_kernels(module: Module, *, target: Target | str = "litert", from_tflite:
 def substitute_ops(module: Module, *, target: Target | str = "litert", from_tflite: bool = False) -> None:
     """Replaces each op that the target lacks by ops that it has. -tfl-runtime-verify reports those that remain.
 
-    Unless `from_tflite`, it also works around the kernels that fail on an empty tensor.
+    Unless `from_tflite`, it also works around kernels that fail on an empty tensor or in an untaken branch.
     """
     target = find_target(target)
     if target.dynamic_shapes and not from_tflite and any(map(_may_fail_if_empty, module.walk())):
@@ -48,6 +48,10 @@ def substitute_ops(module: Module, *, target: Target | str = "litert", from_tfli
     # Only casts and reshapes are simplified here, where those of neighbouring forms cancel.
     adapters = Patterns(patterns=dict.fromkeys(CANONICAL.for_root(tfl.Cast) + CANONICAL.for_root(tfl.Reshape)))
     _legalize(module, target, lambda op: op.dialect == "tfl", adapters)
+    if target.dynamic_shapes and not from_tflite and any(op.name == "tfl.if" for op in module.walk()):
+        from litesmith.passes.legalize.branches import defer_preparing_branches
+
+        defer_preparing_branches(module)
     if not target.resizes_subgraphs:
         for function in module.entries:
             _prevent_delegation(function)

@@ -27,6 +27,14 @@ def test_branches_read_the_values_around_them():
     assert_model(branching, *({"x": floats(2, 3), "flag": np.array([flag])} for flag in (True, False)))
 
 
+def test_a_branch_that_is_not_taken_need_not_fit_the_shapes():
+    branching = model("""(float[N, M] x, bool flag) => (y) <float[2, 1] narrow = {1, 2}, float[3, 1] wide = {3, 4, 5}> {
+        y = If(flag) <
+            then_branch = a () => (p) { p = MatMul(x, narrow) }, else_branch = b () => (q) { q = MatMul(x, wide) }>
+    }""")
+    assert_model(branching, *({"x": floats(1, size), "flag": np.array(size == 2)} for size in (2, 3)))
+
+
 SQUEEZE_IF_ONE = """
     size = Shape<start = -1>(x)
     is_one = Equal(size, one)

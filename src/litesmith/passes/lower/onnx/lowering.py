@@ -6,8 +6,8 @@ import functools
 
 from litesmith.dialects.onnx.sequences import SequenceOp
 from litesmith.ir import Builder, Module, Op, Outcome, Patterns, Skip, rewrite
-from litesmith.ir.rewrite import Pattern
 from litesmith.ir.builtin import REFUSAL
+from litesmith.ir.rewrite import Pattern
 from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     activations,
     attention,
