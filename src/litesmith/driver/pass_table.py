@@ -112,7 +112,8 @@ _FLAGS_BY_MODULE = {
         tf-quant-quantize-composite-functions tf-quant-quantize-weights
     """,
     "quantize.serving.to_lite": """
-        stablehlo-quantized-ops-to-tfl-qdq tfl-fuse-opened-quantized-ops uniform-quantized-stablehlo-to-tfl
+        stablehlo-quantized-ops-to-tfl-qdq tfl-fuse-declared-quantization tfl-fuse-opened-quantized-ops
+        uniform-quantized-stablehlo-to-tfl
     """,
     "quantize.serving.uniform_to_hlo": "quant-convert-tf-quant-ops-to-mhlo",
     "quantize.serving.xla": "quant-replace-cast-hacks-with-tf-xla-ops tf-quant-replace-cast-hacks-with-tf-xla-ops",

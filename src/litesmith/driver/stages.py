@@ -22,7 +22,7 @@ from litesmith.passes.optimize import speed
 from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.rounds import optimize
 from litesmith.passes.optimize.shared_constants import keeping_constants_shared
-from litesmith.quantize.serving.to_lite import close_quantized_ops, open_quantized_ops
+from litesmith.quantize.serving.to_lite import close_quantized_ops, fuse_declared_quantization, open_quantized_ops
 from litesmith.targets import Target, find_target
 
 
@@ -43,6 +43,7 @@ def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
         *[close_quantized_ops] * from_quantized,  # The source has ops for `open_quantized_ops`.
+        fuse_declared_quantization.with_options(target=target),
         *(each.with_options(target=target, mode=mode) for each in speed.PASSES),
     ]
     return [
@@ -103,7 +104,7 @@ def flatten(options: Options) -> list[Pass]:
         to_functional,
         functional_to_regions,
         legalize_aten.with_options(explain=True),  # It lowers layers to onnx ops.
-        legalize_onnx.with_options(explain=True),
+        legalize_onnx.with_options(explain=True, keep_integers=options.is_for_litert),
         legalize_hlo.with_options(explain=True),
         inline,
         drop_assertions,

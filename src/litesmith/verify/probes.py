@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from litesmith.dialects.common.detection import DetectionPostProcess
+from litesmith.dialects.common.quantization import Dequantizing, Quantizing
 from litesmith.dialects.common.randomness import Random
 from litesmith.ir import Array, Module, Op, Value
 from litesmith.runtime.calls import Call, Outputs, run_calls
@@ -92,13 +93,13 @@ def _rounding_noise(sign: int) -> Watcher:
     random = np.random.default_rng(0)
 
     def perturb(value: Value, array: Array) -> Array | None:
-        if value.dtype.is_float and any(map(_is_hybrid, value.users)):
+        if value.dtype.is_float and any(map(_is_hybrid, value.users)) and not _are_dynamic_weights(value):
             return np.asarray(array + sign * metrics.peak(array) / 254 * random.uniform(-1, 1, array.shape))
         if value.producer is None or value.producer.moves_data:
             return None
-        if quant := value.type.quant:  # Integer kernels round differently, and are sometimes off by a step.
+        if value.type.quant or _is_rounded(value):  # Integer kernels are sometimes off by a step.
             steps = sign * random.choice((-1, 0, 0, 0, 0, 0, 1), array.shape)
-            return np.asarray(np.clip(array + steps, *quant.limits), array.dtype)
+            return np.asarray(np.clip(array + steps, *(value.type.quant or value.dtype).limits), array.dtype)
         if not value.dtype.is_float:
             return None
         # Exact values, such as whole numbers, have no rounding error and stay as they are.
@@ -109,6 +110,19 @@ def _rounding_noise(sign: int) -> Watcher:
     return perturb
 
 
+def _is_rounded(value: Value) -> bool:
+    """Whether it holds the plain integers to which a source's op has rounded a computed tensor."""
+    op = value.made_by(Quantizing)
+    return op is not None and value is op.result and value.dtype.is_integer and op.x.constant is None
+
+
 def _is_hybrid(op: Op) -> bool:
     """Whether it takes floats and integer weights. LiteRT then rounds the floats to 8 bits as it runs."""
-    return any(operand.type.quant and operand.constant is not None for operand in op.operands)
+    has_weights = any(operand.type.quant and operand.constant is not None for operand in op.operands)
+    return has_weights or (not op.moves_data and any(map(_are_dynamic_weights, op.operands)))
+
+
+def _are_dynamic_weights(value: Value) -> bool:
+    while value.producer is not None and value.producer.moves_data and value.producer.data_operands:
+        value = value.producer.data_operands[0]
+    return isinstance(value.producer, Dequantizing) and value.producer.dynamic

@@ -90,7 +90,7 @@ class Attention(OnnxOp, name="onnx.Attention"):
         k, v = (np.repeat(widened(each), q.shape[1] // key.shape[1], 1) for each in (key, value))
         products = q @ k.swapaxes(2, 3) * (1 / math.sqrt(q.shape[3]) if self.scale is None else self.scale)
         capped = self.softcap * np.tanh(products / self.softcap) if self.softcap > 0 else products
-        bias = self._bias(*products.shape[2:], mask, 0 if past_key is None else past_key.shape[2], key_lengths)
+        bias = self._bias(q.shape[2], k.shape[2], mask, 0 if past_key is None else past_key.shape[2], key_lengths)
         masked = capped + bias.astype(capped.dtype)
         weights = np.where((bias > -np.inf).any(-1, keepdims=True), functions.softmax(masked), 0)
         output = weights @ v if query.ndim == 4 else _merge_heads(weights @ v)

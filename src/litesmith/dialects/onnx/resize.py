@@ -91,7 +91,8 @@ class Resize(OnnxOp, name="onnx.Resize"):
     ) -> Array:
         axes = self.resized_axes(x.ndim)
         factors, lengths = self._plan([x.shape[axis] for axis in axes], scales, sizes)
-        regions = roi.astype(np.float32).reshape(2, -1).T if self.crops and roi is not None else [(0, 1)] * len(axes)
+        bounds = roi if self.crops and roi is not None else np.repeat([0, 1], len(axes))
+        regions = bounds.astype(np.float32).reshape(2, -1).T
         for axis, scale, new, (start, end) in zip(axes, factors, lengths.tolist(), regions, strict=True):
             old = x.shape[axis]
             if (scale, new, start, end) == (1, old, 0, 1):
@@ -128,7 +129,7 @@ class Resize(OnnxOp, name="onnx.Resize"):
             case "asymmetric":
                 return pixels / scale
             case "align_corners":
-                return pixels * (old - 1) / max(new - 1, 1)
+                return np.asarray(pixels * (old - 1) / max(new - 1, 1))
             case "tf_crop_and_resize" if new == 1:
                 return np.asarray(pixels + _HALF * (start + end) * (old - 1))
             case "tf_crop_and_resize":

@@ -182,7 +182,7 @@ class DeformConv(Convolution, name="onnx.DeformConv"):
             if value is not None and value.type.shape_conflicts((batch, depth, *spatial)):
                 raise self.invalid(f"has offsets or a mask {value.type} that do not fit its taps and its result")
 
-    def evaluate(  # type: ignore[override]
+    def evaluate(
         self, x: Array, filter: Array, offset: Array, bias: Array | None = None, mask: Array | None = None
     ) -> Array:
         (batch, _, *spatial), (outputs, depth, *size), sizes = x.shape, filter.shape, offset.shape[2:]

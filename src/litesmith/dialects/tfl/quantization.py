@@ -21,6 +21,11 @@ from litesmith.ir import (
 )
 from litesmith.ir.attributes import UNIT
 
+DECLARED_QUANTIZATION = "litesmith.declared_quantization"
+"""A module's attribute while its quantize and dequantize ops stand for integer ops of the source, and not for
+simulated ones. It is "dynamic" if layers with integer weights may also round their inputs as they run, else "static".
+"""
+
 
 class Quantize(Cast, name="tfl.quantize"):
     """Quantizes floats, or requantizes another quantized type."""

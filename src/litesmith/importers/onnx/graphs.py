@@ -31,6 +31,7 @@ from litesmith.ir.verifier import MALFORMED_OP
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "com.microsoft": 1}
 """A later opset may give an op another meaning."""
 
+_SPELLED_AS_CONTRIB = ("QLinearConv", "QLinearMatMul", "SimplifiedLayerNormalization")
 _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS, _SPARSE_TENSOR, _TYPE = *range(1, 9), 11, 13
 
 
@@ -112,6 +113,8 @@ class GraphImporter:
                 raise Unsupported(f"litesmith knows opsets up to {NEWEST_OPSETS[domain]}, and this is {node.opset}")
             if domain == "ai.onnx.ml":
                 from litesmith.importers.onnx import classical  # noqa: F401 - it registers that domain's ops
+            if domain == "com.microsoft" or op_type in _SPELLED_AS_CONTRIB:
+                from litesmith.importers.onnx.contrib import attention, fused, quantized  # noqa: F401 - likewise
             results = apply_upgrades(node)
             if results is None:
                 kind = registry.find(f"onnx.{node.op_type}")

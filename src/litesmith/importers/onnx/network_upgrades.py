@@ -7,18 +7,22 @@ import numpy as np
 from litesmith.dialects import onnx
 from litesmith.importers.onnx.node import Node, Unsupported
 from litesmith.importers.onnx.upgrades import upgrade
-from litesmith.ir import Value, dtypes, op_class
+from litesmith.ir import Op, Value, dtypes, op_class
 
 
 @upgrade("Softmax", "LogSoftmax", "Hardmax", before=13)
-def flatten_from_axis(node: Node) -> list[Value] | None:
-    """These ops took all the axes from `axis` on as one."""
-    (x,), axis, b = node.operands, node.attrs.setdefault("axis", 1), node.b
-    if x is None or axis == -1 or (x.type.dims is not None and set(x.shape[axis + 1 :]) <= {1}):
-        return None
-    node.operands, node.attrs["axis"] = [b.op(onnx.Flatten, x, axis=axis)], -1
-    (rows,) = node.build(op_class(f"onnx.{node.op_type}"))  # type: ignore[arg-type]
-    return [b.op(onnx.Reshape, rows, b.op(onnx.ShapeOf, x), allowzero=True)]
+def flatten_from_axis(node: Node) -> list[Value]:
+    axis = node.attrs.pop("axis", 1)
+    node.require_no_attrs()
+    return [over_trailing_axes(node.b, op_class(f"onnx.{node.op_type}"), node.required(0), axis)]
+
+
+def over_trailing_axes(b: onnx.OnnxBuilder, kind: type[Op], x: Value, axis: int) -> Value:
+    """A softmax that takes all the axes from `axis` on as one."""
+    if axis == -1 or (x.type.dims is not None and set(x.shape[axis + 1 :]) <= {1}):
+        return b.verified(kind, [x], {"axis": axis}).result
+    rows = b.op(kind, b.verified(onnx.Flatten, [x], {"axis": axis}).result)
+    return b.op(onnx.Reshape, rows, b.op(onnx.ShapeOf, x), allowzero=True)
 
 
 @upgrade("BatchNormalization", before=14)

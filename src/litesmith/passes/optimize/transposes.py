@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from litesmith.dialects import common
 from litesmith.dialects.common import TensorBuilder
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.ir import Block, Builder, Op, Unknown, Value
 from litesmith.passes.matching import inverse, is_plain, is_quantized, moves_nothing
 
@@ -28,6 +29,8 @@ def relayout(root: Op) -> bool:
 
 def permutable_rank(op: Op) -> int:
     """The rank of the data operands of `op` if it can take their axes in any order, and otherwise 0."""
+    if _rounds_to_one_scale(op) or (isinstance(op, Dequantize) and _rounds_to_one_scale(op.x.producer)):
+        return len(op.result.type.dims or ())
     if op.dialect not in ("tf", "tfl") or is_quantized(op):
         return 0
     try:
@@ -44,6 +47,13 @@ def permutable_rank(op: Op) -> int:
     except Unknown:
         pass
     return 0
+
+
+def _rounds_to_one_scale(op: Op | None) -> bool:
+    """Whether `op` quantizes floats per tensor for dequantize ops alone, which makes them one elementwise function."""
+    if not isinstance(op, Quantize) or op.x.type.quant or op.x.constant or not (quant := op.result.type.quant):
+        return False
+    return quant.is_per_tensor and all(isinstance(user, Dequantize) for user in op.result.users)
 
 
 _WITH_AXES = (common.Reduction, common.ArgExtreme, common.Scan, common.Reverse, common.Splitting)

@@ -6,8 +6,10 @@ are lowered and fused like any others, and then made integer again. Few models n
 
 from __future__ import annotations
 
+from litesmith.dialects.tfl.quantization import DECLARED_QUANTIZATION
 from litesmith.ir import Module, Op, define_pass
 from litesmith.ir.cloning import clone
+from litesmith.targets import Target, find_target
 
 
 def has_quantized_ops(source: Module) -> bool:
@@ -38,6 +40,15 @@ def close_quantized_ops(module: Module) -> None:
     passes.prepare_quantize(module, quantize_signed=True, post_training_quantize=True)
     passes.quantize_ops(module)
     passes.post_quantize(module, emit_quant_adaptor_ops=True)
+
+
+@define_pass("tfl-fuse-declared-quantization")
+def fuse_declared_quantization(module: Module, *, target: Target | str = "litert") -> None:
+    """Makes integer ops of those that an ONNX or PyTorch model has quantized itself, once they are lowered."""
+    if kind := module.attrs.pop(DECLARED_QUANTIZATION, None):
+        from litesmith.quantize.lite.declared import compute_in_integers
+
+        compute_in_integers(module, find_target(target), dynamic=kind == "dynamic")
 
 
 @define_pass("uniform-quantized-stablehlo-to-tfl")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from litesmith.dialects.common.quantization import Dequantizing, Quantizing
 from litesmith.dialects.onnx.sequences import SequenceOp
 from litesmith.ir import Builder, Module, Op, Outcome, Patterns, Skip, rewrite
 from litesmith.ir.builtin import REFUSAL
@@ -22,6 +23,7 @@ from litesmith.passes.lower.onnx import (  # noqa: F401 - these load every rule
     padding,
     pooling,
     products,
+    quantization,
     randomness,
     recurrent,
     reductions,
@@ -38,8 +40,12 @@ from litesmith.passes.lower.onnx.rules import RULES
 from litesmith.passes.lower.onnx.sequences import AS_LISTS
 
 
-def lower(module: Module, explain: bool) -> None:
+def lower(module: Module, explain: bool, keep_integers: bool) -> None:
     settle_branches(module)
+    if keep_integers and any(isinstance(op, (Quantizing, Dequantizing)) for op in module.walk()):
+        from litesmith.passes.lower.onnx.quantized_types import give_quantized_types
+
+        give_quantized_types(module)
     skipped = rewrite(module, _within_int32(RULES)).skipped
     if any(isinstance(op, SequenceOp) for op in module.walk()):
         skipped |= rewrite(module, AS_LISTS).skipped

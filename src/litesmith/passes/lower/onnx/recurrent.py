@@ -17,7 +17,9 @@ class _Cell:
 
     def __init__(self, op: onnx.Recurrent, x: Expr, side: int) -> None:
         self._op, self._activations, self.units = op, op.activations_of(side), dims.static(op.units)
-        weights, recurrence = (x.wrap(each)[side].transpose(1, 0) for each in (op.weights, op.recurrence))
+        weights, recurrence = (
+            _of_direction(x.wrap(each), side).transpose(1, 0) for each in (op.weights, op.recurrence)
+        )
         holes = op.peepholes if isinstance(op, onnx.LSTM) else None
         self._peepholes = None if holes is None else x.wrap(holes)[side].reshape(3, self.units).unpack()
         self.projected, self._recurrent_bias = x @ weights, None
@@ -67,6 +69,11 @@ class _Cell:
         kept = reset * kept if op.linear_before_reset else (reset * h) @ self._recurrences[1]
         candidate = self._gate(1, candidate + kept)
         return [candidate + update * (h - candidate)]
+
+
+def _of_direction(weights: Expr, side: int) -> Expr:
+    """`weights[side]`. It is a reshape where it can be, since that also folds into quantized weights."""
+    return weights.reshape(*weights.dims(1)) if weights.value.shape[0] == 1 else weights[side]
 
 
 def _split(x: Expr, parts: int | Sequence[int]) -> list[Expr]:
