@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import re
 import sys
 import types
 import typing
@@ -115,6 +116,15 @@ def numbers(kind: Callable[[float], float], count: int | None = None) -> Callabl
         return found
 
     return parse
+
+
+def byte_count(size: object, flag: str) -> int:
+    """The bytes of a size as people type it: `262144`, `256K`, `256 KiB`, `1.5MB`. A K is 1024, as on data sheets."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmg])i?)?b?", str(size).strip().lower())
+    count = int(float(found[1]) * 1024 ** " kmg".index(found[2] or " ")) if found else 0
+    if not count:
+        raise UsageError(f"{flag} cannot be {size!r}", hint="give a number of bytes, or a size such as 256K or 1.5M")
+    return count
 
 
 class _Names(dict[str, Any]):

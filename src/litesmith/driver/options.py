@@ -17,6 +17,7 @@ from litesmith.option_schema import (
     WRITING,
     Flag,
     Option,
+    byte_count,
     check_choices,
     options_of,
     take,
@@ -68,6 +69,13 @@ class Options(NamedTuple):
     target: Annotated[
         str, Flag(TARGET, "litert, litert:VERSION, micro, gpu, nnapi or a target file", metavar="NAME|FILE")
     ] = "litert"
+    max_ram: Annotated[
+        int | None,
+        Flag(TARGET, "the most that a microcontroller's arena may take, such as 256K", metavar="SIZE", parse=str),
+    ] = None
+    max_flash: Annotated[
+        int | None, Flag(TARGET, "the most that the model's file may take, such as 1.5M", metavar="SIZE", parse=str)
+    ] = None
     allow_flex: Annotated[bool, Flag(TARGET, "keep ops with no builtin form as TensorFlow ops")] = False
     allow_custom: Annotated[bool, Flag(TARGET, "keep unknown ops as custom ops")] = False
     unroll_loops: Annotated[bool, Flag(TARGET, "unroll loops whose number of steps is known")] = False
@@ -105,7 +113,10 @@ class Options(NamedTuple):
         own, quantize, serving, data, app = (take(owner, keywords) for owner in _OWNERS)
         if keywords:
             raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
-        own["target"] = os.fspath(own.get("target", "micro" if own.get("to") == "cc" else "litert"))
+        is_for_micro = own.get("to") == "cc" or "max_ram" in own
+        own["target"] = os.fspath(own.get("target", "micro" if is_for_micro else "litert"))
+        for budget in own.keys() & {"max_ram", "max_flash"}:
+            own[budget] = byte_count(own[budget], f"--{budget.replace('_', '-')}")
         options = Options(
             **own,
             quantize=QuantizeOptions(**quantize) if quantize else None,
