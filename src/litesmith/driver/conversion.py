@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from litesmith.quantize import QuantizeOptions
     from litesmith.quantize.backend import Backend
     from litesmith.quantize.findings import Findings
+    from litesmith.runtime.devices import Device
     from litesmith.runtime.litert import LiteRT
     from litesmith.samples.reading import Sample, SampleSource
     from litesmith.verify.accuracy import Accuracy, Evaluation
@@ -80,6 +81,11 @@ def convert(
                 runtime = LiteRT()
             if runtime is not None:
                 stack.enter_context(runtime)  # It lets go of the file before the file is renamed.
+            device = None
+            if target.device is not None and options.verify and options.to in ("tflite", "cc"):
+                from litesmith.driver.on_target import start_device
+
+                device = stack.enter_context(contextlib.closing(start_device(target.device)))
             with Progress("reading"):
                 source = model if isinstance(model, Imported) else read(model, options.selection)
             vocabularies = source.module.attrs.pop(VOCABULARIES, None)
@@ -89,7 +95,7 @@ def convert(
                 fix_batch_size(source.module, target=target)
                 options = options._replace(sparse=options.sparse or SPARSE_ATTR in source.module.attrs)
             job = stack.enter_context(contextlib.closing(_Job(source, output, options, runtime, observers)))
-            conversion = job.write_to(scratch)
+            conversion = job.write_to(scratch, device)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
             error.file = error.file or name
@@ -147,7 +153,7 @@ class _Job:
         if self._verifier is not None:
             self._verifier.close()
 
-    def write_to(self, path: Path) -> Conversion:
+    def write_to(self, path: Path, device: Device | None) -> Conversion:
         source_ops = op_counts(self._module)
         self._run_passes(self._module, self._passes)
         if self._options.app.task is not None:
@@ -162,6 +168,7 @@ class _Job:
             verdict = self._check_float_form()
             result, measurements = self._quantize(self._options.quantize, path)
             accuracy = measurements.accuracy
+        target_check = None if device is None else self._check_on(device, result, path)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -177,6 +184,7 @@ class _Job:
             problems=self._problems,
             photos=self._photo_note,
             accuracy=accuracy,
+            target_check=target_check,
         )
         calibration = self._options.quantize.calibration if self._options.quantize else None
         return Conversion(report, result, self._module, self._samples, calibration)
@@ -205,6 +213,16 @@ class _Job:
         elif verdict.status == "inconclusive":
             advice = f"; {verdict.hint}" if verdict.hint else ""
             warnings.warn(f"the check is inconclusive: {verdict.reason}{advice}", stacklevel=2)
+        return verdict
+
+    def _check_on(self, device: Device, module: Module, path: Path) -> Verdict:
+        from litesmith.driver.on_target import check_on_device
+
+        if self._problems:
+            return Verdict("skipped", "the file has failed already")
+        with Progress("checking on the target"):
+            verdict, problem = check_on_device(device, module, path, self._samples, self._options.tolerance)
+        self._refuse([problem] if problem else [])
         return verdict
 
     def _check_float_form(self) -> Verdict:

@@ -89,6 +89,7 @@ class Verifier:
 
     def _check(self, module: Module, runner: Runner, file: tuple[LiteRT, Path] | None = None) -> Conclusion:
         verdict, failed_run = check(self._source, module, runner, self._samples, self._options.tolerance, self._runtime)
+        verdict = verdict._replace(ran_on="LiteRT's CPU kernels" if file else "the interpreter")
         if verdict.runtime_failure and self._needs_runtime and verdict.status != "failed":
             verdict = verdict._replace(status="inconclusive", reason=verdict.runtime_failure, hint=None)
         return self._conclude(verdict, failed_run, file)

@@ -39,6 +39,8 @@ class Report(NamedTuple):
     """How photos were scaled and why, if the model told it."""
 
     accuracy: Accuracy | None = None
+    target_check: Verdict | None = None
+    """The check of the file in the target's own runtime; None if the target names none."""
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -55,6 +57,7 @@ class Report(NamedTuple):
             "ops": self.ops,
             "photos": self.photos or None,
             "check": self.check.as_dict(),
+            "target_check": self.target_check and self.target_check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
             "accuracy": self.accuracy and self.accuracy.as_dict(),
             "errors": problem_records(self.problems),
@@ -62,7 +65,6 @@ class Report(NamedTuple):
         }
 
     def rows(self) -> list[tuple[str, str]]:
-        is_for_another = self.target != "litert" and self.check.runs > 0
         return [
             ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
             ("size", text.size(self.size)),
@@ -70,14 +72,19 @@ class Report(NamedTuple):
             *([("photos", self.photos)] if self.photos else ()),
             ("float check" if self.quantization else "check", str(self.check)),
             *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
-            *(
-                [("target", f"{self.target}; the check ran on this computer, not on the target")]
-                if is_for_another
-                else ()
-            ),
+            *self._target_rows(),
             *(self.quantization.summary() if self.quantization else ()),
             *(self.accuracy.rows() if self.accuracy else ()),
         ]
+
+    def _target_rows(self) -> list[tuple[str, str]]:
+        there = self.target_check
+        if there is not None and there.status != "skipped":
+            return [("target", f"{self.target}; the file was checked on {there.ran_on}"), ("target check", str(there))]
+        if there is None and (self.target == "litert" or not self.check.runs):
+            return []
+        why = f": {there.reason}" if there else ""
+        return [("target", f"{self.target}; the check ran on this computer's CPU, not on the target{why}")]
 
     def __str__(self) -> str:
         title = f"wrote {', '.join([self.output, *self.companions])}" if self.output else f"converted {self.source}"

@@ -22,10 +22,11 @@ class LiteRT:
     """A LiteRT process, which starts at once: make it early, and it is ready by the time that there is a file.
 
     `load` and `start` only queue their work; a failure is raised by the next call that waits for an answer. After a
-    crash, the next call starts a new process with the same model.
+    crash, the next call starts a new process with the same model. `worker` is the module that the process runs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, worker: str = "litesmith.runtime.litert_worker") -> None:
+        self._worker = worker
         self._child: Child | None = None
         self._pending: deque[str] = deque()
         self._loaded: tuple[Any, ...] | None = None
@@ -51,10 +52,10 @@ class LiteRT:
         elif self._child is not None and self._loaded is not None:
             self._send("load", *self._loaded)
 
-    def allocate(self) -> None:
+    def allocate(self, timeout: float | None = None) -> None:
         """Raises unless the model loads, and its kernels accept their tensors at the declared sizes."""
         self._send("allocate")
-        self.finish()
+        self.finish(timeout)
 
     def start(
         self,
@@ -114,7 +115,7 @@ class LiteRT:
             child.close()
 
     def _spawn(self) -> Child:
-        self._child = Child("litesmith.runtime.litert_worker")
+        self._child = Child(self._worker)
         if self._loaded is not None:
             self._send("load", *self._loaded)
         return self._child

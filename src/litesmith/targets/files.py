@@ -9,20 +9,20 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from litesmith.errors import UsageError
 from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.ir.work import WORK_KINDS
 from litesmith.targets.features import FEATURES
 from litesmith.targets.operands import ARITHMETICS, PLAIN_TYPES, QUANTIZED_TYPES
-from litesmith.targets.target import ANY_TYPE, Kernel, Target
+from litesmith.targets.target import ANY_TYPE, DeviceName, Kernel, Target
 from litesmith.targets.versions import Release, release
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 2
-"""Version 2 adds `[nanoseconds]`, so a file of version 1 is one of version 2."""
+"""Version 2 only adds keys, so a file of version 1 is one of version 2."""
 
 _FOLDER = Path(__file__).with_name("builtin")
 _RELEASE = r"[12]\.\d+(\.\d+)?"
@@ -92,6 +92,8 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
     if "extends" in table:
         name = _of(str)(table.pop("extends"), "extends")
         base = _find_built_in(name) or _refuse_choice(name, "extends", (*_built_in_names(), "litert:2.14"))
+    if table.keys() & {"ops", "only", "rank", "dynamic_shapes", "custom_ops"}:
+        base = base._replace(device=None)  # The file may allow what the stock runtime lacks.
     kernels = dict(base.kernels)
     if "only" in table:
         kept = _op_names(table.pop("only"), "only")
@@ -166,6 +168,11 @@ def _release(value: object, where: str) -> Release:
     return release(value)
 
 
+def _device(value: object, where: str) -> str | None:
+    (name,) = _words([value], where, (*get_args(DeviceName), "none"))
+    return None if name == "none" else name
+
+
 def _costs(value: object, where: str) -> dict[str, float]:
     costs = {}
     for key, cost in _of(dict)(value, where).items():
@@ -214,4 +221,5 @@ _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "static_arena": _of(bool),
     "nanoseconds": _nanoseconds,
     "costs": _costs,
+    "device": _device,
 }

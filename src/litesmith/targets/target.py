@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from litesmith.ir import DType, Op, Type, Unknown, Work
 from litesmith.ir.types import NONE
@@ -14,6 +14,9 @@ from litesmith.targets.features import FEATURES, uses
 from litesmith.targets.operands import ARITHMETICS, Arithmetic, arithmetic_of, type_name
 from litesmith.targets.tuning import PLAIN, XNNPACK, Tuning
 from litesmith.targets.versions import Release, version_of
+
+DeviceName: TypeAlias = Literal["gpu"]
+"""The runtimes, besides LiteRT's CPU kernels, that the check can use. `driver/on_target.py` says which is which."""
 
 ANY_TYPE = "*"
 NO_LIMIT = 64
@@ -48,6 +51,7 @@ class Target(NamedTuple):
     static_arena: bool = False  # Whether all memory is planned ahead, in one block.
     nanoseconds: Mapping[WorkKind, tuple[float, ...]] = MappingProxyType({})  # For a step, by `ARITHMETICS`.
     costs: Mapping[str, float] = MappingProxyType({})  # For placement, in upstream's unit.
+    device: DeviceName | None = None  # Where the check also runs the file.
 
     @property
     def tuning(self) -> Tuning:

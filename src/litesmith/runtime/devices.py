@@ -1,0 +1,30 @@
+"""The runtimes of targets, where they are installed on this computer."""
+
+from __future__ import annotations
+
+import abc
+from pathlib import Path
+from typing import ClassVar
+
+from litesmith.ir import Module
+from litesmith.runtime.runners import Runner
+
+
+class DeviceUnavailable(Exception):
+    """The runtime is not installed, or has nothing to run on. The text says which, and what would help."""
+
+
+class Device(abc.ABC):
+    """What a target file names as its `device`. Making one does not wait for it, so it starts up in the background."""
+
+    name: ClassVar[str]  # Completes "it ran on ...".
+    tolerance: ClassVar[float | None] = None  # A share of an output's peak, where the check's own is too tight.
+    computes: ClassVar[bool] = True  # False for a compiler, whose runner can only `prepare`.
+
+    @abc.abstractmethod
+    def load(self, path: Path, module: Module) -> Runner:
+        """A runner for the `.tflite` file that was written from `module`. Raises `DeviceUnavailable`."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Lets go of the file."""
