@@ -33,6 +33,13 @@ def element_type(number: int) -> DType:
     return ELEMENT_TYPES[number]
 
 
+def check_sizes(type: Type, what: str) -> None:
+    sizes = [size for size in type.sizes or () if size > 0]
+    check_shape(sizes, what)
+    if max(sizes, default=0) > dtypes.I32.limits[1]:
+        raise ConversionError(f"{what} is a {type}, which is too large for LiteRT: it keeps sizes in int32")
+
+
 def sequence_of(dtype: DType) -> Type:
     """The type of a sequence of tensors."""
     return Type(dtypes.VARIANT.holding(Type(dtype, None)), ())
@@ -94,5 +101,5 @@ class OnnxBuilder(Builder, dialect="onnx"):
             dtype = op.infer_dtype()
             op.results = [Value(Type(each, None), op) for each in (dtype if isinstance(dtype, list) else [dtype])]
         for result in op.results:
-            check_shape([size for size in result.type.dims or () if isinstance(size, int) and size > 0], "its result")
+            check_sizes(result.type, "its result")
         return op

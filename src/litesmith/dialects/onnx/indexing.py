@@ -160,4 +160,4 @@ class OneHot(OnnxOp, name="onnx.OneHot"):
     def evaluate(self, indices: Array, depth: Array, values: Array) -> Array:
         count, indices = int(depth.item()), indices.astype(np.int64)
         hits = np.where(indices < 0, indices + count, indices)[..., None] == np.arange(count)
-        return np.moveaxis(np.where(hits, values[1], values[0]), -1, self.axis)
+        return np.asarray(np.moveaxis(np.where(hits, values[1], values[0]), -1, self.axis))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -117,7 +117,11 @@ class ReadsSequence(SequenceOp):
 
 
 class ChangesSequence(ScalarResult, ReadsSequence):
-    position: OptionalOperand
+    position: ClassVar[OptionalOperand]
+
+    @property
+    def known_position(self) -> int | None:
+        return None if self.position is None else self.position.scalar_int
 
     def infer_dtype(self) -> DType:
         return self.sequence.dtype
@@ -221,7 +225,7 @@ def item_shapes(sequence: Value) -> list[Shape | None]:
         raise Unknown("the length of a sequence is known only at run time")
     for change in reversed(changes):
         added = [change.item.type.dims] if isinstance(change, SequenceInsert) else []
-        shapes = change.changed(shapes, change.position and change.position.scalar_int, *added)
+        shapes = change.changed(shapes, change.known_position, *added)
     return shapes
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,8 @@ class Slice(Rearranges, OnnxOp, name="onnx.Slice"):
     ) -> Array:
         optional = (None if each is None else each.ravel().tolist() for each in (axes, steps))
         spans = self._spans(x.shape, starts.tolist(), ends.tolist(), *optional)
-        return x[(*(slice(*spans.get(axis, WHOLE)[:3]) for axis in range(x.ndim)), ...)]
+        index: list[Any] = [slice(*spans.get(axis, WHOLE)[:3]) for axis in range(x.ndim)]
+        return x[(*index, ...)]
 
 
 def _span(size: Dim, start: Dim, end: Dim, step: Dim) -> Span:

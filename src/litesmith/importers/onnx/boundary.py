@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from litesmith.dialects.onnx import element_type, sequence_of
+from litesmith.dialects.onnx import check_sizes, element_type, sequence_of
 from litesmith.errors import ConversionError
 from litesmith.formats.onnx.protos import Message
 from litesmith.importers.selection import Selection
@@ -63,6 +63,7 @@ def _input_type(info: Message) -> Type:
             f"the input '{info.name}' is not a tensor, and a .tflite file takes nothing else",
             hint="export the model with tensors as its inputs",
         )
+    check_sizes(type, f"the input '{info.name}'")
     return type
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ from litesmith.ir import Array, Value, dtypes, op_class
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 
 
-def _op(op_type: str) -> Any:
+def _op(op_type: str) -> Callable[[Upgrade], Upgrade]:
     """Registers a function that builds the outputs of a node, and that pops each attribute that it reads."""
 
     def add(build: Upgrade) -> Upgrade:
-        def closed(node: Node) -> Any:
+        def closed(node: Node) -> Sequence[Value] | None:
             outputs = build(node)
             node.require_no_attrs()
             return outputs

@@ -75,7 +75,7 @@ def _without_sets(forest: Forest, members: Array) -> Forest:
     sets = [each[:-1] for each in np.split(members, np.flatnonzero(np.isnan(members)) + 1)[:-1]]
     tests = np.flatnonzero(forest.comparisons == _MEMBER)
     copied = np.concatenate([np.arange(len(forest.children)), np.repeat(tests, [len(each) - 1 for each in sets])])
-    longer, free = Forest(*(column[copied] for column in forest[:-1]), roots=forest.roots), len(forest.children)
+    longer, free = Forest._make([*(column[copied] for column in forest[:-1]), forest.roots]), len(forest.children)
     for test, values in zip(tests, sets, strict=True):
         chain = [test, *range(free, free := free + len(values) - 1)]
         longer.thresholds[chain], longer.comparisons[chain], longer.children[chain[:-1], 0] = values, _EQUAL, chain[1:]

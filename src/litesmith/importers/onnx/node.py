@@ -75,7 +75,7 @@ class Node:
 
     def attrs_for(self, kind: type[OnnxOp]) -> dict[str, Any]:
         """The attributes as `kind` declares them. Raises `Unsupported` for any other."""
-        declared = _attribute_types(kind)
+        declared = _attribute_types(kind)  # type: ignore[arg-type]
         attrs: dict[str, Any] = {"num_outputs": len(self.outputs)} if "num_outputs" in declared else {}
         for name, value in self.attrs.items():
             if name in kind.ignored_attrs or name.startswith("_"):  # ONNX reserves such names for annotations.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from litesmith.dialects import onnx
@@ -76,13 +78,13 @@ def dropout(node: Node) -> list[Value]:
     """An identity and a mask of ones, unless the node may be in training mode."""
     b, x, ratio, is_training = node.b, node.required(0), node.operand(1), node.operand(2)
     node.attrs.pop("ratio", None)
-    seed = {"seed": float(node.attrs.pop("seed"))} if "seed" in node.attrs else {}
+    seed: dict[str, Any] = {"seed": float(node.attrs.pop("seed"))} if "seed" in node.attrs else {}
     node.require_no_attrs()
     if is_training is None or is_training.uniform is False or (ratio is not None and ratio.uniform == 0):
         outputs = [b.create(onnx.Identity, [x]).result]
         if any(node.outputs[1:]):
-            one = Dense.of([1], dtypes.BOOL if node.opset >= 10 else x.dtype)
-            outputs.append(b.op(onnx.ConstantOfShape, b.op(onnx.ShapeOf, x), value=one))
+            kept = Dense.of([1], dtypes.BOOL if node.opset >= 10 else x.dtype)
+            outputs.append(b.op(onnx.ConstantOfShape, b.op(onnx.ShapeOf, x), value=kept))
         return outputs
     zero, one, half = (b.constant(number, x.dtype) for number in (0, 1, 0.5))
     ratio = b.op(onnx.Where, is_training, b.op(onnx.Cast, ratio, to=x.dtype) if ratio else half, zero)

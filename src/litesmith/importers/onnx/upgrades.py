@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from litesmith.importers.onnx.node import Node
 from litesmith.ir import Value
@@ -11,14 +11,16 @@ from litesmith.ir import Value
 Upgrade: TypeAlias = Callable[[Node], Sequence[Value] | None]
 """Edits a node and returns None; or builds ops, and returns the node's outputs."""
 
+UpgradeT = TypeVar("UpgradeT", bound=Upgrade)
+
 _EVERY_OPSET = 1 << 63
 _UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {}
 
 
-def upgrade(*op_types: str, before: int = _EVERY_OPSET) -> Callable[[Upgrade], Upgrade]:
+def upgrade(*op_types: str, before: int = _EVERY_OPSET) -> Callable[[UpgradeT], UpgradeT]:
     """Registers an upgrade for nodes whose opset is older than `before`. Those of one op run oldest first."""
 
-    def add(function: Upgrade) -> Upgrade:
+    def add(function: UpgradeT) -> UpgradeT:
         for op_type in op_types:
             _UPGRADES.setdefault(op_type, []).append((before, function))
             _UPGRADES[op_type].sort(key=lambda entry: entry[0])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from litesmith.dialects.onnx import randomness as onnx
@@ -11,7 +13,7 @@ from litesmith.ir import Outcome, Type, dtypes
 from litesmith.passes.lower.onnx.rules import RULES
 
 
-def _seeds(op: onnx.Random) -> dict[str, int]:
+def _seeds(op: onnx.Random) -> dict[str, Any]:
     """The kernel's two seeds. With both at 0 it seeds itself anew each time that it is loaded."""
     return {} if op.seed is None else {"seed": int(np.float32(op.seed).view(np.uint32)), "seed2": 1}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from litesmith.dialects import onnx
 from litesmith.dialects.common import normal_axis
 from litesmith.dialects.common.state import held_type
@@ -34,14 +36,14 @@ def split_into_known_items(op: sequences.SplitToSequence, b: TfBuilder) -> Outco
     lengths = op.lengths
     if not lengths or op.drops_axis:
         return _sequence(b, b.unpack(op.x, op.axis % op.x.rank) if lengths else [], op.result)
-    sizes = op.split if op.split is not None and op.split.rank else b.constant(lengths, dtypes.I64)
+    sizes = op.split if op.split is not None and op.split.rank else b.constant(np.array(lengths), dtypes.I64)
     return _sequence(b, b.results(onnx.Split, op.x, sizes, axis=op.axis, num_outputs=len(lengths)), op.result)
 
 
 @RULES.on(sequences.ChangesSequence)
 def change_known_items(op: sequences.ChangesSequence, b: TfBuilder) -> Outcome:
     added = [op.item] if isinstance(op, sequences.SequenceInsert) else []
-    return _sequence(b, op.changed(_items(op.sequence), op.position and op.position.scalar_int, *added), op.result)
+    return _sequence(b, op.changed(_items(op.sequence), op.known_position, *added), op.result)
 
 
 @RULES.on(sequences.SequenceAt)

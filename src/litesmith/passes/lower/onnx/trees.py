@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def lower_tree_ensemble(op: TreeEnsemble, x: Expr) -> Expr:
             tests = [test & kind_of_node.equals(kind) for test, kind in zip(tests, kinds, strict=True)]
         if forest.takes_missing[is_inner].any():
             tests.append(values.differs(values) & takes_missing.gather(nodes))
-        nodes = children.gather(nodes * 2 + functools.reduce(Expr.__or__, tests).cast(dtypes.I32))
+        nodes = children.gather(nodes * 2 + functools.reduce(operator.or_, tests).cast(dtypes.I32))
     combine = (Expr.mean, Expr.sum, Expr.min, Expr.max)[AGGREGATES.index(op.aggregate)]
     result: Expr = combine(table(forest.weights).gather(nodes), 1)
     return result
