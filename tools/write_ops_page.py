@@ -14,6 +14,9 @@ from litesmith.formats.tflite.builtins import BY_OP_NAME
 from litesmith.importers.keras.layers import BUILT_IN
 from litesmith.importers.keras.operations import OPERATIONS
 from litesmith.importers.keras.tf_functions import FUNCTIONS
+from litesmith.importers.onnx import classical  # noqa: F401 - it registers the ops of ai.onnx.ml
+from litesmith.importers.onnx.contrib import attention, fused, quantized  # noqa: F401 - and these, com.microsoft
+from litesmith.importers.onnx.upgrades import upgraded_op_types
 from litesmith.ir import registry
 from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the bounds
 from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
@@ -82,6 +85,21 @@ and results of up to {largest:g} in size (AMD EPYC, Zen 3, AVX2). Softplus is al
 |---|---|---|---|
 {bounds}
 
+## ONNX ops
+
+[The page on ONNX](onnx.md) gives the conditions of some. Any other op that ONNX defines by a function converts too, with
+the `onnx` extra.
+
+{onnx}
+
+Of `ai.onnx.ml`:
+
+{onnx_ml}
+
+Of `com.microsoft`:
+
+{microsoft}
+
 ## StableHLO ops
 
 The tests convert a use of each of these, and compare the file in LiteRT with the interpreter.
@@ -116,6 +134,12 @@ def listed(names: Iterable[str]) -> str:
     return textwrap.fill(", ".join(sorted(set(names))), 120, break_on_hyphens=False)
 
 
+def onnx_names(domain: str) -> list[str]:
+    names = {op.source_name for op in registry.defined_ops("onnx")} | set(upgraded_op_types())
+    names -= {"Yield", "ai.onnx.ml.Trees"}  # These are litesmith's own.
+    return [name.rpartition(".")[2] for name in names if name.rpartition(".")[0] == domain]
+
+
 def family(module) -> str:
     is_dynamic = {sample.op for sample in module.SAMPLES if sample.dynamic == "all"}
     names = (sample.op + ("" if sample.op in is_dynamic else "†") for sample in module.SAMPLES)
@@ -136,6 +160,9 @@ if __name__ == "__main__":
         longest=LONGEST_MATRIX,
         largest=LARGEST,
         bounds="\n".join(sorted(bound_row(op, bound) for op, bound in BOUNDS.items())),
+        onnx=listed(onnx_names("")),
+        onnx_ml=listed(onnx_names("ai.onnx.ml")),
+        microsoft=listed(onnx_names("com.microsoft")),
         stablehlo=listed(hlo_samples.OPS),
         layers=listed(sorted(BUILT_IN)),
         operations=listed(sorted(OPERATIONS)),

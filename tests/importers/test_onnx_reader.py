@@ -239,6 +239,7 @@ def test_a_map_over_a_sequence():
         ("z, y = Neg(x)", 18, "only its first 1 outputs"),
         ('y = Add("", x)', 18, "requires operand #0"),
         ("y = RandomUniform<shape = [1099511627776]>()", 18, "too large for LiteRT"),
+        ("y = Not(x)", 18, "is not defined for tensor<2x3xf32>"),
         ("y = Neg(nothing)", 18, "nothing computes the tensor 'nothing'"),
         ("y = Neg(z) z = Neg(y)", 18, "depend on their own outputs"),
         ("y = MatMul(x, x)", 18, "cannot multiply tensor<2x3xf32> by tensor<2x3xf32>"),
@@ -288,6 +289,12 @@ def test_a_cut_avoids_an_unknown_op():
     assert op_names(converted(imported(model(BLOCKED), Selection(outputs=["a"])))) == ["neg"]
     after = converted(imported(model(BLOCKED), Selection([InputSpec("b", (4, 2))])))
     assert (after.entries[0].input_names, op_names(after)) == (["b"], ["exp"])
+
+
+def test_a_wrong_guess_at_the_type_of_an_unknown_op_blames_that_op():
+    source = model("(float[4] x) => (y) { a = Neg(x) i = own.Pick(a) j = Abs(i) y = Gather(a, j) }")
+    assert "Pick has no builtin" in refusal(source)
+    assert op_names(converted(imported(source, Selection(outputs=["a"])))) == ["neg"]
 
 
 def test_the_imported_model_survives_as_text(tmp_path):

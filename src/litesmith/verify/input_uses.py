@@ -21,7 +21,7 @@ def _rows_at_each_axis(op: Op) -> Dim:
 
 
 _INDEX_BOUNDS: dict[str, tuple[int, Callable[[Op], Dim]]] = {
-    **dict.fromkeys(("tf.Gather", "tf.GatherV2", "tfl.gather"), (1, _rows_at_axis)),
+    **dict.fromkeys(("tf.Gather", "tf.GatherV2", "tfl.gather", "onnx.Gather"), (1, _rows_at_axis)),
     **dict.fromkeys(("tf.GatherNd", "tfl.gather_nd", "tf.TensorScatterUpdate"), (1, _rows_at_each_axis)),
     **dict.fromkeys(("tf.OneHot", "tfl.one_hot"), (0, lambda op: op.operands[1].scalar_int)),
     **dict.fromkeys(("tf.UnsortedSegmentSum", "tfl.unsorted_segment_sum"), (1, lambda op: op.operands[2].scalar_int)),

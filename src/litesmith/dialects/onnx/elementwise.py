@@ -14,6 +14,9 @@ from litesmith.dialects.onnx.base import OnnxOp
 from litesmith.ir import Array, Attr, Dim, DType, Operand, Operands, OptionalOperand, Shape, Unknown, Work, dims, dtypes
 from litesmith.ir.types import NONE
 
+_BOOLEANS, _FLOATS, _INTEGERS = ("bool",), ("float",), ("int", "uint")
+_NUMBERS = (*_FLOATS, *_INTEGERS, "complex")
+
 
 class Elementwise(OnnxOp):
     """An op whose operands broadcast against each other. `function` is its meaning."""
@@ -21,6 +24,11 @@ class Elementwise(OnnxOp):
     is_elementwise = True
     data_slice = slice(None)
     function: ClassVar[Callable[..., Any]]
+    takes: ClassVar[tuple[str, ...]] = ()  # The kinds of element type that it is defined for, if not for all.
+
+    def verify(self) -> None:
+        if self.takes and self.operands[0].dtype.kind not in self.takes:
+            raise self.invalid(f"is not defined for {self.operands[0].type}")
 
     def infer_shape(self) -> Shape:
         return broadcast_shapes(self, [value.shape for value in self.operands if value.type != NONE])
@@ -39,6 +47,7 @@ class Alike(Elementwise):
     def verify(self) -> None:
         if len({value.dtype for value in self.operands if value.type != NONE}) != 1:
             raise self.invalid(f"requires operands of one element type, but found {[x.type for x in self.operands]}")
+        super().verify()
 
     @property
     def work(self) -> Work:
@@ -67,46 +76,46 @@ def binary(name: str, function: Callable[..., Any], **members: Any) -> type[Bina
     return named(f"onnx.{name}", Binary, function=staticmethod(function), **members)
 
 
-Abs = unary("Abs", np.abs)
-Neg = unary("Neg", np.negative, takes_symbols=True)
-Sign = unary("Sign", np.sign)
-Floor = unary("Floor", np.floor)
-Ceil = unary("Ceil", np.ceil)
-Round = unary("Round", np.rint)
-Reciprocal = unary("Reciprocal", lambda x: 1 / x)
-Sqrt = unary("Sqrt", np.sqrt)
-Exp = unary("Exp", np.exp)
-Expm1 = unary("Expm1", np.expm1)
-Log = unary("Log", np.log)
-Log1p = unary("Log1p", np.log1p)
-Erf = unary("Erf", functions.erf)
-Sin = unary("Sin", np.sin)
-Cos = unary("Cos", np.cos)
-Tan = unary("Tan", np.tan)
-Asin = unary("Asin", np.arcsin)
-Acos = unary("Acos", np.arccos)
-Atan = unary("Atan", np.arctan)
-Sinh = unary("Sinh", np.sinh)
-Cosh = unary("Cosh", np.cosh)
-Tanh = unary("Tanh", np.tanh)
-Asinh = unary("Asinh", np.arcsinh)
-Acosh = unary("Acosh", np.arccosh)
-Atanh = unary("Atanh", np.arctanh)
-Sigmoid = unary("Sigmoid", functions.sigmoid)
-Relu = unary("Relu", lambda x: np.maximum(x, 0))
-IsNaN = unary("IsNaN", np.isnan, result_dtype=dtypes.BOOL)
-Not = unary("Not", np.logical_not)
-BitwiseNot = unary("BitwiseNot", np.invert)
+Abs = unary("Abs", np.abs, takes=_NUMBERS)
+Neg = unary("Neg", np.negative, takes_symbols=True, takes=_NUMBERS)
+Sign = unary("Sign", np.sign, takes=_NUMBERS)
+Floor = unary("Floor", np.floor, takes=_NUMBERS)
+Ceil = unary("Ceil", np.ceil, takes=_NUMBERS)
+Round = unary("Round", np.rint, takes=_NUMBERS)
+Reciprocal = unary("Reciprocal", lambda x: 1 / x, takes=_FLOATS)
+Sqrt = unary("Sqrt", np.sqrt, takes=_FLOATS)
+Exp = unary("Exp", np.exp, takes=_FLOATS)
+Expm1 = unary("Expm1", np.expm1, takes=_FLOATS)
+Log = unary("Log", np.log, takes=_FLOATS)
+Log1p = unary("Log1p", np.log1p, takes=_FLOATS)
+Erf = unary("Erf", functions.erf, takes=_FLOATS)
+Sin = unary("Sin", np.sin, takes=_FLOATS)
+Cos = unary("Cos", np.cos, takes=_FLOATS)
+Tan = unary("Tan", np.tan, takes=_FLOATS)
+Asin = unary("Asin", np.arcsin, takes=_FLOATS)
+Acos = unary("Acos", np.arccos, takes=_FLOATS)
+Atan = unary("Atan", np.arctan, takes=_FLOATS)
+Sinh = unary("Sinh", np.sinh, takes=_FLOATS)
+Cosh = unary("Cosh", np.cosh, takes=_FLOATS)
+Tanh = unary("Tanh", np.tanh, takes=_FLOATS)
+Asinh = unary("Asinh", np.arcsinh, takes=_FLOATS)
+Acosh = unary("Acosh", np.arccosh, takes=_FLOATS)
+Atanh = unary("Atanh", np.arctanh, takes=_FLOATS)
+Sigmoid = unary("Sigmoid", functions.sigmoid, takes=_FLOATS)
+Relu = unary("Relu", lambda x: np.maximum(x, 0), takes=_NUMBERS)
+IsNaN = unary("IsNaN", np.isnan, result_dtype=dtypes.BOOL, takes=_FLOATS)
+Not = unary("Not", np.logical_not, takes=_BOOLEANS)
+BitwiseNot = unary("BitwiseNot", np.invert, takes=_INTEGERS)
 
-Add = binary("Add", np.add, takes_symbols=True)
-Sub = binary("Sub", np.subtract, takes_symbols=True)
-Mul = binary("Mul", np.multiply, takes_symbols=True)
-And = binary("And", np.logical_and)
-Or = binary("Or", np.logical_or)
-Xor = binary("Xor", np.logical_xor)
-BitwiseAnd = binary("BitwiseAnd", np.bitwise_and)
-BitwiseOr = binary("BitwiseOr", np.bitwise_or)
-BitwiseXor = binary("BitwiseXor", np.bitwise_xor)
+Add = binary("Add", np.add, takes_symbols=True, takes=_NUMBERS)
+Sub = binary("Sub", np.subtract, takes_symbols=True, takes=_NUMBERS)
+Mul = binary("Mul", np.multiply, takes_symbols=True, takes=_NUMBERS)
+And = binary("And", np.logical_and, takes=_BOOLEANS)
+Or = binary("Or", np.logical_or, takes=_BOOLEANS)
+Xor = binary("Xor", np.logical_xor, takes=_BOOLEANS)
+BitwiseAnd = binary("BitwiseAnd", np.bitwise_and, takes=_INTEGERS)
+BitwiseOr = binary("BitwiseOr", np.bitwise_or, takes=_INTEGERS)
+BitwiseXor = binary("BitwiseXor", np.bitwise_xor, takes=_INTEGERS)
 
 Sum = named("onnx.Sum", Variadic, function=np.add)
 Max = named("onnx.Max", Variadic, function=staticmethod(functions.maximum), takes_symbols=True)
@@ -121,6 +130,7 @@ class Mean(Variadic, name="onnx.Mean"):
 class Division(Binary):
     """An op that rounds a quotient of integers. On sizes, which are not negative, every way to round is the same."""
 
+    takes = _NUMBERS
     takes_symbols = True
 
     def require_sizes(self, *operands: Array) -> None:
@@ -199,6 +209,7 @@ GreaterOrEqual = named("onnx.GreaterOrEqual", Comparison, function=np.greater_eq
 class IsInf(Unary, name="onnx.IsInf"):
     detect_negative = Attr(True)
     detect_positive = Attr(True)
+    takes = _FLOATS
     result_dtype = dtypes.BOOL
 
     def evaluate(self, x: Array) -> Any:
@@ -209,6 +220,7 @@ class BitShift(Binary, name="onnx.BitShift"):
     """A count that is negative, or not less than the width, shifts out every bit, as in NumPy."""
 
     direction = Attr[str](choices=("LEFT", "RIGHT"))
+    takes = _INTEGERS
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return x << y if self.direction == "LEFT" else x >> y

@@ -33,6 +33,7 @@ NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "com.microsoft":
 
 _SPELLED_AS_CONTRIB = ("QLinearConv", "QLinearMatMul", "SimplifiedLayerNormalization")
 _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS, _SPARSE_TENSOR, _TYPE = *range(1, 9), 11, 13
+_AFTER_A_GUESS = "it reads the result of an unknown op, whose type the file does not declare"
 
 
 class Scope(NamedTuple):
@@ -58,6 +59,7 @@ class GraphImporter:
         self._model, self._tensors, self._selection = model, tensors, selection
         self._functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
         self._node_count = 0
+        self._guesses: set[Value] = set()  # What follows from the results of an unknown op, whose types we guess.
 
     def import_into(self, body: Block) -> list[Value]:
         """Imports the main graph, whose inputs are the arguments of `body`, and returns its outputs."""
@@ -104,42 +106,56 @@ class GraphImporter:
         domain = _domain(proto.domain)
         operands = [_lookup(scope, name) if name else None for name in proto.input]
         op_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        is_guess, made = not self._guesses.isdisjoint(operands), len(b.made)
         try:
             opset, attrs = scope.opsets.get(domain, 1), self._attrs(proto, scope)
             node = Node(op_type, opset, list(operands), attrs, list(proto.output), b)
-            if function := self._functions.get((domain, proto.op_type, proto.overload)):
-                return self._inline(function, node, scope)
-            if node.opset > NEWEST_OPSETS.get(domain, node.opset):
-                raise Unsupported(f"litesmith knows opsets up to {NEWEST_OPSETS[domain]}, and this is {node.opset}")
-            if domain == "ai.onnx.ml":
-                from litesmith.importers.onnx import classical  # noqa: F401 - it registers that domain's ops
-            if domain == "com.microsoft" or op_type in _SPELLED_AS_CONTRIB:
-                from litesmith.importers.onnx.contrib import attention, fused, quantized  # noqa: F401 - likewise
-            results = apply_upgrades(node)
-            if results is None:
-                kind = registry.find(f"onnx.{node.op_type}")
-                if kind is not None and issubclass(kind, OnnxOp) and not kind.is_terminator:
-                    results = node.build(kind)
-                elif domain in DOMAINS and (function := schema_function(node, proto, domain)):
-                    results = self._inline(function, node, scope)
-                else:
-                    raise Unsupported("")
+            results = self._build(node, proto, scope)
             if any(node.outputs[len(results) :]):
                 raise Unsupported(f"litesmith computes only its first {len(results)} outputs")
-        except (Unsupported, Unknown) as refusal:
-            return self._unknown_op(op_type, proto, operands, b, scope, str(refusal))
+        except (Unsupported, Unknown, ConversionError) as refusal:
+            if isinstance(refusal, ConversionError) and not is_guess:
+                raise
+            for op in reversed(b.made[made:]):
+                op.erase()
+            reason = _AFTER_A_GUESS if isinstance(refusal, ConversionError) else str(refusal)
+            return self._unknown_op(op_type, proto, operands, b, scope, reason)
+        if is_guess:
+            self._guesses.update(results)
         return results
+
+    def _build(self, node: Node, proto: Message, scope: Scope) -> Sequence[Value]:
+        """The outputs by the first definition that there is: the model's own, ours, or the specification's."""
+        domain = _domain(proto.domain)
+        if function := self._functions.get((domain, proto.op_type, proto.overload)):
+            return self._inline(function, node, scope)
+        if node.opset > NEWEST_OPSETS.get(domain, node.opset):
+            raise Unsupported(f"litesmith knows opsets up to {NEWEST_OPSETS[domain]}, and this is {node.opset}")
+        if domain == "ai.onnx.ml":
+            from litesmith.importers.onnx import classical  # noqa: F401 - it registers that domain's ops
+        if domain == "com.microsoft" or node.op_type in _SPELLED_AS_CONTRIB:
+            from litesmith.importers.onnx.contrib import attention, fused, quantized  # noqa: F401 - likewise
+        if (results := apply_upgrades(node)) is not None:
+            return results
+        kind = registry.find(f"onnx.{node.op_type}")
+        if kind is not None and issubclass(kind, OnnxOp) and not kind.is_terminator:
+            return node.build(kind)
+        if domain in DOMAINS and (function := schema_function(node, proto, domain)):
+            return self._inline(function, node, scope)
+        raise Unsupported("")
 
     def _unknown_op(
         self, op_type: str, proto: Message, operands: list[Value | None], b: OnnxBuilder, scope: Scope, reason: str
     ) -> list[Value]:
         guess = next((value.dtype for value in operands if value is not None), dtypes.F32)
-        types = []
-        for name in proto.output:
-            type = declared_type(scope.declared[name]) if name in scope.declared else None
-            types.append(type or Type(self._selection.input(name).dtype or guess, None))
-        attrs = {REFUSAL: reason} if reason else {}
-        return b.create(unknown_class(f"onnx.{op_type}"), operands, attrs, types=types).results
+        declared = [declared_type(scope.declared[name]) if name in scope.declared else None for name in proto.output]
+        types = [
+            type or Type(self._selection.input(name).dtype or guess, None)
+            for name, type in zip(proto.output, declared, strict=True)
+        ]
+        op = b.create(unknown_class(f"onnx.{op_type}"), operands, {REFUSAL: reason} if reason else {}, types=types)
+        self._guesses.update(result for result, type in zip(op.results, declared, strict=True) if type is None)
+        return op.results
 
     def _inline(self, function: Message, node: Node, scope: Scope) -> list[Value]:
         NESTING.check(len(scope.callers) + 1)

@@ -29,6 +29,10 @@ def upgrade(*op_types: str, before: int = _EVERY_OPSET) -> Callable[[UpgradeT], 
     return add
 
 
+def upgraded_op_types() -> list[str]:
+    return list(_UPGRADES)
+
+
 def apply_upgrades(node: Node) -> Sequence[Value] | None:
     """Upgrades a node. Returns its outputs if an upgrade has built them."""
     for before, function in _UPGRADES.get(node.op_type, ()):

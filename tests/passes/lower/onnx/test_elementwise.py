@@ -66,7 +66,7 @@ def test_remainders(dtype, fmod):
 @pytest.mark.parametrize("base", [np.float32, np.int32, np.int64])
 @pytest.mark.parametrize("exponent", [np.float32, np.int64])
 def test_powers(base, exponent):
-    assert_node("Pow", [np.array([-3, 5, 10, 7, 0], base), np.array([3, 3, 4, 0, 2], exponent)])
+    assert_node("Pow", [np.array([-3, 7, 10, 7, 0, 10], base), np.array([3, 10, 4, 0, 2, 0.5], exponent)])
 
 
 @pytest.mark.parametrize("signs", [{}, {"detect_negative": 0}, {"detect_positive": 0}])

@@ -236,3 +236,12 @@ def test_random_numbers_have_their_distribution(op, operands, settings, mean, de
     for drawn in (interpreted, run_in_litert(converted(imported(source)), *inputs.values())[0]):
         assert drawn.size == 40_000
         assert (drawn.mean(), drawn.std()) == pytest.approx((mean, deviation), abs=deviation / 25)  # 8 standard errors.
+
+
+@pytest.mark.parametrize(("reduction", "root"), [("ReduceMean", "rsqrt"), ("ReduceSum", "sqrt")])
+def test_only_the_division_of_a_layer_norm_becomes_a_product(reduction, root):
+    norm = model(f"""(float[2, 8] x) => (y) <int64[1] last = {{-1}}, float epsilon = {{0.001}}> {{
+        squares = Mul(x, x) variance = {reduction}(squares, last) padded = Add(variance, epsilon)
+        deviation = Sqrt(padded) y = Div(x, deviation)
+    }}""")
+    assert root in op_names(assert_model(norm, {"x": floats(2, 8)}))

@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith.dialects import onnx, tf
 from litesmith.dialects.tf import TfBuilder
-from litesmith.ir import Op, Outcome, Skip, dtypes, op_class
+from litesmith.ir import Op, Outcome, Skip, Value, dtypes, op_class
 from litesmith.passes.expression import Expr, Replacement
 from litesmith.passes.lower.onnx.rules import RULES
 from litesmith.passes.lower.onnx.signs import is_nonnegative
@@ -68,7 +68,19 @@ def _are_sizes(*values: Expr) -> bool:
 
 @RULES.formula(onnx.Div)
 def lower_div(x: Expr, y: Expr) -> Expr:
+    if (variance := _variance_under_root(y.value)) is not None:
+        return x * y.wrap(variance).rsqrt()
     return x // y if _are_sizes(x, y) else x / y
+
+
+def _variance_under_root(divisor: Value) -> Value | None:
+    """`v`, if this is sqrt(v) with v = mean(...) + epsilon, as a layer norm is exported before opset 17.
+
+    The optimizer and the quantizer know a layer norm by its RSQRT.
+    """
+    root = divisor.made_only_for_this_by(tf.Sqrt)
+    total = root.x.made_by(tf.AddV2) if root else None
+    return total.result if total and total.x.made_by(tf.Mean) and total.y.uniform else None
 
 
 @RULES.rule(onnx.Mod)
@@ -80,11 +92,9 @@ def lower_mod(op: onnx.Mod, x: Expr, y: Expr) -> Expr:
 def lower_pow(x: Expr, y: Expr) -> Expr:
     if x.dtype.is_float or y.dtype.is_integer:
         return x ** y.cast(x.dtype)
-    if y.value.is_known and ((y.value.array >= 0) & (y.value.array % 1 == 0)).all():
-        return x ** y.cast(x.dtype)
-    # The kernel's power may lie just under a whole number, which the cast would cut off.
-    power = x.cast(dtypes.F32) ** y.cast(dtypes.F32)
-    return (power * (1 + 2**-22)).cast(x.dtype)
+    is_whole = y.equals(y.floor()) & (y >= 0)
+    exact = x ** is_whole.choose(y, 0).cast(x.dtype)  # Float32 would round a large power.
+    return is_whole.choose(exact, (x.cast(dtypes.F32) ** y.cast(dtypes.F32)).cast(x.dtype))
 
 
 @RULES.rule(onnx.IsInf)

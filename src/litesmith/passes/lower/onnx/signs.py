@@ -40,7 +40,8 @@ def _reasons(value: Value) -> list[list[Value]]:
     if isinstance(op, _NEVER_NEGATIVE) or (isinstance(op, searching.TopK) and value is op.results[1]):
         return [[]]
     if isinstance(op, common.Cast):
-        return [[op.x]] if op.x.dtype.bits < value.dtype.bits or op.x.dtype.kind == value.dtype.kind == "int" else []
+        may_wrap = op.x.dtype.bits >= value.dtype.bits and (op.x.dtype.kind != "int" or value.dtype.bits < 32)
+        return [] if may_wrap else [[op.x]]
     if isinstance(op, common.Maximum):
         return [[op.x], [op.y]]
     if isinstance(op, common.FloorMod):
