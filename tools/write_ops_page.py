@@ -135,7 +135,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def onnx_names(domain: str) -> list[str]:
-    names = {op.source_name for op in registry.defined_ops("onnx")} | set(upgraded_op_types())
+    names = {op.name.removeprefix("onnx.") for op in registry.defined_ops("onnx")} | set(upgraded_op_types())
     names -= {"Yield", "ai.onnx.ml.Trees"}  # These are litesmith's own.
     return [name.rpartition(".")[2] for name in names if name.rpartition(".")[0] == domain]
 
