@@ -61,13 +61,16 @@ def _bias(op: onnx.Attention, q: Expr, total: Expr) -> tuple[Expr | None, Expr |
         if mask.value.shape[-1] != total.value.elements[0]:
             mask = mask.pad({-1: (0, total - mask.dim(-1))}, None if mask.dtype is BOOL else -math.inf)
         tests, bias = ([*tests, mask], None) if mask.dtype is BOOL else (tests, mask)
-    if tests:
-        bias = functools.reduce(Expr.__and__, tests).choose(q.constant(0) if bias is None else bias, -math.inf)
+    is_seen = functools.reduce(Expr.__and__, tests) if tests else None
+    if is_seen is not None:
+        bias = is_seen.choose(q.constant(0) if bias is None else bias, -math.inf)
     if bias is None or bias.value.uniform == 0:
         return None, None
     if op.mask is None and op.key_lengths is None and op.reach[0] is None:
         return bias, None  # Every query sees the first key.
-    sees_any = bias.max(bias.rank - 1, keep_dims=True) > -math.inf
+    if is_seen is None or (op.mask is not None and op.mask.dtype is not BOOL):
+        is_seen = bias > -math.inf
+    sees_any = q.wrap(q.builder.any(is_seen.value, is_seen.rank - 1, keep_dims=True))
     return bias, None if sees_any.value.is_known and sees_any.value.array.all() else sees_any
 
 

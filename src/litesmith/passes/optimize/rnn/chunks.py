@@ -111,9 +111,9 @@ def _confine(loop: While, outputs: list[Output], counter: int, chunk: Value, off
 
 
 def _chunked_zeros(b: TflBuilder, start: Value) -> Value:
-    length, *row = start.shape
+    count = b.floor_div(b.add(b.dim(start, 0), CHUNK - 1), CHUNK)
     # Not folded, so that the zeros are not in the file.
-    sizes = b.sizes([dims.ceil_div(length, CHUNK), CHUNK, *row], start)
+    sizes = b.sizes([count, CHUNK, *start.shape[1:]], start)
     return b.create(tfl.Fill, [sizes, b.constant(0, start.dtype)]).result
 
 
