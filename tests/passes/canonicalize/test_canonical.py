@@ -136,6 +136,12 @@ def test_read_shape_from_its_source(g, miss):
     return g.op(tf.ShapeOf, g.op(tf.Fill, g.dim(x, 0) if miss else g.shape(x), g.constant(1.0)))
 
 
+@rule("the transposed elements are needed too")
+def test_read_shape_before_transpose(g, miss):
+    y = g.transpose(g.input(None, 2, None), [1, 2, 0])
+    return [g.shape(y), *[y] * miss]
+
+
 @tfl_rule("it is quantized")
 def test_merge_pads(g, miss):
     return g.op(tfl.Pad, g.pad(g.input(2, 3), [(1, 0), (0, 2)]), g.ints([(1, 1), (0, 0)]), type=typed(miss))

@@ -78,6 +78,16 @@ def test_move_scale_to_its_layer(g, miss):
     return g.div(g.matmul(queries, g.input(3, 3, 3)), [1, 2, 3] if miss else 3)
 
 
+@rule(
+    "the layer is grouped, or its filter and bias are not float constants",
+    "it is no reordering of all the channels of a convolution or a dense layer",
+)
+def test_fold_channel_order_into_weights(g, miss):
+    x = g.input(1, 3, 3, 3)
+    y = g.fully_connected(x, g.input(3, 3)) if miss == 1 else g.conv(x, fused_activation_function="RELU")
+    return g.gather(y, [2, 0, 0 if miss == 2 else 1], 3)
+
+
 @rule(OTHER_ZEROS)
 def test_absorb_pad(g, miss):
     pair = (1, 1) if miss else (0, 1)

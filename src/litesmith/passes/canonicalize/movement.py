@@ -80,6 +80,17 @@ def read_shape_from_its_source(op: common.ShapeOf, b: TensorBuilder) -> Outcome:
     return b.cast(source.shape, op.result.dtype) if is_alike else Skip("the two shape vectors differ in type")
 
 
+@MOVEMENT.on(common.ShapeOf)
+def read_shape_before_transpose(op: common.ShapeOf, b: TensorBuilder) -> Outcome:
+    """shape(transpose(x, p)) -> shape(x)[p]"""
+    transpose = op.x.made_by(common.Transpose)
+    if transpose is None:
+        return None
+    if not all(isinstance(user, common.ShapeOf) for user in op.x.users):
+        return Skip("the transposed elements are needed too")
+    return b.gather(b.copy_of(op, x=transpose.x), transpose.permutation)
+
+
 @MOVEMENT.on(common.Pad)
 def merge_pads(op: common.Pad, b: TensorBuilder) -> Outcome:
     inner = absorbable(op.x, common.Pad)

@@ -139,6 +139,21 @@ def move_scale_to_its_layer(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
     return value
 
 
+@FUSIONS.on(tfl.Gather)
+def fold_channel_order_into_weights(op: tfl.Gather, b: TflBuilder) -> Outcome:
+    """layer(x, w, bias)[..., order] -> layer(x, w[order], bias[order]), as before a pixel shuffle"""
+    layer = op.params.made_only_for_this_by(tfl.Affine)
+    if layer is None or op.axis % op.params.rank != op.params.rank - 1 or op.batch_dims or op.indices.rank != 1:
+        return None
+    is_reordering = sorted(op.indices.ints) == list(range(dims.static(op.params.shape[-1])))
+    if not _has_plain_weights(layer) or layer.filter.shape[layer.input_axis] != layer.x.shape[-1]:
+        return Skip("the layer is grouped, or its filter and bias are not float constants")
+    if isinstance(layer, (tfl.DepthwiseConv2D, tfl.TransposedConvolution)) or not is_reordering:
+        return Skip("it is no reordering of all the channels of a convolution or a dense layer")
+    filter = b.gather(layer.filter, op.indices, layer.output_axis % layer.filter.rank)
+    return b.copy_of(layer, filter=filter, bias=layer.bias and b.gather(layer.bias, op.indices))
+
+
 @FUSIONS.on(tfl.Convolution)
 def absorb_pad(conv: tfl.Convolution, b: TflBuilder) -> Outcome:
     """A VALID convolution of a padded image -> a SAME one, if that has the same zeros in front and the same size"""

@@ -147,6 +147,8 @@ class _Group:
             for result in op.results:
                 wanted = set()
                 for user in result.users:
+                    if isinstance(user, common.ShapeOf):
+                        continue  # It reads the shape in any layout.
                     if user not in self.members or result not in self.inside:
                         transpose = _constant_transpose(user, len(back))
                         wanted.add(_compose(back, transpose.permutation) if transpose else back)
