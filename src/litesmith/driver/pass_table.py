@@ -44,8 +44,8 @@ _FLAGS_BY_MODULE = {
     """,
     "passes.optimize.sparsity": "tfl-sparsify",
     "passes.optimize.speed": """
-        tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-reorder-products tfl-speed-up-loops
-        tfl-split-large-depthwise tfl-winograd
+        tfl-compute-only-what-is-read tfl-merge-parallel-layers tfl-reorder-products tfl-scale-in-one-pass
+        tfl-speed-up-loops tfl-split-large-depthwise tfl-winograd
     """,
     "passes.partition.annotation": "tfl-tac-filter tfl-target-annotation",
     "passes.partition.picking": "tfl-pick-subgraphs",

@@ -55,9 +55,11 @@ def _empty_constant(type: Type) -> Dense | None:
 
 def _fold_constants(op: Op, operands: list[Dense]) -> list[Dense] | None:
     if all(result.type.is_static for result in op.results):
+        size = sum(dims.static(result.type.size) for result in op.results)
+        if size > SMALL and all(operand.size <= SMALL or operand.is_splat for operand in operands):
+            operands = list(map(_as_splat, operands))  # So that a broadcast mask of ones is known to be one.
         if len(op.results) == 1 and (splat := _fold_splat(op, operands)):
             return [splat]
-        size = sum(dims.static(result.type.size) for result in op.results)
         if size > max(ALWAYS_FOLDED_SIZE, MOST_GROWTH * sum(operand.size for operand in operands)):
             return None
         cost = 1 + sum(operand.cost for operand in operands)
@@ -92,6 +94,15 @@ def _deferred(op: Op, operands: list[Dense], index: int, cost: int) -> Dense:
         recipe=recipe,
         operands=operands,
     )
+
+
+def _as_splat(small: Dense) -> Dense:
+    """The constant as a splat if all its elements have the same bits, and else as it is."""
+    if small.is_splat or small.dtype.numpy.hasobject or small.uniform() is None:
+        return small
+    array = small.array()
+    is_splat = array.tobytes() == array.flat[0].tobytes() * array.size  # 0.0 equals -0.0.
+    return Dense.splat(array.flat[0], small.dtype, small.shape) if is_splat else small
 
 
 def _fold_splat(op: Op, operands: list[Dense]) -> Dense | None:

@@ -97,7 +97,13 @@ def test_recognise_spelled_out_log_softmax(g, miss):
     return g.sub(x, g.log(g.sum(g.exp(x), 0 if miss else 1, keep_dims=True)))
 
 
-@rule("the reshape merges axes")
+@rule("the reshape both splits and merges axes")
+def test_merge_transposes_across_reshape__that_merges(g, miss):
+    turned = g.transpose(g.input(2, 3, 4, 5), [0, 3, 1, 2])
+    return g.transpose(g.reshape(turned, [2, 10, 6] if miss else [2, 5, 12]), [0, 2, 1])
+
+
+@rule("the reshape both splits and merges axes")
 def test_merge_transposes_across_reshape(g, miss):
     turned = g.transpose(g.input(5, 1, 6), [2, 1, 0])
     return g.transpose(g.reshape(turned, [2, 15, 1, 1] if miss else [2, 3, 5, 1]), [0, 2, 3, 1])

@@ -6,12 +6,14 @@ from litesmith.dialects import tfl
 from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING
+from litesmith.passes.optimize.scaling import SCALING
 from litesmith.passes.optimize.slice_propagation import SLICE_PROPAGATION
 from litesmith.passes.optimize.speed import propagate_slices, reorder_products, split_depthwise, winograd
+from litesmith.passes.optimize.winograd import convolve_tiles, plans_for
 from litesmith.targets import find_target
 from support.rules import assert_keeps_numbers, build, op_names, rule_tests, untested
 
-PATTERNS = SLICE_PROPAGATION + AVERAGES + POOLING + ATTENTION + PARALLEL + depthwise_splits(find_target())
+PATTERNS = SLICE_PROPAGATION + AVERAGES + POOLING + ATTENTION + PARALLEL + SCALING + depthwise_splits(find_target())
 rule = rule_tests(PATTERNS)
 
 NO_SAVING = "no layer would do less work"
@@ -120,6 +122,19 @@ def test_average_before_residual_sum(g, miss):
     return g.mean(g.add(g.input(2, 1 if miss else 4, 3), g.dense(g.input(2, 4, 5))), 1)
 
 
+@rule("the pool shrinks the image, or the layer does not narrow it")
+def test_narrow_before_pooling(g, miss):
+    window = {"filter_height": 3, "filter_width": 3, "stride_h": 1, "stride_w": 1 + miss}
+    pooled = g.op(tfl.AveragePool2D, g.input(2, 4, 5, 6), padding="SAME", **window)
+    return g.conv(pooled, size=1, fused_activation_function="RELU")
+
+
+@rule("the constants are not one for each channel of an image")
+def test_scale_and_shift_in_one_pass(g, miss):
+    scaled = g.mul(g.input(None, 4, 5, 3), g.weights(5, 1) if miss else g.weights(3))
+    return g.op(tfl.Add, scaled, g.weights(1, 1, 1, 3), fused_activation_function="RELU")
+
+
 def heads_of(g, tokens):
     return g.transpose(g.reshape(g.dense(tokens, 32), [-1, 20, 2, 16]), [0, 2, 1, 3])
 
@@ -168,33 +183,64 @@ def test_one_piece_of_a_7x7_kernel_fits_the_kernel_for_nine_taps():
 
 
 def convolutions_after_winograd(make):
-    module = build(lambda g: [make(g), g.dense(g.input(1, 1000), 1000)])  # Room for the filter to grow.
-    assert_keeps_numbers(module, winograd)
+    module = build(lambda g: [make(g), g.dense(g.input(1, 3300), 3300)])  # Room for the filter to grow.
+    winograd(module)
     return [op.window.size for op in module.walk() if isinstance(op, tfl.Conv2D)]
 
 
-@pytest.mark.parametrize(("height", "width", "products"), [(14, 15, 4), (16, 15, 4), (30, 29, 4), (28, 29, 6)])
-def test_winograd_takes_larger_tiles_on_larger_images(height, width, products):
-    def layer(g):
-        return g.conv(g.input(None, height, width, 64), outputs=65, fused_activation_function="RELU")
-
-    assert convolutions_after_winograd(layer) == [(1, 3)] * products
+def convolution(g, image, size=(3, 3), outputs=65, channels=64, **attrs):
+    attrs = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "fused_activation_function": "RELU"} | attrs
+    x = g.input(None, *image, channels)
+    return g.op(tfl.Conv2D, x, g.weights(outputs, *size, channels), g.weights(outputs), **attrs)
 
 
 @pytest.mark.parametrize(
-    ("shape", "attrs"),
+    ("image", "size", "wanted"),
     [
-        ((15, 14, 64), {}),
-        ((12, 14, 64), {}),
-        ((None, 14, 64), {}),
-        ((28, 28, 32), {}),
-        ((28, 28, 64), {"stride": 2}),
-        ((28, 28, 64), {"padding": "VALID"}),
-        ((28, 28, 64), {"dilation_h_factor": 2}),
+        ((14, 14), (3, 3), [(1, 3)] * 4),
+        ((28, 29), (3, 3), [(1, 3)] * 6),
+        ((29, 28), (3, 3), [(3, 1)] * 6),
+        ((20, 20), (5, 5), [(1, 5)] * 8),
+        ((17, 17), (7, 1), [(1, 1)] * 8),
+        ((1, 400), (1, 7), [(1, 1)] * 8),
     ],
 )
-def test_winograd_leaves_other_convolutions_alone(shape, attrs):
-    assert convolutions_after_winograd(lambda g: g.conv(g.input(1, *shape), outputs=64, **attrs)) == [(3, 3)]
+def test_winograd_chooses_the_axis_and_the_tile(image, size, wanted):
+    assert convolutions_after_winograd(lambda g: convolution(g, image, size, channels=160, outputs=160)) == wanted
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("taps", [3, 5, 7])
+@pytest.mark.parametrize("length", [8, 9, 10, 11])
+def test_winograd_keeps_the_numbers_whether_or_not_the_tiles_fit(length, taps, padding):
+    def layers(g):
+        attrs = {"channels": 2, "outputs": 3, "padding": padding}
+        along_height = [convolution(g, (length, 5), (taps, 2), stride_w=2, **attrs) for _ in range(2)]
+        return along_height + [convolution(g, (2, length), (1, taps), **attrs) for _ in range(2)]
+
+    def by_each_tile(module):
+        for index, conv in enumerate([op for op in module.walk() if isinstance(op, tfl.Conv2D)]):
+            plan = list(plans_for(conv))[-(index % 2)]
+            conv.result.replace_with(convolve_tiles(tfl.TflBuilder.before(conv), plan))
+            conv.erase()
+
+    assert_keeps_numbers(build(layers), by_each_tile)
+
+
+@pytest.mark.parametrize(
+    ("image", "attrs"),
+    [
+        ((6, 6), {}),
+        ((None, 28), {}),
+        ((28, 28), {"channels": 8, "outputs": 8}),
+        ((28, 28), {"size": (4, 4)}),
+        ((28, 28), {"size": (9, 9)}),
+        ((56, 56), {"stride_h": 2, "stride_w": 2}),
+        ((28, 28), {"dilation_h_factor": 2, "dilation_w_factor": 2}),
+    ],
+)
+def test_winograd_leaves_other_convolutions_alone(image, attrs):
+    assert len(convolutions_after_winograd(lambda g: convolution(g, image, **attrs))) == 1
 
 
 def test_winograd_spends_its_bytes_on_the_largest_images():

@@ -25,7 +25,7 @@ _NO_MATRIX_TRANSPOSE = Skip("the transpose does not swap the axes of the rows wi
 
 @REGROUPING.on(tfl.Transpose)
 def merge_transposes_across_reshape(op: common.Transpose, b: TflBuilder) -> Outcome:
-    """transpose(reshape(transpose(x))) -> transpose(reshape(x)), if the reshape merges no axes"""
+    """transpose(reshape(transpose(x))) -> one transpose, if the reshape only splits axes or only merges them"""
     reshape = absorbable(op.x, common.Reshaping)
     first = absorbable(reshape.x, common.Transpose) if reshape else None
     if first is None or is_quantized(op):
@@ -33,7 +33,10 @@ def merge_transposes_across_reshape(op: common.Transpose, b: TflBuilder) -> Outc
     shape = op.x.type.static_shape
     groups = _split_axes(first.result.type.static_shape, shape)
     if groups is None:
-        return Skip("the reshape merges axes")
+        if (merged := _split_axes(shape, first.result.type.static_shape)) is None:
+            return Skip("the reshape both splits and merges axes")
+        fine = [first.permutation[axis] for coarse in op.permutation for axis in merged[coarse]]
+        return b.reshape(b.transpose(first.x, fine), op.result.shape)
     order = [axis for _, group in sorted(zip(first.permutation, groups, strict=True)) for axis in group]
     return b.transpose(b.reshape(first.x, [shape[axis] for axis in order]), map(order.index, op.permutation))
 

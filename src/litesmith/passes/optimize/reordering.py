@@ -1,4 +1,4 @@
-"""Swaps a layer with a linear op that follows it and has few results, so that the layer sees fewer rows."""
+"""Swaps a layer with a linear op beside it, so that the layer sees fewer rows or the other op fewer channels."""
 
 from __future__ import annotations
 
@@ -44,6 +44,17 @@ def average_before_layer(op: tfl.Pool | common.Reduction, b: TflBuilder) -> Outc
         return b.copy_of(layer, x=b.copy_of(op, x=layer.x))
     y = b.copy_of(layer, x=b.copy_of(op, x=layer.x, keep_dims=True))
     return y if op.keep_dims else b.squeeze(y, op.reduced_axes)
+
+
+@AVERAGES.on(tfl.Conv2D)
+def narrow_before_pooling(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
+    """conv(average_pool(x)) -> average_pool(conv(x)), for a 1x1 convolution that leaves fewer channels"""
+    pool = absorbable(conv.x, tfl.AveragePool2D)
+    if pool is None or not conv.is_pointwise or is_quantized(conv):
+        return None
+    if pool.x.shape != pool.result.shape or dims.static(conv.result.shape[3]) >= dims.static(conv.x.shape[3]):
+        return Skip("the pool shrinks the image, or the layer does not narrow it")
+    return b.copy_of(pool, x=b.copy_of(conv, x=pool.x, activation="NONE"), activation=conv.activation)
 
 
 @POOLING.on(tfl.AveragePool2D, tfl.Mean)

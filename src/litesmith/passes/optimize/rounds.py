@@ -50,9 +50,9 @@ def optimize(
     merge_equal_ops(module)
     push_transposes(module)
     inputs = fusion.input_fusions(rounding)
-    rewrite(
-        module, GENERAL + (inputs.without(fusion.fold_input_scale_into_weights) if disable_fuse_mul_and_fc else inputs)
-    )
+    inputs = inputs.without(fusion.fold_input_scale_into_weights) if disable_fuse_mul_and_fc else inputs
+    rewrite(module, GENERAL + inputs)
+    rewrite(module, inputs)  # A scale that several layers share is theirs alone only once the last has taken its shift.
     while merge_equal_ops(module):
         rewrite(module, GENERAL)
 

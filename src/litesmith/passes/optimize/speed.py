@@ -13,6 +13,7 @@ from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.parallel import PARALLEL
 from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING
 from litesmith.passes.optimize.rounds import GENERAL
+from litesmith.passes.optimize.scaling import SCALING
 from litesmith.passes.optimize.slice_propagation import SLICE_PROPAGATION
 from litesmith.passes.optimize.winograd import winograd_convolutions
 from litesmith.targets import Target, find_target
@@ -105,14 +106,21 @@ def split_depthwise(module: Module, target: Target, mode: Mode) -> None:
         rewrite(module, profitable(depthwise_splits(target), target), folding=False)
 
 
+@_speed_pass("tfl-scale-in-one-pass")
+def scale_in_one_pass(module: Module, target: Target, mode: Mode) -> None:
+    """Makes one op of a scale and a shift for each channel."""
+    if mode in _REGROUPS_WEIGHTS:
+        rewrite(module, profitable(SCALING, target), folding=False)
+
+
 @_speed_pass("tfl-winograd")
 def winograd(module: Module, target: Target, mode: Mode) -> None:
-    """Computes large 3x3 convolutions with a third to a half fewer multiplications, if the weights may grow."""
-    if mode in _TRANSFORMS_WEIGHTS and (patterns := winograd_convolutions(module, target.tuning.weight_growth)):
+    """Computes large convolutions with a third to two thirds fewer multiplications, if the weights may grow."""
+    if mode in _TRANSFORMS_WEIGHTS and (patterns := winograd_convolutions(module, target)):
         rewrite(module, profitable(patterns, target), folding=False)
 
 
-PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, winograd)
+PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, scale_in_one_pass, winograd)
 
 
 @define_pass("tfl-speed-up-loops")
