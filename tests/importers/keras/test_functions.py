@@ -182,6 +182,7 @@ def test_tensorflow_functions(keras, check):
             "choices": [tf.where(x > 0, x, y), tf.clip_by_value(x, -1, 0.5), tf.argmax(x, 1), tf.cast(x, tf.int32)],
             "orders": [tf.sort(x, direction="DESCENDING"), tf.argsort(x, 1), tf.cumsum(x, 1, exclusive=True)],
             "norms": [tf.norm(x, axis=1), tf.math.l2_normalize(x, -1), *tf.nn.moments(x, [1]), tf.nn.log_softmax(x, 1)],
+            "matrix norms": [tf.norm(x[0], 1, keepdims=True), tf.norm(x, 1, (1, 2)), tf.norm(x, 2, (1, 2))],
             "products": [tf.matmul(x, y, transpose_b=True), tf.tensordot(x, y, [2, 2])],
             "windows": [tf.nn.conv2d(image, KERNEL, 2, "SAME"), tf.nn.max_pool(image, 2, 2, "VALID")],
             "images": [tf.image.resize(image, (3, 9), "nearest"), tf.nn.depth_to_space(image, 2)],

@@ -18,6 +18,8 @@ from litesmith.ir import Block, Function, Location, Module, Return, Type, dtypes
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
 
+_GIVE_INDICES = (*LOOKUPS, "Hashing", "HashedCrossing")
+
 
 def build_module(model: LayerSpec, selection: Selection) -> Module:
     """Builds the module. Layers outside the selection are skipped, so a cut can avoid an unsupported one."""
@@ -63,24 +65,27 @@ def build_module(model: LayerSpec, selection: Selection) -> Module:
     function = Function.create("main", body)
     function.export_as(DEFAULT_SIGNATURE, inputs.values(), _numbered(names))
     module = Module.create([function, *root.tables.initializers()])
-    if lookups := {name: found for layer in inputs for name, found in text_lookups_in(members[layer]).items()}:
+    cuts = [members[name] for spec in selection.inputs if (name := tensor_name(spec.name)) in members]
+    if lookups := {name: found for layer in cuts for name, found in text_lookups_in(layer).items()}:
         module.attrs[VOCABULARIES] = json.dumps(lookups, ensure_ascii=False)
     return module
 
 
 def _can_cut(layer: LayerSpec, spec: InputSpec) -> bool:
-    """Whether `--input` makes this inner layer an input, which needs the shape of its result."""
-    return spec.shape is not None or _result_type(layer).dims is not None
+    """Whether `--input` makes this inner layer an input here. Without a shape, most are cut after the import."""
+    return spec.shape is not None or (_last_of(layer).kind in _GIVE_INDICES and _result_type(layer).dims is not None)
+
+
+def _last_of(layer: LayerSpec) -> LayerSpec:
+    return _last_of(layer.members[-1]) if layer.members else layer
 
 
 def _result_type(layer: LayerSpec) -> Type:
     """The type of a layer that is cut off, as far as the file tells."""
-    last = layer
-    while last.members:
-        last = last.members[-1]
+    last = _last_of(layer)
     mode = last.config.get("output_mode", "int")
     gives_integers = mode == "int" or (last.kind in LOOKUPS and last.version >= (3, 0) and mode != "tf_idf")
-    dtype = dtypes.I64 if last.kind in (*LOOKUPS, "Hashing", "HashedCrossing") and gives_integers else dtypes.F32
+    dtype = dtypes.I64 if last.kind in _GIVE_INDICES and gives_integers else dtypes.F32
     if last.kind != "TextVectorization":
         return Type.of(dtype, layer.output_shape)
     width = (

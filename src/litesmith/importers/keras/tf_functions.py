@@ -141,6 +141,13 @@ def _mean(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     return Tensor(builder().mean(x.value, ops.axes_of(x, axis), keepdims))
 
 
+def _norm(x: Tensor, ord: float | str = "euclidean", axis: Any = None, keepdims: bool | None = None) -> Tensor:
+    """Without an axis, TensorFlow takes all elements as one vector."""
+    if axis is None and not isinstance(ord, str):
+        return ops.vector_norm(x, ord, None, bool(keepdims))
+    return ops.norm(x, ord, axis, bool(keepdims))
+
+
 _UNARY = """
     abs ceil cos cosh erf erfc erfinv exp expm1 floor lgamma log log1p log_sigmoid logical_not negative reciprocal round
     rsqrt sigmoid sign sin sinh softplus sqrt square tan tanh
@@ -215,9 +222,7 @@ FUNCTIONS: dict[str, Function] = {
     "nn.silu": lambda x, beta=1.0: ops.silu(x) if beta == 1 else x * ops.sigmoid(x * beta),
     "nn.softmax": lambda x, axis=None: ops.softmax(x, -1 if axis is None else axis),
     "nn.space_to_depth": _block_shuffle(ops.space_to_depth),
-    "norm": lambda x, ord=None, axis=None, keepdims=None: (
-        ops.norm(ops.ravel(x), ord, 0) if axis is None and not keepdims else ops.norm(x, ord, axis, bool(keepdims))
-    ),
+    "norm": _norm,
     "one_hot": _one_hot,
     "ones": ops.ones,
     "ones_like": ops.ones_like,

@@ -85,8 +85,8 @@ def _central_crop(image: Tensor, central_fraction: float) -> Tensor:
 def _cropped_or_padded(image: Tensor, target_height: Size, target_width: Size) -> Tensor:
     spare = [image.size(-3) - target_height, image.size(-2) - target_width]
     top, left = (ops.maximum(each, 0) // 2 for each in spare)
-    kept = [ops.minimum(image.size(axis), size) for axis, size in ((-3, target_height), (-2, target_width))]
-    cropped = ops.crop_images(image, top, left, None, None, *kept)
+    height, width = ops.minimum(image.size(-3), target_height), ops.minimum(image.size(-2), target_width)
+    cropped = ops.crop_images(image, top, left, None, None, height, width)
     top, left = (ops.maximum(-each, 0) // 2 for each in spare)
     return ops.pad_images(cropped, top, left, None, None, target_height, target_width)
 
@@ -181,6 +181,11 @@ def _total_variation(images: Tensor) -> Tensor:
 def _compared(first: Tensor, second: Any, max_val: Any) -> list[Tensor]:
     """Two images and their largest possible value, in floats."""
     return [_converted(ops.cast(each, first.dtype), "float32") for each in (first, second, max_val)]
+
+
+def _psnr(a: Tensor, b: Any, max_val: Any) -> Tensor:
+    x, y, peak = _compared(a, b, max_val)
+    return ops.psnr(x, y, peak, _IMAGE_AXES)
 
 
 def _ssim(
@@ -281,7 +286,7 @@ _CURRENT: dict[str, Function] = {
         image, offset_height, offset_width, None, None, target_height, target_width
     ),
     "per_image_standardization": _standardized,
-    "psnr": lambda a, b, max_val: ops.psnr(*_compared(a, b, max_val), axis=_IMAGE_AXES),  # type: ignore[misc]
+    "psnr": _psnr,
     "resize": _resize,
     "resize_with_crop_or_pad": _cropped_or_padded,
     "resize_with_pad": _with_pad(_resize),

@@ -94,7 +94,7 @@ def _integers(layer: Layer, x: Tensor) -> Tensor:
     if x.value.dtype is dtypes.STRING:
         raise ConversionError(
             f"this {layer.spec.kind} hashes strings, and no builtin operator reads the bytes of a string",
-            hint=f"compute its result in the app, and cut the model there with --input {layer.name}",
+            hint=f"compute its result in the app, and cut the model there with --input {layer.name}=SHAPE",
         )
     return ops.cast(x, "int64")
 

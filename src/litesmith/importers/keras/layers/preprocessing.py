@@ -135,7 +135,8 @@ def adaptive_equalization(layer: Layer, x: Tensor) -> Tensor:
             ops.gather(ops.ravel(tables), places + (row + column)) * (down * across)
             for (row, down), (column, across) in itertools.product(*taps)
         ]
-        return sum(terms[1:], terms[0]) * ((top - bottom) / 255) + bottom
+        blended: Tensor = sum(terms[1:], terms[0]) * ((top - bottom) / 255) + bottom
+        return blended
 
     y = ops.on_images(equalized, ops.cast(x, "float32"), layer.config.get("data_format"))
     return ops.cast(y, x.dtype)
