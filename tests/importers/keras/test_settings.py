@@ -6,6 +6,7 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from litesmith import ConversionError
@@ -15,6 +16,7 @@ from litesmith.importers.keras.layers import BUILT_IN
 from litesmith.importers.keras.operations import OPERATIONS
 from litesmith.importers.keras.settings import SETTINGS
 from litesmith.importers.live.keras_stock import is_stock
+from support.end_to_end import assert_same, imported
 from support.keras_models import saved
 
 only_keras3 = pytest.mark.parametrize("keras", ["keras"], indirect=True)
@@ -94,12 +96,15 @@ def test_each_built_in_layer_counts_as_stock(keras):
     assert [kind for kind, layer in built_in_layers(keras) if not is_stock(layer, keras)] == []
 
 
-def edited(path, change):
-    """The .keras file, with `change` applied to the entry of its last layer."""
+def edited(path, change=None, version=None):
+    """The .keras file, with `change` applied to the entry of its last layer, or as if another release had saved it."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     config = json.loads(members["config.json"])
-    change(config["config"]["layers"][-1])
+    if change:
+        change(config["config"]["layers"][-1])
+    if version:
+        members["metadata.json"] = json.dumps({"keras_version": version})
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in (members | {"config.json": json.dumps(config)}).items():
             archive.writestr(name, data)
@@ -133,3 +138,18 @@ def test_values_that_do_not_convert_are_refused(keras, tmp_path):
     ]:
         with pytest.raises(ConversionError, match=message):
             load(saved(keras.Model(given, y), tmp_path / "m.keras"))
+
+
+@pytest.mark.slow
+@only_keras3
+def test_operations_follow_the_release_that_saved_them(keras, tmp_path):
+    x = keras.Input((3,))
+    for y in (keras.ops.sparsemax(x), keras.layers.Activation("sparsemax")(x)):
+        path = edited(saved(keras.Model(x, y), tmp_path / "m.keras"), version="3.15.0")
+        # The two largest count, and their running sums are 1 and 1.5, so the threshold is (2.5 - 1) / 2.
+        assert_same(imported(path)([np.float32([[1, 0.5, -2]])]), [np.float32([[0.25, 0, 0]])])
+    x = keras.Input((5, 5, 3))
+    even, uneven = (keras.Model(x, keras.ops.image.gaussian_blur(x, sigma=(1.0, s))) for s in (1.0, 2.0))
+    load(edited(saved(even, tmp_path / "m.keras"), version="3.15.0"))
+    with pytest.raises(ConversionError, match=r"before Keras 3\.16, this call of gaussian_blur"):
+        load(edited(saved(uneven, tmp_path / "m.keras"), version="3.15.0"))

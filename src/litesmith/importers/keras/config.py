@@ -292,7 +292,7 @@ def _ref(layer: object, node: object, position: object) -> Ref:
 
 def _is_keras3_node(node: Any) -> bool:
     """A Keras 2 node is a dict too, where a layer is called with one."""
-    return isinstance(node, dict) and isinstance(node.get("kwargs"), dict) and "args" in node
+    return isinstance(node, dict) and node.keys() == {"args", "kwargs"}
 
 
 def _keras3_node(node: Config) -> Node:

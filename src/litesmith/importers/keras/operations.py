@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
+from litesmith.importers.keras.op_history import function_as_saved, options_as_saved
 from litesmith.importers.keras.registry import Lowering, call_lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
@@ -106,14 +107,11 @@ def lowering_of_operation(kind: str) -> Lowering | None:
 
     def call(layer: Layer, *args: Any, **kwargs: Any) -> Any:
         options = {key: value for key, value in layer.config.items() if key != "name"}
-        options |= kwargs
-        if name == "quantile" and options.get("method", "linear") != "linear":
-            if layer.version >= (3, 17):
-                raise ConversionError("some releases of Keras ignore the method of a quantile", hint="use percentile")
-            options["method"] = "linear"  # Keras records it, but does not pass it on.
+        options = options_as_saved(name, layer.version, options | kwargs)
+        function = function_as_saved(OPERATIONS[name], layer.version)
         if options.get("data_format", "") is None:
-            return _in_recorded_layout(layer, OPERATIONS[name], args, options)
-        y = call_lowering(OPERATIONS[name], *_promoted(layer, name, args), **options)
+            return _in_recorded_layout(layer, function, args, options)
+        y = call_lowering(function, *_promoted(layer, name, args), **options)
         return args[0] if name in _MAY_RETURN_INPUT and args and y.value is getattr(args[0], "value", None) else y
 
     return Lowering(call, casts_inputs=False)

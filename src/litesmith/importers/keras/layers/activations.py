@@ -9,6 +9,7 @@ from typing import Any
 from litesmith.errors import ConversionError
 from litesmith.importers.keras import ops
 from litesmith.importers.keras.layer import Layer
+from litesmith.importers.keras.op_history import function_as_saved
 from litesmith.importers.keras.registry import PLUG_INS, UNSUPPORTED_HINT, lowering
 from litesmith.importers.keras.tensor import Tensor, as_tensor
 
@@ -61,7 +62,7 @@ def activated(layer: Layer, x: Tensor, key: str = "activation") -> Tensor:
     function = _built_in_function(layer, name, str(entry.get("module")) if isinstance(entry, dict) else None)
     if function is None:
         raise ConversionError(f"the activation '{name}' is not one of Keras's own", hint=UNSUPPORTED_HINT)
-    return function(x)
+    return function_as_saved(function, layer.version)(x)
 
 
 def _built_in_function(layer: Layer, name: str, module: str | None) -> Callable[[Tensor], Tensor] | None:
