@@ -1,6 +1,8 @@
 """Turns any tfl model into one that a target accepts, or says why it cannot."""
 
-SIZED_WHILE_RUNNING = frozenset(
+from litesmith.ir import Op, Sym, Value
+
+_SIZED_WHILE_RUNNING = frozenset(
     f"tfl.{name}"
     for name in (
         "while",
@@ -16,4 +18,30 @@ SIZED_WHILE_RUNNING = frozenset(
         *(f"unsorted_segment_{kind}" for kind in ("sum", "prod", "max", "min")),
     )
 )
-"""Ops whose result may be empty, and whose kernel allocates it only once it has read its operands' elements."""
+_SIZED_BY_OPERANDS = frozenset(
+    f"tfl.{name}"
+    for name in [
+        "reshape",
+        "tile",
+        "pad",
+        "split_v",
+        "topk_v2",
+        "sum",
+        "mean",
+        "reduce_max",
+        "reduce_min",
+        "reduce_prod",
+    ]
+)
+
+
+def is_sized_while_running(op: Op) -> bool:
+    """Whether a result may be empty, and the kernel allocates it only once it has read its operands' elements."""
+    return op.name in _SIZED_WHILE_RUNNING or (op.name in _SIZED_BY_OPERANDS and any(map(_is_data, op.operands[1:])))
+
+
+def _is_data(sizes: Value) -> bool:
+    """Whether an operand of sizes follows from the elements of an input, and not only from shapes."""
+    if sizes.content is None:
+        return not sizes.is_known
+    return any(isinstance(size, Sym) and not size.is_size for size in sizes.elements)

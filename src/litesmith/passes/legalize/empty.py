@@ -8,7 +8,7 @@ from litesmith.dialects.common.scattering import DynamicUpdateSlice
 from litesmith.ir import Module, Op, Sym, Value, dims
 from litesmith.ir.core import replace_uses
 from litesmith.passes.canonicalize.control.regions import replace_op
-from litesmith.passes.legalize import SIZED_WHILE_RUNNING
+from litesmith.passes.legalize import is_sized_while_running
 
 _MOST_SLICES = 8  # More are the steps of an unrolled sequence, and a slice for each would be slow.
 
@@ -92,7 +92,7 @@ def _copy_into_the_arena(end: Op, index: int) -> None:
     """Copies an output. LiteRT's Python API cannot read an empty one that a kernel allocated while it ran."""
     value = end.operands[index]
     op = value.producer
-    if op is None or op.name not in SIZED_WHILE_RUNNING or value.type.is_static or value.type.dims is None:
+    if op is None or not is_sized_while_running(op) or value.type.is_static or value.type.dims is None:
         return
     has_constant_bounds = isinstance(op, (common.Slice, common.StridedSlice)) and all(
         x.is_known for x in op.operands[1:]

@@ -10,7 +10,7 @@ from litesmith.ir import Function, Module, Op, Patterns, define_pass
 from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
-from litesmith.passes.legalize import SIZED_WHILE_RUNNING
+from litesmith.passes.legalize import is_sized_while_running
 from litesmith.targets import Target, find_target
 
 _CONVERSIONS = ("tfl.quantize", "tfl.dequantize")  # The quantizer may yet absorb these.
@@ -67,7 +67,7 @@ def _legalize(module: Module, target: Target, considers: Callable[[Op], bool], c
 
 
 def _may_fail_if_empty(op: Op) -> bool:
-    is_affected = op.name in SIZED_WHILE_RUNNING or op.name in ("tfl.reverse_v2", "tfl.unpack")
+    is_affected = is_sized_while_running(op) or op.name in ("tfl.reverse_v2", "tfl.unpack")
     return is_affected and not all(value.type.is_static for value in op.results)
 
 

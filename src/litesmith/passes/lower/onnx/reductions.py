@@ -35,7 +35,11 @@ def _in_floats(function: Callable[[Expr], Expr], x: Expr) -> Expr:
 
 @RULES.rule(*_DIRECT)
 def lower_reduction(op: onnx.Reduction, x: Expr, axes: Expr | None = None) -> Expr:
-    return _reduced(op, (_ON_BOOLEANS if x.dtype is dtypes.BOOL else _DIRECT)[type(op)], x)
+    kind = (_ON_BOOLEANS if x.dtype is dtypes.BOOL else _DIRECT)[type(op)]
+    reduced = _reduced(op, kind, x)
+    if kind in (tf.Max, tf.Min) and x.dtype.is_float and 0 in (x.value.type.dims or ()):
+        return reduced.full(-np.inf if kind is tf.Max else np.inf)  # The kernel would give a finite number.
+    return reduced
 
 
 @RULES.rule(onnx.ReduceL1)
