@@ -30,6 +30,7 @@ from litesmith.verify.verdict import SKIPPED, Verdict
 
 if TYPE_CHECKING:
     from litesmith.driver.options import Options
+    from litesmith.driver.tuning import Tuner
     from litesmith.driver.verification import Verifier
     from litesmith.importers.adapters import Adapters
     from litesmith.ir.passes import Observer
@@ -105,13 +106,13 @@ def convert(
     return conversion._replace(report=report, vocabularies=vocabularies)
 
 
-def passes_for(options: Options, source: Module | None = None) -> list[Pass]:
+def passes_for(options: Options, source: Module | None = None, tuner: Tuner | None = None) -> list[Pass]:
     """The passes that convert `source`. Before it has been read: all that may be needed."""
     if not options.is_for_litert:
         return stages.to_tf(options)
     if source is None:
         return stages.to_tfl(options, from_quantized=True)
-    return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source)))
+    return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source), timer=tuner))
 
 
 class _Job:
@@ -134,7 +135,12 @@ class _Job:
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
-        self._passes = passes_for(options, source.module)
+        self._tuner = None
+        if options.tune or options.timings is not None:
+            from litesmith.driver.tuning import Tuner
+
+            self._tuner = Tuner(find_target(options.target), runtime if options.tune else None, options.timings)
+        self._passes = passes_for(options, source.module, self._tuner)
         self._problems: list[Problem] = []
         self._samples: dict[str, list[Sample]] = {}
         self._verifier: Verifier | None = None
@@ -169,6 +175,8 @@ class _Job:
             result, measurements = self._quantize(self._options.quantize, path)
             accuracy = measurements.accuracy
         target_check = None if device is None else self._check_on(device, result, path)
+        if self._tuner is not None and self._options.save_timings is not None:
+            self._tuner.save(self._options.save_timings)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -184,6 +192,7 @@ class _Job:
             problems=self._problems,
             photos=self._photo_note,
             accuracy=accuracy,
+            tuning="" if self._tuner is None else self._tuner.summary(),
             target_check=target_check,
         )
         calibration = self._options.quantize.calibration if self._options.quantize else None

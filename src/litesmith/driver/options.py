@@ -82,6 +82,9 @@ class Options(NamedTuple):
     space_to_depth: Annotated[
         bool, Flag(TARGET, "give the first strided convolution stride 1 and more channels, for matrix accelerators")
     ] = False
+    tune: Annotated[bool, Flag(TARGET, "time the equivalent forms of costly blocks here, and keep the fastest")] = False
+    save_timings: Annotated[FilePath | None, Flag(TARGET, "write what --tune measured")] = None
+    timings: Annotated[FilePath | None, Flag(TARGET, "choose forms by saved timings, for the same file again")] = None
 
     quantize: QuantizeOptions | None = None
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
@@ -148,8 +151,8 @@ class Options(NamedTuple):
 
     @property
     def needs_litert(self) -> bool:
-        """Whether the check, or quantization, runs a `.tflite` file."""
-        return self.is_for_litert and (self.quantize is not None or (self.verify and self.to != "mlir"))
+        """Whether the check, quantization or tuning runs a `.tflite` file."""
+        return self.is_for_litert and (self.quantize is not None or self.tune or (self.verify and self.to != "mlir"))
 
     def validate(self) -> None:
         check_choices(self)
@@ -169,6 +172,10 @@ class Options(NamedTuple):
         for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
             if is_given and not self.verify:
                 raise UsageError(f"{flag} and --no-verify contradict each other")
+        if self.save_timings is not None and not self.tune:
+            raise UsageError("--save-timings needs --tune")
+        if (self.tune or self.timings is not None) and not self.is_for_litert:
+            raise UsageError("--tune and --timings are for a .tflite file")
         self._validate_task()
         self._validate_data()
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:

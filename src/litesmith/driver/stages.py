@@ -20,6 +20,7 @@ from litesmith.passes.lower.precision import compute_in_float32
 from litesmith.passes.lower.tf_to_tfl import decompose, drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize import speed
 from litesmith.passes.optimize.fusion import Rounding
+from litesmith.passes.optimize.pricing import Timer
 from litesmith.passes.optimize.rounds import optimize
 from litesmith.passes.optimize.shared_constants import keeping_constants_shared
 from litesmith.quantize.serving.to_lite import close_quantized_ops, fuse_declared_quantization, open_quantized_ops
@@ -34,7 +35,7 @@ def to_tf(options: Options) -> list[Pass]:
     return [*flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
 
 
-def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
+def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | None = None) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
     # Without a mode there is a recipe, which may ask for integers in any layer.
@@ -44,7 +45,7 @@ def to_tfl(options: Options, *, from_quantized: bool = False) -> list[Pass]:
         optimize.with_options(rounding=_rounding(options)),
         *[close_quantized_ops] * from_quantized,  # The source has ops for `open_quantized_ops`.
         fuse_declared_quantization.with_options(target=target),
-        *(each.with_options(target=target, mode=mode) for each in speed.PASSES),
+        *(each.with_options(target=target, mode=mode, timer=timer) for each in speed.PASSES),
     ]
     return [
         *flatten(options),

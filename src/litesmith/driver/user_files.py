@@ -27,6 +27,7 @@ _HEAD_BYTES = 1 << 14
 # How each kind of file starts, if litesmith wrote it.
 REPORT = rb"\A<!doctype html>(?s:.*)<title>.* litesmith \w+</title>"
 _RECIPE = rb'\A\{\s*"version": \d+,\s*"mode": "'
+_TIMINGS = rb'\A\{\s*"version": \d+,\s*"nanoseconds": '
 _STATISTICS = rb"\APK\x03\x04(?s:.{26})header\.npy"
 RUNTIME_METADATA = rb"\A[\x04-\x20]\0\0\0(?!TFL3)"  # A flatbuffer that is no model.
 _C_FILE = rb"\A// Written by litesmith\."
@@ -60,7 +61,7 @@ def inputs_of(options: Options) -> list[UserFile]:
     """The files that a conversion reads, besides the model."""
     files = user_file("--sample", options.sample) + user_file("--debug-info", options.debug_info)
     files += existing_file("--target", options.target) + user_file("--labels", options.data.labels)
-    files += user_file("--eval", options.labelled)
+    files += user_file("--eval", options.labelled) + user_file("--timings", options.timings)
     if quantize := options.quantize:
         files += [UserFile("--calibration", path) for _, path in sample_files(quantize.calibration)]
         files += user_file("--statistics", quantize.statistics) + user_file("--recipe", quantize.recipe)
@@ -70,6 +71,7 @@ def inputs_of(options: Options) -> list[UserFile]:
 def side_outputs_of(options: Options) -> list[UserFile]:
     """The files that a conversion writes, besides the model."""
     files = user_file("--dump-tensors", options.serving and options.serving.dump_tensors)
+    files += user_file("--save-timings", options.save_timings, _TIMINGS)
     if quantize := options.quantize:
         files += user_file("--save-recipe", quantize.save_recipe, _RECIPE)
         files += user_file("--save-statistics", quantize.save_statistics, _STATISTICS)

@@ -39,6 +39,7 @@ class Report(NamedTuple):
     """How photos were scaled and why, if the model told it."""
 
     accuracy: Accuracy | None = None
+    tuning: str = ""
     target_check: Verdict | None = None
     """The check of the file in the target's own runtime; None if the target names none."""
 
@@ -59,6 +60,7 @@ class Report(NamedTuple):
             "check": self.check.as_dict(),
             "target_check": self.target_check and self.target_check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
+            "tuning": self.tuning or None,
             "accuracy": self.accuracy and self.accuracy.as_dict(),
             "errors": problem_records(self.problems),
             "seconds": round(self.seconds, 3),
@@ -70,6 +72,7 @@ class Report(NamedTuple):
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
             *([("photos", self.photos)] if self.photos else ()),
+            *([("tuned", self.tuning)] if self.tuning else ()),
             ("float check" if self.quantization else "check", str(self.check)),
             *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
             *self._target_rows(),

@@ -1,16 +1,16 @@
-"""The passes that may add ops to save work, and the test that decides whether such a rewrite is kept."""
+"""The passes that may add ops to save work."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-from litesmith.ir import Module, Op, Pass, Patterns, Skip, define_pass, rewrite
-from litesmith.ir.work import typical_size
+from litesmith.ir import Module, Pass, Patterns, define_pass, rewrite
 from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.optimize.depthwise import depthwise_splits
 from litesmith.passes.optimize.parallel import PARALLEL
+from litesmith.passes.optimize.pricing import Pricing, Timer
 from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES, POOLING
 from litesmith.passes.optimize.rounds import GENERAL
 from litesmith.passes.optimize.scaling import SCALING
@@ -27,48 +27,24 @@ _AVERAGES_FIRST = ("none", "fp16", "weights")  # The mean would no longer averag
 _SPLITS_DEPTHWISE = ("none", "fp16", "weights", "dynamic")  # Each partial sum would be rounded to integers.
 
 
-def profitable(patterns: Patterns, target: Target) -> Patterns:
-    """`patterns`, with each rule's result rejected unless the target runs it at a lower cost."""
-    return patterns.unless(lambda root, made: _objection(target, _removed_with(root), made))
-
-
-def _objection(target: Target, old: list[Op], new: list[Op]) -> Skip | None:
-    if sum(not target.accepts(op) for op in new) > sum(not target.accepts(op) for op in old):
-        return Skip("the target does not take the new ops")
-    if target.static_arena and _largest_join(new) > _largest_join(old):
-        return Skip("the arena could grow")
-    is_cheaper = sum(map(target.cost, new)) < sum(map(target.cost, old))
-    return None if is_cheaper else Skip("it would not lower the target's cost")
-
-
-def _removed_with(root: Op) -> list[Op]:
-    """`root`, and the ops whose results only it needs."""
-    removed = [root]
-    for op in removed:
-        for producer in filter(None, (value.producer for value in op.operands)):
-            if producer not in removed and all(user in removed for each in producer.results for user in each.users):
-                removed.append(producer)
-    return removed
-
-
-def _largest_join(ops: Iterable[Op]) -> int:
-    """The most elements that one op reads from several computed tensors. All of them must be live at once."""
-    inputs = ({value for value in op.data_operands if not value.is_known} for op in ops)
-    return max((sum(map(typical_size, values)) for values in inputs if len(values) > 1), default=0)
-
-
-def _speed_pass(name: str) -> Callable[[Callable[[Module, Target, Mode], None]], Pass]:
+def _speed_pass(name: str) -> Callable[[Callable[[Module, Pricing, Mode], None]], Pass]:
     """Defines a pass whose options are the target, and the mode in which the model will be quantized afterwards.
 
     With `from_tflite` it does nothing: such a model may have been shaped for some device, so it gains no ops.
+    A `timer` measures what the target's costs would estimate.
     """
 
-    def define(function: Callable[[Module, Target, Mode], None]) -> Pass:
+    def define(function: Callable[[Module, Pricing, Mode], None]) -> Pass:
         def run(
-            module: Module, *, target: Target | str = "litert", mode: Mode = "none", from_tflite: bool = False
+            module: Module,
+            *,
+            target: Target | str = "litert",
+            mode: Mode = "none",
+            from_tflite: bool = False,
+            timer: Timer | None = None,
         ) -> None:
             if not from_tflite:
-                function(module, find_target(target), mode)
+                function(module, Pricing(find_target(target), timer), mode)
 
         run.__doc__ = function.__doc__
         return Pass(name, run)
@@ -77,7 +53,7 @@ def _speed_pass(name: str) -> Callable[[Callable[[Module, Target, Mode], None]],
 
 
 @_speed_pass("tfl-compute-only-what-is-read")
-def propagate_slices(module: Module, target: Target, mode: Mode) -> None:
+def propagate_slices(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Moves slices, strides and pooling up through the layers that feed them. Every target and mode gets this."""
     if rewrite(module, SLICE_PROPAGATION + POOLING, folding=False).fired:
         merge_equal_ops(module)
@@ -85,39 +61,39 @@ def propagate_slices(module: Module, target: Target, mode: Mode) -> None:
 
 
 @_speed_pass("tfl-reorder-products")
-def reorder_products(module: Module, target: Target, mode: Mode) -> None:
+def reorder_products(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Applies a layer after the average or the few queries that read it, rather than to every row."""
     patterns = AVERAGES + ATTENTION if mode in _REGROUPS_WEIGHTS else AVERAGES
-    if mode in _AVERAGES_FIRST and rewrite(module, profitable(patterns, target), folding=False).fired:
+    if mode in _AVERAGES_FIRST and rewrite(module, pricing.if_profitable(patterns), folding=False).fired:
         rewrite(module, CANONICAL)
 
 
 @_speed_pass("tfl-merge-parallel-layers")
-def merge_parallel_layers(module: Module, target: Target, mode: Mode) -> None:
+def merge_parallel_layers(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Makes one layer of two whose results are added."""
     if mode in _REGROUPS_WEIGHTS:
-        rewrite(module, profitable(PARALLEL, target), folding=False)
+        rewrite(module, pricing.if_profitable(PARALLEL), folding=False)
 
 
 @_speed_pass("tfl-split-large-depthwise")
-def split_depthwise(module: Module, target: Target, mode: Mode) -> None:
+def split_depthwise(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Splits depthwise filters that are too large for the target's fast kernels."""
     if mode in _SPLITS_DEPTHWISE:
-        rewrite(module, profitable(depthwise_splits(target), target), folding=False)
+        rewrite(module, pricing.if_profitable(depthwise_splits(pricing.target)), folding=False)
 
 
 @_speed_pass("tfl-scale-in-one-pass")
-def scale_in_one_pass(module: Module, target: Target, mode: Mode) -> None:
+def scale_in_one_pass(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Makes one op of a scale and a shift for each channel."""
     if mode in _REGROUPS_WEIGHTS:
-        rewrite(module, profitable(SCALING, target), folding=False)
+        rewrite(module, pricing.if_profitable(SCALING), folding=False)
 
 
 @_speed_pass("tfl-winograd")
-def winograd(module: Module, target: Target, mode: Mode) -> None:
+def winograd(module: Module, pricing: Pricing, mode: Mode) -> None:
     """Computes large convolutions with a third to two thirds fewer multiplications, if the weights may grow."""
-    if mode in _TRANSFORMS_WEIGHTS and (patterns := winograd_convolutions(module, target)):
-        rewrite(module, profitable(patterns, target), folding=False)
+    if mode in _TRANSFORMS_WEIGHTS and (patterns := winograd_convolutions(module, pricing)):
+        rewrite(module, pricing.if_profitable(patterns), folding=False)
 
 
 PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depthwise, scale_in_one_pass, winograd)

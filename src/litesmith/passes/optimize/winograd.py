@@ -16,10 +16,11 @@ from numpy.polynomial import polynomial
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Array, ConstantOp, Dense, Module, Outcome, Patterns, Value, Work, dims
+from litesmith.ir import Array, ConstantOp, Dense, Module, Outcome, Patterns, Value, Work, dims, erase_dead_ops
 from litesmith.ir.work import typical_size
 from litesmith.passes.matching import is_quantized, is_real_constant
 from litesmith.passes.optimize.preprocessing import is_clustered, is_pruned
+from litesmith.passes.optimize.pricing import Pricing
 from litesmith.targets import Target
 
 _POINTS = (1.0, 2.0, 0.5)
@@ -120,14 +121,14 @@ class Plan(NamedTuple):
         return target.cost(conv) - sum(costs)
 
 
-def winograd_convolutions(module: Module, target: Target) -> Patterns | None:
+def winograd_convolutions(module: Module, pricing: Pricing) -> Patterns | None:
     """The rewrite of those convolutions that save most for each added weight, or None if there are none.
 
     All of them together may add the target's share `weight_growth` to the model's weights.
     """
     constants = {op.result.constant for op in module.walk() if isinstance(op, ConstantOp)}
-    budget = target.tuning.weight_growth * sum(constant.size for constant in constants if constant)
-    steps = [step for op in module.walk() if isinstance(op, tfl.Conv2D) for step in _steps(op, target)]
+    budget = pricing.target.tuning.weight_growth * sum(constant.size for constant in constants if constant)
+    steps = [step for op in module.walk() if isinstance(op, tfl.Conv2D) for step in _steps(op, pricing)]
     chosen: dict[tfl.Conv2D, Plan] = {}
     for _, plan in sorted(steps, key=lambda step: step[0], reverse=True):
         before = chosen.get(plan.conv)
@@ -149,14 +150,26 @@ def _is_compressed(conv: tfl.Conv2D) -> bool:
     return is_pruned(weights := conv.filter.array) or is_clustered(weights, conv.output_axis)
 
 
-def _steps(conv: tfl.Conv2D, target: Target) -> Iterator[tuple[float, Plan]]:
+def _steps(conv: tfl.Conv2D, pricing: Pricing) -> Iterator[tuple[float, Plan]]:
     """The plans with ever larger tiles, each with the nanoseconds that its further weights save, for each weight."""
-    saved, added, least = 0.0, 0.0, max(_LEAST_SAVING * target.cost(conv), _LEAST_NANOSECONDS)
+    saved = added = 0.0
     for _, plans in itertools.groupby(plans_for(conv), lambda plan: plan.algorithm.tile):
-        saving, plan = max(((plan.saving(target), plan) for plan in plans), key=lambda pair: pair[0])
-        if saving >= least and saving - saved >= _LEAST_WORTH * (plan.added_weights - added) > 0:
+        saving, plan = max(((_saving(plan, pricing), plan) for plan in plans), key=lambda pair: pair[0])
+        if saving - saved >= _LEAST_WORTH * (plan.added_weights - added) > 0:
             yield (saving - saved) / (plan.added_weights - added), plan
             saved, added = saving, plan.added_weights
+
+
+def _saving(plan: Plan, pricing: Pricing) -> float:
+    """The nanoseconds as measured, or else as estimated. A small estimate is not trusted, and counts as none."""
+    estimate, cost = plan.saving(pricing.target), pricing.target.cost(plan.conv)
+    if pricing.timer is not None and estimate > -_LEAST_SAVING * cost:
+        convolve_tiles(b := TflBuilder.before(plan.conv), plan)
+        measured = pricing.measured_saving(plan.conv, b.made)
+        erase_dead_ops(b.made)
+        if measured is not None:
+            return measured
+    return estimate if estimate >= max(_LEAST_SAVING * cost, _LEAST_NANOSECONDS) else 0
 
 
 def plans_for(conv: tfl.Conv2D) -> Iterator[Plan]:
