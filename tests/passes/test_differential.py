@@ -1,4 +1,4 @@
-"""Seeded TensorFlow and JAX models against their frameworks. `benchmarks/differential_graphs.py` is the long form."""
+"""Seeded models against their frameworks. `benchmarks/differential_graphs.py` is the long form."""
 
 import pytest
 
@@ -14,3 +14,12 @@ def test_no_file_is_wrong(first):
     findings = judge(range(first, first + 40))
     assert [finding for finding in findings if finding.outcome in ("wrong", "crashed")] == []
     assert sum(finding.outcome == "right" for finding in findings) >= 32
+
+
+def test_no_file_from_pytorch_is_wrong():
+    pytest.importorskip("torch")
+    from support.graph_cases.judging import judge, pytorch
+
+    findings = judge(range(24), pytorch)
+    assert [finding for finding in findings if finding.outcome in ("wrong", "crashed")] == []
+    assert sum(finding.outcome == "right" for finding in findings) >= 20

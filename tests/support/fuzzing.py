@@ -3,6 +3,7 @@
 An input is one byte that picks a seed model, and then the bytes that take the place of one of its files.
 """
 
+import io
 import json
 import re
 import shutil
@@ -19,6 +20,7 @@ from google.protobuf.message import DecodeError
 
 import litesmith
 from litesmith.errors import ConversionError, UsageError
+from litesmith.formats.archives import DAMAGE
 from litesmith.formats.onnx import protos as onnx_protos
 from litesmith.formats.tensorflow import protos
 from litesmith.formats.tensorflow.table import read_table, write_table
@@ -163,6 +165,29 @@ def _mutate_onnx(data: bytes, random: Random) -> bytes:
     return _mutate_bytes(data, random) if random.random() < 0.2 else _mutate_message("Model", data, random, onnx_protos)
 
 
+def _mutate_pt2(data: bytes, random: Random) -> bytes:
+    """Mostly one of the JSON members, under a fresh checksum."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+    except DAMAGE as error:
+        raise ValueError(error) from error
+    texts = [name for name in members if name.endswith(".json")]
+    if not texts or random.random() < 0.1:
+        return _mutate_bytes(data, random)
+    [name] = random.choices(texts, [1 + len(members[name]) for name in texts])
+    members[name] = (_mutate_json if random.random() < 0.6 else _mutate_number)(members[name], random)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return packed.getvalue()
+
+
+def _mutate_number(data: bytes, random: Random) -> bytes:
+    found = random.choice(list(re.finditer(rb"(?<=[ \[(])-?\d+(?=[,\]})])", data)) or [re.match(b"", data)])
+    return data[: found.start()] + str(random.choice(_NUMBERS)).encode() + data[found.end() :]
+
+
 def _mutate_index(data: bytes, random: Random) -> bytes:
     """Mostly one entry, under fresh checksums, or else nothing would get past them."""
     if random.random() < 0.2:
@@ -276,6 +301,7 @@ READERS = {
     "keras-h5": Reader(_hdf5_seeds, _mutate_bytes),
     "keras-h5-compressed": Reader(_compressed_hdf5_seeds, _mutate_bytes, quick_rounds=15),
     "onnx": Reader(_onnx_seeds, _mutate_onnx, quick_rounds=600),
+    "pt2": Reader(lambda folder: _copies(sorted(ROOT.glob("tests/**/*.pt2")), folder), _mutate_pt2, quick_rounds=200),
     "tflite": Reader(lambda folder: _converted(folder, "tflite"), _mutate_bytes),
     "mlir": Reader(_mlir_seeds, _mutate_text),
     "archive": Reader(_archive_seeds, _mutate_bytes),

@@ -39,7 +39,12 @@ def put(tensor, index, value):
 
 def program_of(calls):
     scope = {"torch": torch, "F": F, "aten": torch.ops.aten, "w": w, "after": after, "put": put, "inf": math.inf}
-    return lambda *tensors: {call: eval(call, scope | dict(zip(NAMES, tensors, strict=True))) for call in calls}
+
+    def program(*tensors):
+        results = {call: eval(call, scope | dict(zip(NAMES, tensors, strict=True))) for call in calls}
+        return {call: tuple(result) if isinstance(result, tuple) else result for call, result in results.items()}
+
+    return program
 
 
 def _calls(text):
@@ -92,11 +97,11 @@ GROUPS = {
         """),
     ],
     "creation": _calls("""
-        torch.zeros(m.shape); torch.ones(len(m), 3, dtype=torch.int32); torch.full(m.shape, 2.5); torch.zeros_like(i)
+        torch.zeros(m.shape); torch.ones(m.shape[0], 3, dtype=torch.int32); torch.full(m.shape, 2.5); torch.zeros_like(i)
         torch.ones_like(m); torch.full_like(i, 7); m.new_zeros(m.shape[1]); i.new_ones(2, 3); m.new_full(m.shape, m.shape[1])
         torch.empty(m.shape).fill_(3); torch.empty_like(m).zero_(); m.new_empty(m.shape).copy_(i[0]); torch.tensor([1, 2]) + 1
         torch.arange(m.shape[1]); torch.arange(1, m.shape[1], 2) * 1.0; torch.arange(m.shape[1], 0, -1); torch.arange(0, 1, 0.1)
-        torch.arange(0.5, m.shape[1], 1.5); torch.linspace(-1, 1, 5); torch.linspace(0, 3, m.shape[1]); torch.logspace(0, 2, 3)
+        torch.arange(0.5, m.shape[1], 1.5); torch.linspace(-1, 1, 5); torch.linspace(m[0, 0], 3, 4); torch.logspace(0, 2, 3)
         torch.eye(m.shape[1]); torch.eye(2, 3); torch.scalar_tensor(m.shape[1]); torch.hann_window(8); torch.hamming_window(7, False)
         torch.blackman_window(6); torch.bartlett_window(5); m.clone(); aten._to_copy(m, dtype=torch.int32)
         torch.empty_strided((2, 3), (1, 2)).fill_(1); torch.empty_permuted((2, 3), (1, 0)).fill_(1)
@@ -108,14 +113,14 @@ GROUPS = {
         m[:, : k[0, 0].item() + 1]; m.shape[1]
     """),
     "views": _calls("""
-        x.view(len(x), -1); x.reshape(-1, 6); x.transpose(1, 2).reshape(x.shape[0], x.shape[2], 24); x.flatten(2); x.ravel()
+        x.view(x.shape[0], -1); x.reshape(-1, 6); x.transpose(1, 2).reshape(x.shape[0], x.shape[2], 24); x.flatten(2); x.ravel()
         x.unflatten(1, (2, -1)); x.view_as(y); x.flatten().reshape_as(y); m.unsqueeze(-1); x[:, :1].squeeze(1); x.squeeze(1)
         x[:, :1, None].squeeze(); x.permute(3, 0, 2, 1); m.t(); m.T; x.mT; x.swapaxes(0, 3); x.movedim((0, 1), (-1, 0)); x[1]
         x[..., -2]; x[:, :, -1]; x[:, 1:3, 2:]; x[:, :, :-2]; x[:, :, 1::2]; x[:, :, -3:]; x[..., :99]; w(20)[: m.shape[1]]
         x.narrow(2, 1, 3); x.narrow(3, -2, 2); m[:, None].expand(-1, 3, -1); w(6).expand_as(x); m.sum().expand(m.shape)
         torch.broadcast_tensors(m[:, :1], m[:1]); torch.atleast_1d(m.sum()); torch.atleast_2d(m[0]); torch.atleast_3d(m)
         x.contiguous(memory_format=torch.channels_last); x.detach(); x.split(4, 3); x.split([1, 3], 1); x.chunk(2, 1); x.unbind(1)
-        x.split([2, x.shape[2] - 2], 2); x.tensor_split(4, 3); x.tensor_split([1, 2], 1); x.hsplit(2); x.vsplit([1]); x.dsplit([2])
+        x.split([2, x.shape[2] - 2], 2); x.tensor_split(4, 3); x.tensor_split([1, 2], 1); x.hsplit(2); x[0].vsplit([1]); x.dsplit([2])
         m.unfold(1, 3, 2); x.unfold(3, 2, 2); x.diagonal(1, 1, 3); x.diagonal(-1, 3, 1); m.view(torch.int32)
         torch.meshgrid(m[0], m[:, 0], indexing="xy"); torch.meshgrid(m[0], m[:, 0], w(2), indexing="ij"); aten.t_copy(m)
     """),
@@ -126,7 +131,7 @@ GROUPS = {
         x.roll((1, -2), (1, 2)); m.roll(3); F.pad(x, (1, 2, 0, 1)); F.pad(x, (-1, 2, 1, -2), value=3.0); F.pad(i, (0, m.shape[0]))
         F.pad(x, (2, 1, 1, 3), "reflect"); F.pad(x, (2, -1, 1, 0), "reflect"); F.pad(x, (2, 1, 0, 3), "replicate")
         F.pad(x, (2, 1, 1, 3), "circular"); aten.constant_pad_nd(m, (1, 1), 2); aten.reflection_pad1d(m, (1, 2)); x.tril(); x.triu(1)
-        aten.replication_pad1d(m, (1, 2)); aten._pad_circular(x, (1, 1)); m.diag_embed(1); m.diag_embed(-1, 2, 0); m[0].diag()
+        aten.replication_pad1d(m, (1, 2)); aten._pad_circular(x[0], (1, 1)); m.diag_embed(1); m.diag_embed(-1, 2, 0); m[0].diag()
         F.pixel_shuffle(x, 2); F.channel_shuffle(x, 2); F.unfold(x, (3, 2), (1, 2), 1, 2); m.diff(2); (i > 0).diff(prepend=k > 1)
         x.slice_scatter(y[:, :2], 1, 1, 3); x.slice_scatter(y[..., :3], 3, 1, None, 2); x.select_scatter(y[:, :, 0], 2, -1)
         x.diagonal_scatter(y.diagonal(0, 1, 3), 0, 1, 3); w(3, 4).clone().fill_diagonal_(5)
@@ -142,7 +147,7 @@ GROUPS = {
         *_calls("""
             x.sum((0, -1)); i.mean(0, dtype=torch.float32); i.int().sum(); (i > 0).any(); x.var(1, correction=0); x.aminmax(dim=1)
             torch.var_mean(x, (1, 2)); torch.std_mean(x, 3, False); x.norm(1, 2); torch.linalg.norm(x, dim=(1, 2)); m.median()
-            torch.linalg.norm(m, 1); torch.linalg.matrix_norm(x); torch.dist(x, y); torch.cdist(x, y, 1.5); w(3, 3).trace()
+            torch.linalg.norm(x[0, :, 0], 1); torch.linalg.matrix_norm(x); torch.dist(x, y); torch.cdist(x, y, 1.5); w(3, 3).trace()
             F.pairwise_distance(m, m * 2); F.cosine_similarity(x, y); x.topk(3, 2); m.topk(2, largest=False); m.kthvalue(2)
             i.sort(stable=True, descending=True); F.mse_loss(x, y); F.l1_loss(x, y, reduction="sum"); aten.frobenius_norm(m, [1])
             aten.norm(m, 3)
@@ -154,12 +159,12 @@ GROUPS = {
         torch.addmm(w(1), m, m.T, beta=2, alpha=3); torch.addmv(w(1), m, m[0]); torch.addr(m, m[:, 0], m[0], beta=0)
         torch.baddbmm(w(1), x[0], y[0].mT, alpha=0.5); torch.addbmm(w(1), x[0], y[0].mT); torch.tensordot(x, w(6, 4, 2), ([1, 3], [1, 0]))
         F.bilinear(x, y, w(2, 6, 6), w(2)); torch.einsum("bhqd,bhkd->bhqk", x, y); torch.einsum("...d,ed", x, w(3, 6))
-        torch.einsum("bl,bcld,de->ec", m, x, w(6, 2)); torch.einsum("bcld->lb", x); torch.einsum("ab,ab->a", m, m[:1])
-        torch.cross(x[:, :3], y[:, :3], dim=1); torch.linalg.cross(x[..., :3], y[..., 3:]); torch.linalg.vecdot(x, y); torch.kron(m, w(2, 2))
+        torch.einsum("c,cd,de->ec", w(4), x[0, :, 0], w(6, 2)); torch.einsum("bcld->lb", x); torch.einsum("ab,ab->a", m, m[:1])
+        torch.cross(x[:, :3], y[:, :3], dim=1); torch.linalg.cross(x[..., :3], y[..., 3:]); torch.linalg.vecdot(x, y); torch.kron(x[0, :, 0], w(2, 2))
     """),
     "indexing": _calls("""
         F.embedding(k, w(4, 3)); x.index_select(1, k[0]); m.gather(1, k); x.gather(1, k[:, None, :, None]); x[:, k]; x[:, -k]
-        x[:, k, k]; x[:, k[0], :, -k[1]]; m[m > 0]; x[:, :, m[0] > 0]; m.take(-k); x.take_along_dim(k[:1, None, :, None], 3)
+        x[:, k, k]; x[:, k[0], :, -k[1]]; m[m > 0]; x[:, :, m[0] > 0]; m.take(-k); x[0, :, 0].take_along_dim(k[:1, :3], 1)
         i.nonzero(); torch.where(i > 0); m.masked_select(k > 1); m.masked_scatter(k > 1, x); put(m, m > 0, 0); put(m, k > 1, i[k > 1] * 1.0)
         put(x, (slice(None), torch.tensor([3, -4])), y[:, :2]); put(x, (torch.tensor([0, 1]), slice(None), torch.tensor([2, 1])), 5)
         m.index_put((k[0] % 2,), m[0], True); x.index_copy(1, torch.tensor([2, 0]), y[:, :2]); m.index_add(1, k[0], m, alpha=2)
@@ -186,7 +191,7 @@ GROUPS = {
         aten.convolution(x, w(4, 2, 2, 2), None, [2], [0], [1], True, [0], 1)
     """),
     "pools": _calls("""
-        F.max_pool2d(x, 3, 2, 1); F.max_pool2d(x, 2, return_indices=True); F.max_pool1d(x[..., 0], 2, 1, dilation=2); F.max_pool3d(x, 2)
+        F.max_pool2d(x, 3, 2, 1); F.max_pool2d(x, 2, return_indices=True); F.max_pool1d(x[:, :, 0], 2, 1, dilation=2); F.max_pool3d(x, 2)
         F.avg_pool2d(x, 3, 2, 1); F.avg_pool2d(x, 3, 1, 1, count_include_pad=False); F.avg_pool2d(x, 2, divisor_override=3); F.avg_pool1d(m, 2)
         F.adaptive_avg_pool2d(x, 1); F.adaptive_avg_pool2d(x, (3, 4)); F.adaptive_avg_pool1d(x[0], 3); F.adaptive_max_pool2d(x, (4, 8))
         F.adaptive_max_pool1d(x[0], 2); F.adaptive_avg_pool3d(x, (2, 1, 3)); aten._adaptive_avg_pool2d(x, (2, 2))
@@ -194,7 +199,7 @@ GROUPS = {
     "normalization": _calls("""
         F.batch_norm(x, w(4), w(4) + 2, w(4), w(4)); F.batch_norm(x, None, None, training=True); F.batch_norm(x[:, :, 0, 0], w(4), w(4) + 2)
         F.instance_norm(x); F.instance_norm(x, w(4), w(4) + 2, use_input_stats=False); F.group_norm(x, 2, w(4), w(4)); F.layer_norm(x, (6,), w(6), w(6))
-        F.layer_norm(x.transpose(1, 2), (4, 6)); F.rms_norm(x, (6,), w(6)); torch._weight_norm(x, w(1, 4, 1, 1), 1); F.local_response_norm(x, 3)
+        F.layer_norm(x.transpose(1, 2), (4, 6)); F.rms_norm(x, (6,), w(6)); torch._weight_norm(x[0, :, 0], w(1, 6), 1); F.local_response_norm(x, 3)
         aten.native_layer_norm(x, (6,), None, w(6), 0.1); aten._native_batch_norm_legit_no_training(x, None, None, w(4), w(4) + 2, 0.1, 0.1)[0]
     """),
     "resizing": [
@@ -207,7 +212,7 @@ GROUPS = {
             F.interpolate(x[0], 9, mode="linear"); F.interpolate(x[..., 0], scale_factor=3); F.interpolate(x, (1, 1), mode="bilinear")
             F.interpolate(x[:, None], (2, 9, 5), mode="trilinear"); F.interpolate(x[:, None], scale_factor=2)
             F.grid_sample(x, y[..., :2], align_corners=False); F.grid_sample(x, y[..., :2], "bicubic", "reflection", True)
-            F.grid_sample(x, y[..., :2], "nearest", "border", False); F.affine_grid(y[:, 0, :2, :3], x.shape, False)
+            F.grid_sample(x, y[..., :2], "nearest", "border", False); F.affine_grid(y[:, :2, 0, :3], (x.shape[0], 1, 4, 5), False)
         """),
     ],
     "attention": [

@@ -109,7 +109,8 @@ class Verifier:
 
         culprit = find_culprit(failed_run, RuntimePolicy(self._options.tolerance), self._passes, file)
         if culprit.is_importer:
-            hint = f"the model as imported already differs from {verdict.reference}; this is a bug in litesmith"
+            advice = (self._runtime or SourceRuntime).advice
+            hint = f"the model as imported already differs from {verdict.reference}; {advice}"
         elif culprit.pass_name is not None:
             hint = f"the difference first appears in the pass '{culprit.pass_name}'; this is a bug in litesmith"
         else:

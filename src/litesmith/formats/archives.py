@@ -61,17 +61,26 @@ def unpack(archive: Path, folder: Path) -> None:
 def zip_names(archive: Path) -> list[str]:
     """The names in a zip file; none if it is damaged."""
     try:
-        with zipfile.ZipFile(archive) as opened:
+        with _open_zip(archive) as opened:
             return opened.namelist()
     except DAMAGE:
         return []
+
+
+def _open_zip(archive: Path) -> zipfile.ZipFile:
+    """If a file's end is missing, zipfile takes a zip that is stored inside it for the whole, as in a `.pt2` file."""
+    opened = zipfile.ZipFile(archive)
+    if min((entry.header_offset for entry in opened.infolist()), default=0) > 0:
+        opened.close()
+        raise zipfile.BadZipFile("it is cut short")
+    return opened
 
 
 def _members(archive: Path) -> Iterator[_Member]:
     with archive.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     if is_zip:
-        with zipfile.ZipFile(archive) as zipped:
+        with _open_zip(archive) as zipped:
             for entry in zipped.infolist():
                 if not entry.filename.endswith("/"):  # `is_dir` fails on an empty name.
                     yield entry.filename, entry.file_size, zipped.open(entry)

@@ -12,7 +12,7 @@ _TOLERANCES = {"float16": 1e-2, "bfloat16": 8e-2}
 
 class Case(NamedTuple):
     description: str
-    framework: str  # "tensorflow" or "jax".
+    framework: str  # "tensorflow", "jax" or "torch".
     function: Callable  # From the framework's tensors to a list of them.
     shapes: list[tuple[int | None, ...]]  # Of the inputs, with None for a size that is left open.
     calls: list[list[np.ndarray]]

@@ -12,6 +12,7 @@ import numpy as np
 
 import litesmith
 from support.graph_cases.case import is_float
+from support.graph_cases.programs import program
 from support.runtimes import run_all
 
 OUTCOMES = ("right", "refused", "fails when empty", "wrong", "crashed")
@@ -28,17 +29,26 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
-def case_for(seed):
-    """A case, with only the calls that its framework accepts; and the framework's results for those."""
+def tensorflow_or_jax(seed, random):
+    """A case, and the function that makes its framework's tensors."""
     from support.graph_cases import jax_steps, tensorflow_steps
-    from support.graph_cases.programs import program
     from support.graph_cases.single_ops import single_op
 
+    steps = jax_steps if seed % 8 == 0 else tensorflow_steps if seed % 8 < 4 else None
+    return program(random, steps) if steps else single_op(random), (steps or tensorflow_steps).tensor
+
+
+def pytorch(seed, random):
+    """As `tensorflow_or_jax`. Odd seeds are stacks of layers, and even ones chains of operators."""
+    from support.graph_cases import torch_modules, torch_steps
+
+    return torch_modules.network(random) if seed % 2 else program(random, torch_steps), torch_steps.tensor
+
+
+def case_for(seed, source=tensorflow_or_jax):
+    """A case, with only the calls that its framework accepts; and the framework's results for those."""
     for attempt in itertools.count():
-        random = np.random.default_rng([seed, attempt])
-        steps = jax_steps if seed % 8 == 0 else tensorflow_steps if seed % 8 < 4 else None
-        case = program(random, steps) if steps else single_op(random)
-        tensor = (steps or tensorflow_steps).tensor
+        case, tensor = source(seed, np.random.default_rng([seed, attempt]))
         calls, wanted = [], []
         for arrays in case.calls:
             with contextlib.suppress(Exception):
@@ -53,12 +63,12 @@ def case_for(seed):
     raise AssertionError
 
 
-def judge(seeds):
+def judge(seeds, source=tensorflow_or_jax):
     """A finding for each seed."""
     findings, pending = [], []
     for seed in seeds:
         with warnings.catch_warnings(action="ignore"):
-            case, wanted, traced = case_for(seed)
+            case, wanted, traced = case_for(seed, source)
             types = ", ".join(f"{x.dtype}{list(shape)}" for x, shape in zip(case.calls[0], case.shapes, strict=True))
             finding = Finding(seed, "right", f"{case.framework}: {case.description} on {types}")
             try:
@@ -106,7 +116,11 @@ def _only_xnnpack_errs(case, model, answers, wanted):
 
 
 def _traced(case):
-    """The framework's own graph of the case: a concrete function, or a `jax.export.Exported`."""
+    """The framework's own graph of the case: a concrete function, a `jax.export.Exported` or an `ExportedProgram`."""
+    if case.framework == "torch":
+        from support.graph_cases.torch_steps import trace
+
+        return trace(case)
     inputs = list(zip(case.shapes, (array.dtype for array in case.calls[0]), strict=True))
     if case.framework == "tensorflow":
         import tensorflow as tf
@@ -122,7 +136,11 @@ def _traced(case):
 
 
 def _graph_accepts(case, traced, arrays):
-    """Unlike eager TensorFlow, a graph cannot stack no elements if their shape is open."""
+    """Unlike eager TensorFlow, a graph cannot stack no elements if their shape is open. PyTorch's has guards."""
+    if case.framework == "torch":
+        from support.graph_cases.torch_steps import accepts
+
+        return accepts(traced, arrays)
     if case.framework == "tensorflow" and any(op.type == "TensorListStack" for op in traced.graph.get_operations()):
         import tensorflow as tf
 
@@ -134,7 +152,7 @@ def _graph_accepts(case, traced, arrays):
 
 
 def _converted(case, traced, is_checked):
-    if is_checked or case.framework == "jax":
+    if is_checked or case.framework != "tensorflow":
         sample = {f"x{index}": array for index, array in enumerate(case.calls[0])}
         options = {"sample": [sample]} if is_checked and case.framework == "tensorflow" else {}
         return bytes(litesmith.convert(traced, verify=is_checked, **options))

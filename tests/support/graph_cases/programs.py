@@ -1,4 +1,4 @@
-"""Random chains of steps on one tensor, in either framework."""
+"""Random chains of steps on one tensor, in any framework."""
 
 import contextlib
 import itertools

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from litesmith.dialects import onnx
@@ -34,7 +36,8 @@ class Index(Op, name="aten.index"):
         return (*self.x.shape[: self.dim], *picked, *self.x.shape[self.dim + len(self.indices) :])
 
     def evaluate(self, x: Array, *indices: Array) -> Array:
-        return np.asarray(x[(*[slice(None)] * self.dim, *indices)])
+        whole: list[Any] = [slice(None)] * self.dim
+        return np.asarray(x[(*whole, *indices)])
 
 
 class IndexPut(SameShape, name="aten.index_put"):
@@ -44,7 +47,7 @@ class IndexPut(SameShape, name="aten.index_put"):
     indices = Operands(2)
     accumulate = Attr(False)
 
-    def evaluate(self, x: Array, values: Array, *indices: Array) -> Array:  # type: ignore[override]
+    def evaluate(self, x: Array, values: Array, *indices: Array) -> Array:
         result = np.array(x)
         if self.accumulate:
             np.add.at(result, indices, values)

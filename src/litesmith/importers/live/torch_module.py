@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from litesmith.errors import UsageError
 from litesmith.importers import load
@@ -111,12 +112,40 @@ def _import_program(program: Any, selection: Selection, folder: Path) -> Module:
     for turn in range(_MOST_ROUNDS):
         path = folder / f"model_{turn}.pt2"
         with warnings.catch_warnings(action="ignore"):
-            torch.export.save(program, path)
+            with _plain_containers(program):
+                torch.export.save(program, path)
             module = load(path, selection)
             if not (table := _decompositions_for(module)) or turn + 1 == _MOST_ROUNDS:
                 break
-            program = program.run_decompositions(table)
+            try:
+                program = program.run_decompositions(table)
+            except Exception:  # PyTorch cannot either, so the operators are reported as ones that we lack.
+                break
     return module
+
+
+@contextlib.contextmanager
+def _plain_containers(program: Any) -> Iterator[None]:
+    """Has the program take and return dicts and tuples for a while. PyTorch saves no class that lacks a saved name."""
+
+    def skeleton(tree: Any) -> Any:
+        if tree.is_leaf():
+            return 0
+        children = list(map(skeleton, tree.children()))
+        keys = getattr(tree.context, "_fields", None) or getattr(tree.type, "__match_args__", None) or tree.context
+        if isinstance(tree.context, list) and tree.context:  # A dict has its keys, and a dataclass two lists of them.
+            keys = tree.context[0] if isinstance(tree.context[0], list) else tree.context
+        has_keys = isinstance(keys, (list, tuple)) and len(keys) == len(children)
+        return dict(zip(map(str, keys), children, strict=True)) if has_keys else tuple(children)
+
+    call = program.module_call_graph[0].signature
+    trees = call.in_spec, call.out_spec
+    examples, program.example_inputs = program.example_inputs, None
+    try:
+        call.in_spec, call.out_spec = (pytree.tree_structure(skeleton(tree)) for tree in trees)
+        yield
+    finally:
+        (call.in_spec, call.out_spec), program._example_inputs = trees, examples
 
 
 def _decompositions_for(module: Module) -> dict[Any, Any]:

@@ -36,14 +36,17 @@ class Operator(NamedTuple):
         code = self.function.__code__
         return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
+    def parameter_for(self, argument: str) -> str | None:
+        """The parameter that takes an argument of the schema. It ends in an underscore where the name is taken."""
+        names = (argument + "_", argument, RENAMED.get(argument))
+        return next((name for name in names if name in self.parameters and name != "g"), None)
+
     def call(self, g: GraphBuilder, arguments: Iterable[tuple[str, Any]]) -> Any:
-        parameters = self.parameters
-        keywords = {"g": g} if "g" in parameters else {}
+        keywords = {"g": g} if "g" in self.parameters else {}
         if self.function.__code__.co_posonlyargcount:  # A Python function or a higher-order operator has no schema.
             return self.function(*keywords.values(), *(value for _, value in arguments))
         for name, value in arguments:
-            parameter = name if name in parameters and name != "g" else RENAMED.get(name, name + "_")
-            if parameter in parameters:
+            if parameter := self.parameter_for(name):
                 keywords[parameter] = value
             elif name not in HARMLESS:
                 raise Unsupported(f"litesmith does not know its argument '{name}'")

@@ -302,8 +302,8 @@ class Tensor:
             return self
 
         def read(x: Tensor) -> Tensor:
-            bounds = (None if bound is None else x._bound(bound) for bound in (start, end))
-            return x.wrap(x.b.along(x.value, dim, slice(*bounds, step)))
+            first, last = (None if bound is None else x._bound(bound) for bound in (start, end))
+            return x.wrap(x.b.along(x.value, dim, slice(first, last, step)))
 
         def write(base: Tensor, new: Tensor) -> Tensor:
             first = 0 if start is None else minimum(maximum(base.position(dim, start), 0), base.size(dim))

@@ -95,4 +95,6 @@ def _not_lowered(op: Op, source: str, target: Target) -> Problem:
             hint = "if your application registers a kernel for it, keep it with --allow-custom"
         elif target.flex and op.source_name in flex_ops():
             hint += "; or keep it as a TensorFlow op with --allow-flex"
+    if op.dialect == "aten" and not reason:
+        hint = f"PyTorch may have simpler ops for it: save program.run_decompositions(); or else {hint}"
     return Problem(message, op.location, hint)

@@ -42,6 +42,9 @@ class SourceRuntime:
     precision = 0.0
     """The relative rounding error of the narrowest type that the framework computes in, if that is under 32 bits."""
 
+    advice = "this is a bug in litesmith"
+    """What it means if the model as imported differs from the framework."""
+
     def run(self, calls: Sequence[Call]) -> Outputs:
         """Makes the calls in order, from the initial state. Raises `InputsRejected` or `ReferenceUnavailable`."""
         try:

@@ -26,6 +26,11 @@ class TorchRuntime(SourceRuntime):
         self._program = model if isinstance(model, torch.export.ExportedProgram) else None
         self._module = model if self._program is None else model.module()
         self._has_state = has_state
+        if self._program is None:
+            self.advice = (
+                "torch.export may have missed something, such as an assignment to a submodule's buffer, "
+                f"which copy_() avoids; if not, {self.advice}"
+            )
         [self._names] = signatures.values()
         narrow = (x.dtype for x in self._module.parameters() if x.is_floating_point() and x.element_size() < 4)
         self.precision = max((torch.finfo(dtype).eps / 2 for dtype in narrow), default=0.0)

@@ -11,6 +11,7 @@ from litesmith.importers.pytorch.operators import (  # noqa: F401 - each adds to
     normalization,
     pooling,
     products,
+    quantization,
     recurrent,
     reductions,
     resizing,

@@ -24,7 +24,6 @@ define(["gelu"], lambda x, approximate="none": x.apply(aten.Gelu, approximate=ap
 define(["leaky_relu"], lambda x, negative_slope=0.01: x.apply(aten.LeakyRelu, alpha=float(negative_slope)))
 define(["mish"], lambda x: x * x.apply(aten.Softplus).apply(_TANH))
 define(["log_sigmoid"], lambda x: -(-x).apply(aten.Softplus))
-define(["celu"], lambda x, alpha=1.0: elu(x, alpha, 1, 1 / alpha))
 define(["threshold"], lambda x, threshold, value: where(x <= threshold, x.b.tensor(value, x.dtype), x))
 define(["hardshrink"], lambda x, lambd=0.5: where(abs(x) <= lambd, 0, x))
 define(["softshrink"], lambda x, lambd=0.5: x - clamp(x, -lambd, lambd))
@@ -45,6 +44,9 @@ def elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -
     negative = negative.apply(aten.Elu if input_scale > 0 else aten.REAL_FUNCTIONS["expm1"])
     result: Tensor = scaled(maximum(x, 0), scale) + negative * (alpha * scale)
     return result
+
+
+define(["celu"], lambda x, alpha=1.0: elu(x, alpha, 1, 1 / alpha))
 
 
 @operator()

@@ -69,7 +69,7 @@ def linspace(g: GraphBuilder, start: Operand, end: Operand, steps: Int, dtype: D
     return where(places * 2 < most, first + step * places, last - step * (most - places)).to(g.result_dtype)
 
 
-@operator()
+@operator("logspace.default")
 def logspace(
     g: GraphBuilder, start: float, end: float, steps: int, base: float = 10.0, dtype: DType | None = None
 ) -> Tensor:
@@ -144,4 +144,4 @@ define(["uniform"], lambda g, x, start=0, to=1: _uniform(g, x.sizes(), start, to
 define(["randn"], lambda g, size, dtype=None: _normal(g, size))
 define(["randn_like"], lambda g, x, dtype=None: _normal(g, x.sizes()))
 define(["normal.default", "normal_functional"], lambda g, x, mean=0, std=1: _normal(g, x.sizes()) * std + mean)
-define(["randint"], lambda g, high, size, low=0, dtype=None: _integers(g, size, low, high))
+define(["randint"], lambda g, high, size, low=0, dtype=dtypes.I64: _integers(g, size, low, high))

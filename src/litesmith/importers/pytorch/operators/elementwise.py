@@ -50,6 +50,11 @@ def _binary(kind: type[Op], of_bools: type[Op] | None = None) -> Callable[[Opera
     return lambda x, other: binary(kind, x, other, of_bools)
 
 
+def _on_floats(kind: type[Op], x: Operand, other: Operand) -> Tensor:
+    x, other = promoted(x, other)
+    return x.floating().apply(kind, other.floating())
+
+
 def _logical(kind: type[Op]) -> Callable[[Tensor, Tensor], Tensor]:
     return lambda x, other: x.to(dtypes.BOOL).apply(kind, other.to(dtypes.BOOL))
 
@@ -66,7 +71,6 @@ define(["isposinf"], lambda x: x.floating().eq(math.inf))
 define(["isneginf"], lambda x: x.floating().eq(-math.inf))
 define(["abs", "absolute"], lambda x: abs(x))
 define(["neg", "negative"], lambda x: -x)
-define(["square"], lambda x: power(x, 2))
 define(["frac"], lambda x: x - x.apply(aten.Trunc))
 define(["log2"], lambda x: x.log() * (1 / math.log(2)))
 define(["log10"], lambda x: x.log() * (1 / math.log(10)))
@@ -169,6 +173,9 @@ def power(x: Operand, exponent: Operand) -> Tensor:
     return binary(aten.Pow, x, exponent)
 
 
+define(["square"], lambda x: power(x, 2))
+
+
 @operator("round", "special_round")
 def round_(x: Tensor, decimals: int = 0) -> Tensor:
     if not decimals or not x.dtype.is_float:
@@ -213,8 +220,8 @@ define(["clamp_min"], lambda x, min: clamp(x, min))
 define(["clamp_max"], lambda x, max: clamp(x, None, max))
 define(["fmax"], lambda x, other: where(is_nan(other) | (x > other), x, other))
 define(["fmin"], lambda x, other: where(is_nan(other) | (x < other), x, other))
-define(["atan2", "arctan2"], lambda x, other: binary(aten.Atan2, *(v.floating() for v in promoted(x, other))))
-define(["xlogy", "special_xlogy"], lambda x, other: binary(aten.Xlogy, *(v.floating() for v in promoted(x, other))))
+define(["atan2", "arctan2"], lambda x, other: _on_floats(aten.Atan2, x, other))
+define(["xlogy", "special_xlogy"], lambda x, other: _on_floats(aten.Xlogy, x, other))
 define(["addcmul"], lambda x, tensor1, tensor2, value=1: x + scaled(tensor1, value) * tensor2)
 define(["addcdiv"], lambda x, tensor1, tensor2, value=1: x + scaled(tensor1, value) / tensor2)
 define(["lerp"], lambda x, end, weight: x + (end - x) * weight)

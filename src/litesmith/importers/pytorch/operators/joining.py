@@ -44,7 +44,6 @@ define(["column_stack"], lambda g, tensors: cat(g, [x if x.rank > 1 else x.resha
 define(["flip"], lambda x, dims: x.wrap(x.b.reverse(x.value, map(x.axis, dims))) if dims and x.rank else x)
 define(["fliplr"], lambda x: x.wrap(x.b.reverse(x.value, 1)))
 define(["flipud"], lambda x: x.wrap(x.b.reverse(x.value, 0)))
-define(["tile"], lambda x, dims: repeat(x, [1] * (x.rank - len(dims)) + dims))
 
 
 @operator()
@@ -58,6 +57,9 @@ def rot90(x: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 def repeat(x: Tensor, repeats: Sequence[Int]) -> Tensor:
     x = x.with_rank(len(repeats))
     return x if all(count == 1 for count in repeats) else x.wrap(x.b.tile(x.value, unwrapped(repeats)))
+
+
+define(["tile"], lambda x, dims: repeat(x, [1] * (x.rank - len(dims)) + dims))
 
 
 @operator("repeat_interleave.self_int", "repeat_interleave.self_Tensor")
@@ -236,6 +238,8 @@ def overlap_add(x: Tensor, places: Tensor, length: Int) -> Tensor:
 @operator()
 def diff(x: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
     limits.REPETITIONS.check(n)
+    if not n:
+        return x
     x = tensor.cat(tensor.promoted(*(part for part in (prepend, x, append) if part is not None)), dim)
     for _ in range(n):
         later, earlier = x.slice(dim, 1, None), x.slice(dim, None, -1)

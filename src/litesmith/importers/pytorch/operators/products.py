@@ -39,7 +39,6 @@ define(["mm", "bmm"], lambda x, mat2: matmul(x, mat2))
 define(["mv"], lambda x, vec: matmul(x, vec))
 define(["dot"], lambda x, tensor: (x * tensor).sum([0]))
 define(["outer", "ger"], lambda x, vec2: x.unsqueeze(1) * vec2)
-define(["inner"], lambda x, other: tensordot(x, other, [-1], [-1]) if x.rank and other.rank else x * other)
 define(["addmm"], lambda x, mat1, mat2, beta=1, alpha=1: _added(x, matmul(mat1, mat2), beta, alpha))
 define(["addmv"], lambda x, mat, vec, beta=1, alpha=1: _added(x, matmul(mat, vec), beta, alpha))
 define(["addr"], lambda x, vec1, vec2, beta=1, alpha=1: _added(x, vec1.unsqueeze(1) * vec2, beta, alpha))
@@ -56,6 +55,9 @@ def tensordot(x: Tensor, other: Tensor, dims_self: Sequence[int], dims_other: Se
     rows = left.reshape([left.numel(0, len(kept)), left.numel(len(kept))])
     columns = right.reshape([right.numel(0, len(summed)), right.numel(len(summed))])
     return matmul(rows, columns).reshape([*left.sizes(0, len(kept)), *right.sizes(len(summed))])
+
+
+define(["inner"], lambda x, other: tensordot(x, other, [-1], [-1]) if x.rank and other.rank else x * other)
 
 
 @operator()

@@ -245,7 +245,6 @@ def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None
 
 
 define(["argsort"], lambda x, dim=-1, descending=False, stable=False: sort(x, dim, descending)[1])
-define(["median.default"], lambda x: median(x.flatten(), 0)[0])
 
 
 @operator()
@@ -257,6 +256,9 @@ def kthvalue(x: Tensor, k: Int, dim: int = -1, keepdim: bool = False) -> list[Te
 @operator("median.dim")
 def median(x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
     return kthvalue(x, (x.size(dim) + 1) // 2, dim, keepdim)
+
+
+define(["median.default"], lambda x: median(x.flatten(), 0)[0])
 
 
 def _reduced_loss(losses: Tensor, reduction: int) -> Tensor:

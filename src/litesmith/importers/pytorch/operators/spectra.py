@@ -96,7 +96,7 @@ def _transform_axes(
 ) -> Tensor:
     """A real transform is along the last of the axes, first on the way there and last on the way back."""
     axes = range(-len(s) if s else -x.rank, 0) if dim is None else dim
-    steps = [(name.replace("r", ""), n, axis) for n, axis in zip(s or [None] * len(axes), axes, strict=True)]
+    steps = [(name.replace("r", ""), n, axis) for n, axis in zip(s or [-1] * len(axes), axes, strict=True)]
     steps[-1] = (name, *steps[-1][1:])
     for kind, n, axis in steps if name == "irfft" else reversed(steps):
         x = _transform(kind, x, n, axis, norm)

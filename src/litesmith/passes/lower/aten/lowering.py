@@ -19,7 +19,13 @@ RULES = Formulas(TfBuilder, takes_complex=True)
 
 
 def lower(module: Module, explain: bool) -> None:
-    skipped = rewrite(module, RENAMING + RULES).skipped
+    rules = RENAMING + RULES
+    if any(op.name == "aten.choose_qparams" for op in module.walk()):
+        from litesmith.passes.lower.aten import quantization
+
+        rewrite(module, quantization.HYBRID)
+        rules += quantization.RULES
+    skipped = rewrite(module, rules).skipped
     if explain:
         for op, reason in skipped.items():
             op.attrs[REFUSAL] = reason
