@@ -57,6 +57,14 @@ def test_embeddings():
     assert_node("EmbedLayerNormalization", operands, outputs=3, dynamic=dict.fromkeys(("x0", "x1", "x7"), True))
 
 
+def test_quantized_embeddings():
+    tokens, segments = (integers(2, 3, low=0, high=high, dtype=np.int32) for high in (7, 2))
+    shapes = [(7, 4), (5, 4), (2, 4), (4,), (4,)]
+    stored = [Const(integers(*shape, low=0, high=256, dtype=np.uint8, seed=seed)) for seed, shape in enumerate(shapes)]
+    scales, zeros = [Const(0.01 * step) for step in range(1, 6)], [Const(np.uint8(100 + step)) for step in range(5)]
+    assert_node("QEmbedLayerNormalization", [tokens, segments, *stored, None, *scales, *zeros], outputs=2)
+
+
 @pytest.mark.parametrize(
     "mask",
     [None, np.int32([3, 1]), np.int32([3, 2, 1, 0]), np.int32([[1, 0, 1], [0, 1, 1]]), np.int32([np.eye(3)] * 2)],

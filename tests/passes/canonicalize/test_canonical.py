@@ -136,6 +136,22 @@ def test_read_shape_from_its_source(g, miss):
     return g.op(tf.ShapeOf, g.op(tf.Fill, g.dim(x, 0) if miss else g.shape(x), g.constant(1.0)))
 
 
+@tfl_rule(
+    "the elements end in another order", "the elements end in another order", "the quantization changes on the way"
+)
+def test_cancel_transposes_across_reshape(g, miss):
+    image = g.transpose(g.input(None, None, None, 3), [0, 3, 2, 1] if miss == 1 else [0, 3, 1, 2])
+    batch, channels, height, width = image.shape
+    rows = g.reshape(image, [batch, channels, height * width])
+    return g.op(tfl.Transpose, rows, g.ints([1, 2, 0] if miss == 2 else [0, 2, 1]), type=typed(miss == 3))
+
+
+@rule("the elements end in another order")
+def test_cancel_transposes_across_reshape__that_splits(g, miss):
+    image = g.reshape(g.transpose(g.input(1, 6, 4), [0, 2, 1]), [1, 2, 3, 4] if miss else [1, 4, 2, 3])
+    return g.transpose(image, [0, 2, 3, 1])
+
+
 @rule("the transposed elements are needed too")
 def test_read_shape_before_transpose(g, miss):
     y = g.transpose(g.input(None, 2, None), [1, 2, 0])

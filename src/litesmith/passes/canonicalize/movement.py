@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+
 from litesmith.dialects import common
 from litesmith.dialects.common import TensorBuilder
-from litesmith.ir import Outcome, Patterns, Skip, Value, dims
-from litesmith.passes.matching import NOT_PLAIN, QUANTIZED, absorbable, is_plain, is_quantized
+from litesmith.ir import Dim, Outcome, Patterns, Shape, Skip, Value, dims
+from litesmith.passes.matching import NOT_PLAIN, QUANTIZED, absorbable, inverse, is_plain, is_quantized
 
 MOVEMENT = Patterns()
 
@@ -54,6 +56,37 @@ def merge_transposes(op: common.Transpose, b: TensorBuilder) -> Outcome:
     if inner is None or inner.x.type.quant != op.x.type.quant:
         return None if inner is None else RESCALES
     return b.transpose(inner.x, [inner.permutation[axis] for axis in permutation])
+
+
+@MOVEMENT.on(common.Transpose)
+def cancel_transposes_across_reshape(op: common.Transpose, b: TensorBuilder) -> Outcome:
+    """transpose(reshape(transpose(x))) -> reshape(x), as between a channels-last image and its row of tokens"""
+    reshape = op.x.made_by(common.Reshape)
+    first = reshape.x.made_by(common.Transpose) if reshape else None
+    if reshape is None or first is None:
+        return None
+    if first.x.type.quant != op.result.type.quant:
+        return RESCALES
+    old, new = reshape.x.shape, op.x.shape
+    before = _runs_in_order(old, new, inverse(first.permutation))
+    if before is None or before != _runs_in_order(new, old, op.permutation) or 0 in old:
+        return Skip("the elements end in another order")
+    return b.copy_of(reshape, x=first.x, shape=b.gather(reshape.shape, op.permutation))
+
+
+def _runs_in_order(shape: Shape, other: Shape, order: tuple[int, ...]) -> list[Dim] | None:
+    """A reshape between two shapes regroups runs of axes, each of which is known by the size of all before it.
+
+    Returns the runs in this order of the axes of `shape`, or None if that breaks one up.
+    """
+    bounds, run = {dims.product(other[:axis]) for axis in range(len(other))}, {}
+    for axis in range(len(shape)):
+        run[axis] = before if (before := dims.product(shape[:axis])) in bounds else run.get(axis - 1, 1)
+    groups = [
+        (key, list(axes)) for key, axes in itertools.groupby((a for a in order if shape[a] != 1), run.__getitem__)
+    ]
+    runs = [key for key, _ in groups]
+    return runs if len(set(runs)) == len(runs) and all(axes == sorted(axes) for _, axes in groups) else None
 
 
 @MOVEMENT.on(common.Reshape)

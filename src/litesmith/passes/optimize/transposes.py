@@ -93,12 +93,13 @@ class _Cost(NamedTuple):
     transposes: int = 0
     elements: int = 0
     at_inputs: int = 0  # A tie goes to the later transpose, so that the ops before it can fuse with their layer.
+    reshapes: int = 0  # Transposes that move nothing still stand between ops. One at an input counts twice.
 
     @staticmethod
     def of(value: Value, permutation: Permutation, *, is_input: bool = False) -> _Cost:
         shape = (1,) * (len(permutation) - value.rank) + value.shape
         if moves_nothing(shape, permutation):
-            return _Cost()
+            return _Cost(reshapes=(permutation != tuple(sorted(permutation))) * (1 + is_input))
         return _Cost(1, math.prod(n if isinstance(n, int) else _ASSUMED_DYNAMIC_SIZE for n in shape), is_input)
 
 

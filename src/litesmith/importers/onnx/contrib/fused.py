@@ -8,6 +8,7 @@ from litesmith.dialects import onnx
 from litesmith.dialects.onnx.activations import Gelu, Swish
 from litesmith.dialects.onnx.convolution import Conv
 from litesmith.dialects.onnx.normalization import LayerNormalization, RMSNormalization
+from litesmith.dialects.onnx.quantization import DequantizeLinear
 from litesmith.dialects.tf import TfBuilder
 from litesmith.importers.onnx.contrib.expansion import built, contrib, operands, settings
 from litesmith.importers.onnx.node import Node, Unsupported
@@ -73,13 +74,19 @@ def skip_layer_norm(node: Node) -> list[Value]:
     return [y, y, y, total]
 
 
-@upgrade(*contrib("EmbedLayerNormalization"))
+@upgrade(*contrib("EmbedLayerNormalization", "QEmbedLayerNormalization"))
 def embedding_with_layer_norm(node: Node) -> list[Value]:
-    """The second result is the number of tokens in each sequence."""
-    tokens, segments, words, places, kinds, scale, bias, mask, positions = operands(node, "!?!!?!!??")
+    """The second result is the number of tokens in each sequence. In the quantized form all five parameters are."""
+    is_quantized = "QEmbed" in node.op_type
+    given = operands(node, "!?!!?!!?" + ("!!?!!" * 2 if is_quantized else "?"))
+    tokens, segments, *parameters, mask = given[:8]
     epsilon, b = settings(node, epsilon=1e-12, mask_index_type=1).epsilon, node.b.switch_to(TfBuilder)
-    positions = positions or b.range(0, b.dim(tokens, 1))
-    pairs = ((words, tokens), (places, positions), (kinds, segments))
-    total = _sum(node, *(built(node, onnx.Gather, table, rows)[0] for table, rows in pairs if table and rows))
+    positions = b.range(0, b.dim(tokens, 1)) if is_quantized or given[8] is None else given[8]
+    for index, rows in enumerate((tokens, positions, segments)):
+        parameters[index] = parameters[index] and rows and built(node, onnx.Gather, parameters[index], rows)[0]
+    if is_quantized:
+        stored = zip(parameters, given[8:13], given[13:], strict=True)
+        parameters = [each[0] and built(node, DequantizeLinear, *each)[0] for each in stored]
+    total = _sum(node, *parameters[:3])
     counts = b.fill([b.dim(tokens, 0)], 0) if mask is None else b.sum(b.cast(b.equal(mask, 1), dtypes.I32), 1)
-    return [built(node, LayerNormalization, total, scale, bias, epsilon=epsilon)[0], counts, total]
+    return [built(node, LayerNormalization, total, *parameters[3:], epsilon=epsilon)[0], counts, total]

@@ -10,6 +10,7 @@ import numpy as np
 from litesmith.dialects import common, tf
 from litesmith.dialects.onnx import normalization as onnx
 from litesmith.dialects.tf.windows import LRN
+from litesmith.formats.limits import REPETITIONS
 from litesmith.ir import DType, dims, dtypes
 from litesmith.passes.expression import Expr
 from litesmith.passes.lower.onnx.images import channels_first, channels_last
@@ -108,6 +109,7 @@ def lower_local_response_norm(op: onnx.LRN, x: Expr) -> Expr:
     if op.size % 2 and x.rank == 4:
         attrs = {"depth_radius": op.size // 2, "bias": op.bias, "alpha": op.alpha / op.size, "beta": op.beta}
         return channels_first(channels_last(x, 2).op(LRN, **attrs), 2)
+    REPETITIONS.check(op.size)
     squares = (x * x).pad({1: ((op.size - 1) // 2, op.size // 2)})
     taps = (squares.along(1, slice(start, start + 1 - op.size or None)) for start in range(op.size))
     return x * (functools.reduce(Expr.__add__, taps) * (op.alpha / op.size) + op.bias) ** -op.beta

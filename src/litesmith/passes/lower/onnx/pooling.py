@@ -13,6 +13,7 @@ from litesmith.dialects.onnx import pooling as onnx
 from litesmith.dialects.onnx.convolution import reach
 from litesmith.dialects.tf import windows
 from litesmith.dialects.tf.scattering import TensorScatterUpdate
+from litesmith.formats.limits import REPETITIONS
 from litesmith.ir import Shape, dims, dtypes
 from litesmith.passes.expression import Expr
 from litesmith.passes.lower.onnx.images import (
@@ -59,6 +60,7 @@ def _taps(image: Expr, window: Window, axis: int) -> list[Expr]:
     """For each tap along one spatial axis, what it reads of a padded image."""
     extent, stride = dims.static(window.extents[axis]), window.strides[axis]
     starts = range(0, extent, window.dilations[axis])
+    REPETITIONS.check(len(starts))
     return [image.along(axis + 1, slice(start, start + 1 - extent or None, stride)) for start in starts]
 
 

@@ -55,6 +55,7 @@ def lower_dequantize(op: onnx.DequantizeLinear, x: Expr, *_: Expr | None) -> Exp
 
 @RULES.formula(onnx.DynamicQuantizeLinear)
 def lower_dynamic_quantize(x: Expr) -> list[Expr]:
+    x = x.cast(F32)
     row = x.reshape(-1)
     low, high = row.min(0).at_most(0), row.max(0).at_least(0)
     scale = (high > low).choose((high - low) / 255, 1)

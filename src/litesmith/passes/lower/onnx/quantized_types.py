@@ -65,6 +65,8 @@ def type_constant(op: DequantizeLinear, b: TfBuilder) -> Outcome:
         return None
     if data.dtype not in _SIGNED:
         return Skip("integers of this width are stored as floats")
+    if data.size == 1 and any(isinstance(user, (Pad, onnx.Clip)) for user in op.result.users):
+        return Skip("a pad or a clip is simplified only if its value is a plain number")
     if (quant := _quantization(op, data.dtype)) is not None:
         return b.cast(dequantize(b, quantized_constant(b, _signed(data), quant)), op.result.dtype)
     storage, shift = _SIGNED[data.dtype]

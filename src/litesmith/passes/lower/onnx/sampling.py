@@ -12,6 +12,7 @@ import numpy as np
 
 from litesmith.dialects.onnx import sampling as onnx
 from litesmith.dialects.onnx.convolution import Conv
+from litesmith.formats.limits import REPETITIONS, TABLE_ELEMENTS
 from litesmith.ir import Array, dims
 from litesmith.ir.dtypes import F32, I32
 from litesmith.passes.expression import Expr
@@ -38,6 +39,7 @@ def _terms(image: Expr, which: Expr, axes: Sequence[_Taps], groups: Expr | None 
         [(pixel.clip(0, last.cast(pixel.dtype)).cast(I32).at_least(0) * stride, weight) for pixel, weight in taps]
         for taps, last, stride in zip(axes, (size - 1 for size in image.dims(1, -1)), strides[1:], strict=True)
     ]
+    REPETITIONS.check(math.prod(map(len, steps)))
     for taps in itertools.product(*steps):
         pixels = rows.gather(sum((step for step, _ in taps), first))
         weights = [weight for _, weight in taps if weight is not None]
@@ -115,6 +117,7 @@ def lower_roi_align(op: onnx.RoiAlign, x: Expr, regions: Expr, batch_indices: Ex
         return functools.reduce(combine, _terms(image, image.wrap(which.value), axes))
 
     (height, width), ratio = op.bins, op.sampling_ratio
+    TABLE_ELEMENTS.check(height * width * max(ratio, 1) ** 2)
     if ratio:
         rows, columns = np.arange(height * ratio), np.arange(width * ratio)
         indices = [top.constant(rows[:, None] % ratio), top.constant(columns % ratio)]
