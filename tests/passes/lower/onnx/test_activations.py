@@ -48,5 +48,11 @@ def test_an_activation_becomes_its_builtin(op_type, operands, attrs, builtin):
     assert op_names(assert_node(op_type, operands, dynamic=[0], **attrs)) == [builtin]
 
 
+@pytest.mark.parametrize(("op_type", "builtin"), [("Gelu", "gelu"), ("HardSwish", "hard_swish")])
+def test_an_activation_in_float16_becomes_its_builtin_too(op_type, builtin):
+    module = assert_node(op_type, [X.astype(np.float16)], tolerance=2e-3)
+    assert builtin in op_names(module)
+
+
 def test_prelu_with_slopes_computed_at_run_time():
     assert_node("PRelu", [floats(2, 3, 4), floats(3, 1)])

@@ -11,6 +11,11 @@ from litesmith.passes.expression import Expr
 from litesmith.passes.lower.onnx.rules import RULES
 
 
+def widened(x: Expr) -> Expr:
+    """`x` in float32 or wider. Statistics need that range, and the constants of a formula those digits."""
+    return x.cast(dtypes.F32) if x.dtype.bits < 32 else x
+
+
 def _times(x: Expr, factor: float) -> Expr:
     return x if factor == 1 else x * factor
 
@@ -39,7 +44,8 @@ def lower_mish(x: Expr) -> Expr:
 
 @RULES.formula(onnx.HardSwish)
 def lower_hard_swish(x: Expr) -> Expr:
-    return x * (x + 3).op(tf.Relu6) * (1 / 6)
+    wide = widened(x)
+    return (wide * (wide + 3).op(tf.Relu6) * (1 / 6)).cast(x.dtype)
 
 
 @RULES.formula(onnx.PRelu)
@@ -76,9 +82,12 @@ def lower_celu(op: onnx.Celu, x: Expr) -> Expr:
 
 @RULES.rule(onnx.Gelu)
 def lower_gelu(op: onnx.Gelu, x: Expr) -> Expr:
+    x = widened(x)
     if op.approximate == "tanh":
-        return x * (((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).tanh() + 1) * 0.5
-    return x * ((x * math.sqrt(0.5)).op(tf.Erf) + 1) * 0.5
+        gate = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).tanh()
+    else:
+        gate = (x * math.sqrt(0.5)).op(tf.Erf)
+    return (x * (gate + 1) * 0.5).cast(op.result.dtype)
 
 
 @RULES.rule(onnx.Swish)

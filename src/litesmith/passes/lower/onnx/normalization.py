@@ -11,19 +11,15 @@ from litesmith.dialects import common, tf
 from litesmith.dialects.onnx import normalization as onnx
 from litesmith.dialects.tf.windows import LRN
 from litesmith.formats.limits import REPETITIONS
-from litesmith.ir import DType, dims, dtypes
+from litesmith.ir import dims
 from litesmith.passes.expression import Expr
+from litesmith.passes.lower.onnx.activations import widened
 from litesmith.passes.lower.onnx.images import channels_first, channels_last
 from litesmith.passes.lower.onnx.rules import RULES
 
 
 def _per_channel(vector: Expr, x: Expr) -> Expr:
     return (vector.reshape(-1, *[1] * (x.rank - 2)) if vector.rank == 1 else vector).cast(x.dtype)
-
-
-def _wide(dtype: DType) -> DType:
-    """The type in which to compute statistics."""
-    return dtypes.F32 if dtype.bits < 32 else dtype
 
 
 def _moments(x: Expr, axes: Sequence[int]) -> tuple[Expr, Expr, Expr]:
@@ -37,7 +33,7 @@ def _moments(x: Expr, axes: Sequence[int]) -> tuple[Expr, Expr, Expr]:
 def lower_batch_norm(
     op: onnx.BatchNormalization, x: Expr, scale: Expr, bias: Expr, mean: Expr, variance: Expr
 ) -> list[Expr]:
-    x = x.cast(_wide(x.dtype))
+    x = widened(x)
     scale, bias = _per_channel(scale, x), _per_channel(bias, x)
     if not op.training_mode:
         factor = scale * (_per_channel(variance, x) + op.epsilon).rsqrt()
@@ -60,7 +56,7 @@ def _group_norm(x: Expr, groups: int, scale: Expr, bias: Expr, epsilon: float) -
         means = means.reshape(-1, groups, channels // groups).mean(2)
         return means.gather(np.arange(channels) * groups // channels, 1).reshape(-1, channels, *units)
 
-    x = x.cast(_wide(dtype))
+    x = widened(x)
     deviations = x - group_means(x)
     factor = (group_means(deviations * deviations) + epsilon).rsqrt() * _per_channel(scale, x)
     return (deviations * factor + _per_channel(bias, x)).cast(dtype)
@@ -86,7 +82,7 @@ def lower_instance_norm(op: onnx.InstanceNormalization, x: Expr, scale: Expr, bi
 
 @RULES.rule(onnx.LayerNormalization)
 def lower_layer_norm(op: onnx.LayerNormalization, x: Expr, scale: Expr, bias: Expr | None = None) -> list[Expr]:
-    mean, deviations, variance = _moments(x.cast(_wide(x.dtype)), op.axes(x.rank))
+    mean, deviations, variance = _moments(widened(x), op.axes(x.rank))
     inverse = (variance + op.epsilon).rsqrt()
     y = (deviations * inverse).cast(x.dtype) * scale.cast(x.dtype)
     return [y if bias is None else y + bias.cast(x.dtype), mean.cast(op.stash_type), inverse.cast(op.stash_type)]
@@ -94,7 +90,7 @@ def lower_layer_norm(op: onnx.LayerNormalization, x: Expr, scale: Expr, bias: Ex
 
 @RULES.rule(onnx.RMSNormalization)
 def lower_rms_norm(op: onnx.RMSNormalization, x: Expr, scale: Expr) -> Expr:
-    x = x.cast(_wide(x.dtype))
+    x = widened(x)
     return (x * ((x * x).mean(op.axes(x.rank), keep_dims=True) + op.epsilon).rsqrt()).cast(scale.dtype) * scale
 
 

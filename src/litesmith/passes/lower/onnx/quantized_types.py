@@ -184,7 +184,9 @@ def drop_dynamic_pair(op: DequantizeLinear, b: TfBuilder) -> Outcome:
 def type_integer_input(op: DequantizeLinear, b: TfBuilder) -> Outcome:
     """Integers that no op here has rounded become floats, and get their type back if an integer kernel wants it."""
     quant = _quantization(op, op.x.dtype)
-    if quant is None or quant.storage is not I8 or not quant.is_per_tensor or op.result.dtype is not F32:
+    if quant is None or quant.storage is not I8 or not quant.is_per_tensor:
+        return None
+    if op.x.constant is not None or op.result.dtype is not F32:
         return None
     return dequantize(b, quantize(b, real_numbers(op, Expr(b, op.x)).value, quant, volatile=True))
 
