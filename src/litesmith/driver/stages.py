@@ -41,6 +41,7 @@ def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | Non
     # Without a mode there is a recipe, which may ask for integers in any layer.
     mode = "none" if options.quantize is None else options.quantize.mode or "auto"
     unroll = options.unroll_loops or not target.has("tfl.while")
+    integer_only = options.quantize is not None and options.quantize.integer_only
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
         *[close_quantized_ops] * from_quantized,  # The source has ops for `open_quantized_ops`.
@@ -63,7 +64,7 @@ def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | Non
         *keeping_constants_shared(rewrites, may_transpose=options.quantize is None and target.has("tfl.batch_matmul")),
         # Nothing that simplifies may follow: it would undo the reshapes and casts that the kernels need.
         fit_kernels.with_options(target=target),
-        speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None, mode=mode),
+        speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None, keep_lstms=integer_only),
         *(_legalize_for(target.before_quantization(), options) if options.quantize else after_quantization(options)),
     ]
 

@@ -132,3 +132,12 @@ def test_winograd_leaves_pruned_and_clustered_filters(kind):
 
     winograd(module := build(make))
     assert (op_names(module).count("conv_2d") > 1) == (kind == "plain")
+
+
+@pytest.mark.parametrize("mode", ["fp16", "dynamic"])
+def test_rounded_weights_stay_dense_for_a_layer_that_xnnpack_may_leave(tmp_path, mode):
+    def make(g):
+        x = g.input(1, 64)
+        return g.op(tfl.FullyConnected, x, g.constant(pruned(64, 64)), g.reshape(x, [64]))
+
+    assert "DENSIFY" not in litesmith.convert(saved(build(make), tmp_path), sparse=True, quantize=mode).report.ops

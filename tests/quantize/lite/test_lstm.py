@@ -109,8 +109,14 @@ def test_a_cell_that_grows_gets_a_wider_range(tmp_path):
 
 def test_a_long_sequence_is_fused_rather_than_collected_in_chunks(tmp_path):
     path = loop_file(tmp_path, steps=1024)
-    made = litesmith.convert(path, quantize="int8", calibration=[[normal(1, 1024, FEATURES)]], verify=False)
+    made = litesmith.convert(path, quantize="int8", calibration=[[normal(1, 1024, FEATURES)]], integer_only=True, verify=False)
     assert FUSED in made.report.ops
+
+
+@pytest.mark.parametrize("integer_only", [False, True])
+def test_xnnpack_keeps_the_faster_loop_of_a_batch_unless_the_model_is_integer_only(tmp_path, integer_only):
+    made = converted(loop_file(tmp_path, batch=2), (2, STEPS, FEATURES), integer_only=integer_only, verify=False)
+    assert (FUSED in made.report.ops) == integer_only
 
 
 def test_a_loop_whose_cell_is_used_stays_a_loop(tmp_path):

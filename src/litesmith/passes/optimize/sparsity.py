@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
+from typing import TypeGuard
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from litesmith.targets.quantized import Kernels
 
 _OVERHEAD = 200  # The bytes of a DENSIFY operator, its result and the tables that describe an encoding.
 _KERNEL_WORTH = 1.1  # How much larger than the smallest encoding one may be that a kernel reads as it is.
+_MOST_DELEGATED_RANK = 6
+_DELEGATED_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 _MOST_HYBRID_BLOCKS = 255  # The hybrid kernel counts the blocks of a row in a byte.
 
 
@@ -45,7 +48,7 @@ def sparsify(module: Module, *, target: Target | str = "litert") -> None:
                 uses[value.constant].append((op, index))
     for data, readers in uses.items():
         is_possible = all(_may_expand(op, index, target) for op, index in readers)
-        if is_possible and (sizes := _sizes(data.array(), copies=len(readers))):
+        if is_possible and (sizes := _sizes(data.array(), [op for op, _ in readers])):
             smallest = min(sizes, key=sizes.__getitem__)
             for op, index in readers:
                 direct = _layout_of_kernel(op, target)
@@ -70,28 +73,41 @@ def _may_expand(op: Op, index: int, target: Target) -> bool:
     if not isinstance(op.parent, Function):
         return False
     if isinstance(op, Dequantize):
-        return all(_may_expand(user, user.operands.index(op.result), target) for user in op.result.users)
+        return all(_is_delegated(user) and user.operands[1] is op.result for user in op.result.users)
     if isinstance(op, tfl.Gather):
         return index == 0
     arithmetic = arithmetic_of(op)
-    if arithmetic == "dynamic" and is_per_channel(op.operands[index]) and not Kernels(target).dequantizes_per_channel:
-        return False
     if isinstance(op, Lstm):
         return arithmetic in ("float", "dynamic") and index in (*Lstm.INPUT_WEIGHTS, *Lstm.RECURRENT_WEIGHTS)
-    if isinstance(op, tfl.FullyConnected) and arithmetic == "int8":
-        return index == 1 and _has_convolution_form(op)
-    return isinstance(op, (tfl.Affine, tfl.BatchMatMul)) and index == 1
+    if index != 1 or not isinstance(op, (tfl.Affine, tfl.BatchMatMul)):
+        return False
+    if arithmetic == "dynamic":
+        return _is_delegated(op) and (Kernels(target).dequantizes_per_channel or not is_per_channel(op.operands[1]))
+    return not _is_int8_dense(op) or _has_convolution_form(op)
 
 
-def _sizes(weights: Array, *, copies: int) -> dict[Layout, int]:
+def _is_delegated(op: Op) -> bool:
+    """Whether XNNPACK is sure to take a float layer.
+
+    It takes the DENSIFY before a DEQUANTIZE for itself even if it leaves the layer, which then reads garbage.
+    """
+    if not isinstance(op, (tfl.FullyConnected, tfl.Conv2D, tfl.DepthwiseConv2D, tfl.TransposeConv)):
+        return False
+    settings = [op.bias, *op.operands[:1] * isinstance(op, tfl.TransposeConv)]
+    stored = (cast.x if (cast := value.made_by(Dequantize)) else value for value in settings if value)
+    has_rank = op.x.type.dims is not None and 1 <= op.x.rank <= _MOST_DELEGATED_RANK
+    return has_rank and op.activation in _DELEGATED_ACTIVATIONS and all(value.constant for value in stored)
+
+
+def _sizes(weights: Array, readers: list[Op]) -> dict[Layout, int]:
     """The bytes of each encoding that is smaller than the dense weights. Each reader has indices of its own."""
     kept = weights != 0
     if weights.itemsize * (kept.size - np.count_nonzero(kept)) <= _OVERHEAD:
         return {}
-    sizes = {}
+    sizes, added = {}, sum(3 if _is_int8_dense(op) else 1 for op in readers)  # A convolution needs two reshapes.
     for layout in layouts_of(weights.shape):
         values, indices = encoded_bytes(kept, layout, weights.itemsize)
-        sizes[layout] = values + copies * (indices + _OVERHEAD)
+        sizes[layout] = values + len(readers) * indices + added * _OVERHEAD
     return {layout: size for layout, size in sizes.items() if size < weights.nbytes}
 
 
@@ -117,13 +133,17 @@ def _expanded(b: TflBuilder, weights: Value, layout: Layout) -> Value:
 
 def _expand_for(op: Op, index: int, layout: Layout) -> None:
     b, arithmetic = TflBuilder.before(op), arithmetic_of(op)
-    if isinstance(op, tfl.FullyConnected) and arithmetic == "int8":
+    if _is_int8_dense(op):
         replace_op(op, [_as_convolution(b, op, layout)])
     elif isinstance(op, Lstm) or arithmetic != "dynamic":  # XNNPACK takes no LSTM.
         op.set_operand(index, _expanded(b, op.operands[index], layout))
     else:
         op.set_operand(index, dequantize(b, _expanded(b, op.operands[index], layout)))
         op.attrs.pop("asymmetric_quantize_inputs", None)
+
+
+def _is_int8_dense(op: Op) -> TypeGuard[tfl.FullyConnected]:
+    return isinstance(op, tfl.FullyConnected) and arithmetic_of(op) == "int8"
 
 
 def _has_convolution_form(dense: tfl.FullyConnected) -> bool:

@@ -101,7 +101,7 @@ PASSES = (propagate_slices, reorder_products, merge_parallel_layers, split_depth
 
 @define_pass("tfl-speed-up-loops")
 def speed_up_loops(
-    module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True, mode: Mode = "none"
+    module: Module, *, target: Target | str = "litert", fuse_lstm: bool = True, keep_lstms: bool = False
 ) -> None:
     """Gives loops the forms that the target runs fastest. Run it last, because folding would undo a part of it."""
     if any(op.name == "tfl.while" for op in module.walk()):
@@ -111,5 +111,5 @@ def speed_up_loops(
         tuning = find_target(target).tuning
         if fuse_lstm:
             fuse_lstms(module, most_units=tuning.fused_lstm_units)
-        chunk_loop_outputs(module, least_elements=tuning.chunked_output, keep_lstms=mode in ("int8", "auto"))
+        chunk_loop_outputs(module, least_elements=tuning.chunked_output, keep_lstms=keep_lstms)
         rewrite(module, Patterns(), folding=False)

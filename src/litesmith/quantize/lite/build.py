@@ -91,7 +91,7 @@ class CandidateBuilder(NamedTuple):
         reasons = plan_precisions(
             model, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
         )
-        fuse_integer_lstms(model, self.kernels)
+        fuse_integer_lstms(model, self.kernels, integer_only=options.integer_only)
         if "forms" in repairs and use_robust_forms(model):
             applied.add("forms")
         if "equalize" in repairs and equalize(model):

@@ -29,12 +29,19 @@ _CELL_HEADROOM = 2.0  # One bit of sixteen, for sequences that calibration did n
 _GATE_PRODUCT = parameters.symmetric(1.0, narrow=False)  # The type of sigmoid * tanh, before a projection.
 
 
-def fuse_integer_lstms(model: CalibratedModule, kernels: Kernels) -> None:
-    """Replaces each LSTM loop whose ops are all planned as int8 by the fused op, if the target has it."""
-    if not (kernels.signed and kernels.target.takes(SequenceLstm.name, "qi8", "qi8")):
+def fuse_integer_lstms(model: CalibratedModule, kernels: Kernels, *, integer_only: bool) -> None:
+    """Replaces each LSTM loop whose ops are all planned as int8 by the fused op, if the target has it.
+
+    XNNPACK runs a large loop many times as fast as LiteRT runs the fused op, so there such a loop stays. With
+    `integer_only` the model is meant for an accelerator or a microcontroller, whatever its target.
+    """
+    target = kernels.target
+    if not (kernels.signed and target.takes(SequenceLstm.name, "qi8", "qi8")):
         return
     for loop in inner_first(model.module, While):
         if (found := match_loop(loop)) is None or any(model.bits(op) != 8 for op in found.arithmetic):
+            continue
+        if target.xnnpack and not (integer_only or found.is_small(target.tuning.fused_lstm_units)):
             continue
         before = [op for op in model.module.walk() if op in model.layers]
         cell, hidden = model.range(found.cell), model.statistics.get(found.hidden)

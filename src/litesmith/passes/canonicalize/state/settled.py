@@ -91,7 +91,8 @@ class _Search:
             return by_inputs
         stored = {key: next(filter(None, (h.initial_value for h in each))) for key, each in self._variables.items()}
         states = [{key: value.array() for key, value in stored.items()}]
-        seen, taken = set(), defaultdict(set)
+        seen: set[tuple[bytes, ...]] = set()
+        taken: defaultdict[Hashable, set[bytes]] = defaultdict(set)
         while states:
             state = states.pop()
             digests = {key: _digest(array) for key, array in state.items()}

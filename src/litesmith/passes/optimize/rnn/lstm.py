@@ -45,6 +45,10 @@ class LstmLoop(NamedTuple):
         inner = (op for op in self.loop.body if op.is_elementwise and op.result.dtype is F32)
         return [self.projection, self.recurrence, *inner]
 
+    def is_small(self, most_units: int) -> bool:
+        batch, units = self.hidden.type.static_shape
+        return batch == 1 and units <= most_units
+
 
 class FusedLoop(NamedTuple):
     """What `fuse_loop` did."""
@@ -58,10 +62,8 @@ class FusedLoop(NamedTuple):
 def fuse_lstms(module: Module, *, most_units: int = XNNPACK.fused_lstm_units) -> None:
     """Turns small LSTM loops that start from zeros into unidirectional_sequence_lstm."""
     for loop in inner_first(module, While):
-        if (found := match_loop(loop)) and not found.is_backward:
-            batch, units = found.hidden.type.static_shape
-            if batch == 1 and units <= most_units:
-                fuse_loop(found)
+        if (found := match_loop(loop)) and not found.is_backward and found.is_small(most_units):
+            fuse_loop(found)
 
 
 def match_loop(loop: While) -> LstmLoop | None:
