@@ -61,7 +61,9 @@ def lstms(folder):
         samples, unseen = RANDOM.normal(size=(2, 40, 49, 10)).astype(np.float32)
         ours = by_litesmith(model, folder, samples, target="micro", io_type="int8")
         theirs = by_tensorflow(model, [tf.lite.Optimize.DEFAULT], samples, tf.int8)
-        ratios = [snr_db(model(unseen).numpy(), in_micro(file, unseen, fresh=file is theirs)) for file in (ours, theirs)]
+        ratios = [
+            snr_db(model(unseen).numpy(), in_micro(file, unseen, fresh=file is theirs)) for file in (ours, theirs)
+        ]
         print(f"LSTM, {name}: arenas {micro_arenas([ours, theirs])}, dB {np.round(ratios, 1)}")
 
 
@@ -83,7 +85,11 @@ def sparse_files(folder):
     samples = RANDOM.normal(size=(32, 16, 16, 3)).astype(np.float32)
     for block in (1, 16):
         model = pruned_network(block)
-        for mode, data, options in (("float", None, {}), ("dynamic", None, {"quantize": "dynamic"}), ("int8", samples, {})):
+        for mode, data, options in (
+            ("float", None, {}),
+            ("dynamic", None, {"quantize": "dynamic"}),
+            ("int8", samples, {}),
+        ):
             files = [by_litesmith(model, folder, data, sparse=sparse, **options) for sparse in (False, True)]
             files.append(by_tensorflow(model, [sparsity, *[default] * (mode != "float")], data))
             runs = [not isinstance(answer, str) for answer in run_all("litert", [(f, [[samples[:1]]]) for f in files])]

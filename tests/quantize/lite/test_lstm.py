@@ -109,7 +109,9 @@ def test_a_cell_that_grows_gets_a_wider_range(tmp_path):
 
 def test_a_long_sequence_is_fused_rather_than_collected_in_chunks(tmp_path):
     path = loop_file(tmp_path, steps=1024)
-    made = litesmith.convert(path, quantize="int8", calibration=[[normal(1, 1024, FEATURES)]], integer_only=True, verify=False)
+    made = litesmith.convert(
+        path, quantize="int8", calibration=[[normal(1, 1024, FEATURES)]], integer_only=True, verify=False
+    )
     assert FUSED in made.report.ops
 
 

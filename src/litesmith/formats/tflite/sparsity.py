@@ -13,7 +13,11 @@ from litesmith.formats.tflite.flatbuffer import DamagedError, Row, View
 from litesmith.formats.tflite.tensor_data import Array
 
 _BLOCK_SIZES = (2, 4, 8, 16)
-_INDEX_TYPES: dict[int, np.dtype[np.integer]] = {3: np.dtype(np.uint8), 2: np.dtype(np.uint16), 1: np.dtype(np.int32)}  # By their tags, narrowest first.
+_INDEX_TYPES: dict[int, np.dtype[np.integer]] = {
+    3: np.dtype(np.uint8),
+    2: np.dtype(np.uint16),
+    1: np.dtype(np.int32),
+}  # By their tags, narrowest first.
 
 
 class Layout(NamedTuple):
