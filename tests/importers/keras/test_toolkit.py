@@ -136,9 +136,9 @@ def test_fixed_ranges_of_the_input_and_the_output(keras, toolkit, tmp_path):
 
     for last in (keras.layers.Dense(3), keras.layers.GlobalAveragePooling2D()):
         x = keras.Input(IMAGES.shape[1:])
-        model = fix_input_output_range(
-            toolkit.quantization.keras.quantize_model(keras.Model(x, last(x))), 8, -2, 2, -1, 1
-        )
+        model = toolkit.quantization.keras.quantize_model(keras.Model(x, last(x)))
+        with toolkit.quantization.keras.quantize_scope():
+            model = fix_input_output_range(model, 8, -2, 2, -1, 1)
         check_files(model, tmp_path, IMAGES, ["h5"])
 
 
