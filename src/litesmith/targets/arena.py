@@ -1,25 +1,31 @@
 """The memory that LiteRT Micro needs to run a model.
 
 Its arena has a head, in which tensors that are never alive together share bytes, and a tail of records that stay.
-The head follows its greedy planner. The records' sizes were measured on a 64-bit build; a 32-bit one needs less.
+The head follows its greedy planner, or an offline plan in the file. The records' sizes were measured on a 64-bit
+build; a 32-bit one needs less.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
+from litesmith.dialects.tfl.base import is_state
 from litesmith.formats.tflite.builtins import BY_OP_NAME
-from litesmith.ir import Block, Module, Op, Type, Value
+from litesmith.formats.tflite.schema import OFFLINE_PLAN_ATTR
+from litesmith.ir import Block, Call, Module, Op, Type, Value
 from litesmith.ir.dtypes import I4, I16
 from litesmith.ir.types import NONE
+from litesmith.targets.memory_plan import Buffer, bytes_in_use, end_of, greedy_offsets, searched_offsets
+
+_Key: TypeAlias = tuple[Block | Op, Value] | Op
+"""A value with the subgraph or the loop that has a tensor for it, or an op for its scratch memory."""
 
 ALIGNMENT = 16
+TENSOR_RECORD = 24
 
 _INTERPRETER = 512
-_TENSOR = 24
 _INPUT_OR_OUTPUT = 64
 _ITS_QUANTIZATION = 32
 _VARIABLE = 48
@@ -36,35 +42,91 @@ _KERNELS = {
 }  # fmt: skip
 _PER_CHANNEL = 8
 _SOFTMAX_TABLES = 2080
+_PLANNED_TENSOR, _PLANNED_BUFFER, _PREPARING = 32, 40, 1024  # While the interpreter starts.
+_RECORDS_MARGIN = 1.02
 
 
 def arena_bytes(module: Module) -> int:
     """An estimate of the whole arena. A size that is known only at run time counts as 1."""
-    bodies = [function.body for function in module.functions]
+    return head_bytes(module) + record_bytes(module)
+
+
+def safe_arena_bytes(module: Module) -> int:
+    """The estimate with a margin for its error, and with room in the head for what the runtime needs to plan it."""
+    tensors = {value for op in module.walk() for value in (*op.operands, *op.results) if value.type != NONE}
+    channels = max((len(value.type.quant.scales) for value in tensors if value.type.quant), default=0)
+    planning = sum(_PLANNED_TENSOR + _PLANNED_BUFFER * (value.constant is None) for value in tensors)
+    head = max(head_bytes(module), max(planning, _PER_CHANNEL * channels) + _PREPARING)
+    return _aligned(head + math.ceil(record_bytes(module) * _RECORDS_MARGIN))
+
+
+def head_bytes(module: Module) -> int:
+    if plan := offline_plan(module):
+        return plan.size
+    return max(planned_bytes(function.body, function.body.ops()[:-1]) for function in module.functions)
+
+
+def record_bytes(module: Module) -> int:
+    """The tail of the arena."""
     edges = [value for function in module.entries[:1] for value in (*function.arguments, *function.body.results)]
     return (
-        max(planned_bytes(body, body.ops()[:-1]) for body in bodies)
-        + _INTERPRETER
+        _INTERPRETER
         + sum(_INPUT_OR_OUTPUT + _ITS_QUANTIZATION * bool(value.type.quant) for value in edges)
-        + sum(map(_records, bodies))
+        + sum(_records(function.body) for function in module.functions)
         + sum(_variables(module).values())
     )
 
 
 def planned_bytes(block: Block, ops: Sequence[Op]) -> int:
-    """The head of the arena, if the block's ops run in this order."""
-    lives = _Lives()
-    lives.follow(block, ops)
-    spans = [(size, *lives.spans[key]) for key, size in reversed(lives.sizes.items()) if size]
-    sizes, firsts, lasts = np.array(sorted(spans, key=lambda span: -span[0]), np.int64).reshape(-1, 3).T
-    offsets = np.zeros_like(sizes)
-    for index, size in enumerate(sizes):
-        (others,) = np.nonzero((firsts[:index] <= lasts[index]) & (lasts[:index] >= firsts[index]))
-        for start, length in sorted(zip(offsets[others].tolist(), sizes[others].tolist(), strict=True)):
-            if start - offsets[index] >= size:
-                break
-            offsets[index] = max(offsets[index], start + length)
-    return int((offsets + sizes).max(initial=0))
+    """The head of the arena that the runtime plans, if the block's ops run in this order."""
+    buffers = list(_Lives.of(block, ops).buffers().values())
+    return end_of(buffers, greedy_offsets(buffers))
+
+
+class OfflinePlan(NamedTuple):
+    """The offset of each tensor in the head. The runtime puts scratch memory and handles into the gaps."""
+
+    offsets: dict[Value, int]
+    size: int
+
+
+def offline_plan(module: Module) -> OfflinePlan | None:
+    """The plan that the module's file holds: one if the module asks for it, and it beats the runtime's own.
+
+    A reshape's result shares its operand's bytes, which the kernel allows. Models with subgraphs get no plan.
+    """
+    if OFFLINE_PLAN_ATTR not in module.attrs or len(module.functions) != 1:
+        return None
+    body = module.functions[0].body
+    if any(op.regions or isinstance(op, Call) for op in body):
+        return None
+    apart = _Lives.of(body, body.ops()[:-1]).buffers()
+    values = {value: (body, value) for op in body for value in (*op.operands, *op.results) if (body, value) in apart}
+    values = {value: key for value, key in values.items() if value.dtype.bits and not is_state(value)}
+    owners: dict[_Key, _Key] = {key: key for key in apart}
+    for value, key in values.items():
+        if (op := value.producer) is not None and op.name == "tfl.reshape" and op.operands[0] in values:
+            owners[key] = owners[values[op.operands[0]]]
+    shared: dict[_Key, Buffer] = {}
+    for key, buffer in apart.items():
+        known = shared.get(owners[key], buffer)
+        shared[owners[key]] = known._replace(last=max(known.last, buffer.last))
+    found = dict(zip(shared, searched_offsets(tuple(shared.values())), strict=True))
+    fixed, buffers = {key: found[owners[key]] for key in values.values()}, list(apart.values())
+    size = end_of(buffers, greedy_offsets(buffers, [fixed.get(key) for key in apart]))
+    if size >= end_of(buffers, greedy_offsets(buffers)):
+        return None
+    return OfflinePlan({value: fixed[key] for value, key in values.items()}, size)
+
+
+def fullest_step(module: Module) -> list[tuple[Value | Op, int]]:
+    """The tensors, and the op with scratch memory, that are in the head when it holds most; the largest first."""
+    body = module.entries[0].body
+    buffers = _Lives.of(body, body.ops()[:-1]).buffers()
+    in_use = bytes_in_use(list(buffers.values()))
+    step = in_use.index(max(in_use))
+    held = [(key, buffer.size) for key, buffer in buffers.items() if buffer.first <= step <= buffer.last]
+    return sorted(((key[1] if isinstance(key, tuple) else key, size) for key, size in held), key=lambda each: -each[1])
 
 
 def tensor_bytes(value: Value) -> int:
@@ -85,8 +147,17 @@ class _Lives:
 
     def __init__(self) -> None:
         self.step = 0
-        self.sizes: dict[Hashable, int] = {}
-        self.spans: dict[Hashable, tuple[int, int]] = {}
+        self.sizes: dict[_Key, int] = {}
+        self.spans: dict[_Key, tuple[int, int]] = {}
+
+    @staticmethod
+    def of(block: Block, ops: Sequence[Op]) -> _Lives:
+        lives = _Lives()
+        lives.follow(block, ops)
+        return lives
+
+    def buffers(self) -> dict[_Key, Buffer]:
+        return {key: Buffer(size, *self.spans[key]) for key, size in self.sizes.items() if size}
 
     def follow(self, block: Block, ops: Sequence[Op], passed_in: Sequence[Value] = (), *, loops: bool = False) -> None:
         """The body of a loop hands what was passed in on to the next turn, and the loop gives it back."""
@@ -102,7 +173,7 @@ class _Lives:
                 self.follow(region, region.ops()[:-1], captured, loops=is_loop and region is op.regions[-1])
             self._touch(block, [*values_used_by(op), *op.results])
             self._touch(op, captured * is_loop)
-            self.sizes[op], self.spans[op] = _aligned(_scratch(op)), (self.step, self.step)
+            self.sizes[op], self.spans[op] = scratch_bytes(op), (self.step, self.step)
         self._touch(block, [*block.results, *(passed_in if loops else ())])
 
     def _touch(self, owner: Block | Op, values: Sequence[Value]) -> None:
@@ -112,18 +183,30 @@ class _Lives:
             self.spans[key] = self.spans.get(key, (self.step,))[0], self.step
 
 
-def _scratch(op: Op) -> int:
+def scratch_bytes(op: Op) -> int:
+    """What the op's kernel needs in the head while it runs."""
     if not op.results or not op.result.type.quant:
         return 0
     if op.name in ("tfl.transpose_conv", "tfl.mean", "tfl.sum"):  # They accumulate in wide integers.
-        return _count(op.result.type) * (8 if op.name == "tfl.transpose_conv" and op.result.dtype is I16 else 4)
-    return sum(_count(value.type) for value in op.operands if value.dtype is I4)  # Unpacked for each run.
+        width = 8 if op.name == "tfl.transpose_conv" and op.result.dtype is I16 else 4
+        return _aligned(_count(op.result.type) * width)
+    return _aligned(sum(_count(value.type) for value in op.operands if value.dtype is I4))  # Unpacked for each run.
 
 
 def _records(block: Block) -> int:
     ops = [op for op in block if op.name in BY_OP_NAME]
     tensors = {*block.arguments, *(value for op in ops for value in (*op.operands, *op.results) if value.type != NONE)}
-    return _TENSOR * len(tensors) + sum(_kernel(op) + sum(map(_records, op.regions)) for op in ops)
+    return TENSOR_RECORD * len(tensors) + sum(_kernel(op) + sum(map(_records, op.regions)) for op in ops)
+
+
+def operator_records(name: str) -> int:
+    """The records of an operator such as `slice` and of its result, without any that depend on its operands."""
+    return _OPERATOR + _KERNELS.get(name, _USUAL_KERNEL) + TENSOR_RECORD
+
+
+def op_records(op: Op) -> int:
+    """The records that one more copy of the op would add."""
+    return _kernel(op) + TENSOR_RECORD * len(op.results)
 
 
 def _kernel(op: Op) -> int:
@@ -136,7 +219,7 @@ def _kernel(op: Op) -> int:
     if op.name == "tfl.batch_matmul":  # It keeps a transposed copy of each operand that is not laid out its way.
         copied = zip(op.operands, (op.attrs.get("adj_x"), not op.attrs.get("adj_y")), strict=True)
         size += sum(_aligned(_bytes(value.type)) for value, is_copied in copied if is_copied)
-    size += _TENSOR * len(_passed_in(op)) * 2 * (op.name == "tfl.while")  # The condition's inputs, and the results.
+    size += TENSOR_RECORD * len(_passed_in(op)) * 2 * (op.name == "tfl.while")  # The condition's inputs, and the results.
     return size + sum(_aligned(_bytes(op.operands[index].type)) for index in BY_OP_NAME[op.name].state)
 
 

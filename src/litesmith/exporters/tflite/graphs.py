@@ -31,6 +31,7 @@ class Graphs:
         self.buffers = buffers
         self.rows: list[Row] = []
         self.ops: list[dict[int, Op]] = []  # For each subgraph, the op behind each operator.
+        self.indices: dict[Function, dict[Value, int]] = {}  # The tensor of each value.
         self.codes: dict[tuple[int, int, str | None], int] = {}  # (builtin code, version, custom code) -> index
         self.runtime: Release = release("1.5")
         self.problems: list[Problem] = []
@@ -67,6 +68,7 @@ class Graphs:
         graph.names.update(zip(function.arguments, function.input_names, strict=True))
         graph.build(function.body)
         self.rows[self._numbers[function]] = graph.row(function.sym_name)
+        self.indices[function] = graph.indices
 
 
 class _Graph:
@@ -75,7 +77,7 @@ class _Graph:
         self.number = number
         self.tensors = Tensors(model.buffers)
         self.names: dict[Value, str] = {}  # Generated names for unnamed values.
-        self._indices: dict[Value, int] = {}
+        self.indices: dict[Value, int] = {}
         self._inputs: list[int] = []
         self._outputs: list[int] = []
         self._operators: list[Row] = []
@@ -98,7 +100,7 @@ class _Graph:
 
     def _define(self, value: Value) -> int:
         at = value.producer.location if value.producer else None
-        index = self._indices[value] = self.tensors.add(value.type, self._name(value), at, value.constant)
+        index = self.indices[value] = self.tensors.add(value.type, self._name(value), at, value.constant)
         return index
 
     def _name(self, value: Value) -> str:
@@ -110,13 +112,13 @@ class _Graph:
         return f"{value.producer.location.name};{value.producer.source_name}"
 
     def _use(self, value: Value) -> int:
-        if value not in self._indices:
+        if value not in self.indices:
             if value.type == NONE:
                 return schema.ABSENT
             if not isinstance(value.producer, Handle):
                 return self._define(value)
             self._emit(value.producer)  # Resources are shared by name, so each subgraph makes its own handle.
-        return self._indices[value]
+        return self.indices[value]
 
     def _emit_block(self, block: Block) -> None:
         for op in block.ops()[:-1]:
@@ -129,25 +131,25 @@ class _Graph:
                     self._inline(op)
                 elif isinstance(op, SparseConstant) and op.x.constant is not None:
                     layout = Layout(op.axis, op.block_axis, op.block_size)
-                    self._indices[op.result] = self.tensors.add_sparse(
+                    self.indices[op.result] = self.tensors.add_sparse(
                         op.x.type, self._name(op.x), op.x.constant, layout
                     )
                 else:
                     self._emit(op)
             except ConversionError as error:
                 self.model.problems += error.problems
-                self._indices.update(dict.fromkeys(op.results, 0))
+                self.indices.update(dict.fromkeys(op.results, 0))
 
     def _inline(self, call: Call) -> None:
         """Emits the callee's body in place of the call, since LiteRT has no kernel for calls."""
         function = self.model.function(call.callee, call)
         if function in self._calls:
             raise ConversionError(f"the function {call.callee} calls itself, which LiteRT cannot do", at=call.location)
-        self._indices.update(zip(function.arguments, list(map(self._use, call.operands)), strict=True))
+        self.indices.update(zip(function.arguments, list(map(self._use, call.operands)), strict=True))
         self._calls.append(function)
         self._emit_block(function.body)
         self._calls.pop()
-        self._indices.update(zip(call.results, list(map(self._use, function.body.results)), strict=True))
+        self.indices.update(zip(call.results, list(map(self._use, function.body.results)), strict=True))
 
     def _emit(self, op: Op) -> None:
         builtin = BY_OP_NAME.get(op.name)

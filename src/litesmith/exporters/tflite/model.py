@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Mapping
 from typing import BinaryIO
 
@@ -29,6 +30,8 @@ def write_tflite(module: Module, file: BinaryIO, *, flatbuffer_limit: int = FLAT
     graphs = Graphs(module, buffers)
     metadata = {name: string_bytes(data) for name, data in module.attrs.get(schema.METADATA_ATTR, {}).items()}
     metadata["min_runtime_version"] = ".".join(map(str, graphs.runtime)).encode().ljust(16, b"\0")
+    if schema.OFFLINE_PLAN_ATTR in module.attrs:
+        metadata |= _offline_plan(module, graphs)
     model = {
         "version": schema.VERSION,
         "operator_codes": [_operator_code(*key) for key in graphs.codes],
@@ -60,6 +63,18 @@ def tflite_bytes(module: Module) -> bytes:
 def operator_table(module: Module) -> list[dict[int, Op]]:
     """For each subgraph of the file, the op behind each operator. Copies that the writer adds have none."""
     return Graphs(module, Buffers()).ops
+
+
+def _offline_plan(module: Module, graphs: Graphs) -> dict[str, bytes]:
+    """LiteRT Micro's metadata: a version, the numbers of subgraphs and of tensors, and each offset or else -1."""
+    from litesmith.targets.arena import offline_plan
+
+    if (plan := offline_plan(module)) is None:
+        return {}
+    offsets, indices = [-1] * len(graphs.rows[0]["tensors"]), graphs.indices[module.entries[0]]
+    for value, offset in plan.offsets.items():
+        offsets[indices[value]] = offset
+    return {schema.OFFLINE_PLAN: struct.pack(f"<{3 + len(offsets)}i", 1, 1, len(offsets), *offsets)}
 
 
 def _operator_code(code: int, version: int, custom_code: str | None) -> Row:

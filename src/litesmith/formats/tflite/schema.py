@@ -119,5 +119,7 @@ MODEL = Table(
 # The attributes of a module that carry what a file holds besides its graphs.
 DESCRIPTION_ATTR = "tfl.description"
 SPARSE_ATTR = "tfl.sparse"  # Present if the file had sparse weights.
+OFFLINE_PLAN_ATTR = "tfl.offline_plan"  # Present if the file is to hold a memory plan, which is made as it is written.
+OFFLINE_PLAN = "OfflineMemoryAllocation"  # The name of that metadata.
 METADATA_ATTR = "tfl.metadata"  # Name -> bytes.
 APPENDED_FILES_ATTR = "tfl.appended_files"  # Name -> bytes: labels and vocabularies, in a zip after the model.

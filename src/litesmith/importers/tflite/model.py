@@ -17,8 +17,8 @@ from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.names import UniqueNames
 
 _STALE_METADATA = frozenset((
-    "min_runtime_version", "buffer_location", "debug_metadata", "model_control_dependencies", "OfflineMemoryAllocation",
-    "rtmeta",
+    "min_runtime_version", "buffer_location", "debug_metadata", "model_control_dependencies", "rtmeta",
+    schema.OFFLINE_PLAN,
 ))  # fmt: skip
 """Metadata that refers to tensors and operators by number, and so is invalid once the file is rewritten."""
 
@@ -51,6 +51,8 @@ def _read(file: MappedFile) -> Module:
     module.attrs[schema.DESCRIPTION_ATTR] = model["description"]
     if any(tensor["sparsity"] for subgraph in graphs.subgraphs for tensor in subgraph["tensors"]):
         module.attrs[schema.SPARSE_ATTR] = True
+    if any(item["name"] == schema.OFFLINE_PLAN for item in model["metadata"]):
+        module.attrs[schema.OFFLINE_PLAN_ATTR] = True
     if kept := [item for item in model["metadata"] if item["name"] not in _STALE_METADATA]:
         module.attrs[schema.METADATA_ATTR] = {
             item["name"]: buffers.read(*buffers.span(item["buffer"])) for item in kept
