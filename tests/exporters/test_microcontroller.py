@@ -8,6 +8,7 @@ from litesmith.dialects.tfl.custom import Custom
 from litesmith.errors import ConversionError
 from litesmith.exporters.microcontroller import companions, footprint, write_c_files
 from litesmith.exporters.tflite import tflite_bytes
+from litesmith.targets.arena import safe_arena_bytes
 from support.rules import build
 
 AWKWARD = 'x */ "\n#error injected ??/\\'
@@ -69,7 +70,8 @@ def test_the_header_leaves_room_above_the_estimate(module, tmp_path):
     write_c_files(module, tflite_bytes(module), tmp_path / "m.cc")
     sizes = dict(re.findall(r"#define M_(\w+) (\d+)", (tmp_path / "m.h").read_text()))
     assert int(sizes["SIZE"]) == footprint(module)["flash"]
-    assert 1.1 * footprint(module)["arena"] <= int(sizes["ARENA_SIZE"]) < 1.1 * footprint(module)["arena"] + 1024
+    least = max(1.1 * footprint(module)["arena"], safe_arena_bytes(module))
+    assert least <= int(sizes["ARENA_SIZE"]) < least + 1024
 
 
 def test_one_file_that_cannot_be_written_keeps_the_others_away(module, tmp_path):

@@ -38,7 +38,8 @@ def test_only_a_star_is_special_in_a_name():
         ({"repairs": ["magic"]}, "'repairs' must be"),
         ({"layers": [{"mode": "float"}]}, "entry 1 of 'layers' needs a 'layer' or an 'op'"),
         ({"layers": [3]}, "must be a JSON object"),
-        ({"weight_bits": 4}, "need the mode weights or dynamic"),
+        ({"block_size": 32}, "needs the mode weights or dynamic"),
+        ({"mode": "fp16", "weight_bits": 4}, "needs a mode with integer weights"),
         ({"mode": "weights", "block_size": 7}, "multiple of 32"),
     ],
 )

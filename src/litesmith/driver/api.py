@@ -36,6 +36,7 @@ class Result:
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name, "model")
         self._to: OutputFormat = options.to
+        self._max_ram = options.max_ram
         in_folder = options._replace(to="tflite") if options.to == "cc" else options  # C is named after its file.
         try:
             done = conversion.convert(model, self._path, in_folder)
@@ -57,7 +58,8 @@ class Result:
         is_c = self._to == "cc" or (self._to == "tflite" and format_by_suffix(Path(path)) == "cc")
         to: OutputFormat = "cc" if is_c else self._to
         user_files.protect(self._protected, user_files.model_outputs(Path(path), to))
-        with writers.staged(Path(path), to) as scratch, vocabulary_beside(Path(path), self._vocabularies):
+        staged = writers.staged(Path(path), to, self._max_ram)
+        with staged as scratch, vocabulary_beside(Path(path), self._vocabularies):
             try:
                 if self._path.is_dir():
                     shutil.copytree(self._path, scratch, dirs_exist_ok=True)

@@ -15,8 +15,8 @@ from litesmith.driver import stages, writers
 from litesmith.driver.pass_flags import for_source
 from litesmith.driver.sources import Imported, read, with_samples_open
 from litesmith.driver.vocabulary_file import vocabulary_beside
-from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem
-from litesmith.formats.tflite.schema import SPARSE_ATTR
+from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem, UsageError
+from litesmith.formats.tflite.schema import OFFLINE_PLAN_ATTR, SPARSE_ATTR
 from litesmith.importers.selection import VOCABULARIES
 from litesmith.ir import Module, Pass, run_passes
 from litesmith.ir.cloning import clone
@@ -29,6 +29,7 @@ from litesmith.targets import find_target
 from litesmith.verify.verdict import SKIPPED, Verdict
 
 if TYPE_CHECKING:
+    from litesmith.driver.budgets import Narrow
     from litesmith.driver.options import Options
     from litesmith.driver.tuning import Tuner
     from litesmith.driver.verification import Verifier
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from litesmith.quantize import QuantizeOptions
     from litesmith.quantize.backend import Backend
     from litesmith.quantize.findings import Findings
+    from litesmith.report.budgets import Budgets
     from litesmith.runtime.devices import Device
     from litesmith.runtime.litert import LiteRT
     from litesmith.samples.reading import Sample, SampleSource
@@ -71,11 +73,14 @@ def convert(
     """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
     options.validate()
     target = find_target(options.target)
+    if options.max_ram is not None and not target.static_arena:
+        hint = "use --target micro, or a target file that extends it"
+        raise UsageError(f"--max-ram is for a target with a static arena, which {target.name} has not", hint=hint)
     name = model.name if isinstance(model, Imported) else os.fspath(model)
     started = time.perf_counter()
     try:
         with contextlib.ExitStack() as stack:
-            scratch = stack.enter_context(writers.staged(output, options.to))
+            scratch = stack.enter_context(writers.staged(output, options.to, options.max_ram))
             if runtime is None and options.needs_litert:
                 from litesmith.runtime.litert import LiteRT
 
@@ -90,6 +95,7 @@ def convert(
             with Progress("reading"):
                 source = model if isinstance(model, Imported) else read(model, options.selection)
             vocabularies = source.module.attrs.pop(VOCABULARIES, None)
+            source.module.attrs.pop(OFFLINE_PLAN_ATTR, None)  # Only `--max-ram` asks for one.
             beside = stack.enter_context(vocabulary_beside(output, vocabularies))
             if options.is_for_litert:
                 # This changes what the model takes, so the check starts after it.
@@ -142,6 +148,7 @@ class _Job:
             self._tuner = Tuner(find_target(options.target), runtime if options.tune else None, options.timings)
         self._passes = passes_for(options, source.module, self._tuner)
         self._problems: list[Problem] = []
+        self._budgets: Budgets | None = None
         self._samples: dict[str, list[Sample]] = {}
         self._verifier: Verifier | None = None
         if options.sample is not None:
@@ -167,16 +174,20 @@ class _Job:
 
             require_one_subgraph(self._module)
         if self._options.quantize is None:
+            self._module = self._within_budgets(self._module, device)
             self._write(self._module, path)
             verdict, result, measurements = self._check(path), self._module, None
             accuracy = self._float_accuracy(path)
         else:
             verdict = self._check_float_form()
-            result, measurements = self._quantize(self._options.quantize, path)
+            result, measurements = self._quantize(self._options.quantize, path, device)
             accuracy = measurements.accuracy
         target_check = None if device is None else self._check_on(device, result, path)
         if self._tuner is not None and self._options.save_timings is not None:
             self._tuner.save(self._options.save_timings)
+        footprint = footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {}
+        if self._budgets is not None and self._budgets.arena is not None:
+            footprint["arena"] = self._budgets.arena
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -186,7 +197,7 @@ class _Job:
             signatures=signatures_of(result),
             source_ops=source_ops,
             ops=op_counts(result),
-            footprint=footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {},
+            footprint=footprint,
             check=verdict,
             quantization=measurements,
             problems=self._problems,
@@ -194,6 +205,7 @@ class _Job:
             accuracy=accuracy,
             tuning="" if self._tuner is None else self._tuner.summary(),
             target_check=target_check,
+            budgets=self._budgets,
         )
         calibration = self._options.quantize.calibration if self._options.quantize else None
         return Conversion(report, result, self._module, self._samples, calibration)
@@ -243,16 +255,18 @@ class _Job:
                 writers.write(self._module, path, "tflite", shown_as=path)
             return self._check(path)
 
-    def _quantize(self, options: QuantizeOptions, path: Path) -> tuple[Module, Findings]:
+    def _quantize(self, options: QuantizeOptions, path: Path, device: Device | None) -> tuple[Module, Findings]:
         """Quantizes the module, writes it to `path`, and guards what was written."""
         from litesmith.quantize.quantizer import Quantizer
 
         with contextlib.closing(self._backend(options)) as backend:
             evaluation = self._evaluation(backend.float_module, lambda: backend.load(backend.float_module).run)
             quantizer, to = Quantizer(backend, self._source_module, self._samples, evaluation), self._options.to
-            module = quantizer.module
-            if self._options.is_for_litert:
-                self._run_passes(module, for_source(self._source_module, stages.after_quantization(self._options)))
+
+            def narrow(saving: int, room: int | None) -> Module | None:
+                return self._finished(quantizer.module) if quantizer.narrow_weights(saving, room) else None
+
+            module = self._within_budgets(self._finished(quantizer.module), device, narrow)
             self._write(module, path)
             if not self._options.verify:
                 findings = quantizer.describe()
@@ -266,6 +280,20 @@ class _Job:
                 self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
             quantizer.save_extras()
         return module, findings._replace(size=findings.size or writers.size_of(path))
+
+    def _finished(self, quantized: Module) -> Module:
+        if self._options.is_for_litert:
+            self._run_passes(quantized, for_source(self._source_module, stages.after_quantization(self._options)))
+        return quantized
+
+    def _within_budgets(self, module: Module, device: Device | None, narrow: Narrow | None = None) -> Module:
+        if self._options.max_ram is None and self._options.max_flash is None:
+            return module
+        from litesmith.driver.budgets import meet_budgets
+
+        with Progress("fitting the budgets"):
+            module, self._budgets = meet_budgets(module, self._options, device, narrow)
+        return module
 
     def _evaluation(self, module: Module, load: Callable[[], Run]) -> Evaluation | None:
         """What `--eval` asks for. `load` makes the float `module` ready to run."""

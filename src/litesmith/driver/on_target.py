@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DEVICES: dict[DeviceName, str] = {
     "gpu": "litesmith.runtime.gpu:Gpu",
+    "micro": "litesmith.runtime.micro:Micro",
 }
 
 

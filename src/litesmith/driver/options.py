@@ -158,6 +158,8 @@ class Options(NamedTuple):
         check_choices(self)
         if self.op_set is not None and self.is_for_litert:
             raise UsageError("--op-set is for a SavedModel, a GraphDef or MLIR", hint="add --to saved-model")
+        if (self.max_ram or self.max_flash) and self.to in ("mlir", "pb", "saved-model"):
+            raise UsageError("--max-ram and --max-flash are for a .tflite file or its C++ source")
         if self.sparse and not self.is_for_litert:
             raise UsageError("--sparse is for a .tflite file", hint="a SavedModel or a GraphDef has no such encoding")
         if self.quantize is None and self.op_set not in (None, "tf"):

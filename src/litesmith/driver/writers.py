@@ -27,14 +27,14 @@ _SAVED_MODEL_PARTS = (
 
 
 @contextlib.contextmanager
-def staged(output: Path, to: OutputFormat) -> Iterator[Path]:
+def staged(output: Path, to: OutputFormat, max_ram: int | None = None) -> Iterator[Path]:
     """A scratch path for the model, which becomes `output` if the block ends without an exception."""
     if to == "cc":
         from litesmith.exporters.microcontroller import write_c_files
 
         with temporary_file() as scratch:
             yield scratch
-            write_c_files(load(scratch), scratch.read_bytes(), output)
+            write_c_files(load(scratch), scratch.read_bytes(), output, max_ram)
     else:
         with atomic_folder(output, parts=_SAVED_MODEL_PARTS) if to == "saved-model" else atomic_path(output) as scratch:
             yield scratch

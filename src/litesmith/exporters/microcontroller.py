@@ -14,7 +14,7 @@ from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.builtins import BY_CODE
 from litesmith.formats.tflite.flatbuffer import View
 from litesmith.ir import Module, Value
-from litesmith.targets.arena import ALIGNMENT, arena_bytes
+from litesmith.targets.arena import ALIGNMENT, arena_bytes, safe_arena_bytes
 from litesmith.targets.operands import type_name
 
 _NOTICE = "// Written by litesmith. Convert the model again rather than edit this file.\n"
@@ -40,12 +40,12 @@ def companions(source: Path) -> tuple[Path, Path]:
     return source.with_suffix(".h"), source.with_name(f"{source.stem}_ops.h")
 
 
-def write_c_files(module: Module, flatbuffer: bytes, source: Path) -> None:
-    """Writes `source` and its companions. `flatbuffer` is the module as a .tflite file."""
+def write_c_files(module: Module, flatbuffer: bytes, source: Path, max_ram: int | None = None) -> None:
+    """Writes `source` and its companions. `flatbuffer` is the module as a .tflite file, fitted to any `max_ram`."""
     name, (header, resolver) = _identifier(source.stem), companions(source)
     texts = {
         source: _source(name, flatbuffer, header.name),
-        header: _header(name, module, len(flatbuffer)),
+        header: _header(name, module, len(flatbuffer), max_ram),
         resolver: _resolver(name, flatbuffer),
     }
     with contextlib.ExitStack() as stack:  # No file is replaced until all are written.
@@ -63,7 +63,7 @@ def _source(name: str, flatbuffer: bytes, header: str) -> Iterator[str]:
     yield "};"
 
 
-def _header(name: str, module: Module, size: int) -> Iterator[str]:
+def _header(name: str, module: Module, size: int, max_ram: int | None) -> Iterator[str]:
     function, macro = module.entries[0], name.upper()
     variables = {op.attrs.get("shared_name") for op in module.walk() if isinstance(op, VariableHandle)}
     yield "#pragma once\n"
@@ -74,8 +74,12 @@ def _header(name: str, module: Module, size: int) -> Iterator[str]:
         for index, (label, value) in enumerate(zip(labels, values, strict=True)):
             yield f"// {side}({index}) is {_quoted(label)}: {_described(value)}"
     yield f"\n#define {macro}_SIZE {size}\n"
-    yield "// An estimate and a tenth more. MicroInterpreter::arena_used_bytes() tells what your build needs."
-    yield f"#define {macro}_ARENA_SIZE {-(-arena_bytes(module) * 11 // 10240) * 1024}\n"
+    arena = -(-max(arena_bytes(module) * 11, safe_arena_bytes(module) * 10) // 10240) * 1024
+    origin = "An estimate and a tenth more"
+    if max_ram is not None and max_ram < arena:
+        arena, origin = max_ram, "The budget that the model was fitted to"
+    yield f"// {origin}. MicroInterpreter::arena_used_bytes() tells what your build needs."
+    yield f"#define {macro}_ARENA_SIZE {arena}\n"
     if variables:
         yield "// For MicroResourceVariables::Create."
         yield f"#define {macro}_VARIABLE_COUNT {len(variables)}\n"

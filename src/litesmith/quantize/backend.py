@@ -42,6 +42,13 @@ class Backend(Protocol):
     def build(self, calls: Sequence[Call], evaluation: Evaluation | None = None) -> Module:
         """The quantized module. Where there is a choice, the candidates are compared on `calls` and by accuracy."""
 
+    def narrow_weights(self, saving: int, room: int | None, calls: Sequence[Call]) -> Module | None:
+        """The last module, less `saving` bytes by 4-bit weights; None if no other layer can take them.
+
+        The layers are ranked on `calls`. With its weights unpacked, each has to run in `room` bytes.
+        """
+        return None
+
     def describe(self) -> Findings:
         """What `build` did."""
 

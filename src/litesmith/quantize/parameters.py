@@ -81,6 +81,15 @@ def for_weights(weights: Array, axis: int | None = None, storage: DType = dtypes
     return symmetric(peaks(weights, axis), storage, axis=axis)
 
 
+def for_clipped_weights(weights: Array, axis: int | None, storage: DType) -> Quantization:
+    """As `for_weights`, with the scales of least squared error. With few bits, it pays to clip the largest weights."""
+    rows = weights.reshape(1, -1) if axis is None else np.moveaxis(weights, axis, 0).reshape(weights.shape[axis], -1)
+    choices = np.linspace(1, 0.4, 13)[:, None] * peaks(rows, 0)
+    quants = (symmetric(peak, storage, axis=0) for peak in choices)
+    errors = [np.square(quant.dequantize(quant.quantize(rows)) - rows, dtype=np.float64).sum(1) for quant in quants]
+    return symmetric(choices[np.argmin(errors, 0), np.arange(len(rows))], storage, axis=axis)
+
+
 def for_blocks(weights: Array, block_size: int, storage: DType) -> Quantization:
     """Symmetric, with a scale for each run of the last axis.
 

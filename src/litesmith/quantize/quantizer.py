@@ -50,6 +50,12 @@ class Quantizer:
         self._gather_statistics()
         self.module = backend.build(self._data.tuning if self._data else [], evaluation)
 
+    def narrow_weights(self, saving: int, room: int | None) -> bool:
+        """Replaces `module` by one with 4-bit weights, as `Backend.narrow_weights` says. Returns whether it could."""
+        narrower = self._backend.narrow_weights(saving, room, self._data.tuning if self._data else [])
+        self.module = narrower or self.module
+        return narrower is not None
+
     def describe(self) -> Findings:
         """What was done, without the guard's verdict."""
         return self._backend.describe()._replace(

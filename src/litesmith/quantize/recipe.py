@@ -123,8 +123,10 @@ def _precision(entry: dict[str, Any], where: str) -> Precision:
         raise ValueError(f"in {where}, 'weight_bits' must be 4 or 8, and 'per_channel' true or false")
     if block is not None and not (isinstance(block, int) and block > 0 and block % BLOCK_MULTIPLE == 0):
         raise ValueError(f"in {where}, 'block_size' must be a whole number, and a multiple of {BLOCK_MULTIPLE}")
-    if (block or precision.weight_bits != 8) and precision.mode not in ("weights", "dynamic"):
-        raise ValueError(f"in {where}, 'weight_bits' and 'block_size' need the mode weights or dynamic")
+    if block and precision.mode not in ("weights", "dynamic"):
+        raise ValueError(f"in {where}, 'block_size' needs the mode weights or dynamic")
+    if precision.weight_bits != 8 and precision.mode in ("float", "fp16"):
+        raise ValueError(f"in {where}, 'weight_bits' needs a mode with integer weights")
     return precision
 
 

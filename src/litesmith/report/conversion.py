@@ -11,6 +11,7 @@ from litesmith.report.problems import problem_records
 if TYPE_CHECKING:
     from litesmith.errors import Problem
     from litesmith.quantize.findings import Findings
+    from litesmith.report.budgets import Budgets
     from litesmith.verify.accuracy import Accuracy
     from litesmith.verify.verdict import Verdict
 
@@ -43,6 +44,8 @@ class Report(NamedTuple):
     target_check: Verdict | None = None
     """The check of the file in the target's own runtime; None if the target names none."""
 
+    budgets: Budgets | None = None
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "ok": not self.problems,
@@ -52,6 +55,7 @@ class Report(NamedTuple):
             "size": self.size,
             "target": self.target,
             "footprint": self.footprint,
+            "budgets": self.budgets and self.budgets._asdict(),
             "signatures": [signature.as_dict() for signature in self.signatures],
             "ops_before": sum(self.source_ops.values()),
             "ops_after": sum(self.ops.values()),
@@ -71,6 +75,7 @@ class Report(NamedTuple):
             ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
+            *(self.budgets.rows() if self.budgets else ()),
             *([("photos", self.photos)] if self.photos else ()),
             *([("tuned", self.tuning)] if self.tuning else ()),
             ("float check" if self.quantization else "check", str(self.check)),

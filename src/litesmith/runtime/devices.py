@@ -25,6 +25,10 @@ class Device(abc.ABC):
     def load(self, path: Path, module: Module) -> Runner:
         """A runner for the `.tflite` file that was written from `module`. Raises `DeviceUnavailable`."""
 
+    def arena_for(self, module: Module) -> int | None:
+        """The bytes of a static arena in which the module's file runs; None if that cannot be measured here."""
+        return None
+
     @abc.abstractmethod
     def close(self) -> None:
         """Lets go of the file."""

@@ -107,6 +107,11 @@ class LiteRT:
         self._send("latency", dict(inputs), signature, runs)
         return float(self.finish())
 
+    def ask(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
+        """The answer of a method that only this `worker` has."""
+        self._send(method, *arguments)
+        return self.finish(timeout)
+
     def close(self) -> None:
         """Ends the process, which lets go of the file."""
         child, self._child = self._child, None

@@ -219,7 +219,9 @@ def _kernel(op: Op) -> int:
     if op.name == "tfl.batch_matmul":  # It keeps a transposed copy of each operand that is not laid out its way.
         copied = zip(op.operands, (op.attrs.get("adj_x"), not op.attrs.get("adj_y")), strict=True)
         size += sum(_aligned(_bytes(value.type)) for value, is_copied in copied if is_copied)
-    size += TENSOR_RECORD * len(_passed_in(op)) * 2 * (op.name == "tfl.while")  # The condition's inputs, and the results.
+    size += (
+        TENSOR_RECORD * len(_passed_in(op)) * 2 * (op.name == "tfl.while")
+    )  # The condition's inputs, and the results.
     return size + sum(_aligned(_bytes(op.operands[index].type)) for index in BY_OP_NAME[op.name].state)
 
 

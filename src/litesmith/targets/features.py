@@ -89,6 +89,10 @@ FEATURES = {
     "per_channel": Feature(
         "per-channel quantization", lambda op: any(map(is_per_channel, (*op.operands[:2], op.result)))
     ),
+    "per_channel_4_bits": Feature(
+        "4-bit weights with a scale for each channel",
+        lambda op: op.operands[1].dtype.bits == 4 and is_per_channel(op.operands[1]),
+    ),
     "per_tensor_hybrid": Feature("float inputs with weights that have one scale", _is_per_tensor_hybrid),
     "rescaling": Feature("a result that is quantized unlike its operand", _rescales),
     "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),

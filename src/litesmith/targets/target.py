@@ -15,7 +15,7 @@ from litesmith.targets.operands import ARITHMETICS, Arithmetic, arithmetic_of, t
 from litesmith.targets.tuning import PLAIN, XNNPACK, Tuning
 from litesmith.targets.versions import Release, version_of
 
-DeviceName: TypeAlias = Literal["gpu"]
+DeviceName: TypeAlias = Literal["gpu", "micro"]
 """The runtimes, besides LiteRT's CPU kernels, that the check can use. `driver/on_target.py` says which is which."""
 
 ANY_TYPE = "*"

@@ -5,9 +5,9 @@ import pytest
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.control import If, Yield
-from litesmith.dialects.tfl.quantization import dequantize
-from litesmith.ir import Block, Quantization, Type, rewrite
-from litesmith.ir.dtypes import BOOL, F16, F32, I8, I32, U8
+from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
+from litesmith.ir import Block, Dense, Quantization, Type, rewrite
+from litesmith.ir.dtypes import BOOL, F16, F32, I4, I8, I32, U8
 from litesmith.passes.legalize.blockers import blockers
 from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, layers, movement, searches
@@ -45,6 +45,12 @@ def indices(g, *shape, below):
 
 def quantized(g, *shape):
     return g.block.add_argument(Type(I8, shape, QUANT))
+
+
+def dense_in_4_bits(g):
+    weights = Dense.of(np.arange(-6, 6).reshape(3, 4), I4)
+    filter = quantized_constant(g, weights, Quantization(I4, (0.1, 0.02, 0.05), (0, 0, 0), 0))
+    return g.op(tfl.FullyConnected, quantized(g, 2, 4), filter, None, type=Type(I8, None, QUANT))
 
 
 def conv_3d(g, activation="RELU"):
@@ -86,6 +92,7 @@ CASES = [
     ("negate_by_product", lacking("neg"), unary(tfl.Neg)),
     ("add_the_negative", lacking("sub"), lambda g: g.op(tfl.Sub, g.input(2, 3), g.input(3), **RELU)),
     ("fully_connected_as_convolution", lacking("fully_connected"), lambda g: g.dense(g.input(2, 3, 4))),
+    ("integer_fully_connected_as_convolution", MICRO, dense_in_4_bits),
     ("spatial_mean_as_pooling", lacking("mean"), lambda g: g.mean(g.input(1, 3, 4, 2), [-2, 1])),
     (
         "requantize_after_mean",

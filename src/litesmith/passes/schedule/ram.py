@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,36 +25,34 @@ class Fitted(NamedTuple):
     module: Module
     stages: tuple[Stage, ...]
     size: int  # An arena of this many bytes is enough.
+    is_measured: bool  # Else `size` is an estimate with a margin.
 
 
-def fit_arena(module: Module, budget: int, target: Target, measure: Callable[[Module], int | None]) -> Fitted:
+def fit_arena(
+    module: Module, budget: int, target: Target, measure: Callable[[Module], int | None] | None = None
+) -> Fitted:
     """A copy of the module: the fastest that is found within `budget`, or else the smallest.
 
     `measure` gives the arena that a module needs in the real runtime, or None if it cannot tell. The smallest splits
     are tried whatever the budget is, so a size that was once reported as the least is always reached.
     """
-    tried: dict[tuple[Stage, ...], Fitted] = {}
 
-    def attempt(stages: tuple[Stage, ...]) -> Fitted:
-        if stages not in tried:
-            copy = clone(module)
-            copy.attrs[OFFLINE_PLAN_ATTR] = True
-            Schedule(copy.entries[0].body, target).split(stages)
-            size = safe_arena_bytes(copy)
-            tried[stages] = Fitted(copy, stages, max(size, measure(copy) or 0) if size <= budget else size)
-        return tried[stages]
+    @functools.cache
+    def built(stages: tuple[Stage, ...]) -> Fitted:
+        copy = clone(module)
+        copy.attrs[OFFLINE_PLAN_ATTR] = True
+        Schedule(copy.entries[0].body, target).split(stages)
+        measured = measure(copy) if measure else None
+        return Fitted(copy, stages, measured or safe_arena_bytes(copy), measured is not None)
 
-    if (fitted := attempt(())).size <= budget:
-        return fitted
-    splits, records = find_splits(Schedule(module.entries[0].body, target)), record_bytes(module)
-    limit = budget * _OPTIMISM - records
+    if built(()).size <= budget:
+        return built(())
+    splits = find_splits(Schedule(module.entries[0].body, target))
+    limit, tries = budget * _OPTIMISM - record_bytes(module), 0
     for split in splits:
-        if split.size <= limit and len(tried) <= _MOST_TRIES:
-            if (fitted := attempt(split.stages)).size <= budget:
+        if split.size <= limit and tries < _MOST_TRIES:
+            if (fitted := built(split.stages)).size <= budget:
                 return fitted
-            limit = split.size - (fitted.size - budget) / 2
-    for split in splits[-_SMALLEST_TRIED:]:
-        if (fitted := attempt(split.stages)).size <= budget:
-            return fitted
-    least = min((tried[stages] for stages in ((), *(s.stages for s in splits[-_SMALLEST_TRIED:]))), key=lambda f: f.size)
-    return least._replace(size=max(least.size, measure(least.module) or 0))
+            limit, tries = split.size - (fitted.size - budget) / 2, tries + 1
+    smallest = [built(()), *(built(split.stages) for split in splits[-_SMALLEST_TRIED:])]
+    return min(smallest, key=lambda fitted: max(fitted.size, budget))

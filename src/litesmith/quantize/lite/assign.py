@@ -246,6 +246,8 @@ class _Solver:
             return trained
         if not self._kernels.signed:
             return parameters.from_range(data.min(), data.max(), dtypes.U8, narrow=True)
+        if self._precision_of(op).weight_bits == 4 and self._takes_4_bits(op, bits):
+            return parameters.for_clipped_weights(data, axis, dtypes.I4)
         quant = parameters.for_weights(data, axis)
         if (
             held
@@ -257,6 +259,9 @@ class _Solver:
             # Each channel that can do without the zero point keeps its trained steps, and so its exact values.
             quant = quant._replace(scales=tuple(np.maximum(quant.scales, given.scales).tolist()))
         return quant
+
+    def _takes_4_bits(self, op: Op, bits: int) -> bool:
+        return isinstance(op, tfl.Affine) and self._kernels.target.takes(op.name, f"qi{bits}", "qi4")
 
     def _as_trained(self, op: Op, held: Value, bits: int) -> Quantization | None:
         """The type that weights were given, or one with the same steps that the kernel takes."""
@@ -296,7 +301,7 @@ class _Solver:
             by_axis = defaultdict(list)
             for op, index in uses:
                 if isinstance(op, tfl.Affine) and (op, index) in read and not any(read[op, index].zero_points):
-                    by_axis[read[op, index].axis].append((op, index))
+                    by_axis[read[op, index].axis, read[op, index].storage].append((op, index))
             for alike in by_axis.values():
                 scales = tuple(np.max([read[use].scales for use in alike], 0).tolist())
                 read |= {use: read[use]._replace(scales=scales) for use in alike}

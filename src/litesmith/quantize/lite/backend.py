@@ -21,6 +21,7 @@ from litesmith.quantize.lite import calibration, compose
 from litesmith.quantize.lite.build import CandidateBuilder
 from litesmith.quantize.lite.calibrated import CalibratedModule, name_layers
 from litesmith.quantize.lite.graph import is_real, weight_count
+from litesmith.quantize.lite.narrowing import Narrowing
 from litesmith.quantize.lite.plan import bind_recipe, starting_recipe, with_op_names
 from litesmith.quantize.lite.restore import graph_digest, restore_statistics
 from litesmith.quantize.lite.runner import CandidateRunner, host_cost
@@ -59,6 +60,7 @@ class LiteBackend(Backend):
         self._recipe = bind_recipe(self._model, recipe, source)
         self._builder = CandidateBuilder(self._model, Kernels(target), options)
         self._runner = CandidateRunner(runtime)
+        self._narrowing: Narrowing | None = None
         if is_calibrated and self.needs_statistics:
             _load_weights(self.float_module)
 
@@ -89,6 +91,13 @@ class LiteBackend(Backend):
                 why = "only float meets the goal; lower it with --min-snr"
             warnings.warn(f"{options.mode or 'the recipe'} quantized nothing: {why}", stacklevel=2)
         return quantized.module
+
+    def narrow_weights(self, saving: int, room: int | None, calls: Sequence[Call]) -> Module | None:
+        self._narrowing = self._narrowing or Narrowing(self._builder, self._quantized.recipe, calls, self._runner)
+        if (recipe := self._narrowing.next_recipe(saving, room)) is None:
+            return None
+        self._quantized = self._builder.build(recipe)
+        return self._quantized.module
 
     def describe(self) -> Findings:
         quantized = self._quantized
@@ -131,6 +140,8 @@ class LiteBackend(Backend):
         ]
 
     def advice(self, findings: Findings) -> str:
+        if self._narrowing is not None:
+            return "allow more with --max-flash, so that fewer layers get 4-bit weights"
         if findings.is_generated:
             return "give real inputs with --calibration, which also lets the model be repaired"
         if self.options.mode != "auto":

@@ -1,4 +1,4 @@
-"""Sensitivity analysis: how much noise the outputs get from rounding each tensor to 8 bits."""
+"""Sensitivity analysis: how much noise the outputs get from rounding each tensor."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from litesmith.errors import ConversionError
-from litesmith.ir import Array, Quantization, Value
+from litesmith.ir import Array, Dense, Quantization, Value
 from litesmith.progress import Progress
 from litesmith.quantize.lite.build import QuantizationPlan
 from litesmith.quantize.lite.graph import is_constant, propagates_type
@@ -25,9 +25,17 @@ _INTERPRETER_COST_PER_OP = 2e4
 _MOST_SAMPLES = 4
 
 
-def measure_sensitivity(plan: QuantizationPlan, calls: Sequence[Call], meter: FidelityMeter) -> dict[Value, float]:
-    """For each 8-bit tensor, the noise-to-signal ratio at the outputs when it alone is rounded."""
-    module, types = plan.model.module, _rounded_tensors(plan)
+def measure_sensitivity(
+    plan: QuantizationPlan,
+    calls: Sequence[Call],
+    meter: FidelityMeter,
+    types: Mapping[Value, Quantization] | None = None,
+) -> dict[Value, float]:
+    """For each tensor, the noise-to-signal ratio at the outputs when it alone is rounded to its type.
+
+    Without `types`, the tensors are the plan's 8-bit activations.
+    """
+    module, types = plan.model.module, types or _rounded_tensors(plan)
     steps = 0
 
     def count(value: Value, array: Array) -> None:
@@ -40,7 +48,7 @@ def measure_sensitivity(plan: QuantizationPlan, calls: Sequence[Call], meter: Fi
     if (samples := min(_MOST_SAMPLES, runs // max(len(types), 1))) > 1:
         firsts += [call for call in calls[1:samples] if all(call is not first for first in firsts)]
         want = run_calls(Interpreter(module), firsts)
-    expected = {value: _estimated_noise(plan, value, quant) for value, quant in types.items()}
+    expected = {value: estimated_noise(plan, value, quant) for value, quant in types.items()}
     groups = _groups(expected, runs)
     sensitivity: dict[Value, float] = {}
     with Progress("ranking layers", len(groups)) as progress:
@@ -64,8 +72,10 @@ def _rounded_tensors(plan: QuantizationPlan) -> dict[Value, Quantization]:
     }
 
 
-def _estimated_noise(plan: QuantizationPlan, value: Value, quant: Quantization) -> float:
+def estimated_noise(plan: QuantizationPlan, value: Value, quant: Quantization) -> float:
     """Estimates a tensor's noise-to-signal ratio from its step. It splits a group's noise among its members."""
+    if value.constant is not None:
+        return float(np.mean(np.square(quant.scales)) / 12 / (np.mean(np.square(value.array)) or np.inf)) or 1e-9
     found = plan.model.measured(value)
     power = 0.0 if found is None else float(np.median(found.power)) or float(found.power.mean())
     return min(1.0, quant.scales[0] ** 2 / 12 / power) if power else 1e-9
@@ -90,8 +100,14 @@ def _noise_with(
     def round_off(value: Value, array: Array) -> Array | None:
         return types[value].dequantize(types[value].quantize(array)) if value in types else None
 
+    constants = {value: data for value in types if (data := value.constant) is not None}
     try:
+        for value, data in constants.items():  # The interpreter shows no constants to its watcher.
+            value.constant = Dense.of(types[value].dequantize(types[value].quantize(data.array())))
         got = run_calls(Interpreter(plan.model.module), calls, round_off)
         return min(1.0, meter.measure(calls, want, got).noise)
     except ConversionError:
         return 1.0
+    finally:
+        for value, data in constants.items():
+            value.constant = data

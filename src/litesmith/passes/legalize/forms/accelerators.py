@@ -6,6 +6,7 @@ from typing import Any
 
 from litesmith.dialects import tfl
 from litesmith.dialects.kernels.window import Window
+from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Op, Outcome, Skip, Value, dims, op_class
 from litesmith.passes.legalize.form import Forms
 
@@ -42,6 +43,23 @@ def fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBuilder) ->
     attrs: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
     attrs["fused_activation_function"] = op.attrs.get("fused_activation_function", "NONE")
     convolved = b.op(tfl.Conv2D, image, _reshape_weights(b, op.filter, (units, 1, 1, depth)), op.bias, **attrs)
+    return b.reshape(convolved, op.result.type.static_shape)
+
+
+@FORMS.of(tfl.FullyConnected, quantized=True)
+def integer_fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBuilder) -> Outcome:
+    """The same in integers. LiteRT Micro's dense kernel ignores all but one scale of 4-bit weights."""
+    data, quant = op.filter.constant, op.filter.type.quant
+    if op.weights_format != "DEFAULT" or data is None or quant is None or not op.x.type.quant:
+        return Skip("it is no integer layer with constant weights")
+    if any(quant.zero_points) or quant.block_size or quant.axis not in (None, 0):
+        return Skip("a convolution's weights have no zero point, and a scale for each output at most")
+    units, depth = data.shape
+    image = b.reshape(op.x, (1, 1, dims.static(op.x.type.size) // depth, depth))
+    filter = quantized_constant(b, Dense.deferred(data.dtype, (units, 1, 1, depth), data.array), quant)
+    attrs: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+    attrs["fused_activation_function"] = op.attrs.get("fused_activation_function", "NONE")
+    convolved = b.op(tfl.Conv2D, image, filter, op.bias, type=op.result.type.with_shape(None), **attrs)
     return b.reshape(convolved, op.result.type.static_shape)
 
 
