@@ -76,3 +76,31 @@ def test_real_mobilenets_tell_their_scaling(model):
     with pytest.warns(UserWarning, match="README"):
         opened = open_samples(SHARED / "images", DataOptions(), load(SHARED / "models" / model, Selection()))
     assert opened.note.startswith("pixels from -1 to 1: the statistics of 'conv1_bn")
+
+
+def channels_first_onnx_model(folder, nodes, constants):
+    import onnx
+
+    from support.onnx_models import model_of
+
+    nodes = [onnx.helper.make_node(kind, names.split(), [result]) for kind, names, result in nodes]
+    onnx.save(model_of(nodes, {"x": PIXELS[:1].transpose(0, 3, 1, 2)}, ["y"], constants), folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+@pytest.mark.parametrize("turned", [[], ["x"]])
+def test_an_onnx_batch_norm_tells_the_scaling(tmp_path, turned):
+    training = photos(64, seed=1) / 127.5 - 1
+    moments = {"mean": np.float32(training.mean((0, 1, 2))), "variance": np.float32(training.var((0, 1, 2)))}
+    nodes = [("BatchNormalization", "x ones ones mean variance", "y")]
+    model = channels_first_onnx_model(tmp_path, nodes, moments | {"ones": np.ones(3, np.float32)})
+    samples = PIXELS if turned else PIXELS.transpose(0, 3, 1, 2)
+    with pytest.raises(litesmith.CheckError, match="want pixels from -1 to 1, but they are from 0 to 255"):
+        litesmith.convert(model, quantize="int8", calibration=samples, channels_last=turned)
+
+
+def test_onnx_arithmetic_tells_the_scaling(tmp_path):
+    nodes = [("Sub", "x half", "centred"), ("Div", "centred half", "y")]
+    model = channels_first_onnx_model(tmp_path, nodes, {"half": np.float32(127.5)})
+    with pytest.raises(litesmith.CheckError, match="want pixels from 0 to 255, but they are from 0 to 1"):
+        litesmith.convert(model, quantize="int8", calibration=PIXELS.transpose(0, 3, 1, 2) / 255)

@@ -27,6 +27,7 @@ from litesmith.samples.scalings import RAW, UNIT, Scaling
 _MOST_LAYERS_BEFORE = 2
 """Statistics that lie deeper say little of the inputs, and are slow to reach in the interpreter."""
 
+_ARITHMETIC = {"onnx.Add": common.Add, "onnx.Sub": common.Sub, "onnx.Mul": common.Mul, "onnx.Div": common.Div}
 _MOST_STEPS_OF_A_CONSTANT = 8
 _LEAST_VARIANCE = 1e-9  # A channel below it is dead.
 _LEAST_ROWS = 8
@@ -181,8 +182,9 @@ def _affine_step(op: Op, x: Value) -> Affine | None:
     is_widening = isinstance(op, common.Cast) and op.result.dtype.kind == "float"
     if (is_widening or isinstance(op, (tf.Identity, common.Resize))) and op.operands[0] is x:
         return Affine(one, zero)
-    is_sum = isinstance(op, common.Add) or (isinstance(op, tf.BiasAdd) and not op.channels_first)
-    if not (is_sum or isinstance(op, (common.Sub, common.Mul, common.Div))) or x.dtype.kind != "float":
+    kind = next((kind for name, kind in _ARITHMETIC.items() if isinstance(op, kind) or op.name == name), None)
+    is_sum = kind is common.Add or (isinstance(op, tf.BiasAdd) and not op.channels_first)
+    if not (is_sum or kind) or x.dtype.kind != "float":
         return None
     is_first = op.operands[0] is x
     other = _constant(op.operands[is_first])
@@ -190,9 +192,9 @@ def _affine_step(op: Op, x: Value) -> Affine | None:
         return None
     if is_sum:
         return Affine(one, other)
-    if isinstance(op, common.Sub):
+    if kind is common.Sub:
         return Affine(one, -other) if is_first else Affine(-one, other)
-    if isinstance(op, common.Mul):
+    if kind is common.Mul:
         return Affine(other, zero)
     return Affine(1 / other, zero) if is_first and other.all() else None
 
@@ -251,6 +253,11 @@ def _as_normalizer(op: Op) -> Normalizer | None:
         mean, variance = _constant(op.mean), _constant(op.variance)
         if mean is not None and variance is not None:
             return Normalizer(op.location.name, op.x, op.spread(mean, op.x.rank), op.spread(variance, op.x.rank))
+    if op.name in ("onnx.BatchNormalization", "aten.batch_norm") and len(op.results) == 1 and op.result.type.dims:
+        mean, variance = map(_constant, op.operands[3:5])
+        if mean is not None and variance is not None:
+            shape = (-1,) + (1,) * (op.result.rank - 2)  # The channels come first.
+            return Normalizer(op.location.name, op.operands[0], mean.reshape(shape), variance.reshape(shape))
     if isinstance(op, common.Mul):
         return next(filter(None, (_spelled_out_batch_norm(op, *pair) for pair in op.either_order())), None)
     if isinstance(op, common.Sub) and isinstance(divide := op.result.only_user, common.Div):
