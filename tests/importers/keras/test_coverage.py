@@ -25,11 +25,11 @@ LEAVE_NO_NODE = """
 """
 """These give constants, Python values or functions, so no file records a call of them."""
 
-NO_IMAGE_FUNCTION = {
-    "draws boxes at random": "sample_distorted_bounding_box stateless_sample_distorted_bounding_box",
-    "has no builtin form": "draw_bounding_boxes generate_bounding_box_proposals non_max_suppression_overlaps",
-    "is a Python loop, which an export holds": "non_max_suppression_padded",
-}
+UNREAD_IMAGE_FUNCTIONS = """
+    draw_bounding_boxes generate_bounding_box_proposals non_max_suppression_overlaps non_max_suppression_padded
+    sample_distorted_bounding_box stateless_sample_distorted_bounding_box
+"""
+"""These functions on boxes are refused in a file, as docs/keras.md says."""
 
 
 def public_functions(keras):
@@ -48,7 +48,7 @@ def test_each_public_operation_has_a_case_or_a_reason(keras):
     cases = {name for family in keras_calls.OPERATION_FAMILIES for name in family(keras.ops)}
     aliases, tested_below = {"abs", "conj"}, {"view_as_complex"}
     functions = {name: item for name, item in public_functions(keras).items() if item.__name__ == name}
-    cases.add("arange")  # Keras cannot record a call of it, and layers such as the causal masks test it.
+    cases.add("arange")  # Keras fails to record a call of it. The causal masks of attention layers test it.
     assert functions.keys() - cases == {*LEAVE_NO_NODE.split(), *REFUSED_OPERATIONS, *aliases, *tested_below}
     kinds = {name: recorded_as(keras, function) for name, function in functions.items()}
     assert {name for name, kind in kinds.items() if kind is None} == {*LEAVE_NO_NODE.split(), *aliases}
@@ -121,17 +121,16 @@ def test_tensorflow_functions(check, family):
 
 
 @only_keras2
-def test_each_function_of_signals_and_images_has_a_case_or_a_reason(keras):
+def test_each_function_of_signals_and_images_has_a_case_or_is_listed(keras):
     import tensorflow as tf
 
     cases = {name for family in keras_calls.FUNCTION_FAMILIES for name in family(tf)}
-    reasons = " ".join(NO_IMAGE_FUNCTION.values()).split()
     for module in ("signal", "image"):
         # Only a function that dispatches can be called on a Keras tensor.
         names = {name for name, item in vars(getattr(tf, module)).items() if hasattr(item, "_tf_fallback_dispatchers")}
         assert len(names) > 20
         constants = {name for name in names if "window" in name or "matrix" in name}
         codecs_and_noise = {name for name in names if any(word in name for word in ("code_", "jpeg", "random"))}
-        wanted = names - constants - codecs_and_noise - set(reasons)
+        wanted = names - constants - codecs_and_noise - set(UNREAD_IMAGE_FUNCTIONS.split())
         assert wanted <= cases
         assert {f"{module}.{name}" for name in wanted} <= FUNCTIONS.keys()

@@ -292,6 +292,9 @@ def unsupported(spec: LayerSpec, path: str, others: int = 0) -> Problem:
         cut = path.partition("/")[0]
         hint = f"add --input {cut}: the model then takes token ids, and its vocabulary is written beside it"
         return Problem(message, Location(path), hint)
+    elif _reason_for_refusing(spec) == ops.ARBITRARY_SIGNS:  # Tracing the model would not help.
+        message = f"{described(spec)} is not supported: {ops.ARBITRARY_SIGNS}{more}"
+        return Problem(message, Location(path), "compute it in the app, and cut the model there")
     elif trait := _difference_from_built_in(spec) or _reason_for_refusing(spec):
         message = f"{described(spec)} is not supported: {trait}{more}"
     else:

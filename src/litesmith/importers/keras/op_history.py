@@ -25,6 +25,7 @@ _MENDED: dict[str, list[tuple[tuple[int, int], Callable[[Config], bool]]]] = {
         ((3, 11), lambda options: options.get("fill_mode", "constant") == "constant"),
         ((3, 16), lambda options: options.get("fill_mode") in _REFLECTING),
     ],
+    "nextafter": [((3, 16), lambda options: True)],
 }
 """For an operation, each release that mended it on TensorFlow, and the options that were affected until then."""
 
