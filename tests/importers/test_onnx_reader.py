@@ -78,7 +78,8 @@ def test_a_name_that_one_shape_repeats_is_a_placeholder():
 
 def test_a_given_size_holds_wherever_its_name_is():
     (batch, length), other = sizes_of("float[N, T] a, float[T, N] b", InputSpec("a", (-1, 7)))
-    assert length == 7 and other == (7, batch) and not isinstance(batch, int)
+    assert length == other[0] == 7
+    assert batch != other[1], "a size that is given as dynamic is its own"
     assert sizes_of("float[N] a, float[N] b", InputSpec("a", (3,)), InputSpec("b", (1,))) == [(3,), (1,)]
 
 

@@ -9,7 +9,7 @@ from litesmith.dialects.onnx import check_sizes, element_type, sequence_of
 from litesmith.errors import ConversionError
 from litesmith.formats.onnx.protos import Message
 from litesmith.importers.selection import Selection
-from litesmith.ir import Dim, Type, dims
+from litesmith.ir import Dim, Type
 
 
 def declared_type(proto: Message) -> Type | None:
@@ -34,26 +34,22 @@ def true_inputs(graph: Message) -> list[Message]:
 
 
 def input_types(inputs: Sequence[Message], selection: Selection) -> list[Type]:
-    """The types of a model's inputs. A size that `--input` gives to a named dimension holds wherever the name is."""
-    declared = [_input_type(each) for each in inputs]
-    wanted = [selection.input(each.name).applied_to(type) for each, type in zip(inputs, declared, strict=True)]
+    """The types of a model's inputs, in which dimensions of one name are one size.
+
+    An input whose shape `--input` gives has just that shape, and hands its fixed sizes on to the others by their names.
+    """
+    types = [selection.input(each.name).applied_to(_input_type(each)) for each in inputs]
     names = _dimension_names(inputs)
+    are_given = [selection.input(each.name).shape is not None for each in inputs]
     sizes: dict[str, Dim] = {}
-    for labels, type in zip(names, wanted, strict=True):
-        if len(labels) == len(type.dims or ()):
-            for label, size in zip(labels, type.dims or (), strict=True):
-                sizes[label] = dims.merge(sizes.get(label, size), size)
-
-    def related(each: Message, labels: list[str], type: Type) -> Type:
-        if not labels or len(labels) != type.rank:
-            return type
-        is_given = selection.input(each.name).shape is not None
-        return type.with_shape(
-            sizes[label] if label and not (is_given and isinstance(sizes[label], int)) else size
-            for label, size in zip(labels, type.shape, strict=True)
-        )
-
-    return list(map(related, inputs, names, wanted))
+    for labels, type, is_given in zip(names, types, are_given, strict=True):
+        if is_given and len(labels) == type.rank:
+            sizes |= {label: size for label, size in zip(labels, type.shape, strict=True) if isinstance(size, int)}
+    for index, (labels, type, is_given) in enumerate(zip(names, types, are_given, strict=True)):
+        if labels and not is_given:
+            pairs = zip(labels, type.shape, strict=True)
+            types[index] = type.with_shape(sizes.setdefault(label, size) if label else size for label, size in pairs)
+    return types
 
 
 def _input_type(info: Message) -> Type:
