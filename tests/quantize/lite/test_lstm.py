@@ -88,6 +88,13 @@ def test_a_loop_is_fused_and_starts_each_call_from_zero(tmp_path, result, batch,
     assert_computes(made, lambda x: lstm(x, backward)[result], shape)
 
 
+def test_a_sequence_of_any_length_is_fused(tmp_path):
+    made = converted(loop_file(tmp_path, steps=None), (1, STEPS, FEATURES), integer_only=True)
+    assert FUSED in made.report.ops
+    for steps in (5, 20):
+        assert_computes(made, lambda x: lstm(x)[0], (1, steps, FEATURES), ["litert"])
+
+
 def test_the_arena_holds_little_but_the_input_and_the_output(tmp_path):
     shape = 1, 49, FEATURES
     made = converted(loop_file(tmp_path, steps=49), shape, target="micro", io_type="int8")

@@ -16,7 +16,7 @@ from litesmith.dialects.tfl.control import While
 from litesmith.dialects.tfl.recurrent import SequenceLstm
 from litesmith.ir import Module, Op, Shape, Unknown, Value, define_pass, erase_dead_ops
 from litesmith.ir.dtypes import F32
-from litesmith.passes.canonicalize.control.induction import Counter, counter, trip_count
+from litesmith.passes.canonicalize.control.induction import Counter, counter, runs_at_least_once, trip_count
 from litesmith.passes.canonicalize.control.regions import inner_first
 from litesmith.passes.matching import is_real_constant, plain
 from litesmith.passes.optimize.rnn.outputs import outputs_of
@@ -67,7 +67,7 @@ def fuse_lstms(module: Module, *, most_units: int = XNNPACK.fused_lstm_units) ->
 
 
 def match_loop(loop: While) -> LstmLoop | None:
-    """The loop as an LSTM, if the fused op can stand for it. All its sizes have to be fixed."""
+    """The loop as an LSTM, if the fused op can stand for it. Its batch size has to be fixed."""
     for output in loop.body.arguments:
         with contextlib.suppress(Unknown):
             return _match(loop, output)
@@ -85,7 +85,7 @@ def fuse_loop(found: LstmLoop) -> FusedLoop:
     time_axis = int(swap is not None)
     op = _lstm(b, found, b.reverse(x, time_axis) if found.is_backward else x, time_major=swap is None)
     outputs = b.reverse(op.result, time_axis) if found.is_backward else op.result
-    replaced = [(found.last, b.gather(op.result, x.type.static_shape[time_axis] - 1, time_axis))]
+    replaced = [(found.last, _last_step(b, op.result, time_axis))] if found.last.users else []
     for stack in (result for result in loop.results if result.users and result is not found.last):
         for user in list(stack.users):
             if swap and _swaps_batch_and_time(user):
@@ -133,13 +133,13 @@ def _match(loop: While, output: Value) -> LstmLoop:
     gather, recurrence = _producer(row, tfl.Gather), _producer(recurrent, tfl.FullyConnected)
     projection = _producer(gather.operands[0], tfl.FullyConnected)
     _require(output.rank == 2 and output.type == cell.type and output.dtype is F32 and recurrence.x is output)
-    (batch, units), steps = output.type.static_shape, projection.result.type.static_shape[0]
+    (batch, units), steps = output.type.static_shape, projection.result.shape[0]
     _require(gather.axis == 0 and projection.parent is not loop and projection.result.shape[1:] == (batch, 4 * units))
     _require(projection.keep_num_dims and recurrent.shape == (batch, 4 * units))
     _require(all(is_real_constant(v) for op in (projection, recurrence) for v in (op.filter, op.bias) if v))
     _require(all(loop.operands[loop.body.arguments.index(state)].uniform == 0 for state in (output, cell)))
     time = counter(loop, gather.indices)
-    _require(time in (Counter(0, 1), Counter(steps - 1, -1)) and trip_count(loop) == steps > 0 and not loop.effect)
+    _require(time in (Counter(0, 1), Counter(steps - 1, -1)) and trip_count(loop) == steps and not loop.effect)
     last = loop.results[loop.body.arguments.index(output)]
     stacks = [
         loop.results[each.variable]
@@ -150,6 +150,7 @@ def _match(loop: While, output: Value) -> LstmLoop:
         and loop.operands[each.variable].shape == (steps, batch, units)
     ]
     _require(all(result is last or result in stacks for result in loop.results if result.users))
+    _require(not last.users or runs_at_least_once(loop))
     gates = [(quarter, shift) for quarter, (_, shift) in zip(quarters, parts, strict=True)]
     return LstmLoop(loop, projection, recurrence, gates, time != Counter(0, 1), returned[output], new_cell, last)
 
@@ -178,6 +179,12 @@ def _swaps_batch_and_time(op: Op) -> bool:
 
 def _swapped(shape: Shape) -> Shape:
     return tuple(shape[axis] for axis in _SWAP)
+
+
+def _last_step(b: TflBuilder, outputs: Value, axis: int) -> Value:
+    """GATHER needs less arena than STRIDED_SLICE, but cannot count from the end."""
+    steps = outputs.shape[axis]
+    return b.gather(outputs, steps - 1, axis) if isinstance(steps, int) else b.along(outputs, axis, -1)
 
 
 def _time_major(b: TflBuilder, outputs: Value) -> Value:
