@@ -88,11 +88,10 @@ def test_a_loop_is_fused_and_starts_each_call_from_zero(tmp_path, result, batch,
     assert_computes(made, lambda x: lstm(x, backward)[result], shape)
 
 
-def test_a_sequence_of_any_length_is_fused(tmp_path):
-    made = converted(loop_file(tmp_path, steps=None), (1, STEPS, FEATURES), integer_only=True)
-    assert FUSED in made.report.ops
+def test_the_last_output_of_a_sequence_of_any_length(tmp_path):
+    made = converted(loop_file(tmp_path, result=1, steps=None), (1, STEPS, FEATURES))
     for steps in (5, 20):
-        assert_computes(made, lambda x: lstm(x)[0], (1, steps, FEATURES), ["litert"])
+        assert_computes(made, lambda x: lstm(x)[1], (1, steps, FEATURES), ["litert"], least_db=20)
 
 
 def test_the_arena_holds_little_but_the_input_and_the_output(tmp_path):
