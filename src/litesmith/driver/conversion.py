@@ -155,6 +155,10 @@ class _Job:
             from litesmith.driver.verification import samples_by_signature
 
             self._samples = samples_by_signature(options.sample, self._module)
+        if options.is_for_litert and find_target(options.target).float16:
+            from litesmith.driver.float16 import float16_pass
+
+            self._passes.append(float16_pass(options, self._module, self._samples))
         if options.verify:
             from litesmith.driver.verification import Verifier
 

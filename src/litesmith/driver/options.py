@@ -67,7 +67,8 @@ class Options(NamedTuple):
     sparse: Annotated[bool, Flag(WRITING, "store pruned weights without their zeros")] = False
 
     target: Annotated[
-        str, Flag(TARGET, "litert, litert:VERSION, micro, gpu, nnapi or a target file", metavar="NAME|FILE")
+        str,
+        Flag(TARGET, "litert, litert:VERSION, micro, gpu, gpu-classic, nnapi or a target file", metavar="NAME|FILE"),
     ] = "litert"
     max_ram: Annotated[
         int | None,

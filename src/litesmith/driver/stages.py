@@ -65,7 +65,11 @@ def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | Non
         # Nothing that simplifies may follow: it would undo the reshapes and casts that the kernels need.
         fit_kernels.with_options(target=target),
         speed.speed_up_loops.with_options(target=target, fuse_lstm=options.quantize is None, keep_lstms=integer_only),
-        *(_legalize_for(target.before_quantization(), options) if options.quantize else after_quantization(options)),
+        *(
+            _legalize_for(target.before_quantization(), options, is_final=False)
+            if options.quantize
+            else after_quantization(options)
+        ),
     ]
 
 
@@ -91,13 +95,14 @@ def after_quantization(options: Options) -> list[Pass]:
     return passes
 
 
-def _legalize_for(target: Target, options: Options) -> list[Pass]:
+def _legalize_for(target: Target, options: Options, *, is_final: bool = True) -> list[Pass]:
     passes = [substitute_ops]
     if options.allow_flex or options.allow_custom:
         from litesmith.passes.legalize.foreign import keep_as_custom, keep_as_flex
 
         passes += [keep_as_flex] * options.allow_flex + [keep_as_custom] * options.allow_custom
-    return [each.with_options(target=target) for each in (*passes, runtime_verify)]
+    verify = runtime_verify.with_options(is_final=is_final)
+    return [each.with_options(target=target) for each in (*passes, verify)]
 
 
 def flatten(options: Options) -> list[Pass]:

@@ -25,6 +25,7 @@ FORMAT_VERSION = 2
 """Version 2 only adds keys, so a file of version 1 is one of version 2."""
 
 _FOLDER = Path(__file__).with_name("builtin")
+_HIDDEN = ("litert-2.14", "tac-gpu")  # Files that are not targets for users, under these names.
 _RELEASE = r"[12]\.\d+(\.\d+)?"
 _OLDEST_WITH_SIGNATURES = release("2.5")
 _FIRST_WITH_CURRENT_KERNELS = release("2.23")
@@ -48,7 +49,7 @@ def find_target(target: Target | str = "litert") -> Target:
 
 
 def _built_in_names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.iterdir() if path.suffix == ".toml" and path.stem.isidentifier())
+    return sorted(path.stem for path in _FOLDER.iterdir() if path.suffix == ".toml" and path.stem not in _HIDDEN)
 
 
 @functools.cache
@@ -94,7 +95,7 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
         base = _find_built_in(name) or _refuse_choice(name, "extends", (*_built_in_names(), "litert:2.14"))
     if table.keys() & {"ops", "only", "rank", "dynamic_shapes", "custom_ops"}:
         base = base._replace(device=None)  # The file may allow what the stock runtime lacks.
-    kernels = dict(base.kernels)
+    base, kernels = base._replace(prefers=None), dict(base.kernels)
     if "only" in table:
         kept = _op_names(table.pop("only"), "only")
         kernels = {name: kernels.get(name, Kernel()) for name in kept}
@@ -206,7 +207,9 @@ _KERNEL_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "broadcast_rank": _ranks,
     "indices": functools.partial(_words, choices=_TYPES),
     "constant_indices": _of(bool),
+    "least_rank": _of(int),
     "most_inputs": _of(int),
+    "version": _of(int),
     "without": functools.partial(_words, choices=FEATURES),
 }
 _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
@@ -222,4 +225,7 @@ _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "nanoseconds": _nanoseconds,
     "costs": _costs,
     "device": _device,
+    "prefers": lambda value, where: _words([value], where, _built_in_names())[0],
+    "shared_outputs": _of(bool),
+    "float16": _of(bool),
 }

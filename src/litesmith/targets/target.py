@@ -32,7 +32,9 @@ class Kernel(NamedTuple):
     broadcast_rank: Mapping[str, int] = _NOTHING  # Where the operands differ in shape.
     indices: tuple[str, ...] = ("i32",)
     constant_indices: bool = False
+    least_rank: int = 0
     most_inputs: int | None = None
+    version: int | None = None  # The highest version of the operator.
     without: tuple[str, ...] = ()  # Keys of `FEATURES`.
 
 
@@ -52,14 +54,18 @@ class Target(NamedTuple):
     nanoseconds: Mapping[WorkKind, tuple[float, ...]] = MappingProxyType({})  # For a step, by `ARITHMETICS`.
     costs: Mapping[str, float] = MappingProxyType({})  # For placement, in upstream's unit.
     device: DeviceName | None = None  # Where the check also runs the file.
+    prefers: str | None = None  # A stricter target, whose forms are used wherever it has some.
+    shared_outputs: bool = True  # Whether an output may also be an input, another output, or an op's operand.
+    float16: bool = False  # Whether it computes float32 models in float16.
 
     @property
     def tuning(self) -> Tuning:
         return XNNPACK if self.xnnpack else PLAIN
 
     def before_quantization(self) -> Target:
-        """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb."""
-        return self._replace(kernels={**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()})
+        """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb, and any outputs."""
+        kernels = {**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()}
+        return self._replace(kernels=kernels, shared_outputs=True)
 
     def has(self, op: str) -> bool:
         return op in self.kernels
@@ -112,6 +118,8 @@ class Target(NamedTuple):
         lack = self._lack_of_type(op, kernel) or self._lack_of_shape(op, kernel) or self._lack_of_feature(op, kernel)
         if lack:
             return f"{operator_name(op)} on {self.name} does not take {lack}"
+        if kernel.version is not None and (number := version_of(op).number) > kernel.version:
+            return f"{self.name} lacks version {number} of {operator_name(op)}, and has only up to {kernel.version}"
         if self.runtime is not None and (version := version_of(op)).runtime > self.runtime:
             needed = ".".join(map(str, version.runtime[:2]))
             return f"{self.name} lacks version {version.number} of {operator_name(op)}, which came with {needed}"
@@ -135,6 +143,8 @@ class Target(NamedTuple):
                     return f"sizes that are known only at run time, as in {value.type}"
         if kernel.constant_indices and not operands.has_constant_indices(op):
             return "indices or sizes that are computed at run time"
+        if kernel.least_rank and (rank := operands.highest_rank(op)) < kernel.least_rank:
+            return f"rank {rank}, only {kernel.least_rank} or more"
         if kernel.rank or kernel.broadcast_rank or self.rank < NO_LIMIT:
             data, rank = operands.data_type(op) or "f32", operands.highest_rank(op)
             if rank > (most := self.max_rank(op.name, data)):

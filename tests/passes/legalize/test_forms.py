@@ -110,6 +110,12 @@ CASES = [
     ("spell_power", MICRO, lambda g: g.pow(positive(g, 4), -2)),
     ("spell_power", MICRO, lambda g: g.pow(positive(g, 4), 0.3)),
     ("spell_power", MICRO, lambda g: g.pow([2, 0.5], g.input(3, 1))),
+    ("power_of_the_magnitude", MICRO, lambda g: g.pow(g.round(g.input(30)), g.round(g.abs(g.input(30))))),
+    ("power_of_the_magnitude", MICRO, lambda g: g.pow([-2, 3], g.mul(g.round(g.input(20, 2)), 0.5))),
+    ("spell_atan2", GPU, lambda g: g.op(tfl.Atan2, g.input(20), g.input(20))),
+    ("round_by_floor", lacking("round"), lambda g: g.round(g.mul(g.floor(g.mul(g.input(50), 9)), 0.25))),
+    ("find_the_extreme", GPU, lambda g: g.argmax(g.round(g.input(3, 9, 2)), 1)),
+    ("find_the_extreme", GPU, lambda g: g.argmin(g.round(g.input(3, 9)), -1)),
     ("divide_integers_downwards", lacking("floor_div"), dividing(tfl.FloorDiv)),
     ("divide_integers_downwards", limited("floor_mod", types={"f32": ()}), dividing(tfl.FloorMod)),
     ("scale_before_softmax", GPU, unary(tfl.Softmax, beta=0.5)),
@@ -173,8 +179,7 @@ def test_a_target_that_has_the_op_keeps_it(make):
 
 def test_every_rule_is_tested():
     forms = layers.FORMS + arithmetic.FORMS + movement.FORMS + searches.FORMS + accelerators.FORMS
-    for_upstream = {"slice_in_four_axes", "concatenation_in_four_axes"}
-    assert {form.name for form in forms.forms} - for_upstream == {case[0] for case in CASES}
+    assert {form.name for form in forms.forms} == {case[0] for case in CASES}
 
 
 def lone(kind, *shapes, **attrs):
@@ -197,6 +202,8 @@ NEAR_MISSES = [
     ("spell_power", "the base may be negative, and the exponent is not one finite number", lone(tfl.Pow, [4], [4])),
     ("spell_power", "the exponent is too large to multiply out", lambda g: g.pow(g.input(4), 65)),
     ("divide_integers_downwards", "the operands are not signed integers", lone(tfl.FloorDiv, [2], [2])),
+    ("power_of_the_magnitude", "the operands are not floats", lambda g: g.pow(g.input(4, dtype=I32), -1)),
+    ("spell_atan2", "it is not on float32", lambda g: g.op(tfl.Atan2, g.input(2, dtype=F16), g.input(2, dtype=F16))),
     ("scale_before_softmax", "it has no temperature", lone(tfl.Softmax, [2, 3], beta=1.0)),
     ("spell_l2_normalization", "it has an activation", lone(tfl.L2Normalization, [2, 3], **RELU)),
     ("add_a_zero_bias", "it has a bias", convolution(True, 4)),
@@ -279,8 +286,7 @@ def test_the_cheapest_legal_form_is_chosen():
 @pytest.mark.parametrize(
     ("target", "make"),
     [
-        (MICRO, lambda g: g.pow(g.input(4), g.input(4))),  # A negative base has powers, but no logarithm.
-        (MICRO, lambda g: g.pow([-2, 3], g.input(2))),
+        (MICRO, lambda g: g.pow(g.input(4, dtype=I32), g.input(4, dtype=I32))),
         (MICRO, lambda g: g.results(tfl.TopK, g.input(500), g.ints(100))),
         (MICRO, lambda g: g.op(tfl.UnsortedSegmentSum, g.input(2000), g.input(2000, dtype=I32), g.ints(2000))),
         (MICRO, lambda g: g.op(tfl.MatrixSetDiag, g.input(2, 3), g.input(2))),

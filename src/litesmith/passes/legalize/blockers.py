@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 
 from litesmith.dialects.tfl.custom import Custom
@@ -12,15 +14,32 @@ from litesmith.ir.builtin import NoValue
 from litesmith.passes.lower import REFUSAL
 from litesmith.targets import Target, find_target
 from litesmith.targets.flex import flex_ops
+from litesmith.targets.target import operator_name
 
 _CHECKPOINT_OPS = ("tf.Save", "tf.SaveSlices", "tf.SaveV2", "tf.Restore", "tf.RestoreSlice", "tf.RestoreV2")
 
 
 @define_pass("tfl-runtime-verify")
-def runtime_verify(module: Module, *, target: Target | str = "litert") -> None:
-    """Reports, all at once, the ops that the target has no kernel for."""
+def runtime_verify(module: Module, *, target: Target | str = "litert", is_final: bool = True) -> None:
+    """Reports, all at once, the ops that the target has no kernel for.
+
+    If the ops are final, it also warns of those that the target takes and the one that it prefers does not.
+    """
     if problems := list(blockers(module, find_target(target))):
         raise ConversionError(problems)
+    if (preferred := find_target(target).prefers) is not None and is_final:
+        _warn_of_ops_beyond(find_target(preferred), module)
+
+
+def _warn_of_ops_beyond(preferred: Target, module: Module) -> None:
+    left = Counter(operator_name(op) for op in module.walk() if op.dialect == "tfl" and not preferred.accepts(op))
+    if left:
+        listed = ", ".join(f"{name} ({count})" for name, count in left.most_common())
+        warnings.warn(
+            f"the file is not for {preferred.name}, which does not take these ops as they are used: {listed}; "
+            f"--target {preferred.name} gives the reasons",
+            stacklevel=2,
+        )
 
 
 def blockers(module: Module, target: Target) -> Iterator[Problem]:

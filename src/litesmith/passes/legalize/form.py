@@ -54,6 +54,10 @@ class Forms:
         names = [rule.__name__ for rule in rules]
         return Forms(form for form in self.forms if form.name in names)
 
+    def exact(self) -> Forms:
+        """Those that give nothing up."""
+        return Forms(form for form in self.forms if not form.caveat)
+
     def as_patterns(self, target: Target) -> Patterns:
         """The forms as rewrites that always fire. The caller sees to it that none builds what another undoes."""
         patterns = Patterns(TflBuilder)

@@ -47,7 +47,14 @@ def substitute_ops(module: Module, *, target: Target | str = "litert", from_tfli
         allow_empty_tensors(module)
     # Only casts and reshapes are simplified here, where those of neighbouring forms cancel.
     adapters = Patterns(patterns=dict.fromkeys(CANONICAL.for_root(tfl.Cast) + CANONICAL.for_root(tfl.Reshape)))
-    _legalize(module, target, lambda op: op.dialect == "tfl", adapters)
+    if target.prefers is not None:
+        _legalize(module, find_target(target.prefers), _is_tfl, adapters, exactly=True)
+    _legalize(module, target, _is_tfl, adapters)
+    if not target.shared_outputs:
+        from litesmith.passes.legalize.outputs import separate_outputs
+
+        for function in module.entries:
+            separate_outputs(function)
     if target.dynamic_shapes and not from_tflite and any(op.name == "tfl.if" for op in module.walk()):
         from litesmith.passes.legalize.branches import defer_preparing_branches
 
@@ -57,13 +64,28 @@ def substitute_ops(module: Module, *, target: Target | str = "litert", from_tfli
             _prevent_delegation(function)
 
 
-def _legalize(module: Module, target: Target, considers: Callable[[Op], bool], cleanup: Patterns) -> None:
-    if any(considers(op) and not target.accepts(op) for op in module.walk()):
+def _legalize(
+    module: Module, target: Target, considers: Callable[[Op], bool], cleanup: Patterns, *, exactly: bool = False
+) -> None:
+    """With `exactly`, an op stays if all its forms give something up."""
+
+    def is_rejected(op: Op) -> bool:
+        return considers(op) and not target.accepts(op)
+
+    # Some limits are on an op's neighbours, which the cleanup and the merging may change. A second round sees those.
+    for is_last in (False, True):
+        if not any(map(is_rejected, module.walk())):
+            return
         from litesmith.passes.legalize.forms import FORMS
         from litesmith.passes.legalize.legalizer import legalize
 
-        legalize(module, target, FORMS, selects=lambda op: considers(op) and not target.accepts(op), cleanup=cleanup)
-        merge_equal_ops(module)
+        legalize(module, target, FORMS.exact() if exactly else FORMS, selects=is_rejected, cleanup=cleanup)
+        if not is_last:
+            merge_equal_ops(module)
+
+
+def _is_tfl(op: Op) -> bool:
+    return op.dialect == "tfl"
 
 
 def _may_fail_if_empty(op: Op) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.errors import UsageError
 from litesmith.ir import Op, Value
-from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms import FORMS
 from litesmith.passes.legalize.legalizer import legalize
 from litesmith.passes.partition.marks import CPU, QUANTIZED, UNKNOWN, View, converts, inference_type, runs
@@ -20,7 +19,7 @@ from litesmith.targets import Target, find_target
 
 _WEIGHTED = (tfl.Conv2D, tfl.DepthwiseConv2D, tfl.FullyConnected)
 _COPYING = ("concatenation", "pack", "reshape")
-_EXACT_FORMS = Forms(form for form in FORMS.forms if not form.caveat)
+_EXACT_FORMS = FORMS.exact()
 _TARGET_FILE = ".toml"
 _DYNAMIC_SHARE = 0.01  # An op of dynamic shape costs this much of one that has no price.
 _UNLISTED_COST = 1_000_000.0

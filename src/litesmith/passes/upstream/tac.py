@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.ir import Module, Op, define_pass, rewrite
-from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, layers, movement
+from litesmith.passes.legalize.forms import FORMS, accelerators, arithmetic, axes, layers, movement
 from litesmith.passes.partition.costs import TargetCosts
 from litesmith.passes.partition.marks import CPU, FLOAT, converts, inference_type
 from litesmith.targets import find_target
@@ -15,8 +15,8 @@ PREFERRED_FORMS = {
         movement.split_by_slices,
         arithmetic.add_the_negative,
         layers.add_a_zero_bias,
-        accelerators.slice_in_four_axes,
-        accelerators.concatenation_in_four_axes,
+        axes.slice_in_four_axes,
+        axes.concatenation_in_four_axes,
         accelerators.fully_connected_as_convolution,
     ),
     "NNAPI": _FOR_BOTH + FORMS.only(accelerators.spatial_mean_as_pooling, accelerators.requantize_after_mean),

@@ -3,10 +3,13 @@
 from litesmith.passes.legalize.forms import (
     accelerators,
     arithmetic,
+    axes,
+    borders,
     element_types,
     integers,
     layers,
     movement,
+    operands,
     ranks,
     searches,
     unsigned,
@@ -22,4 +25,7 @@ FORMS = (
     + movement.FORMS
     + searches.FORMS
     + accelerators.FORMS
+    + axes.FORMS
+    + operands.FORMS
+    + borders.FORMS
 )

@@ -7,30 +7,12 @@ from typing import Any
 from litesmith.dialects import tfl
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tfl.quantization import quantized_constant
-from litesmith.ir import Dense, Op, Outcome, Skip, Value, dims, op_class
+from litesmith.ir import Dense, Op, Outcome, Skip, dims, op_class
 from litesmith.passes.legalize.form import Forms
-
-_RANK = 4  # A GPU's textures have four axes.
+from litesmith.passes.legalize.forms.axes import reshape_weights
+from litesmith.targets.gpu_features import RANK
 
 FORMS = Forms()
-
-
-@FORMS.of(tfl.Slice, quantized=True)
-def slice_in_four_axes(op: Op, b: tfl.TflBuilder) -> Outcome:
-    x, begin, size = op.operands
-    if (added := _RANK - x.rank) <= 0:
-        return Skip("it has four axes or more")
-    sliced = b.slice(_in_four_axes(b, x), [0] * added + list(begin.ints), [1] * added + list(size.ints))
-    return b.reshape(sliced, op.result.type.static_shape)
-
-
-@FORMS.of(tfl.Concat, quantized=True)
-def concatenation_in_four_axes(op: tfl.Concat, b: tfl.TflBuilder) -> Outcome:
-    shape = op.result.type.static_shape
-    if len(shape) >= _RANK:
-        return Skip("it has four axes or more")
-    axis = op.attrs["axis"] % len(shape) + _RANK - len(shape)
-    return b.reshape(b.rebuild(op, [_in_four_axes(b, x) for x in op.operands], op.attrs | {"axis": axis})[0], shape)
 
 
 @FORMS.of(tfl.FullyConnected)
@@ -42,7 +24,7 @@ def fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBuilder) ->
     image = b.reshape(op.x, (1, 1, dims.static(op.x.type.size) // depth, depth))
     attrs: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
     attrs["fused_activation_function"] = op.attrs.get("fused_activation_function", "NONE")
-    convolved = b.op(tfl.Conv2D, image, _reshape_weights(b, op.filter, (units, 1, 1, depth)), op.bias, **attrs)
+    convolved = b.op(tfl.Conv2D, image, reshape_weights(b, op.filter, (units, 1, 1, depth)), op.bias, **attrs)
     return b.reshape(convolved, op.result.type.static_shape)
 
 
@@ -66,14 +48,14 @@ def integer_fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBui
 @FORMS.of(tfl.Mean, quantized=True)
 def spatial_mean_as_pooling(op: Op, b: tfl.TflBuilder) -> Outcome:
     x, axes = op.operands
-    if x.rank != _RANK or sorted(axis % _RANK for axis in axes.ints) != [1, 2]:
+    if x.rank != RANK or sorted(axis % RANK for axis in axes.ints) != [1, 2]:
         return Skip("it is no mean over height and width")
     if not (x.dtype.is_float or x.type.quant) or x.type.quant != op.result.type.quant:
         return Skip("pooling takes floats, or quantized tensors whose scale it keeps")
     _, height, width, _ = x.shape
     window = Window((dims.static(height), dims.static(width)), (1, 1), (1, 1), "VALID")
     pooled = b.op(tfl.AveragePool2D, x, type=x.type.with_shape(None), **tfl.AveragePool2D.attrs_for(window))
-    return pooled if op.result.rank == _RANK else b.reshape(pooled, (x.shape[0], x.shape[3]))
+    return pooled if op.result.rank == RANK else b.reshape(pooled, (x.shape[0], x.shape[3]))
 
 
 @FORMS.of(tfl.Mean, quantized=True)
@@ -84,24 +66,3 @@ def requantize_after_mean(op: Op, b: tfl.TflBuilder) -> Outcome:
         return Skip("it keeps the scale")
     mean = b.op(tfl.Mean, *op.operands, type=op.result.type.with_quant(given), **op.attrs)
     return b.op(op_class("tfl.quantize"), mean, type=op.result.type)
-
-
-def _in_four_axes(b: tfl.TflBuilder, x: Value) -> Value:
-    return b.reshape(x, (1,) * (_RANK - x.rank) + x.type.static_shape)
-
-
-def _reshape_weights(b: tfl.TflBuilder, weights: Value, shape: tuple[int, ...]) -> Value:
-    """Reshapes weights. Behind a dequantize the stored constant is reshaped, so that no run has to do it."""
-    dequantize = weights.producer
-    if dequantize is not None and dequantize.name == "tfl.dequantize":
-        stored = dequantize.operands[0]
-        data, quant = stored.constant, stored.type.quant
-        if (
-            data is not None
-            and stored.producer
-            and (quant is None or (quant.axis in (None, 0) and not quant.block_size))
-        ):
-            reshaped = Dense.deferred(data.dtype, shape, data.array)
-            constant = b.create(type(stored.producer), (), {"value": reshaped}, types=[stored.type.with_shape(shape)])
-            return b.create(type(dequantize), constant.results, types=[weights.type.with_shape(shape)]).result
-    return b.reshape(weights, shape)

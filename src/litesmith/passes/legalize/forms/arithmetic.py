@@ -12,8 +12,10 @@ from litesmith.dialects.common import sequences
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize
 from litesmith.ir import Op, Outcome, Skip, Value, dims
+from litesmith.ir.dtypes import F32
 from litesmith.passes.expression import Expr
 from litesmith.passes.legalize.form import Forms
+from litesmith.passes.lower.decompose.functions import atan2
 from litesmith.passes.lower.decompose.special import erf
 from litesmith.passes.matching import is_quantized
 
@@ -97,6 +99,15 @@ def ceil_by_floor(op: Op, b: TflBuilder) -> Outcome:
     return b.neg(b.floor(b.neg(op.operands[0])))
 
 
+@FORMS.of(tfl.Round)
+def round_by_floor(op: common.Unary, b: TflBuilder) -> Outcome:
+    """A tie goes to the even neighbour."""
+    below = b.floor(op.x)
+    above, fraction = b.add(below, 1), b.sub(op.x, below)
+    even = b.mul(b.floor(b.mul(above, 0.5)), 2)
+    return b.where(b.greater(fraction, 0.5), above, b.where(b.equal(fraction, 0.5), even, below))
+
+
 @FORMS.of(tfl.Square)
 def square_by_product(op: common.Unary, b: TflBuilder) -> Outcome:
     return b.mul(op.x, op.x)
@@ -135,6 +146,22 @@ def spell_power(op: Op, b: TflBuilder) -> Outcome:
         return Skip("the exponent is too large to multiply out")
     product = _multiplied(b, base, int(abs(power)))
     return product if power > 0 else b.div(1, product)
+
+
+@FORMS.of(tfl.Pow)
+def power_of_the_magnitude(op: common.Binary, b: TflBuilder) -> Outcome:
+    """A negative base gives its sign to an odd power, and has no power that is not whole."""
+    if not op.x.dtype.is_float:
+        return Skip("the operands are not floats")
+    magnitude = b.where(b.equal(op.y, 0), 1, b.exp(b.mul(b.log(b.abs(op.x)), op.y)))
+    parity = b.sub(op.y, b.mul(b.floor(b.mul(op.y, 0.5)), 2))
+    sign = b.where(b.equal(b.floor(parity), parity), b.sub(1, b.mul(parity, 2)), math.nan)
+    return b.where(b.less(op.x, 0), b.mul(magnitude, sign), magnitude)
+
+
+@FORMS.of(tfl.Atan2)
+def spell_atan2(op: common.Binary, b: TflBuilder) -> Outcome:
+    return atan2(Expr(b, op.x), Expr(b, op.y)).value if op.x.dtype is F32 else Skip("it is not on float32")
 
 
 def _multiplied(b: TflBuilder, x: Value, times: int) -> Value:

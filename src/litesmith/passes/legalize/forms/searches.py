@@ -51,6 +51,16 @@ def combine_halves(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.reshape(x, op.result.shape)
 
 
+@FORMS.of(tfl.ArgMax, tfl.ArgMin)
+def find_the_extreme(op: common.ArgExtreme, b: TflBuilder) -> Outcome:
+    """Of the places that hold the extreme, takes the farthest from the end. Integers count them, for exactness."""
+    x, axis = op.x, op.axis.scalar_int % op.x.rank
+    last = dims.static(x.shape[axis]) - 1
+    found = b.equal(x, (b.max if isinstance(op, tfl.ArgMax) else b.min)(x, axis, True))
+    distances = np.arange(last, -1, -1).reshape([-1 if own == axis else 1 for own in range(x.rank)])
+    return b.cast(b.sub(last, b.max(b.mul(b.cast(found, I32), distances), axis)), op.result.dtype)
+
+
 @FORMS.of(tfl.TopK)
 def take_the_greatest_in_turn(op: searching.TopK, b: TflBuilder) -> Outcome:
     """Takes the maximum k times. Masking what is taken keeps ties and infinities in the order of their indices."""
