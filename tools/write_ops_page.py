@@ -17,6 +17,7 @@ from litesmith.importers.keras.tf_functions import FUNCTIONS
 from litesmith.importers.onnx import classical  # noqa: F401 - it registers the ops of ai.onnx.ml
 from litesmith.importers.onnx.contrib import attention, fused, quantized  # noqa: F401 - and these, com.microsoft
 from litesmith.importers.onnx.upgrades import upgraded_op_types
+from litesmith.importers.pytorch import registry as pytorch
 from litesmith.ir import registry
 from litesmith.passes.lower.decompose import rules  # noqa: F401 - it states the bounds
 from litesmith.passes.lower.decompose.bounds import BOUNDS, LARGEST
@@ -85,6 +86,17 @@ and results of up to {largest:g} in size (AMD EPYC, Zen 3, AVX2). Softplus is al
 |---|---|---|---|
 {bounds}
 
+## PyTorch operators
+
+[The page on PyTorch](pytorch.md#what-is-read) gives the conditions of some. Each also converts in its in-place form, such as
+`relu_`, and each view in its copying form, such as `view_copy`. Python's arithmetic on sizes converts too.
+
+{aten}
+
+Of `quantized_decomposed`:
+
+{quantized_decomposed}
+
 ## ONNX ops
 
 [The page on ONNX](onnx.md) gives the conditions of some. Any other op that ONNX defines by a function converts too, with
@@ -134,6 +146,11 @@ def listed(names: Iterable[str]) -> str:
     return textwrap.fill(", ".join(sorted(set(names))), 120, break_on_hyphens=False)
 
 
+def pytorch_names(namespace: str) -> list[str]:
+    keys = (key.split(".") for key in pytorch.OPERATORS)
+    return [f"`{name}`" if name.startswith("_") else name for space, name, *_ in keys if space == namespace]
+
+
 def onnx_names(domain: str) -> list[str]:
     names = {op.name.removeprefix("onnx.") for op in registry.defined_ops("onnx")} | set(upgraded_op_types())
     names -= {"Yield", "ai.onnx.ml.Trees"}  # These are litesmith's own.
@@ -160,6 +177,8 @@ if __name__ == "__main__":
         longest=LONGEST_MATRIX,
         largest=LARGEST,
         bounds="\n".join(sorted(bound_row(op, bound) for op, bound in BOUNDS.items())),
+        aten=listed(pytorch_names("aten")),
+        quantized_decomposed=listed(pytorch_names("quantized_decomposed")),
         onnx=listed(onnx_names("")),
         onnx_ml=listed(onnx_names("ai.onnx.ml")),
         microsoft=listed(onnx_names("com.microsoft")),

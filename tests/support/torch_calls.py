@@ -110,7 +110,7 @@ GROUPS = {
         m * m.shape[1]; m / m.shape[1]; i + (m.shape[1] - 1) // 2; i + m.shape[1] % 3; m * m.shape[1] ** -0.5; i + m.numel()
         m * (m.shape[1] / 2); i + torch.sym_max(m.shape[1], 8); i + torch.sym_min(m.shape[1], 8); i - -m.shape[1] ** 2
         i + torch.sym_int(m.shape[1] * 0.7); m * torch.sym_sqrt(m.shape[1]); m + m[0, 0].item(); i + k[0, 0].item()
-        m[:, : k[0, 0].item() + 1]; m.shape[1]
+        m[:, : k[0, 0].item() + 1]; m.shape[1]; torch.div(m.shape[1], 2, rounding_mode="trunc"); torch.div(9, 2)
     """),
     "views": _calls("""
         x.view(x.shape[0], -1); x.reshape(-1, 6); x.transpose(1, 2).reshape(x.shape[0], x.shape[2], 24); x.flatten(2); x.ravel()
@@ -158,14 +158,14 @@ GROUPS = {
         m[0].outer(m[1]); x.inner(w(2, 6)); F.linear(x, w(5, 6), w(5)); F.linear(x[0, 0, 0], w(5, 6)); F.linear(x, w(6))
         torch.addmm(w(1), m, m.T, beta=2, alpha=3); torch.addmv(w(1), m, m[0]); torch.addr(m, m[:, 0], m[0], beta=0)
         torch.baddbmm(w(1), x[0], y[0].mT, alpha=0.5); torch.addbmm(w(1), x[0], y[0].mT); torch.tensordot(x, w(6, 4, 2), ([1, 3], [1, 0]))
-        F.bilinear(x, y, w(2, 6, 6), w(2)); torch.einsum("bhqd,bhkd->bhqk", x, y); torch.einsum("...d,ed", x, w(3, 6))
+        torch.tensordot(x, w(1, 2), 1); F.bilinear(x, y, w(2, 6, 6), w(2)); torch.einsum("bhqd,bhkd->bhqk", x, y); torch.einsum("...d,ed", x, w(3, 6))
         torch.einsum("c,cd,de->ec", w(4), x[0, :, 0], w(6, 2)); torch.einsum("bcld->lb", x); torch.einsum("ab,ab->a", m, m[:1])
         torch.cross(x[:, :3], y[:, :3], dim=1); torch.linalg.cross(x[..., :3], y[..., 3:]); torch.linalg.vecdot(x, y); torch.kron(x[0, :, 0], w(2, 2))
     """),
     "indexing": _calls("""
         F.embedding(k, w(4, 3)); x.index_select(1, k[0]); m.gather(1, k); x.gather(1, k[:, None, :, None]); x[:, k]; x[:, -k]
         x[:, k, k]; x[:, k[0], :, -k[1]]; m[m > 0]; x[:, :, m[0] > 0]; m.take(-k); x[0, :, 0].take_along_dim(k[:1, :3], 1)
-        i.nonzero(); torch.where(i > 0); m.masked_select(k > 1); m.masked_scatter(k > 1, x); put(m, m > 0, 0); put(m, k > 1, i[k > 1] * 1.0)
+        i.nonzero(); i[0, 0].nonzero(); torch.where(i > 0); m.masked_select(k > 1); m.masked_scatter(k > 1, x); put(m, m > 0, 0); put(m, k > 1, i[k > 1] * 1.0)
         put(x, (slice(None), torch.tensor([3, -4])), y[:, :2]); put(x, (torch.tensor([0, 1]), slice(None), torch.tensor([2, 1])), 5)
         m.index_put((k[0] % 2,), m[0], True); x.index_copy(1, torch.tensor([2, 0]), y[:, :2]); m.index_add(1, k[0], m, alpha=2)
         x.index_fill(3, k[0], 2); m.scatter(1, k, 2); m.scatter(1, m.argsort(1), m); m.scatter_add(1, k[:, :3], m)
@@ -183,6 +183,7 @@ GROUPS = {
         after(t := x.clone(), t.unbind(1)[2].exp_()); after(t := x.clone(), t.diagonal(0, 1, 3).zero_()); after(t := m.clone(), t.t_())
         after(t := m.clone(), t.unsqueeze_(1).add_(1)); after((t := m.clone()) * 1, t.zero_()); after(t := m.clone(), (t + 0).zero_())
         after(t := m.clone(), F.dropout(t, 0.5, False).zero_()); after(t := x.clone(), t[:, torch.tensor([1])].zero_())
+        after((t := m.clone()).expand(3, -1, -1), t.expand(2, -1, -1)[0, :, 1:].mul_(2)); after(t := m.clone(), t.unfold(1, 3, 1)[:, 0].zero_())
     """),
     "convolutions": _calls("""
         F.conv2d(x, w(3, 4, 3, 2), w(3), 2, (1, 0)); F.conv2d(x, w(4, 1, 3, 3), None, 1, 2, 2, 4); F.conv2d(x, w(6, 2, 2, 2), padding="same", groups=2)

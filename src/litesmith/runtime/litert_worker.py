@@ -20,6 +20,7 @@ class Session:
     """One loaded model."""
 
     def __init__(self) -> None:
+        import ml_dtypes  # noqa: F401 - without it, LiteRT cannot return a bfloat16 output
         from ai_edge_litert import interpreter
 
         self._litert = interpreter

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from litesmith.ir import Array, Function, Type
+from litesmith.ir import Array, Dim, Function, Type
+from litesmith.ir.dims import Atom
 from litesmith.verify.input_uses import InputUses, uses_of
 
 if TYPE_CHECKING:
@@ -80,8 +81,17 @@ class InputGenerator:
         return any(not type.dtype.is_float or not type.rank or uses.rows for _, type, uses in self._inputs)
 
     def shapes(self, sizes: Sizes) -> tuple[tuple[int, ...], ...]:
+        """A symbol that several axes share gets its size from the first of them, so that `n` and `2 * n` agree."""
+        chosen: dict[Atom, int] = {}
+
+        def size(dim: Dim, wanted: int) -> int:
+            if isinstance(dim, int):
+                return dim
+            terms = dim.terms.items()
+            return max(sum(c * math.prod(chosen.setdefault(atom, wanted) for atom in atoms) for atoms, c in terms), 1)
+
         return tuple(
-            tuple(dim if isinstance(dim, int) else sizes.at(axis, type.rank) for axis, dim in enumerate(type.shape))
+            tuple(size(dim, sizes.at(axis, type.rank)) for axis, dim in enumerate(type.shape))
             for _, type, _ in self._inputs
         )
 

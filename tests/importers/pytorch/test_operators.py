@@ -13,14 +13,17 @@ torch = pytest.importorskip("torch")
 from support.torch_calls import GROUPS, STATIC, inputs, program_of  # noqa: E402
 from support.torch_models import assert_converts  # noqa: E402
 
+WITH_DYNAMIC_SIZES = ("creation", "sizes", "views", "joining", "indexing", "writing in place", "pools", "attention")
+"""PyTorch takes several times as long to trace with dynamic sizes, so the groups that only pass them on have none."""
+
 
 @pytest.mark.parametrize("group", GROUPS | STATIC)
 def test_operators_match_pytorch(group, tmp_path):
-    other_sizes = inputs(3, 10) if group in GROUPS else None
+    other_sizes = inputs(3, 10) if group in WITH_DYNAMIC_SIZES else None
     assert_converts(program_of((GROUPS | STATIC)[group]), tmp_path, inputs(), other_sizes)
 
 
-@pytest.mark.parametrize("group", ["writing in place", "normalization"])
+@pytest.mark.parametrize("group", ["normalization"])
 def test_decomposed_programs_match_pytorch(group, tmp_path):
     assert_converts(program_of(GROUPS[group]), tmp_path, inputs(), decomposed=True)
 

@@ -19,12 +19,12 @@ from torch._higher_order_ops import map as map_rows  # noqa: E402
 from torch._higher_order_ops import scan, while_loop  # noqa: E402
 
 from support import torch_architectures  # noqa: E402
-from support.torch_models import assert_converts, assert_matches, exported, randn, saved  # noqa: E402
+from support.torch_models import Function, assert_converts, assert_matches, exported, randn, saved  # noqa: E402
 
 Pair = collections.namedtuple("Pair", "low high")
 
 
-@pytest.mark.parametrize("name", ["convnext", "llama", "hubert"])
+@pytest.mark.parametrize("name", ["convnext", "gpt2", "hubert"])
 def test_an_architecture_from_transformers_matches(name, tmp_path):
     """`benchmarks/torch_architectures.py` has the rest."""
     pytest.importorskip("transformers")
@@ -202,6 +202,18 @@ def test_what_would_be_wrong_is_refused(model, message, tmp_path):
         litesmith.convert(saved(program, tmp_path))
 
 
+def test_sizes_that_take_another_branch_than_the_traced_one_are_refused(tmp_path):
+    def pad_to_four(x):
+        return nn.functional.pad(x, (0, -x.shape[1] % 4)) if x.shape[1] % 4 else x + 1
+
+    path = saved(exported(pad_to_four, (randn(2, 8),), (randn(3, 12),)), tmp_path)
+    with pytest.warns(UserWarning, match=r"traced for sizes with \(args_0.shape\[1\] % 4\) == 0"):
+        load(path)
+    with pytest.raises(litesmith.UsageError, match="and these are not"):
+        litesmith.convert(path, inputs={"args_0": (1, 6)})
+    assert litesmith.convert(path, inputs={"args_0": (1, 16)}).report.check.status == "passed"
+
+
 def test_a_dead_call_of_an_unknown_operator_does_no_harm(tmp_path):
     assert_converts(lambda x: (torch.linalg.eigvalsh(x), x + 1)[1], tmp_path, (randn(3, 3),))
 
@@ -263,6 +275,19 @@ def test_inputs_go_by_position_if_forward_has_none_of_their_names():
 def test_a_module_needs_its_inputs(inputs, message):
     with pytest.raises(litesmith.UsageError, match=message):
         litesmith.convert(nn.Bilinear(3, 3, 2), inputs=inputs)
+
+
+def test_the_check_finds_sizes_that_depend_on_each_other():
+    half = torch.export.Dim("half", min=2, max=99)
+    model = Function(lambda x, y: x.view(-1, 2).sum(1) + y[1:])
+    program = torch.export.export(model, (randn(8), randn(5)), dynamic_shapes=(({0: 2 * half}, {0: half + 1}),))
+    assert litesmith.convert(program, require_check=True).report.check.reference.startswith("PyTorch")
+
+
+def test_a_model_in_bfloat16_keeps_its_types():
+    model = nn.Sequential(nn.Embedding(9, 8), nn.RMSNorm(8), nn.Linear(8, 3)).bfloat16()
+    report = litesmith.convert(model, inputs=["ids=1,4:int64"], require_check=True).report
+    assert [x.dtype for x in report.signatures[0].outputs] == ["bfloat16"]
 
 
 def test_a_file_is_checked_against_pytorch_on_request(tmp_path):

@@ -106,6 +106,9 @@ class Program(NamedTuple):
     ranges: dict[str, tuple[int | None, int | None]]
     """The least and the greatest value of each symbol."""
 
+    guards: list[str]
+    """Further conditions on the inputs' sizes, in Python."""
+
 
 def decode_program(data: Any) -> Program:
     """Raises one of `MALFORMED` if `data` does not follow the schema."""
@@ -135,7 +138,8 @@ def decode_program(data: Any) -> Program:
         name: (_optional(int, bounds["min_val"]), _optional(int, bounds["max_val"]))
         for name, bounds in data["range_constraints"].items()
     }
-    return Program(graph, inputs, outputs, input_paths, output_paths, ranges)
+    guards = [_a(str, guard) for guard in data.get("guards_code", ())]
+    return Program(graph, inputs, outputs, input_paths, output_paths, ranges, guards)
 
 
 def decode_tensor_meta(data: Any) -> TensorMeta:

@@ -111,16 +111,16 @@ def _import_program(program: Any, selection: Selection, folder: Path) -> Module:
     """Has PyTorch decompose the operators that we lack, and those that it decomposes them into, as far as it can."""
     for turn in range(_MOST_ROUNDS):
         path = folder / f"model_{turn}.pt2"
-        with warnings.catch_warnings(action="ignore"):
-            with _plain_containers(program):
-                torch.export.save(program, path)
-            module = load(path, selection)
-            if not (table := _decompositions_for(module)) or turn + 1 == _MOST_ROUNDS:
-                break
-            try:
+        with warnings.catch_warnings(action="ignore"), _plain_containers(program):
+            torch.export.save(program, path)
+        module = load(path, selection)
+        if not (table := _decompositions_for(module)) or turn + 1 == _MOST_ROUNDS:
+            break
+        try:
+            with warnings.catch_warnings(action="ignore"):
                 program = program.run_decompositions(table)
-            except Exception:  # PyTorch cannot either, so the operators are reported as ones that we lack.
-                break
+        except Exception:  # PyTorch cannot either, so the operators are reported as ones that we lack.
+            break
     return module
 
 

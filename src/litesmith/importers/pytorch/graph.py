@@ -13,7 +13,7 @@ from litesmith.formats.pytorch.archive import damaged
 from litesmith.formats.pytorch.program import Graph, Node, Reference, ScalarType, TensorMeta
 from litesmith.importers.pytorch import operators, registry  # noqa: F401 - the first fills the table
 from litesmith.importers.pytorch.symbols import Symbols
-from litesmith.importers.pytorch.tensor import GraphBuilder, Tensor, Unsupported
+from litesmith.importers.pytorch.tensor import GraphBuilder, Tensor, Unsupported, default_type
 from litesmith.ir import DType, Frame, Location, Type, Value, dims, dtypes
 from litesmith.ir.builtin import REFUSAL, unknown_class
 from litesmith.ir.names import result_name
@@ -78,6 +78,8 @@ class GraphImporter:
             raise Unsupported("its result is sparse")
         b.operand_meta = self._meta(node.arguments[0][1]) if node.arguments else None
         b.result_metas, b.shape_of = metas, self._symbols.shape
+        if name.startswith("aten.") and any(metas) and arguments and arguments[0][0] == "self":
+            arguments = [("self", _as_tensor(b, arguments[0][1], [x for _, x in arguments[1:]])), *arguments[1:]]
         location = b.location
         returned = operator.call(b, arguments)
         b.location = location
@@ -192,6 +194,14 @@ class GraphImporter:
         """The path of the innermost module, and the node's own name: `layer1.0.conv1/conv2d_1`."""
         _, module, *_ = *node.module_stack.rpartition(";")[2].split(","), ""
         return f"{module}/{self._scope}{node.name}".removeprefix("/")
+
+
+def _as_tensor(b: GraphBuilder, first: Any, others: Sequence[Any]) -> Any:
+    """A call on numbers alone, such as `torch.div(length, 2)`, takes the first as a tensor without axes."""
+    is_number = first.is_number if isinstance(first, Tensor) else isinstance(first, (int, float))
+    if not is_number or any(isinstance(x, Tensor) and not x.is_number for x in others):
+        return first
+    return b.tensor(first, default_type(first))
 
 
 def _is_reference(argument: Any) -> bool:

@@ -11,10 +11,10 @@ from litesmith.dialects import aten
 from litesmith.errors import ConversionError
 from litesmith.formats.pytorch.archive import Archive, StoredTensor, damaged
 from litesmith.formats.pytorch.program import Program, Reference, Role
-from litesmith.importers.pytorch import promotion
 from litesmith.importers.pytorch.graph import GraphImporter, element_type
+from litesmith.importers.pytorch.guards import check_guards
 from litesmith.importers.pytorch.symbols import Symbols
-from litesmith.importers.pytorch.tensor import GraphBuilder, Tensor
+from litesmith.importers.pytorch.tensor import GraphBuilder, Tensor, default_type
 from litesmith.importers.selection import Selection
 from litesmith.ir import Block, Dense, Function, Location, Module, Return, Type, Value, dtypes, erase_dead_ops
 from litesmith.ir.builtin import DEFAULT_SIGNATURE
@@ -64,6 +64,8 @@ class _ProgramImporter:
         self._variables: list[tuple[Value, Tensor]] = []
         self._targets: dict[str, Tensor] = {}  # What a mutation may name.
         self._inputs = self._add_inputs(selection)
+        if not state:  # Once is enough.
+            check_guards(program.guards, {name: x.shape for name, x in self._inputs.values()})
 
         arguments = list(map(self._argument, program.input_roles, program.graph.inputs))
         results = GraphImporter(self._b, self._symbols, program.graph).run(arguments)
@@ -174,11 +176,11 @@ class _ProgramImporter:
         return outputs
 
     def _as_output(self, name: str, result: Any) -> Value:
-        if isinstance(result, Tensor):
-            return result.to(promotion.DEFAULTS.get(result.dtype.kind) if result.is_number else None).value
-        if type(result).__name__ not in promotion.DEFAULTS:
+        if not isinstance(result, (Tensor, int, float)):
             raise ConversionError(f"the output '{name}' is neither a tensor nor a number")
-        return self._b.tensor(result, promotion.DEFAULTS[type(result).__name__]).value
+        if isinstance(result, Tensor) and not result.is_number:
+            return result.value
+        return self._b.tensor(result, default_type(result)).value
 
 
 def _data_of(name: str, stored: StoredTensor) -> Dense:

@@ -16,7 +16,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 HARMLESS = frozenset({
     "device", "layout", "memory_format", "pin_memory", "non_blocking", "implicit", "cudnn_enable", "cudnn_enabled",
-    "sparse_grad", "scale_grad_by_freq", "assert_msg", "check_errors",
+    "sparse_grad", "scale_grad_by_freq", "check_errors",
 })  # fmt: skip
 """Arguments that change where or how a result is stored, or its gradient, but not its elements."""
 

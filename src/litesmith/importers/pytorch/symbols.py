@@ -18,9 +18,11 @@ _FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
     "Mod": operator.mod, "PythonMod": operator.mod, "Max": dims.maximum, "Min": dims.minimum,
 }  # fmt: skip
-_LONGEST_EXPRESSION = 4000
+LONGEST_EXPRESSION = 4000
 _EXAMPLE = 7  # Stands for a size that depends on data, and so has no example.
-_EXPORT_DYNAMIC = "export it with dynamic_shapes, or with example inputs of this shape"
+EXPORT_DYNAMIC = "export it with dynamic_shapes, or with example inputs of this shape"
+UNREADABLE = (Unknown, ArithmeticError, LookupError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError)
+"""What parsing and evaluating an expression may raise."""
 
 
 class Symbols:
@@ -51,7 +53,7 @@ class Symbols:
             found = self.dim(size)
             if isinstance(size, int) and wanted != size:
                 message = f"the program was exported with the fixed size {size} on axis {axis} of the input '{name}'"
-                raise UsageError(message, hint=_EXPORT_DYNAMIC)
+                raise UsageError(message, hint=EXPORT_DYNAMIC)
             if wanted >= 0 and found != wanted:
                 message = f"the size {wanted} on axis {axis} of the input '{name}' does not fit the other sizes"
                 raise UsageError(message, hint=f"the program needs {found}" if isinstance(found, int) else None)
@@ -80,7 +82,7 @@ class Symbols:
                 least, most = (None if bound is None else offset + bound * (at_one - offset) for bound in (low, high))
                 steps = f" in steps of {at_one - offset}" if at_one - offset > 1 else ""
                 sizes = f"from {least}{'' if most is None else f' to {most}'}{steps}"
-                raise UsageError(f"the program takes sizes {sizes} on {what}, and not {size}", hint=_EXPORT_DYNAMIC)
+                raise UsageError(f"the program takes sizes {sizes} on {what}, and not {size}", hint=EXPORT_DYNAMIC)
             self._values[symbol] = value
 
 
@@ -111,10 +113,8 @@ def _evaluate(expression: str, value_of: Callable[[str], Dim]) -> Dim | None:
                 return functools.reduce(lambda a, b: _bounded(_FUNCTIONS[name](a, b)), map(visit, arguments))
         raise Unknown
 
-    if len(expression) <= _LONGEST_EXPRESSION:
-        with contextlib.suppress(
-            Unknown, ArithmeticError, KeyError, RecursionError, SyntaxError, TypeError, ValueError
-        ):
+    if len(expression) <= LONGEST_EXPRESSION:
+        with contextlib.suppress(*UNREADABLE):
             return visit(ast.parse(expression, mode="eval").body)
     return None
 

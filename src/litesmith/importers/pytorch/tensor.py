@@ -71,7 +71,7 @@ class View(NamedTuple):
 
     base: Tensor
     read: Callable[[Tensor], Tensor]
-    write: Callable[[Tensor, Tensor], Tensor]
+    write: Callable[[Tensor, Tensor], Tensor] | None
 
 
 def _binary(kind: type[Op], of_bools: type[Op] | None = None) -> Callable[[Operand, Operand], Tensor]:
@@ -126,12 +126,19 @@ class Tensor:
 
     def write(self, new: Tensor) -> None:
         """Overwrites the elements with those of `new`, which has this shape and type."""
-        written = [(self, new.value)]
-        while (view := written[-1][0]._view) is not None:
-            written.append((view.base, view.write(view.base.copy(), self.wrap(written[-1][1])).value))
+        views, tensor = [], self
+        while tensor._view is not None:
+            views.append(tensor._view)
+            tensor = tensor._view.base
+        # Elements of an expanded or an unfolded view may share their storage, so only those of `self` may be written.
+        count = max((index for index, view in enumerate(views, 1) if view.write is None), default=0)
+        written = [(views[count - 1].base, _write_by_position(views[:count], new)) if count else (self, new.copy())]
+        for view in views[count:]:
+            assert view.write is not None
+            written.append((view.base, view.write(view.base.copy(), written[-1][1]).copy()))
         self._root.version += 1
-        for tensor, value in written:
-            tensor._value, tensor._seen = value, self._root.version
+        for tensor, result in written:
+            tensor._value, tensor._seen = result._value, self._root.version
 
     def view(
         self,
@@ -141,7 +148,7 @@ class Tensor:
     ) -> Tensor:
         """`read(self)`, sharing this storage. `write(base, new)` inverts it; by default, element by element."""
         result = self.wrap(value or read(self.copy()).value)
-        result._view = View(self, read, write or functools.partial(_write_by_position, read))
+        result._view = View(self, read, write)
         result._root, result._seen = self._root, self._root.version
         return result
 
@@ -377,9 +384,14 @@ def _reshape_back(base: Tensor, new: Tensor) -> Tensor:
     return new.reshape(base.sizes())
 
 
-def _write_by_position(read: Callable[[Tensor], Tensor], base: Tensor, new: Tensor) -> Tensor:
-    """Writes through any view, by taking the same view of the elements' positions."""
-    positions = read(base.b.count(base.numel()).reshape(base.sizes()))
+def _write_by_position(views: Sequence[View], new: Tensor) -> Tensor:
+    """Writes through a chain of views, innermost first, by taking the same views of the elements' positions."""
+    base = views[-1].base.copy()
+    if new.dtype.kind == "complex" or any(view.base.dtype is not new.dtype for view in views):
+        raise Unsupported("it writes through a view that changes the type, and through one that repeats or skips")
+    positions = base.b.count(base.numel()).reshape(base.sizes())
+    for view in reversed(views):
+        positions = view.read(positions)
     return base.flatten().apply(aten.IndexPut, new.flatten(), positions.flatten()).reshape(base.sizes())
 
 
@@ -408,16 +420,16 @@ def product(sizes: Iterable[Int]) -> Int:
     return total
 
 
-def _kind(number: Operand) -> str:
-    if isinstance(number, Tensor):
-        return number.dtype.kind.replace("uint", "int")
-    return type(number).__name__
+def default_type(number: Operand) -> DType:
+    """The type that a Python number has as a tensor."""
+    kind = number.dtype.kind.replace("uint", "int") if isinstance(number, Tensor) else type(number).__name__
+    return promotion.DEFAULTS[kind]
 
 
 def common_type(*operands: Operand) -> DType:
     """The type in which PyTorch computes an elementwise operator on these operands."""
     tensors = [x for x in operands if isinstance(x, Tensor) and not x.is_number]
-    numbers = [promotion.DEFAULTS[_kind(x)] for x in operands if not isinstance(x, Tensor) or x.is_number]
+    numbers = [default_type(x) for x in operands if not isinstance(x, Tensor) or x.is_number]
     dtype = promotion.result_type(
         (x.dtype for x in tensors if x.rank), (x.dtype for x in tensors if not x.rank), numbers
     )

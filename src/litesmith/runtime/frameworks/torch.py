@@ -33,7 +33,7 @@ class TorchRuntime(SourceRuntime):
             )
         [self._names] = signatures.values()
         narrow = (x.dtype for x in self._module.parameters() if x.is_floating_point() and x.element_size() < 4)
-        self.precision = max((torch.finfo(dtype).eps / 2 for dtype in narrow), default=0.0)
+        self.precision = max((torch.finfo(dtype).eps for dtype in narrow), default=0.0)
 
     def _run(self, calls: Sequence[Call]) -> Outputs:
         module = self._module

@@ -58,7 +58,7 @@ def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor
 
 @operator()
 def nonzero(x: Tensor) -> Tensor:
-    return x.to(dtypes.BOOL).apply(aten.Nonzero)
+    return x.with_rank(1).to(dtypes.BOOL).apply(aten.Nonzero).narrow(1, 0, x.rank)
 
 
 @operator("nonzero_numpy", "where.default")

@@ -49,6 +49,9 @@ define(["addbmm"], lambda x, batch1, batch2, beta=1, alpha=1: _added(x, matmul(b
 @operator()
 def tensordot(x: Tensor, other: Tensor, dims_self: Sequence[int], dims_other: Sequence[int]) -> Tensor:
     summed, summed_too = list(map(x.axis, dims_self)), list(map(other.axis, dims_other))
+    for own, theirs in zip(summed, summed_too, strict=True):  # An axis of size 1 broadcasts.
+        if x.shape[own] != other.shape[theirs] and 1 in (x.shape[own], other.shape[theirs]):
+            x, other = x.sum([own], True), other.sum([theirs], True)
     kept = [axis for axis in range(x.rank) if axis not in summed]
     kept_too = [axis for axis in range(other.rank) if axis not in summed_too]
     left, right = x.permute(kept + summed), other.permute(summed_too + kept_too)

@@ -219,7 +219,7 @@ def _distances(x1: Tensor, x2: Tensor, p: float) -> Tensor:
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     sizes = broadcast_sizes(x1, x2)
     x1, x2 = (x.with_rank(len(sizes)) for x in promoted(x1, x2))
-    if x1.shape[dim] != x2.shape[dim]:
+    if x1.shape != x2.shape and x1.shape[dim] != x2.shape[dim]:
         x1, x2 = x1.expand(sizes), x2.expand(sizes)
     first, second = (x / maximum(vector_norm(x, 2, dim, True), eps) for x in (x1, x2))
     result: Tensor = (first * second).sum([dim])

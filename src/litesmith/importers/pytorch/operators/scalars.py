@@ -108,8 +108,15 @@ def is_nonzero(x: Tensor) -> Tensor:
     return as_number(x.to(dtypes.BOOL))
 
 
+@operator()
+def _assert_scalar(x: Operand, assert_msg: str) -> None:
+    """It can be decided here if --input has fixed the sizes."""
+    if not isinstance(x, Tensor) and not x:
+        raise Unsupported(f"the program does not take these sizes: {assert_msg}")
+
+
 @operator(
-    "_assert_scalar", "_assert_async", "_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size",
+    "_assert_async", "_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size",
     "_linalg_check_errors", "_print",
 )  # fmt: skip
 def assertion(first: Any, /, *others: Any) -> None:

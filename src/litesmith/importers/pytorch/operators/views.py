@@ -27,6 +27,7 @@ from litesmith.ir import DType, dims
 _define = functools.partial(define, is_view=True)
 
 _define(["alias", "detach", "lift_fresh", "positive", "resolve_conj", "resolve_neg"], lambda x: x)
+_define(["requires_grad"], lambda x, requires_grad=True: x)
 _define(["view", "_unsafe_view"], lambda x, size: x.reshape(size))
 _define(["view_as"], lambda x, other: x.reshape(other.sizes()))
 _define(["unflatten"], lambda x, dim, sizes: x.unflatten(dim, sizes))
@@ -40,9 +41,9 @@ _define(["select"], lambda x, dim, index: x.select(dim, index))
 _define(["narrow"], lambda x, dim, start, length: x.narrow(dim, x.position(dim, start), length))
 _define(["expand_as"], lambda x, other: x.expand_as(other))
 _define(["broadcast_tensors"], lambda tensors: [x.expand(broadcast_sizes(*tensors)) for x in tensors])
-_define(["atleast_1d"], lambda x: x.with_rank(1))
-_define(["atleast_2d"], lambda x: x.with_rank(2))
-_define(["atleast_3d"], lambda x: x if x.rank > 2 else x.with_rank(2).unsqueeze(2))
+_define(["atleast_1d.default"], lambda x: x.with_rank(1))
+_define(["atleast_2d.default"], lambda x: x.with_rank(2))
+_define(["atleast_3d.default"], lambda x: x if x.rank > 2 else x.with_rank(2).unsqueeze(2))
 
 
 def _layout(meta: TensorMeta | None) -> list[tuple[int, int]]:
