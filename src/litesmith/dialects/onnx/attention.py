@@ -65,6 +65,9 @@ class Attention(OnnxOp, name="onnx.Attention"):
     def verify(self) -> None:
         if (self.past_key is None) != (self.past_value is None) or (self.past_key and self.key_lengths):
             raise self.invalid("requires a past of both keys and values or of neither, and no key lengths with one")
+        pairs = ((self.query, self.key), (self.key, self.past_key), (self.value, self.past_value))
+        if any(other is not None and other.dtype is not one.dtype for one, other in pairs):
+            raise self.invalid("requires one element type for the query and the keys, and one for the values")
         query, key, value = map(self.by_heads, (self.query, self.key, self.value))
         if dims.differ(query[3], key[3]) or any(map(dims.differ, key[1:3], value[1:3])) or key[1] == 0:
             raise self.invalid(f"has a query, a key and a value that do not fit: {[x.type for x in self.operands[:3]]}")
@@ -133,6 +136,10 @@ class RotaryEmbedding(OnnxOp, name="onnx.RotaryEmbedding"):
         heads = self.num_heads if self.x.rank == 3 else 1
         if self.x.rank not in (3, 4) or heads < 1 or dims.differ(self.x.shape[-1] % heads, 0):
             raise self.invalid(f"cannot divide {self.x.type} into {self.num_heads} heads")
+        tokens = (self.x.shape[0], self.x.shape[-2])
+        given = self.cosines.shape[:-1] if self.positions is None else self.positions.shape
+        if len(given) != 2 or any(n != 1 and dims.differ(n, own) for n, own in zip(given, tokens, strict=True)):
+            raise self.invalid(f"requires angles or a position for each token of {self.x.type}")
         size = dims.static(self.x.shape[-1]) // heads
         rotated = self.rotary_embedding_dim or size
         if not 0 < rotated <= size or rotated % 2 or dims.static(self.cosines.shape[-1]) < rotated // 2:

@@ -94,6 +94,10 @@ class AveragePool(Pool, name="onnx.AveragePool"):
 class LpPool(Pool, name="onnx.LpPool"):
     p = Attr(2.0)
 
+    def verify(self) -> None:
+        _require_positive_power(self)
+        super().verify()
+
     def evaluate(self, x: Array) -> Array:
         window = self.window_over(x.shape[2:])
         powers = window.pad(channels_last(np.abs(widened(x)) ** self.p))
@@ -131,8 +135,16 @@ class GlobalMaxPool(GlobalPool, name="onnx.GlobalMaxPool"):
 class GlobalLpPool(GlobalPool, name="onnx.GlobalLpPool"):
     p = Attr(2.0)
 
+    def verify(self) -> None:
+        _require_positive_power(self)
+
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return (np.abs(x) ** self.p).sum(axes, np.float64, keepdims=True) ** (1 / self.p)
+
+
+def _require_positive_power(op: LpPool | GlobalLpPool) -> None:
+    if not op.p > 0:
+        raise op.invalid(f"requires a positive p, but found {op.p}")
 
 
 class MaxUnpool(Sliding, name="onnx.MaxUnpool"):

@@ -30,7 +30,7 @@ def relayout(root: Op) -> bool:
 def permutable_rank(op: Op) -> int:
     """The rank of the data operands of `op` if it can take their axes in any order, and otherwise 0."""
     if _rounds_to_one_scale(op) or (isinstance(op, Dequantize) and _rounds_to_one_scale(op.x.producer)):
-        return len(op.result.type.dims or ())
+        return 0 if op.operands[0].type.dims is None else len(op.result.type.dims or ())
     if op.dialect not in ("tf", "tfl") or is_quantized(op):
         return 0
     try:

@@ -122,7 +122,8 @@ class _Coverage:
 
 
 def _picks_elements(op: Op) -> bool:
-    return op.name in quantized.DATA_MOVEMENT or isinstance(op, (tfl.MaxPool2D, tfl.Max, tfl.Min))
+    is_max_pool = isinstance(op, tfl.MaxPool2D) and op.activation in ("NONE", "RELU")
+    return is_max_pool or op.name in quantized.DATA_MOVEMENT or isinstance(op, (tfl.Max, tfl.Min))
 
 
 def _needs_no_type(op: Op, index: int) -> bool:

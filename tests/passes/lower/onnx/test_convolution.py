@@ -3,6 +3,7 @@ import pytest
 from onnx.helper import make_node
 
 from litesmith.errors import ConversionError
+from support.converting import converted
 from support.onnx_images import assert_on_images
 from support.onnx_models import Const, assert_model, assert_node, floats, imported, model_of, node_model, op_names
 
@@ -54,6 +55,13 @@ def test_transposed_convolution_to_a_given_shape(sizes):
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
 def test_weights_computed_at_run_time(op_type):
     assert_node(op_type, [floats(1, 2, 5, 5), floats(2, 2, 3, 3), floats(2)], strides=[2, 2])
+
+
+def test_same_padding_is_refused_where_it_would_be_negative():
+    settings = {"strides": [4], "auto_pad": "SAME_UPPER"}
+    assert_node("Conv", [floats(1, 1, 6), Const(floats(1, 1, 1))], **settings)
+    with pytest.raises(ConversionError, match="runtimes disagree on SAME padding"):
+        converted(imported(node_model("Conv", [floats(1, 1, 7), Const(floats(1, 1, 1))], **settings)[0]))
 
 
 @pytest.mark.parametrize("as_operand", [Const, np.array])

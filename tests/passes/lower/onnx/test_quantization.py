@@ -8,6 +8,8 @@ from onnx.helper import make_node, make_tensor
 from onnxruntime import quantization as tools
 
 import litesmith
+from litesmith.ir import rewrite
+from litesmith.passes.lower.onnx.quantized_types import TYPES, leave_rounding_to_the_kernel
 from support.converting import converted, run_in_litert
 from support.onnx_models import (
     Const,
@@ -189,6 +191,61 @@ def test_a_dynamically_quantized_network(tmp_path, weight_type, stored):
     assert "round" not in op_names(module)
     assert snr_db(module, model, inputs) > 30
     assert litesmith.convert(path).report.check.status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({}, None),
+        ({"x_zero": "zero"}, "the weights or their scale are not constant, or the input has other parameters"),
+        ({"scale": floats(1, 1, 4, 1, low=0.1)}, "the weights have neither one scale nor one for each output channel"),
+        ({"bias_scale": "other"}, "the integers that are added are no constant over the same scales"),
+    ],
+)
+def test_a_dynamic_convolution_with_its_bias_in_integers(change, reason):
+    """Older releases of ONNX Runtime wrote this. A near miss keeps its rounding, and so its exact results."""
+    nodes = [
+        make_node("DynamicQuantizeLinear", ["x"], ["q", "x_scale", "x_zero"]),
+        make_node("ConvInteger", ["q", "w", change.get("x_zero", "x_zero"), "zero"], ["sums"]),
+        make_node("Mul", ["x_scale", change.get("bias_scale", "scale")], ["step"]),
+        make_node("Div", ["bias", "step"], ["steps"]),
+        make_node("Floor", ["steps"], ["whole"]),
+        make_node("Cast", ["whole"], ["stored"], to=TensorProto.INT32),
+        make_node("Add", ["sums", "stored"], ["total"]),
+        make_node("Cast", ["total"], ["real"], to=TensorProto.FLOAT),
+        make_node("Mul", ["x_scale", "scale"], ["scales"]),
+        make_node("Mul", ["real", "scales"], ["y"]),
+    ]
+    constants = {"w": bytes_of(2, 3, 1, 1), "zero": np.uint8(99), "bias": floats(2, 1, 1), "other": 0.03}
+    inputs = {"x": floats(1, 3, 4, 4)}
+    model = model_of(nodes, inputs, ["y"], constants | {"scale": change.get("scale", 0.01)})
+    done = rewrite(imported(model), TYPES.only(leave_rounding_to_the_kernel))
+    assert [*done.skipped.values()] == [reason] * bool(reason)
+    assert ("round" in op_names(assert_model(model, inputs, tolerance=1e-5 if reason else 0.03))) == bool(reason)
+
+
+@pytest.mark.parametrize(("outputs", "rounds"), [(["y"], False), (["y", "rounded"], True)])
+def test_a_dynamic_pair_is_dropped_only_before_layers(outputs, rounds):
+    nodes = [
+        make_node("DynamicQuantizeLinear", ["x"], ["q", "x_scale", "x_zero"]),
+        make_node("DequantizeLinear", ["q", "x_scale", "x_zero"], ["rounded"]),
+        make_node("DequantizeLinear", ["stored", "scale"], ["w"]),
+        make_node("MatMul", ["rounded", "w"], ["y"]),
+    ]
+    inputs, constants = {"x": floats(2, 4)}, {"stored": bytes_of(4, 3, dtype=np.int8), "scale": 0.01}
+    module = assert_model(model_of(nodes, inputs, outputs, constants), inputs, tolerance=1e-5 if rounds else 0.03)
+    assert layers_of(module) == [("fully_connected", "f32", "f32" if rounds else "i8")]
+
+
+def test_a_layer_on_an_integer_input_runs_on_integers():
+    nodes = [
+        make_node("QLinearConv", ["x", "step", "zero", "w", "step", "none", "step", "zero"], ["a"]),
+        make_node("DequantizeLinear", ["a", "step", "zero"], ["y"]),
+    ]
+    inputs = {"x": bytes_of(1, 2, 3, 3)}
+    constants = {"w": bytes_of(2, 2, 1, 1, dtype=np.int8) // 2, "step": 0.01, "zero": np.uint8(99), "none": np.int8(0)}
+    module = assert_model(model_of(nodes, inputs, ["y"], constants), inputs, tolerance=0.011)
+    assert layers_of(module) == [("conv_2d", "i8", "i8")]
 
 
 def test_a_dynamically_quantized_lstm(tmp_path):

@@ -16,6 +16,7 @@ from litesmith.passes.lower.dilation import pad_or_crop
 from litesmith.passes.lower.onnx.images import (
     amounts_of,
     from_planes,
+    margins_of,
     named_padding,
     padded,
     planar,
@@ -43,7 +44,7 @@ def lower_convolution(op: onnx.Conv, x: Expr, filter: Expr, bias: Expr | None = 
         return _TOO_MANY_AXES
     image = to_planes(x, axes)
     spatial = shape_of_rank(image.value, max(axes, 2) + 2)[1:-1]
-    margins = op.margins(window := planar(window), spatial)
+    margins = margins_of(op, window := planar(window), spatial)
     named = window if op.auto_pad == "SAME_UPPER" else named_padding(window, margins, spatial)
     if named is None:
         image, named = padded(image, amounts_of(op, window, margins, image)), window._replace(padding="VALID")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.onnx.windows import Sliding
-from litesmith.ir import Dim, dims
+from litesmith.ir import Dim, Unknown, dims
 from litesmith.passes.expression import Count, Expr
 
 Margins: TypeAlias = Sequence[tuple[Dim, Dim]]
@@ -55,6 +55,15 @@ def named_padding(window: Window, margins: Margins, spatial: Sequence[Dim]) -> W
 def size_from(x: Expr, size: Dim) -> Expr:
     """A size that follows from the shape of `x`."""
     return x.wrap(x.builder.size(size, x.value))
+
+
+def margins_of(op: Sliding, window: Window, spatial: Sequence[Dim]) -> Margins:
+    """The op's margins. Raises `Unknown` if SAME padding may come out negative, and so shift the first window."""
+    if window.padding == "SAME":
+        for size, stride, extent in zip(spatial, window.strides, window.extents, strict=True):
+            if ((size - 1) % stride + 1 if isinstance(size, int) else stride) > dims.static(extent) + 1:
+                raise Unknown("runtimes disagree on SAME padding if the stride far exceeds the window; give pads")
+    return op.margins(window, spatial)
 
 
 def amounts_of(op: Sliding, window: Window, margins: Margins, image: Expr) -> Amounts:

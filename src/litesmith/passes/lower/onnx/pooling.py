@@ -20,6 +20,7 @@ from litesmith.passes.lower.onnx.images import (
     Amounts,
     amounts_of,
     from_planes,
+    margins_of,
     named_padding,
     padded,
     planar,
@@ -37,7 +38,7 @@ class _Placement:
         self.image, window = to_planes(x, self.axes), planar(op.window)
         spatial = shape_of_rank(self.image.value, len(window.size) + 2)[1:-1]
         self.overhangs = list(map(min, op.overhangs(window), _overhangs_in_use(op, window, spatial)))
-        pads = zip(op.margins(window, spatial), self.overhangs, strict=True)
+        pads = zip(margins_of(op, window, spatial), self.overhangs, strict=True)
         margins = [(low, high + overhang) for (low, high), overhang in pads]
         named = window if op.auto_pad == "SAME_UPPER" else named_padding(window, margins, spatial)
         self.named = named if _has_kernel(window) else None  # For a kernel that ignores its own padding.

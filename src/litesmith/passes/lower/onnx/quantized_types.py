@@ -207,6 +207,8 @@ def leave_rounding_to_the_kernel(op: onnx.Binary, b: TfBuilder) -> Outcome:
         if layer is None or rounding is None:
             continue
         weights, scale = layer.operands[1], _weight_scale(scales, rounding)
+        if any(each.dtype is not F32 for each in (rounding.x, scales, scale or scales)):
+            continue
         if scale is None or weights.constant is None or layer.x_zero_point is not rounding.results[2]:
             return Skip("the weights or their scale are not constant, or the input has other parameters")
         axis = 0 if isinstance(layer, ConvInteger) else weights.rank - 1
