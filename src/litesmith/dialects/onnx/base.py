@@ -61,6 +61,11 @@ class OnnxOp(Op):
             raise self.invalid(f"requires distinct axes, but found {normal}")
         return normal
 
+    def require_integers(self, *sizes: Value | None) -> None:
+        for value in sizes:
+            if value is not None and not value.dtype.is_integer:
+                raise self.invalid(f"requires integers as sizes, but found {value.type}")
+
 
 class Constant(ConstantOp, OnnxOp, name="onnx.Constant"):
     pass

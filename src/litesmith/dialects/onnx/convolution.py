@@ -136,6 +136,10 @@ class Col2Im(Sliding, name="onnx.Col2Im"):
     def window_size(self) -> Shape:
         return requested_shape(self.block_shape)
 
+    def verify(self) -> None:
+        self.require_integers(self.image_shape, self.block_shape)
+        super().verify()
+
     def verify_operands(self) -> None:
         if self.image_shape.type.shape_conflicts(self.block_shape.shape) or min(self.block_shape.ints) < 1:
             raise self.invalid("requires a positive block size for each axis of the image")

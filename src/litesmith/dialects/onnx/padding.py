@@ -31,6 +31,11 @@ class Pad(OnnxOp, name="onnx.Pad"):
             raise self.invalid(f"requires two pads for each of {len(axes)} axes, but found {len(pads)}")
         return dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
 
+    def verify(self) -> None:
+        self.require_integers(self.pads, self.axes)
+        if self.value is not None and self.value.dtype is not self.x.dtype:
+            raise self.invalid(f"cannot pad {self.x.type} with {self.value.type}")
+
     def infer_shape(self) -> Shape:
         if self.axes is not None and not self.axes.is_known:
             return dims.unknown_shape(self.x.rank)

@@ -153,6 +153,10 @@ class MaxUnpool(Sliding, name="onnx.MaxUnpool"):
     indices = Operand(1)
     output_shape = OptionalOperand(2)
 
+    def verify(self) -> None:
+        self.require_integers(self.output_shape)
+        super().verify()
+
     def unpooled(self, shape: Sequence[Dim]) -> Shape:
         """The result's shape where no operand gives it."""
         window, spatial = self.window, shape[2:]

@@ -62,6 +62,7 @@ class Resize(OnnxOp, name="onnx.Resize"):
         return self.axes_of(self.axes or range(rank), rank)
 
     def verify(self) -> None:
+        self.require_integers(self.sizes)
         given = self.sizes or self.scales
         if given is None or (self.sizes and self.scales) or (self.crops and self.roi is None):
             raise self.invalid("requires either scales or sizes, and a region in the mode tf_crop_and_resize")

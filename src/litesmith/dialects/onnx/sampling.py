@@ -91,6 +91,7 @@ class AffineGrid(OnnxOp, name="onnx.AffineGrid"):
     align_corners = Attr(False)
 
     def verify(self) -> None:
+        self.require_integers(self.size)
         axes = dims.static(self.size.shape[0]) - 2
         if axes not in (2, 3) or self.theta.type.shape_conflicts((dims.unknown(), axes, axes + 1)):
             raise self.invalid(f"cannot apply the transforms {self.theta.type} to {axes} axes")

@@ -58,6 +58,7 @@ class DFT(Transform, name="onnx.DFT"):
         return self.default_length(self.x.shape[self.signal_axis])
 
     def verify(self) -> None:
+        self.require_integers(self.length, self.axis)
         super().verify()
         if dims.static(self.signal_length) < 1:
             raise self.invalid("requires a positive length")
@@ -94,6 +95,7 @@ class STFT(Transform, name="onnx.STFT"):
         return self.x.shape[1] if self.length is None else requested_shape(self.length)[0]
 
     def verify(self) -> None:
+        self.require_integers(self.step, self.length)
         if self.x.rank != 2:
             super().verify()
         if self.x.rank > 3 or self.step.scalar_int < 1 or dims.static(self.frame_length) < 1:
@@ -122,6 +124,9 @@ class Table(OnnxOp):
 
     def infer_dtype(self) -> DType:
         return self.output_datatype
+
+    def verify(self) -> None:
+        self.require_integers(*self.operands[:2])
 
 
 class CosineWindow(Table):

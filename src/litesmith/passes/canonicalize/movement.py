@@ -79,7 +79,8 @@ def _runs_in_order(shape: Shape, other: Shape, order: tuple[int, ...]) -> list[D
 
     Returns the runs in this order of the axes of `shape`, or None if that breaks one up.
     """
-    bounds, run = {dims.product(other[:axis]) for axis in range(len(other))}, {}
+    bounds = {dims.product(other[:axis]) for axis in range(len(other))}
+    run: dict[int, Dim] = {}
     for axis in range(len(shape)):
         run[axis] = before if (before := dims.product(shape[:axis])) in bounds else run.get(axis - 1, 1)
     groups = [

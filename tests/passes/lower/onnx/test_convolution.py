@@ -98,6 +98,20 @@ def test_a_network_is_transposed_only_at_its_edges(dynamic):
     assert names[1:3] == ["conv_2d", "conv_2d"]
 
 
+def test_a_squeeze_and_excite_block_has_no_reshapes():
+    nodes = [
+        make_node("Conv", ["x", "w"], ["a"]),
+        make_node("GlobalAveragePool", ["a"], ["b"]),
+        make_node("Conv", ["b", "w"], ["c"]),
+        make_node("Swish", ["c"], ["d"]),
+        make_node("Conv", ["d", "w"], ["e"]),
+        make_node("Mul", ["a", "e"], ["y"]),
+    ]
+    inputs = {"x": floats(1, 3, 4, 4)}
+    names = op_names(assert_model(model_of(nodes, inputs, ["y"], {"w": floats(3, 3, 1, 1)}, opset=24), inputs))
+    assert (names.count("transpose"), names.count("reshape")) == (2, 0)
+
+
 @pytest.mark.parametrize(
     ("filter", "attrs", "message"),
     [

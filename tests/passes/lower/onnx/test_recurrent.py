@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
-from support.onnx_models import Const, assert_model, assert_node, floats, node_model, op_names, run_in_reference
+from support.onnx_models import (
+    Const,
+    assert_model,
+    assert_node,
+    floats,
+    model_of,
+    node_model,
+    op_names,
+    run_in_reference,
+)
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 UNITS = 3
@@ -69,6 +79,19 @@ def test_batch_first(op_type):
 
 def test_weights_computed_at_run_time():
     assert_node("GRU", [floats(5, 2, 4), *(each.data for each in weights("GRU"))], **settings("GRU"))
+
+
+def test_a_long_sequence_whose_length_follows_from_strides():
+    """Its loop is cut into chunks, whose number is no tensor's size."""
+    nodes = [
+        make_node("Conv", ["x", "filter"], ["a"], strides=[4], pads=[1, 1]),
+        make_node("Transpose", ["a"], ["b"], perm=[2, 0, 1]),
+        make_node("RNN", ["b", "w", "r"], ["y"], hidden_size=256),
+    ]
+    constants = {"filter": floats(4, 1, 3), "w": floats(1, 256, 4) / 4, "r": floats(1, 256, 256) / 64}
+    calls = [{"x": floats(8, 1, length)} for length in (150, 9)]
+    module = assert_model(model_of(nodes, calls[0], ["y"], constants, dynamic=[2]), *calls, tolerance=1e-4)
+    assert op_names(module).count("while") == 2
 
 
 def test_a_small_lstm_becomes_the_builtin():
