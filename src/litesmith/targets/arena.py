@@ -43,7 +43,7 @@ _KERNELS = {
 _PER_CHANNEL = 8
 _SOFTMAX_TABLES = 2080
 _PLANNED_TENSOR, _PLANNED_BUFFER, _PREPARING = 32, 40, 1024  # While the interpreter starts.
-_RECORDS_MARGIN = 1.02
+_RECORDS_MARGIN = 1.05
 
 
 def arena_bytes(module: Module) -> int:

@@ -7,10 +7,11 @@ from typing import Any
 from litesmith.dialects import tfl
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tfl.quantization import quantized_constant
-from litesmith.ir import Dense, Op, Outcome, Skip, dims, op_class
+from litesmith.ir import Dense, Op, Outcome, Quantization, Skip, dims, op_class
 from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms.axes import reshape_weights
 from litesmith.targets.gpu_features import RANK
+from litesmith.targets.quantized import BIAS_STORAGE
 
 FORMS = Forms()
 
@@ -41,7 +42,12 @@ def integer_fully_connected_as_convolution(op: tfl.FullyConnected, b: tfl.TflBui
     filter = quantized_constant(b, Dense.deferred(data.dtype, (units, 1, 1, depth), data.array), quant)
     attrs: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
     attrs["fused_activation_function"] = op.attrs.get("fused_activation_function", "NONE")
-    convolved = b.op(tfl.Conv2D, image, filter, op.bias, type=op.result.type.with_shape(None), **attrs)
+    bias = op.bias
+    if bias is None:  # LiteRT's integer convolution needs one.
+        scales = tuple(op.x.type.quant.scales[0] * scale for scale in quant.scales)
+        sums = Quantization(BIAS_STORAGE[op.x.dtype.bits], scales, quant.zero_points, quant.axis)
+        bias = quantized_constant(b, Dense.splat(0, sums.storage, (units,)), sums)
+    convolved = b.op(tfl.Conv2D, image, filter, bias, type=op.result.type.with_shape(None), **attrs)
     return b.reshape(convolved, op.result.type.static_shape)
 
 
