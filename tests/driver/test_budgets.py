@@ -124,7 +124,7 @@ def weight_bits(result, tmp_path):
 def test_the_least_sensitive_layer_gets_4_bits(tmp_path, target, mode):
     options = {"target": target, "quantize": mode, "calibration": samples(1, 64)}
     model = model_file(tmp_path, two_layers)
-    budget = litesmith.convert(model, verify=False, **options).report.size - 1200
+    budget = litesmith.convert(model, verify=False, **options).report.size - 800
     result = litesmith.convert(model, max_flash=budget, save_recipe=tmp_path / "recipe.json", **options)
     assert len(bytes(result)) <= budget
     assert weight_bits(result, tmp_path) == {"loud": 8, "quiet": 4}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.runtime.runners import LiteRTRunner, Runner
 
 _MOST_SECONDS = 120  # To start, or to load a file.
-_EXTRAS = (0, *(64 << shift for shift in range(20)))
+_STEP, _MOST_BORROWED = 64, 1 << 20
 
 
 class Micro(Device):
@@ -40,7 +41,11 @@ class Micro(Device):
             used: int = self._runtime.ask("arena_used", timeout=_MOST_SECONDS)
         except LiteRTError:
             return None  # The check says why.
-        return next((used + extra for extra in _EXTRAS if self._succeeds("allocate_in", used + extra)), None)
+        starts_in = functools.partial(self._succeeds, "allocate_in")
+        if starts_in(used):
+            return used
+        sizes = range(used + _STEP, used + _MOST_BORROWED, _STEP)
+        return next(iter(sizes[bisect.bisect_left(sizes, True, key=starts_in) :]), None)
 
     def close(self) -> None:
         self._runtime.close()

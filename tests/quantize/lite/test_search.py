@@ -44,6 +44,14 @@ def test_auto_stays_int8_where_that_is_enough_and_goes_to_float_where_nothing_el
     assert (findings.status, findings.ops) == ("missed-goal", {"int16x8": 1})
 
 
+def test_on_a_microcontroller_float_is_the_last_resort():
+    outcome = quantized(model(fragile), "auto", target="micro")
+    assert outcome.describe().ops.keys() == {"int8", "int16x8"}
+    assert outcome.guard().status == "passed"
+    module = model(lambda g: g.conv(g.input(1, 8, 8, 16), outputs=16))
+    assert quantized(module, "auto", target="micro", min_snr=90).describe().ops == {"float": 1}
+
+
 def test_auto_takes_its_costs_from_the_target(tmp_path):
     """Both `dynamic` and int8 layers around float sums meet the goal, so the price of a dense layer decides."""
 

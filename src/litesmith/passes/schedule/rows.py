@@ -205,10 +205,6 @@ class _Upsampling(RowRule):
         start = np.minimum((wanted.start + self._low - self._extent) // factor + 1, wanted.start // factor)
         stop = np.maximum((wanted.stop - 1 + self._low) // factor + 1, -((self._surplus - wanted.stop) // factor))
         start, stop = Rows(start, stop).within(self.size)
-        if isinstance(self.op, tfl.TransposeConv) and self.op.padding == "SAME" and self._extent > factor:
-            # LiteRT Micro's padding depends on the operand's size modulo the stride, so strips keep that.
-            missing = (self.size - stop + start) % factor
-            start, stop = np.maximum(start - missing, 0), stop + np.maximum(missing - start, 0)
         return Rows(start, stop), Rows(start * factor, stop * factor + self._surplus)
 
     def build(self, b: StripBuilder, operands: list[Value], read: range, made: range) -> Value:

@@ -64,6 +64,7 @@ def set_io_types(
 ) -> None:
     """Gives the float inputs and outputs these types. `ranges` serves those that no integer op touches."""
     for function in module.entries:
+        measured = list(map(ranges, function.body.results))  # A copy of an input has its range only until that changes.
         for name, argument in zip(function.input_names, function.arguments, strict=True):
             if inputs.is_integer and is_real(argument):
                 inner = [user.result.type.quant for user in argument.users if isinstance(user, Quantize)]
@@ -75,7 +76,7 @@ def set_io_types(
         for index, (name, result) in enumerate(zip(function.output_names, ending.operands, strict=True)):
             if outputs.is_integer and is_real(result):
                 held = quantized_source(result)
-                quant = _io_type(f"output '{name}'", outputs, [held.type.quant] if held else [], ranges(result))
+                quant = _io_type(f"output '{name}'", outputs, [held.type.quant] if held else [], measured[index])
                 ending.set_operand(index, quantize(Builder.before(ending), result, quant))
     simplify_conversions(module)
 

@@ -77,7 +77,6 @@ class Search:
         self._builder, self._runner, self._calls, self._trusted = builder, runner, calls, trusted
         self._evaluation = evaluation
         self._target = builder.kernels.target
-        self._may_use_float = not builder.options.integer_only
         # It runs while the first candidate is quantized, which takes one core.
         self._want = runner.start(builder.model.module, calls, threads=max(1, THREADS - 1))
 
@@ -119,32 +118,33 @@ class Search:
                 progress.advance()
         return best
 
-    def reach(self, goal: Goal, recipe: Recipe) -> Candidate:
+    def reach(self, goal: Goal, recipe: Recipe, *, may_use_float: bool) -> Candidate:
         """The cheapest candidate that meets the goal, or else the closest."""
         strict = goal._replace(snr_db=goal.snr_db and goal.snr_db + _MARGIN)
         with Progress("searching"):
             best = start = self.evaluate(recipe)
-            dynamic = None if meets_goal(strict, start.fidelity) else self._dynamic(recipe, strict)
+            tries_dynamic = may_use_float and not meets_goal(strict, start.fidelity)
+            dynamic = self._dynamic(recipe, strict) if tries_dynamic else None
         if dynamic is not None and dynamic.cost <= start.cost * _CLOSE_COSTS:
             best = dynamic  # Promoting layers would only make int8 slower still.
         elif not meets_goal(strict, start.fidelity):
-            best = self._promote(start, recipe, strict)
+            best = self._promote(start, recipe, strict, may_use_float)
             if dynamic is not None and (dynamic.cost <= best.cost or not meets_goal(strict, best.fidelity)):
                 best = dynamic
         return self.prune_repairs(best, strict)
 
     def _dynamic(self, recipe: Recipe, goal: Goal) -> Candidate | None:
         """The candidate in the mode `dynamic`, if that is allowed and meets the goal."""
-        if not self._may_use_float or self._builder.options.io_types != ("float32", "float32"):
+        if self._target.static_arena or self._builder.options.io_types != ("float32", "float32"):
             return None
         found = self.evaluate(recipe._replace(default=recipe.default._replace(mode="dynamic")))
         return found if meets_goal(goal, found.fidelity) else None
 
-    def _promote(self, start: Candidate, recipe: Recipe, goal: Goal) -> Candidate:
+    def _promote(self, start: Candidate, recipe: Recipe, goal: Goal, may_use_float: bool) -> Candidate:
         """Ranks promotions by gain for cost, and bisects for the shortest prefix that meets the goal."""
         simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
         plan = self._builder.plan(recipe._replace(repairs=in_order(simple)))
-        promotions = self._promotions(plan, measure_sensitivity(plan, self._calls, self._meter))
+        promotions = self._promotions(plan, measure_sensitivity(plan, self._calls, self._meter), may_use_float)
         left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
 
         def with_first(count: int) -> Candidate:
@@ -179,7 +179,9 @@ class Search:
                     too_few, failed = count, middle
         return found
 
-    def _promotions(self, plan: QuantizationPlan, sensitivity: dict[Value, float]) -> list[_Promotion]:
+    def _promotions(
+        self, plan: QuantizationPlan, sensitivity: dict[Value, float], may_use_float: bool
+    ) -> list[_Promotion]:
         model = plan.model
         # The ops of a norm gain from 16 bits only together.
         units = {op: norm.ops for norm in find_norms(model.module) for op in norm.ops}
@@ -191,13 +193,13 @@ class Search:
             can_rescale = light and all(isinstance(op, tfl.Affine) for op in ops if op not in light)
             share = 1.0 if len(light) == len(ops) else _unevenness(plan, value) if can_rescale else 0.0
             found += [
-                self._promotion(plan, light, noise * share),
-                self._promotion(plan, [*ops], noise * (1 - share)),
+                self._promotion(plan, light, noise * share, may_use_float),
+                self._promotion(plan, [*ops], noise * (1 - share), may_use_float),
             ]
         ranked = sorted((each for each in found if each.layers and each.gain), key=lambda each: each.cost / each.gain)
         rest = [op for op in model.layers if op.block is not None and model.bits(op) == 8]
-        ranked.append(self._promotion(plan, rest, 0))
-        if self._may_use_float:
+        ranked.append(self._promotion(plan, rest, 0, may_use_float))
+        if may_use_float:
             # Next come float products on 8-bit weights, the most fragile inputs first. Float weights come last.
             heavy = list(filter(weight_axes, rest))
             heavy.sort(key=lambda op: -sensitivity.get(op.data_operands[0], 0) / (1 + self._target.cost(op, "float")))
@@ -207,12 +209,12 @@ class Search:
             ranked.append(_Promotion({model.layers[op]: FLOAT for op in rest}, 0, 0))
         return _without_repeats(ranked)
 
-    def _promotion(self, plan: QuantizationPlan, ops: list[Op], gain: float) -> _Promotion:
+    def _promotion(self, plan: QuantizationPlan, ops: list[Op], gain: float, may_use_float: bool) -> _Promotion:
         layers, total = {}, 0.0
         for op in ops:
             is_loop = bool(op.regions) or plan.model.layers[op] in plan.model.fused_layers
             choices: list[Arithmetic] = ["int16x8"] if is_loop or can_quantize(op, 16, self._builder.kernels) else []
-            if self._may_use_float:
+            if may_use_float:
                 has_weights = any(is_constant(op.operands[index]) for index in weight_axes(op))
                 is_hybrid = has_weights and self._builder.kernels.has_hybrid(op)
                 if is_hybrid or not has_weights or not choices:

@@ -11,7 +11,7 @@ from litesmith.quantize.lite.build import CandidateBuilder, QuantizedModule, in_
 from litesmith.quantize.lite.graph import weight_count
 from litesmith.quantize.lite.runner import CandidateRunner, host_cost
 from litesmith.quantize.lite.search import Candidate, Search, meets_goal
-from litesmith.quantize.options import REPAIRS, QuantizeOptions, Repair
+from litesmith.quantize.options import REPAIRS, Repair
 from litesmith.quantize.recipe import Recipe
 from litesmith.runtime.calls import Call, evenly
 from litesmith.verify.accuracy import Evaluation
@@ -64,18 +64,21 @@ def build_best(
     search = Search(
         builder, runner, calls, trusted, evaluation if searches and goal.accuracy_drop is not None else None
     )
-    best = _reach_goal(search, recipe, goal, options) if searches else search.prune_repairs(search.evaluate(recipe))
+    best = _reach_goal(search, recipe, goal, builder) if searches else search.prune_repairs(search.evaluate(recipe))
     if rounds_last and (goal.is_set or not meets_goal(_GOOD_ENOUGH, best.fidelity)):
         best = search.add_if_better(best, "rounding")
     return best.quantized
 
 
-def _reach_goal(search: Search, recipe: Recipe, goal: Goal, options: QuantizeOptions) -> Candidate:
-    if goal.is_set:
-        return search.reach(goal, recipe)
-    goal = INTEGER_GOAL if options.integer_only else DEFAULT_GOAL
-    best = search.reach(goal, recipe)
-    if not meets_goal(goal, best.fidelity):
+def _reach_goal(search: Search, recipe: Recipe, given: Goal, builder: CandidateBuilder) -> Candidate:
+    """On a microcontroller, whose memory one float tensor can quadruple, float is the last resort."""
+    integer_only = builder.options.integer_only
+    prefers_integers = integer_only or builder.kernels.target.static_arena
+    goal = given if given.is_set else INTEGER_GOAL if prefers_integers else DEFAULT_GOAL
+    best = search.reach(goal, recipe, may_use_float=not prefers_integers)
+    if prefers_integers and not integer_only and not meets_goal(given, best.fidelity):
+        best = search.reach(goal, recipe, may_use_float=True)
+    if not given.is_set and not meets_goal(goal, best.fidelity):
         reached = "; ".join(output.describe(goal) for output in best.fidelity.outputs)
         warnings.warn(f"auto aims at {goal}, and reached only this: {reached}", stacklevel=2)
     return best
