@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -26,6 +27,20 @@ def on_gpu(module):
         path = Path(folder, "model.tflite")
         path.write_bytes(tflite_bytes(module))
         return check_on_device(_device(), module, path, {}).verdict
+
+
+def in_float16(model, inputs):
+    """The outputs of a file at the accelerator's default precision, which is a phone's."""
+    from ai_edge_litert.compiled_model import CompiledModel, HardwareAccelerator
+
+    compiled, key = CompiledModel.from_buffer(model, HardwareAccelerator.GPU), "serving_default"
+    details = compiled.get_output_tensor_details(key)
+    given = {name: compiled.create_input_buffer_by_name(key, name) for name in inputs}
+    taken = {name: compiled.create_output_buffer_by_name(key, name) for name in details}
+    for name, buffer in given.items():
+        buffer.write(inputs[name])
+    compiled.run_by_name(key, given, taken)
+    return {name: taken[name].read(math.prod(x["shape"]), "float32").reshape(x["shape"]) for name, x in details.items()}
 
 
 @functools.cache

@@ -78,18 +78,6 @@ def slice_in_four_axes(op: Op, b: TflBuilder) -> Outcome:
     return _restored(b, op, [b.slice(with_rank(b, x), [0] * added + list(begin.ints), [1] * added + list(size.ints))])
 
 
-@FORMS.of(tfl.StridedSlice, quantized=True)
-def stride_in_four_axes(op: tfl.StridedSlice, b: TflBuilder) -> Outcome:
-    if op.x.rank >= RANK:
-        return _HAS_FOUR
-    if op.offset or op.ellipsis_mask or op.new_axis_mask or op.shrink_axis_mask:
-        return Skip("it adds or drops axes")
-    added = RANK - op.x.rank
-    bounds = [b.ints([first] * added + list(x.ints)) for first, x in zip((0, 1, 1), op.operands[1:], strict=True)]
-    masks = {"begin_mask": op.begin_mask << added, "end_mask": op.end_mask << added}
-    return _restored(b, op, b.rebuild(op, [with_rank(b, op.x), *bounds], op.attrs | masks))
-
-
 @FORMS.of(tfl.Concat, quantized=True)
 def concatenation_in_four_axes(op: tfl.Concat, b: TflBuilder) -> Outcome:
     rank = op.result.rank
