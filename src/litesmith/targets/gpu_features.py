@@ -15,6 +15,7 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl.quantization import Dequantize
 from litesmith.ir import Op, Value, dims
 from litesmith.ir.dtypes import BOOL, F16
+from litesmith.ir.types import NONE
 from litesmith.targets.operands import is_grouped, sets_option
 
 RANK = 4
@@ -53,6 +54,13 @@ def _has_batched_constant(op: Op) -> bool:
 
 def _has_batch_from_constant(op: Op) -> bool:
     return _has_batched_constant(op) and all(is_constant(x) or x.shape[:1] == (1,) for x in op.operands)
+
+
+def _has_channels_from_constant(op: Op) -> bool:
+    """Whether a row of constants widens one channel. Folded into a neighbouring convolution, it no longer would."""
+    has_row = any(is_constant(x) and x.rank and x.shape[-1] == x.type.size != 1 for x in op.operands)
+    is_real = op.result.dtype.is_float or op.result.type.quant is not None
+    return is_real and has_row and any(x.shape[-1:] == (1,) for x in op.operands)
 
 
 def _has_integer_constant_first(op: Op) -> bool:
@@ -95,16 +103,39 @@ def _has_computed_bias(op: Op) -> bool:
     return isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.bias)
 
 
+def is_padded(value: Value) -> bool:
+    """Whether a delegate sees a PAD behind the value. It makes one of a concatenation with a block of zeros, too."""
+    op = unreshaped(value).producer
+    if isinstance(op, tfl.Concat):
+        return len(op.operands) == 2 and any(is_constant(x) and x.uniform in (0, None) for x in op.operands)
+    return isinstance(op, tfl.Pad)
+
+
 def _pools_padding(pool: Op) -> bool:
     """Whether the delegate would merge a PAD into the pool, whose own padding is skipped and does not count as 0."""
     pad = unreshaped(pool.operands[0]).made_by(tfl.Pad)
-    if pad is None:
-        return False
+    if pad is None or not isinstance(pool, tfl.MaxPool2D) or pool.padding != "VALID":
+        return is_padded(pool.operands[0])
     source = pad.x.producer
     is_rectified = isinstance(source, (tfl.Relu, tfl.Relu6)) or getattr(source, "activation", "") in ("RELU", "RELU6")
-    if not (isinstance(pool, tfl.MaxPool2D) and pool.padding == "VALID" and is_rectified):
-        return True
-    return bool(pad.paddings.array.max() >= min(pool.window.size))  # Else every window holds a real element.
+    return not (is_rectified and pad.paddings.array.max() < min(pool.window.size))  # Then zeros change no maximum.
+
+
+def _adds_to_padding(op: Op) -> bool:
+    """Whether the delegate may drop a PAD of channels where the other operand does not span the whole result."""
+    pairs = (op.operands, op.operands[::-1])
+    return any(is_padded(x) and not is_constant(y) and (y.shape != x.shape or is_padded(y)) for x, y in pairs)
+
+
+def _has_scaled_groups(op: Op) -> bool:
+    """Whether the delegate would fold a factor for each channel into the filter as if there were one group."""
+    product = unreshaped(op.operands[0]).made_by(tfl.Mul)
+    return is_grouped(op) and product is not None and any(is_constant(x) and x.type.size != 1 for x in product.operands)
+
+
+def _repeats_an_operand(op: Op) -> bool:
+    computed = [x for x in op.operands if x.constant is None and x.type != NONE]
+    return len(set(computed)) < len(computed)
 
 
 def _misplaces_crop(op: Op) -> bool:
@@ -149,6 +180,7 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
         lambda op: isinstance(op, tfl.Affine) and op.bias is not None and not is_constant(op.filter),
     ),
     "broadcast_branch": ("a branch that is broadcast", _has_broadcast_branch),
+    "channels_from_constant": ("channels that only the constant operand has", _has_channels_from_constant),
     "computed_bias": ("a bias that is computed at run time", _has_computed_bias),
     "computed_groups": (
         "groups with weights that are computed at run time",
@@ -170,6 +202,7 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
     "negative_base": ("a base that may be negative", _may_have_negative_base),
     "negative_stride": ("a negative stride", lambda op: min(op.operands[3].ints) < 0),
     "other_readers": ("a result that anything but one CAST or SELECT_V2 reads", _has_other_readers),
+    "padded_addend": ("the result of a PAD, with this other operand", _adds_to_padding),
     "padded_batch": ("padding on the first axis", lambda op: bool(op.operands[1].array[0].any())),
     "padded_input": ("the result of a PAD", _pools_padding),
     "ragged_channels": (
@@ -178,7 +211,8 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
     ),
     "regrouped_rows": ("an input whose leading axes are not those of the result", _regroups_rows),
     "reverse": ("the option reverse", lambda op: sets_option(op, "reverse")),
-    "same_operands": ("one tensor as both operands", lambda op: op.operands[0] is op.operands[1]),
+    "same_operands": ("one tensor as two operands", _repeats_an_operand),
+    "scaled_groups": ("groups after a product with a constant", _has_scaled_groups),
     "single_boolean": (
         "a single constant boolean",
         lambda op: any(x.dtype is BOOL and x.constant is not None and x.type.size == 1 for x in op.operands),

@@ -57,6 +57,8 @@ LIMITS = [
     ("implicit_axes", "align_ranks", lambda g: g.sub(g.input(2, 3, dtype=I32), [1, 2, 3])),
     ("implicit_axes", "align_ranks", lambda g: g.where(g.constant(np.tri(3) > 0), g.input(2, 3, 3), 0)),
     ("batch_from_constant", "broadcast_the_batch", lambda g: g.sub(image(g), g.weights(2, 6, 5, 4))),
+    ("channels_from_constant", "broadcast_the_channels", lambda g: g.dense(g.mul(g.input(1, 3, 1), g.weights(5)))),
+    (None, "negate_equality", lambda g: g.not_equal(x := g.log(g.input(2, 9)), x)),
     ("integer_constant_first", "compute_the_constant", lambda g: g.sub([[1, 2, 3]], g.input(2, 3, dtype=I32))),
     ("same_operands", "copy_repeated_operand", lambda g: g.maximum(x := g.input(2, 3), x)),
     ("single_boolean", "decide_by_the_constant", lambda g: g.logical_and(g.greater(g.input(2, 9), 0), True)),
@@ -91,7 +93,25 @@ LIMITS = [
     ("moved_weights", "store_in_float", lambda g: g.gather(halves(g, 5, 6), g.floor_mod(g.input(9, dtype=I32), 5))),
     ("activation", "apply_activation_apart", lambda g: upsampling(g, 4, fused_activation_function="RELU")),
     ("uneven_crop", "crop_explicitly", lambda g: upsampling(g, 5)),
-    ("padded_input", "pool_a_concatenation", lambda g: max_pool(g, g.pad(g.sub(image(g), 2), BORDER))),
+    ("padded_input", "copy_padded_operand", lambda g: max_pool(g, g.pad(g.sub(image(g), 2), BORDER))),
+    (
+        "padded_input",
+        "copy_padded_operand",
+        lambda g: max_pool(g, g.concat([np.zeros((1, 1, 5, 4)), g.sub(image(g), 2)], 1)),
+    ),
+    (
+        "padded_addend",
+        "copy_padded_operand",
+        lambda g: g.add(g.pad(image(g), [(0, 0)] * 3 + [(0, 4)]), g.input(1, 1, 1, 8)),
+    ),
+    (
+        "scaled_groups",
+        "convolve_each_group",
+        lambda g: g.op(
+            tfl.Conv2D, g.mul(g.input(1, 3, 3, 8), g.weights(8)), g.weights(8, 2, 2, 4), g.weights(8), **SAME
+        ),
+    ),
+    ("same_operands", "copy_repeated_operand", lambda g: g.matmul(x := g.input(1, 1, 4, 4), x)),
     ("padded_batch", "pad_by_concatenation", lambda g: g.pad(image(g), [(0, 1), (0, 1), (0, 0), (1, 1)])),
     (None, "pad_by_concatenation", lambda g: g.conv(g.pad(image(g), BORDER, 1.5))),
     (None, "pad_in_four_axes", lambda g: g.pad(g.input(2, 3, 4), [(9, 9), (1, 2), (0, 1)])),
@@ -116,6 +136,7 @@ LIMITS = [
 CLASSIC_LIMITS = [
     ("adj_y", "transpose_apart", lambda g: g.matmul(g.input(1, 2, 3, 4), g.input(1, 2, 5, 4), adj_y=True)),
     ("constant_second", "product_as_fully_connected", lambda g: g.matmul(g.input(1, 2, 3, 4), g.weights(1, 1, 4, 5))),
+    (None, "negate_in_floats", lambda g: g.logical_not(g.less(g.input(2, 9), 0))),
     ("dropped_axes", "reshape_after_reducing", lambda g: g.mean(g.input(2, 3, 4), 2)),
     (None, "slice_in_four_axes", lambda g: g.slice(g.input(3, 4), [1, 1], [2, -1])),
 ]
@@ -201,11 +222,11 @@ NEAR_MISSES = [
     ("dequantize_in_four_axes", "it is no constant of integers with fewer than four axes", lambda g: halves(g, 2)),
     ("multiply_a_matrix", "its input is a matrix of rows", lambda g: g.dense(g.input(2, 3))),
     ("reshape_after_reducing", "it keeps its axes", lambda g: g.mean(g.input(2, 3), 1, True)),
-    ("copy_repeated_operand", "its operands are two tensors", lambda g: g.sub(g.input(2), g.input(2))),
+    ("copy_repeated_operand", "no tensor is two of its operands", lambda g: g.sub(g.input(2), g.input(2))),
     ("compute_the_constant", "its first operand is no constant of integers", lambda g: g.sub([1, 2], g.input(2))),
     (
         "broadcast_the_batch",
-        "no computed operand lacks the first axis",
+        "no computed operand lacks that axis",
         lambda g: g.add(g.input(2, 3), g.weights(1, 3)),
     ),
     (
@@ -235,7 +256,7 @@ NEAR_MISSES = [
         "it is not on floats, or has a multiple of 4 candidates",
         lambda g: g.results(tfl.TopK, g.input(5, dtype=I32), g.ints(2)),
     ),
-    ("pool_a_concatenation", "its input is not padded", lambda g: max_pool(g, image(g))),
+    ("copy_padded_operand", "no operand is padded", lambda g: max_pool(g, image(g))),
     ("accumulate_forwards", "it is a plain sum", lambda g: g.cumsum(g.input(3), 0)),
 ]
 

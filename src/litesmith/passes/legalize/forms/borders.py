@@ -10,7 +10,6 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Outcome, Skip, Value, dims
 from litesmith.passes.legalize.form import Forms
-from litesmith.targets.gpu_features import unreshaped
 
 FORMS = Forms()
 
@@ -33,15 +32,6 @@ def pad_by_concatenation(op: common.Padding, b: TflBuilder) -> Outcome:
         before, after = ([border((*shape[:axis], size, *shape[axis + 1 :]))] if size else [] for size in pair)
         x = b.concat([*before, x, *after], axis)
     return x
-
-
-@FORMS.of(tfl.MaxPool2D, tfl.AveragePool2D, quantized=True)
-def pool_a_concatenation(op: tfl.Pool, b: TflBuilder) -> Outcome:
-    """Spells the PAD before a pool as a concatenation, which no delegate merges into the pool."""
-    pad = unreshaped(op.x).made_by(tfl.Pad)
-    if pad is None or not isinstance(padded := pad_by_concatenation(pad, b), Value):
-        return Skip("its input is not padded")
-    return b.copy_of(op, x=b.reshape(padded, op.x.shape))
 
 
 @FORMS.of(tfl.MirrorPad, quantized=True)

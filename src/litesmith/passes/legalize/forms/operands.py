@@ -6,11 +6,12 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.common import searching
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import quantize
-from litesmith.ir import Outcome, Skip, Value, dims
-from litesmith.ir.dtypes import BOOL
+from litesmith.ir import Op, Outcome, Skip, Value, dims
+from litesmith.ir.dtypes import BOOL, F32
 from litesmith.passes.legalize.form import Forms
 from litesmith.passes.legalize.forms.arithmetic import ACTIVATION_OPS
-from litesmith.targets.gpu_features import CHANNEL_GROUP, is_constant
+from litesmith.targets.features import uses
+from litesmith.targets.gpu_features import CHANNEL_GROUP, is_constant, is_padded
 
 FORMS = Forms()
 
@@ -22,9 +23,19 @@ def copy(b: TflBuilder, x: Value) -> Value:
     return b.logical_not(b.logical_not(x)) if x.dtype is BOOL else b.mul(x, 1)
 
 
-@FORMS.of(common.Binary, quantized=True)
-def copy_repeated_operand(op: common.Binary, b: TflBuilder) -> Outcome:
-    return b.rebuild(op, [op.x, copy(b, op.y)]) if op.x is op.y else Skip("its operands are two tensors")
+@FORMS.of(common.Binary, tfl.SelectV2, tfl.BatchMatMul, tfl.Affine, tfl.DynamicUpdateSlice, quantized=True)
+def copy_repeated_operand(op: Op, b: TflBuilder) -> Outcome:
+    if not uses(op, "same_operands"):
+        return Skip("no tensor is two of its operands")
+    return b.rebuild(op, [copy(b, x) if x in op.operands[:place] else x for place, x in enumerate(op.operands)])
+
+
+@FORMS.of(tfl.MaxPool2D, tfl.AveragePool2D, tfl.Add, quantized=True)
+def copy_padded_operand(op: Op, b: TflBuilder) -> Outcome:
+    """The copy keeps a delegate from merging the padding into the op."""
+    if not any(map(is_padded, op.operands)):
+        return Skip("no operand is padded")
+    return b.rebuild(op, [copy(b, x) if is_padded(x) else x for x in op.operands])
 
 
 @FORMS.of(common.Binary)
@@ -37,12 +48,21 @@ def compute_the_constant(op: common.Binary, b: TflBuilder) -> Outcome:
 
 @FORMS.of(common.Binary, quantized=True)
 def broadcast_the_batch(op: common.Binary, b: TflBuilder) -> Outcome:
-    """Repeats the computed operand along the first axis, which only the constant has."""
+    return _repeated_along(0, op, b)
+
+
+@FORMS.of(common.Binary, quantized=True)
+def broadcast_the_channels(op: common.Binary, b: TflBuilder) -> Outcome:
+    return _repeated_along(op.result.rank - 1, op, b)
+
+
+def _repeated_along(axis: int, op: common.Binary, b: TflBuilder) -> Outcome:
+    """The op, with its computed operand repeated along an axis that only the constant has."""
     shape = op.result.type.static_shape
-    lacks = [not is_constant(x) and x.rank == len(shape) and x.shape[:1] != shape[:1] for x in op.operands]
+    lacks = [not is_constant(x) and x.rank == len(shape) > 0 and x.shape[axis] != shape[axis] for x in op.operands]
     if not any(lacks):
-        return Skip("no computed operand lacks the first axis")
-    copies = (shape[0], *[1] * (len(shape) - 1))
+        return Skip("no computed operand lacks that axis")
+    copies = [size if own == axis else 1 for own, size in enumerate(shape)]
     return b.rebuild(op, [b.tile(x, copies) if short else x for x, short in zip(op.operands, lacks, strict=True)])
 
 
@@ -53,6 +73,16 @@ def decide_by_the_constant(op: common.Binary, b: TflBuilder) -> Outcome:
             is_neutral = truth == isinstance(op, tfl.LogicalAnd)
             return b.broadcast_to(x if is_neutral else constant, op.result.type.static_shape)
     return Skip("neither operand is all true or all false")
+
+
+@FORMS.of(tfl.NotEqual)
+def negate_equality(op: common.Binary, b: TflBuilder) -> Outcome:
+    return b.logical_not(b.equal(op.x, op.y))
+
+
+@FORMS.of(tfl.LogicalNot)
+def negate_in_floats(op: common.Unary, b: TflBuilder) -> Outcome:
+    return b.cast(b.sub(1, b.cast(op.x, F32)), BOOL)
 
 
 @FORMS.of(tfl.SelectV2, quantized=True)
