@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from litesmith.dialects import common
 from litesmith.ir import Effect, Op, Shape, Skip, Value
+from litesmith.ir.builtin import trusts_declared_shapes
 
 OpT = TypeVar("OpT", bound=Op)
 
 QUANTIZED = Skip("it is quantized")
 NOT_PLAIN = Skip("it is quantized, or has a fused activation")
 BROADCASTS_OPERAND = Skip("one operand broadcasts the other to a larger shape")
+MISDECLARED = Skip("its shapes do not fit together")
 
 
 def is_plain(op: Op) -> bool:
@@ -51,6 +53,14 @@ def is_weight(value: Value, depth: int = 6) -> bool:
 def is_real_constant(value: Value) -> bool:
     """Whether `value` is a float constant whose elements are available."""
     return value.constant is not None and value.dtype.is_float and not value.constant.is_elided
+
+
+def is_misdeclared(op: Op) -> bool:
+    """Whether MLIR text gives the op's one result another shape than the op computes."""
+    if not trusts_declared_shapes(op):
+        return False
+    shape = op.infer_shape()
+    return isinstance(shape, tuple) and op.result.type.shape_conflicts(shape)
 
 
 def splat_value(value: Value) -> Any:

@@ -1,5 +1,6 @@
 from litesmith.dialects import tfl
-from litesmith.ir import dtypes, rewrite
+from litesmith.dialects.tfl.quantization import quantize
+from litesmith.ir import Quantization, dtypes, rewrite
 from litesmith.passes.optimize.constants import CONSTANTS
 from support.rules import build, rule_tests, untested
 
@@ -24,9 +25,23 @@ def test_merge_scales__around_a_shift(g, miss):
     return g.op(tfl.Mul, shifted, g.weights(64), fused_activation_function="RELU6")
 
 
-@rule("the divisor is no power of two")
-def test_multiply_by_exact_reciprocal(g, miss):
-    return g.div(g.input(4), 255 if miss else 256)
+@rule("the rounding of the reciprocal may matter")
+def test_multiply_by_reciprocal(g, miss):
+    quotient = g.div(g.input(4), 255)
+    return g.floor(quotient) if miss else quotient
+
+
+@rule("the rounding of the reciprocal may matter")
+def test_multiply_by_reciprocal__before_a_step(g, miss):
+    return g.floor(g.div(g.input(4), 0.1 if miss else 0.125))
+
+
+@rule("it is quantized")
+def test_add_in_pairs(g, miss):
+    terms = [g.input(2, 3) for _ in range(3)]
+    if miss:
+        terms = [quantize(g, term, Quantization(dtypes.I8, (0.1,), (0,))) for term in terms]
+    return g.op(tfl.AddN, *terms, type=terms[0].type)
 
 
 @rule("no other operand has the full shape")

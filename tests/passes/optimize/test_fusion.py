@@ -128,5 +128,18 @@ def test_fold_input_shift_into_bias__large(g, miss):
     return g.dense(g.sub(g.input(2, 4), np.arange(4) * (1e4 if miss else 1)))
 
 
+@rule(NOT_PER_CHANNEL)
+def test_fold_input_shift_into_bias__of_rounded_weights(g, miss):
+    weights = dequantize(g, quantize(g, g.weights(3, 4), Quantization(dtypes.I8, (0.5,), (0,))))
+    return g.fully_connected(g.add(g.input(2, 4), g.weights(2, 4) if miss else g.weights(4)), weights, g.weights(3))
+
+
+def test_a_huge_filter_is_not_scaled():
+    module = build(lambda g: g.mul(g.fully_connected(g.input(1, 1 << 14), g.full([1 << 14] * 2, 1, dtypes.F32)), 3))
+    assert list(rewrite(module, FUSIONS).skipped.values()) == [
+        "the filter is so large that the product costs nothing beside it"
+    ]
+
+
 def test_every_rule_has_a_test():
     assert untested(PATTERNS) == []

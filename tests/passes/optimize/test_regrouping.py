@@ -8,9 +8,10 @@ from litesmith.ir import Quantization, Type, dtypes, op_class, rewrite
 from litesmith.passes.optimize.broadcasts import BROADCASTS
 from litesmith.passes.optimize.regrouping import REGROUPING
 from litesmith.passes.optimize.selects import SELECTS
+from litesmith.passes.optimize.upsampling import UPSAMPLING
 from support.rules import build, rule_tests, untested
 
-RULES = BROADCASTS + SELECTS + REGROUPING
+RULES = BROADCASTS + SELECTS + REGROUPING + UPSAMPLING
 rule = rule_tests(RULES)
 
 
@@ -189,6 +190,61 @@ LOOK_ALIKES = {
 @pytest.mark.parametrize("name", LOOK_ALIKES)
 def test_no_rule_matches(name):
     assert not rewrite(build(lambda g: LOOK_ALIKES[name](g, g.input(2, 8))), RULES).fired
+
+
+@rule("it sums more than copies, or nothing")
+def test_multiply_instead_of_summing_copies(g, miss):
+    return g.sum(g.broadcast_to(g.input(3, 1), [2, 3, 5]), [1, 2] if miss else [2])
+
+
+@rule("it has no axis of size 1")
+def test_broadcast_without_unit_axes(g, miss):
+    wide = g.broadcast_to(g.reshape(g.input(6), [1, 2, 1, 3, 1]), [1 + miss, 2, 4, 3, 1 + miss])
+    return g.reshape(wide, [2, -1])
+
+
+@rule("the condition picks rows, or SELECT_V2 has no such kernel")
+def test_select_by_broadcasting__in_five_axes(g, miss):
+    shape = [2] * (5 + miss)
+    return g.op(tfl.Select, g.broadcast_to(g.input(2, dtype=dtypes.BOOL), shape), g.input(*shape), g.input(*shape))
+
+
+@rule("the transpose does not swap the axes of the rows with those of the columns")
+def test_absorb_flattened_transpose__in_a_batch(g, miss):
+    turned = g.transpose(g.input(2, 2, 3, 4), [1, 3, 0, 2] if miss else [0, 3, 1, 2])
+    return g.matmul(g.input(2, 5, 4), g.reshape(turned, [2, 4, 6]))
+
+
+@rule("the layer has weights, a bias or an activation")
+def test_multiply_untransposed_input(g, miss):
+    return g.fully_connected(g.transpose(g.input(4, 2), [1, 0]), g.weights(3, 4) if miss else g.input(3, 4))
+
+
+@rule("another op needs the reshape")
+def test_drop_reshape_that_broadcasting_does__with_other_users(g, miss):
+    padded = g.reshape(g.input(3), [1, 1, 3])
+    return [g.mul(g.input(2, 4, 3), padded), g.exp(padded) if miss else g.add(g.input(2, 2, 3), padded)]
+
+
+@rule("its shape is known only at run time")
+def test_fix_output_shape(g, miss):
+    x = g.input(-1 if miss else 1, 2, 2, 3)
+    sizes = g.create(tfl.ShapeOf, [g.create(tfl.Tile, [g.index(x, ..., slice(2)), g.ints([1, 2, 2, 1])]).result]).result
+    return g.op(tfl.TransposeConv, sizes, g.weights(2, 2, 2, 3), x, None, padding="VALID", stride_h=2, stride_w=2)
+
+
+@rule("the gathers take other pixels than the nearest", "the gathers do not lengthen the height and the width")
+def test_recognise_nearest_resize(g, miss):
+    rows = g.gather(g.input(2, 2, 3, 2), [0, 1, 1, 1] if miss == 1 else [0, 0, 1, 1], 1)
+    return g.gather(rows, [0, 0, 1, 1], 3) if miss == 2 else g.gather(rows, [0, 0, 1, 2, 2], 2)
+
+
+@rule("the gathers do not lengthen the height and the width")
+def test_recognise_nearest_resize__between_transposes(g, miss):
+    places = g.ints([[0], [0], [0], [1], [1], [1]])
+    rows = g.op(tfl.GatherNd, g.input(2, 1, 2, 3), places)
+    columns = g.op(tfl.GatherNd, g.transpose(rows, [2, 1, 0, 3]), places)
+    return g.transpose(columns, [1, 3, 0, 2] if miss else [1, 2, 0, 3])
 
 
 def test_every_rule_is_tested():

@@ -53,5 +53,11 @@ def test_fold_scale_into_rounded_weights__with_one_scale(g, miss):
     return g.mul(g.fully_connected(g.input(2, 4), dequantize(g, quantized_constant(g, stored, quant))), [1.5, -2, 0.25])
 
 
+@rule("it would not fold into the bias")
+def test_unround_shift_after_layer(g, miss):
+    shift = quantize(g, g.weights(2, 3) if miss else g.weights(3), Quantization(dtypes.I8, (0.25,), (3,)))
+    return g.add(dequantize(g, shift), g.dense(g.input(2, 4)))
+
+
 def test_every_rule_has_a_test():
     assert untested(RULES) == []

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.ir.dense import SMALL
-from litesmith.passes.matching import absorbable, is_quantized, with_constant
+from litesmith.passes.matching import QUANTIZED, absorbable, is_quantized, is_real_constant, with_constant
 from litesmith.passes.steps import feeds_a_step
 
 CONSTANTS = Patterns(TflBuilder)
@@ -51,6 +54,25 @@ def as_scale(op: Op | None, b: TflBuilder) -> tuple[Value, Value] | None:
     return None
 
 
+def rounded_constant(value: Value) -> tuple[Value, Value] | None:
+    """(w, q), if `value` is dequantize(q), and q is the constant w or quantize(w)."""
+    cast = value.made_by(Dequantize)
+    if cast is None or cast.x.type.quant is None:
+        return None
+    rounding = cast.x.made_by(Quantize)
+    if rounding is not None:
+        return (rounding.x, cast.x) if is_real_constant(rounding.x) else None
+    return (cast.x, cast.x) if cast.x.is_known else None
+
+
+def as_rounded(value: Value, b: TflBuilder) -> Value:
+    """For a `rounded_constant`, a float constant of its numbers after rounding. Any other value as it is."""
+    if (found := rounded_constant(value)) is None or (quant := found[1].type.quant) is None:
+        return value
+    stored = found[0].array if found[0] is found[1] else quant.quantize(found[0].array)
+    return b.constant(quant.dequantize(stored), value.dtype)
+
+
 def activation_of(op: Op) -> str:
     return op.activation if isinstance(op, tfl.Fusable) else "NONE"
 
@@ -90,11 +112,13 @@ def merge_scales(op: Op, b: TflBuilder) -> Outcome:
 
 
 @CONSTANTS.on(tfl.Div)
-def multiply_by_exact_reciprocal(op: common.Binary, b: TflBuilder) -> Outcome:
-    """x / 4 -> x * 0.25. Other divisors would round differently."""
-    scale = as_scale(op, b)
-    if scale is None or not (np.abs(np.frexp(op.y.array.astype(np.float64))[0]) == 0.5).all():
-        return None if scale is None else Skip("the divisor is no power of two")
+def multiply_by_reciprocal(op: common.Binary, b: TflBuilder) -> Outcome:
+    """x / 5 -> x * 0.2. Only a power of two gives the same last digit."""
+    if (scale := as_scale(op, b)) is None:
+        return None
+    is_exact = (np.abs(np.frexp(op.y.array.astype(np.float64))[0]) == 0.5).all()
+    if not is_exact and (op.x.dtype.bits < 32 or not is_tame(op.y) or feeds_a_step(op.result, b)):
+        return Skip("the rounding of the reciprocal may matter")
     return b.op(tfl.Mul, *scale, fused_activation_function=activation_of(op))
 
 
@@ -127,7 +151,7 @@ def broadcast_implicitly(op: Op, b: TflBuilder) -> Outcome:
         if not isinstance(spread, (common.BroadcastTo, common.Tile, common.Fill)):
             continue
         miss, source = Skip("implicit broadcasting would not do the same"), spread.data_operands[0]
-        if op.result.rank > 4 or source.type.quant != value.type.quant:
+        if op.result.rank > 4 + isinstance(op, tfl.SelectV2) or source.type.quant != value.type.quant:
             continue
         sizes = zip(source.shape, value.shape, strict=True) if isinstance(spread, common.Tile) else ()
         operands = [*op.operands[:index], source, *op.operands[index + 1 :]]
@@ -135,3 +159,9 @@ def broadcast_implicitly(op: Op, b: TflBuilder) -> Outcome:
         if all(old in (1, new) for old, new in sizes) and common.broadcast_shapes(op, shapes) == op.result.shape:
             return b.results(type(op), *operands, types=[op.result.type], **op.attrs)
     return miss
+
+
+@CONSTANTS.on(tfl.AddN)
+def add_in_pairs(op: common.AddN, b: TflBuilder) -> Outcome:
+    """add_n(x, y, z) -> (x + y) + z, because delegates do not take ADD_N"""
+    return QUANTIZED if is_quantized(op) else functools.reduce(b.add, op.values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
-from litesmith.ir import Outcome, Patterns, Skip, Value, dims
+from litesmith.ir import Outcome, Patterns, Skip, Value, dims, dtypes
 from litesmith.passes.canonicalize.movement import has_literal_shape
 from litesmith.passes.matching import absorbable, inverse, is_quantized, is_real_constant, is_weight, plain
 
@@ -32,6 +32,8 @@ def matmul_by_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) -> Outcome
         return None
     if any(size != 1 for size in op.y.shape[:-2]) or op.y.rank > op.x.rank:
         return Skip("each matrix of the batch has weights of its own")
+    if op.y.constant is not None and op.y.constant.is_elided and not op.adj_y:
+        return Skip("the weights have no data, so their transpose would stay")
     weights = b.reshape(op.y, op.y.shape[-2:])
     return b.fully_connected(_swapped(b, op.x) if op.adj_x else op.x, weights if op.adj_y else _swapped(b, weights))
 
@@ -46,6 +48,31 @@ def matmul_by_integer_weights_as_dense(op: common.BatchMatMul, b: TflBuilder) ->
     if quant.axis not in (None, 0) or any(quant.zero_points) or op.x.type.quant or op.result.type.quant:
         return Skip("the hybrid kernel takes floats, and symmetric weights with a scale for each unit")
     return b.fully_connected(op.x, weights)
+
+
+@DENSE.on(tfl.BatchMatMul)
+def integer_matmul_as_dense(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
+    """x @ w -> fully_connected(x, w.T) on int8, which more runtimes have tuned, and which alone reads 4-bit weights"""
+    quant, is_int8 = op.y.type.quant, all(value.type.quant and value.dtype is dtypes.I8 for value in (op.x, op.result))
+    if quant is None or quant.storage not in (dtypes.I4, dtypes.I8) or not is_int8:
+        return None
+    if op.y.rank != 2 or op.adj_x or not quant.is_per_tensor or any(quant.zero_points):
+        return Skip("the weights are no symmetric matrix with one scale, or the input is transposed")
+    weights = op.y if op.adj_y else _swapped(b, op.y)
+    return b.op(tfl.FullyConnected, op.x, weights, None, type=op.result.type, keep_num_dims=True)
+
+
+@DENSE.on(common.Reshaping)
+def drop_reshapes_around_product(op: common.Reshaping, b: TflBuilder) -> Outcome:
+    """reshape(reshape(x) @ y) -> x @ y, if the reshapes only merge the rows of x and part them again"""
+    product = absorbable(op.x, tfl.BatchMatMul)
+    before = plain(product.x, common.Reshaping) if product else None
+    if product is None or before is None or product.adj_x or any(size != 1 for size in product.y.shape[:-2]):
+        return None
+    x, is_matrix = before.x, product.y.rank <= before.x.rank <= 5
+    if not is_matrix or x.shape[-1] != product.x.shape[-1] or op.result.shape != (*x.shape[:-1], op.x.shape[-1]):
+        return Skip("the reshapes do more than merge the rows and part them")
+    return b.copy_of(product, x=x)
 
 
 @DENSE.on(tfl.FullyConnected)
@@ -112,6 +139,17 @@ def drop_reshape_after_dense(reshape: common.Reshaping, b: TflBuilder) -> Outcom
     if before and shape[-1:] == (units,) and has_literal_shape(reshape.result):
         return b.copy_of(dense, x=b.reshape(dense.x, [*shape[:-1], depth]), keep_num_dims=True)
     return Skip("it neither restores nor flattens the leading axes")
+
+
+@DENSE.on(common.Reshaping)
+def leave_flattening_to_reshape(reshape: common.Reshaping, b: TflBuilder) -> Outcome:
+    """In reshape(fully_connected(x)) the layer keeps the axes of x, which spares a delegate a reshape of its own."""
+    dense = reshape.x.made_only_for_this_by(tfl.FullyConnected)
+    if dense is None or dense.keep_num_dims or dense.x.rank <= 2 or not isinstance(reshape, common.Reshape):
+        return None
+    if dense.x.rank > 4 or dense.x.shape[-1] != dense.filter.shape[-1] or is_quantized(dense):
+        return Skip("the layer regroups its input, has over four axes, or is quantized")
+    return b.reshape(b.copy_of(dense, keep_num_dims=True), reshape.shape)
 
 
 @DENSE.on(tfl.FullyConnected)

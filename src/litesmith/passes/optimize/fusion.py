@@ -10,7 +10,7 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.passes.matching import absorbable, is_quantized, is_real_constant, keeps_shape, plain, varies_only_on
-from litesmith.passes.optimize.constants import activation_of, as_scale, as_shift
+from litesmith.passes.optimize.constants import activation_of, as_rounded, as_scale, as_shift, rounded_constant
 from litesmith.passes.optimize.preprocessing import is_clustered, is_from_input, is_standardized
 from litesmith.passes.steps import feeds_a_step_exactly
 
@@ -27,6 +27,7 @@ _ACTIVATIONS = {tfl.Relu: "RELU", tfl.Relu6: "RELU6", tfl.ReluN1To1: "RELU_N1_TO
 _LINEAR_IN_FIRST_OPERAND: Any = (common.Reshaping, common.Transpose, tfl.BatchMatMul)
 _SUMMING_LAYERS = (tfl.FullyConnected, tfl.Convolution)
 _MOST_SHARING_LAYERS = 8
+_MOST_SCALED_WEIGHTS = 1 << 27  # Half a gigabyte, which the conversion would have to rewrite.
 _MOST_CANCELLATION = 64  # The sum has to cancel a shift that is folded into the bias, which costs precision.
 _NOT_PER_CHANNEL = Skip("the constant is neither one value nor one for each channel")
 _LAYER_IS_TAKEN = Skip("the layer is quantized, or has an activation or another reader")
@@ -106,6 +107,8 @@ def fold_scale_into_weights(op: Op, b: TflBuilder) -> Outcome:
         return Skip("the factor is not a finite constant")
     if not _has_plain_weights(layer):
         return Skip("the filter and the bias are not float constants")
+    if dims.static(layer.filter.type.size) > _MOST_SCALED_WEIGHTS:
+        return Skip("the filter is so large that the product costs nothing beside it")
     vector = _per_channel(b, scale[1], layer.result) if keeps_shape(op, layer.result) else None
     if vector is None:
         return _NOT_PER_CHANNEL
@@ -178,13 +181,19 @@ def _over_inputs(b: TflBuilder, layer: tfl.Affine, constant: Value) -> Value | N
     return _along(b, vector, axis, layer.filter) if vector.shape[0] == layer.filter.shape[axis] else None
 
 
-def _op_before(layer: tfl.Affine) -> common.Elementwise | None:
+def _op_before(layer: tfl.Affine, *, may_be_rounded: bool = False) -> common.Elementwise | None:
     """The elementwise op before `layer`, if all its users can absorb it, as queries, keys and values can a norm's."""
     before, users = plain(layer.x, common.Elementwise), layer.x.users
     most_users = _MOST_SHARING_LAYERS if isinstance(layer, tfl.FullyConnected) else 1
     if before is None or len(users) > most_users:
         return None
-    return before if all(isinstance(user, type(layer)) and _has_plain_weights(user) for user in users) else None
+    has_weights = _has_known_weights if may_be_rounded else _has_plain_weights
+    return before if all(isinstance(user, type(layer)) and has_weights(user) for user in users) else None
+
+
+def _has_known_weights(layer: tfl.Affine) -> bool:
+    is_known = is_real_constant(layer.filter) or rounded_constant(layer.filter) is not None
+    return not is_quantized(layer) and is_known and _has_constant_bias(layer)
 
 
 def _has_plain_weights(layer: tfl.Affine) -> bool:
@@ -210,7 +219,7 @@ def fold_input_scale_into_weights(layer: tfl.Affine, b: TflBuilder) -> Outcome:
 @INPUT_FUSIONS.on(*_SUMMING_LAYERS)
 def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
     """layer(x + c, w, bias) -> layer(x, w, bias + sum(w * c))"""
-    if (before := _op_before(layer)) is None or (shift := as_shift(before, b)) is None:
+    if (before := _op_before(layer, may_be_rounded=True)) is None or (shift := as_shift(before, b)) is None:
         return None
     if isinstance(layer, tfl.Convolution) and layer.padding != "VALID" and set(layer.window.size) != {1}:
         return Skip("the zeros of the padding are not shifted")
@@ -219,10 +228,11 @@ def fold_input_shift_into_bias(layer: tfl.Affine, b: TflBuilder) -> Outcome:
         return _NOT_PER_CHANNEL
     if feeds_a_step_exactly(layer.result, b):
         return _STEP_FOLLOWS
+    filter = as_rounded(layer.filter, b)
     if isinstance(layer, tfl.FullyConnected) and spread.rank:
-        added = b.reshape(b.matmul(layer.filter, b.reshape(spread, [-1, 1])), [-1])
+        added = b.reshape(b.matmul(filter, b.reshape(spread, [-1, 1])), [-1])
     else:
-        added = b.sum(b.mul(layer.filter, spread), set(range(layer.filter.rank)) - {layer.output_axis})
+        added = b.sum(b.mul(filter, spread), set(range(filter.rank)) - {layer.output_axis})
     if not np.abs(added.array).max(initial=0) <= _MOST_CANCELLATION:
         return Skip("the shift is so large that the sum would lose its digits")
     return b.copy_of(layer, x=shift[0], bias=_shifted_bias(b, layer, added))

@@ -70,11 +70,15 @@ def absorb_flattened_transpose(op: common.BatchMatMul, b: TflBuilder) -> Outcome
     for side, matrix, is_adjoint in (("x", op.x, op.adj_x), ("y", op.y, op.adj_y)):
         reshape = absorbable(matrix, common.Reshaping)
         transpose = absorbable(reshape.x, common.Transpose) if reshape else None
-        if transpose is None or matrix.rank != 2 or matrix.dtype.kind == "complex" or is_weight(op.y):
+        if transpose is None or matrix.dtype.kind == "complex" or is_weight(op.y):
             continue
-        rotation, (rows, columns) = _rotation_of(transpose.permutation), matrix.type.static_shape
-        if rotation and dims.product(transpose.x.shape[:rotation]) == columns:
-            return b.copy_of(op, **{side: b.reshape(transpose.x, (columns, rows)), f"adj_{side}": not is_adjoint})
+        *batch, rows, columns = matrix.type.static_shape
+        count, shape, order = len(batch), transpose.x.shape, transpose.permutation
+        keeps_batch = len(order) > count and order[:count] == tuple(range(count)) and list(shape[:count]) == batch
+        rotation = _rotation_of(tuple(axis - count for axis in order[count:])) if keeps_batch else None
+        if rotation and dims.product(shape[count:][:rotation]) == columns:
+            swapped = b.reshape(transpose.x, (*batch, columns, rows))
+            return b.copy_of(op, **{side: swapped, f"adj_{side}": not is_adjoint})
         miss = _NO_MATRIX_TRANSPOSE
     return miss
 
@@ -117,6 +121,17 @@ def multiply_by_untransposed_matrix(op: tfl.FullyConnected, b: TflBuilder) -> Ou
         return Skip("quantized weights stay with the op that has kernels for them")
     keeps_axes = (op.keep_num_dims and op.x.rank > 2) or (op.x.rank == 2 and op.x.shape[1] == op.filter.shape[1])
     return b.matmul(op.x, transpose.x) if keeps_axes else Skip("the layer reshapes its input")
+
+
+@REGROUPING.on(tfl.FullyConnected)
+def multiply_untransposed_input(op: tfl.FullyConnected, b: TflBuilder) -> Outcome:
+    """fully_connected(transpose(x), y) -> x @ y with both adjoints, where y is computed at run time"""
+    transpose = absorbable(op.x, common.Transpose)
+    if transpose is None or transpose.permutation != (1, 0) or op.x.shape[1] != op.filter.shape[1]:
+        return None
+    if is_weight(op.filter) or _comes_from_integers(op.filter) or op.bias or not is_plain(op):
+        return Skip("the layer has weights, a bias or an activation")
+    return b.matmul(transpose.x, op.filter, adj_x=True, adj_y=True)
 
 
 def _comes_from_integers(value: Value) -> bool:
@@ -165,6 +180,8 @@ def drop_reshape_that_broadcasting_does(op: common.Binary, b: TflBuilder) -> Out
         reshape = plain(padded, common.Reshaping)
         if reshape is None or other is padded or other.rank < padded.rank or other.shape == padded.shape:
             continue
+        if not all(isinstance(user, tfl.Arithmetic) for user in padded.users):
+            return Skip("another op needs the reshape")
         added = padded.rank - reshape.x.rank
         if added > 0 and padded.shape == (1,) * added + reshape.x.shape:
             return b.rebuild(op, [reshape.x if value is padded else value for value in op.operands])
@@ -183,7 +200,8 @@ def mask_rows_once(op: common.SelectV2, b: TflBuilder) -> Outcome:
             continue
         kept, masks_rows = inner.operands[side], op.condition.shape[-1:] in ((), (1,))
         if masks_rows and kept.shape == dense.x.shape and dense.result.shape == op.result.shape:
-            return b.rebuild(op, [b.copy_of(dense, x=kept) if v is dense.result else v for v in op.operands])
+            unmasked = b.op(tfl.FullyConnected, kept, *dense.operands[1:], type=dense.result.type, **dense.attrs)
+            return b.rebuild(op, [unmasked if value is dense.result else value for value in op.operands])
         miss = Skip("the mask varies within a row, or broadcasts")
     return miss
 
@@ -212,3 +230,13 @@ def take_fewer_of_top_k(op: Op, b: TflBuilder) -> Outcome:
         return Skip("a user takes other elements")
     top_again = b.rebuild(top, [top.operands[0], b.ints(dims.static(shape[-1]))])
     return top_again[top.results.index(op.operands[0])]
+
+
+@REGROUPING.on(tfl.TransposeConv)
+def fix_output_shape(op: tfl.TransposedConvolution, b: TflBuilder) -> Outcome:
+    """Gives a transposed convolution its static shape as a constant, without which it resizes itself on each call."""
+    if op.operands[0].constant is not None:
+        return None
+    if not op.result.type.is_static:
+        return Skip("its shape is known only at run time")
+    return b.op(type(op), b.ints(op.result.shape), *op.operands[1:], type=op.result.type, **op.attrs)

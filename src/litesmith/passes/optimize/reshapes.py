@@ -7,8 +7,10 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Patterns, Skip, Value, dims
 from litesmith.passes.canonicalize.movement import DYNAMIC_SHAPE, RESCALES, has_literal_shape
 from litesmith.passes.matching import (
+    MISDECLARED,
     absorbable,
     inserted_axes,
+    is_misdeclared,
     is_quantized,
     moves_nothing,
     plain,
@@ -47,6 +49,8 @@ def convert_to_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
 def drop_reduction_of_unit_axes(op: common.Reduction, b: TflBuilder) -> Outcome:
     if is_quantized(op) or any(op.x.shape[axis] != 1 for axis in op.reduced_axes):
         return Skip("it is quantized, or an axis may be longer than 1")
+    if is_misdeclared(op):
+        return MISDECLARED
     return op.x if op.keep_dims else b.squeeze(op.x, op.reduced_axes)
 
 

@@ -8,9 +8,9 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.tf.fake_quant import FakeQuant
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import Dequantize, Quantize, dequantize, quantize, quantized_constant
-from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip, Value
+from litesmith.ir import Builder, Dense, Op, Outcome, Patterns, Skip
 from litesmith.passes.matching import is_real_constant, keeps_shape, varies_only_on
-from litesmith.passes.optimize.constants import activation_of, as_scale
+from litesmith.passes.optimize.constants import activation_of, as_rounded, as_scale, rounded_constant
 from litesmith.passes.optimize.fusion import layer_before
 
 REARRANGING_ROUNDED_WEIGHTS = Patterns()
@@ -21,21 +21,10 @@ ROUNDING_LAST = Patterns()
 _SCALING = Patterns(TflBuilder)
 
 
-def _rounded_constant(value: Value) -> tuple[Value, Value] | None:
-    """(w, q), if `value` is dequantize(q), and q is the constant w or quantize(w)."""
-    cast = value.made_by(Dequantize)
-    if cast is None or cast.x.type.quant is None:
-        return None
-    rounding = cast.x.made_by(Quantize)
-    if rounding is not None:
-        return (rounding.x, cast.x) if is_real_constant(rounding.x) else None
-    return (cast.x, cast.x) if cast.x.is_known else None
-
-
 @REARRANGING_ROUNDED_WEIGHTS.on(common.Transpose, common.Reshaping)
 def rearrange_weights_before_rounding(op: Op, b: Builder) -> Outcome:
     """transpose(dequantize(quantize(w))) -> dequantize(quantize(transpose(w))), so that a layer sees the type"""
-    found = _rounded_constant(op.operands[0])
+    found = rounded_constant(op.operands[0])
     if found is None or found[0] is found[1] or (quant := found[1].type.quant) is None:
         return None
     if quant.axis is not None and isinstance(op, common.Transpose):
@@ -74,7 +63,7 @@ def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
     """layer(x, dequantize(q), bias) * c -> the same integers, with c's sign, under scales that are |c| times theirs"""
     if not isinstance(layer := layer_before(op), tfl.Affine):
         return layer
-    found = _rounded_constant(layer.filter)
+    found = rounded_constant(layer.filter)
     if found is None or (scale := as_scale(op, b)) is None or (quant := found[1].type.quant) is None:
         return None
     axis, units = layer.output_axis % layer.filter.rank, layer.filter.type.static_shape[layer.output_axis]
@@ -99,6 +88,18 @@ def fold_scale_into_rounded_weights(op: Op, b: TflBuilder) -> Outcome:
         rounded = quantize(b, b.constant(scaled.dequantize(stored)), scaled)
     bias = layer.bias and b.mul(layer.bias, factors)
     return b.copy_of(layer, filter=dequantize(b, rounded), bias=bias, activation=activation_of(op))
+
+
+@_SCALING.on(tfl.Add)
+def unround_shift_after_layer(op: common.Binary, b: TflBuilder) -> Outcome:
+    """layer(x) + dequantize(q) -> layer(x) + the same numbers as floats, which then fold into the bias"""
+    shift = next((value for value in op.operands if rounded_constant(value)), None)
+    if shift is None or not isinstance(layer := layer_before(op), tfl.Affine):
+        return None
+    is_bias = keeps_shape(op, layer.result) and varies_only_on(shift, -1, layer.result.rank)
+    if not is_bias or (layer.bias and not is_real_constant(layer.bias)):
+        return Skip("it would not fold into the bias")
+    return b.rebuild(op, [as_rounded(value, b) for value in op.operands])
 
 
 ROUNDED_WEIGHTS = REARRANGING_ROUNDED_WEIGHTS + _SCALING

@@ -16,6 +16,7 @@ from litesmith.passes.optimize.reshapes import RESHAPES
 from litesmith.passes.optimize.rounded_weights import ROUNDED_WEIGHTS
 from litesmith.passes.optimize.selects import SELECTS
 from litesmith.passes.optimize.transposes import relayout
+from litesmith.passes.optimize.upsampling import UPSAMPLING
 
 RECOGNITION = CANONICAL + GELU + ACTIVATIONS + NORMALIZATIONS + DENSE + CONSTANTS + SELECTS
 GENERAL = (
@@ -25,6 +26,7 @@ GENERAL = (
     + BROADCASTS
     + RESHAPES
     + REGROUPING
+    + UPSAMPLING
 )
 
 _MOST_LAYOUT_ROUNDS = 4
