@@ -85,11 +85,17 @@ class _Legalizer:
 
     def object_to_cleanup(self, root: Op, made: list[Op]) -> Skip | None:
         """A cleanup may not trade ops that the target accepts for one that it rejects."""
-        if any(map(self._is_illegal, made)) and not self._is_illegal(root):
+        if any(map(self._is_illegal, made)) and not self._is_illegal(root) and not self._merges_adapters(root, made):
             return Skip("the target rejects the simpler form")
         if root in self._built:
             self._built.update(made)
         return None
+
+    def _merges_adapters(self, root: Op, made: list[Op]) -> bool:
+        """Whether one reshape takes the place of two, of which the target rejects the first as well."""
+        first = root.x.made_only_for_this_by(tfl.Reshape) if isinstance(root, tfl.Reshape) else None
+        rejected = [type(op) for op in made if self._is_illegal(op)]
+        return first is not None and self._is_illegal(first) and rejected == [tfl.Reshape]
 
     def _is_illegal(self, op: Op) -> bool:
         return op.dialect == "tfl" and not self._target.accepts(op)

@@ -11,6 +11,7 @@ from litesmith.ir.inference import infer_block
 from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.legalize import is_sized_while_running
+from litesmith.passes.legalize.adapters import ADAPTERS
 from litesmith.targets import Target, find_target
 
 _CONVERSIONS = ("tfl.quantize", "tfl.dequantize")  # The quantizer may yet absorb these.
@@ -31,7 +32,7 @@ def fit_kernels(module: Module, *, target: Target | str = "litert", from_tflite:
         from litesmith.passes.legalize.special_values import keep_special_values
 
         keep_special_values(module)
-    _legalize(module, target, lambda op: target.has(op.name) and op.name not in _CONVERSIONS, CANONICAL)
+    _legalize(module, target, lambda op: target.has(op.name) and op.name not in _CONVERSIONS, CANONICAL + ADAPTERS)
 
 
 @define_pass("tfl-substitute-ops")

@@ -11,6 +11,9 @@ from litesmith.passes.matching import is_weight
 
 DIRECT_LOWERINGS = Patterns(TflBuilder)
 
+SUMS = Patterns(TflBuilder)
+"""These go before the expansion that serves the sums which ADD_N does not take."""
+
 # For each kind of op, the indices of the operands that hold sizes or axes.
 _DIRECT: dict[type[Op], tuple[int, ...]] = {
     **dict.fromkeys(
@@ -28,7 +31,7 @@ _DIRECT: dict[type[Op], tuple[int, ...]] = {
     ),
     **dict.fromkeys(
         (
-            *(common.Reshape, common.ExpandDims, common.Transpose, common.BroadcastTo, common.Tile, common.Reverse),
+            *(common.Reshape, common.ExpandDims, common.Transpose, common.Tile, common.Reverse),
             *(common.Pad, common.PadV2, common.MirrorPad, common.OneHot, common.ResizeNearest, common.Cumsum),
             *(common.Sum, common.Prod, common.Mean, common.Max, common.Min, common.AllOf, common.AnyOf),
             *(common.ArgMax, common.ArgMin),
@@ -58,6 +61,18 @@ def _parting_attrs(lowered: type[Op], op: common.Parting) -> dict[str, Any]:
     """The attributes of a split or an unpack. The count comes from the results, as MLIR text may omit it."""
     axis = {"axis": op.axis} if isinstance(op, common.Unpack) else {}
     return {lowered.declared_attrs["count"].name: len(op.results), **axis}
+
+
+@SUMS.on(tf.AddN)
+def lower_long_sum(op: common.AddN, b: TflBuilder) -> Outcome:
+    is_builtin = op.result.dtype in (dtypes.F32, dtypes.I32) and len(op.values) > 2 and op.result.type.is_static
+    return b.op(tfl.AddN, *op.values) if is_builtin else None
+
+
+@DIRECT_LOWERINGS.on(tf.BroadcastTo)
+def lower_broadcast(op: common.BroadcastTo, b: TflBuilder) -> Outcome:
+    """The kernel takes a shape of i64 too, so an input needs no cast."""
+    return b.op(tfl.BroadcastTo, op.x, op.shape if op.shape.producer is None else b.ints(op.shape), type=op.result.type)
 
 
 @DIRECT_LOWERINGS.on(tf.ConcatV2, tf.Pack)
@@ -98,4 +113,13 @@ def lower_matmul(op: common.BatchMatMul, b: TflBuilder) -> Outcome:
 
 @DIRECT_LOWERINGS.on(tf.StridedSlice)
 def lower_strided_slice(op: common.StridedSlice, b: TflBuilder) -> Outcome:
-    return b.op(tfl.StridedSlice, op.x, *map(b.saturated, op.operands[1:]), **_attrs_for(tfl.StridedSlice, op))
+    """Bounds of i64 of which nothing is known are narrowed when the kernels are fitted."""
+    is_open = op.begin.dtype is dtypes.I64 and all(
+        bound.content is None and not bound.is_known for bound in op.operands[1:]
+    )
+    return b.op(
+        tfl.StridedSlice,
+        op.x,
+        *(op.operands[1:] if is_open else map(b.saturated, op.operands[1:])),
+        **_attrs_for(tfl.StridedSlice, op),
+    )

@@ -30,6 +30,9 @@ _ONLY_COMPARES = (
     common.OneHot, common.ZerosLike, common.Relu, common.Relu6, tfl.MaxPool2D, searching.TopK, searching.Where,
     searching.Unique, searching.Bucketize,
 )  # fmt: skip
+_TAKE_ANY_INDEX = (common.StridedSlice, scattering.DynamicUpdateSlice, scattering.UnsortedSegments)
+"""These clamp or drop an index that is out of range, so it must not wrap into the range."""
+
 _GROWS = (common.Pow, common.Square, common.SquaredDifference, common.BatchMatMul)
 
 
@@ -52,7 +55,8 @@ def fit_indices(target: Target, op: Op, b: TflBuilder) -> Outcome:
     if isinstance(op, common.ShapeOf):
         return b.cast(b.shape(op.x), op.result.dtype)
     data = _data_positions(op)
-    fitted = [b.ints(x) if x.dtype is indices.dtype and i not in data else x for i, x in enumerate(op.operands)]
+    narrow = b.saturated if isinstance(op, _TAKE_ANY_INDEX) else b.ints
+    fitted = [narrow(x) if x.dtype is indices.dtype and i not in data else x for i, x in enumerate(op.operands)]
     if isinstance(op, common.OneHot) and indices.dtype is I64 and not fits_int32(op.indices):
         fitted[0] = b.ints(b.clip(op.indices, -1, I32.limits[1]))  # Here an index out of range is valid.
     return b.rebuild(op, fitted) if fitted != op.operands else None

@@ -76,7 +76,10 @@ def _elementwise(op: Op, most: int, *values: Expr) -> Replacement:
         for x in values
         for size, full in zip(x.value.shape[::-1], op.result.shape[::-1], strict=False)
     )
-    groups = _groups(zip(*ones, strict=True))
+    # An axis on which every operand has size 1 joins a neighbour.
+    keys = list(zip(*ones, strict=True))
+    first = next((key for key in keys if not all(key)), keys[0])
+    groups = _groups(list(itertools.accumulate(keys, lambda old, new: old if all(new) else new, initial=first))[1:])
     if is_plain and len(groups) <= most:
         parts = [x if x.rank == 0 else _merged(x.reshape(*size), groups) for x, size in zip(values, sizes, strict=True)]
     else:

@@ -51,6 +51,8 @@ def patterns_for(target: Target) -> Patterns:
         fallbacks.formula(tf.Atan2)(atan2)
     if not target.has(tfl.Rfft2D.name):
         fallbacks.rule(signals.Rfft)(lambda op, x, lengths: real_transform(op, x, lengths, by_matrix=True))
+    if target.name == "litert":
+        fallbacks.formula(tf.RightShift)(right_shift)
     return fallbacks + _RULES + boxes.RULES
 
 
@@ -61,14 +63,22 @@ def same_op(op: Op, *operands: Expr) -> list[Expr] | None:
         return None
     kind = op_in_dialect(base, "tfl")
     first, *rest = (x.cast(dtypes.I32) if i in _I32_OPERANDS[base] else x for i, x in enumerate(operands))
+    if base is scattering.SparseToDense and _is_too_deep(first):
+        return None  # The kernel takes four axes, and the decomposition found no more in the shape.
     if base is scattering.ScatterNd and first.rank == 1:
         first = first.expand(1)
     return first.results(kind, *rest, types=[result.type for result in op.results], **attrs_in_common(op, kind))
 
 
+def _is_too_deep(indices: Expr) -> bool:
+    shape = indices.value.type.dims or ()
+    return len(shape) == 2 and isinstance(shape[1], int) and shape[1] > 4
+
+
 @_RULES.rule(scattering.UnsortedSegments)
 def unsorted_segments(op: scattering.UnsortedSegments, data: Expr, ids: Expr, count: Expr) -> Expr | None:
-    return data.op(_SEGMENTS[op.how], ids.saturated(), count.cast(dtypes.I32)) if op.dialect == "tf" else None
+    """Ids of i64 are narrowed with those of the other ops, when the kernels are fitted."""
+    return data.op(_SEGMENTS[op.how], ids, count.cast(dtypes.I32)) if op.dialect == "tf" else None
 
 
 @_RULES.rule(searching.TopK)
@@ -100,11 +110,16 @@ def main_diagonal(op: matrices.SetDiagonals | matrices.FromDiagonals, x: Expr, *
     return x.op(tfl.MatrixSetDiag, rest[0]) if isinstance(op, matrices.SetDiagonals) else x.op(tfl.MatrixDiag)
 
 
-@_RULES.formula(tf.RightShift)
 def right_shift(x: Expr, count: Expr) -> Expr | None:
-    if x.dtype.bits == 64:
-        return None
-    return x.op(tfl.RightShift, count.cast(dtypes.I64).clip(0, x.dtype.bits - 1).cast(x.dtype))
+    """LiteRT's own kernel clamps the count to the type's width, as TensorFlow's does."""
+    return None if x.dtype.bits == 64 else x.op(tfl.RightShift, count)
+
+
+@_RULES.formula(tf.RightShift)
+def clamped_right_shift(x: Expr, count: Expr) -> Expr | None:
+    return (
+        None if x.dtype.bits == 64 else right_shift(x, count.cast(dtypes.I64).clip(0, x.dtype.bits - 1).cast(x.dtype))
+    )
 
 
 @_RULES.formula(tf.Atan2)
@@ -127,6 +142,25 @@ def detection_post_process(op: DetectionPostProcess, encodings: Expr, *rest: Exp
     """Lowers to TFLite_Detection_PostProcess, a custom op whose kernel every runtime ships."""
     options = map_options(op.settings._asdict())
     return encodings.results(Custom, *rest, custom_code=op.source_name, custom_option=options)
+
+
+@LAST.rule(signals.Complex)
+def complex_by_cast(op: Op, real: Expr, imag: Expr) -> Expr | None:
+    is_real = imag.value.uniform == 0 and real.dtype is dtypes.F32 and real.value.type.dims == op.result.type.dims
+    return real.retyped(tfl.Cast, op.result.dtype) if is_real else None
+
+
+@LAST.rule(signals.Complex)
+def complex_product(op: Op, real: Expr, imag: Expr) -> Expr | None:
+    """Puts a product together again whose factors and result all stayed whole, as MUL takes complex64."""
+    sides = real.value.made_by(tf.Sub), imag.value.made_by(tf.AddV2)
+    terms = [term.made_by(tf.Mul) for side in sides if side for term in side.operands]
+    parts = [factor.producer for term in terms if term for factor in term.operands]
+    kinds = [tfl.Real, tfl.Real, tfl.Imag, tfl.Imag, tfl.Real, tfl.Imag, tfl.Imag, tfl.Real]  # ac - bd, and ad + bc.
+    if list(map(type, parts)) != kinds or real.dtype is not dtypes.F32:
+        return None
+    wholes = [part.operands[0] for part in parts if part]
+    return real.wrap(wholes[0]).op(tfl.Mul, real.wrap(wholes[1])) if wholes == wholes[:2] * 4 else None
 
 
 @LAST.rule(signals.Complex)

@@ -106,12 +106,6 @@ def _scattered(x: Expr, indices: Expr, updates: Expr, how: Combination) -> Expr:
     return (_sizes(ids, rows.dim(0), rows) > 0).choose(combined, rows).reshape(*x.dims())
 
 
-@RULES.formula(tf.XlaDynamicUpdateSlice)
-def saturate_start(x: Expr, update: Expr, start: Expr) -> Expr | None:
-    """Any start is valid, since the op clamps it, but its kernels may read only the low 32 bits."""
-    return x.op(tf.XlaDynamicUpdateSlice, update, start.saturated()) if start.dtype is dtypes.I64 else None
-
-
 @RULES.formula(tf.SparseToDense)
 def deep_sparse_to_dense(indices: Expr, shape: Expr, values: Expr, default: Expr) -> Expr | None:
     rank = dims.static(shape.value.shape[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.dialects.tf import searching as tf
-from litesmith.ir import Op, dtypes
+from litesmith.ir import Op, Skip, dtypes
 from litesmith.passes.expression import Expr, Term
 from litesmith.passes.lower.decompose import RULES
 from litesmith.passes.lower.decompose.functions import is_finite
@@ -17,7 +17,9 @@ def top_k(x: Expr, k: Term) -> list[Expr]:
 
 
 @RULES.rule(tf.ApproxTopK)
-def approximate_top_k(op: tf.ApproxTopK, x: Expr) -> list[Expr]:
+def approximate_top_k(op: tf.ApproxTopK, x: Expr) -> list[Expr] | Skip:
+    if isinstance(size := op.operands[0].shape[op.axis], int) and size < op.k:
+        return Skip("the axis has fewer than k elements")
     values, indices = top_k((x if op.is_max_k else -x).move_axis(op.axis, -1), op.k)
     return [(values if op.is_max_k else -values).move_axis(-1, op.axis), indices.move_axis(-1, op.axis)]
 
