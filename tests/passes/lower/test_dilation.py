@@ -1,6 +1,7 @@
 import pytest
 
 from litesmith.dialects import tf
+from litesmith.ir import Type, dtypes, rewrite
 from litesmith.passes.lower.dilation import DILATION
 from litesmith.passes.upstream.flags import identify_dilated_convolutions
 from support.rules import TfGraph, assert_keeps_numbers, build, op_names, rule_tests, untested
@@ -36,6 +37,15 @@ def test_unshuffle_before_pointwise_op(g, miss):
 def test_unshuffle_before_pad(g, miss):
     pairs = [(4 * miss, 0), (2, 0), (0, 1), (0, 0)]
     return shuffled(g, g.input(1, 8, 8, 2), lambda x: g.pad(g.conv(x), pairs), crops=((1, 0), (0, 3)))
+
+
+def test_an_input_of_unknown_rank_is_left():
+    def make(g):
+        x = g.block.add_argument(Type(dtypes.F32, None))
+        blocks = g.op(tf.SpaceToBatchND, x, g.ints([2, 2]), g.ints([[2, 2]] * 2), type=Type(dtypes.F32, (4, 6, 6, 2)))
+        return g.op(tf.BatchToSpaceND, g.conv(blocks), g.ints([2, 2]), g.ints([[0, 0]] * 2))
+
+    assert not rewrite(build(make, graph=TfGraph), DILATION).fired
 
 
 def test_every_rule_has_a_test():

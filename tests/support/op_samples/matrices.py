@@ -28,6 +28,7 @@ SAMPLES = [
     *(call("MatMul", ints(2, 3, dtype=t), ints(3, 4, dtype=t)) for t in ("i4", "i8")),
     call("MatMul", floats(2, 3, dtype="f8"), Fixed(floats(3, 4, dtype="f8"))),
     call("MatMul", complexes(2, 3), complexes(3, 4)),
+    call("SparseMatMul", floats(2, 3), floats(4, 3), transpose_b=True, a_is_sparse=True),
     call("BatchMatMul", floats(2, 3, 4), floats(2, 5, 4), adj_y=True),
     call("BatchMatMulV2", floats(2, 1, 4, 3), floats(3, 4, 5), adj_x=True),
     call("BatchMatMulV2", floats(2, 1, 2, 3, 2, 4), floats(2, 3, 1, 3, 4, 2), dynamic="none"),

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
 from litesmith.formats.tensorflow import protos
-from litesmith.ir.attributes import string_bytes
+from litesmith.ir.attributes import Struct, string_bytes
 
 AxesT = TypeVar("AxesT", ConvolutionAxes, DotAxes)
 Kind = Literal["XlaDotDimensions", "XlaConvolutionDimensions", "UniformConvolutionDimensions"]
@@ -17,6 +17,12 @@ def decode_axes(axes: type[AxesT], kind: Kind, attribute: str | bytes) -> AxesT:
     message = protos.parse(kind, data)
     fields = [getattr(message, name) for name in axes._fields]
     return axes._make(field if isinstance(field, int) else tuple(field) for field in fields)
+
+
+def decode_windows(op: Literal["gather", "scatter"], attribute: str | bytes) -> Struct:
+    """Returns the same attribute as StableHLO's op has it."""
+    fields = protos.parse(f"Xla{op.title()}Dimensions", string_bytes(attribute)).ListFields()
+    return Struct(f"stablehlo.{op}", {key.name: each if isinstance(each, int) else tuple(each) for key, each in fields})
 
 
 def encode_axes(axes: ConvolutionAxes | DotAxes, kind: Kind) -> bytes:

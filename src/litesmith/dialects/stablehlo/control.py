@@ -67,7 +67,8 @@ class GetTupleElement(Declared, HloOp, name="stablehlo.get_tuple_element"):
         return values[self.index]
 
 
-PLACEMENT_HINTS = ("Sharding", "annotate_device_placement", "LayoutConstraint")
+BOUNDARY_MARK = "mark_tensor"
+PLACEMENT_HINTS = ("Sharding", "annotate_device_placement", "LayoutConstraint", BOUNDARY_MARK)
 """The custom calls that return their operand unchanged."""
 
 

@@ -67,6 +67,10 @@ class Windows(NamedTuple):
         return tuple(np.broadcast_to(place, shape) for place in places)
 
 
+def gather_windows(numbers: Struct) -> Windows:
+    return Windows.of(numbers, _GATHER_FIELDS)
+
+
 class Gathering(HloOp):
     x = Operand(0)
     indices = Operand(1)
@@ -75,7 +79,7 @@ class Gathering(HloOp):
 
     @property
     def windows(self) -> Windows:
-        return Windows.of(self.numbers, _GATHER_FIELDS)
+        return gather_windows(self.numbers)
 
     @property
     def window(self) -> Shape:

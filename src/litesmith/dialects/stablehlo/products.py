@@ -14,7 +14,7 @@ from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes
 from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.stablehlo.base import HloOp, axes_in, pairs_in
 from litesmith.dialects.stablehlo.shapes import int_list, padded_shape
-from litesmith.ir import Array, Attr, Declared, Dense, Dim, Operand, Shape, dims
+from litesmith.ir import Array, Attr, Declared, Dense, Dim, DType, Operand, Shape, dims, dtypes
 from litesmith.ir.attributes import Struct
 
 Axes = tuple[int, ...]
@@ -172,6 +172,45 @@ class BatchNormInference(SameShape, HloOp, name="stablehlo.batch_norm_inference"
         return np.moveaxis(y * scale + offset, -1, self.axis)
 
 
+class BatchStatistics(HloOp):
+    """An op that gives a tensor like `x`, and two vectors with one value for each index of `axis`."""
+
+    x, scale = Operand(0), Operand(1, rank=1)
+    epsilon = Attr[float]()
+    axis = Attr[int](name="feature_index")
+
+    def infer_dtype(self) -> list[DType]:
+        return [self.x.dtype] * 3
+
+    def infer_shape(self) -> list[Shape | None]:
+        return [self.x.type.dims, self.scale.type.dims, self.scale.type.dims]
+
+
+class BatchNormTraining(BatchStatistics, name="stablehlo.batch_norm_training"):
+    """Normalises by the batch's own mean and variance, which are its other results."""
+
+    offset = Operand(2, rank=1)
+
+    def evaluate(self, x: Array, scale: Array, offset: Array) -> list[Array]:
+        x, axes = np.moveaxis(widened(x), self.axis, -1), tuple(range(x.ndim - 1))
+        mean, variance = x.mean(axes, np.float64), x.var(axes, np.float64)
+        y = (x - mean) / np.sqrt(variance + self.epsilon) * scale + offset
+        return [np.moveaxis(y, -1, self.axis), mean, variance]
+
+
+class BatchNormGrad(BatchStatistics, name="stablehlo.batch_norm_grad"):
+    """The gradients of the input, the scale and the offset of `batch_norm_training`."""
+
+    mean, variance, gradient = Operand(2, rank=1), Operand(3, rank=1), Operand(4)
+
+    def evaluate(self, x: Array, scale: Array, mean: Array, variance: Array, dy: Array) -> list[Array]:
+        x, dy = (np.moveaxis(widened(each), self.axis, -1) for each in (x, dy))
+        axes, deviation = tuple(range(x.ndim - 1)), np.sqrt(widened(variance) + self.epsilon)
+        normal = (x - mean) / deviation
+        dx = (dy - dy.mean(axes) - normal * (dy * normal).mean(axes)) * scale / deviation
+        return [np.moveaxis(dx, -1, self.axis), (dy * normal).sum(axes), dy.sum(axes)]
+
+
 class Fft(Declared, HloOp, name="stablehlo.fft"):
     x = Operand(0)
     kind = Attr[str](name="fft_type", choices=("FFT", "IFFT", "RFFT", "IRFFT"))
@@ -179,3 +218,28 @@ class Fft(Declared, HloOp, name="stablehlo.fft"):
 
     def evaluate(self, x: Array) -> Any:
         return getattr(np.fft, f"{self.kind.lower()}n")(x, self.lengths, range(-len(self.lengths), 0))
+
+
+def dot_attrs(axes: DotAxes) -> dict[str, Any]:
+    names = ("lhs_contracting", "rhs_contracting", "lhs_batching", "rhs_batching")
+    fields = {f"{name}_dimensions": values for name, values in zip(names, axes, strict=True) if values}
+    return {"dot_dimension_numbers": Struct("stablehlo.dot", fields)}
+
+
+def convolution_attrs(geometry: GeneralConvolution, x: Shape, kernel: Shape) -> dict[str, Any]:
+    """Raises `Unknown` if the padding depends on a size that is known only at run time."""
+    axes = geometry.axes
+    names = {"kernel_input": "kernel_input_feature", "kernel_output": "kernel_output_feature"}
+    fields = {
+        f"{names.get(name, name)}_dimension{'s' * isinstance(value, tuple)}": value
+        for name, value in axes._asdict().items()
+    }
+    return {
+        "dimension_numbers": Struct("stablehlo.conv", fields),
+        "window_strides": geometry.strides,
+        "padding": Dense.of(geometry.pads(x, kernel), dtypes.I64),
+        "lhs_dilation": geometry.input_dilations,
+        "rhs_dilation": geometry.kernel_dilations,
+        "feature_group_count": dims.static(x[axes.input_feature] // kernel[axes.kernel_input]),
+        "batch_group_count": 1,
+    }

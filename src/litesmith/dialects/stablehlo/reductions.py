@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litesmith.dialects.common import normal_axis
+from litesmith.dialects.common import SameShape, normal_axis
 from litesmith.dialects.common.searching import top_k
 from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.kernels.window import Window, spread_and_pad
@@ -120,6 +120,36 @@ def slide(
     for _, part in window.taps(shape):
         totals = apply_region(body, [*totals, *(x[part[1:]] for x in grown)])
     return totals
+
+
+class SelectAndScatter(SameShape, HloOp, name="stablehlo.select_and_scatter"):
+    """The first region picks an element of each window of `x`. The second combines `source` into its place."""
+
+    source, initial = Operand(1), Operand(2)
+    size, window_strides = int_list("window_dimensions"), int_list()
+    padding = Attr[Dense | None](None)
+
+    @property
+    def window(self) -> Window:
+        ones = (1,) * len(self.size)
+        return Window(tuple(self.size), tuple(self.window_strides) or ones, ones, "VALID")
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        return pairs_in(self.padding, len(self.size))
+
+    def evaluate(self, x: Array, source: Array, initial: Array) -> Array:
+        places = spread_and_pad(np.arange(x.size).reshape(x.shape), -1, self.edges, [0] * x.ndim)
+        picked, flat = np.full(source.shape, -1), x.ravel()
+        for _, part in self.window.taps(source.shape):
+            other = places[part[1:]]
+            (stays,) = apply_region(self.regions[0], [flat[picked], flat[other]])
+            picked = np.where((other < 0) | (stays & (picked >= 0)), picked, other)
+        result = np.full(x.size, initial, x.dtype)
+        for _, part in self.window.taps(source.shape):  # One tap reads no place twice.
+            is_hit = (places[part[1:]] == picked) & (picked >= 0)
+            (result[picked[is_hit]],) = apply_region(self.regions[1], [result[picked[is_hit]], source[is_hit]])
+        return result.reshape(x.shape)
 
 
 class Sort(HloOp, name="stablehlo.sort"):

@@ -86,7 +86,8 @@ class FusedBatchNorm(PerChannel, name="tf.FusedBatchNorm"):
         y = x - self.spread(mean, x.ndim)
         y *= self.spread(scale / np.sqrt(variance + self.epsilon), x.ndim)
         y += self.spread(offset, x.ndim)
-        return [y, *running, mean, variance, np.zeros(())][: len(self.result_names)]
+        workspace = self.results[-1].type.static_shape if self.results and self.results[-1].type.is_static else ()
+        return [y, *running, mean, variance, np.zeros(workspace)][: len(self.result_names)]
 
 
 class FusedBatchNormV2(FusedBatchNorm, name="tf.FusedBatchNormV2"):

@@ -11,7 +11,7 @@ from litesmith.dialects import common
 from litesmith.dialects.common import named
 from litesmith.dialects.kernels.functions import widened
 from litesmith.dialects.kernels.products import matmul
-from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, Operands, Shape, dims
+from litesmith.ir import Array, Attr, Dim, DType, Op, Operand, Operands, Shape, dims, dtypes
 
 BatchMatMulV2 = named("tf.BatchMatMulV2", common.BatchMatMul)
 BatchMatMul = named("tf.BatchMatMul", common.BatchMatMul)
@@ -36,6 +36,22 @@ class MatMul(common.BatchMatMul, name="tf.MatMul"):
 
     def evaluate(self, x: Array, y: Array) -> Array:
         return matmul(x.T if self.adj_x else x, y.T if self.adj_y else y)
+
+
+class SparseMatMul(Op, name="tf.SparseMatMul"):
+    """A product of float32 or bfloat16 matrices in float32, with a hint that one of them is mostly zeros."""
+
+    x, y = Operand(0, rank=2), Operand(1, rank=2)
+    adj_x, adj_y = MatMul.adj_x, MatMul.adj_y
+
+    def infer_dtype(self) -> DType:
+        return dtypes.F32
+
+    def infer_shape(self) -> Shape:
+        return common.shape_of_rank(self.x, 2)[self.adj_x], common.shape_of_rank(self.y, 2)[not self.adj_y]
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return matmul(widened(x.T if self.adj_x else x), widened(y.T if self.adj_y else y))
 
 
 class Einsum(Op, name="tf.Einsum"):

@@ -1,4 +1,4 @@
-"""XLA's convolution and matrix product as tf ops. Their result may have a wider type than their operands."""
+"""XLA's convolution, matrix product, gather and scatter as tf ops. A product may be wider than its operands."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from litesmith.dialects.common import TypedByAttr
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
-from litesmith.dialects.nodedef.axes import decode_axes
-from litesmith.ir import Array, Attr, Operand, Shape
+from litesmith.dialects.nodedef.axes import decode_axes, decode_windows
+from litesmith.ir import Array, Attr, Op, Operand, Shape
+from litesmith.ir.attributes import Struct
 
 
 class XlaProduct(TypedByAttr):
@@ -48,3 +49,24 @@ class XlaConvV2(XlaProduct, name="tf.XlaConvV2"):
 
     def evaluate(self, lhs: Array, rhs: Array, *others: Array) -> Array:
         return self.geometry(others).multiply(lhs, rhs)
+
+
+class XlaGather(Op, name="tf.XlaGather"):
+    x = Operand(0)
+    indices = Operand(1)
+    slice_sizes = Operand(2, rank=1)
+    dimension_numbers = Attr[str | bytes]()
+
+    @property
+    def numbers(self) -> Struct:
+        return decode_windows("gather", self.dimension_numbers)
+
+    def infer_shape(self) -> Shape:
+        from litesmith.dialects.stablehlo.indexing import gather_windows
+
+        return gather_windows(self.numbers).shape(self.indices.shape, self.slice_sizes.ints)
+
+    def evaluate(self, x: Array, indices: Array, slice_sizes: Array) -> Array:
+        from litesmith.dialects.stablehlo.indexing import DynamicGather
+
+        return DynamicGather(attrs={"dimension_numbers": self.numbers}).gather(x, indices, slice_sizes.tolist())

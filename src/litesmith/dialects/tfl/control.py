@@ -24,6 +24,24 @@ class While(Loop, name="tfl.while"):
     pass
 
 
+class ControlNode(Declared, name="tfl.control_node"):
+    """Runs its ops after those whose tokens it takes. Its last result is its own token."""
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
+        return [*machine.run(self.regions[0], ()), None]
+
+
+class CustomTf(Declared, name="tfl.custom_tf"):
+    """Wraps a tf op, which upstream's passes then leave alone. Its region computes on real numbers."""
+
+    own_effect = Effect.READS
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Any:
+        pairs = zip(self.operands, operands, strict=True)
+        results = machine.run(self.regions[0], [v.type.quant.dequantize(x) if v.type.quant else x for v, x in pairs])
+        return [v.type.quant.quantize(x) if v.type.quant else x for v, x in zip(self.results, results, strict=True)]
+
+
 class CallOnce(Declared, name="tfl.call_once"):
     """Runs a function, unless some signature has run it already."""
 

@@ -77,6 +77,10 @@ TensorSliceProto 1=extent:Extent*;
 Extent 1=start:int64 2=length:int64?;
 
 XlaDotDimensions 1=lhs_contracting:int64* 2=rhs_contracting:int64* 3=lhs_batch:int64* 4=rhs_batch:int64*;
+XlaGatherDimensions 1=offset_dims:int64* 2=collapsed_slice_dims:int64* 3=start_index_map:int64* 4=index_vector_dim:int64
+    5=operand_batching_dims:int64* 6=start_indices_batching_dims:int64*;
+XlaScatterDimensions 1=update_window_dims:int64* 2=inserted_window_dims:int64* 3=scatter_dims_to_operand_dims:int64*
+    4=index_vector_dim:int64 5=input_batching_dims:int64* 6=scatter_indices_batching_dims:int64*;
 XlaConvolutionDimensions 7=input_batch:int64 8=input_feature:int64 11=input_spatial:int64* 3=kernel_input:int64
     4=kernel_output:int64 6=kernel_spatial:int64* 9=output_batch:int64 10=output_feature:int64 12=output_spatial:int64*;
 UniformConvolutionDimensions 1=input_batch:int64 2=input_feature:int64 3=input_spatial:int64* 4=kernel_input:int64

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from litesmith.dialects.nodedef.decoding import decode_attr
+from litesmith.dialects.tf.stubs import SHAPE_READERS, Implemented
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.protos import Message
-from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented
+from litesmith.importers.tensorflow.graph import Graph
 
 IMPLEMENTS = "_implements"
-_FUSABLE = "tfl_fusable_op"
 
 HARMLESS = frozenset((
     # Keras's RNNs. Each function that implements the interface has a real body.
@@ -42,12 +42,11 @@ def read_annotations(function: Graph, attrs: Mapping[str, Message]) -> Implement
     value = attrs[IMPLEMENTS]
     name = value.func.name or value.s.decode(errors="replace")
     options = {entry.key: decode_attr(entry.value) for entry in value.func.attr}
-    is_stand_in = options.pop(_FUSABLE, False) or name == DETECTION_POST_PROCESS or _ignores_its_arguments(function)
-    return Implemented(name, options) if is_stand_in else None
+    return Implemented.of(name, options, lambda: _ignores_its_arguments(function))
 
 
 def _ignores_its_arguments(function: Graph) -> bool:
     """Whether the function has arguments, and reads no more of them than their shapes."""
-    nodes = [node for node in function.ordered(allow_cycles=True) if node.op not in ("Shape", "ZerosLike", "OnesLike")]
+    nodes = [node for node in function.ordered(allow_cycles=True) if node.op not in SHAPE_READERS]
     read = {*function.results, *(tensor for node in nodes for tensor in node.inputs)}
     return bool(function.arguments) and read.isdisjoint(function.arguments)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from litesmith.dialects.tf.stubs import Implemented
 from litesmith.errors import ConversionError
 from litesmith.ir import Location
 
@@ -45,13 +46,6 @@ class Node:
 
     def error(self, message: str, hint: str | None = None) -> ConversionError:
         return ConversionError(message, at=Location(self.name), hint=hint)
-
-
-class Implemented(NamedTuple):
-    """The op that a stub function represents."""
-
-    op: str
-    attrs: dict[str, Any]
 
 
 class Graph(NamedTuple):

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from litesmith.dialects.nodedef.decoding import argument_dtypes
 from litesmith.errors import ConversionError
 from litesmith.formats.tensorflow.op_signatures import Signature
-from litesmith.importers.tensorflow.graph import DETECTION_POST_PROCESS, Graph, Implemented, Node
+from litesmith.importers.tensorflow.graph import Graph, Node
 from litesmith.importers.tensorflow.reader import OUTPUT_SHAPES, OUTPUT_TYPES
 from litesmith.ir import Dense, DType, Location, Op, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import ShapeAttr
-from litesmith.ir.builtin import unknown_class
 
 _TYPE_ATTRS = (OUTPUT_TYPES, "output_types", "Tout", "component_types", "out_type", "dtype", "T")
 
@@ -28,16 +26,6 @@ def make_op(node: Node, signature: Signature | None, operands: list[Value], grap
     if elements and elements[0].is_handle:
         return kind(operands, attrs, _handle_types(node, elements, operands), (), location)
     return kind(operands, attrs, [Type(dtype, None) for dtype in elements], (), location)
-
-
-def make_implemented(implemented: Implemented, operands: Sequence[Value], traced: list[Type], location: Location) -> Op:
-    """Creates the op for a stub function, whose results had the types `traced`."""
-    name = f"tf.{implemented.op}"
-    if implemented.op == DETECTION_POST_PROCESS:  # The stub's results are scalars.
-        return op_class(name)(
-            operands, dict(implemented.attrs), [Type(dtypes.F32, None) for _ in range(4)], (), location
-        )
-    return unknown_class(name)(operands, dict(implemented.attrs), traced, (), location)
 
 
 @functools.cache

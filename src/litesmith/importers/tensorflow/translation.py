@@ -14,7 +14,6 @@ from litesmith.importers.tensorflow.graph import Graph, Node, Tensor
 from litesmith.importers.tensorflow.op_creation import (
     declared_attrs,
     declared_sizes,
-    make_implemented,
     make_op,
     make_variable,
     result_dtypes,
@@ -204,7 +203,7 @@ class Translator:
         for op in scratch:
             op.erase()
         location = Location(scope.prefix + function.stands_for.op, scope.callers, function.stands_for.op)
-        op = self._add(make_implemented(function.stands_for, arguments, traced, location), scope.block)
+        op = self._add(function.stands_for.create(arguments, traced, location), scope.block)
         if len(op.results) != len(traced):
             raise node.error(
                 f"'{function.name}' gives {len(traced)} results, but {op.source_name} has {len(op.results)}"

@@ -25,8 +25,13 @@ def bias_as_add(op: tf.BiasAdd, b: TfBuilder) -> Outcome:
 
 @COMPOSITES.on(tf.AddN)
 def add_n_as_adds(op: common.AddN, b: TfBuilder) -> Outcome:
-    """Expands a sum into binary adds. ADD_N is a builtin, but delegates do not take it."""
     return functools.reduce(b.add, op.values) if op.result.dtype.bits else None
+
+
+@COMPOSITES.on(tf.SparseMatMul)
+def sparse_product_as_dense(op: tf.SparseMatMul, b: TfBuilder) -> Outcome:
+    x, y = (b.cast(value, op.result.dtype) for value in op.operands)
+    return b.op(tf.MatMul, x, y, transpose_a=op.adj_x, transpose_b=op.adj_y)
 
 
 @COMPOSITES.on(tf.ClipByValue)

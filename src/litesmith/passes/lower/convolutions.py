@@ -34,14 +34,14 @@ def _restore_layout(b: TensorBuilder, op: tf.Windowed, y: Value) -> Value:
     return b.transpose(y, [0, op.rank - 1, *range(1, op.rank - 1)]) if op.channels_first else y
 
 
-def _pad_explicitly(b: TflBuilder, x: Value, window: Window, value: Any = None) -> tuple[Value, Window]:
+def _pad_explicitly(b: TensorBuilder, x: Value, window: Window, value: Any = None) -> tuple[Value, Window]:
     if isinstance(window.padding, str):
         return x, window
     return b.pad(x, [(0, 0), *window.padding, (0, 0)], value), window._replace(padding="VALID")
 
 
 @CONVOLUTIONS.on(tf.Conv2D, tf.DepthwiseConv2dNative, tf.Conv3D)
-def lower_convolution(op: tf.Convolution, b: TflBuilder) -> Outcome:
+def lower_convolution(op: tf.Convolution, b: TensorBuilder) -> Outcome:
     if not _is_spatial(op):
         return _ACROSS_CHANNELS
     if not op.filter.type.is_static:
@@ -140,7 +140,8 @@ def lower_transposed_convolution(op: tf.TransposedConvolution, b: TflBuilder) ->
         return Skip("it is grouped or dilated, and its padding depends on sizes that are not known")
     channels = op.filter.type.static_shape[-2]
     sizes = b.ints(op.sizes)
-    if op.result.type.is_static:
+    is_as_wanted = sizes.shape == (4,) and op.rank == 4 and not op.channels_first and isinstance(window.padding, str)
+    if op.result.type.is_static and not is_as_wanted:
         sizes = b.ints([op.result.shape[0], *op.spatial(op.result.shape), channels])
     elif sizes.shape == (op.rank - 2,):
         sizes = b.concat([b.index(b.shape(x), slice(1)), sizes, [channels]], 0)
@@ -165,7 +166,10 @@ def lower_pool(op: tf.Pool, b: TflBuilder) -> Outcome:
     lowest = dtype.limits[0] if dtype.is_integer else -np.inf
     x, window = _pad_explicitly(b, _channels_last(b, op, op.x), op.window, lowest)
     kind = tfl.MaxPool2D if is_max else tfl.AveragePool2D
-    return _restore_layout(b, op, b.op(kind, x, **kind.attrs_for(window)))
+    type = op.result.type
+    if op.channels_first and type.dims:
+        type = type.with_shape(dims.permute(type.dims, (0, 2, 3, 1)))
+    return _restore_layout(b, op, b.op(kind, x, type=type, **kind.attrs_for(window)))
 
 
 def _pool_channels(op: tf.Pool, b: TflBuilder) -> Outcome:

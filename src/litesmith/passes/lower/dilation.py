@@ -8,7 +8,7 @@ from litesmith.dialects import common, tf
 from litesmith.dialects.common import TensorBuilder
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Dim, Op, Outcome, Patterns, Skip, Value, dims
-from litesmith.passes.matching import inserted_axes, is_weight
+from litesmith.passes.matching import inserted_axes, is_misdeclared, is_weight
 
 DILATION = Patterns(TfBuilder)
 
@@ -41,6 +41,8 @@ def dilate_convolution(unshuffle: common.BatchShuffle, b: TfBuilder) -> Outcome:
         return None
     if len(conv.result.users) != 1:
         return Skip("the convolution's result is needed too")
+    if is_misdeclared(unshuffle) or shuffle.x.type.dims is None:
+        return Skip("the shapes before and after the blocks are not known to fit")
     window = conv.window
     if set(conv.strides) != {1} or shuffle.block_shape.ints != unshuffle.block_shape.ints:
         return Skip("the convolution has a stride, or the two blocks differ")

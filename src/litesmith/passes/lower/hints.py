@@ -1,14 +1,18 @@
-"""Lowers the fused RNN ops that OpHint leaves in TensorFlow 1 graphs. Each maps to exactly one builtin."""
+"""Lowers the fused RNN ops that OpHint leaves in TensorFlow 1 graphs, and unwraps the ops in `tfl.custom_tf`."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from litesmith.dialects.tfl import TflBuilder
+from litesmith.dialects.tfl.control import CustomTf
 from litesmith.ir import Op, Outcome, Patterns, Skip, op_class
 from litesmith.ir.builtin import UnknownOp
+from litesmith.ir.cloning import inline_block
+from litesmith.passes.matching import is_quantized
 
 HINTS = Patterns(TflBuilder)
+UNWRAPPING = Patterns(TflBuilder)
 
 # For each: the builtin, its number of operands, and its other attributes.
 _BUILTINS: dict[str, tuple[str, int, dict[str, Any]]] = {
@@ -36,3 +40,10 @@ def lower_hinted_rnn(op: Op, b: TflBuilder) -> Outcome:
         **attrs,
     )
     return [output] * len(op.results)
+
+
+@UNWRAPPING.on(CustomTf)
+def unwrap_known_op(op: CustomTf, b: TflBuilder) -> Outcome:
+    if is_quantized(op) or any(isinstance(inner, UnknownOp) for inner in op.walk()):
+        return Skip("it takes integers, or litesmith does not know the op inside")
+    return inline_block(b, op.regions[0], op.operands)

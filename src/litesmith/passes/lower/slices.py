@@ -5,6 +5,7 @@ from __future__ import annotations
 from litesmith.dialects import common, tf
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Patterns
+from litesmith.passes.matching import MISDECLARED, is_misdeclared
 
 SLICES = Patterns(TfBuilder)
 
@@ -26,13 +27,16 @@ def expand_slice_masks(op: common.StridedSlice, b: TfBuilder) -> Outcome:
         mask = mask & ~(1 << count) | whole << count
         return sum((mask >> entry & 1) << axis for axis, entry in enumerate(picks))
 
-    result = op.x
-    if any(span not in (None, common.WHOLE) for span in spans):
+    result, is_cut = op.x, any(span not in (None, common.WHOLE) for span in spans)
+    if is_misdeclared(op) and (None in spans or not is_cut):
+        return MISDECLARED
+    if is_cut:
         bounds = zip(op.operands[1:], (0, 0, 1), strict=True)
         result = b.op(
             tf.StridedSlice,
             op.x,
             *(b.gather(b.concat([bound, [whole]], 0), picks) for bound, whole in bounds),
+            type=None if None in spans else op.result.type,
             begin_mask=picked(op.begin_mask & ~op.shrink_axis_mask, 1),
             end_mask=picked(op.end_mask & ~op.shrink_axis_mask, 1),
             ellipsis_mask=0,
@@ -48,7 +52,7 @@ def expand_slice_masks(op: common.StridedSlice, b: TfBuilder) -> Outcome:
 @SLICES.on(tf.StridedSlice)
 def keep_empty_slice_from_xnnpack(op: common.StridedSlice, b: TfBuilder) -> Outcome:
     """x[i:0] -> x[i:0:2], also empty. XNNPACK misreads an end of 0 as the far end, but rejects any stride."""
-    if op.ellipsis_mask or op.new_axis_mask or 0 not in op.end.ints:
+    if op.ellipsis_mask or op.new_axis_mask or 0 not in op.end.ints or is_misdeclared(op):
         return None
     ends_at_0 = [span is not None and (span.end, span.stride) == (0, 1) for span in op.spans]
     strides = [2 if is_empty else stride for stride, is_empty in zip(op.strides.ints, ends_at_0, strict=False)]

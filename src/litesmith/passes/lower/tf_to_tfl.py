@@ -1,26 +1,63 @@
 """The passes that lower tf to tfl."""
 
 from litesmith.dialects import tf, tfl
-from litesmith.ir import ConstantOp, Declared, Module, Op, Outcome, Patterns, define_pass, dtypes, rewrite
+from litesmith.dialects.common import TensorBuilder
+from litesmith.ir import (
+    ConstantOp,
+    Declared,
+    Module,
+    Op,
+    Outcome,
+    Patterns,
+    Skip,
+    define_pass,
+    dtypes,
+    op_class,
+    rewrite,
+)
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.lower.composites import COMPOSITES, INFERENCE_ONLY
 from litesmith.passes.lower.convolutions import CONVOLUTIONS, PREPARE_CONVOLUTIONS, lower_convolution
 from litesmith.passes.lower.dilation import DILATION
-from litesmith.passes.lower.direct_lowering import DIRECT_LOWERINGS
+from litesmith.passes.lower.direct_lowering import DIRECT_LOWERINGS, SUMS
 from litesmith.passes.lower.einsum import EINSUM
 from litesmith.passes.lower.fake_quant import LOWER_FAKE_QUANT, fake_quant_as_arithmetic
-from litesmith.passes.lower.hints import HINTS
-from litesmith.passes.lower.normalization import NORMALIZATION
-from litesmith.passes.lower.slices import SLICES
+from litesmith.passes.lower.hints import HINTS, UNWRAPPING
+from litesmith.passes.lower.hlo import lower_xla_ops
+from litesmith.passes.lower.normalization import NORMALIZATION, batch_norm_as_arithmetic
+from litesmith.passes.lower.slices import SLICES, expand_slice_masks
+from litesmith.passes.matching import is_weight
 from litesmith.passes.optimize.activations import GELU
 from litesmith.passes.optimize.rounded_weights import REARRANGING_ROUNDED_WEIGHTS, ROUNDING_LAST
 from litesmith.targets import Target, find_target
 
+
+def _unless_it_cannot_fold(op: Op, made: list[Op]) -> Skip | None:
+    """A batch norm is expanded early to fold into its layer. The others are expanded when they are lowered."""
+    is_plain = op.operands[0].dtype is op.operands[1].dtype and not any(result.users for result in op.results[1:])
+    return None if is_plain else Skip("it casts its input, or its statistics are read")
+
+
+def _unless_it_takes_more_ops(op: Op, made: list[Op]) -> Skip | None:
+    """The new axes of a dynamic tensor take an op each. That can wait, as its sizes may yet become known."""
+    count = sum(isinstance(each, tf.ExpandDims) for each in made)
+    return Skip("its new axes would take several ops") if count > 1 and not op.result.type.is_static else None
+
+
 _EXPANSIONS = SLICES + PREPARE_CONVOLUTIONS + NORMALIZATION + EINSUM + LOWER_FAKE_QUANT
 # Fake quantization is expanded to arithmetic last, because folding may still make its range constant.
-PREPARATION = CANONICAL + DILATION + GELU + _EXPANSIONS.without(fake_quant_as_arithmetic) + REARRANGING_ROUNDED_WEIGHTS
-_LOWERINGS = _EXPANSIONS + COMPOSITES + CONVOLUTIONS + DIRECT_LOWERINGS + HINTS
+PREPARATION = (
+    CANONICAL
+    + DILATION
+    + GELU
+    + _EXPANSIONS.without(fake_quant_as_arithmetic, batch_norm_as_arithmetic, expand_slice_masks)
+    + SLICES.only(expand_slice_masks).unless(_unless_it_takes_more_ops)
+    + NORMALIZATION.only(batch_norm_as_arithmetic).unless(_unless_it_cannot_fold)
+    + REARRANGING_ROUNDED_WEIGHTS
+    + UNWRAPPING
+)
+_LOWERINGS = _EXPANSIONS + SUMS + COMPOSITES + CONVOLUTIONS + DIRECT_LOWERINGS + HINTS
 LEGALIZATION = CANONICAL + _LOWERINGS
 
 
@@ -51,19 +88,31 @@ def prepare_tf(
 
     `unfold_batchmatmul` and `use_fake_quant_num_bits` are accepted for compatibility and ignored.
     """
+    lower_xla_ops(module)
     rewrite(module, INFERENCE_ONLY + PREPARATION)
     if lower_convolutions:
-        from litesmith.passes.lower.decompose.rules import DECOMPOSITIONS
+        rewrite(module, CANONICAL + ROUNDING_LAST + _early_lowerings(allow_bf16_and_f16_type_legalization))
 
-        early = Patterns(tfl.TflBuilder)
 
-        @early.on(tf.Conv2D, tf.DepthwiseConv2dNative)
-        def lower_wide_convolution(op: tf.Convolution, b: tfl.TflBuilder) -> Outcome:
-            is_allowed = op.x.dtype is dtypes.F32 or allow_bf16_and_f16_type_legalization
-            return lower_convolution(op, b) if is_allowed else None
+def _early_lowerings(takes_halves: bool) -> Patterns:
+    """The lowerings that upstream has in -tfl-prepare-tf. A conversion makes them with all the others."""
+    from litesmith.passes.lower.decompose.rules import DECOMPOSITIONS
 
-        early += DECOMPOSITIONS.for_ops("tf.BatchNormWithGlobalNormalization")
-        rewrite(module, CANONICAL + ROUNDING_LAST + early)
+    of_weights, of_others = Patterns(tfl.TflBuilder), Patterns(tf.TfBuilder)
+
+    @of_others.on(tf.Conv2D, tf.DepthwiseConv2dNative)
+    def lower_plain_convolution(op: tf.Convolution, b: TensorBuilder) -> Outcome:
+        if op.channels_first or not isinstance(op.x.shape[-1], int):
+            return Skip("a layout pass or shape inference may have to go first")
+        return lower_convolution(op, b) if op.x.dtype is dtypes.F32 or takes_halves else None
+
+    @of_weights.on(tf.Conv2D, tf.DepthwiseConv2dNative)
+    def lower_convolution_with_its_weights(op: tf.Convolution, b: TensorBuilder) -> Outcome:
+        return lower_plain_convolution(op, b) if is_weight(op.filter) else None
+
+    kinds = map(op_class, ("tf.BatchNormWithGlobalNormalization", "tf.TensorScatterAdd"))
+    decompositions = dict.fromkeys(pattern for kind in kinds for pattern in DECOMPOSITIONS.for_root(kind))
+    return of_weights + of_others + Patterns(patterns=decompositions)
 
 
 @define_pass("tfl-legalize-tf")

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from litesmith.dialects import stablehlo
-from litesmith.dialects.kernels.general_products import DotAxes, GeneralConvolution
-from litesmith.ir import Dense, DType, Op, Quantization, Shape, Type, Value, dims, dtypes
-from litesmith.ir.attributes import Struct
+from litesmith.ir import Dense, DType, Op, Quantization, Type, Value, dtypes
 
 
 class QuantizedHloBuilder(stablehlo.HloBuilder):
@@ -72,28 +70,3 @@ class QuantizedHloBuilder(stablehlo.HloBuilder):
                 scalar = self.make(stablehlo.GetDimensionSize, x, dtype=dtypes.I32, dimension=axis)
                 sizes.append(self.create(stablehlo.Reshape, [scalar], types=[Type(dtypes.I32, (1,))]).result)
         return self.make(stablehlo.Concatenate, *sizes, dimension=0)
-
-
-def dot_attrs(axes: DotAxes) -> dict[str, Any]:
-    names = ("lhs_contracting", "rhs_contracting", "lhs_batching", "rhs_batching")
-    fields = {f"{name}_dimensions": values for name, values in zip(names, axes, strict=True) if values}
-    return {"dot_dimension_numbers": Struct("stablehlo.dot", fields)}
-
-
-def convolution_attrs(geometry: GeneralConvolution, x: Shape, kernel: Shape) -> dict[str, Any]:
-    """Raises `Unknown` if the padding depends on a size that is known only at run time."""
-    axes = geometry.axes
-    names = {"kernel_input": "kernel_input_feature", "kernel_output": "kernel_output_feature"}
-    fields = {
-        f"{names.get(name, name)}_dimension{'s' * isinstance(value, tuple)}": value
-        for name, value in axes._asdict().items()
-    }
-    return {
-        "dimension_numbers": Struct("stablehlo.conv", fields),
-        "window_strides": geometry.strides,
-        "padding": Dense.of(geometry.pads(x, kernel), dtypes.I64),
-        "lhs_dilation": geometry.input_dilations,
-        "rhs_dilation": geometry.kernel_dilations,
-        "feature_group_count": dims.static(x[axes.input_feature] // kernel[axes.kernel_input]),
-        "batch_group_count": 1,
-    }

@@ -14,7 +14,7 @@ from litesmith.quantize import parameters
 from litesmith.quantize.parameters import quant_of
 from litesmith.quantize.serving import units
 from litesmith.quantize.serving.emitter import Emitter, Plan
-from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs
+from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder
 from litesmith.quantize.serving.integer_bodies import IntegerEmitter
 from litesmith.quantize.serving.layers import BOUNDS, dot_axes, output_channel_axis
 
@@ -72,12 +72,12 @@ def _product_of(plan: Plan) -> tuple[type[Op], dict[str, Any], tuple[int, ...]]:
         return type(op), dict(op.attrs), ()
     if not isinstance(op, tf.Convolution):
         axes, order = dot_axes(op)
-        return stablehlo.DotGeneral, dot_attrs(axes), order
+        return stablehlo.DotGeneral, stablehlo.dot_attrs(axes), order
     window, ones = op.window_of(weights[:-2], op.dilations), (1,) * (op.rank - 2)
     geometry = GeneralConvolution(
         ConvolutionAxes.channels_last(op.rank), window.strides, window.padding, ones, window.dilations
     )
-    return stablehlo.Convolution, convolution_attrs(geometry, x, weights), ()
+    return stablehlo.Convolution, stablehlo.convolution_attrs(geometry, x, weights), ()
 
 
 def _product(b: QuantizedHloBuilder, plan: Plan, x: Value, weights: Value) -> Value:

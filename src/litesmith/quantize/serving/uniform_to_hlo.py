@@ -8,7 +8,7 @@ from litesmith.dialects.other.quant import StorageCast
 from litesmith.dialects.tf import uniform
 from litesmith.ir import Module, Op, Outcome, Patterns, Quantization, Type, Value, define_pass, dtypes, rewrite
 from litesmith.quantize.serving.emitter import viewed
-from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder, convolution_attrs, dot_attrs
+from litesmith.quantize.serving.hlo_builder import QuantizedHloBuilder
 from litesmith.quantize.serving.units import retyped
 
 _LOWERING = Patterns(QuantizedHloBuilder)
@@ -56,9 +56,9 @@ def lower_product(op: uniform.QuantizedProduct | uniform.HybridProduct, b: Quant
     is_hybrid, geometry = isinstance(op, uniform.HybridProduct), op.geometry
     operands = op.lhs if is_hybrid else _operand(b, op, 0, "lhs_"), _operand(b, op, 1, "rhs_")
     if isinstance(geometry, DotAxes):
-        result = b.make(stablehlo.DotGeneral, *operands, dtype=dtypes.F32, **dot_attrs(geometry))
+        result = b.make(stablehlo.DotGeneral, *operands, dtype=dtypes.F32, **stablehlo.dot_attrs(geometry))
     else:
-        attrs = convolution_attrs(geometry, op.lhs.shape, op.rhs.shape)
+        attrs = stablehlo.convolution_attrs(geometry, op.lhs.shape, op.rhs.shape)
         result = b.make(stablehlo.Convolution, *operands, dtype=dtypes.F32, **attrs)
     if is_hybrid:
         return result

@@ -100,3 +100,9 @@ def _unwrap(value: Value, b: TfBuilder) -> None:
         plain = b.squeeze(value, 0)
         plain.name = name
         value.replace_with(plain, except_in=plain.producer)
+
+
+def flatten_control_nodes(module: Module) -> None:
+    """Puts the ops of each control node in its place. A runtime keeps their order, which is all that the tokens ask."""
+    for op in inner_first(module, tfl.ControlNode):  # The last comes first, so its token has no users left.
+        replace_op(op, splice_block(TfBuilder.before(op), op.regions[0]))

@@ -13,7 +13,7 @@ from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tf import TfBuilder
 from litesmith.ir import Outcome, Skip, Type, Value, dims, op_class
 from litesmith.passes.lower.hlo.rules import RULES
-from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, size_of, with_unit_axes
+from litesmith.passes.lower.hlo.shapes import padded, padded_dynamically, size_of, sizes_of, with_unit_axes
 
 
 def _factors(op: hlo.Product, b: TfBuilder) -> list[Value]:
@@ -138,6 +138,23 @@ def lower_batch_norm(op: hlo.BatchNormInference, b: TfBuilder) -> Outcome:
     shift = b.sub(op.offset, b.mul(op.mean, factor))
     factor, shift = (with_unit_axes(b, each, [0], op.x.rank - op.axis) for each in (factor, shift))
     return b.add(b.mul(op.x, factor), shift)
+
+
+@RULES.on(hlo.BatchNormTraining)
+def lower_training_batch_norm(op: hlo.BatchNormTraining, b: TfBuilder) -> Outcome:
+    axes = hlo.other_axes(op.x.rank, [op.axis])
+    mean = b.mean(op.x, axes)
+    variance = b.mean(b.squared_difference(op.x, with_unit_axes(b, mean, [0], op.x.rank - op.axis)), axes)
+    return [b.create(hlo.BatchNormInference, [*op.operands, mean, variance], dict(op.attrs)).result, mean, variance]
+
+
+@RULES.on(hlo.BatchNormGrad)
+def lower_batch_norm_gradient(op: hlo.BatchNormGrad, b: TfBuilder) -> Outcome:
+    x, dy = (b.move_axis(value, op.axis, -1) for value in (op.x, op.gradient))
+    dy, rows = (b.reshape(value, [-1, 1, 1, size_of(b, x, x.rank - 1)]) for value in (dy, x))
+    kind = op_class("tf.FusedBatchNormGrad")
+    dx, *others = b.results(kind, dy, rows, op.scale, op.mean, op.variance, epsilon=op.epsilon, is_training=True)
+    return [b.move_axis(b.reshape(dx, sizes_of(b, x)), -1, op.axis), *others[:2]]
 
 
 @RULES.on(hlo.Fft)

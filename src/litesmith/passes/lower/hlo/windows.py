@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,28 @@ def lower_dynamic_reduce_window(op: hlo.CustomCall, b: TfBuilder) -> Outcome:
         inputs = [padded_dynamically(b, x, first, b.ints(edges)) for x, first in zip(inputs, initial, strict=True)]
         sliding = sliding._replace(edges=[(0, 0)] * len(window.size))
     return _lower_window(b, op.reducer, inputs, initial, sliding)
+
+
+@RULES.on(hlo.SelectAndScatter)
+def lower_max_pool_gradient(op: hlo.SelectAndScatter, b: TfBuilder) -> Outcome:
+    """Lowers the op that adds each value to the first maximum of its window, on two axes at most."""
+    select, x = op.regions[0], op.x
+    compare = select.results[0].made_by(hlo.Compare)
+    picks_maximum = compare is not None and compare.direction == "GE" and list(compare.operands) == select.arguments
+    if not picks_maximum or reduction_of(op.regions[1]) is not tf.Sum or not is_neutral(op.initial, tf.Sum):
+        return Skip("it is not the gradient of a max pool")
+    moving = Sliding(op.window, op.edges, [0] * x.rank).moving_axes
+    if len(moving) > 2 or x.rank < 2 or not x.dtype.is_float:
+        return Skip("it is not the gradient of a max pool over floats on two axes")
+    spatial = sorted([*moving, *hlo.other_axes(x.rank, moving)][:2])
+    order = [*hlo.other_axes(x.rank, spatial), *spatial]
+    grown = b.transpose(padded(b, x, b.constant(-np.inf, x.dtype), op.edges), order)
+    images, dy = (b.reshape(each, [-1, *sizes_of(b, each)[-2:], 1]) for each in (grown, b.transpose(op.source, order)))
+    ksize, strides = ((1, *dims.permute(each, spatial), 1) for each in op.window[:2])
+    attrs: dict[str, Any] = {"ksize": ksize, "strides": strides, "padding": "VALID"}
+    dx = b.op(op_class("tf.MaxPoolGrad"), images, b.op(tf.MaxPool, images, **attrs), dy, **attrs)
+    dx = b.transpose(b.reshape(dx, sizes_of(b, grown)), np.argsort(order).tolist())
+    return padded(b, dx, None, [(-low, -high) for low, high in op.edges])
 
 
 def _lower_window(b: TfBuilder, body: Block, inputs: list[Value], initial: list[Value], sliding: Sliding) -> Outcome:
