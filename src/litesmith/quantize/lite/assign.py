@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import Quantize
 from litesmith.ir import Op, Quantization, Value, dtypes
-from litesmith.passes.matching import is_quantized
+from litesmith.passes.matching import is_quantized, is_weight
 from litesmith.quantize import parameters
 from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.graph import CarriedValue, PrecisionOf, Use, is_constant, real_operands, real_results
@@ -291,7 +291,7 @@ class _Solver:
 
     def _make_room_for_bias(self, op: tfl.Affine) -> None:
         types, data = self._factor_types(op), None if op.bias is None else graph.real_constant(op.bias)
-        if types is not None and data is not None and is_constant(op.filter):
+        if types is not None and data is not None and is_weight(op.filter):
             self._found.read[op, 1] = parameters.with_room_for_bias(types[1], types[0], data)
 
     def _tie_weights(self) -> None:

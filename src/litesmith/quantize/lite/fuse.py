@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith.dialects import tfl
+from litesmith.dialects.tfl.control import CustomTf
 from litesmith.dialects.tfl.quantization import Quantize, dequantize, quantize, quantized_constant
-from litesmith.dialects.tfl.recurrent import Lstm
+from litesmith.dialects.tfl.recurrent import Lstm, Svdf
 from litesmith.ir import Builder, Dense, Module, Op, Outcome, Patterns, Quantization, Value, dtypes, rewrite
-from litesmith.quantize.lite import graph, lstm
+from litesmith.quantize.lite import graph, lstm, svdf
 from litesmith.quantize.lite.assign import given_type
 from litesmith.quantize.lite.graph import CarriedValue, PrecisionOf, is_constant, real_operands, real_results
 from litesmith.quantize.parameters import quant_of, stored_as
@@ -53,6 +54,10 @@ def fuse(module: Module, precision_of: PrecisionOf, kernels: Kernels) -> None:
         mode = precision_of(op)
         if mode.bits and isinstance(op, Lstm):
             _make_integer_lstm(op, kernels)
+        elif mode.bits and isinstance(op, Svdf):
+            svdf.make_integer(op)
+        elif mode.bits and isinstance(op, CustomTf):
+            _hand_integers_to(op)
         elif mode.bits and not op.regions and real_operands(op):
             _make_integer(op, kernels)
         elif mode.mode == "dynamic":
@@ -101,6 +106,20 @@ def _make_integer_lstm(op: Lstm, kernels: Kernels) -> None:
     x, output = graph.quantized_source(op.operands[0]), given_type(op.result)
     if x and output and quant_of(x).is_per_tensor and output.storage is x.dtype and kernels.has_integer(op, x.dtype):
         lstm.make_integer(op, x, output)
+
+
+def _hand_integers_to(op: CustomTf) -> None:
+    """Gives integers to an op whose attributes say that its kernel takes them. One kind still returns floats."""
+    returns_integers = op.attrs.get("_tfl_quant_trait") == "fully_quantizable"
+    returns_floats = op.attrs.get("_output_quantized") and op.attrs.get("_support_output_type_float_in_quantized_op")
+    held = {index: source for index, value in real_operands(op) if (source := graph.quantized_source(value))}
+    results = real_results(op) if returns_integers else []
+    wanted = {result: quant for result in results if (quant := given_type(result))}
+    if (returns_integers or returns_floats) and len(held) == len(real_operands(op)) and len(wanted) == len(results):
+        for index, value in held.items():
+            op.set_operand(index, value)
+        for result, quant in wanted.items():
+            result.type = result.type.with_quant(quant)
 
 
 def _kernel_takes(op: Op, operands: dict[int, Value], data: Value) -> bool:

@@ -86,7 +86,7 @@ def make_integer(op: Lstm, x: Value, output: Quantization) -> None:
         store_layer(Lstm.PROJECTION, Lstm.PROJECTION + 1, hidden)
 
     limit = _cell_limit(op.cell_clip or math.inf)
-    types = output, Quantization(dtypes.I16, (limit / 2**15,), (0,))
+    types = output, cell_type(limit)
     operands[Lstm.states] = map(_zero_state, [b] * 2, operands[Lstm.states], types)
     op.set_operands([x, *operands[1:]])
     op.result.type = op.result.type.with_quant(output)
@@ -96,6 +96,11 @@ def make_integer(op: Lstm, x: Value, output: Quantization) -> None:
     # The types' own limits do these clips. LiteRT would apply the projection's without its zero point.
     op.attrs |= {"cell_clip": op.cell_clip if op.cell_clip < limit else 0.0, "proj_clip": 0.0}
     op.attrs.pop("asymmetric_quantize_inputs", None)
+
+
+def cell_type(peak: float) -> Quantization:
+    """The type of a cell that reaches `peak`. The kernels shift it, so its scale is a power of two."""
+    return Quantization(dtypes.I16, (_cell_limit(peak) / 2**15,), (0,))
 
 
 def _cell_limit(peak: float) -> float:

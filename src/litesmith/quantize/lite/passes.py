@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from litesmith.dialects import tfl
 from litesmith.dialects.other.quant import Statistics
-from litesmith.dialects.tfl.quantization import NumericVerify, Quantize, dequantize, quantize
+from litesmith.dialects.tfl.base import is_state
+from litesmith.dialects.tfl.quantization import Dequantize, NumericVerify, Quantize, dequantize, quantize
+from litesmith.dialects.tfl.recurrent import Lstm, Svdf
 from litesmith.errors import UsageError
-from litesmith.ir import Builder, Function, Module, Op, Value, define_pass, dtypes
+from litesmith.ir import Builder, DType, Function, Module, Op, Quantization, Value, define_pass, dtypes
+from litesmith.passes.canonicalize.control.regions import replace_op
 from litesmith.quantize import parameters
-from litesmith.quantize.lite import finish, weights
+from litesmith.quantize.lite import finish, lstm, svdf, weights
 from litesmith.quantize.lite.annotate import annotate, make_signed
-from litesmith.quantize.lite.assign import Assignment, assign_types
+from litesmith.quantize.lite.assign import Assignment, assign_types, given_type
 from litesmith.quantize.lite.fuse import fuse, simplify_conversions
-from litesmith.quantize.lite.graph import is_real
+from litesmith.quantize.lite.given_types import kernels_for
+from litesmith.quantize.lite.graph import Use, is_real, quantized_source
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.recipe import FLOAT, INT8, Precision
 from litesmith.targets import find_target
@@ -39,7 +46,7 @@ def prepare_quantize(
     """Turns statistics into quantize and dequantize pairs, and spreads their types by each op's constraints.
 
     `input-ranges` is `min|max` for each input of `main` and of the allowed functions; the default is `-1|1`.
-    Statistics are always used, and scales are always worked out in double precision, whatever the options say.
+    Statistics are always used, whatever the options say.
     """
     if activation_number_of_bits not in (8, 16):
         raise UsageError("activation-number-of-bits must be 8 or 16")
@@ -47,18 +54,46 @@ def prepare_quantize(
         make_signed(module)
     sets_inputs = not (post_training_quantize or disable_set_input_nodes_quantization_params)
     for function in module.functions:
-        given = {value.dtype for op in function.walk() for value in op.operands if _is_given_activation(value)}
-        kernels = _kernels(signed=quantize_signed or dtypes.I8 in given or given == {dtypes.I16})
-        bits = 16 if given == {dtypes.I16} else activation_number_of_bits
+        kernels, bits = kernels_for(function, signed=quantize_signed, bits=activation_number_of_bits)
         ranges = _take_statistics(function, kernels)
         if sets_inputs and function.is_defined and function.sym_name in ("main", *quantize_allowlist):
             ranges = _input_ranges(function.arguments, input_ranges) | ranges
+        if legacy_float_scale and bits == 8:
+            ranges = {value: _as_in_float32(range, kernels.storage(8)) for value, range in ranges.items()}
+        if not post_training_quantize:
+            _return_rounded_values(function)
         precision = Precision("int8" if bits == 8 else "int16x8", per_channel=not disable_per_channel)
         _spread_types(function, ranges, precision, kernels, adds_fixed_types=qdq_conversion_mode == "None")
 
 
-def _is_given_activation(value: Value) -> bool:
-    return value.type.quant is not None and value.type.quant.is_per_tensor and value.dtype.bits in (8, 16)
+def _return_rounded_values(function: Function) -> None:
+    """Returns a value that is otherwise only quantized as its other readers see it, so that its op can be integer."""
+    ending = function.body.last if function.is_defined else None
+    for index, value in enumerate(ending.operands if ending else ()):
+        casts = [user for user in value.users if user is not ending]
+        if ending and len(casts) == 1 and isinstance(casts[0], Quantize) and value.producer and is_real(value):
+            back = [
+                user for user in casts[0].result.users if isinstance(user, Dequantize) and user.block is ending.block
+            ]
+            ending.set_operand(index, back[0].result if back else value)
+
+
+def _as_in_float32(range: Range, storage: DType) -> Range:
+    """The range of the type whose scale and zero point are worked out in float32, as TensorFlow's old quantizer did."""
+    step = np.float32(parameters.from_range(*range, storage).scales[0])
+    zero = np.float32(storage.limits[0]) - np.float32(min(range.low, 0)) / step
+    return parameters.range_of(Quantization(storage, (float(step),), (int(zero + np.copysign(0.5, zero)),)))
+
+
+def _state_types(function: Function, ranges: dict[Value, Range]) -> dict[Use, Quantization]:
+    """The types that follow from the statistics of a fused layer's 16-bit state, which leaves `ranges`."""
+    types: dict[Use, Quantization] = {}
+    for op in function.walk():
+        if isinstance(op, Lstm) and (cell := ranges.pop(op.operands[Lstm.states][1], None)):
+            types[op, Lstm.states.stop - 1] = lstm.cell_type(cell.peak)
+        elif isinstance(op, Svdf) and (memory := ranges.pop(op.operands[Svdf.states][0], None)):
+            types |= svdf.constant_types(op, memory)
+    return types
 
 
 def _spread_types(
@@ -67,7 +102,18 @@ def _spread_types(
     def precision_of(op: Op) -> Precision:
         return precision if adds_fixed_types or not fixed_output(op, dtypes.I8) else FLOAT
 
+    of_states = _state_types(function, ranges) if kernels.signed else {}
     assignment = assign_types(function, precision_of, lambda value, _: ranges.get(value), kernels)
+    assignment.read.update(of_states)
+    for op, index in list(assignment.read):
+        # Where every type is given, -tfl-quantize brings the operands of a concatenation to that of its result.
+        if (
+            isinstance(op, tfl.Concat)
+            and not ranges
+            and not given_type(op.result)
+            and all(map(quantized_source, op.values))
+        ):
+            del assignment.read[op, index]
     # What no op gave a type to gets that of its own range: values with statistics, and constants that are returned.
     for value in function.body.results if function.is_defined and function.body.last else ():
         if is_real(value) and value.constant is not None and value.is_known and value.constant.size:
@@ -90,6 +136,9 @@ def _take_statistics(function: Function, kernels: Kernels) -> dict[Value, Range]
             low, high = op.layer_stats.array().tolist()
             margin = parameters.NARROWEST_RANGE if high - low < parameters.NARROWEST_RANGE else 0
             ranges[op.x] = Range(low - margin, high + margin)
+            if op.x.constant is not None and not is_state(op.result):  # Its statistics outrank its own numbers.
+                quant, b = parameters.for_activation(ranges.pop(op.x), kernels.storage(8)), Builder.before(op)
+                result = dequantize(b, quantize(b, op.x, quant, volatile=True))
         else:
             lows, highs = op.axis_stats.array().T
             quant, b = parameters.from_range(lows, highs, kernels.storage(8), axis=op.axis), Builder.before(op)
@@ -129,6 +178,9 @@ def prepare_dynamic_range(
     enable_dynamic_range_per_channel_quantization: bool = True,
 ) -> None:
     """Marks constant weights as symmetric int8, or stores constants as float16."""
+    for op in module.walk():
+        if isinstance(op, Statistics):  # Activations stay in float.
+            replace_op(op, [op.x])
     if enable_float16_quantization:
         weights.store_as_halves(module, lambda op: Precision("fp16"), least=1)
         return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith.dialects import common, tf
+from litesmith.dialects.other.quant import DequantizeCast, QuantizeCast
 from litesmith.dialects.tf import TfBuilder, fake_quant
 from litesmith.ir import Dense, Module, Op, Outcome, Patterns, Skip, Value, define_pass, dims, dtypes, rewrite
 from litesmith.passes.canonicalize.simplify import CANONICAL
@@ -16,6 +17,7 @@ from litesmith.quantize.serving.units import rounded
 
 _LAYERS = Patterns(TfBuilder)
 _FAKE_QUANT = Patterns(TfBuilder)
+_CLAMPS = Patterns(TfBuilder)
 _WIDEN = Patterns(TfBuilder)
 
 
@@ -27,6 +29,13 @@ def prepare_lifting(module: Module) -> None:
 
 @define_pass("quant-convert-fake-quant-to-qdq", "tf-quant-convert-fake-quant-to-qdq")
 def fake_quant_to_casts(module: Module) -> None:
+    """Does what -tf-to-quant does, and clamps each activation of fewer than 8 bits, as the integer ops do not."""
+    fake_quant_to_narrow_casts(module)
+    rewrite(module, _CLAMPS)
+
+
+@define_pass("tf-to-quant")
+def fake_quant_to_narrow_casts(module: Module) -> None:
     """Turns the ops of quantization-aware training into quantize and dequantize casts of the same range."""
     rewrite(module, _FAKE_QUANT)
 
@@ -134,8 +143,19 @@ def fake_quant_as_casts(op: fake_quant.SimulatedQuantization, b: TfBuilder) -> O
         return rounded(b, b.constant(Dense.of(op.evaluate(*(value.array for value in op.operands)), dtypes.F32)), quant)
     if not quant.is_per_tensor:
         return Skip("only weights may have a range for each channel")
-    x = b.clip(op.x, *quant.dequantize(np.array(quant.narrowed)).tolist()) if quant.narrowed else op.x
-    return rounded(b, x, quant._replace(narrowed=None))
+    if op.result.users and all(isinstance(user, QuantizeCast) for user in op.result.users):
+        return Skip("its result is cast to integers already")
+    return rounded(b, op.x, quant)
+
+
+@_CLAMPS.on(DequantizeCast)
+def clamp_before_narrow_cast(op: DequantizeCast, b: TfBuilder) -> Outcome:
+    cast = op.x.made_by(QuantizeCast)
+    if cast is None or (x := cast.x).is_known:
+        return None
+    if (quant := cast.result.type.quant) is None or not quant.narrowed or not quant.is_per_tensor:
+        return None
+    return rounded(b, b.clip(x, *quant.dequantize(np.array(quant.narrowed)).tolist()), quant._replace(narrowed=None))
 
 
 @_WIDEN.on(tf.Filtering, tf.Pool, tf.BiasAdd, tf.Einsum, tf.GatherV2, common.BatchMatMul, common.Unary, common.Binary)

@@ -7,7 +7,7 @@ are lowered and fused like any others, and then made integer again. Few models n
 from __future__ import annotations
 
 from litesmith.dialects.tfl.quantization import DECLARED_QUANTIZATION
-from litesmith.ir import Module, Op, define_pass
+from litesmith.ir import CallOp, Module, Op, define_pass, rewrite
 from litesmith.ir.cloning import clone
 from litesmith.targets import Target, find_target
 
@@ -18,7 +18,16 @@ def has_quantized_ops(source: Module) -> bool:
         from litesmith.dialects.tf.xla import deserialize_calls
 
         deserialize_calls(source := clone(source))
-    return any(map(_is_quantized, source.walk()))
+    return any(_is_quantized(op) or _calls_dequantize(op) for op in source.walk())
+
+
+@define_pass("compose-uniform-quantized-type")
+def compose_quantized_types(module: Module) -> None:
+    """Gives quantized types to the layers that compute between calls of `uniform_quantize` and `uniform_dequantize`."""
+    if any(map(_calls_dequantize, module.walk())):
+        from litesmith.quantize.serving.composing import COMPOSING
+
+        rewrite(module, COMPOSING, folding=False)
 
 
 @define_pass("stablehlo-quantized-ops-to-tfl-qdq")
@@ -62,6 +71,10 @@ def quantized_stablehlo_to_tfl(module: Module) -> None:
     closing = [close_quantized_ops] * has_quantized_ops(module)
     for step in (inline, open_quantized_ops, legalize_hlo, legalize_tf, optimize, *closing):
         step(module)
+
+
+def _calls_dequantize(op: Op) -> bool:
+    return isinstance(op, CallOp) and "uniform_dequantize" in op.callee
 
 
 def _is_quantized(op: Op) -> bool:
