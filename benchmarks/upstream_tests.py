@@ -29,10 +29,12 @@ from typing import NamedTuple
 from check_lines import computing_ops, mismatch, read_expectation
 
 from litesmith.cli.opt import read_command_line
-from litesmith.driver.opt import Opt
+from litesmith.driver.opt import Opt, as_flatbuffer
 from litesmith.errors import LitesmithError, UsageError
+from litesmith.importers import Selection
 from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
 from litesmith.ir import Function, Module
+from litesmith.ir.builtin import DEFAULT_SIGNATURE
 from litesmith.ir.cloning import clone
 from litesmith.ir.text import parse, print_module
 from litesmith.ir.text.chunks import Chunk, split_chunks
@@ -53,6 +55,18 @@ SUITES = {
     ],
     "HLO convolution": [f"stablehlo/tests/{name}.mlir" for name in ("legalize_hlo", "prepare_hlo", "tfl_legalize_hlo")],
 }
+CORE_SUITES = tuple(SUITES)
+SUITES |= {
+    "tf to StableHLO": ["stablehlo/tests/legalize-tf.mlir", "stablehlo/tests/legalize-skip-*.mlir"],
+    "composites": ["stablehlo/tests/composite-lowering.mlir", "stablehlo/tests/torch-build-stablehlo-composite.mlir"],
+    "fake quantization": ["quantization/tensorflow/tests/tf_to_quant*.mlir"],
+    "quantization: given types": [
+        *("tests/fuse-qdq.mlir", "tests/propagate-qsv.mlir", "tests/quantize-variables.mlir"),
+        "stablehlo/tests/compose-uniform-quantized-type.mlir",
+    ],
+    "GPU and ranks": ["tests/gpu_compatibility.mlir", "tests/rank_reduction.mlir"],
+    "flatbuffers": ["tests/flatbuffer2mlir/*.mlir"],
+}
 NUMBERS = ("same", "unchanged", "unchecked", "differs", "failed")
 REWRITES = ("as upstream", "better", "corrected", "missed")
 UPSTREAM_IS_WRONG = {
@@ -70,6 +84,19 @@ class Score(NamedTuple):
     numbers: str
     rewrite: str  # Empty if there are no CHECK lines
     note: str
+
+
+class ThroughFlatbuffer(Opt):
+    """Runs the passes, writes the result as a .tflite file and reads that back, as the flatbuffer tests' pipes do."""
+
+    def transform(self, module: Module) -> Module:
+        module = super().transform(module)
+        called = {name for function in module.functions for name in references(function)}
+        [entry] = [function for function in module.functions if function.sym_name not in called]
+        entry.export_as(DEFAULT_SIGNATURE, entry.input_names, entry.output_names)
+        read = self.import_flatbuffer(as_flatbuffer(module), Selection())
+        read.entries[0].attrs["sym_name"] = entry.sym_name
+        return read
 
 
 def round_trip(root: Path) -> tuple[int, list[str]]:
@@ -91,9 +118,10 @@ def round_trip(root: Path) -> tuple[int, list[str]]:
 
 
 def runs_of(text: str) -> Iterator[tuple[list[str], list[str]]]:
-    """The flags of each RUN line's first command, and its CHECK prefixes."""
-    for line in re.findall(r"^// RUN: (.*)", text, re.MULTILINE):
+    """The flags of each RUN line's first command, with those that read a flatbuffer back, and its CHECK prefixes."""
+    for line in re.findall(r"^// RUN: (.*)", re.sub(r"\\\n// RUN:", "", text), re.MULTILINE):
         command, _, checker = line.partition("|")
+        command += "".join(re.findall(r"^ flatbuffer_translate( [^|]*)", checker))
         flags = [word for word in shlex.split(command)[1:] if word not in ("%s", "-o", "-")]
         # That only wraps FakeQuant ops, to keep upstream's folder away from them.
         flags = [flag for flag in flags if "test-raise-tf-targets" not in flag]
@@ -181,8 +209,8 @@ def score_function(
 
 
 def score_run(path: Path, flags: list[str], prefixes: list[str], suite: str) -> Iterator[Score]:
-    opt = Opt(read_command_line(flags)[1], lambda message: None)
-    tolerance = QUANTIZED_TOLERANCE if suite == "quantization" else TOLERANCE
+    opt = (ThroughFlatbuffer if suite == "flatbuffers" else Opt)(read_command_line(flags)[1], lambda message: None)
+    tolerance = QUANTIZED_TOLERANCE if suite.startswith("quantization") else TOLERANCE
     text = path.read_text("utf-8")
     for chunk in split_chunks(text) if opt.options.split_input else [Chunk(text)]:
         module = parse(chunk.text, path.name, chunk.first_line)
@@ -226,19 +254,19 @@ def main() -> None:
         print(f"round trip: {total - len(failures)} of {total} chunks ({1 - len(failures) / total:.1%})")
         print(*(f"  {failure}\n" for failure in failures if args.details), sep="")
     rows = [("suite", "functions", *NUMBERS, *REWRITES, "score", "without unchecked")]
-    totals: Counter[str] = Counter()
+    totals: dict[str, Counter[str]] = {"all core passes": Counter(), "all further passes": Counter()}
     skipped: list[str] = []
     for suite in (suite for suite in SUITES if re.search(args.only, suite)):
         scores = list(score_suite(args.root, suite, skipped))
         counts = Counter(verdict for score in scores for verdict in (score.numbers, score.rewrite))
         counts["functions"] = len(scores)
         counts.update(f"{score.rewrite}, unchecked" for score in scores if score.numbers == "unchecked")
-        totals += counts
+        totals["all core passes" if suite in CORE_SUITES else "all further passes"] += counts
         rows.append(summary(suite, counts))
         for score in scores if args.details else ():
             if score.rewrite == "missed" or score.numbers in ("differs", "failed"):
                 print(f"{score.numbers.upper()} {score.where}: {score.note}")
-    print(table([*rows, summary("all", totals)], align="<" + ">" * 12))
+    print(table([*rows, *(summary(*total) for total in totals.items())], align="<" + ">" * 12))
     print(*(f"not run: {line}" for line in skipped), sep="\n")
 
 

@@ -238,3 +238,20 @@ def test_only_the_passes_that_are_named_are_imported(tmp_path):
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "litesmith.passes.canonicalize.cse" in modules
     assert not [name for name in modules if name.startswith(("litesmith.quantize.lite", "litesmith.passes.partition"))]
+
+
+def test_a_flatbuffer_comes_through_a_pipe(tmp_path, monkeypatch, capsys):
+    (tmp_path / "in.mlir").write_text(
+        f"""func.func @main(%x: {T}) -> {T} {{
+          %0, %first = tfl.control_node controls "tfl.abs"(%x) : ({T}) -> {T}
+          %1, %second = tfl.control_node(%first) controls "tfl.exp"(%0) : ({T}) -> {T}
+          return %1 : {T}
+        }}"""
+    )
+    assert main(["opt", str(tmp_path / "in.mlir"), "-o", str(tmp_path / "out.tflite")]) == 0
+    for data, status in (((tmp_path / "out.tflite").read_bytes(), 0), (PROGRAM.encode(), 1)):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        assert main(["opt", "--tflite-flatbuffer-to-mlir", "-"]) == status
+    printed = capsys.readouterr()
+    assert printed.out.index("tfl.abs") < printed.out.index("tfl.exp")
+    assert "standard input is no .tflite file" in printed.err

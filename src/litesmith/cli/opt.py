@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from litesmith.cli import flags
 from litesmith.cli.output import print_json
 from litesmith.driver.input_specs import parse_input
-from litesmith.driver.opt import EVERY_PASS, Opt, OptOptions
+from litesmith.driver.opt import EVERY_PASS, Opt, OptOptions, as_flatbuffer
 from litesmith.driver.options import Options, format_by_suffix
 from litesmith.driver.pass_flags import options_of, parse_pipeline, pass_from_flag
 from litesmith.driver.pass_table import all_passes, find_pass
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _PIPELINE = "--pass-pipeline"
 _ALWAYS_SO = (
     "--allow-unregistered-dialect", "--graphdef-to-mlir", "--mlir-disable-threading", "--mlir-print-local-scope",
-    "--tflite-flatbuffer-to-mlir",
 )  # fmt: skip
 """Upstream's flags that are accepted and ignored, as litesmith always does what they ask for."""
 
@@ -69,6 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, to in (("--mlir-to-tflite-flatbuffer", "tflite"), ("--mlir-to-graphdef", "pb")):
         add(flag, dest="to", action="store_const", const=to, help=f"write a .{to} file, as -o does by its suffix")
+    add("--tflite-flatbuffer-to-mlir", action="store_true", help="standard input is a .tflite file, and not text")
     add("--tf-input-arrays", default="", metavar="A,B", help="a model's tensors that become arguments")
     add("--tf-input-shapes", metavar="1,8:2", help="their shapes")
     add("--tf-output-arrays", default="", metavar="A,B", help="a model's tensors that become results")
@@ -93,8 +93,10 @@ def main(words: Sequence[str]) -> int:
     if args.output != "-":
         inputs = model_file(args.file) if model else existing_file("the input", args.file)
         protect(inputs + user_file("--tf-debug-info", args.tf_debug_info), user_file("the output", args.output))
-    if model:
-        module = opt.transform(opt.import_model(model, _selection(args)))
+    if model or (args.tflite_flatbuffer_to_mlir and args.file == "-"):
+        selection = _selection(args)
+        read = opt.import_model(model, selection) if model else opt.import_flatbuffer(_read_input(), selection)
+        module = opt.transform(read)
         data = _encode(module, to) if is_binary else _as_bytes(opt.print(module))
     elif is_binary:
         text, name = _read_text(args.file)
@@ -171,9 +173,13 @@ def _read_text(file: str) -> tuple[str, str]:
     """The MLIR text, and what to call its file."""
     if file != "-":
         return decode_text(Path(file).read_bytes(), file), file
+    return decode_text(_read_input(), "<stdin>"), "<stdin>"
+
+
+def _read_input() -> bytes:
     if sys.stdin.isatty():
         raise UsageError("no input", hint="name a file of MLIR text, or pipe one in")
-    return decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>"
+    return sys.stdin.buffer.read()
 
 
 def _selection(args: argparse.Namespace) -> Selection:
@@ -192,9 +198,7 @@ def _as_bytes(text: str) -> bytes:
 
 def _encode(module: Module, to: str | None) -> bytes:
     if to == "tflite":
-        from litesmith.exporters.tflite import tflite_bytes
-
-        return tflite_bytes(module)
+        return as_flatbuffer(module)
     from litesmith.exporters.tensorflow import write_graphdef
     from litesmith.passes.upstream.executor import break_up_islands
 

@@ -115,7 +115,7 @@ def convert(
 def passes_for(options: Options, source: Module | None = None, tuner: Tuner | None = None) -> list[Pass]:
     """The passes that convert `source`. Before it has been read: all that may be needed."""
     if not options.is_for_litert:
-        return stages.to_tf(options)
+        return stages.to_stablehlo(options) if options.is_float_stablehlo else stages.to_tf(options)
     if source is None:
         return stages.to_tfl(options, from_quantized=True)
     return for_source(source, stages.to_tfl(options, from_quantized=has_quantized_ops(source), timer=tuner))

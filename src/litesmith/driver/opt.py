@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litesmith.driver.pass_flags import for_source
+from litesmith.driver.writers import temporary_file
 from litesmith.errors import CheckError, ConversionError, InternalError, LitesmithError, Problem
 from litesmith.importers import Format, Selection, detect, load
 from litesmith.importers.mlir import relate_dynamic_sizes, verify_text
@@ -32,6 +33,15 @@ class OptOptions(NamedTuple):
     print_after: Collection[str] = ()
     locations: bool = False
     elide_above: int | None = None
+
+
+def as_flatbuffer(module: Module) -> bytes:
+    """The module as a .tflite file. Control nodes become the order of their ops."""
+    from litesmith.exporters.tflite import tflite_bytes
+    from litesmith.passes.lower.control.regions import flatten_control_nodes
+
+    flatten_control_nodes(module)
+    return tflite_bytes(module)
 
 
 class Opt:
@@ -80,6 +90,14 @@ class Opt:
             module = load(path, selection)
         self._lap("(import)")
         return module
+
+    def import_flatbuffer(self, data: bytes, selection: Selection) -> Module:
+        """Imports a .tflite file that came through a pipe."""
+        if data[4:8] != b"TFL3":
+            raise ConversionError("standard input is no .tflite file")
+        with temporary_file() as path:
+            path.write_bytes(data)
+            return self.import_model(path, selection)
 
     def read(self, chunk: Chunk, file: str) -> Module:
         module = parse(chunk.text, file, chunk.first_line)

@@ -151,6 +151,11 @@ class Options(NamedTuple):
         return self.to in ("tflite", "cc") or (self.to == "mlir" and self.op_set is None)
 
     @property
+    def is_float_stablehlo(self) -> bool:
+        """Whether the result is the text of StableHLO ops alone."""
+        return self.to == "mlir" and self.op_set == "stablehlo" and self.quantize is None
+
+    @property
     def needs_litert(self) -> bool:
         """Whether the check, quantization or tuning runs a `.tflite` file."""
         return self.is_for_litert and (self.quantize is not None or self.tune or (self.verify and self.to != "mlir"))
@@ -163,8 +168,9 @@ class Options(NamedTuple):
             raise UsageError("--max-ram and --max-flash are for a .tflite file or its C++ source")
         if self.sparse and not self.is_for_litert:
             raise UsageError("--sparse is for a .tflite file", hint="a SavedModel or a GraphDef has no such encoding")
-        if self.quantize is None and self.op_set not in (None, "tf"):
-            raise UsageError(f"--op-set {self.op_set} is a way to quantize", hint="add --quantize int8")
+        if self.quantize is None and self.op_set not in (None, "tf") and not self.is_float_stablehlo:
+            hint = "add --quantize int8" + ", or write an .mlir file" * (self.op_set == "stablehlo")
+            raise UsageError(f"--op-set {self.op_set} is a way to quantize", hint=hint)
         if self.serving is not None and (self.quantize is None or self.is_for_litert):
             flags = "--skip-layer, --skip-op, --min-weights, --dump-tensors and --debugger"
             raise UsageError(f"{flags} are for quantizing a SavedModel", hint="add --quantize and --to saved-model")

@@ -25,12 +25,13 @@ _FLAGS_BY_MODULE = {
     "passes.lower.control": "tf-simplify-control-flow tfl-legalize-control-flow-and-state",
     "passes.lower.control.regions": "tfl-legalize-control-flow tfl-legalize-tf-while",
     "passes.lower.control.resources": "tfl-insert-call-once-op tfl-legalize-hashtables-tf tfl-legalize-variables-tf",
-    "passes.lower.hlo": "tf-legalize-hlo",
+    "passes.lower.hlo": "build-stablehlo-composite composite-lowering tf-legalize-hlo",
     "passes.lower.hlo.assertions": "drop-shape-assertions",
     "passes.lower.hlo.lowering": "tf-xla-call-module-serialization",
     "passes.lower.aten": "tf-legalize-aten",
     "passes.lower.onnx": "tf-legalize-onnx",
     "passes.lower.precision": "tf-compute-in-float32",
+    "passes.lower.stubs": "tfl-prepare-composite-funcs-tf",
     "passes.lower.tf_to_tfl": "tf-drop-assertions tf-einsum tfl-decompose-tf tfl-legalize-tf tfl-prepare-tf",
     "passes.lower.unfuse": "tf-unfuse-kernels",
     "passes.optimize.layout.assignment": "tf-layout-assignment tf-layout-optimization tf-move-transposes",
@@ -53,6 +54,7 @@ _FLAGS_BY_MODULE = {
     "passes.partition.views": "tfl-compute-cost tfl-get-alternative-subgraph tfl-get-op-cost",
     "passes.schedule.flattening": "tfl-drop-flattening",
     "passes.schedule.order": "tfl-order-for-memory",
+    "passes.to_hlo.lowering": "stablehlo-name-main stablehlo-verify tf-stablehlo",
     "passes.upstream.decompositions": "test-tf-lower-tf tf-unroll-batch-matmul",
     "passes.upstream.executor": """
         tf-executor-break-up-islands tf-executor-graph-pruning tf-executor-island-coarsening
@@ -70,8 +72,12 @@ _FLAGS_BY_MODULE = {
     "passes.upstream.prepare_hlo": "prepare-hlo",
     "passes.upstream.shape_inference": "tf-shape-inference",
     "passes.upstream.standard_pipeline": "canonicalize tf-optimize tf-standard-pipeline",
-    "passes.upstream.tac": "tfl-device-transform-gpu tfl-device-transform-nnapi",
+    "passes.upstream.tac": """
+        tfl-device-transform-gpu tfl-device-transform-nnapi tfl-get-arithmetic-count tfl-gpu-compatibility
+        tfl-rank-reduction
+    """,
     "passes.upstream.tpu_space_to_depth": "tf-tpu-space-to-depth-pass",
+    "quantize.lite.given_types": "tfl-fuse-qdq tfl-propagate-qsv tfl-quantize-variables",
     "quantize.lite.passes": """
         tfl-default-quant tfl-modify-io-nodes tfl-post-quantize tfl-post-quantize-remove-qdq tfl-prepare-quantize
         tfl-prepare-quantize-dynamic-range tfl-quantize
@@ -104,7 +110,7 @@ _FLAGS_BY_MODULE = {
     "quantize.serving.lowering": "quant-fold-parameters",
     "quantize.serving.prepare": """
         quant-cast-bf16-ops-to-f32 quant-convert-fake-quant-to-qdq quant-prepare-lifting tf-quant-cast-bf16-ops-to-f32
-        tf-quant-convert-fake-quant-to-qdq tf-quant-prepare-lifting
+        tf-quant-convert-fake-quant-to-qdq tf-quant-prepare-lifting tf-to-quant
     """,
     "quantize.serving.swapping": """
         quant-insert-quantized-functions quant-post-quantize quant-quantize quant-quantize-composite-functions
@@ -112,7 +118,8 @@ _FLAGS_BY_MODULE = {
         tf-quant-quantize-composite-functions tf-quant-quantize-weights
     """,
     "quantize.serving.to_lite": """
-        stablehlo-quantized-ops-to-tfl-qdq tfl-fuse-declared-quantization tfl-fuse-opened-quantized-ops
+        compose-uniform-quantized-type stablehlo-quantized-ops-to-tfl-qdq tfl-fuse-declared-quantization
+        tfl-fuse-opened-quantized-ops
         uniform-quantized-stablehlo-to-tfl
     """,
     "quantize.serving.uniform_to_hlo": "quant-convert-tf-quant-ops-to-mhlo",

@@ -14,16 +14,22 @@ from litesmith.passes.legalize.blockers import runtime_verify
 from litesmith.passes.legalize.stages import fit_kernels, substitute_ops
 from litesmith.passes.lower.aten import legalize_aten
 from litesmith.passes.lower.control import legalize_control_flow_and_state, simplify_control_flow
-from litesmith.passes.lower.hlo import legalize_hlo
+from litesmith.passes.lower.hlo import legalize_hlo, lower_composites
 from litesmith.passes.lower.onnx import legalize_onnx
 from litesmith.passes.lower.precision import compute_in_float32
+from litesmith.passes.lower.stubs import replace_stubs
 from litesmith.passes.lower.tf_to_tfl import decompose, drop_assertions, legalize_tf, lower_einsum, prepare_tf
 from litesmith.passes.optimize import speed
 from litesmith.passes.optimize.fusion import Rounding
 from litesmith.passes.optimize.pricing import Timer
 from litesmith.passes.optimize.rounds import optimize
 from litesmith.passes.optimize.shared_constants import keeping_constants_shared
-from litesmith.quantize.serving.to_lite import close_quantized_ops, fuse_declared_quantization, open_quantized_ops
+from litesmith.quantize.serving.to_lite import (
+    close_quantized_ops,
+    compose_quantized_types,
+    fuse_declared_quantization,
+    open_quantized_ops,
+)
 from litesmith.targets import Target, find_target
 
 
@@ -33,6 +39,20 @@ def to_tf(options: Options) -> list[Pass]:
 
     # TensorFlow has no channels-first kernels for CPUs.
     return [*flatten(options), optimize_layout.with_options(force_data_format="NHWC"), simplify]
+
+
+def to_stablehlo(options: Options) -> list[Pass]:
+    """From a model as imported to one function of StableHLO ops for each signature."""
+    from litesmith.passes.to_hlo.lowering import lower_to_stablehlo, name_main, verify_stablehlo
+
+    return [
+        *flatten(options),
+        simplify_control_flow.with_options(unroll=options.unroll_loops),
+        lower_to_stablehlo.with_options(explain=True),
+        cse,
+        name_main,
+        verify_stablehlo,
+    ]
 
 
 def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | None = None) -> list[Pass]:
@@ -49,6 +69,8 @@ def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | Non
         *(each.with_options(target=target, mode=mode, timer=timer) for each in speed.PASSES),
     ]
     return [
+        lower_composites,  # Inlining would dissolve these, and the calls that the next pass reads.
+        *[compose_quantized_types] * from_quantized,
         *flatten(options),
         open_quantized_ops,
         legalize_hlo.with_options(explain=True),  # Again, for the ops that were quantized.
@@ -109,6 +131,7 @@ def flatten(options: Options) -> list[Pass]:
     # Variables freeze before folding, which needs weights as constants.
     passes = [
         to_functional,
+        replace_stubs,
         functional_to_regions,
         legalize_aten.with_options(explain=True),  # It lowers layers to onnx ops.
         legalize_onnx.with_options(explain=True, keep_integers=options.is_for_litert),

@@ -1,0 +1,1 @@
+"""Lowers tf ops to StableHLO, for `--op-set stablehlo`. `lowering` has the passes."""
