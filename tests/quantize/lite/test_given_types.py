@@ -135,7 +135,8 @@ def test_an_svd_filter_runs_on_integers_if_its_range_does_the_activation(activat
 
     source = build(make)
     module = quantized_by_statistics(clone(source))
-    assert bool(first(module, Svdf).result.type.quant) == (is_integer := (activation, low) == ("RELU", 0))
+    is_integer = (activation, low) == ("RELU", 0)
+    assert bool(first(module, Svdf).result.type.quant) == is_integer
     if is_integer:
         for x in np.random.default_rng(0).uniform(-1, 1, (4, 1, 6)).astype(np.float32):
             (want,) = Interpreter(source).call(source.entries[0], [x])
