@@ -84,12 +84,12 @@ def test_weights_computed_at_run_time():
 def test_a_long_sequence_whose_length_follows_from_strides():
     """Its loop is cut into chunks, whose number is no tensor's size."""
     nodes = [
-        make_node("Conv", ["x", "filter"], ["a"], strides=[4], pads=[1, 1]),
+        make_node("Conv", ["x", "filter"], ["a"], strides=[4], pads=[2, 3]),
         make_node("Transpose", ["a"], ["b"], perm=[2, 0, 1]),
-        make_node("RNN", ["b", "w", "r"], ["y"], hidden_size=256),
+        make_node("LSTM", ["b", "w", "r"], ["y"], hidden_size=64),
     ]
-    constants = {"filter": floats(4, 1, 3), "w": floats(1, 256, 4) / 4, "r": floats(1, 256, 256) / 64}
-    calls = [{"x": floats(8, 1, length)} for length in (150, 9)]
+    constants = {"filter": floats(4, 1, 3), "w": floats(1, 256, 4) / 4, "r": floats(1, 256, 64) / 16}
+    calls = [{"x": floats(1, 1, length)} for length in (150, 9)]
     module = assert_model(model_of(nodes, calls[0], ["y"], constants, dynamic=[2]), *calls, tolerance=1e-4)
     assert op_names(module).count("while") == 2
 
