@@ -73,6 +73,10 @@ def convert(
     """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
     options.validate()
     target = find_target(options.target)
+    if target.npu is not None and options.is_for_litert:
+        from litesmith.driver.npus import check_options
+
+        check_options(options, target)
     if options.max_ram is not None and not target.static_arena:
         hint = "use --target micro, or a target file that extends it"
         raise UsageError(f"--max-ram is for a target with a static arena, which {target.name} has not", hint=hint)
@@ -91,7 +95,7 @@ def convert(
             if target.device is not None and options.verify and options.to in ("tflite", "cc"):
                 from litesmith.driver.on_target import start_device
 
-                device = stack.enter_context(contextlib.closing(start_device(target.device)))
+                device = stack.enter_context(contextlib.closing(start_device(target.device, **target.device_settings)))
             with Progress("reading"):
                 source = model if isinstance(model, Imported) else read(model, options.selection)
             vocabularies = source.module.attrs.pop(VOCABULARIES, None)
@@ -178,6 +182,10 @@ class _Job:
 
             require_one_subgraph(self._module)
         if self._options.quantize is None:
+            if self._options.is_for_litert and (target := find_target(self._options.target)).npu is not None:
+                from litesmith.driver.npus import require_integers
+
+                require_integers(self._module, target)
             self._module = self._within_budgets(self._module, device)
             self._write(self._module, path)
             verdict, result, measurements = self._check(path), self._module, None
@@ -192,6 +200,11 @@ class _Job:
         footprint = footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {}
         if self._budgets is not None and self._budgets.arena is not None:
             footprint["arena"] = self._budgets.arena
+        npu = None
+        if self._options.is_for_litert and (target := find_target(self._options.target)).npu is not None:
+            from litesmith.driver.npus import npu_use
+
+            npu = npu_use(result, target, device and device.compilation)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -210,6 +223,7 @@ class _Job:
             tuning="" if self._tuner is None else self._tuner.summary(),
             target_check=target_check,
             budgets=self._budgets,
+            npu=npu,
         )
         calibration = self._options.quantize.calibration if self._options.quantize else None
         return Conversion(report, result, self._module, self._samples, calibration)

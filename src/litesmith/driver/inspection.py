@@ -14,6 +14,7 @@ from litesmith.ir.cloning import clone
 from litesmith.passes.legalize.blockers import blockers as blockers_of
 from litesmith.passes.legalize.stages import fix_batch_size
 from litesmith.progress import Progress
+from litesmith.quantize.options import QuantizeOptions
 from litesmith.report import describe
 from litesmith.report.inspection import Inspection
 from litesmith.report.metadata import describe_metadata
@@ -30,6 +31,8 @@ def inspect(model: Path, options: Options, loaded: Module | None = None) -> tupl
         found = locate(model)
         source = loaded or load(found, options.selection)
     converted = clone(source)
+    if target.npu is not None and not describe.has_integers(source):  # It is judged as it will be once quantized.
+        options, target = options._replace(quantize=QuantizeOptions("int8")), target.before_quantization()
     blockers: list[Problem] = []
     try:
         with Progress("converting"):
@@ -41,6 +44,11 @@ def inspect(model: Path, options: Options, loaded: Module | None = None) -> tupl
     # Conversion works out the shapes that a source leaves open, even if it does not get to its end.
     shown = source if format == "tflite" else converted
     obstacles = list(blockers_of(source, target)) if format == "tflite" and not blockers else []
+    npu = None
+    if target.npu is not None and not blockers:
+        from litesmith.driver.npus import expected_npu_use
+
+        npu = expected_npu_use(converted, target)
     inspection = Inspection(
         source=str(model),
         format=format,
@@ -55,5 +63,6 @@ def inspect(model: Path, options: Options, loaded: Module | None = None) -> tupl
         footprint={} if blockers or obstacles else describe.footprint_of(shown, target),
         obstacles=obstacles,
         metadata=describe_metadata(source),
+        npu=npu,
     )
     return inspection, shown

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 _DEVICES: dict[DeviceName, str] = {
     "gpu": "litesmith.runtime.gpu:Gpu",
     "micro": "litesmith.runtime.micro:Micro",
+    "vela": "litesmith.runtime.vela:Vela",
 }
 
 
-def start_device(name: DeviceName) -> Device:
-    device: Device = pkgutil.resolve_name(_DEVICES[name])()
+def start_device(name: DeviceName, **settings: str) -> Device:
+    device: Device = pkgutil.resolve_name(_DEVICES[name])(**settings)
     return device
 
 

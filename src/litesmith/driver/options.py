@@ -68,7 +68,12 @@ class Options(NamedTuple):
 
     target: Annotated[
         str,
-        Flag(TARGET, "litert, litert:VERSION, micro, gpu, gpu-classic, nnapi or a target file", metavar="NAME|FILE"),
+        Flag(
+            TARGET,
+            "litert, litert:VERSION, micro, gpu, gpu-classic, nnapi, ethos-u55, ethos-u65, ethos-u85, edgetpu "
+            "or a target file",
+            metavar="NAME|FILE",
+        ),
     ] = "litert"
     max_ram: Annotated[
         int | None,

@@ -58,9 +58,11 @@ def to_stablehlo(options: Options) -> list[Pass]:
 def to_tfl(options: Options, *, from_quantized: bool = False, timer: Timer | None = None) -> list[Pass]:
     """From a model as imported to fused, float tfl ops that the target runs."""
     target = find_target(options.target)
+    if target.npu is not None and options.quantize is not None:
+        target = target._replace(npu=target.before_quantization().npu)
     # Without a mode there is a recipe, which may ask for integers in any layer.
     mode = "none" if options.quantize is None else options.quantize.mode or "auto"
-    unroll = options.unroll_loops or not target.has("tfl.while")
+    unroll = options.unroll_loops or not target.has("tfl.while") or target.npu is not None
     integer_only = options.quantize is not None and options.quantize.integer_only
     rewrites = [
         optimize.with_options(rounding=_rounding(options)),
@@ -105,7 +107,11 @@ def after_quantization(options: Options) -> list[Pass]:
     """The last passes, on the ops that will be written."""
     target = find_target(options.target)
     passes = _legalize_for(target, options)
-    if target.static_arena:
+    if target.npu is not None:  # Its compiler orders the ops and plans their memory.
+        from litesmith.passes.optimize.dilations import fold_dilations
+
+        passes.append(fold_dilations.with_options(target=target))
+    elif target.static_arena:
         from litesmith.passes.schedule.flattening import drop_flattening
         from litesmith.passes.schedule.order import order_for_memory
 

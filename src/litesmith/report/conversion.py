@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from litesmith.errors import Problem
     from litesmith.quantize.findings import Findings
     from litesmith.report.budgets import Budgets
+    from litesmith.report.npu import NpuUse
     from litesmith.verify.accuracy import Accuracy
     from litesmith.verify.verdict import Verdict
 
@@ -45,6 +46,7 @@ class Report(NamedTuple):
     """The check of the file in the target's own runtime; None if the target names none."""
 
     budgets: Budgets | None = None
+    npu: NpuUse | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -56,6 +58,7 @@ class Report(NamedTuple):
             "target": self.target,
             "footprint": self.footprint,
             "budgets": self.budgets and self.budgets._asdict(),
+            "npu": self.npu and self.npu.as_dict(),
             "signatures": [signature.as_dict() for signature in self.signatures],
             "ops_before": sum(self.source_ops.values()),
             "ops_after": sum(self.ops.values()),
@@ -81,6 +84,7 @@ class Report(NamedTuple):
             ("float check" if self.quantization else "check", str(self.check)),
             *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
             *self._target_rows(),
+            *(self.npu.rows() if self.npu else ()),
             *(self.quantization.summary() if self.quantization else ()),
             *(self.accuracy.rows() if self.accuracy else ()),
         ]

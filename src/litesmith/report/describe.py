@@ -90,6 +90,11 @@ def op_counts(module: Module) -> dict[str, int]:
     return dict(Counter(map(display_name, computing_ops(module))).most_common())
 
 
+def has_integers(module: Module) -> bool:
+    """Whether any op computes a quantized tensor."""
+    return any(value.type.quant for op in module.walk() for value in op.results if value.constant is None)
+
+
 def constant_bytes(value: Value) -> int:
     return math.ceil(value.constant.size * value.dtype.bits / 8) if value.constant is not None else 0
 
@@ -102,7 +107,7 @@ def weight_bytes(module: Module) -> int:
 
 def footprint_of(module: Module, target: Target) -> dict[str, int]:
     """The bytes of flash and of arena that a target with no heap needs; nothing for other targets."""
-    if not target.static_arena:
+    if not target.static_arena or target.npu is not None:  # An NPU's compiler lays out both anew.
         return {}
     from litesmith.exporters.microcontroller import footprint
 

@@ -8,6 +8,7 @@ from litesmith.errors import Problem
 from litesmith.report import text
 from litesmith.report.describe import SignatureInfo, signature_rows
 from litesmith.report.metadata import metadata_rows
+from litesmith.report.npu import NpuUse
 from litesmith.report.problems import problem_records
 
 
@@ -33,10 +34,14 @@ class Inspection(NamedTuple):
     metadata: dict[str, Any] | None = None
     """What a `.tflite` file tells apps of its inputs and outputs."""
 
+    npu: NpuUse | None = None
+    """Where the ops would run, by the target's file, once the model is converted and quantized."""
+
     def as_dict(self) -> dict[str, Any]:
         signatures = [signature.as_dict() for signature in self.signatures]
         problems = {"blockers": problem_records(self.blockers), "obstacles": problem_records(self.obstacles)}
-        return {"ok": True} | self._asdict() | {"signatures": signatures} | problems
+        npu = self.npu and self.npu.as_dict()
+        return {"ok": True} | self._asdict() | {"signatures": signatures, "npu": npu} | problems
 
     def rows(self) -> list[tuple[str, str]]:
         macs = "depend on dynamic sizes; fix those with --input"
@@ -46,6 +51,7 @@ class Inspection(NamedTuple):
             ("weights", text.size(self.weight_bytes)),
             ("MACs", macs if self.multiply_adds is None else text.quantity(self.multiply_adds)),
             *((kind, text.size(count)) for kind, count in self.footprint.items()),
+            *(self.npu.rows() if self.npu else ()),
             *metadata_rows(self.metadata),
         ]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from litesmith.dialects.tfl import Windowed
 from litesmith.ir import Op, Sym, Unknown
-from litesmith.targets import gpu_features
+from litesmith.targets import gpu_features, npu_features
 from litesmith.targets.operands import (
     broadcasts,
     data_type,
@@ -99,7 +99,7 @@ FEATURES = {
     "scattered_axes": Feature("axes that are not neighbours", _has_scattered_axes),
     "several_axes": Feature("more than one axis", lambda op: op.operands[1].type.size != 1),
     "symmetric": Feature("the mode SYMMETRIC", lambda op: op.attrs.get("mode") == "SYMMETRIC"),
-    **{name: Feature(*feature) for name, feature in gpu_features.FEATURES.items()},
+    **{name: Feature(*feature) for name, feature in (gpu_features.FEATURES | npu_features.FEATURES).items()},
 }
 
 

@@ -71,7 +71,7 @@ def _find_built_in(name: str) -> Target | None:
 
 def _read(path: Path) -> Target:
     try:
-        return _target(tomllib.loads(path.read_text("utf-8-sig")), path.stem)
+        return _target(tomllib.loads(path.read_text("utf-8-sig")), path)
     except OSError as error:
         raise UsageError(f"cannot read the target file: {error.strerror}", file=str(path)) from error
     except (UnicodeError, tomllib.TOMLDecodeError) as error:
@@ -81,7 +81,7 @@ def _read(path: Path) -> Target:
         raise
 
 
-def _target(table: dict[str, Any], default_name: str) -> Target:
+def _target(table: dict[str, Any], path: Path) -> Target:
     version = table.pop("version", None)
     if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         is_newer = isinstance(version, int) and version > FORMAT_VERSION
@@ -89,10 +89,32 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
             f"the target file has version {version}" if version is not None else "the target file has no version",
             hint="upgrade litesmith" if is_newer else f"begin it with `version = {FORMAT_VERSION}`",
         )
-    base = Target(default_name, {})
-    if "extends" in table:
-        name = _of(str)(table.pop("extends"), "extends")
-        base = _find_built_in(name) or _refuse_choice(name, "extends", (*_built_in_names(), "litert:2.14"))
+    base = _built_in(table.pop("extends"), "extends") if "extends" in table else Target(path.stem, {})
+    host = _built_in(table.pop("host"), "host") if "host" in table else base if base.npu else None
+    settings = {**base.device_settings, **_vela_settings(table.pop("vela", {}), path.parent)}
+    own = _changed((base.npu or base)._replace(name=path.stem, device_settings=settings), table)
+    return own if host is None else _beside(own, host)
+
+
+def _built_in(value: object, where: str) -> Target:
+    name = _of(str)(value, where)
+    return _find_built_in(name) or _refuse_choice(name, where, (*_built_in_names(), "litert:2.14"))
+
+
+def _beside(npu: Target, host: Target) -> Target:
+    """The target in which `host` runs the ops that `npu` does not take."""
+    return host._replace(
+        name=npu.name,
+        npu=npu._replace(name="the NPU"),
+        dynamic_shapes=npu.dynamic_shapes and host.dynamic_shapes,
+        xnnpack=False,
+        prefers=None,
+        device=npu.device,
+        device_settings=npu.device_settings,
+    )
+
+
+def _changed(base: Target, table: dict[str, Any]) -> Target:
     if table.keys() & {"ops", "only", "rank", "dynamic_shapes", "custom_ops"}:
         base = base._replace(device=None)  # The file may allow what the stock runtime lacks.
     base, kernels = base._replace(prefers=None), dict(base.kernels)
@@ -108,7 +130,7 @@ def _target(table: dict[str, Any], default_name: str) -> Target:
     nanoseconds = {**base.nanoseconds, **fields.pop("nanoseconds", {})}
     if len(nanoseconds) < len(WORK_KINDS):
         nanoseconds = {**find_target("litert").nanoseconds, **nanoseconds}
-    return base._replace(name=default_name, kernels=kernels, nanoseconds=nanoseconds)._replace(**fields)
+    return base._replace(kernels=kernels, nanoseconds=nanoseconds)._replace(**fields)
 
 
 def _fields(table: object, where: str, readers: Mapping[str, Callable[[Any, str], object]]) -> dict[str, Any]:
@@ -174,6 +196,14 @@ def _device(value: object, where: str) -> str | None:
     return None if name == "none" else name
 
 
+def _vela_settings(value: object, folder: Path) -> dict[str, str]:
+    """A `config` is looked for beside the target file, and else left for Vela to find among its own."""
+    settings = {key: str(each) for key, each in _fields(value, "vela", _VELA_FIELDS).items()}
+    if "config" in settings and (beside := folder / settings["config"]).is_file():
+        settings["config"] = str(beside.absolute())
+    return settings
+
+
 def _costs(value: object, where: str) -> dict[str, float]:
     costs = {}
     for key, cost in _of(dict)(value, where).items():
@@ -212,6 +242,10 @@ _KERNEL_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "version": _of(int),
     "without": functools.partial(_words, choices=FEATURES),
 }
+_VELA_FIELDS: dict[str, Callable[[Any, str], object]] = {
+    **dict.fromkeys(("accelerator_config", "config", "system_config", "memory_mode", "optimise"), _of(str)),
+    "arena_cache_size": _of(int),
+}
 _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "name": _of(str),
     "runtime": _release,
@@ -228,4 +262,5 @@ _TARGET_FIELDS: dict[str, Callable[[Any, str], object]] = {
     "prefers": lambda value, where: _words([value], where, _built_in_names())[0],
     "shared_outputs": _of(bool),
     "float16": _of(bool),
+    "native_dilation": _of(int),
 }

@@ -91,14 +91,14 @@ class Kernels(NamedTuple):
 
     def has_integer(self, op: Op, storage: DType) -> bool:
         """Whether a kernel computes the op on activations of this storage type."""
-        data = f"q{type_name(storage)}"
+        data, target = f"q{type_name(storage)}", self.target.runner_of(op.name)
         if op.name in LSTMS:
-            return storage is dtypes.I8 and self.target.takes(op.name, data, data) and _has_integer_form(op)
+            return storage is dtypes.I8 and target.takes(op.name, data, data) and _has_integer_form(op)
         if op.name not in SAME_SCALE and op.name not in _FREE_SCALE and op.name not in _FIXED_OUTPUTS:
-            return op.name in SCALE_INDEPENDENT and self.target.takes(op.name, data)
+            return op.name in SCALE_INDEPENDENT and target.takes(op.name, data)
         if isinstance(op, (tfl.Concat, tfl.L2Normalization)) and op.activation != "NONE":
             return False
-        return self.target.takes(op.name, data) and highest_rank(op) <= self.target.max_rank(op.name, data)
+        return target.takes(op.name, data) and highest_rank(op) <= target.max_rank(op.name, data)
 
     def has_lookup_tables(self, storage: DType) -> bool:
         """Whether activations of this storage type can index a table."""

@@ -15,12 +15,13 @@ from litesmith.targets.operands import ARITHMETICS, Arithmetic, arithmetic_of, t
 from litesmith.targets.tuning import PLAIN, XNNPACK, Tuning
 from litesmith.targets.versions import Release, version_of
 
-DeviceName: TypeAlias = Literal["gpu", "micro"]
+DeviceName: TypeAlias = Literal["gpu", "micro", "vela"]
 """The runtimes, besides LiteRT's CPU kernels, that the check can use. `driver/on_target.py` says which is which."""
 
 ANY_TYPE = "*"
 NO_LIMIT = 64
 _NANOSECONDS_PER_OP = 50.0  # Nominal. Of two forms with little work, it favours the one with fewer ops.
+_INTEGERS: tuple[Arithmetic, ...] = ("int8", "int16x8")
 _NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
@@ -57,6 +58,9 @@ class Target(NamedTuple):
     prefers: str | None = None  # A stricter target, whose forms are used wherever it has some.
     shared_outputs: bool = True  # Whether an output may also be an input, another output, or an op's operand.
     float16: bool = False  # Whether it computes float32 models in float16.
+    npu: Target | None = None  # An integer accelerator that takes over each op that it accepts. The rest is the CPU's.
+    native_dilation: int | None = None  # An NPU fills a filter with zeros to reach a larger one.
+    device_settings: Mapping[str, str] = MappingProxyType({})
 
     @property
     def tuning(self) -> Tuning:
@@ -65,7 +69,21 @@ class Target(NamedTuple):
     def before_quantization(self) -> Target:
         """The same, but taking any QUANTIZE and DEQUANTIZE, which the quantizer has yet to absorb, and any outputs."""
         kernels = {**self.kernels, "tfl.quantize": Kernel(), "tfl.dequantize": Kernel()}
-        return self._replace(kernels=kernels, shared_outputs=True)
+        return self._replace(kernels=kernels, shared_outputs=True, npu=self.npu and self.npu._with_floats())
+
+    def _with_floats(self) -> Target:
+        """The same, but also taking each float op that it will take once that is quantized."""
+
+        def widened(kernel: Kernel) -> Kernel:
+            if kernel.types is None or (seconds := kernel.types.get("qi8")) is None:
+                return kernel
+            return kernel._replace(types={**kernel.types, "f32": seconds and (*seconds, "f32")})
+
+        return self._replace(kernels={op: widened(each) for op, each in self.kernels.items()}).before_quantization()
+
+    def runner_of(self, op: str) -> Target:
+        """The NPU if it has the operator, and else this target."""
+        return self.npu if self.npu is not None and self.npu.has(op) else self
 
     def has(self, op: str) -> bool:
         return op in self.kernels
@@ -93,6 +111,8 @@ class Target(NamedTuple):
             return 0.0
         if op.name == "tfl.dequantize" and op.operands[0].constant is not None and not self.static_arena:
             return 0.0  # It runs once. A static arena reuses the result's memory, so there it runs in every call.
+        if self.npu is not None and self.npu.has(op.name) and (arithmetic or arithmetic_of(op)) in _INTEGERS:
+            return self.npu.cost(op, arithmetic)
         try:
             work = op.work
         except Unknown:
@@ -111,6 +131,8 @@ class Target(NamedTuple):
     def why_not(self, op: Op) -> str | None:
         """Why this target cannot run a tfl op, as a whole sentence; or None if it can."""
         if op.is_terminator or (op.results and (op.result.constant is not None or op.result.type == NONE)):
+            return None
+        if self.npu is not None and self.npu.accepts(op):
             return None
         kernel = self.kernels.get(op.name)
         if kernel is None:

@@ -48,6 +48,10 @@ def substitute_ops(module: Module, *, target: Target | str = "litert", from_tfli
         allow_empty_tensors(module)
     # Only casts and reshapes are simplified here, where those of neighbouring forms cancel.
     adapters = Patterns(patterns=dict.fromkeys(CANONICAL.for_root(tfl.Cast) + CANONICAL.for_root(tfl.Reshape)))
+    if target.npu is not None:
+        from litesmith.passes.legalize.npu import legalize_for_npu
+
+        legalize_for_npu(module, target, adapters)
     if target.prefers is not None:
         _legalize(module, find_target(target.prefers), _is_tfl, adapters, exactly=True)
     _legalize(module, target, _is_tfl, adapters)

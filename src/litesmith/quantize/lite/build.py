@@ -78,6 +78,11 @@ class CandidateBuilder(NamedTuple):
     kernels: Kernels
     options: QuantizeOptions
 
+    @property
+    def avoids_float(self) -> bool:
+        """Whether every op that can be integer has to be. A float op would leave an NPU for the CPU."""
+        return self.options.integer_only or self.kernels.target.npu is not None
+
     def plan(self, recipe: Recipe) -> QuantizationPlan:
         """Applies the recipe's repairs to the float graph, and assigns types to its tensors."""
         model, repairs, options = self.model.copy(), recipe.repairs or (), self.options
@@ -89,10 +94,10 @@ class CandidateBuilder(NamedTuple):
         has_wide_inputs = options.io_types[0] not in ("int8", "uint8")
         standardize_features(model, recipe.default, has_wide_inputs=has_wide_inputs)
         reasons = plan_precisions(
-            model, recipe, self.kernels, integer_only=options.integer_only, has_wide_inputs=has_wide_inputs
+            model, recipe, self.kernels, integer_only=self.avoids_float, has_wide_inputs=has_wide_inputs
         )
         fuse_integer_lstms(model, self.kernels, integer_only=options.integer_only)
-        if "forms" in repairs and use_robust_forms(model):
+        if "forms" in repairs and use_robust_forms(model, self.kernels):
             applied.add("forms")
         if "equalize" in repairs and equalize(model):
             applied.add("equalize")

@@ -25,6 +25,7 @@ class CalibratedModule:
         self.precisions: dict[Op, Precision] = {}
         self.equalized: set[Value] = set()  # Values whose statistics include their headroom.
         self.unscale_ops: set[Op] = set()  # Multiplications that undo equalization exactly.
+        self.cells: set[Op] = set()  # The steps of unrolled recurrent layers, which get 16 bits.
         self.fused_layers: dict[str, list[str]] = {}  # For the name of a fused op, the layers that it stands for.
         self.chosen_ranges: dict[Value, Range] = {}  # Ranges that a repair has set, which override statistics.
 

@@ -12,6 +12,7 @@ from litesmith.errors import ConversionError, UsageError
 from litesmith.ir import Module, Op, Value, dtypes
 from litesmith.quantize.lite import graph
 from litesmith.quantize.lite.calibrated import CalibratedModule
+from litesmith.quantize.lite.cells import unrolled_cells
 from litesmith.quantize.lite.exact import ops_on_coordinates, ops_on_parameters
 from litesmith.quantize.lite.features import standardizing_ops
 from litesmith.quantize.lite.graph import is_constant, real_operands
@@ -78,6 +79,8 @@ def plan_precisions(
     decisive = ops_on_parameters(model.module) | (set() if integer_only else ops_on_coordinates(model.module))
     standardizing = standardizing_ops(model, recipe.default.bits) if recipe.default.bits and has_wide_inputs else set()
     tied = graph.tied_embeddings(model.module)
+    if kernels.target.npu is not None:  # It runs no loops, so it has no use for the fused LSTM and its 16-bit cell.
+        model.cells = unrolled_cells(model.module)
     for op, name in model.layers.items():
         rule = next((rule for rule in reversed(recipe.rules) if _matches(rule, op, name)), None)
         precision = rule.precision if rule else recipe.default
@@ -85,6 +88,8 @@ def plan_precisions(
             if not integer_only:
                 reasons[name] = "it brings inputs of unlike ranges to one scale"
             precision = precision._replace(mode="int16x8" if integer_only else "dynamic")
+        if op in model.cells and rule is None and precision.mode == "int8":
+            precision = precision._replace(mode="int16x8")
         if op in tied and precision.mode not in ("float", "fp16"):
             precision = _of_tied_embedding(op, precision, integer_only=integer_only)
         if precision.bits == 16 and integer_only and not (op.regions or graph.can_quantize(op, 16, kernels)):

@@ -24,6 +24,9 @@ from litesmith.targets.quantized import least_input_span, least_result_span
 _HEADROOM = 1.25
 """At 16 bits, a third of a bit is a small price for not clipping on samples that calibration did not see."""
 
+_STEP_HEADROOM = 4.0
+"""A tensor of one unrolled step has had few values from which to take its range."""
+
 
 class FinalRanges:
     """The range of each value at each width, after the range repairs and the kernels' limits."""
@@ -47,7 +50,8 @@ class FinalRanges:
             if value in model.chosen_ranges:
                 ranges[value] = model.chosen_ranges[value]
             elif found is not None:
-                range = found.range.times(_HEADROOM) if bits == 16 else found.range
+                headroom = _STEP_HEADROOM if op in model.cells else _HEADROOM
+                range = found.range.times(headroom) if bits == 16 else found.range
                 if bits == 8 and value not in model.equalized:
                     if "headroom" in self._repairs and op is not None:
                         range = self._note("headroom", range, with_headroom(found))

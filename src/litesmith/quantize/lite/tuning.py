@@ -73,7 +73,7 @@ def build_best(
 def _reach_goal(search: Search, recipe: Recipe, given: Goal, builder: CandidateBuilder) -> Candidate:
     """On a microcontroller, whose memory one float tensor can quadruple, float is the last resort."""
     integer_only = builder.options.integer_only
-    prefers_integers = integer_only or builder.kernels.target.static_arena
+    prefers_integers = builder.avoids_float or builder.kernels.target.static_arena
     goal = given if given.is_set else INTEGER_GOAL if prefers_integers else DEFAULT_GOAL
     best = search.reach(goal, recipe, may_use_float=not prefers_integers)
     if prefers_integers and not integer_only and not meets_goal(given, best.fidelity):

@@ -21,6 +21,7 @@ from litesmith.quantize.lite.repair.equalize import insert_rescale
 from litesmith.quantize.lite.repair.norms import Norm, find_norms
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.targets.quantized import Kernels
 
 _BAND_RATIOS = {8: 9, 16: 32}
 """The ratio of variances that one scale serves. The 16-bit RSQRT interpolates between only 256 points."""
@@ -34,15 +35,17 @@ _SPLIT_SHARE = 32
 _LEAST_SPLIT_GAIN = 2
 
 
-def use_robust_forms(model: CalibratedModule) -> bool:
+def use_robust_forms(model: CalibratedModule, kernels: Kernels) -> bool:
     changed = False
-    streams = []
+    streams, npu = [], kernels.target.npu
     norms = [norm for norm in find_norms(model.module) if norm.x.rank <= 4]
     norms = [norm for norm in norms if {norm.x, norm.variance, norm.result} <= model.statistics.keys()]
     # One norm that needs the true scale of a residual stream would keep all of the stream in it.
     has_outliers = any(_has_outliers(model, norm) for norm in norms)
     for norm in norms:
         widths = {model.bits(op) for op in norm.ops}
+        if npu is not None and not all(npu.takes(tfl.BatchMatMul.name, f"qi{bits}") for bits in widths):
+            continue  # The product that sums the squares would run on the CPU.
         if widths == {16}:
             _NormRewriter(model, norm, 16).write_wide()
         elif widths == {8} and has_outliers and _has_small_mean(model, norm):
