@@ -45,7 +45,7 @@ def lone(kind, *shapes, **attrs):
 
 def pool(kind, size, stride=1, padding="SAME", shape=(1, 16, 16, 4), **attrs):
     window = {"filter_height": size, "filter_width": size, "stride_h": stride, "stride_w": stride}
-    return lone(kind, shape, padding=padding, **window, **attrs)
+    return lone(kind, shape, padding=padding, **window | attrs)
 
 
 def resize(kind, height, width, **attrs):
@@ -131,7 +131,7 @@ PROBES = {
     "max": pool(tfl.MaxPool2D, 13, fused_activation_function="RELU"),
     "max, stride 4": pool(tfl.MaxPool2D, 5, 4),
     "max, stride 4, valid": pool(tfl.MaxPool2D, 4, 4, "VALID"),
-    "max, tall": pool(tfl.MaxPool2D, 257, padding="VALID", shape=(1, 257, 257, 1)),
+    "max, tall": pool(tfl.MaxPool2D, 257, padding="VALID", shape=(1, 257, 1, 2), filter_width=1),
     "mean": lambda g: g.mean(g.input(*IMAGE), [1, 2]),
     "mean, batch": lambda g: g.mean(g.input(2, 8, 8, 4), [1, 2]),
     "mean of depth": lambda g: g.mean(g.input(*IMAGE), 3, True),
@@ -154,8 +154,10 @@ PROBES = {
     "split": lambda g: g.split(g.input(2, 6), 3, 1),
     "split_v": lambda g: g.split(g.input(2, 6), [1, 5], 1),
     "slice": lambda g: g.slice(g.input(2, 3, 2, 3, 4), [1, 0, 1, 0, 1], [1, 2, 1, 2, 2]),
-    "strided_slice": lambda g: g.index(g.input(*IMAGE), slice(None), slice(None, None, 2), slice(1, None, 4)),
-    "strided_slice, rank 2": lambda g: g.index(g.input(8, 4), slice(None, None, 2)),
+    "strided_slice": lambda g: g.index(
+        g.input(*IMAGE), slice(None), slice(None, None, 2), slice(1, None, 4), slice(None)
+    ),
+    "strided_slice, rank 2": lambda g: g.index(g.input(8, 4), slice(None, None, 2), slice(None)),
     "strided_slice of depth": lambda g: g.along(g.input(*IMAGE), 3, slice(None, None, 2)),
     "strided_slice of batch": lambda g: g.along(g.input(4, 2, 2, 4), 0, slice(None, None, 2)),
     "strided_slice, backwards": lambda g: g.along(g.input(*IMAGE), 1, slice(None, None, -1)),

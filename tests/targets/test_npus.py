@@ -83,8 +83,10 @@ def test_the_forms_keep_the_numbers(name):
         if is_whole(after, target) and not is_whole(before, target):
             rng = np.random.default_rng(0)
             inputs = [rng.integers(-128, 128, x.shape, np.int8) for x in before.entries[0].arguments]
-            (wanted,), (got,) = (run_in_litert(each, *inputs, reference_kernels=True) for each in (before, after))
-            assert np.abs(got.astype(int) - wanted).max() <= any(isinstance(op, tfl.Mean) for op in before.walk())
+            steps = any(isinstance(op, tfl.Mean) for op in before.walk())  # Its kernels round in their own ways.
+            outputs = (run_in_litert(each, *inputs, reference_kernels=True) for each in (before, after))
+            for wanted, got in zip(*outputs, strict=True):
+                assert np.abs(got.astype(int) - wanted).max() <= steps
 
 
 @pytest.mark.parametrize("name", NPUS)

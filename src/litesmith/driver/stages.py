@@ -108,9 +108,9 @@ def after_quantization(options: Options) -> list[Pass]:
     target = find_target(options.target)
     passes = _legalize_for(target, options)
     if target.npu is not None:  # Its compiler orders the ops and plans their memory.
-        from litesmith.passes.optimize.dilations import fold_dilations
+        from litesmith.passes.optimize.npu import speed_up_for_npu
 
-        passes.append(fold_dilations.with_options(target=target))
+        passes.append(speed_up_for_npu.with_options(target=target))
     elif target.static_arena:
         from litesmith.passes.schedule.flattening import drop_flattening
         from litesmith.passes.schedule.order import order_for_memory

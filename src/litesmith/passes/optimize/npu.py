@@ -1,25 +1,56 @@
-"""Makes a dilated convolution along one axis a plain one, for NPUs that would fill its filter with zeros.
-
-With a dilation of d, a sequence is folded into rows of d steps. The taps then lie in neighbouring rows of one column.
-Folding moves no data, and the results are the same in integers too.
-"""
+"""Rewrites of quantized ops that save an NPU cycles. They change shapes and scales, and no stored weight."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
+from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, Value, define_pass, rewrite
 from litesmith.passes.canonicalize.simplify import CANONICAL
+from litesmith.passes.matching import with_constant
 from litesmith.targets import Target, find_target
 
+SCALES = Patterns(TflBuilder)
 
-@define_pass("tfl-fold-dilations")
-def fold_dilations(module: Module, *, target: Target | str = "ethos-u55") -> None:
-    """Folds the sequence of each 1-D convolution whose dilation is beyond the NPU's own."""
+
+@define_pass("tfl-speed-up-for-npu")
+def speed_up_for_npu(module: Module, *, target: Target | str = "ethos-u55") -> None:
+    """Folds 1-D dilations that are beyond the NPU's own, and takes constant factors into the scales of weights."""
     target = find_target(target)
+    patterns = SCALES
     if (native := (target.npu or target).native_dilation) is not None:
-        reshapes = Patterns(patterns=CANONICAL.for_root(tfl.Reshape))
-        rewrite(module, dilation_folds(native) + reshapes, folding=False)
+        patterns += dilation_folds(native) + Patterns(patterns=CANONICAL.for_root(tfl.Reshape))
+    rewrite(module, patterns, folding=False)
+
+
+@SCALES.on(tfl.Mul)
+def scale_the_weights_steps(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
+    """relu6(layer(x)) * c -> layer(x) with c in its scales, where the result's type saturates as RELU6 does.
+
+    That is the hard sigmoid of MobileNetV3. In float the factor cannot pass the activation.
+    """
+    x, constant = next(with_constant(op), (op.x, None))
+    layer, quant = x.made_only_for_this_by(tfl.Affine), op.result.type.quant
+    if layer is None or layer.activation != "RELU6" or constant is None or not (quant and constant.type.quant):
+        return None
+    factors = constant.type.quant.dequantize(constant.array)
+    if factors.size != 1 or (factor := float(factors.item())) <= 0 or x.shape != op.result.shape:
+        return Skip("the factor is not one positive number")
+    low, high = quant.dequantize(np.array(quant.storage.limits))
+    if low < 0 or high > 6 * factor + quant.scales[0] / 2:
+        return Skip("the result's type reaches past the activation's bounds")
+    scaled = {}
+    for name, value in (("filter", layer.filter), ("bias", layer.bias)):
+        if value is not None:
+            if value.constant is None or (own := value.type.quant) is None:
+                return None
+            scales = tuple((np.array(own.scales) * factor).astype(np.float32).tolist())
+            scaled[name] = quantized_constant(b, value.constant, own._replace(scales=scales))
+    result = b.copy_of(layer, activation=op.activation, **scaled)
+    result.type = op.result.type
+    return result
 
 
 def dilation_folds(native: int) -> Patterns:
@@ -27,6 +58,10 @@ def dilation_folds(native: int) -> Patterns:
 
     @patterns.on(tfl.Conv2D, tfl.DepthwiseConv2D)
     def fold_dilation(op: tfl.Convolution, b: TflBuilder) -> Outcome:
+        """With a dilation of d, folds a sequence into rows of d steps, so that the taps lie in neighbouring rows.
+
+        The NPU would multiply by a filter that is filled out with zeros.
+        """
         window, (batch, height, width, depth) = op.window, op.x.type.static_shape
         axis = int(height == 1)
         dilation, length = window.dilations[axis], op.result.type.static_shape[1 + axis]
