@@ -101,6 +101,9 @@ PROBES = {
     "conv, stride 4": lambda g: g.conv(g.input(1, 17, 17, 4), 5, stride=4),
     "conv, stride 4, no padding needed": lambda g: g.conv(g.input(1, 16, 16, 4), 4, stride=4),
     "conv, stride 4, valid": lambda g: g.conv(g.input(1, 17, 17, 4), 5, stride=4, padding="VALID"),
+    "conv, stride 4, after a pad": lambda g: g.conv(
+        g.pad(g.input(1, 17, 17, 4), [(0, 0), (2, 2), (2, 2), (0, 0)]), 5, stride=4, padding="VALID"
+    ),
     "conv, stride 4, dilated": lambda g: g.conv(g.input(1, 17, 17, 4), stride=4, padding="VALID", **dilated(2)),
     "conv, dilated": lambda g: g.conv(g.input(1, 80, 80, 4), **dilated(36)),
     "conv, groups": grouped,

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from litesmith.dialects import common, tfl
 from litesmith.dialects.common.resizing import Resize
 from litesmith.ir import Op, Value, dims
+from litesmith.targets.gpu_features import unreshaped
 
 LONGEST_STRIDE = 3
 LONGEST_MEAN = 4095
@@ -159,6 +160,10 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
     "long_axis": (f"an axis longer than {LONGEST_MEAN:,}", _has_long_axis),
     "long_irregular_stride": (f"a stride above {LONGEST_STRIDE} with padding or dilation", _has_long_irregular_stride),
     "long_stride": (f"a stride above {LONGEST_STRIDE}", _has_long_stride),
+    "long_stride_after_pad": (  # Vela merges the PAD into the convolution, and then fails.
+        f"a stride above {LONGEST_STRIDE} after a PAD",
+        lambda op: _has_long_stride(op) and unreshaped(op.operands[0]).made_by(tfl.Pad) is not None,
+    ),
     "long_vector": (
         f"more than {_LONGEST_SOFTMAX_VECTOR:,} elements",
         lambda op: dims.static(op.result.type.size) > _LONGEST_SOFTMAX_VECTOR,

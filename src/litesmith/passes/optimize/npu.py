@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from litesmith.dialects import tfl
+from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import quantized_constant
-from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, Value, define_pass, rewrite
+from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, Value, Work, define_pass, rewrite
+from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.matching import with_constant
 from litesmith.targets import Target, find_target
 
 SCALES = Patterns(TflBuilder)
+SKIPS = Patterns(TflBuilder)
+
+_FOLDED_SLOWDOWN = 1.5  # Narrow rows fill the NPU's blocks less well.
+_COPY_SLOWDOWN = 3  # Vela's copy for a reshape, against other ops that move data.
 
 
 @define_pass("tfl-speed-up-for-npu")
 def speed_up_for_npu(module: Module, *, target: Target | str = "ethos-u55") -> None:
     """Folds 1-D dilations that are beyond the NPU's own, and takes constant factors into the scales of weights."""
     target = find_target(target)
-    patterns = SCALES
-    if (native := (target.npu or target).native_dilation) is not None:
-        patterns += dilation_folds(native) + Patterns(patterns=CANONICAL.for_root(tfl.Reshape))
-    rewrite(module, patterns, folding=False)
+    rewrite(module, SCALES, folding=False)
+    if rewrite(module, dilation_folds(target.npu or target), folding=False).fired:
+        rewrite(module, SKIPS, folding=False)
+        rewrite(module, Patterns(patterns=CANONICAL.for_root(tfl.Reshape)), folding=False)
+        merge_equal_ops(module)
 
 
 @SCALES.on(tfl.Mul)
@@ -53,7 +61,7 @@ def scale_the_weights_steps(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
     return result
 
 
-def dilation_folds(native: int) -> Patterns:
+def dilation_folds(npu: Target) -> Patterns:
     patterns = Patterns(TflBuilder)
 
     @patterns.on(tfl.Conv2D, tfl.DepthwiseConv2D)
@@ -64,33 +72,61 @@ def dilation_folds(native: int) -> Patterns:
         """
         window, (batch, height, width, depth) = op.window, op.x.type.static_shape
         axis = int(height == 1)
-        dilation, length = window.dilations[axis], op.result.type.static_shape[1 + axis]
-        if dilation <= native or window.size[axis] == 1:
+        dilation, taps = window.dilations[axis], op.filter.type.static_shape[1 + axis]
+        if npu.native_dilation is None or dilation <= npu.native_dilation or taps == 1:
             return None
         if 1 not in (height, width) or window.size[1 - axis] != 1 or set(window.strides) != {1}:
             return Skip("it has two axes, or a stride")
         if op.filter.constant is None or op.filter.producer is None:
             return Skip("its weights are computed at run time")
         x, before, after = _unpadded(op, axis)
-        size = x.type.static_shape[1 + axis]
-        if size % dilation or before % dilation or after % dilation:
+        size, (_, *image, outputs) = x.type.static_shape[1 + axis], op.result.type.static_shape
+        is_ragged = bool(size % dilation or before % dilation or after % dilation)
+        filled = (taps - 1) * dilation // math.gcd(dilation, npu.native_dilation) + 1
+        saving = npu.cost_of_work(op.work, "int8") * (filled / taps - _FOLDED_SLOWDOWN)
+        if saving <= (is_ragged or not _reshapes_in_place(x)) * _COPY_SLOWDOWN * npu.cost_of_work(
+            Work("copy", x), "int8"
+        ):
+            return Skip("it would save less than a copy of the sequence costs")
+        if is_ragged:
             after += -(before + size + after) % dilation
             x = b.pad(b.reshape(x, [batch, 1, size, depth]), [(0, 0), (0, 0), (before, after), (0, 0)])
             before = after = 0
         rows = b.reshape(x, [batch, -1, dilation, depth])
         # The NPU pads as it reads, but only if the PAD comes last.
         rows = b.pad(rows, [(0, 0), (before // dilation, after // dilation), (0, 0), (0, 0)])
-        data, (outputs, *_, inputs) = op.filter.constant, op.filter.type.static_shape
-        upright = Dense.deferred(data.dtype, (outputs, max(op.filter.type.static_shape[1:3]), 1, inputs), data.array)
+        data = op.filter.constant
+        upright = Dense.deferred(data.dtype, (data.shape[0], taps, 1, data.shape[3]), data.array)
         types = [op.filter.type.with_shape(upright.shape)]
         filter = b.create(type(op.filter.producer), (), {"value": upright}, types=types).result
         folded = b.copy_of(op, x=rows, filter=filter, padding="VALID", dilation_h_factor=1, dilation_w_factor=1)
-        steps = b.reshape(folded, [batch, 1, -1, op.result.shape[3]])
-        if steps.shape[2] != length:
-            steps = b.slice(steps, [0] * 4, [batch, 1, length, op.result.shape[3]])
+        steps = b.reshape(folded, [batch, 1, -1, outputs])
+        if steps.shape[2] != image[axis]:
+            steps = b.slice(steps, [0] * 4, [batch, 1, image[axis], outputs])
         return b.reshape(steps, op.result.shape)
 
     return patterns
+
+
+@SKIPS.on(common.Binary)
+def join_in_the_new_shape(op: common.Binary, b: TflBuilder) -> Outcome:
+    """x + f(reshape(x)) -> reshape(reshape(x) + reshape(f(reshape(x))))
+
+    Vela reshapes a tensor in place only if nothing else reads it.
+    """
+    for x, other in (op.operands, op.operands[::-1]):
+        reshape = next((user for user in x.users if isinstance(user, tfl.Reshape)), None)
+        if reshape is not None and x.shape == other.shape and x.producer is not None:
+            if len(x.users) != 2 or not other.has_one_use or reshape.result.rank != x.rank:
+                return Skip("a tensor would be copied all the same")
+            return b.reshape(b.rebuild(op, [b.reshape(each, reshape.result.shape) for each in op.operands])[0], x.shape)
+    return None
+
+
+def _reshapes_in_place(x: Value) -> bool:
+    """Whether it has one reader, beside a skip connection that `join_in_the_new_shape` will move."""
+    joins = [user for user in x.users if isinstance(user, common.Binary) and user.x.shape == user.y.shape]
+    return x.producer is not None and len(x.users) == 1 + bool(joins)
 
 
 def _unpadded(op: tfl.Convolution, axis: int) -> tuple[Value, int, int]:

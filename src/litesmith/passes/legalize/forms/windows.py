@@ -12,7 +12,9 @@ from litesmith.dialects.kernels.window import Window
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Skip, Value, dims
 from litesmith.passes.legalize.form import Forms
+from litesmith.passes.legalize.forms.borders import pad_by_concatenation
 from litesmith.passes.matching import is_real_constant
+from litesmith.targets.gpu_features import unreshaped
 from litesmith.targets.npu_features import LONGEST_STRIDE, MOST_SOFTMAX_ROWS
 
 FORMS = Forms()
@@ -27,6 +29,15 @@ def _pads(op: tfl.Windowed) -> list[tuple[int, int]]:
 @FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
 def pad_before_convolving(op: tfl.Convolution, b: TflBuilder) -> Outcome:
     return b.copy_of(op, x=b.pad(op.x, _pads(op)), padding="VALID") if op.padding == "SAME" else Skip("it pads nothing")
+
+
+@FORMS.of(tfl.Conv2D, quantized=True)
+def convolve_a_concatenation(op: tfl.Convolution, b: TflBuilder) -> Outcome:
+    """Spells the PAD before a convolution as a concatenation, which no compiler merges into the convolution."""
+    pad = unreshaped(op.x).made_by(tfl.Pad)
+    if pad is None or not isinstance(padded := pad_by_concatenation(pad, b), Value):
+        return Skip("its input is not padded")
+    return b.copy_of(op, x=b.reshape(padded, op.x.shape))
 
 
 @FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, tfl.MaxPool2D, tfl.AveragePool2D, quantized=True)
