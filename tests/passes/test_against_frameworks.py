@@ -234,3 +234,13 @@ def test_jax(function):
         function(jnp.asarray(EDGES)),
     )
     np.testing.assert_allclose(got, want, rtol=1e-6 if got.dtype.kind == "f" else 0, strict=True)
+
+
+def test_xla_gather():
+    from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+    rows = b"\n\x01\x01\x12\x01\x00\x1a\x01\x00 \x01"  # XLA's dimension numbers for whole rows.
+    result = converted(
+        lambda x, at: gen_xla_ops.xla_gather(x, at, [1, 3], rows, False), ([5, 3], tf.float32), ([3, 1], tf.int32)
+    )
+    np.testing.assert_array_equal(run(result, ramp(5, 3), np.array([[4], [0], [9]], np.int32)), ramp(5, 3)[[4, 0, 4]])

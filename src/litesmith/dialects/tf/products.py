@@ -43,6 +43,8 @@ class SparseMatMul(Op, name="tf.SparseMatMul"):
 
     x, y = Operand(0, rank=2), Operand(1, rank=2)
     adj_x, adj_y = MatMul.adj_x, MatMul.adj_y
+    a_is_sparse = Attr(False)
+    b_is_sparse = Attr(False)
 
     def infer_dtype(self) -> DType:
         return dtypes.F32

@@ -55,6 +55,7 @@ class XlaGather(Op, name="tf.XlaGather"):
     x = Operand(0)
     indices = Operand(1)
     slice_sizes = Operand(2, rank=1)
+    indices_are_sorted = Attr(False)
     dimension_numbers = Attr[str | bytes]()
 
     @property
