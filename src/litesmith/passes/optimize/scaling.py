@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Outcome, Patterns, Skip, dims
@@ -24,6 +26,11 @@ def scale_and_shift_in_one_pass(add: tfl.Arithmetic, b: TflBuilder) -> Outcome:
                 return Skip("a step follows, which would show that the kernel rounds only once")
             channels = dims.static(x.shape[3])
             filter, bias = (b.broadcast_to(b.reshape(each, [-1]), [channels]) for each in (scale, shift))
-            attrs = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "fused_activation_function": add.activation}
+            attrs: dict[str, Any] = {
+                "padding": "VALID",
+                "stride_h": 1,
+                "stride_w": 1,
+                "fused_activation_function": add.activation,
+            }
             return b.op(tfl.DepthwiseConv2D, x, b.reshape(filter, [1, 1, 1, channels]), bias, **attrs)
     return None

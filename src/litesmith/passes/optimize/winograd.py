@@ -190,15 +190,15 @@ def convolve_tiles(b: TflBuilder, plan: Plan) -> Value:
     """A convolution -> convolutions of one tap along the axis, between sums of inputs and sums of products"""
     conv, axis, algorithm = plan
     outputs, _, _, channels = conv.filter.type.static_shape
-    dtype, strides = conv.filter.dtype, {"stride_h": 1, "stride_w": 1, f"stride_{'hw'[axis - 1]}": algorithm.tile}
+    dtype, (down, across) = conv.filter.dtype, (algorithm.tile, 1) if axis == 1 else (1, algorithm.tile)
     no_shift, no_bias = b.full([channels], 0, dtype), b.full([outputs], 0, dtype)
     assert conv.filter.constant is not None
     products = []
     for index, (of_inputs, of_taps) in enumerate(zip(algorithm.of_inputs, algorithm.of_taps, strict=True)):
         if plan.padding == "SAME" and of_inputs[0] == of_inputs[-1] == 0:
             of_inputs = of_inputs[1:-1]  # SAME then pads one less on each side.
-        factors = np.repeat(np.expand_dims(of_inputs, (0, 3 - axis, 3)), channels, 3)
-        x = b.op(tfl.DepthwiseConv2D, conv.x, b.constant(factors, dtype), no_shift, padding=plan.padding, **strides)
+        factors = b.constant(np.repeat(np.expand_dims(of_inputs, (0, 3 - axis, 3)), channels, 3), dtype)
+        x = b.op(tfl.DepthwiseConv2D, conv.x, factors, no_shift, padding=plan.padding, stride_h=down, stride_w=across)
         filter = b.constant(_weighted_sum(conv.filter.constant, axis, of_taps))
         # Every output adds the product at the point 1 just once, so that one carries the bias.
         products.append(
