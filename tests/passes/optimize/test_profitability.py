@@ -10,8 +10,9 @@ from litesmith.driver.stages import to_tfl
 from litesmith.formats.tflite.schema import DESCRIPTION_ATTR
 from litesmith.ir import rewrite, run_passes
 from litesmith.ir.text import print_module
+from litesmith.passes.optimize.pricing import Pricing
 from litesmith.passes.optimize.reordering import ATTENTION, AVERAGES
-from litesmith.passes.optimize.speed import profitable, split_depthwise
+from litesmith.passes.optimize.speed import split_depthwise
 from litesmith.quantize import QuantizeOptions
 from litesmith.targets import find_target
 from support.rules import build, op_names
@@ -101,9 +102,13 @@ NO_SQUEEZE = LITERT._replace(kernels={name: each for name, each in LITERT.kernel
 @pytest.mark.parametrize(
     ("make", "patterns", "reason"),
     [
-        (lambda g: average(g, units=1), profitable(AVERAGES, LITERT), "it would not lower the target's cost"),
-        (average, profitable(AVERAGES, NO_SQUEEZE), "the target does not take the new ops"),
-        (lambda g: attention(g, channels=128), profitable(ATTENTION, MICRO), "the arena could grow"),
+        (
+            lambda g: average(g, units=1),
+            Pricing(LITERT).if_profitable(AVERAGES),
+            "it would not lower the target's cost",
+        ),
+        (average, Pricing(NO_SQUEEZE).if_profitable(AVERAGES), "the target does not take the new ops"),
+        (lambda g: attention(g, channels=128), Pricing(MICRO).if_profitable(ATTENTION), "the arena could grow"),
     ],
 )
 def test_a_rejected_rewrite_says_why(make, patterns, reason):
