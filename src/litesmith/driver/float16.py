@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from litesmith.ir import Module, Op, Pass
 from litesmith.passes.legalize.float16 import LARGEST
 from litesmith.passes.legalize.float16.masks import bound_masks
-from litesmith.passes.legalize.float16.rescaling import rescale
+from litesmith.passes.legalize.float16.rescaling import rescale, rescale_with_room
 from litesmith.passes.legalize.stages import substitute_ops
 from litesmith.runtime.calls import Call, evenly
 from litesmith.runtime.interpreter import ExecutionError
@@ -45,7 +45,7 @@ def fit_float16(module: Module, *, target: Target, calls: Sequence[Call] = ()) -
     calls = [*calls, *(Call(f.signature_key, InputGenerator(f).generate(Sizes())) for f in unsampled)]
     try:
         profile = measure(module, calls)
-        for rewrite in (bound_masks, rescale):
+        for rewrite in (bound_masks, rescale_with_room, rescale):
             if [function for function in module.entries if rewrite(function, profile)]:
                 substitute_ops(module, target=target)
                 profile = measure(module, calls)

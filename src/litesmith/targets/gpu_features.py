@@ -133,6 +133,12 @@ def _has_scaled_groups(op: Op) -> bool:
     return is_grouped(op) and product is not None and any(is_constant(x) and x.type.size != 1 for x in product.operands)
 
 
+def _reduces_a_sum(op: Op) -> bool:
+    """Whether the accelerator would fuse an ADD into the reduction, which then starts from one addend alone."""
+    addition = unreshaped(op.operands[0]).made_by(tfl.Add)
+    return addition is not None and not any(is_constant(x) and x.dtype.is_float for x in addition.operands)
+
+
 def _repeats_an_operand(op: Op) -> bool:
     computed = [x for x in op.operands if x.constant is None and x.type != NONE]
     return len(set(computed)) < len(computed)
@@ -217,6 +223,7 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
         "a single constant boolean",
         lambda op: any(x.dtype is BOOL and x.constant is not None and x.type.size == 1 for x in op.operands),
     ),
+    "summed_input": ("the sum of two tensors", _reduces_a_sum),
     "uneven_crop": ("SAME padding at these sizes", _misplaces_crop),
     "unusual_slope": ("a slope outside 0 to 1", lambda op: not 0 <= op.attrs["alpha"] <= 1),
 }

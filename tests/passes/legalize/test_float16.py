@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import litesmith
+from litesmith.dialects import tfl
 from litesmith.driver.float16 import fit_float16
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir.cloning import clone
@@ -35,6 +36,11 @@ def wide_layers(g):
     return g.fully_connected(hidden, g.mul(g.weights(3, 6), 1e-3), g.weights(3))
 
 
+def activations(g):
+    x = g.mul(g.mul(g.input(1, 4, 8), 900), g.mul(g.weights(8), 500))
+    return g.mul(g.add(g.op(tfl.Gelu, x), g.mul(x, g.sigmoid(x))), 1e-3)
+
+
 def log_energy(g):
     x = g.mul(g.input(1, 4, 8), 3000)
     return g.log(g.add(g.sum(g.mul(x, x), 2, True), 1))
@@ -59,7 +65,7 @@ def selected_mask(g):
     return g.softmax(g.where(g.cast(g.input(1, 4, 8), BOOL), scores, np.finfo(np.float32).min))
 
 
-FIXABLE = [layer_norm, wide_layers, log_energy, unit_length, attention_scores, added_mask, selected_mask]
+FIXABLE = [layer_norm, wide_layers, activations, log_energy, unit_length, attention_scores, added_mask, selected_mask]
 
 
 def fitted(make, second=KEEP):
@@ -91,6 +97,12 @@ def test_on_a_device_in_float16(make):
     np.testing.assert_allclose(got, want, atol=0.01 * abs(want).max())
 
 
+def test_there_is_room_for_inputs_beyond_those_measured():
+    _, after, _ = fitted(lambda g: g.sqrt(g.mean(g.square(g.mul(g.input(1, 4, 8), 100)), 2, True)))
+    assert np.square(100 * X).max() < 65504 < np.square(190 * X).max()
+    assert not first_overflows(after, measure(after, [Call("serving_default", {"input_0": 1.9 * X})]))
+
+
 def test_the_warning_names_the_layer(tmp_path):
     model = model_file(tmp_path, lambda g: g.log(g.sin(g.exp(g.add(g.tanh(g.input(1, 8)), 20)))))
     with pytest.warns(UserWarning, match=r"on generated inputs the model reaches .*e\+0\d at node 'Exp_2' \(Exp\)"):
@@ -113,5 +125,5 @@ def test_what_cannot_be_rescaled_exactly_stays(make, second, place):
 
 def test_an_overflow_that_a_sigmoid_absorbs_is_no_fault():
     with warnings.catch_warnings(action="error"):
-        before, after, _ = fitted(lambda g: g.sigmoid(g.square(g.mul(g.input(1, 4, 8), 1000))))
+        before, after, _ = fitted(lambda g: g.sigmoid(g.exp(g.mul(g.input(1, 4, 8), 20))))
     assert op_names(after) == op_names(before)

@@ -122,10 +122,16 @@ LIMITS = [
     ("negative_axis", "accumulate_in_four_axes", lambda g: g.cumsum(image(g), -1)),
     ("exclusive", "accumulate_forwards", lambda g: g.cumsum(g.input(3, 5), 0, exclusive=True)),
     ("reverse", "accumulate_forwards", lambda g: g.cumsum(image(g), 3, reverse=True)),
+    ("summed_input", "copy_the_sum", lambda g: g.min(g.add(g.exp(g.input(3, 5)), g.exp(g.input(3, 5))), 0)),
     ("ragged_channels", "pad_the_candidates", lambda g: g.results(tfl.TopK, g.input(2, 6), g.ints(4))),
     (None, "rank_in_four_axes", lambda g: g.results(tfl.TopK, g.input(8), g.ints(3))),
     (None, "broadcast_in_four_axes", lambda g: g.softmax(g.input(6))),
     ("constant_start", "update_by_concatenation", lambda g: update(g, g.ints([1, 9]))),
+    (
+        "constant_second",
+        "compute_the_constants",
+        lambda g: g.op(tfl.DynamicUpdateSlice, g.weights(4, 6), g.weights(2, 3), g.floor_mod(g.input(2, dtype=I32), 3)),
+    ),
     (None, "update_in_four_axes", lambda g: update(g, g.floor_mod(g.input(2, dtype=I32), 3))),
     (
         "general_one_hot",
@@ -234,6 +240,8 @@ NEAR_MISSES = [
         "neither operand is all true or all false",
         lambda g: g.logical_or(g.input(2, dtype=BOOL), [True, False]),
     ),
+    ("compute_the_constants", "its start is constant, or neither tensor is", lambda g: update(g, g.ints([1, 1]))),
+    ("copy_the_sum", "its input is no sum of two tensors", lambda g: g.max(g.add(g.input(2, 3), 1), 1)),
     ("transpose_apart", "it transposes neither operand", lambda g: g.matmul(g.input(2, 3), g.input(3, 2))),
     ("swap_the_factors", "its first operand is no constant", lambda g: g.matmul(g.input(2, 3), g.weights(3, 2))),
     (

@@ -1,8 +1,8 @@
 """Stores tensors that overflow float16 divided by a power of two, which changes no digit of a float.
 
 That works where the ops that make and read such a tensor are homogeneous: a factor on their operands comes out as a
-known factor on their result. The variance of a layer norm is an example. Below, a tensor with the exponent `e` is
-stored as its true value times `2**-e`.
+known factor on their result. The variance of a layer norm is an example. Logarithms and most activations allow it too.
+Below, a tensor with the exponent `e` is stored as its true value times `2**-e`.
 """
 
 from __future__ import annotations
@@ -30,15 +30,26 @@ _DEGREES: dict[tuple[type[Op], ...], float] = {
 
 _PRODUCTS = (tfl.Mul, tfl.BatchMatMul, tfl.Affine)
 
+_BEND = 128.0
+"""Beyond plus or minus this, the ops below are straight lines to the last digit. They see their input clipped to it."""
 
-def rescale(function: Function, profile: Profile) -> bool:
-    """Rescales each connected group of overflowing tensors whose ops allow it. Returns whether there was one."""
-    rescaler = _Rescaler(profile)
-    groups = [group for group in rescaler.groups(function) if all(map(_is_homogeneous, group))]
+_SATURATING = (tfl.Sigmoid, tfl.Tanh, tfl.Relu6, tfl.ReluN1To1)
+_RECTIFYING = (tfl.Gelu, tfl.Elu, tfl.HardSwish)  # To the right, the identity.
+
+
+def rescale_with_room(function: Function, profile: Profile) -> bool:
+    """Also counts tensors that come near the end of float16, as other inputs may take them past it."""
+    return rescale(function, profile, 2.0**_ROOM)
+
+
+def rescale(function: Function, profile: Profile, limit: float = LARGEST) -> bool:
+    """Rescales each connected group of tensors beyond `limit` whose ops allow it. Returns whether there was one."""
+    rescaler = _Rescaler(profile, limit)
+    groups = [group for group in rescaler.groups(function) if all(map(_passes_a_factor_on, group))]
     chosen = {op for group in groups for op in group}
     for op in function.body.ops():
         if op in chosen:
-            rescaler.rebuild(op)
+            rescaler.rebuild(op, chosen)
     erase_dead_ops(function.body.ops())
     return bool(chosen)
 
@@ -47,15 +58,15 @@ def _degree(op: Op) -> float | None:
     return 1 if op.moves_data else next((degree for kinds, degree in _DEGREES.items() if isinstance(op, kinds)), None)
 
 
-def _is_homogeneous(op: Op) -> bool:
+def _passes_a_factor_on(op: Op) -> bool:
     if is_quantized(op) or op.attrs.get("fused_activation_function", "NONE") not in ("NONE", "RELU"):
         return False
-    return isinstance(op, (*_PRODUCTS, tfl.Div, tfl.Log)) or _degree(op) is not None
+    return isinstance(op, (*_PRODUCTS, *_SATURATING, *_RECTIFYING, tfl.Div, tfl.Log)) or _degree(op) is not None
 
 
 class _Rescaler:
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+    def __init__(self, profile: Profile, limit: float) -> None:
+        self._profile, self._limit = profile, limit
         self._stored: dict[Value, tuple[Value, int]] = {}  # For each tensor so far, its stand-in and the exponent.
 
     def groups(self, function: Function) -> Iterator[set[Op]]:
@@ -74,15 +85,18 @@ class _Rescaler:
             seen |= group
             yield group
 
-    def rebuild(self, op: Op) -> None:
-        """Copies the op onto the stand-ins. Results that fit float16 get their true values back."""
+    def rebuild(self, op: Op, chosen: set[Op]) -> None:
+        """Copies the op onto the stand-ins. A result that leaves the `chosen` ops gets its true values back."""
         b = tfl.TflBuilder.before(op)
-        wanted, exponent = self._plan(op)
-        results = b.rebuild(op, [self._at(b, x, e) for x, e in zip(op.operands, wanted, strict=True)])
+        if isinstance(op, (*_SATURATING, *_RECTIFYING, tfl.Log)):
+            x, exponent = self._stored[op.operands[0]]
+            result, exponent = _function_of_scaled(b, op, x, exponent)
+            results = [result]
+        else:
+            wanted, exponent = self._plan(op)
+            results = b.rebuild(op, [self._at(b, x, e) for x, e in zip(op.operands, wanted, strict=True)])
         for old, new in zip(op.results, results, strict=True):
-            if isinstance(op, tfl.Log):
-                new = b.add(new, wanted[0] * math.log(2))
-            if self._overflows(old):
+            if chosen.issuperset(old.users):
                 self._stored[old] = new, exponent
             else:
                 true = _times_power_of_two(b, new, exponent)
@@ -93,8 +107,6 @@ class _Rescaler:
         """The exponents that the operands must have, and that which the result then has."""
         given = [self._exponent(x) for x in op.operands]
         least = max(map(self._least_exponent, op.results))
-        if isinstance(op, tfl.Log):
-            return given, 0
         if isinstance(op, tfl.Div):
             numerator = max(given[0], least + given[1])
             return [numerator, given[1]], numerator - given[1]
@@ -132,10 +144,21 @@ class _Rescaler:
         return _exponent_for(self._peak(x)) if self._overflows(x) else 0
 
     def _overflows(self, x: Value) -> bool:
-        return self._peak(x) > LARGEST
+        return self._peak(x) > self._limit
 
     def _peak(self, x: Value) -> float:
         return self._profile[x].peak if x in self._profile else 0.0
+
+
+def _function_of_scaled(b: tfl.TflBuilder, op: Op, x: Value, exponent: int) -> tuple[Value, int]:
+    """The result of a function that is not homogeneous, and its exponent. `x` is stored with `exponent`."""
+    if isinstance(op, tfl.Log):
+        return b.add(b.log(x), exponent * math.log(2)), 0
+    bend = math.ldexp(_BEND, -exponent)
+    (curve,) = b.rebuild(op, [_times_power_of_two(b, b.clip(x, -bend, bend), exponent)])
+    if isinstance(op, _SATURATING):
+        return curve, 0
+    return b.where(b.greater(x, bend), x, _times_power_of_two(b, curve, -exponent)), exponent
 
 
 def _exponent_for(peak: float) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.dialects import common, tfl
-from litesmith.dialects.common import searching
+from litesmith.dialects.common import scattering, searching
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import quantize
 from litesmith.ir import Op, Outcome, Skip, Value, dims
@@ -38,12 +38,27 @@ def copy_padded_operand(op: Op, b: TflBuilder) -> Outcome:
     return b.rebuild(op, [copy(b, x) if is_padded(x) else x for x in op.operands])
 
 
+@FORMS.of(tfl.Max, tfl.Min, quantized=True)
+def copy_the_sum(op: common.Reduction, b: TflBuilder) -> Outcome:
+    """The copy keeps a delegate from fusing the addition into the reduction."""
+    return b.copy_of(op, x=copy(b, op.x)) if uses(op, "summed_input") else Skip("its input is no sum of two tensors")
+
+
 @FORMS.of(common.Binary)
 def compute_the_constant(op: common.Binary, b: TflBuilder) -> Outcome:
     """f(c, y) -> f(y * 0 + c, y), for integers only: in floats, an infinity times zero is NaN."""
     if op.x.constant is None or not op.x.dtype.is_integer:
         return Skip("its first operand is no constant of integers")
     return b.rebuild(op, [b.add(b.mul(op.y, 0), op.x), op.y])
+
+
+@FORMS.of(tfl.DynamicUpdateSlice)
+def compute_the_constants(op: scattering.DynamicUpdateSlice, b: TflBuilder) -> Outcome:
+    """Selects each constant by a condition that always holds, but is computed from the start."""
+    if op.start.is_known or (op.x.constant is None and op.update.constant is None):
+        return Skip("its start is constant, or neither tensor is")
+    always = b.reshape(b.equal(b.mul(b.slice(op.start, [0], [1]), 0), 0), [1] * op.x.rank)
+    return b.rebuild(op, [*(x if x.constant is None else b.where(always, x, 0) for x in op.operands[:2]), op.start])
 
 
 @FORMS.of(common.Binary, quantized=True)
