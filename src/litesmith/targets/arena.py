@@ -42,7 +42,7 @@ _KERNELS = {
 }  # fmt: skip
 _PER_CHANNEL = 8
 _SOFTMAX_TABLES = 2080
-_PLANNED_TENSOR, _PLANNED_BUFFER, _PREPARING = 32, 40, 1024  # While the interpreter starts.
+_PLANNED_TENSOR, _PLANNED_BUFFER, _PREPARING = 32, 40, 1536  # While the interpreter starts.
 _RECORDS_MARGIN = 1.05
 
 
