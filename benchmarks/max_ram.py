@@ -85,10 +85,11 @@ def measure(name, folder):
     litesmith.convert(source, target="micro", verify=False, **options).save(output)
     whole, files, work = load(output), [output.read_bytes()], []
     for budget in budgets:
-        litesmith.convert(output, max_ram=least(output) if budget == "least" else budget).save(folder / "fitted.tflite")
+        size = least(output) if budget == "least" else budget
+        litesmith.convert(output, max_ram=size, verify=False).save(folder / "fitted.tflite")
         files.append((folder / "fitted.tflite").read_bytes())
         work.append(total_multiply_adds(load(folder / "fitted.tflite")) / total_multiply_adds(whole) - 1)
-    calls = [[whole.entries[0].arguments[0].type.quant.quantize(x)] for x in samples[:2]]
+    calls = [[whole.entries[0].arguments[0].type.quant.quantize(x)] for x in samples[:1]]
     (before, *arenas), (want, *outputs) = micro_arenas(files), run_all("micro", [(file, calls) for file in files])
     for budget, arena, added, got in zip(budgets, arenas, work, outputs, strict=True):
         steps = np.abs(np.array(got, int) - np.array(want, int)).max()
@@ -98,7 +99,7 @@ def measure(name, folder):
 
 def least(model):
     try:
-        litesmith.convert(model, max_ram=1)
+        litesmith.convert(model, max_ram=1, verify=False)
     except litesmith.ConversionError as error:
         return re.findall(r"--max-ram (\d+K)", error.problems[0].hint)[0]
 

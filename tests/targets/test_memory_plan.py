@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 
+from litesmith.dialects import tfl
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.formats.tflite.schema import OFFLINE_PLAN, OFFLINE_PLAN_ATTR
 from litesmith.importers import load
@@ -43,6 +44,16 @@ def test_the_search_beats_the_greedy_planner():
 def test_a_reshape_shares_its_bytes_for_as_long_as_either_tensor_lives():
     module = planned(lambda g: [g.reshape(x := g.input(1, 400), [20, 20]), g.neg(x)])
     assert head_bytes(module) == 800 * 4
+
+
+@pytest.mark.parametrize(("is_read_later", "copies"), [(False, 1), (True, 2)])
+def test_an_update_is_in_place_unless_its_operand_is_read_later(is_read_later, copies):
+    def make(g):
+        x = g.input(400)
+        updated = g.op(tfl.DynamicUpdateSlice, g.reshape(x, [20, 20]), g.weights(1, 20), g.ints([3, 0]))
+        return [updated, x] if is_read_later else updated
+
+    assert head_bytes(planned(make)) == 400 * 4 * copies
 
 
 def test_no_plan_is_written_where_it_gains_nothing():

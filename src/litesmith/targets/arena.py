@@ -93,7 +93,7 @@ class OfflinePlan(NamedTuple):
 def offline_plan(module: Module) -> OfflinePlan | None:
     """The plan that the module's file holds: one if the module asks for it, and it beats the runtime's own.
 
-    A reshape's result shares its operand's bytes, which the kernel allows. Models with subgraphs get no plan.
+    Models with subgraphs get no plan.
     """
     if OFFLINE_PLAN_ATTR not in module.attrs or len(module.functions) != 1:
         return None
@@ -101,28 +101,48 @@ def offline_plan(module: Module) -> OfflinePlan | None:
     if any(op.regions or isinstance(op, Call) for op in body):
         return None
     apart = _Lives.of(body, body.ops()[:-1]).buffers()
-    values = {value: (body, value) for op in body for value in (*op.operands, *op.results) if (body, value) in apart}
-    values = {value: key for value, key in values.items() if value.dtype.bits and not is_state(value)}
-    owners: dict[_Key, _Key] = {key: key for key in apart}
-    for value, key in values.items():
-        if (op := value.producer) is not None and op.name == "tfl.reshape" and op.operands[0] in values:
-            owners[key] = owners[values[op.operands[0]]]
-    shared: dict[_Key, Buffer] = {}
-    for key, buffer in apart.items():
-        known = shared.get(owners[key], buffer)
-        shared[owners[key]] = known._replace(last=max(known.last, buffer.last))
+    shared, owners = _in_place(apart)
     found = dict(zip(shared, searched_offsets(tuple(shared.values())), strict=True))
-    fixed, buffers = {key: found[owners[key]] for key in values.values()}, list(apart.values())
-    size = end_of(buffers, greedy_offsets(buffers, [fixed.get(key) for key in apart]))
+    fixed = [found[owners[key]] if _tensor_of(key) else None for key in apart]
+    buffers = list(apart.values())
+    size = end_of(buffers, offsets := greedy_offsets(buffers, fixed))
     if size >= end_of(buffers, greedy_offsets(buffers)):
         return None
-    return OfflinePlan({value: fixed[key] for value, key in values.items()}, size)
+    return OfflinePlan({value: at for key, at in zip(apart, offsets, strict=True) if (value := _tensor_of(key))}, size)
+
+
+def _tensor_of(key: _Key) -> Value | None:
+    """The value, if a plan may place it. Handles and states are the runtime's own."""
+    return key[1] if isinstance(key, tuple) and key[1].dtype.bits and not is_state(key[1]) else None
+
+
+def _in_place(apart: dict[_Key, Buffer]) -> tuple[dict[_Key, Buffer], dict[_Key, _Key]]:
+    """The buffers that are left when results take their operands' bytes, and for each key the one that it uses.
+
+    Only the kernels of RESHAPE and DYNAMIC_UPDATE_SLICE provide for that. The second must be its operand's last reader.
+    """
+    shared: dict[_Key, Buffer] = {}
+    owners: dict[_Key, _Key] = {}
+    placed: dict[Value, _Key] = {}
+    for key, buffer in apart.items():
+        owner, value = key, _tensor_of(key)
+        if value and (op := value.producer) and op.operands and (source := placed.get(op.operands[0])):
+            is_last = shared[source].last == buffer.first and source not in map(placed.get, op.operands[1:])
+            if op.name == "tfl.reshape" or (op.name == "tfl.dynamic_update_slice" and is_last):
+                owner = source
+        known = shared.get(owner, buffer)
+        shared[owner], owners[key] = known._replace(last=max(known.last, buffer.last)), owner
+        if value:
+            placed[value] = owner
+    return shared, owners
 
 
 def fullest_step(module: Module) -> list[tuple[Value | Op, int]]:
     """The tensors, and the op with scratch memory, that are in the head when it holds most; the largest first."""
     body = module.entries[0].body
     buffers = _Lives.of(body, body.ops()[:-1]).buffers()
+    if offline_plan(module):
+        buffers, _ = _in_place(buffers)
     in_use = bytes_in_use(list(buffers.values()))
     step = in_use.index(max(in_use))
     held = [(key, buffer.size) for key, buffer in buffers.items() if buffer.first <= step <= buffer.last]
@@ -130,7 +150,7 @@ def fullest_step(module: Module) -> list[tuple[Value | Op, int]]:
 
 
 def tensor_bytes(value: Value) -> int:
-    return 0 if value.constant is not None or value.type == NONE else _aligned(_bytes(value.type))
+    return 0 if value.constant is not None or value.type == NONE else _aligned(type_bytes(value.type))
 
 
 def values_used_by(op: Op) -> list[Value]:
@@ -154,6 +174,8 @@ class _Lives:
     def of(block: Block, ops: Sequence[Op]) -> _Lives:
         lives = _Lives()
         lives.follow(block, ops)
+        lives.step += 1  # The application reads the outputs after the last op.
+        lives._touch(block, block.results)
         return lives
 
     def buffers(self) -> dict[_Key, Buffer]:
@@ -218,11 +240,11 @@ def _kernel(op: Op) -> int:
         size += _SOFTMAX_TABLES
     if op.name == "tfl.batch_matmul":  # It keeps a transposed copy of each operand that is not laid out its way.
         copied = zip(op.operands, (op.attrs.get("adj_x"), not op.attrs.get("adj_y")), strict=True)
-        size += sum(_aligned(_bytes(value.type)) for value, is_copied in copied if is_copied)
+        size += sum(_aligned(type_bytes(value.type)) for value, is_copied in copied if is_copied)
     size += (
         TENSOR_RECORD * len(_passed_in(op)) * 2 * (op.name == "tfl.while")
     )  # The condition's inputs, and the results.
-    return size + sum(_aligned(_bytes(op.operands[index].type)) for index in BY_OP_NAME[op.name].state)
+    return size + sum(_aligned(type_bytes(op.operands[index].type)) for index in BY_OP_NAME[op.name].state)
 
 
 def _variables(module: Module) -> dict[object, int]:
@@ -231,7 +253,7 @@ def _variables(module: Module) -> dict[object, int]:
         if op.name == "tfl.assign_variable":
             handle, value = op.operands
             key = handle.producer.attrs.get("shared_name") if handle.producer else handle
-            sizes[key] = _VARIABLE + _aligned(_bytes(value.type))
+            sizes[key] = _VARIABLE + _aligned(type_bytes(value.type))
     return sizes
 
 
@@ -239,7 +261,7 @@ def _count(type: Type) -> int:
     return abs(math.prod(type.sizes or ()))
 
 
-def _bytes(type: Type) -> int:
+def type_bytes(type: Type) -> int:
     return _count(type) * (max(type.dtype.bits, 8) // 8 if type.dtype.bits else 4)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from litesmith.dialects import tfl
 from litesmith.exporters.tflite import tflite_bytes
+from litesmith.formats.tflite.schema import OFFLINE_PLAN_ATTR
 from litesmith.ir.cloning import clone
 from litesmith.ir.verifier import verify
 from litesmith.passes.legalize.blockers import blockers
@@ -54,6 +55,11 @@ def sequence(g):
     return g.softmax(g.dense(g.reshape(y, [1, 32, 5])))
 
 
+def cropped(g):
+    x = g.index(g.conv(image(g)), slice(None), slice(-11, -1), slice(None), slice(None))
+    return g.slice(x, [0, 1, 2, 1], [1, 8, -1, 2])
+
+
 def with_a_skip(g):
     skip = g.conv(g.input(1, 12, 12, 2))
     return g.conv(g.concat([skip, transposed(g, pool(g, tfl.MaxPool2D, skip, 2), 2, 2, "SAME")], 3))
@@ -66,13 +72,13 @@ GRAPHS = {
     "dilated": lambda g: g.conv(image(g), dilation_h_factor=7, dilation_w_factor=2),
     "pools": lambda g: pool(g, tfl.MaxPool2D, pool(g, tfl.AveragePool2D, image(g), 4, 1)),
     "padded": lambda g: g.conv(g.pad(image(g), [(0, 0), (9, 8), (1, 7), (0, 1)]), padding="VALID"),
-    "cropped": lambda g: g.slice(g.index(g.conv(image(g)), slice(None), slice(-11, -1)), [0, 1, 2, 1], [1, 8, -1, 2]),
+    "cropped": cropped,
     "two outputs": lambda g: [x := g.conv(image(g)), g.conv(x, stride=2)],
     "broadcast": lambda g: g.mul(g.add(g.tanh(image(g)), g.weights(13, 12, 1)), g.input(1, 1, 1, 4)),
     "normalized": lambda g: g.sub(x := g.conv(image(g)), g.mean(x, [3], True)),
     "transposed": lambda g: g.conv(g.transpose(g.conv(image(g)), [0, 2, 1, 3])),
     "transposed convolution": lambda g: transposed(g, g.input(1, 8, 6, 2), 3, 2, "SAME"),
-    "nearest": lambda g: resized(g, tfl.ResizeNearest, 4, half_pixel_centers=True),
+    "nearest": lambda g: g.conv(resized(g, tfl.ResizeNearest, 4, half_pixel_centers=True)),
     "bilinear": lambda g: resized(g, tfl.ResizeBilinear),
     "centred bilinear": lambda g: resized(g, tfl.ResizeBilinear, half_pixel_centers=True),
     "blocks": lambda g: g.op(tfl.SpaceToDepth, g.conv(g.op(tfl.DepthToSpace, image(g), block_size=2)), block_size=2),
@@ -87,10 +93,12 @@ def reach(module, axis, target=MICRO):
     return sum(1 for _ in schedule.steps_before(len(schedule.ops) - 1, axis, [2]))
 
 
-def in_strips(module, axis, strips, ops=None):
+def in_strips(module, axis, strips, ops=None, in_place=False):
     copy = clone(module)
     schedule = Schedule(copy.entries[0].body, MICRO)
-    schedule.split([Stage(len(schedule.ops) - (ops or len(schedule.ops)), len(schedule.ops) - 1, axis, strips)])
+    count = len(schedule.ops)
+    schedule.split([Stage(count - (ops or count), count - 1, axis, strips, in_place)])
+    copy.attrs[OFFLINE_PLAN_ATTR] = True
     verify(copy)
     return copy
 
@@ -134,7 +142,7 @@ def test_random_windows(seed):
         return random_layer(g, random_layer(g, random_layer(g, x, choose), choose), choose)
 
     module = build(make)
-    assert_same(module, in_strips(module, 1, choose([2, 3, 5])))
+    assert_same(module, in_strips(module, 1, choose([2, 3, 5]), in_place=choose([False, True])))
 
 
 @pytest.mark.parametrize(
@@ -166,15 +174,18 @@ def test_micro_gives_the_same_bits():
     pytest.importorskip("tflite_micro")
     jobs = []
     for make in GRAPHS.values():
-        integers = quantized(model(make), "int8", io_type="int8", skip_repairs=REPAIRS)
+        integers = quantized(model(make), "int8", input_type="int8", skip_repairs=REPAIRS)
         for module in (build(make), integers.module):
             (reals,) = normal_samples(module, 1)
             quants = [value.type.quant for value in module.entries[0].arguments]
             inputs = [quant.quantize(x) if quant else x for quant, x in zip(quants, reals, strict=True)]
-            jobs += [(tflite_bytes(each), [inputs]) for each in (module, in_strips(module, 1, 3, reach(module, 1)))]
+            assert reach(module, 1) >= 1 + (module is integers.module)  # The last op then dequantizes.
+            splits = [in_strips(module, 1, 3, reach(module, 1), in_place) for in_place in (False, True)]
+            jobs += [(tflite_bytes(each), [inputs]) for each in (module, *splits)]
     answers = run_all("micro", jobs)
     assert not [answer for answer in answers if isinstance(answer, str)]
-    np.testing.assert_equal(answers[1::2], answers[::2])
+    np.testing.assert_equal(answers[1::3], answers[::3])
+    np.testing.assert_equal(answers[2::3], answers[::3])
 
 
 def network(g):
@@ -196,6 +207,15 @@ def test_the_least_size_is_reached_when_it_is_asked_for():
     module = build(network)
     least = fit_arena(module, 1, MICRO).size
     assert 64 * 64 * 3 * 4 < fit_arena(module, least, MICRO).size <= least
+
+
+def test_an_output_is_written_in_place_only_if_it_cannot_exist_twice():
+    module = build(lambda g: g.conv(g.conv(g.input(1, 64, 64, 1), outputs=16), outputs=8))
+    output = 64 * 64 * 8 * 4
+    loose, tight = (fit_arena(module, int(output * factor), MICRO) for factor in (2.5, 1.8))
+    assert "dynamic_update_slice" not in op_names(loose.module)
+    assert tight.size <= output * 1.8 < loose.size <= output * 2.5
+    assert_same(module, tight.module)
 
 
 def test_the_runtime_has_the_last_word():

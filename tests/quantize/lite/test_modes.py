@@ -245,6 +245,14 @@ def test_a_model_with_small_weights_can_be_quantized_anew(first):
     assert snr_of(result, module) > 27
 
 
+def test_an_integer_output_that_only_copies_the_input_has_its_range():
+    with pytest.warns(UserWarning, match="quantized nothing"):
+        function = quantized(
+            model(lambda g: g.transpose(g.input(2, 3), [1, 0])), "int8", io_type="int8"
+        ).module.entries[0]
+    assert function.body.results[0].type.quant == function.arguments[0].type.quant
+
+
 def test_a_target_without_the_kernels_refuses_the_mode():
     with pytest.raises(UsageError, match="micro has no kernels for the mode dynamic"):
         quantized(model(convnet), "dynamic", target="micro")

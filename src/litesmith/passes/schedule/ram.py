@@ -47,12 +47,16 @@ def fit_arena(
 
     if built(()).size <= budget:
         return built(())
-    splits = find_splits(Schedule(module.entries[0].body, target))
-    limit, tries = budget * _OPTIMISM - record_bytes(module), 0
-    for split in splits:
-        if split.size <= limit and tries < _MOST_TRIES:
-            if (fitted := built(split.stages)).size <= budget:
-                return fitted
-            limit, tries = split.size - (fitted.size - budget) / 2, tries + 1
-    smallest = [built(()), *(built(split.stages) for split in splits[-_SMALLEST_TRIED:])]
-    return min(smallest, key=lambda fitted: max(fitted.size, budget))
+    smallest = [built(())]
+    for in_place in (False, True):  # Only recent runtimes have DYNAMIC_UPDATE_SLICE, so that comes last.
+        splits = find_splits(Schedule(module.entries[0].body, target), in_place=in_place)
+        limit, tries = budget * _OPTIMISM - record_bytes(module), 0
+        for split in splits:
+            if split.size <= limit and tries < _MOST_TRIES:
+                if (fitted := built(split.stages)).size <= budget:
+                    return fitted
+                limit, tries = split.size - (fitted.size - budget) / 2, tries + 1
+        smallest += [built(split.stages) for split in splits[-_SMALLEST_TRIED:]]
+        if (least := min(smallest, key=lambda fitted: max(fitted.size, budget))).size <= budget:
+            break
+    return least

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.dialects import common, tfl
+from litesmith.dialects.tfl.quantization import Dequantize, Quantize
 from litesmith.ir import Array, Dense, Effect, Op, Unknown, Value, dims, dtypes
 from litesmith.ir.types import NONE
 from litesmith.targets.operands import arithmetic_of
@@ -25,7 +26,7 @@ class Rows(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return self.stop - self.start
+        return np.asarray(self.stop - self.start)
 
     def hull(self, other: Rows) -> Rows:
         return Rows(np.minimum(self.start, other.start), np.maximum(self.stop, other.stop))
@@ -266,7 +267,8 @@ def _moving_rule(op: Op, axis: int) -> RowRule | None:
 
 def _aligned_rule(op: Op, axis: int) -> RowRule | None:
     rank, axes = op.result.rank, {}
-    if op.is_elementwise or (isinstance(op, tfl.Concat) and op.axis % rank != axis):
+    is_elementwise = op.is_elementwise or isinstance(op, (Quantize, Dequantize))
+    if is_elementwise or (isinstance(op, tfl.Concat) and op.axis % rank != axis):
         every = {index: axis - rank + value.rank for index, value in enumerate(op.operands)}
         axes = {index: own for index, own in every.items() if own >= 0 and op.operands[index].shape[own] != 1}
     elif isinstance(op, tfl.Transpose):

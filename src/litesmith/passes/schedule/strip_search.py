@@ -7,7 +7,6 @@ the peak, a shortest path through the schedule finds the stages that add least o
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from litesmith.ir import Array, Value, Work
 from litesmith.passes.schedule.rows import Rows
 from litesmith.passes.schedule.strips import Schedule, Stage, Step
-from litesmith.targets.arena import TENSOR_RECORD, op_records, operator_records, scratch_bytes, tensor_bytes
+from litesmith.targets.arena import TENSOR_RECORD, op_records, operator_records, scratch_bytes, tensor_bytes, type_bytes
 from litesmith.targets.memory_plan import Buffer, bytes_in_use
 from litesmith.targets.operands import arithmetic_of
 
@@ -48,14 +47,18 @@ class _Edges(NamedTuple):
     first: Array
     axis: Array
     strips: Array
+    in_place: Array
     peak: Array
     records: Array
     cost: Array
 
 
-def find_splits(schedule: Schedule) -> list[Split]:
-    """Ways to split the schedule, the fastest first. Each needs less memory than those before it."""
-    estimator = _Estimator(schedule)
+def find_splits(schedule: Schedule, *, in_place: bool) -> list[Split]:
+    """Ways to split the schedule, the fastest first. Each needs less memory than those before it.
+
+    With `in_place`, a stage may write its strips into its outputs, where that lowers its peak.
+    """
+    estimator = _Estimator(schedule, in_place)
     edges = [estimator.edges_to(last) for last in range(len(schedule.ops))]
     peak, time = max(estimator.peaks, default=0), sum(estimator.costs)
     if not peak or not time:
@@ -81,15 +84,15 @@ def _traced(edges: list[_Edges], choices: list[int]) -> Split:
     while last >= 0:
         edge = _Edges(*(field[choices[last]] for field in edges[last]))
         if edge.strips > 1:
-            stages.append(Stage(int(edge.first), last, int(edge.axis), int(edge.strips)))
+            stages.append(Stage(int(edge.first), last, int(edge.axis), int(edge.strips), bool(edge.in_place)))
         peak, records, cost = max(peak, float(edge.peak)), records + float(edge.records), cost + float(edge.cost)
         last = int(edge.first) - 1
     return Split(tuple(reversed(stages)), peak + records, cost)
 
 
 class _Estimator:
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule, ops = schedule, schedule.ops
+    def __init__(self, schedule: Schedule, in_place: bool) -> None:
+        self._schedule, self._in_place, ops = schedule, in_place, schedule.ops
         born = dict.fromkeys(schedule.block.arguments, 0) | {v: at + 1 for at, op in enumerate(ops) for v in op.results}
         lives = [Buffer(tensor_bytes(value), at, schedule.last_use.get(value, at - 1)) for value, at in born.items()]
         self._held = bytes_in_use([*(life for life in lives if life.last >= life.first), Buffer(0, 0, len(ops))])
@@ -103,7 +106,7 @@ class _Estimator:
         """No split has a lower peak."""
 
     def edges_to(self, last: int) -> _Edges:
-        found = [np.array([[last], [0], [1], [self.peaks[last]], [0], [0]], np.float64)]
+        found = [np.array([[last], [0], [1], [0], [self.peaks[last]], [0], [0]], np.float64)]
         if max(self.peaks[max(0, last - _MOST_OPS) : last + 1]) > self.floor:
             for axis, size in self._axes(last):
                 found += self._stages(last, axis, [count for count in _COUNTS if count <= size])
@@ -126,16 +129,26 @@ class _Estimator:
             tally.add(step, self.costs[first])
             peak_before, cost_before = max(peak_before, self.peaks[first]), cost_before + self.costs[first]
             records_before += op_records(step.rule.op)
-            joining = self._held[last + 1] + tally.largest_output
-            if peak_before <= max(self.floor, joining, self._held[first]):
+            if peak_before <= max(self.floor, self._held[first], self._held[last + 1]):
                 continue
-            peak = np.maximum(self._held[first] + np.maximum.reduceat(tally.done + tally.inner, starts), joining)
             records, cost = (np.add.reduceat(each, starts) for each in tally.with_slices_of_inputs())
-            records += tally.outputs * operator_records("concatenation") * np.ceil((np.array(counts) - 1) / 9)
-            columns = np.empty((6, len(counts)))
-            columns[0], columns[1] = first, axis
-            columns[2:] = counts, peak, records - records_before, cost - cost_before
-            yield columns[:, (peak < peak_before) & (cost <= _MOST_SLOWDOWN * cost_before)]
+            limit = np.full(len(counts), peak_before)
+            for in_place, peak, joins in self._joinings(tally, first, last, np.array(counts), starts):
+                fields = first, axis, counts, in_place, peak, records + joins - records_before, cost - cost_before
+                yield np.stack(np.broadcast_arrays(*fields))[:, (peak < limit) & (cost <= _MOST_SLOWDOWN * cost_before)]
+                limit = np.minimum(limit, peak)
+
+    def _joinings(
+        self, tally: _Tally, first: int, last: int, counts: Array, starts: Array
+    ) -> Iterator[tuple[bool, Array, Array]]:
+        """For each way to put the strips together: whether it is in place, the stage's peak, and its records."""
+        outputs, sizes = tally.outputs, [type_bytes(value.type) for value in tally.outputs]
+        computing = self._held[first] + np.maximum.reduceat(tally.done + tally.inner, starts)
+        records = len(outputs) * operator_records("concatenation") * np.ceil((counts - 1) / 9)
+        yield False, np.maximum(computing, self._held[last + 1] + max(sizes)), records
+        if self._in_place and all(self._schedule.target.takes("tfl.dynamic_update_slice", y.type) for y in outputs):
+            records = len(outputs) * (operator_records("dynamic_update_slice") + TENSOR_RECORD) * counts
+            yield True, self._held[first] + sum(sizes) + np.maximum.reduceat(tally.inner, starts), records
 
 
 class _Tally:
@@ -146,7 +159,7 @@ class _Tally:
         self.done = np.zeros(strips)  # The bytes of the outputs' earlier strips.
         self.inner = np.zeros(strips)  # The most bytes of its own tensors.
         self._records, self._cost = np.zeros(strips), np.zeros(strips)
-        self.outputs = self.largest_output = 0
+        self.outputs: list[Value] = []
         self._reads: dict[Value, list[tuple[Rows, Array]]] = {}  # With their bytes, for results yet to be added.
 
     def add(self, step: Step, cost: float) -> None:
@@ -155,23 +168,25 @@ class _Tally:
         part = made.lengths / result.type.static_shape[rule.axis]
         reads = self._reads.pop(result, [])
         if share is not None:
-            row = _bytes(result) / result.type.static_shape[rule.axis]
+            row = type_bytes(result.type) / result.type.static_shape[rule.axis]
             reads.append((share, share.lengths * row))
             self.done = self.done + share.start * row
             self.inner = self.inner + share.lengths * row * bool(self.outputs)
             self._cost += share.lengths * row * self._copy_cost(result)
-            self.outputs, self.largest_output = self.outputs + 1, max(self.largest_output, _bytes(result))
+            self.outputs.append(result)
         cropped: Array | float = 0.0
         for rows, size in reads:
             cropped = np.maximum(cropped, size * (is_cropped := rows.differ(made)))
             self._records += is_cropped * (operator_records("slice") + TENSOR_RECORD)
             self._cost += is_cropped * size * self._copy_cost(result)
         later = sum(self._reads[value][-1][1] for value in self._reads)
-        operands = {op.operands[index]: read.lengths / rule.size * _bytes(op.operands[index]) for index in rule.axes}
+        operands = {
+            op.operands[index]: read.lengths / rule.size * type_bytes(op.operands[index].type) for index in rule.axes
+        }
         taken, pads = sum(operands.values()), rule.pads_first(made)
         # Accumulators shrink with the strip, but unpacked weights do not.
         scratch = scratch_bytes(op) * (1 if any(value.dtype.bits == 4 for value in op.operands) else part)
-        size = _bytes(result) * part
+        size = type_bytes(result.type) * part
         own = np.maximum(size + np.maximum(taken + scratch, cropped), 2 * taken * pads)
         self.inner = np.maximum(self.inner, later + own)
         self._records += op_records(op) + pads * operator_records("pad")
@@ -187,8 +202,4 @@ class _Tally:
     def _copy_cost(self, value: Value) -> float:
         """For each byte."""
         arithmetic = arithmetic_of(value.producer) if value.type.quant and value.producer else "float"
-        return self._target.cost_of_work(Work("copy", value), arithmetic) / _bytes(value)
-
-
-def _bytes(value: Value) -> int:
-    return math.prod(value.type.static_shape) * value.dtype.bits // 8
+        return self._target.cost_of_work(Work("copy", value), arithmetic) / type_bytes(value.type)

@@ -1,7 +1,7 @@
 """Computes a run of ops one strip of rows at a time, so that the tensors between them never exist whole.
 
 Each strip takes its rows of the run's inputs with a halo, the further rows that its windows reach. It goes through
-copies of the ops, which share their weights, and the strips of each output are concatenated. Every element is
+copies of the ops, which share their weights, and the strips of each output are put together. Every element is
 computed from the same numbers as before.
 """
 
@@ -28,6 +28,8 @@ class Stage(NamedTuple):
     last: int
     axis: int
     strips: int
+    in_place: bool = False
+    """Whether each strip is written into the whole output. Concatenating them takes twice its bytes."""
 
 
 class Step(NamedTuple):
@@ -89,7 +91,7 @@ class Schedule:
         for stage, steps in planned:
             b = StripBuilder.before(steps[-1].rule.op)
             b.memo = constants
-            _build(b, steps, stage.strips, self.target.kernels["tfl.concatenation"].most_inputs or stage.strips)
+            _build(b, steps, stage, self.target.kernels["tfl.concatenation"].most_inputs or stage.strips)
 
     def _steps_of(self, stage: Stage) -> list[Step]:
         steps = self.steps_before(stage.last, stage.axis, [stage.strips])
@@ -117,9 +119,9 @@ def _used_by(op: Op) -> list[Value]:
     return op.operands + op.captured()
 
 
-def _build(b: StripBuilder, steps: list[Step], count: int, most_inputs: int) -> None:
+def _build(b: StripBuilder, steps: list[Step], stage: Stage, most_inputs: int) -> None:
     shares: dict[Value, list[Value]] = {step.rule.op.result: [] for step in steps if step.share is not None}
-    for strip in range(count):
+    for strip in range(stage.strips):
         pieces = _Pieces(b)
         for rule, read, made, share in steps:
             op, b.location = rule.op, rule.op.location
@@ -129,7 +131,10 @@ def _build(b: StripBuilder, steps: list[Step], count: int, most_inputs: int) -> 
             ]
             pieces.made[op.result] = rule.build(b, operands, read.of(strip), made.of(strip)), made.of(strip).start
             if share is not None and share.of(strip):
-                shares[op.result].append(pieces.rows(op.result, rule.axis, share.of(strip)))
+                parts, part = shares[op.result], pieces.rows(op.result, rule.axis, share.of(strip))
+                if stage.in_place:
+                    part = _written(b, parts.pop() if parts else None, part, rule, share.of(strip))
+                parts.append(part)
     for step in steps:
         if (result := step.rule.op.result) in shares:
             b.location = step.rule.op.location
@@ -158,6 +163,15 @@ class _Pieces:
             begin = [rows.start - start if own == axis else 0 for own in range(value.rank)]
             self._cut[value, axis, rows] = self._b.cropped(piece, begin, with_rows(value, axis, len(rows)))
         return self._cut[value, axis, rows]
+
+
+def _written(b: StripBuilder, whole: Value | None, part: Value, rule: RowRule, rows: range) -> Value:
+    """The output with one more strip in it. The first strip is padded to the output's size."""
+    shape = rule.op.result.type.static_shape
+    if whole is None:
+        return b.padded(part, [(0, size - own) for size, own in zip(shape, part.type.static_shape, strict=True)])
+    begin = b.shared_ints([rows.start if own == rule.axis else 0 for own in range(len(shape))])
+    return b.shaped(tfl.DynamicUpdateSlice, [whole, part, begin], whole, shape)
 
 
 def _concatenated(b: StripBuilder, parts: list[Value], axis: int, most: int) -> Value:
