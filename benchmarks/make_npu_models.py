@@ -51,6 +51,7 @@ MODELS = {
     "gru_unrolled": recurrent(L.GRU, unroll=True),  # TensorFlow's converter crashes on the loop of the other one.
     "tcn": lambda: tcn(L.GlobalAveragePooling1D()),
     "tcn_last_step": lambda: tcn(lambda x: x[:, -1]),
+    "tcn_max": lambda: tcn(L.GlobalMaxPooling1D()),
     "transformer": transformer,
     "mobilenet_v1": mobilenet(APPLICATIONS.MobileNet, alpha=0.25),  # MLPerf Tiny's model for visual wake words.
     "mobilenet_v2": mobilenet(APPLICATIONS.MobileNetV2, alpha=0.35),

@@ -10,30 +10,37 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Module, Outcome, Patterns, Skip, Value, Work, define_pass, rewrite
-from litesmith.passes.canonicalize.cse import merge_equal_ops
 from litesmith.passes.canonicalize.simplify import CANONICAL
 from litesmith.passes.matching import with_constant
 from litesmith.targets import Target, find_target
 
-SCALES = Patterns(TflBuilder)
-SKIPS = Patterns(TflBuilder)
+FEWER_PASSES = Patterns(TflBuilder)
 
-_FOLDED_SLOWDOWN = 1.5  # Narrow rows fill the NPU's blocks less well.
+_FOLDED_SLOWDOWN = 1.75  # Narrow rows fill the NPU's blocks less well.
 _COPY_SLOWDOWN = 3  # Vela's copy for a reshape, against other ops that move data.
 
 
 @define_pass("tfl-speed-up-for-npu")
 def speed_up_for_npu(module: Module, *, target: Target | str = "ethos-u55") -> None:
-    """Folds 1-D dilations that are beyond the NPU's own, and takes constant factors into the scales of weights."""
+    """Saves the NPU passes over tensors, and folds 1-D dilations that are beyond its own."""
     target = find_target(target)
-    rewrite(module, SCALES, folding=False)
-    if rewrite(module, dilation_folds(target.npu or target), folding=False).fired:
-        rewrite(module, SKIPS, folding=False)
-        rewrite(module, Patterns(patterns=CANONICAL.for_root(tfl.Reshape)), folding=False)
-        merge_equal_ops(module)
+    reshapes = Patterns(patterns=CANONICAL.for_root(tfl.Reshape))
+    rewrite(module, FEWER_PASSES + dilation_folds(target.npu or target) + reshapes, folding=False)
 
 
-@SCALES.on(tfl.Mul)
+@FEWER_PASSES.on(tfl.Max, tfl.Min, tfl.Sum)
+def skip_axes_of_one(op: common.Reduction, b: TflBuilder) -> Outcome:
+    """max(x, [0, 2]) -> reshape(max(x, [2])), where axis 0 has size 1
+
+    The optimizer lists such axes to save a reshape, but Vela makes a pass over the whole tensor for each.
+    """
+    axes = [axis for axis in op.reduced_axes if op.x.shape[axis] != 1]
+    if not 0 < len(axes) < len(op.reduced_axes):
+        return Skip("it reduces no axis of size 1 beside another")
+    return b.reshape(b.rebuild(op, [op.x, b.ints(axes)])[0], op.result.shape)
+
+
+@FEWER_PASSES.on(tfl.Mul)
 def scale_the_weights_steps(op: tfl.Arithmetic, b: TflBuilder) -> Outcome:
     """relu6(layer(x)) * c -> layer(x) with c in its scales, where the result's type saturates as RELU6 does.
 
@@ -84,10 +91,9 @@ def dilation_folds(npu: Target) -> Patterns:
         is_ragged = bool(size % dilation or before % dilation or after % dilation)
         filled = (taps - 1) * dilation // math.gcd(dilation, npu.native_dilation) + 1
         saving = npu.cost_of_work(op.work, "int8") * (filled / taps - _FOLDED_SLOWDOWN)
-        if saving <= (is_ragged or not _reshapes_in_place(x)) * _COPY_SLOWDOWN * npu.cost_of_work(
-            Work("copy", x), "int8"
-        ):
-            return Skip("it would save less than a copy of the sequence costs")
+        is_copied = is_ragged or x.producer is None or not x.has_one_use  # Else Vela reshapes it in place.
+        if saving <= is_copied * _COPY_SLOWDOWN * npu.cost_of_work(Work("copy", x), "int8"):
+            return Skip("it would not save cycles")
         if is_ragged:
             after += -(before + size + after) % dilation
             x = b.pad(b.reshape(x, [batch, 1, size, depth]), [(0, 0), (0, 0), (before, after), (0, 0)])
@@ -106,27 +112,6 @@ def dilation_folds(npu: Target) -> Patterns:
         return b.reshape(steps, op.result.shape)
 
     return patterns
-
-
-@SKIPS.on(common.Binary)
-def join_in_the_new_shape(op: common.Binary, b: TflBuilder) -> Outcome:
-    """x + f(reshape(x)) -> reshape(reshape(x) + reshape(f(reshape(x))))
-
-    Vela reshapes a tensor in place only if nothing else reads it.
-    """
-    for x, other in (op.operands, op.operands[::-1]):
-        reshape = next((user for user in x.users if isinstance(user, tfl.Reshape)), None)
-        if reshape is not None and x.shape == other.shape and x.producer is not None:
-            if len(x.users) != 2 or not other.has_one_use or reshape.result.rank != x.rank:
-                return Skip("a tensor would be copied all the same")
-            return b.reshape(b.rebuild(op, [b.reshape(each, reshape.result.shape) for each in op.operands])[0], x.shape)
-    return None
-
-
-def _reshapes_in_place(x: Value) -> bool:
-    """Whether it has one reader, beside a skip connection that `join_in_the_new_shape` will move."""
-    joins = [user for user in x.users if isinstance(user, common.Binary) and user.x.shape == user.y.shape]
-    return x.producer is not None and len(x.users) == 1 + bool(joins)
 
 
 def _unpadded(op: tfl.Convolution, axis: int) -> tuple[Value, int, int]:
