@@ -8,6 +8,7 @@ import pytest
 
 import litesmith
 from litesmith.dialects import tfl
+from litesmith.driver import conversion
 from litesmith.driver.inspection import inspect
 from litesmith.driver.npus import npu_use
 from litesmith.driver.options import Options
@@ -149,12 +150,16 @@ def test_the_edge_tpu_gets_its_own_forms_and_is_marked_as_not_run(convert):
         ({"quantize": None, "io_type": None, "calibration": None}, ConversionError, "computes in integers"),
         ({"quantize": "dynamic", "io_type": None}, UsageError, "computes in float"),
         ({"max_ram": "1M"}, UsageError, "lays out the memory"),
-        ({"to": "cc"}, UsageError, "through the NPU's compiler"),
     ],
 )
 def test_what_an_npu_has_no_use_for_is_refused(convert, options, error, message):
     with pytest.raises(error, match=message):
         convert(PROBES["dense"], **options)
+
+
+def test_source_code_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="through the NPU's compiler"):
+        conversion.convert("model.mlir", tmp_path / "model.cc", Options(target="ethos-u55", to="cc"))
 
 
 def test_inspect_judges_a_float_model_as_it_will_be_quantized(tmp_path):
@@ -168,7 +173,7 @@ def test_only_layers_that_feed_themselves_are_cells():
         shared = g.weights(3, 4)
         return g.add(*(g.tanh(g.fully_connected(g.input(1, 4), shared)) for _ in range(2)))
 
-    module = build(lstm)
-    (head,) = {op for op in module.walk() if op.operands and op.results} - unrolled_cells(module)
-    assert head.result.shape == (1, 5)
+    module = build(lambda g: g.tanh(lstm(g)))
+    (after,) = {op for op in module.walk() if op.operands and op.results} - unrolled_cells(module)
+    assert after.result in module.entries[0].body.results
     assert not unrolled_cells(build(twins))

@@ -10,7 +10,7 @@ from litesmith.ir import Dense, Module, Op
 
 
 def unrolled_cells(module: Module) -> set[Op]:
-    """The dense layers that feed themselves, the gates' arithmetic around those, and the input's projection."""
+    """The dense layers that feed themselves, the gates' arithmetic around those, and the dense layers at either end."""
     layers: dict[Dense, list[Op]] = defaultdict(list)
     for op in module.walk():
         if isinstance(op, tfl.FullyConnected) and op.filter.constant is not None:
@@ -19,8 +19,7 @@ def unrolled_cells(module: Module) -> set[Op]:
     for steps in layers.values():
         if len(steps) > 1 and not _reached(steps[:1], _readers).isdisjoint(steps[1:]):
             reached = _reached(steps, lambda op: (*_readers(op), *_writers(op)))
-            gates = {op for op in reached if _is_gate_arithmetic(op)}
-            cells.update(gates, (op for gate in gates for op in _writers(gate) if isinstance(op, tfl.FullyConnected)))
+            cells.update(op for op in reached if _is_gate_arithmetic(op) or isinstance(op, tfl.FullyConnected))
     return cells
 
 
