@@ -14,6 +14,10 @@ from litesmith.runtime.runners import LiteRTRunner, Runner
 _MOST_START_SECONDS = 120
 
 
+class _GpuRunner(LiteRTRunner):
+    least_timeout = 900  # The first run waits for the shaders, which a software device may compile for minutes.
+
+
 class Gpu(Device):
     """Runs a file in float32, and with no op left to the CPU."""
 
@@ -35,7 +39,7 @@ class Gpu(Device):
         if not self._is_present:
             raise DeviceUnavailable("LiteRT finds no GPU here; a software Vulkan device serves (docs/gpu.md)")
         self._runtime.load(path)
-        return LiteRTRunner(self._runtime)
+        return _GpuRunner(self._runtime)
 
     def close(self) -> None:
         self._runtime.close()

@@ -43,6 +43,8 @@ class Runner(abc.ABC):
 class LiteRTRunner(Runner):
     """Runs the file that `runtime` has loaded. Given its `module`, outputs have the importer's names and order."""
 
+    least_timeout = _LEAST_TIMEOUT_SECONDS
+
     def __init__(self, runtime: LiteRT, module: Module | None = None) -> None:
         self._runtime, self._module = runtime, module
         self._calls: Sequence[Call] = ()
@@ -53,7 +55,7 @@ class LiteRTRunner(Runner):
             self._runtime.start(call.inputs, call.signature)
 
     def finish(self, work: int | None = None) -> Outputs:
-        timeout = None if work is None else _LEAST_TIMEOUT_SECONDS + work / _SLOWEST_WORK_PER_SECOND
+        timeout = None if work is None else self.least_timeout + work / _SLOWEST_WORK_PER_SECOND
         return [self._named(self._runtime.finish(timeout), call) for call in self._calls]
 
     def reset(self) -> None:

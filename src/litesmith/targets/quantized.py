@@ -13,7 +13,7 @@ from litesmith.dialects import tfl
 from litesmith.ir import DType, Op, Quantization, dtypes
 from litesmith.ir.types import NONE
 from litesmith.targets.operands import highest_rank, type_name
-from litesmith.targets.target import Target
+from litesmith.targets.target import Kernel, Target
 
 
 def _names(text: str) -> frozenset[str]:
@@ -122,7 +122,9 @@ class Kernels(NamedTuple):
     def has_per_channel(self, op: Op) -> bool:
         """Whether the kernel takes a scale for each output channel."""
         if isinstance(op, tfl.FullyConnected):
-            return self.signed and (self.target.runtime is None or self.target.runtime >= (2, 17))
+            newest = self.target.kernels.get(op.name, Kernel()).version
+            is_recent = self.target.runtime is None or self.target.runtime >= (2, 17)
+            return self.signed and is_recent and (newest is None or newest >= 12)
         return self.signed and (isinstance(op, tfl.Affine) or not is_matmul_like(op))
 
 

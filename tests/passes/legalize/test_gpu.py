@@ -1,8 +1,11 @@
 """Each limit of the GPU delegates: the target knows it, a form gets around it, and the device then agrees."""
 
+import warnings
+
 import numpy as np
 import pytest
 
+import litesmith
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.quantization import dequantize, quantized_constant
 from litesmith.ir import Dense, Quantization, rewrite
@@ -17,6 +20,7 @@ from litesmith.targets.features import uses
 from support import gpu_graphs
 from support.gpu import on_gpu, require_gpu
 from support.rules import assert_keeps_numbers, build, op_names
+from support.small_models import model_file
 
 GPU, CLASSIC = find_target("gpu"), find_target("gpu-classic")
 BORDER = [(0, 0), (1, 1), (1, 2), (0, 0)]
@@ -307,3 +311,11 @@ def test_random_graphs_on_the_device():
     require_gpu()
     outcomes = {seed: gpu_graphs.outcome(gpu_graphs.Graph.numbered(seed)) for seed in range(20)}
     assert {seed: why for seed, (status, why) in outcomes.items() if status not in ("passed", "inconclusive")} == {}
+
+
+@pytest.mark.parametrize("mode", ["weights", "dynamic"])
+def test_the_classic_delegate_gets_weights_with_one_scale(tmp_path, mode):
+    model = model_file(tmp_path, lambda g: g.matmul(g.input(1, 64), g.weights(64, 64)))
+    with warnings.catch_warnings(action="error"):
+        report = litesmith.convert(model, target="gpu-classic", quantize=mode, verify=False).report
+    assert report.size < 2 * 64 * 64
