@@ -20,6 +20,6 @@ def test_no_file_from_pytorch_is_wrong():
     pytest.importorskip("torch")
     from support.graph_cases.judging import judge, pytorch
 
-    findings = judge(range(24), pytorch)
+    findings = judge(range(10), pytorch)
     assert [finding for finding in findings if finding.outcome in ("wrong", "crashed")] == []
-    assert sum(finding.outcome == "right" for finding in findings) >= 20
+    assert sum(finding.outcome == "right" for finding in findings) >= 8

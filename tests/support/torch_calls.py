@@ -111,6 +111,7 @@ GROUPS = {
         m * (m.shape[1] / 2); i + torch.sym_max(m.shape[1], 8); i + torch.sym_min(m.shape[1], 8); i - -m.shape[1] ** 2
         i + torch.sym_int(m.shape[1] * 0.7); m * torch.sym_sqrt(m.shape[1]); m + m[0, 0].item(); i + k[0, 0].item()
         m[:, : k[0, 0].item() + 1]; m.shape[1]; torch.div(m.shape[1], 2, rounding_mode="trunc"); torch.div(9, 2)
+        i + torch.sym_ite(((n := m.shape[1]) < 8) & (n > 2), n << 1, n >> 1); i + torch.sym_ite(((n := m.shape[1]) == 7) | torch.sym_not(n != 9), 1, 2)
     """),
     "views": _calls("""
         x.view(x.shape[0], -1); x.reshape(-1, 6); x.transpose(1, 2).reshape(x.shape[0], x.shape[2], 24); x.flatten(2); x.ravel()
@@ -165,7 +166,7 @@ GROUPS = {
     "indexing": _calls("""
         F.embedding(k, w(4, 3)); x.index_select(1, k[0]); m.gather(1, k); x.gather(1, k[:, None, :, None]); x[:, k]; x[:, -k]
         x[:, k, k]; x[:, k[0], :, -k[1]]; m[m > 0]; x[:, :, m[0] > 0]; m.take(-k); x[0, :, 0].take_along_dim(k[:1, :3], 1)
-        i.nonzero(); i[0, 0].nonzero(); torch.where(i > 0); m.masked_select(k > 1); m.masked_scatter(k > 1, x); put(m, m > 0, 0); put(m, k > 1, i[k > 1] * 1.0)
+        i.nonzero(); (k[0, 0] + 1).nonzero().sum(1); torch.where(i > 0); m.masked_select(k > 1); m.masked_scatter(k > 1, x); put(m, m > 0, 0); put(m, k > 1, i[k > 1] * 1.0)
         put(x, (slice(None), torch.tensor([3, -4])), y[:, :2]); put(x, (torch.tensor([0, 1]), slice(None), torch.tensor([2, 1])), 5)
         m.index_put((k[0] % 2,), m[0], True); x.index_copy(1, torch.tensor([2, 0]), y[:, :2]); m.index_add(1, k[0], m, alpha=2)
         x.index_fill(3, k[0], 2); m.scatter(1, k, 2); m.scatter(1, m.argsort(1), m); m.scatter_add(1, k[:, :3], m)
@@ -240,6 +241,15 @@ STATIC = {
         F.interpolate(x, scale_factor=0.7, mode="bilinear"); F.interpolate(x, scale_factor=1.3); aten.native_group_norm(x, None, None, 2, 4, 42, 2, 0.1)[0]
         torch.linalg.inv(a := x[0, :, :3, :3] + 4 * torch.eye(3)); torch.linalg.det(x[..., :3, :3]); torch.linalg.solve(w(3, 3) + 4 * torch.eye(3), x[0, :, :3])
         torch.linalg.cholesky(m @ m.T + torch.eye(2)); torch.istft(torch.stft(x.flatten(1), 16, window=w(16), return_complex=True), 16, window=w(16))
+        aten.as_strided_scatter(x, y[0, 0, :2], (2, 6), (9, 1), 3); aten._trilinear(x[0, 0], w(2, 6, 6), y[0, 0], [1, 3], [0], [1, 2], [2, 3])
+        aten._linalg_det(x[..., :3, :3])[0]; aten._linalg_solve_ex(w(3, 3) + 4 * torch.eye(3), x[0, :, :3])[0]; torch.linalg.cholesky_ex(m @ m.T)[0]
+        aten.rrelu_with_noise_functional(x, y)[0]; torch.ops.prims.broadcast_in_dim(m, (2, 3, 7), (0, 2))
+        torch.repeat_interleave(k[0]); aten._scaled_dot_product_flash_attention_for_cpu(x, y, y)[0]; torch.norm_except_dim(x, 1, 2)
+        aten._weight_norm_interface(x, w(2, 1, 1, 1)); F.max_pool1d(m, 2, return_indices=True); F.adaptive_max_pool3d(x, 3)
+        F.max_unpool3d(*F.max_pool3d(x[:, :, :6], 2, return_indices=True), 2); aten._adaptive_avg_pool3d(x, (2, 7, 3)); aten.inverse(m @ m.T)
+        torch.linalg.inv_ex(m @ m.T)[0]; aten.det(m @ m.T); torch.complex(x, y).mH.imag; torch.fft.ifftn(torch.fft.fftn(m)).real
+        torch.fft.irfft2(torch.fft.rfft2(x)); torch.fft.ifft2(m).imag; F.interpolate(x[0], 4, mode="nearest-exact")
+        F.interpolate(x[None], (3, 9, 4), mode="nearest-exact")
         aten._fft_r2c(x, [3], 1, True).abs(); aten._fft_c2c(torch.complex(x, y), [2], 2, False).real; aten._fft_c2r(torch.complex(x, y), [3], 2, 10)
     """)
 }

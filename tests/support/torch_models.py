@@ -51,7 +51,7 @@ def saved(program, folder):
 def eager(model, inputs):
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         leaves = pytree.tree_leaves(model(*(x.clone() for x in inputs)))
-    return [torch.as_tensor(leaf).resolve_conj().numpy().copy() for leaf in leaves if leaf is not None]
+    return [torch.as_tensor(leaf).resolve_conj().resolve_neg().numpy().copy() for leaf in leaves if leaf is not None]
 
 
 def differences(found, expected, tolerance=2e-5):

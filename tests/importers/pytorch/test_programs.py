@@ -24,7 +24,7 @@ from support.torch_models import Function, assert_converts, assert_matches, expo
 Pair = collections.namedtuple("Pair", "low high")
 
 
-@pytest.mark.parametrize("name", ["convnext", "gpt2", "hubert"])
+@pytest.mark.parametrize("name", ["vit", "gpt2", "hubert"])
 def test_an_architecture_from_transformers_matches(name, tmp_path):
     """`benchmarks/torch_architectures.py` has the rest."""
     pytest.importorskip("transformers")
@@ -156,8 +156,8 @@ def test_recurrent_cells(tmp_path):
 def test_random_numbers_have_their_distributions(tmp_path):
     def draw(x):
         return (
-            torch.rand_like(x),
-            torch.randn(x.shape),
+            (torch.rand_like(x) + torch.rand(x.shape)) / 2,
+            torch.randn(x.shape) + torch.randn_like(x),
             x.clone().uniform_(2, 4),
             x.clone().normal_(3, 2),
             torch.randint(2, 6, x.shape),
@@ -166,7 +166,7 @@ def test_random_numbers_have_their_distributions(tmp_path):
     result = litesmith.convert(saved(exported(draw, (randn(4000),)), tmp_path), verify=False)
     result.save(tmp_path / "model.tflite")
     drawn = Interpreter(load(tmp_path / "model.tflite")).run({"args_0": np.zeros(4000, "f4")}).values()
-    moments = [(0.5, 12**-0.5), (0, 1), (3, 3**-0.5), (3, 2), (3.5, 1.25**0.5)]
+    moments = [(0.5, 24**-0.5), (0, 2**0.5), (3, 3**-0.5), (3, 2), (3.5, 1.25**0.5)]
     np.testing.assert_allclose([(x.mean(), x.std()) for x in drawn], moments, atol=0.2)
 
 
@@ -212,6 +212,14 @@ def test_sizes_that_take_another_branch_than_the_traced_one_are_refused(tmp_path
     with pytest.raises(litesmith.UsageError, match="and these are not"):
         litesmith.convert(path, inputs={"args_0": (1, 6)})
     assert litesmith.convert(path, inputs={"args_0": (1, 16)}).report.check.status == "passed"
+
+
+def test_a_slice_of_a_dynamic_batch_may_be_shorter_than_pytorch_declares(tmp_path):
+    def first_two(x):
+        return x[:2].flip(0).cumsum(0).mean(0), x[-1:] * 2
+
+    path = saved(exported(first_two, (randn(2, 3),), (randn(4, 3),)), tmp_path)
+    assert_matches(path, first_two, [(randn(batch, 3),) for batch in (1, 4)])
 
 
 def test_a_dead_call_of_an_unknown_operator_does_no_harm(tmp_path):

@@ -24,7 +24,7 @@ def trace(case):
 
 
 def accepts(program, arrays):
-    """Whether the program's guards let these inputs pass, and it computes what the eager model does in shape."""
+    """Whether the program's guards let these inputs pass."""
     try:
         program.module()(*map(tensor, arrays))
     except (AssertionError, IndexError, RuntimeError):
@@ -47,11 +47,16 @@ def _written(write):
 
 
 def _read_after_write(x):
-    y = x.clone()
+    y = x.contiguous().clone()
     view = y.transpose(0, -1)[1:]
     y[0] = 1
     y.reshape(-1)[::2] *= 2
     return view + 0
+
+
+def _squares(x):
+    """Two more axes. Their transpose has to be copied whatever the sizes of `x` are, as it was in the trace."""
+    return torch.stack([torch.stack([x, x], -1)] * 2, -1).contiguous()
 
 
 def _indices(x):
@@ -102,8 +107,8 @@ EXACT = {
     "add to columns": _written(lambda y: y[..., 1:].add_(2)),
     "negate every other": _written(lambda y: y[::2].neg_()),
     "write through a transpose": _written(lambda y: y.transpose(0, -1)[-1].zero_()),
-    "write to a reshape": _written(lambda y: y.transpose(0, -1).reshape(-1)[:2].zero_()),
-    "write to a contiguous copy": _written(lambda y: y[..., :2].contiguous().zero_()),
+    "write to a reshaped copy": lambda x: _written(lambda y: y.mT.reshape(-1)[:2].zero_())(_squares(x)),
+    "write to a contiguous copy": lambda x: _written(lambda y: y.mT.contiguous().zero_())(_squares(x)),
     "write to a part": _written(lambda y: y.chunk(2)[-1].mul_(2)),
     "add at": _written(lambda y: y.index_add_(0, torch.tensor([0, 0]), torch.ones(2, *y.shape[1:], dtype=y.dtype))),
     "read after a write": _read_after_write,

@@ -116,15 +116,10 @@ class GraphImporter:
         if value.dtype is not declared.dtype or value.type.shape_conflicts(declared.dims):
             raise Unsupported(f"litesmith computes a {value.type} where the file declares a {declared}")
         if not value.type.is_static and value.producer in self._b.made:
-            value.type = value.type.with_shape(self._refined(value, meta))
+            inferred = value.type.dims or dims.unknown_shape(len(meta.sizes))
+            value.type = value.type.with_shape(map(self._symbols.refined, inferred, meta.sizes))
         result.is_number = False
         return result
-
-    def _refined(self, value: Value, meta: TensorMeta) -> list[dims.Dim]:
-        """The value's shape, with what PyTorch knows of it. That is more, as it knows the range of each size."""
-        inferred = value.type.dims or dims.unknown_shape(len(meta.sizes))
-        declared = map(self._symbols.dim, meta.sizes)
-        return [own if other is None else dims.merge(other, own) for own, other in zip(inferred, declared, strict=True)]
 
     def _refused(
         self, node: Node, name: str, overload: str, arguments: list[Any], reason: str, only: int | None = None

@@ -13,6 +13,7 @@ from litesmith.errors import UsageError
 from litesmith.formats.pytorch.program import Size, TensorMeta
 from litesmith.importers.selection import InputSpec
 from litesmith.ir import Dim, Shape, Sym, Unknown, dims
+from litesmith.ir.dims import Atom
 
 _FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
@@ -69,6 +70,24 @@ class Symbols:
     def shape(self, meta: TensorMeta) -> Shape:
         return tuple(dims.unknown() if (dim := self.dim(size)) is None else dim for size in meta.sizes)
 
+    def refined(self, inferred: Dim, size: Size) -> Dim:
+        """A dimension with what PyTorch knows of it, which is more, as it knows the range of each symbol.
+
+        But it takes each to be at least 2, and so the length of `x[:2]` to be 2, even for a batch of 1.
+        """
+        declared = self.dim(size)
+        if declared is None or isinstance(inferred, int):
+            return inferred
+        if isinstance(declared, int):
+            least = {value: self._least(symbol) for symbol, value in self._values.items()}
+            return inferred if dims.differ(_substituted(inferred, least), declared) else declared
+        return declared
+
+    def _least(self, symbol: str) -> int:
+        """PyTorch traces for sizes of 2 or more, and runs 1 too."""
+        low = self._ranges.get(symbol, (None, None))[0]
+        return 1 if low is None or low <= 2 else low
+
     def _solve(self, expression: str, size: int, what: str) -> None:
         """Binds the symbol of `a * s + b`, which is all that an input's size may be."""
         for symbol in _symbols_in(expression)[:1]:
@@ -76,8 +95,7 @@ class Symbols:
             if symbol in self._values or not (isinstance(offset, int) and isinstance(at_one, int) and at_one != offset):
                 return
             value, rest = divmod(size - offset, at_one - offset)
-            low, high = self._ranges.get(symbol, (None, None))
-            low = 1 if low is None or low <= 2 else low  # PyTorch traces for sizes of 2 or more, and runs 1 too.
+            low, high = self._least(symbol), self._ranges.get(symbol, (None, None))[1]
             if rest or value < low or (high is not None and value > high):
                 least, most = (None if bound is None else offset + bound * (at_one - offset) for bound in (low, high))
                 steps = f" in steps of {at_one - offset}" if at_one - offset > 1 else ""
@@ -92,6 +110,18 @@ def example_of(size: Size) -> int:
         return size
     value = _evaluate(size.expression, lambda _: _EXAMPLE) if size.example is None else size.example
     return value if isinstance(value, int) else _EXAMPLE
+
+
+def _substituted(dim: Dim, values: Mapping[Dim, int]) -> Dim:
+    def factor(atom: Atom) -> Dim:
+        combine = {"floordiv": "FloorDiv", "max": "Max", "min": "Min", "broadcast": "Max"}.get(atom.kind)
+        if combine is None:
+            return values.get(symbol := Sym({(atom,): 1}), symbol)
+        return functools.reduce(_FUNCTIONS[combine], (_substituted(each, values) for each in atom.args))
+
+    if not isinstance(dim, Sym):
+        return dim
+    return sum((dims.product(map(factor, atoms)) * coefficient for atoms, coefficient in dim.terms.items()), 0)
 
 
 def _symbols_in(expression: str) -> list[str]:

@@ -75,6 +75,13 @@ def rrelu(x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool 
 
 
 @operator()
+def rrelu_with_noise_functional(
+    x: Tensor, noise: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> tuple[Tensor, Tensor]:
+    return rrelu(x, lower, upper, training), noise
+
+
+@operator()
 def glu(x: Tensor, dim: int = -1) -> Tensor:
     value, gate = x.split(dim, [x.size(dim) // 2] * 2)
     return value * gate.apply(_SIGMOID)

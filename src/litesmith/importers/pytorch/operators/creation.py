@@ -39,7 +39,6 @@ define(["clone"], lambda x: x)
 define(
     ["_to_copy", "prims::convert_element_type"], lambda g, x=None, a=None, dtype=None: (x if a is None else a).to(dtype)
 )
-define(["_shape_as_tensor"], lambda x: x.wrap(x.b.shape(x.value)).to(dtypes.I64))
 
 
 @operator()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from litesmith.dialects import aten
 from litesmith.formats import limits
 from litesmith.importers.pytorch import tensor
-from litesmith.importers.pytorch.operators.views import diagonal
+from litesmith.importers.pytorch.operators.views import as_strided, diagonal
 from litesmith.importers.pytorch.registry import define, operator
 from litesmith.importers.pytorch.tensor import (
     GraphBuilder,
@@ -268,6 +268,18 @@ def select_scatter(x: Tensor, src: Tensor, dim: int, index: Int) -> Tensor:
 @operator()
 def diagonal_scatter(x: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     return _scattered(x, src, lambda x: diagonal(x, offset, dim1, dim2))
+
+
+@operator()
+def as_strided_scatter(
+    g: GraphBuilder,
+    x: Tensor,
+    src: Tensor,
+    size: Sequence[Int],
+    stride: Sequence[Int],
+    storage_offset: Int | None = None,
+) -> Tensor:
+    return _scattered(x, src, lambda x: as_strided(g, x, size, stride, storage_offset))
 
 
 @operator()

@@ -70,6 +70,28 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
 
 
 @operator()
+def _trilinear(
+    i1: Tensor,
+    i2: Tensor,
+    i3: Tensor,
+    expand1: Sequence[int],
+    expand2: Sequence[int],
+    expand3: Sequence[int],
+    sumdim: Sequence[int],
+    unroll_dim: int = 1,
+) -> Tensor:
+    """The product of three tensors, each of which lacks the axes in its `expand`, summed over `sumdim`."""
+    rank = i1.rank + len(expand1)
+
+    def without(axes: Sequence[int]) -> str:
+        return "".join(
+            string.ascii_letters[axis] for axis in range(rank) if axis not in axes and axis - rank not in axes
+        )
+
+    return einsum(f"{','.join(map(without, (expand1, expand2, expand3)))}->{without(sumdim)}", [i1, i2, i3])
+
+
+@operator()
 def einsum(equation: str, tensors: Sequence[Tensor], path: Sequence[int] | None = None) -> Tensor:
     """Contracts the operands from left to right. `path` is another order, with the same result."""
     terms, result = _labels(equation, [x.rank for x in tensors])
@@ -140,5 +162,8 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
 define(["inverse"], lambda x: x.apply(op_class("tf.MatrixInverse")))
 define(["linalg_inv"], lambda A: A.apply(op_class("tf.MatrixInverse")))
 define(["linalg_inv_ex"], lambda A: (A.apply(op_class("tf.MatrixInverse")), None))
+define(["_linalg_det"], lambda A: (A.apply(op_class("tf.MatrixDeterminant")), None, None))
+define(["_linalg_solve_ex"], lambda A, B, left=True: (solve(A, B, left), None, None, None))
+define(["linalg_cholesky_ex"], lambda x, upper=False: (cholesky(x, upper), None))
 define(["det"], lambda x: x.apply(op_class("tf.MatrixDeterminant")))
 define(["linalg_det"], lambda A: A.apply(op_class("tf.MatrixDeterminant")))
