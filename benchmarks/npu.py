@@ -4,7 +4,8 @@
     python benchmarks/npu.py npu-models/* [--target ethos-u85]
 
 It fails if Vela leaves an op of ours to the CPU, or if ours takes more cycles than a file of TensorFlow's that the NPU
-takes whole. The decibels are against the float model, in LiteRT, on inputs that did not calibrate.
+takes whole. The decibels are against the float model, in LiteRT, on inputs that did not calibrate. With so few
+samples they only show that a file is sound: a small output's range is clipped more or less by chance.
 """
 
 import argparse

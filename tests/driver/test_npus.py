@@ -8,7 +8,6 @@ import pytest
 
 import litesmith
 from litesmith.dialects import tfl
-from litesmith.driver import conversion
 from litesmith.driver.inspection import inspect
 from litesmith.driver.npus import npu_use
 from litesmith.driver.options import Options
@@ -17,9 +16,10 @@ from litesmith.ir.text import print_module
 from litesmith.quantize.lite.cells import unrolled_cells
 from litesmith.runtime.devices import Compilation
 from litesmith.targets import find_target
+from support.converting import run_in_litert
 from support.npu_probes import PROBES, in_integers
 from support.paths import SHARED
-from support.quantizing import layer_norm, model, normal_samples
+from support.quantizing import layer_norm, model, normal_samples, ops_named, quantized
 from support.rules import build
 
 MODELS = SHARED / "models"
@@ -150,6 +150,7 @@ def test_the_edge_tpu_gets_its_own_forms_and_is_marked_as_not_run(convert):
         ({"quantize": None, "io_type": None, "calibration": None}, ConversionError, "computes in integers"),
         ({"quantize": "dynamic", "io_type": None}, UsageError, "computes in float"),
         ({"max_ram": "1M"}, UsageError, "lays out the memory"),
+        ({"to": "cc"}, UsageError, "through the NPU's compiler"),
     ],
 )
 def test_what_an_npu_has_no_use_for_is_refused(convert, options, error, message):
@@ -157,15 +158,18 @@ def test_what_an_npu_has_no_use_for_is_refused(convert, options, error, message)
         convert(PROBES["dense"], **options)
 
 
-def test_source_code_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="through the NPU's compiler"):
-        conversion.convert("model.mlir", tmp_path / "model.cc", Options(target="ethos-u55", to="cc"))
-
-
 def test_inspect_judges_a_float_model_as_it_will_be_quantized(tmp_path):
     (path := tmp_path / "model.mlir").write_text(print_module(build(lambda g: g.sin(upsampler(g)))))
     found, _ = inspect(path, Options(target="ethos-u55"))
     assert [group["operator"] for group in found.as_dict()["npu"]["on_cpu"]] == ["SIN"]
+
+
+def test_an_unrolled_cell_has_16_bits_and_its_output_keeps_all_8():
+    module = model(lstm)
+    result = quantized(module, "int8", target="ethos-u55", output_type="int8").module
+    assert {op.result.dtype.bits for op in ops_named(result, "tanh")} == {16}
+    outputs = [run_in_litert(result, *sample)[0] for sample in normal_samples(module)]
+    assert np.ptp(np.array(outputs, int)) > 250
 
 
 def test_only_layers_that_feed_themselves_are_cells():

@@ -19,6 +19,7 @@ from litesmith.driver.vocabulary_file import vocabulary_beside
 from litesmith.errors import ConversionError, LitesmithError, UsageError
 from litesmith.importers import Format, Selection, apply_layout, detect, locate
 from litesmith.progress import showing_progress
+from litesmith.targets import find_target
 
 if TYPE_CHECKING:
     from litesmith.report.conversion import Report
@@ -37,7 +38,8 @@ class Result:
         self._path = Path(self._folder.name, "model")
         self._to: OutputFormat = options.to
         self._max_ram = options.max_ram
-        in_folder = options._replace(to="tflite") if options.to == "cc" else options  # C is named after its file.
+        is_c = options.to == "cc" and find_target(options.target).npu is None  # For an NPU, it is refused.
+        in_folder = options._replace(to="tflite") if is_c else options  # C is named after its file.
         try:
             done = conversion.convert(model, self._path, in_folder)
         except BaseException:

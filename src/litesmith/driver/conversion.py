@@ -204,7 +204,7 @@ class _Job:
         if self._options.is_for_litert and (target := find_target(self._options.target)).npu is not None:
             from litesmith.driver.npus import npu_use
 
-            npu = npu_use(result, target, device and device.compilation)
+            npu = npu_use(result, target, device.compilation if device else None)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),

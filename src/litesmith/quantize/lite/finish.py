@@ -76,7 +76,8 @@ def set_io_types(
         for index, (name, result) in enumerate(zip(function.output_names, ending.operands, strict=True)):
             if outputs.is_integer and is_real(result):
                 held = quantized_source(result)
-                quant = _io_type(f"output '{name}'", outputs, [held.type.quant] if held else [], measured[index])
+                range = measured[index] or (ranges(held) if held else None)  # A 16-bit type has headroom too.
+                quant = _io_type(f"output '{name}'", outputs, [held.type.quant] if held else [], range)
                 ending.set_operand(index, quantize(Builder.before(ending), result, quant))
     simplify_conversions(module)
 

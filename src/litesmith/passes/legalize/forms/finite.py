@@ -8,6 +8,7 @@ from litesmith.dialects import common, tfl
 from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Op, Outcome, Skip, Value
 from litesmith.passes.legalize.form import Forms
+from litesmith.passes.matching import is_plain
 
 FORMS = Forms()
 
@@ -67,7 +68,7 @@ def _square_of(b: TflBuilder, y: Value) -> Value | None:
     op = y.producer
     if isinstance(op, tfl.Sqrt):
         return op.operands[0]
-    if isinstance(op, tfl.Mul) and op.activation == "NONE" and (root := op.y.made_by(tfl.Rsqrt)):
+    if isinstance(op, tfl.Mul) and is_plain(op) and (root := op.y.made_by(tfl.Rsqrt)):
         return op.x if root.operands[0] is op.x else None
     if isinstance(op, tfl.Maximum) and (op.y.uniform or 0) ** 2 > np.finfo(np.float32).tiny and op.y.uniform > 0:
         return (inner := _square_of(b, op.x)) and b.maximum(inner, b.mul(op.y, op.y))

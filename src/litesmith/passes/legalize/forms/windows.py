@@ -95,7 +95,8 @@ def convolve_each_phase(op: tfl.TransposeConv, b: TflBuilder) -> Outcome:
     crops = [before for before, _ in op.window.static_pads(shape[1:3])]
     axes = zip(taps, crops, shape[1:3], op.window.strides, op.x.type.static_shape[1:3], strict=True)
     pads = [(tap - 1, max(-(-(crop + new) // stride) - old, 0)) for tap, crop, new, stride, old in axes]
-    attrs = tfl.Conv2D.attrs_for(Window(taps, (1, 1), (1, 1), "VALID")) | {"fused_activation_function": op.activation}
+    attrs = tfl.Conv2D.attrs_for(Window(taps, (1, 1), (1, 1), "VALID"))
+    attrs["fused_activation_function"] = op.activation
     weights = b.constant(phases.reshape(-1, *taps, depth)), b.constant(bias, op.x.dtype)
     blocks = b.op(tfl.Conv2D, b.pad(op.x, [(0, 0), *pads, (0, 0)]), *weights, **attrs)
     image = _spread(b, blocks, down, across)
