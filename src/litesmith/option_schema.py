@@ -22,6 +22,7 @@ from litesmith.errors import UsageError
 READING, WRITING, TARGET, CHECK = "what to read", "what to write", "where it will run", "the check"
 DATA, ACCURACY, APPS = "recordings, tables and labels", "accuracy", "for apps"
 QUANTIZATION, CALIBRATION, SERVING, PHOTOS = "quantization", "calibration", "quantizing a SavedModel", "photos"
+LANGUAGE = "language models"
 
 
 class Flag(NamedTuple):

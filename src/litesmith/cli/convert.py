@@ -9,12 +9,14 @@ from pathlib import Path
 from litesmith.cli import flags, pass_observers
 from litesmith.cli.output import print_report
 from litesmith.driver.options import format_of
+from litesmith.errors import UsageError
 from litesmith.option_schema import (
     ACCURACY,
     APPS,
     CALIBRATION,
     CHECK,
     DATA,
+    LANGUAGE,
     PHOTOS,
     QUANTIZATION,
     READING,
@@ -28,20 +30,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL -o OUT [options]"
     parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
     parser.add_argument(
-        "-o", dest="out", type=Path, required=True, metavar="OUT", help="x.tflite, x.mlir, x.pb or x.cc"
+        "-o", dest="out", type=Path, required=True, metavar="OUT", help="x.tflite, x.mlir, x.pb, x.cc or x.litertlm"
     )
     flags.add_report(parser)
     flags.add_options(
         parser, READING, WRITING, TARGET, CHECK, QUANTIZATION, CALIBRATION, SERVING, PHOTOS, DATA, ACCURACY, APPS
     )
+    flags.add_options(parser, LANGUAGE)
     pass_observers.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    options = flags.read_options(args, to=getattr(args, "to", None) or format_of(args.out))
+    options = flags.read_options(args, args.model, to=getattr(args, "to", None) or format_of(args.out))
+    if options.language.is_in_use and args.report:
+        raise UsageError("--report does not apply to a language model")
     with contextlib.ExitStack() as stack:
         runtime = None
-        if options.needs_litert:  # Before our own imports, so that the two processes start up side by side.
+        if options.needs_litert and not options.language.is_in_use:
+            # Before our own imports, so that the two processes start up side by side.
             from litesmith.runtime.litert import LiteRT
 
             runtime = stack.enter_context(LiteRT())

@@ -73,9 +73,11 @@ def _reading_of(option: Option) -> dict[str, Any]:
     return reading | {"type": option.item, "metavar": flag.metavar or ("PATH" if option.item is Path else "N")}
 
 
-def read_options(args: argparse.Namespace, **defaults: Any) -> Options:
+def read_options(args: argparse.Namespace, model: Path | None = None, **defaults: Any) -> Options:
     keywords = {option.flag.keyword for option in all_options()}
-    return Options.from_keywords(**defaults | {name: given for name, given in vars(args).items() if name in keywords})
+    return Options.from_keywords(
+        model, **defaults | {name: given for name, given in vars(args).items() if name in keywords}
+    )
 
 
 def run_plugins(args: argparse.Namespace) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from litesmith.cli import flags
 from litesmith.cli.output import print_result
+from litesmith.cli.prompt import run_prompt
 from litesmith.driver.running import Model
 from litesmith.driver.user_files import model_file, user_file
 from litesmith.option_schema import PHOTOS, READING
@@ -22,12 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=flags.PATH_HELP)
     parser.add_argument("-o", dest="out", type=Path, metavar="Y.npz", help="save the outputs by name")
     parser.add_argument("--interpret", action="store_true", help="use the reference interpreter on a .tflite file too")
+    parser.add_argument("--prompt", metavar="TEXT", help="what to ask a .litertlm model")
+    parser.add_argument("--max-tokens", type=int, metavar="N", help="the longest answer to --prompt")
     flags.add_options(parser, READING, PHOTOS, "sample", "sample_rate", "label_column")
 
 
 def run(args: argparse.Namespace) -> int:
     flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
     options = flags.read_options(args)
+    if args.model.suffix.lower() == ".litertlm" or args.prompt is not None or args.max_tokens is not None:
+        return run_prompt(args)
     flags.run_plugins(args)
     with (
         flags.if_trusted(args.model, options.selection, options) as loaded,

@@ -35,7 +35,7 @@ class Result:
         user_files.protect(inputs, side_outputs)
         self._protected = [file._replace(path=file.path.absolute()) for file in inputs + side_outputs]
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
-        self._path = Path(self._folder.name, "model")
+        self._path = Path(self._folder.name, "model.litertlm" if options.to == "litertlm" else "model")
         self._to: OutputFormat = options.to
         self._max_ram = options.max_ram
         is_c = options.to == "cc" and find_target(options.target).npu is None  # For an NPU, it is refused.
@@ -57,6 +57,8 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model whole, or not at all. A `.tflite` model saved as `x.cc` becomes a C array."""
+        if {self._to, format_by_suffix(Path(path))} in ({"tflite", "litertlm"}, {"cc", "litertlm"}):
+            raise UsageError(f"the name '{path}' does not fit a {self._to} model", hint="convert() takes to=FORMAT")
         is_c = self._to == "cc" or (self._to == "tflite" and format_by_suffix(Path(path)) == "cc")
         to: OutputFormat = "cc" if is_c else self._to
         user_files.protect(self._protected, user_files.model_outputs(Path(path), to))
@@ -86,7 +88,7 @@ def convert(model: Any, *, progress: bool = False, **keywords: Any) -> Result:
     Raises `ConversionError` if the model cannot be converted, `CheckError` if the result computes something else,
     and `UsageError` if the options make no sense.
     """
-    options = Options.from_keywords(**keywords)
+    options = Options.from_keywords(model, **keywords)
     with showing_progress(progress):
         if isinstance(model, (str, os.PathLike)):
             with trusted(Path(model), options.selection) if options.trust_code else contextlib.nullcontext() as loaded:

@@ -72,6 +72,8 @@ def convert(
 ) -> Conversion:
     """Converts a model into `output`. The caller may have started the `runtime` early; it is closed here."""
     options.validate()
+    if options.language.is_in_use and not isinstance(model, Imported):
+        return _convert_language_model(model, output, options)
     target = find_target(options.target)
     if target.npu is not None and options.is_for_litert:
         from litesmith.driver.npus import check_options
@@ -114,6 +116,15 @@ def convert(
     companions = [*conversion.report.companions, *beside]
     report = conversion.report._replace(seconds=time.perf_counter() - started, companions=companions)
     return conversion._replace(report=report, vocabularies=vocabularies)
+
+
+def _convert_language_model(model: str | os.PathLike[str], output: Path, options: Options) -> Conversion:
+    try:
+        from litesmith.driver.language import convert_language_model
+    except ModuleNotFoundError as error:
+        raise UsageError(f"a language model needs {error.name}", hint="pip install 'litesmith[llm]'") from error
+    report, module = convert_language_model(model, output, options)
+    return Conversion(report, module, module, {}, None)
 
 
 def passes_for(options: Options, source: Module | None = None, tuner: Tuner | None = None) -> list[Pass]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from litesmith.errors import UsageError
+from litesmith.language.options import LanguageOptions, is_language_model
 from litesmith.option_schema import (
     ACCURACY,
     CHECK,
@@ -32,10 +33,11 @@ if TYPE_CHECKING:
     from litesmith.samples.labelled import Labelled
     from litesmith.samples.reading import SampleSource
 
-OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc"]
+OutputFormat: TypeAlias = Literal["tflite", "mlir", "pb", "saved-model", "cc", "litertlm"]
 
 _BY_SUFFIX: dict[str, OutputFormat] = {
     ".tflite": "tflite", ".lite": "tflite", ".mlir": "mlir", ".pb": "pb", ".cc": "cc", ".cpp": "cc",
+    ".litertlm": "litertlm",
 }  # fmt: skip
 
 
@@ -96,6 +98,7 @@ class Options(NamedTuple):
     serving: ServingOptions | None = None  # How to quantize a SavedModel, where that is not the default way.
     data: DataOptions = DataOptions()
     app: TaskOptions = TaskOptions()
+    language: LanguageOptions = LanguageOptions()
 
     sample: Annotated[
         SampleSource | None, Flag(CHECK, "inputs in place of generated ones: an .npz, an .npy, a photo or a folder")
@@ -117,11 +120,20 @@ class Options(NamedTuple):
     ] = None
 
     @staticmethod
-    def from_keywords(**keywords: Any) -> Options:
-        """The validated options. `quantize` and `serving` are None if none of their keywords is given."""
-        own, quantize, serving, data, app = (take(owner, keywords) for owner in _OWNERS)
+    def from_keywords(model: object = None, /, **keywords: Any) -> Options:
+        """The validated options. `quantize` and `serving` are None if none of their keywords is given.
+
+        The `model` tells whether they are for a language model, which has other defaults and rules.
+        """
+        own, quantize, serving, data, app, language = (take(owner, keywords) for owner in _OWNERS)
         if keywords:
             raise TypeError(f"convert() got an unexpected keyword argument '{min(keywords)}'")
+        if is_language_model(model):
+            own.setdefault("to", "litertlm")
+            language["is_in_use"] = True
+        elif language or own.get("to") == "litertlm":
+            hint = "give a folder with config.json and model.safetensors, or hf://NAME"
+            raise UsageError("a .litertlm file, --context, --prefill and --lora are for a language model", hint=hint)
         is_for_micro = own.get("to") == "cc" or "max_ram" in own
         own["target"] = os.fspath(own.get("target", "micro" if is_for_micro else "litert"))
         for budget in own.keys() & {"max_ram", "max_flash"}:
@@ -132,6 +144,7 @@ class Options(NamedTuple):
             serving=ServingOptions(**serving) if serving else None,
             data=DataOptions(**data),
             app=TaskOptions(**app),
+            language=LanguageOptions(**language),
         )
         options.validate()
         return options
@@ -153,7 +166,7 @@ class Options(NamedTuple):
     @property
     def is_for_litert(self) -> bool:
         """Whether the result is made of tfl ops."""
-        return self.to in ("tflite", "cc") or (self.to == "mlir" and self.op_set is None)
+        return self.to in ("tflite", "cc", "litertlm") or (self.to == "mlir" and self.op_set is None)
 
     @property
     def is_float_stablehlo(self) -> bool:
@@ -180,7 +193,7 @@ class Options(NamedTuple):
             flags = "--skip-layer, --skip-op, --min-weights, --dump-tensors and --debugger"
             raise UsageError(f"{flags} are for quantizing a SavedModel", hint="add --quantize and --to saved-model")
         if self.quantize is not None:
-            self.quantize.check()
+            self.quantize.check(is_language_model=self.language.is_in_use)
             if not self.is_for_litert:
                 self.serving_options.check(self.quantize)
         for flag, is_given in (("--require-check", self.require_check), ("--against-source", self.against_source)):
@@ -190,6 +203,7 @@ class Options(NamedTuple):
             raise UsageError("--save-timings needs --tune")
         if (self.tune or self.timings is not None) and not self.is_for_litert:
             raise UsageError("--tune and --timings are for a .tflite file")
+        self.language.check()
         self._validate_task()
         self._validate_data()
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -228,7 +242,7 @@ class Options(NamedTuple):
                     raise UsageError(f"MediaPipe's {task} takes no {type} {side}", hint=hint)
 
 
-_OWNERS = (Options, QuantizeOptions, ServingOptions, DataOptions, TaskOptions)
+_OWNERS = (Options, QuantizeOptions, ServingOptions, DataOptions, TaskOptions, LanguageOptions)
 
 
 def all_options() -> list[Option]:
@@ -245,5 +259,5 @@ def format_of(output: Path) -> OutputFormat:
         return found
     raise UsageError(
         f"the name '{output}' does not tell which format to write",
-        hint="end it in .tflite, .mlir, .pb or .cc, or add --to saved-model for a folder",
+        hint="end it in .tflite, .mlir, .pb, .cc or .litertlm, or add --to saved-model for a folder",
     )

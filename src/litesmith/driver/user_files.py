@@ -17,6 +17,7 @@ from litesmith.driver.writers import companions_of
 from litesmith.errors import UsageError
 from litesmith.formats.atomic import is_stream
 from litesmith.importers.locate import locate_packed
+from litesmith.language.options import is_language_model
 from litesmith.samples.options import sample_files
 
 if TYPE_CHECKING:
@@ -54,6 +55,14 @@ def existing_file(role: str, path: object) -> list[UserFile]:
 
 def model_file(path: object) -> list[UserFile]:
     """The model at `path`. Of a folder above the model, only the model itself counts as the input."""
+    if is_language_model(path):
+        # Its result may well lie in its folder, so only the files that are read count.
+        [model] = user_file("the model", path)
+        return [
+            model._replace(path=file)
+            for kind in ("json", "safetensors", "jinja")
+            for file in model.path.glob(f"*.{kind}")
+        ]
     return [file._replace(path=locate_packed(file.path)) for file in user_file("the model", path)]
 
 
@@ -62,6 +71,7 @@ def inputs_of(options: Options) -> list[UserFile]:
     files = user_file("--sample", options.sample) + user_file("--debug-info", options.debug_info)
     files += existing_file("--target", options.target) + user_file("--labels", options.data.labels)
     files += user_file("--eval", options.labelled) + user_file("--timings", options.timings)
+    files += existing_file("--lora", options.language.lora)
     if quantize := options.quantize:
         files += [UserFile("--calibration", path) for _, path in sample_files(quantize.calibration)]
         files += user_file("--statistics", quantize.statistics) + user_file("--recipe", quantize.recipe)

@@ -48,7 +48,14 @@ _SIGNATURES: tuple[tuple[bytes, Problem], ...] = (
             hint=f"load it yourself; if it is a PyTorch model, {_EXPORT}",
         ),
     ),
-    (rb'.{4}\0{4}\{\s*"', Problem("this is a safetensors file, which has weights but no graph", hint=_NEEDS_GRAPH)),
+    (
+        rb'.{4}\0{4}\{\s*"',
+        Problem(
+            "this is a safetensors file, which has weights but no graph",
+            hint=f"for a language model, give its folder to `litesmith convert`; or else {_NEEDS_GRAPH}",
+        ),
+    ),
+    (rb"LITERTLM", Problem("this is a language model for LiteRT-LM", hint="ask it with `litesmith run --prompt`")),
     (rb"GGUF", Problem("this is a GGUF file, which has weights but no graph", hint=_NEEDS_GRAPH)),
     (rb".{4}ET\d\d", Problem("this is an ExecuTorch program", hint=f"take the nn.Module behind it, {_EXPORT}")),
     (rb"\x93NUMPY", _NUMPY),

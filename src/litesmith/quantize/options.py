@@ -59,7 +59,7 @@ class QuantizeOptions(NamedTuple):
         SampleSource | None,
         Flag(
             CALIBRATION,
-            "samples: an .npz, an .npy, a table, or a folder of those, of photos or of recordings",
+            "samples: an .npz, an .npy, a table, or a folder of those, of photos or of recordings; or a text",
             metavar="[SIGNATURE=]PATH",
             parse=SampleFile.parse,
             repeats=True,
@@ -84,16 +84,16 @@ class QuantizeOptions(NamedTuple):
         """The types of the model's inputs and of its outputs."""
         return self.input_type or self.io_type, self.output_type or self.io_type
 
-    def check(self) -> None:
+    def check(self, *, is_language_model: bool = False) -> None:
         """Raises if the options make no sense, alone or together."""
         if self.mode is None and self.recipe is None:
             raise UsageError("the quantization options need a mode", hint=f"add --quantize {'|'.join(MODES)}")
         check_choices(self)
-        for is_wrong, message in self._rules():
+        for is_wrong, message in self._rules(is_language_model):
             if is_wrong:
                 raise UsageError(message)
 
-    def _rules(self) -> list[tuple[bool, str]]:
+    def _rules(self, is_language_model: bool) -> list[tuple[bool, str]]:
         low, high = self.default_range or (0, 1)
         has_ranges = self.calibration is not None or self.statistics is not None
         packs_weights = self.weight_bits != 8 or self.block_size is not None
@@ -112,7 +112,7 @@ class QuantizeOptions(NamedTuple):
                 f"--block-size must be a multiple of {BLOCK_MULTIPLE}",
             ),
             (
-                self.mode == "auto" and self.calibration is None and self.recipe is None,
+                self.mode == "auto" and self.calibration is None and self.recipe is None and not is_language_model,
                 "--quantize auto measures the model, so it needs samples: add --calibration",
             ),
             (self.save_statistics is not None and not has_ranges, "--save-statistics needs --calibration"),

@@ -91,14 +91,15 @@ def for_clipped_weights(weights: Array, axis: int | None, storage: DType) -> Qua
 
 
 def for_blocks(weights: Array, block_size: int, storage: DType) -> Quantization:
-    """Symmetric, with a scale for each run of the last axis.
-
-    Files hold these scales in float16 and XNNPACK in bfloat16, so they are rounded up to what both can hold.
-    """
+    """Symmetric, with a scale for each run of the last axis."""
     blocks = symmetric(peaks(weights.reshape(-1, block_size), 0), storage)
-    fractions, exponents = np.frexp(np.maximum(blocks.scales, 2.0**-24))
-    scales = np.ceil(np.ldexp(np.ceil(fractions * 256) / 256, exponents) * 2**24) / 2**24
-    return blocks._replace(scales=tuple(scales.tolist()), block_size=block_size)
+    return blocks._replace(scales=tuple(storable_block_scales(blocks.scales).tolist()), block_size=block_size)
+
+
+def storable_block_scales(scales: ArrayLike) -> Array:
+    """The scales, rounded up to what both float16 and bfloat16 can hold: files have the one, and XNNPACK the other."""
+    fractions, exponents = np.frexp(np.maximum(scales, 2.0**-24))
+    return np.asarray(np.ceil(np.ldexp(np.ceil(fractions * 256) / 256, exponents) * 2**24) / 2**24)
 
 
 def for_bias(x: Quantization, weights: Quantization, storage: DType = dtypes.I32) -> Quantization:

@@ -10,6 +10,7 @@ from litesmith.report.problems import problem_records
 
 if TYPE_CHECKING:
     from litesmith.errors import Problem
+    from litesmith.language.findings import LanguageFindings
     from litesmith.quantize.findings import Findings
     from litesmith.report.budgets import Budgets
     from litesmith.report.npu import NpuUse
@@ -47,6 +48,7 @@ class Report(NamedTuple):
 
     budgets: Budgets | None = None
     npu: NpuUse | None = None
+    language: LanguageFindings | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -67,6 +69,7 @@ class Report(NamedTuple):
             "check": self.check.as_dict(),
             "target_check": self.target_check and self.target_check.as_dict(),
             "quantization": self.quantization and self.quantization.as_dict(),
+            "language": self.language and self.language.as_dict(),
             "tuning": self.tuning or None,
             "accuracy": self.accuracy and self.accuracy.as_dict(),
             "errors": problem_records(self.problems),
@@ -74,18 +77,21 @@ class Report(NamedTuple):
         }
 
     def rows(self) -> list[tuple[str, str]]:
+        is_quantized = self.quantization or (self.language and self.language.is_quantized)
+        ops = f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"
         return [
-            ("ops", f"{sum(self.source_ops.values()):,} -> {sum(self.ops.values()):,}"),
+            ("model", self.language.description()) if self.language else ("ops", ops),
             ("size", text.size(self.size)),
             *((kind, text.size(count)) for kind, count in self.footprint.items() if count != self.size),
             *(self.budgets.rows() if self.budgets else ()),
             *([("photos", self.photos)] if self.photos else ()),
             *([("tuned", self.tuning)] if self.tuning else ()),
-            ("float check" if self.quantization else "check", str(self.check)),
+            ("float check" if is_quantized else "check", str(self.check)),
             *([("reference", self.check.reference)] if self.check.status != "skipped" else ()),
             *self._target_rows(),
             *(self.npu.rows() if self.npu else ()),
             *(self.quantization.summary() if self.quantization else ()),
+            *(self.language.rows() if self.language else ()),
             *(self.accuracy.rows() if self.accuracy else ()),
         ]
 
@@ -100,5 +106,6 @@ class Report(NamedTuple):
 
     def __str__(self) -> str:
         title = f"wrote {', '.join([self.output, *self.companions])}" if self.output else f"converted {self.source}"
-        rows = [*signature_rows(self.signatures), *self.rows()]
+        keys = [("signatures", ", ".join(signature.key for signature in self.signatures))]
+        rows = [*(keys if self.language else signature_rows(self.signatures)), *self.rows()]
         return f"{title} in {self.seconds:.2f} s\n{text.table(rows, indent='  ')}"

@@ -101,17 +101,22 @@ class _Tokens:
     """A language model's logits. The perplexity grows by about the exponential of the divergence."""
 
     def measure(self, name: str, want: Outputs, got: Outputs) -> OutputFidelity | None:
-        totals = np.zeros(5)
-        for wanted, given in _pairs(name, want, got):
-            before, after = _log_softmax(wanted), _log_softmax(given)
-            signal, error = before.var(-1).sum(), (after - before).var(-1).sum()
-            divergence = np.sum(np.exp(before) * (before - after))
-            totals += [len(before), signal, error, divergence, np.sum(before.argmax(-1) == after.argmax(-1))]
-        rows, signal, error, divergence, agreeing = totals.tolist()
-        if not signal:
-            return None
-        divergence = max(0.0, divergence / rows)
-        return OutputFidelity(name, "tokens", _as_snr(error / signal), 100 * agreeing / rows, divergence=divergence)
+        return measure_tokens(name, _pairs(name, want, got))
+
+
+def measure_tokens(name: str, pairs: Sequence[tuple[Array, Array]]) -> OutputFidelity | None:
+    """The divergence and the agreement of pairs of float and quantized logits; None if the float ones are flat."""
+    totals = np.zeros(5)
+    for wanted, given in pairs:
+        before, after = log_softmax(wanted), log_softmax(given)
+        signal, error = before.var(-1).sum(), (after - before).var(-1).sum()
+        divergence = np.sum(np.exp(before) * (before - after))
+        totals += [len(before), signal, error, divergence, np.sum(before.argmax(-1) == after.argmax(-1))]
+    rows, signal, error, divergence, agreeing = totals.tolist()
+    if not signal:
+        return None
+    divergence = max(0.0, divergence / rows)
+    return OutputFidelity(name, "tokens", _as_snr(error / signal), 100 * agreeing / rows, divergence=divergence)
 
 
 class _Numbers:
@@ -160,7 +165,7 @@ class _Numbers:
             else:
                 before, after = (each.reshape(-1, each.shape[-1]) for each in pair)
             answers = after.argmax(-1)
-            chances = before if self._kind == "probabilities" else np.exp(_log_softmax(before))
+            chances = before if self._kind == "probabilities" else np.exp(log_softmax(before))
             agreeing.append(answers == before.argmax(-1))
             losses.append(chances.max(-1) - chances[np.arange(len(answers)), answers])
         return 100 * float(np.concatenate(agreeing).mean()), 100 * float(np.concatenate(losses).mean())
@@ -230,7 +235,7 @@ def _as_snr(noise_ratio: float) -> float:
     return -BEST_SNR if math.isnan(noise_ratio) else max(-BEST_SNR, min(BEST_SNR, decibels(1, noise_ratio)))
 
 
-def _log_softmax(logits: Array) -> Array:
+def log_softmax(logits: Array) -> Array:
     """The log-probabilities, as a matrix of rows. NaN counts as the least logit."""
     rows = logits.reshape(-1, logits.shape[-1])
     shifted = np.fmax(rows - rows.max(-1, keepdims=True), -_DEEPEST_LOGIT)
@@ -269,5 +274,5 @@ def _holds_logits(name: str, arrays: list[Array]) -> bool:
     is_rectified = np.mean(rows == 0) > 0.05
     if is_rectified or len(set(rows.argmax(-1).tolist())) == 1:
         return False
-    chances = _log_softmax(rows)
+    chances = log_softmax(rows)
     return bool(np.exp(chances.max(-1)).mean() >= 0.3 and np.median(chances) > -_DEEPEST_LOGIT)

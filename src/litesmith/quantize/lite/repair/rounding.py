@@ -102,8 +102,8 @@ def _round_with_feedback(weights: Array, quant: Quantization, rows: Array | None
 
     inputs = np.ones((1, 1, 1)) if rows is None else in_blocks(rows, 0)[0].astype(np.float64)
     places = np.argwhere(np.ones(window or 1))
-    across_taps = _feedback(_TAP_CORRELATION ** np.linalg.norm(places[:, None] - places, axis=-1)[None])[0]
-    across_channels = _feedback(inputs @ inputs.transpose(0, 2, 1))
+    across_taps = error_feedback(_TAP_CORRELATION ** np.linalg.norm(places[:, None] - places, axis=-1)[None])[0]
+    across_channels = error_feedback(inputs @ inputs.transpose(0, 2, 1))
 
     errors = in_blocks(weights, 0)  # A weight turns into its error once it is rounded.
     if quant.axis == 0:
@@ -122,10 +122,10 @@ def _round_with_feedback(weights: Array, quant: Quantization, rows: Array | None
     return stored.reshape(len(stored), -1, outputs)[:, :channels].transpose(2, 0, 1).reshape(weights.shape)
 
 
-def _feedback(grams: Array) -> Array:
+def error_feedback(grams: Array, damping: float = _DAMPING) -> Array:
     """For each Gram matrix: in row `i`, how much of each earlier weight's error weight `i` should take on."""
     diagonal = np.einsum("bii->bi", grams)
-    diagonal += _DAMPING * (diagonal + diagonal.mean(1, keepdims=True)) + 1e-30
+    diagonal += damping * (diagonal + diagonal.mean(1, keepdims=True)) + 1e-30
     lower = np.linalg.cholesky(grams[:, ::-1, ::-1])
     unit = lower / np.einsum("bii->bi", lower)[:, None]
     return np.ascontiguousarray(unit[:, ::-1, ::-1].transpose(0, 2, 1), np.float32)
