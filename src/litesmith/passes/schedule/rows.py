@@ -26,13 +26,14 @@ class Rows(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return np.asarray(self.stop - self.start)
+        return self.stop - self.start
 
     def hull(self, other: Rows) -> Rows:
         return Rows(np.minimum(self.start, other.start), np.maximum(self.stop, other.stop))
 
     def differ(self, other: Rows) -> Array:
-        return (self.start != other.start) | (self.stop != other.stop)
+        differs: Array = (self.start != other.start) | (self.stop != other.stop)
+        return differs
 
     def within(self, size: int) -> Rows:
         """Clipped to a tensor, but never to nothing."""
