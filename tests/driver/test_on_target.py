@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 import litesmith
+from litesmith.dialects import tfl
 from litesmith.driver import on_target
 from litesmith.errors import CheckError, UsageError
+from litesmith.ir import Quantization, Type, dtypes
 from litesmith.runtime.devices import Device, DeviceUnavailable
 from litesmith.runtime.runners import InterpreterRunner
 from litesmith.targets import find_target
 from support.gpu import require_gpu
+from support.rules import build
 from support.small_models import model_file
 
 
@@ -56,6 +59,23 @@ def test_a_file_that_is_wrong_there_is_refused(convert, monkeypatch):
     with pytest.raises(CheckError, match="failed its check on the bench: output 'output_0' is off by"):
         convert()
     assert convert(keep_failed=True).target_check.status == "failed"
+
+
+@pytest.mark.parametrize(("steps", "is_refused"), [(1, False), (12, True)])
+def test_a_small_integer_output_may_be_off_by_a_step(tmp_path, steps, is_refused):
+    class Rounding(Bench):
+        def load(self, path, module):
+            runner, (output,) = InterpreterRunner(module), module.entries[0].body.results
+            runner.watch = lambda value, x: x - np.int8(steps) * np.sign(x) if value is output else x
+            return runner
+
+    def make(g):
+        x = g.block.add_argument(Type(dtypes.I8, (1,), Quantization(dtypes.I8, (0.1,), (0,))))
+        return g.op(tfl.Relu, x, type=x.type)
+
+    samples = {"serving_default": [{"input_0": np.array([x], np.int8)} for x in (3, 40, 90)]}
+    _, problem = on_target.check_on_device(Rounding(0), build(make), tmp_path, samples)
+    assert (problem is not None) == is_refused
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import numpy as np
 
 from litesmith.ir import Array, Function
 from litesmith.runtime.calls import Outputs
+from litesmith.runtime.interpreter import find_signature
 from litesmith.verify import metrics
 from litesmith.verify.reference import ReferenceRun
 from litesmith.verify.verdict import TOLERANCE
@@ -137,7 +138,8 @@ class RuntimePolicy(Policy):
                 if (found := self._within(tolerance, want, got, where_finite=True)).outcome is Outcome.AGREES:
                     return found
             errors = metrics.relative_errors(want, got, where_finite=True)
-            if explained := self._explain_by_rounding(reference, select, plain, errors, is_exact):
+            step = _step_of(find_signature(reference.source, reference.calls[index].signature), name)
+            if explained := self._explain_by_rounding(reference, select, plain, errors, is_exact, step):
                 return explained
         if any((other := select(run)) is None or metrics.relative_error(plain, other) for run in probes.without_nan):
             return found._replace(outcome=Outcome.UNDECIDED, reason="comes from values that are not finite")
@@ -146,7 +148,7 @@ class RuntimePolicy(Policy):
         return found
 
     def _explain_by_rounding(
-        self, reference: ReferenceRun, select: _Select, plain: Array, errors: Array, is_exact: bool
+        self, reference: ReferenceRun, select: _Select, plain: Array, errors: Array, is_exact: bool, step: float
     ) -> Comparison | None:
         """A pass or an undecided comparison, if the model's own precision accounts for the errors; else None."""
         probes, error = reference.probes, float(errors.max())
@@ -161,7 +163,8 @@ class RuntimePolicy(Policy):
         runs = (double, *map(select, probes.perturbed), select(probes.in_framework_precision))
         if not (spreads := [deviations(run) for run in runs if run is not None]):
             return None
-        spread = functools.reduce(np.maximum, spreads)
+        # The probes move only some integers by a step, and so may miss every element of a small output.
+        spread = np.maximum(functools.reduce(np.maximum, spreads), step and step / metrics.peak(plain))
         widened = 3 * float(spread.max())
         is_coarse = probes.is_quantized or (probes.precision and not is_exact)
         if is_coarse and error <= widened <= _WIDEST_QUANTIZED_TOLERANCE:
@@ -173,6 +176,16 @@ class RuntimePolicy(Policy):
         if (is_wrong.sum() <= 2 * is_tie.sum()) if is_exact else (error <= widened):
             return Comparison(Outcome.UNDECIDED, error, self.tolerance, "changes as much with rounding alone")
         return None
+
+
+def _step_of(function: Function, name: str) -> float:
+    """The distance between the values that a quantized or dequantized output can have; 0 for any other output."""
+    value = function.body.results[function.output_names.index(name)]
+    if value.type.quant:
+        return 1.0
+    op = value.producer
+    quant = op.operands[0].type.quant if op is not None and op.name == "tfl.dequantize" else None
+    return max(quant.scales) if quant else 0.0
 
 
 def _epsilon(dtypes: set[str]) -> float:
