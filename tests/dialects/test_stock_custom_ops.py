@@ -49,3 +49,17 @@ def test_convolution_2d_transpose_bias(padding, size, strides):
     (ours,), (theirs,) = both_ways(module, x)
     assert module.entries[0].body.results[0].shape == theirs.shape
     np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [dtypes.F32, dtypes.I32])
+def test_a_stock_name_with_other_operands_is_opaque(dtype):
+    attrs = {"custom_code": "Convolution2DTransposeBias", "custom_option": struct.pack("<3i", 1, 2, 2)}
+
+    def make(g):
+        operands = g.input(1, 5, 6, 2), g.weights(3, 2, 2, 2), g.input(3, dtype=dtype)
+        return g.op(Custom, *operands, type=Type(dtypes.F32, None), **attrs)
+
+    (result,) = build(make).entries[0].body.results
+    is_stock = dtype is dtypes.F32
+    assert result.producer.has_stock_kernel == is_stock
+    assert result.type.dims == ((1, 10, 12, 3) if is_stock else None)

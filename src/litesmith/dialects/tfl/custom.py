@@ -22,7 +22,8 @@ FLEX_PREFIX = "Flex"
 class Custom(UnknownOp, name="tfl.custom"):
     """Runs the kernel that the application registers as `custom_code`, or a TensorFlow kernel through Flex.
 
-    An op whose code is in `STOCK` is made as that subclass, and so has a shape rule and a meaning.
+    An op whose code is in `STOCK` is made as that subclass, and so has a shape rule and a meaning. If that kernel does
+    not take its operands, the op can only be meant for another kernel of the same name, and stays opaque.
     """
 
     custom_code = Attr[str]()
@@ -31,7 +32,8 @@ class Custom(UnknownOp, name="tfl.custom"):
 
     def __new__(cls, operands: Iterable[Value] = (), attrs: dict[str, Any] | None = None, *_: Any, **__: Any) -> Self:
         code = (attrs or {}).get("custom_code")
-        return cast(Self, super().__new__(STOCK.get(code, cls) if isinstance(code, str) else cls))
+        stock = STOCK.get(code) if isinstance(code, str) else None
+        return cast(Self, super().__new__(stock if stock and stock.takes(operands) else cls))
 
     @property
     def option_bytes(self) -> bytes:
@@ -47,6 +49,11 @@ class StockCustom(Custom):
     """A custom op that LiteRT has a kernel for."""
 
     has_stock_kernel = True
+
+    @staticmethod
+    def takes(operands: Iterable[Value]) -> bool:
+        """Whether the kernel takes operands of these element types."""
+        return True
 
     @property
     def effect(self) -> Effect:
@@ -71,6 +78,10 @@ class Convolution2DTransposeBias(StockCustom):
     filter = Operand(1, rank=4)
     bias = Operand(2, rank=1)
 
+    @staticmethod
+    def takes(operands: Iterable[Value]) -> bool:
+        return not any(value.dtype.is_integer for value in operands)
+
     def window_of(self, size: Shape) -> Window:
         """The options are a C struct: the padding (1 is SAME, 2 is VALID), and the strides across and down."""
         padding, across, down = struct.unpack_from("<3i", self.option_bytes.ljust(12, b"\0"))
@@ -93,7 +104,7 @@ class Convolution2DTransposeBias(StockCustom):
         return np.asarray(spread + bias)
 
 
-STOCK: dict[str, type[Custom]] = {
+STOCK: dict[str, type[StockCustom]] = {
     detection.DETECTION_POST_PROCESS: DetectionPostProcess,
     "Convolution2DTransposeBias": Convolution2DTransposeBias,
 }
