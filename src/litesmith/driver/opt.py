@@ -36,11 +36,13 @@ class OptOptions(NamedTuple):
 
 
 def as_flatbuffer(module: Module) -> bytes:
-    """The module as a .tflite file. Control nodes become the order of their ops."""
+    """The module as a .tflite file. Control nodes become the order of their ops, and tf's branches and loops tfl's."""
     from litesmith.exporters.tflite import tflite_bytes
-    from litesmith.passes.lower.control.regions import flatten_control_nodes
+    from litesmith.passes.lower.control.regions import flatten_control_nodes, legalize_control_flow, lower_conditions
 
     flatten_control_nodes(module)
+    legalize_control_flow(module)
+    lower_conditions(module)
     return tflite_bytes(module)
 
 
@@ -76,7 +78,7 @@ class Opt:
         return f"{SEPARATOR}\n".join(outputs)
 
     def import_model(self, path: Path, selection: Selection) -> Module:
-        """Imports a GraphDef node for node, into islands, and any other model as `convert` does."""
+        """Imports a GraphDef node for node, into islands, a .tflite file verbatim, and others as `convert` does."""
         if (format := detect(path)) in (Format.GRAPHDEF, Format.GRAPHDEF_TEXT):
             from litesmith.importers.tensorflow.islands import import_islands
 
@@ -87,7 +89,7 @@ class Opt:
                 error.file = error.file or str(path)
                 raise
         else:
-            module = load(path, selection)
+            module = load(path, selection._replace(verbatim=True))
         self._lap("(import)")
         return module
 

@@ -42,6 +42,9 @@ class Selection(NamedTuple):
     channels_last: Sequence[str] = ()
     """The inputs and outputs whose channels move from axis 1 to the end."""
 
+    verbatim: bool = False
+    """Whether a .tflite file's recorded ranges and external buffers become ops, which only `opt` can use."""
+
     @property
     def changes_interface(self) -> bool:
         """Whether the selected model takes or gives other tensors than the file does."""

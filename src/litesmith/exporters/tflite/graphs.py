@@ -7,9 +7,11 @@ from typing import Any
 
 from litesmith.dialects.common.control import Conditional, Loop
 from litesmith.dialects.common.state import Handle
+from litesmith.dialects.other.quant import Statistics
 from litesmith.dialects.tfl import TransposeConv
 from litesmith.dialects.tfl.arrays import SparseConstant
 from litesmith.dialects.tfl.custom import Custom
+from litesmith.dialects.tfl.external import ExternalConstant
 from litesmith.errors import ConversionError, Problem
 from litesmith.exporters.tflite.buffers import Buffers
 from litesmith.exporters.tflite.options import options_of
@@ -35,6 +37,8 @@ class Graphs:
         self.codes: dict[tuple[int, int, str | None], int] = {}  # (builtin code, version, custom code) -> index
         self.runtime: Release = release("1.5")
         self.problems: list[Problem] = []
+        self.external_groups = {"": 0}  # The runtime reserves group 0.
+        self.external_buffers: list[Row] = []
         self._functions = {function.sym_name: function for function in module.functions}
         self._numbers: dict[Function, int] = {}
         entries = module.entries
@@ -48,6 +52,14 @@ class Graphs:
         self.rows.append({})
         self.ops.append({})
         return len(self.rows) - 1
+
+    def add_external(self, op: ExternalConstant) -> int:
+        """Lists the constant's data as an external buffer, and returns its id. 0 stands for none."""
+        fields, id = op.buffer.fields, len(self.external_buffers) + 1
+        group = self.external_groups.setdefault(fields["group_name"], len(self.external_groups))
+        place = {name: fields.get(name) for name in ("offset", "length", "packing")}
+        self.external_buffers.append({"id": id, "group": group, **place})
+        return id
 
     def function(self, name: str, user: Op) -> Function:
         function = self._functions.get(name)
@@ -134,6 +146,11 @@ class _Graph:
                     self.indices[op.result] = self.tensors.add_sparse(
                         op.x.type, self._name(op.x), op.x.constant, layout
                     )
+                elif isinstance(op, ExternalConstant):
+                    self.tensors.rows[self._define(op.result)]["external_buffer"] = self.model.add_external(op)
+                elif isinstance(op, Statistics):
+                    self.indices[op.result] = self._use(op.x)
+                    self.tensors.set_range(self.indices[op.result], op)
                 else:
                     self._emit(op)
             except ConversionError as error:
@@ -197,7 +214,9 @@ class _Graph:
 
     def _state(self, op: Op, value: Value) -> int:
         """Returns the variable tensor for a state operand. Each use of a constant gets its own, as kernels write it."""
-        if value.constant is not None:
+        if statistics := value.made_only_for_this_by(Statistics):
+            self.tensors.set_range(index := self._state(op, statistics.x), statistics)
+        elif value.constant is not None:
             stored = value.constant.array()
             if (value.type.quant.dequantize(stored) if value.type.quant else stored).any():
                 raise op.invalid("starts from a state that is not zero, which a variable tensor cannot hold")

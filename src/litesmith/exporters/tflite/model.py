@@ -39,6 +39,9 @@ def write_tflite(module: Module, file: BinaryIO, *, flatbuffer_limit: int = FLAT
         "signature_defs": [_signature(entry, number, graphs.rows[number]) for number, entry in enumerate(entries)],
         "subgraphs": graphs.rows,
     }
+    if graphs.external_buffers:
+        model["external_buffer_groups"] = [{"name": name} for name in graphs.external_groups]
+        model["external_buffers"] = graphs.external_buffers
 
     def tables(*, outside: bool) -> bytearray:
         entries = [{"name": name, "buffer": buffers.add(data)} for name, data in metadata.items()]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from litesmith.dialects.other.quant import Statistics
 from litesmith.errors import ConversionError, Place
 from litesmith.exporters.tflite.buffers import Buffers
 from litesmith.formats.tflite import schema
@@ -59,6 +60,14 @@ class Tensors:
             row["quantization"] = self._quantization(type.quant, sizes, row["name"])
         self.rows.append(row)
         return len(self.rows) - 1
+
+    def set_range(self, index: int, statistics: Statistics) -> None:
+        """Records the least and the greatest value of a tensor, or those at each index of an axis."""
+        ranges = statistics.layer_stats if statistics.axis_stats is None else statistics.axis_stats
+        lows, highs = ranges.array().reshape(-1, 2).T.tolist()
+        row = {"min": lows, "max": highs, "quantized_dimension": statistics.axis}
+        if self.rows[index].setdefault("quantization", row) != row:
+            raise statistics.invalid("is on a tensor that has a scale or another range, and a .tflite file holds one")
 
     def _quantization(self, quant: Quantization, sizes: tuple[int, ...], name: str) -> Row:
         if not quant.block_size:

@@ -105,6 +105,8 @@ SIGNATURE = Table(
     deprecated_tag=STRING,
     subgraph_index=UINT,
 )
+EXTERNAL_GROUP = Table(name=STRING)
+EXTERNAL_BUFFER = Table(id=UINT, group=UINT, offset=ULONG, length=ULONG, packing=STRING)
 MODEL = Table(
     version=UINT,
     operator_codes=tables(OPERATOR_CODE),
@@ -114,6 +116,8 @@ MODEL = Table(
     metadata_buffer=INTS,
     metadata=tables(METADATA),
     signature_defs=tables(SIGNATURE),
+    external_buffer_groups=tables(EXTERNAL_GROUP),
+    external_buffers=tables(EXTERNAL_BUFFER),
 )
 
 # The attributes of a module that carry what a file holds besides its graphs.

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from litesmith.dialects.tfl.control import Yield
+from litesmith.dialects.tfl.external import ExternalConstant
 from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.errors import ConversionError
 from litesmith.formats.limits import NESTING, NODES
@@ -13,7 +16,7 @@ from litesmith.formats.tflite import schema
 from litesmith.formats.tflite.builtins import BY_CODE, FUNCTION_OPTIONS, LSTM_INTERMEDIATES, Builtin
 from litesmith.formats.tflite.flatbuffer import DamagedError, View
 from litesmith.importers.tflite.tensors import Buffers, Tensors, entry
-from litesmith.ir import Block, Builder, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
+from litesmith.ir import Block, Builder, Dense, Function, Location, Module, Op, Return, Type, Value, dtypes, op_class
 from litesmith.ir.attributes import SymbolRef
 from litesmith.ir.inference import infer
 from litesmith.ir.verifier import MALFORMED_OP, verify_op
@@ -26,9 +29,12 @@ _IMPLIED_OPTIONS = frozenset((
 
 
 class Graphs:
-    """Adds a model's subgraphs to a module."""
+    """Adds a model's subgraphs to a module. If `verbatim`, recorded ranges and external buffers become ops."""
 
-    def __init__(self, model: View, buffers: Buffers, module: Module) -> None:
+    def __init__(self, model: View, buffers: Buffers, module: Module, *, verbatim: bool) -> None:
+        self.verbatim = verbatim
+        self._external_groups: list[View] = model["external_buffer_groups"]
+        self._external_buffers = {buffer["id"]: buffer for buffer in model["external_buffers"]}
         self.subgraphs: list[View] = model["subgraphs"]
         self.codes: list[View] = model["operator_codes"]
         self.buffers = buffers
@@ -41,6 +47,12 @@ class Graphs:
         function = Function.create(self.module.unused_name(name), body, private=private)
         self.module.body.insert(function)
         return function
+
+    def external_attrs(self, id: int) -> dict[str, Any]:
+        if (buffer := self._external_buffers.get(id)) is None:
+            raise DamagedError(f"it refers to the external buffer {id}, and lists no such buffer")
+        group = entry(self._external_groups, buffer["group"], "external buffer group")
+        return ExternalConstant.attrs_for(group["name"], buffer["offset"], buffer["length"], buffer["packing"])
 
     def private_function(self, index: int) -> str:
         if index not in self._private:
@@ -73,6 +85,7 @@ class _Graph:
                 block.add_argument(self.tensors.type(index, scalar_if_unsure=True), self.tensors[index]["name"])
                 for index in inputs
             ]
+            captured = list(map(self._with_range, inputs, captured))
         if len(captured) != len(inputs):
             raise DamagedError(f"a subgraph of {len(inputs)} inputs is given {len(captured)}")
         self.values.update(zip(inputs, captured, strict=True))
@@ -89,16 +102,21 @@ class _Graph:
             return self.builder.none()
         if index in self.values:
             return self.values[index]
-        tensor, data = self.tensors[index], self.tensors.data(index)
-        if data is None:
+        tensor = self.tensors[index]
+        if tensor["external_buffer"] and self.model.verbatim:
+            attrs = self.model.external_attrs(tensor["external_buffer"])
+            value = self.builder.create(ExternalConstant, (), attrs, types=[self.tensors.type(index)]).result
+        elif (data := self.tensors.data(index)) is None:
             raise ConversionError(
                 f"the tensor '{tensor['name']}' is read before it has a value",
                 at=self.builder.location,
                 hint="if an accelerator's compiler wrote this file, use the file that it was given",
             )
-        quant = self.tensors.type(index).quant
-        value = quantized_constant(self.builder, data, quant) if quant else self.builder.constant(data)
+        else:
+            quant = self.tensors.type(index).quant
+            value = quantized_constant(self.builder, data, quant) if quant else self.builder.constant(data)
         value.name = tensor["name"]
+        value = self._with_range(index, value)
         if not tensor["is_variable"]:
             self.values[index] = value
         elif not is_state or index in self.variables:
@@ -108,6 +126,19 @@ class _Graph:
             )
         self.variables.add(index)
         return value
+
+    def _with_range(self, index: int, value: Value) -> Value:
+        """The value behind a statistics op, if the file records a range for that float tensor."""
+        recorded = self.tensors[index]["quantization"] if self.model.verbatim and value.dtype.is_float else None
+        if recorded is None or not recorded["min"] or len(recorded["min"]) != len(recorded["max"]):
+            return value
+        ranges = np.array([recorded["min"], recorded["max"]], np.float32).T
+        attrs: dict[str, Any] = {"layerStats": Dense.of([ranges[:, 0].min(), ranges[:, 1].max()], dtypes.F32)}
+        if len(ranges) > 1:
+            attrs |= {"axisStats": Dense.of(ranges.copy()), "axis": recorded["quantized_dimension"]}
+        result = self.builder.create(op_class("quantfork.stats"), [value], attrs).result
+        result.name = value.name
+        return result
 
     def _read_operator(self, operator: View) -> None:
         code = entry(self.model.codes, operator["opcode_index"], "operator code")
@@ -132,7 +163,7 @@ class _Graph:
             raise DamagedError(f"a {builtin.name} operator has {len(outputs)} outputs, not {len(op.results)}")
         for index, result in zip(outputs, op.results, strict=True):
             result.name = self.tensors[index]["name"]
-            self.values[index] = result
+            self.values[index] = self._with_range(index, result)
 
     def _infer(self, op: Op) -> None:
         try:

@@ -30,7 +30,7 @@ def import_tflite(path: Path, selection: Selection) -> Module:
     """The whole model; `importers.load` applies the selection."""
     file = MappedFile.open(path)
     try:
-        module = _read(file)
+        module = _read(file, verbatim=selection.verbatim)
     except DamagedError as error:
         raise ConversionError(
             f"the .tflite file is damaged or cut short: {error}", hint="copy or export it again"
@@ -40,12 +40,12 @@ def import_tflite(path: Path, selection: Selection) -> Module:
     return module
 
 
-def _read(file: MappedFile) -> Module:
+def _read(file: MappedFile, *, verbatim: bool) -> Module:
     model = View.root(memoryview(file.data), schema.MODEL)
     if model["version"] != schema.VERSION:
         raise ConversionError(f"the .tflite file has schema version {model['version']}, not {schema.VERSION}")
     module, buffers = Module.create(), Buffers(file, model["buffers"])
-    graphs = Graphs(model, buffers, module)
+    graphs = Graphs(model, buffers, module, verbatim=verbatim)
     for signature in sorted(model["signature_defs"], key=lambda each: each["subgraph_index"]) or [None]:
         _read_signature(graphs, signature or View.empty(schema.SIGNATURE))
     module.attrs[schema.DESCRIPTION_ATTR] = model["description"]

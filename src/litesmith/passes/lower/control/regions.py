@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from litesmith.dialects.common.control import Branching, Loop
 from litesmith.dialects.tf import TfBuilder
 from litesmith.dialects.tf import control as tf
+from litesmith.dialects.tfl import TflBuilder
 from litesmith.dialects.tfl import control as tfl
-from litesmith.ir import Block, Module, Op, Type, Value, define_pass
+from litesmith.ir import Block, Module, Op, Patterns, Type, Value, define_pass, rewrite
 from litesmith.ir.dtypes import I32
 from litesmith.passes.canonicalize.control.functional import functional_to_regions
+from litesmith.passes.canonicalize.control.loop_bounds import LOOP_BOUNDS, expand_to_bool
 from litesmith.passes.canonicalize.control.regions import inner_first, replace_op, splice_block, take_regions
 
 
@@ -28,6 +30,13 @@ def legalize_control_flow(module: Module) -> None:
             replace_op(op, _create(b, tfl.If, op.operands, op, take_regions(op, tfl.Yield)))
         elif isinstance(op, tf.CaseRegion):
             replace_op(op, _nested_ifs(b, op, take_regions(op, tfl.Yield)))
+
+
+def lower_conditions(module: Module) -> None:
+    """Lowers the test of each condition that is no boolean scalar, for a module that gets no general lowering."""
+    if any(isinstance(op, tf.ToBool) for op in module.walk()):
+        rules = (pattern._replace(builder=TflBuilder) for pattern in LOOP_BOUNDS.only(expand_to_bool).patterns)
+        rewrite(module, Patterns(patterns=rules), folding=False)
 
 
 def _create(b: TfBuilder, kind: type[Op], operands: Sequence[Value], like: Op, regions: list[Block]) -> list[Value]:
