@@ -150,3 +150,11 @@ def test_weights_with_statistics_leave_room_for_a_large_bias():
 
     (got,) = run_in_litert(quantized_by_statistics(build(make)), np.zeros((1, 2), np.float32))
     np.testing.assert_allclose(got, [[900, -900]], atol=8)
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_legacy_scale_is_rounded_to_float32(legacy):
+    module = build(lambda g: g.reshape(g.input(2, 3), [6]))
+    passes.prepare_quantize(module, input_ranges=("0|1",), legacy_float_scale=legacy)
+    scale = float(np.float32(1 / 255)) if legacy else 1 / 255
+    assert module.entries[0].body.first.result.type.quant.scales[0] == pytest.approx(scale, rel=1e-12)
