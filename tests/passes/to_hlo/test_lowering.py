@@ -40,3 +40,15 @@ def test_an_op_without_a_form_is_named(tmp_path):
 def test_a_float_saved_model_has_no_such_op_set(tmp_path):
     with pytest.raises(litesmith.UsageError, match="is a way to quantize"):
         litesmith.convert(tmp_path, to="saved-model", op_set="stablehlo")
+
+
+@pytest.mark.parametrize("workspace", ["tensor<?xf32>", "tensor<3xf32>", "tensor<*xf32>"])
+def test_a_batch_norm_has_the_workspace_that_it_declares(workspace):
+    image = "tensor<?x2x2x3xf32>"
+    text = f"""func.func @main(%x: {image}, %v: {T}) -> {image} {{
+      %0:6 = "tf.FusedBatchNormV3"(%x, %v, %v, %v, %v) {{is_training = true}}
+        : ({image}, {T}, {T}, {T}, {T}) -> ({image}, {T}, {T}, {T}, {T}, {workspace})
+      return %0#0 : {image}
+    }}"""
+    assert_keeps_numbers(module := parse(text, "norm.mlir"), lower_to_stablehlo)
+    assert {op.dialect for op in module.walk()} == {"func", "stablehlo"}

@@ -86,8 +86,13 @@ class FusedBatchNorm(PerChannel, name="tf.FusedBatchNorm"):
         y = x - self.spread(mean, x.ndim)
         y *= self.spread(scale / np.sqrt(variance + self.epsilon), x.ndim)
         y += self.spread(offset, x.ndim)
-        workspace = self.results[-1].type.static_shape if self.results and self.results[-1].type.is_static else ()
-        return [y, *running, mean, variance, np.zeros(workspace)][: len(self.result_names)]
+        return [y, *running, mean, variance, np.zeros(self.workspace_shape)][: len(self.result_names)]
+
+    @property
+    def workspace_shape(self) -> tuple[int, ...]:
+        """The shape of cuDNN's scratch space, which holds nothing here: as it is declared, with 0 for an open size."""
+        declared = self.results[-1].type.sizes if self.results else None
+        return tuple(max(size, 0) for size in declared or ())
 
 
 class FusedBatchNormV2(FusedBatchNorm, name="tf.FusedBatchNormV2"):

@@ -140,7 +140,7 @@ def lower_batch_norm(op: tf.FusedBatchNorm, b: HloLowering) -> Outcome:
     else:
         y = b.emit(hlo.BatchNormInference, x, *op.operands[1:], **attrs)
         mean, variance = running = [op.mean, op.variance]
-    unused = b.full(op.results[-1].type.static_shape if op.results[-1].type.is_static else (), 0, op.scale.dtype)
+    unused = b.full(op.workspace_shape, 0, op.scale.dtype)
     return [b.cast(y, op.x.dtype), *running, mean, variance, unused]
 
 
