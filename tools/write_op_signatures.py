@@ -19,6 +19,8 @@ LEFT_OUT = re.compile(
 UNLISTED = (
     "CustomAggregator",
     "DumpTensor",
+    "InfeedDequeueTuple",
+    "OutfeedEnqueueTuple",
     "_FusedConv2D",
     "_FusedMatMul",
     "_FusedBatchNormEx",

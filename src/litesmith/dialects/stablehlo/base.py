@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litesmith.dialects.common import named
+from litesmith.dialects.common import ReturnsOperand, named
 from litesmith.ir import Array, Block, Builder, ConstantOp, Dense, Op, Shape, Terminator, Value, dims
 from litesmith.ir.attributes import Struct
 
@@ -66,7 +66,7 @@ def apply_region(region: Block, arguments: Sequence[Array]) -> list[Array]:
 
     for op in region.ops()[:-1]:
         if op.result.constant is None:
-            if not op.is_elementwise:
+            if not (op.is_elementwise or isinstance(op, ReturnsOperand)):
                 raise NotImplementedError(f"{op.name} in the region of a reduction has no NumPy meaning")
             result = np.asarray(op.evaluate(*map(read, op.operands)))
             known[op.result] = result if result.dtype == np.float64 else result.astype(op.result.dtype.numpy)

@@ -126,3 +126,22 @@ class CustomCall(Declared, HloOp, name="stablehlo.custom_call"):
         if function is None:
             raise self.invalid("calls a function that the module lacks")
         return function.body
+
+
+class CreateToken(Declared, HloOp, name="stablehlo.create_token"):
+    is_foldable = False
+
+
+class Feed(Declared, HloOp):
+    """Exchanges tensors with the host. Its last operand and its last result are the tokens that order it."""
+
+    values = Operands()
+    own_effect = Effect.WRITES
+
+
+class Infeed(Feed, name="stablehlo.infeed"):
+    config = Attr("", name="infeed_config")
+
+
+class Outfeed(Feed, name="stablehlo.outfeed"):
+    config = Attr("", name="outfeed_config")

@@ -10,7 +10,7 @@ import numpy as np
 from litesmith.dialects.common import requested_shape
 from litesmith.dialects.stablehlo.base import HloOp, apply_region, axes_in, other_axes
 from litesmith.dialects.stablehlo.shapes import int_list
-from litesmith.ir import Array, Attr, Declared, Dim, DType, Operand, Operands, Shape, Value, dims
+from litesmith.ir import Array, Attr, Block, Declared, Dim, DType, Operand, Operands, Shape, Value, dims
 from litesmith.ir.attributes import Struct
 
 _GATHER_FIELDS = "offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims start_index_map"
@@ -156,6 +156,9 @@ class Scatter(HloOp, name="stablehlo.scatter"):
         return [value.type.dims for value in self.inputs]
 
     def evaluate(self, *operands: Array) -> list[Array]:
+        return self.scatter(self.regions[0], operands)
+
+    def scatter(self, combiner: Block, operands: Sequence[Array]) -> list[Array]:
         count, windows = len(operands) // 2, self.windows
         shape, updates = operands[0].shape, operands[count + 1 :]
         window = {a: updates[0].shape[b] for a, b in zip(windows.spanned(len(shape)), windows.offsets, strict=True)}
@@ -167,7 +170,7 @@ class Scatter(HloOp, name="stablehlo.scatter"):
         results, pending = [x.flatten() for x in operands[:count]], [update[inside] for update in updates]
         while len(targets):  # Each round takes the first update that is left for each element.
             now, first = np.unique(targets, return_index=True)
-            combined = apply_region(self.regions[0], [*(x[now] for x in results), *(each[first] for each in pending)])
+            combined = apply_region(combiner, [*(x[now] for x in results), *(each[first] for each in pending)])
             for result, values in zip(results, combined, strict=True):
                 result[now] = values
             targets, pending = np.delete(targets, first), [np.delete(each, first) for each in pending]

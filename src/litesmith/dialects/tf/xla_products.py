@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from litesmith.dialects.common import TypedByAttr
 from litesmith.dialects.kernels.general_products import ConvolutionAxes, DotAxes, GeneralConvolution
 from litesmith.dialects.nodedef.axes import decode_axes, decode_windows
-from litesmith.ir import Array, Attr, Op, Operand, Shape
-from litesmith.ir.attributes import Struct
+from litesmith.ir import Array, Attr, Block, Module, Op, Operand, Shape
+from litesmith.ir.attributes import Struct, SymbolRef
 
 
 class XlaProduct(TypedByAttr):
@@ -71,3 +71,36 @@ class XlaGather(Op, name="tf.XlaGather"):
         from litesmith.dialects.stablehlo.indexing import DynamicGather
 
         return DynamicGather(attrs={"dimension_numbers": self.numbers}).gather(x, indices, slice_sizes.tolist())
+
+
+class XlaScatter(Op, name="tf.XlaScatter"):
+    """Combines windows of `updates` into `x`, by a function of two scalars: its region, or the one that it names."""
+
+    x = Operand(0)
+    indices = Operand(1)
+    updates = Operand(2)
+    update_computation = Attr(SymbolRef(""))
+    indices_are_sorted = Attr(False)
+    dimension_numbers = Attr[str | bytes]()
+    is_foldable = False
+
+    @property
+    def hlo_attrs(self) -> dict[str, Struct]:
+        return {"scatter_dimension_numbers": decode_windows("scatter", self.dimension_numbers)}
+
+    @property
+    def combiner(self) -> Block:
+        module = self.enclosing(Module)
+        function = module.function(self.update_computation) if module else None
+        body = next(iter((function or self).regions), None)
+        if body is None or body.last is None or (len(body.arguments), len(body.results)) != (2, 1):
+            raise self.invalid("requires a function of two scalars with one result")
+        return body
+
+    def infer_shape(self) -> Shape:
+        return self.x.shape
+
+    def evaluate(self, *operands: Array) -> list[Array]:
+        from litesmith.dialects.stablehlo.indexing import Scatter
+
+        return Scatter(attrs=self.hlo_attrs).scatter(self.combiner, operands)

@@ -30,11 +30,13 @@ def schedule(graph: Graph, file: GraphFile) -> list[Node]:
 
 
 def callees(node: Node, file: GraphFile) -> list[Graph]:
-    """The function that a call runs, the branches of a conditional, or the condition and the body of a loop."""
+    """The function of a call or a scatter, the branches of a conditional, or the condition and the body of a loop."""
     if node.op in CALLS:
         names = [node.attrs.get("f")]
     elif node.op in LOOPS:
         names = [node.attrs.get("cond"), node.attrs.get("body")]
+    elif node.op == "XlaScatter":
+        names = [node.attrs.get("update_computation")]
     elif node.op in BRANCHES:
         listed = node.attrs.get("branches") or (node.attrs.get("then_branch"), node.attrs.get("else_branch"))
         names = list(listed) if type(listed) is tuple else [listed]

@@ -132,6 +132,8 @@ class Translator:
             return operands
         signature = self.source.file.signature(kind)
         op = make_op(node, signature, operands, graph, location)
+        if kind == "XlaScatter" and operands:
+            op = self._with_combiner(op, node, scope)
         if signature and signature.outputs and signature.outputs[0].is_reference:
             self.references.add(op.result)
         self._add(op, scope.block)
@@ -257,6 +259,16 @@ class Translator:
         types = [Type(value.dtype, None) for value in initial]
         op = self._add(op_class("tf.WhileRegion")(initial, None, types, regions, location), scope.block)
         return with_carried(self._named_results(op, node, carried))
+
+    def _with_combiner(self, op: Op, node: Node, scope: Scope) -> Op:
+        """The op with the function that it applies to two scalars as its region."""
+        region = Block([Type(op.operands[0].dtype, ())] * 2)
+        (function,) = callees(node, self.source.file)
+        _end(region, self._call(node, function, region.arguments, scope._replace(block=region)), op.location)
+        attrs = {name: value for name, value in op.attrs.items() if name != "update_computation"}
+        complete = type(op)(op.operands, attrs, [result.type for result in op.results], [region], op.location)
+        op.set_operands([])
+        return complete
 
     def _named_results(self, op: Op, node: Node, indices: Sequence[int]) -> list[Value]:
         for index, result in zip(indices, op.results, strict=True):

@@ -24,6 +24,7 @@ from litesmith.passes.lower.hlo.xla_ops import XLA_OPS
 from litesmith.passes.lower.slices import SLICES, expand_slice_masks
 from litesmith.passes.to_hlo import control, elementwise, indexing, layers, movement, reductions  # noqa: F401 - rules
 from litesmith.passes.to_hlo.builder import RULES
+from litesmith.passes.to_hlo.feeds import chain_tokens
 
 _ARITHMETIC = LOWER_FAKE_QUANT.only(fake_quant_as_arithmetic, quantize_and_dequantize_as_arithmetic)
 # An op with no rule of its own takes the way that it takes to tfl, through simpler tf ops.
@@ -59,6 +60,7 @@ def lower_to_stablehlo(
     # Folding would materialize each broadcast of a constant.
     rules = INFERENCE_ONLY + Patterns(patterns=map(guarded, (RULES + _TO_SIMPLER_OPS).patterns))
     skipped = rewrite(module, rules, folding=False).skipped
+    chain_tokens(module)
     constants: dict[Hashable, Value] = {}
     for op in module.walk():
         if isinstance(op, ConstantOp) and not isinstance(op, hlo.HloOp) and op.result.constant and not _why_not(op):

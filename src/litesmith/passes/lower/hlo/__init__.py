@@ -17,8 +17,8 @@ def legalize_hlo(module: Module, *, explain: bool = False) -> None:
 
 
 def lower_xla_ops(module: Module) -> None:
-    """Lowers XlaConvV2, XlaDotV2 and XlaGather to ordinary tf ops."""
-    if any(op.name in ("tf.XlaConvV2", "tf.XlaDotV2", "tf.XlaGather") for op in module.walk()):
+    """Lowers XlaConvV2, XlaDotV2, XlaGather and XlaScatter to ordinary tf ops."""
+    if any(op.name in ("tf.XlaConvV2", "tf.XlaDotV2", "tf.XlaGather", "tf.XlaScatter") for op in module.walk()):
         from litesmith.passes.lower.hlo.xla_ops import XLA_OPS
 
         rewrite(module, XLA_OPS, folding=False)
