@@ -112,6 +112,7 @@ PROBES = {
     ),
     "depthwise": lambda g: g.depthwise(g.input(*IMAGE), stride=3),
     "depthwise, stride 4": lambda g: g.depthwise(g.input(*IMAGE), stride=4, padding="VALID"),
+    "depthwise, dilated along one axis": lambda g: g.depthwise(g.input(1, 1, 20, 4), (1, 3), dilation_w_factor=4),
     "depthwise, multiplier": multiplied(4),
     "depthwise, multiplier of one channel": multiplied(1),
     "dense": lambda g: g.dense(g.input(2, 5, 8)),

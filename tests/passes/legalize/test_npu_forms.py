@@ -46,6 +46,7 @@ MATCHES = [
     ("average_by_product", lambda g: g.mean(g.input(2, 3, 4, 5), [1, 2], True)),
     ("pad_before_convolving", PROBES["conv, stride 4"]),
     ("convolve_a_concatenation", PROBES["conv, stride 4, after a pad"]),
+    ("dilate_both_axes", PROBES["depthwise, dilated along one axis"]),
     ("stride_by_slicing", pool(tfl.AveragePool2D, 3, 6, "VALID")),
     ("repeat_the_border", pool(tfl.MaxPool2D, 7, 5)),
     ("average_with_zeros", pool(tfl.AveragePool2D, 10, 3)),
@@ -87,6 +88,7 @@ NEAR_MISSES = [
     ("pad_before_convolving", "it pads nothing", PROBES["conv, stride 4, valid"]),
     ("convolve_a_concatenation", "its input is not padded", PROBES["conv"]),
     ("stride_by_slicing", "it pads, or its strides are short", PROBES["conv, stride 4"]),
+    ("dilate_both_axes", "it has several taps along both axes", PROBES["conv, dilated"]),
     ("repeat_the_border", "it pads nothing", PROBES["max, stride 4, valid"]),
     (
         "average_with_zeros",

@@ -31,6 +31,15 @@ def pad_before_convolving(op: tfl.Convolution, b: TflBuilder) -> Outcome:
     return b.copy_of(op, x=b.pad(op.x, _pads(op)), padding="VALID") if op.padding == "SAME" else Skip("it pads nothing")
 
 
+@FORMS.of(tfl.Conv2D, tfl.DepthwiseConv2D, quantized=True)
+def dilate_both_axes(op: tfl.Convolution, b: TflBuilder) -> Outcome:
+    """An axis with one tap takes the other's dilation, which changes nothing."""
+    if 1 not in op.window.size:
+        return Skip("it has several taps along both axes")
+    factor = op.window.dilations[op.window.size[0] == 1]
+    return b.copy_of(op, dilation_h_factor=factor, dilation_w_factor=factor)
+
+
 @FORMS.of(tfl.Conv2D, quantized=True)
 def convolve_a_concatenation(op: tfl.Convolution, b: TflBuilder) -> Outcome:
     """Spells the PAD before a convolution as a concatenation, which no compiler merges into the convolution."""
