@@ -38,6 +38,8 @@ class Gpu(Device):
                 self._is_present = False
         if not self._is_present:
             raise DeviceUnavailable("LiteRT finds no GPU here; a software Vulkan device serves (docs/gpu.md)")
+        if self._runtime.is_busy:  # With inputs that the reference rejected, for the file before.
+            self._runtime.close()
         self._runtime.load(path)
         return _GpuRunner(self._runtime)
 

@@ -45,9 +45,14 @@ class LiteRT:
         self._send("load", *arguments)
         self._loaded = arguments
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether there are answers that nobody has collected."""
+        return any(method != "load" for method in self._pending)
+
     def reset(self) -> None:
         """Forgets the model's state, and abandons whatever has been started."""
-        if any(method != "load" for method in self._pending):
+        if self.is_busy:
             self.close()
         elif self._child is not None and self._loaded is not None:
             self._send("load", *self._loaded)

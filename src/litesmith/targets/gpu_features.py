@@ -139,6 +139,14 @@ def _reduces_a_sum(op: Op) -> bool:
     return addition is not None and not any(is_constant(x) and x.dtype.is_float for x in addition.operands)
 
 
+def _is_variance(mean: Op) -> bool:
+    """Whether the accelerator may fuse a norm around it, and compute E[x*x] - E[x]**2, which cancels."""
+    op = unreshaped(mean.operands[0]).producer
+    if op is not None and isinstance(op, (tfl.Square, tfl.Mul)) and len(set(op.operands)) == 1:
+        return unreshaped(op.operands[0]).made_by(tfl.Sub) is not None
+    return isinstance(op, tfl.SquaredDifference)
+
+
 def _repeats_an_operand(op: Op) -> bool:
     computed = [x for x in op.operands if x.constant is None and x.type != NONE]
     return len(set(computed)) < len(computed)
@@ -226,4 +234,5 @@ FEATURES: dict[str, tuple[str, Callable[[Op], bool]]] = {
     "summed_input": ("the sum of two tensors", _reduces_a_sum),
     "uneven_crop": ("SAME padding at these sizes", _misplaces_crop),
     "unusual_slope": ("a slope outside 0 to 1", lambda op: not 0 <= op.attrs["alpha"] <= 1),
+    "variance": ("the squares of differences", _is_variance),
 }

@@ -49,6 +49,13 @@ def halves(g, *shape):
     return dequantize(g, g.constant(np.random.default_rng(0).normal(size=shape), F16))
 
 
+def layer_norm_far_from_zero(g):
+    x = g.add(g.input(2, 16), 400)
+    centred = g.sub(x, g.mean(x, -1, True))
+    normal = g.mul(centred, g.rsqrt(g.add(g.mean(g.square(centred), -1, True), 1e-5)))
+    return g.add(g.mul(normal, g.weights(16)), g.weights(16))
+
+
 def update(g, start):
     return g.op(tfl.DynamicUpdateSlice, g.input(4, 6), g.input(2, 3), start)
 
@@ -127,6 +134,7 @@ LIMITS = [
     ("exclusive", "accumulate_forwards", lambda g: g.cumsum(g.input(3, 5), 0, exclusive=True)),
     ("reverse", "accumulate_forwards", lambda g: g.cumsum(image(g), 3, reverse=True)),
     ("summed_input", "copy_the_sum", lambda g: g.min(g.add(g.exp(g.input(3, 5)), g.exp(g.input(3, 5))), 0)),
+    ("variance", "copy_the_squares", layer_norm_far_from_zero),
     ("ragged_channels", "pad_the_candidates", lambda g: g.results(tfl.TopK, g.input(2, 6), g.ints(4))),
     (None, "rank_in_four_axes", lambda g: g.results(tfl.TopK, g.input(8), g.ints(3))),
     (None, "broadcast_in_four_axes", lambda g: g.softmax(g.input(6))),
@@ -246,6 +254,7 @@ NEAR_MISSES = [
     ),
     ("compute_the_constants", "its start is constant, or neither tensor is", lambda g: update(g, g.ints([1, 1]))),
     ("copy_the_sum", "its input is no sum of two tensors", lambda g: g.max(g.add(g.input(2, 3), 1), 1)),
+    ("copy_the_squares", "it is no variance", lambda g: g.mean(g.square(g.input(2, 3)), 1)),
     ("transpose_apart", "it transposes neither operand", lambda g: g.matmul(g.input(2, 3), g.input(3, 2))),
     ("swap_the_factors", "its first operand is no constant", lambda g: g.matmul(g.input(2, 3), g.weights(3, 2))),
     (

@@ -44,6 +44,12 @@ def copy_the_sum(op: common.Reduction, b: TflBuilder) -> Outcome:
     return b.copy_of(op, x=copy(b, op.x)) if uses(op, "summed_input") else Skip("its input is no sum of two tensors")
 
 
+@FORMS.of(tfl.Mean, quantized=True)
+def copy_the_squares(op: common.Reduction, b: TflBuilder) -> Outcome:
+    """The copy keeps a delegate from recognizing a layer norm."""
+    return b.copy_of(op, x=copy(b, op.x)) if uses(op, "variance") else Skip("it is no variance")
+
+
 @FORMS.of(common.Binary)
 def compute_the_constant(op: common.Binary, b: TflBuilder) -> Outcome:
     """f(c, y) -> f(y * 0 + c, y), for integers only: in floats, an infinity times zero is NaN."""
