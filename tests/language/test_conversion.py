@@ -100,7 +100,7 @@ def test_feedback_beats_the_nearest_integers_and_knows_its_noise():
     weights = random.normal(size=(200, 64)).astype(np.float32)
 
     def rounded(gram):
-        blocks = BlockRounder(gram, 32).round(weights)
+        blocks = BlockRounder(gram, len(x), 32).round(weights)
         return np.mean((x @ (blocks.stored * np.repeat(blocks.scales, 32, 1) - weights).T) ** 2), blocks.noise.mean()
 
     (noise, predicted), (plain, _) = rounded(x.T @ x / len(x)), rounded(np.eye(64, dtype=np.float32))
@@ -140,6 +140,15 @@ def test_the_check_catches_a_template_that_renders_otherwise(folder, monkeypatch
     monkeypatch.setattr(ChatTemplate, "for_runtime", lambda self, start="": adapted(self, start).replace("end|", "e|"))
     with pytest.raises(litesmith.CheckError, match="renders the chat template as"):
         litesmith.convert(folder)
+
+
+def test_methods_that_the_runtime_lacks_are_respelled(folder):
+    template = (
+        "{% for m in messages %}{{ m.role.upper() + m.get('name', ':') + ' x.get(\"y\") ' }}it's x.lower()"
+        "{% if m.get('tool_calls') is none %}{{ m.get('content').strip() }}{% endif %}{% endfor %}"
+    )
+    write_tokenizer(folder, template)
+    assert litesmith.convert(folder).report.language.chat.conversations == 4
 
 
 def test_the_token_that_ends_a_turn_stops_an_answer(folder):

@@ -46,7 +46,7 @@ _KEYWORDS = {
 _MEAN_BITS = 5.3
 """What `--weight-bits 4` spends on a weight: 4.5 with its share of a scale, and the rest on a fifth of them in 8."""
 
-_GUARD_STEPS = {8: 96, 4: 320}
+_GUARD_STEPS = {8: 64, 4: 256}
 
 
 def convert_language_model(model: str | os.PathLike[str], output: Path, options: Options) -> tuple[Report, Module]:

@@ -22,6 +22,14 @@ _CONVERSATIONS = ([_USER], [_SYSTEM, _USER], [_USER, _ANSWER, _AGAIN], [_SYSTEM,
 
 _TRAINING_TAGS = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_CODE = re.compile(rf"\{{[{{%](?:{_STRING}|[^'\"])*?[}}%]\}}", re.DOTALL)
+_MISSING_METHODS = re.compile(
+    rf"{_STRING}|\.get\(\s*(?P<key>{_STRING})\s*(?:,(?P<default>(?:{_STRING}|[^()'\"])*))?\)"
+    r"|\.(?P<case>upper|lower|title|capitalize)\(\)",
+    re.DOTALL,
+)
+
 # The runtime gives each message's content as a list of parts, where templates expect a string.
 _JOIN_PARTS = (
     "{%- set joined = namespace(messages=[], text='') -%}"
@@ -77,7 +85,7 @@ class ChatTemplate(NamedTuple):
             f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in used.items()
         )
         # The empty strings keep the blocks around the source from trimming its white space.
-        body = "{{ '' }}" + self._plain_source.removesuffix("\n") + "{{ '' }}"
+        body = "{{ '' }}" + _without_missing_methods(self._plain_source).removesuffix("\n") + "{{ '' }}"
         if start:
             body = f"{{% set whole_prompt %}}{body}{{% endset %}}{{{{ whole_prompt[{len(start)}:] }}}}"
         return _JOIN_PARTS + variables + body
@@ -90,6 +98,19 @@ class ChatTemplate(NamedTuple):
 
 PLAIN_TEXT = ChatTemplate("{% for message in messages %}{{ message.content }}{% endfor %}", {})
 """For a model with no template, which continues the text that it is given."""
+
+
+def _without_missing_methods(source: str) -> str:
+    """Spells as filters the Python methods that the runtime's Jinja lacks. Text and strings stay as they are."""
+
+    def as_filter(call: re.Match[str]) -> str:
+        if call["key"]:
+            # There a missing value `is none`, and `default(none)` would give an empty string.
+            default = (call["default"] or "none").strip()
+            return f"[{call['key']}]" + f"|default({default})" * (default.lower() != "none")
+        return f"|{call['case']}" if call["case"] else call[0]
+
+    return _CODE.sub(lambda code: _MISSING_METHODS.sub(as_filter, code[0]), source)
 
 
 def _raise(message: str) -> NoReturn:

@@ -17,7 +17,7 @@ from litesmith.language.rounding import Basis, BlockRounder, round_rows
 from litesmith.language.sensitivity import Sensitivity, measure_sensitivity
 from litesmith.progress import Progress
 
-_SENSITIVITY_TOKENS = 1024
+_SENSITIVITY_TOKENS = 640
 _LOUDEST_TOKEN = 16.0
 """No token counts for more than so many typical ones. The first of a text can be a million times as strong."""
 
@@ -96,7 +96,7 @@ class Quantizer:
             gram /= len(rows)
             gram[np.diag_indices_from(gram)] += floor
             gram = basis.of_gram(gram)
-            rounder = BlockRounder(gram, self._block_size)
+            rounder = BlockRounder(gram, len(rows), self._block_size)
             del gram
         for index, (span, matrix) in enumerate(projection.spans()):
             weights = basis.of_weights(matrix.data.array())

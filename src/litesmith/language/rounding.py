@@ -17,6 +17,8 @@ _LARGEST_ROTATION = 64
 
 _LARGEST_SCALE = 32.0
 _DAMPING = 0.01
+"""It grows with the channels for each token, since few tokens show correlations that are only chance."""
+
 _LEAST, _MOST = -8, 7
 _CLIPPINGS = (1.06, 1.0, 0.95, 0.9, 0.85, 0.8)
 """The scales that a block tries, as shares of the least one that clips no weight."""
@@ -71,10 +73,10 @@ class Blocks(NamedTuple):
 class BlockRounder:
     """Rounds to 4 bits with GPTQ: a weight's error moves into the later weights whose inputs correlate with its own."""
 
-    def __init__(self, gram: Array, block_size: int) -> None:
-        """`gram` is the mean of the inputs' outer products. It is overwritten."""
+    def __init__(self, gram: Array, tokens: int, block_size: int) -> None:
+        """`gram` is the mean of the outer products of so many `tokens`' inputs. It is overwritten."""
         self._block_size = block_size
-        self._feedback = error_feedback(gram[None], _DAMPING)[0]
+        self._feedback = error_feedback(gram[None], min(_DAMPING * (1 + 2 * len(gram) / tokens), 1))[0]
         # What feedback leaves of each channel's power: the diagonal of the damped matrix's LDL form.
         self._powers = np.zeros(len(gram), np.float32)
         for index in reversed(range(len(gram))):

@@ -119,4 +119,4 @@ def _norm(norm: Norm | None, x: Array, gradient: Array) -> Array:
     unit, factor = reference.standardize(norm, x)
     gradient = gradient * norm.gain
     gradient = (gradient - unit * np.vecdot(gradient, unit)[..., None] / x.shape[-1]) * factor
-    return gradient if norm.bias is None else gradient - gradient.mean(-1, keepdims=True)
+    return np.asarray(gradient if norm.bias is None else gradient - gradient.mean(-1, keepdims=True))

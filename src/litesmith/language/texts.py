@@ -15,8 +15,9 @@ from litesmith.language.decoder import Decoder
 from litesmith.language.settings import read_text
 from litesmith.language.tokenizer import Tokenizer
 
-_LENGTH = 128
-_SEQUENCES = 48
+_LENGTH = 80
+_SEQUENCES = 36
+_SHORT_LENGTH = 128
 _MOST_CHARACTERS = 1 << 20
 _LEAST_TOKENS = 64
 
@@ -72,7 +73,7 @@ def held_out_tokens(tokenizer: Tokenizer) -> list[int]:
 
 def choose_texts(decoder: Decoder, tokenizer: Tokenizer, file: Path | None, *, is_narrow: bool) -> Texts:
     """The user's text; or else the model's own for 4 bits, and a short built-in one for 8."""
-    length = min(_LENGTH, decoder.context)
+    length = min(_LENGTH if is_narrow else _SHORT_LENGTH, decoder.context)
     if file is not None:
         return _from_file(file, tokenizer, length, _SEQUENCES if is_narrow else 2)
     if is_narrow:
@@ -101,6 +102,6 @@ def _openings(tokenizer: Tokenizer, length: int) -> list[list[int]]:
     openings = [[*tokenizer.start_ids, first] for first in firsts.tolist()]
     if tokenizer.template is not None:
         turn = tokenizer.encode(tokenizer.template.examples()[0][1].partition(QUESTION)[0])
-        if 0 < len(turn) <= length // 2:
+        if 0 < len(turn) <= length * 2 // 3:
             openings[3::4] = [turn] * len(openings[3::4])
     return openings
