@@ -17,9 +17,9 @@ def _picks(op: Op) -> tuple[int, Array] | None:
     """The axis and the constant places, if `op` gathers along one axis and keeps the rank."""
     if not isinstance(op, (tfl.Gather, tfl.GatherNd)) or not op.indices.is_known:
         return None
-    if isinstance(op, tfl.GatherNd):
-        return (0, op.indices.array[:, 0]) if op.indices.shape[1:] == (1,) else None
-    return (op.axis % op.params.rank, op.indices.array) if op.indices.rank == 1 and not op.batch_dims else None
+    if isinstance(op, tfl.Gather):
+        return (op.axis % op.params.rank, op.indices.array) if op.indices.rank == 1 and not op.batch_dims else None
+    return (0, op.indices.array[:, 0]) if op.indices.shape[1:] == (1,) else None
 
 
 @UPSAMPLING.on(tfl.Gather, tfl.GatherNd, tfl.Transpose)
