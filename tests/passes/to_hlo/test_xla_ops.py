@@ -128,3 +128,6 @@ def test_a_saved_model_with_a_scatter(tmp_path):
     assert main(["convert", str(tmp_path / "model"), "-o", str(tmp_path / "out.tflite")]) == 0
     want = tf.function(serve.python_function, jit_compile=True, autograph=False)(X)
     np.testing.assert_array_equal(run_in_litert(load(tmp_path / "out.tflite"), X)[0], want)
+    assert main(["convert", str(tmp_path / "model"), "-o", str(tmp_path / "again.pb")]) == 0
+    again = load(tmp_path / "again.pb")
+    np.testing.assert_array_equal(Interpreter(again).call(again.entries[0], [X])[0], want)

@@ -145,6 +145,8 @@ class GraphWriter:
         has_state = is_stateful and op.name != "tf.XlaCallModule"
         ordering = self._order(name, op.effect if has_state or op.effect is Effect.WRITES else Effect.NONE, controls)
         node = node_def(self._with_library_names(op), name, inputs + ordering)
+        if op.name == "tf.XlaScatter" and op.regions:
+            node.attr.add(key="update_computation", value=encode_attr(self._write_combiner(op, wanted)))
         if _is_grouped_convolution(op):
             # Otherwise TensorFlow fuses it with its bias at load time, into an op that cannot run groups.
             node.attr.add(key="_grappler_do_not_remove", value=encode_attr(True))
@@ -153,6 +155,15 @@ class GraphWriter:
         for index, (result, output) in enumerate(zip(op.results, outputs, strict=True)):
             self.tensors[result] = self.spell(name, index, output)
         return name
+
+    def _write_combiner(self, op: Op, wanted: str) -> SymbolRef:
+        """Writes the op's region as a function, and returns its name."""
+        part = FunctionWriter(self.library, wanted, op.regions[0], {})
+        part.fill()
+        if part.captured:
+            raise op.invalid("has a function that uses more than its two arguments")
+        part.finish(op.regions[0].results)
+        return SymbolRef(part.name)
 
     def _with_library_names(self, op: Op) -> Op:
         """Returns `op` with its function references renamed to those in the library, as for a `tf.While`."""
