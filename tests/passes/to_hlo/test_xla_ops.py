@@ -6,7 +6,7 @@ import pytest
 from litesmith.cli.main import main
 from litesmith.dialects import stablehlo as hlo
 from litesmith.importers import load
-from litesmith.ir.text import parse
+from litesmith.ir.text import parse, print_module
 from litesmith.passes.lower import REFUSAL
 from litesmith.passes.to_hlo.lowering import lower_to_stablehlo
 from litesmith.runtime.interpreter import Interpreter
@@ -61,6 +61,16 @@ def test_scatter(combination, combine):
 def test_a_scatter_by_another_function_stays():
     reason = "its function does not choose, add, subtract, multiply or take the extreme of its two arguments"
     assert refusals(scatter('"tf.Atan2"(%old, %new)')) == {reason}
+
+
+def test_a_scatter_survives_a_graphdef(tmp_path):
+    """The first file gets its function from the module, and the second from the region that the importer made."""
+    (tmp_path / "0.mlir").write_text(print_module(scatter('"tf.Sub"(%old, %new)')), "utf-8")
+    assert main(["opt", str(tmp_path / "0.mlir"), "-o", str(tmp_path / "1.pb")]) == 0
+    assert main(["convert", str(tmp_path / "1.pb"), "-o", str(tmp_path / "2.pb"), "--no-verify"]) == 0
+    again, want = load(tmp_path / "2.pb"), X.copy()
+    want[[0, 2]] -= 3
+    np.testing.assert_array_equal(Interpreter(again).call(again.entries[0], [X, ROWS, UPDATES])[0], want)
 
 
 def echo(type=T, then=""):
@@ -128,6 +138,3 @@ def test_a_saved_model_with_a_scatter(tmp_path):
     assert main(["convert", str(tmp_path / "model"), "-o", str(tmp_path / "out.tflite")]) == 0
     want = tf.function(serve.python_function, jit_compile=True, autograph=False)(X)
     np.testing.assert_array_equal(run_in_litert(load(tmp_path / "out.tflite"), X)[0], want)
-    assert main(["convert", str(tmp_path / "model"), "-o", str(tmp_path / "again.pb")]) == 0
-    again = load(tmp_path / "again.pb")
-    np.testing.assert_array_equal(Interpreter(again).call(again.entries[0], [X])[0], want)
