@@ -70,7 +70,8 @@ def _magnitudes(array: Array) -> Magnitudes:
     if low >= -LARGEST and high <= LARGEST:
         return Magnitudes(max(-low, high), max(-low, high), (low, high) in ((0, 0), (0, 1)) and not (array % 1).any())
     finite = array[np.isfinite(array)]
-    return Magnitudes(*(float(abs(x).max(initial=0)) for x in (finite, finite[finite >= -LARGEST])), False)
+    peak, unmasked_peak = (float(abs(x).max(initial=0)) for x in (finite, finite[finite >= -LARGEST]))
+    return Magnitudes(peak, unmasked_peak, False)
 
 
 def _overflowed(array: Array) -> Array:
