@@ -49,7 +49,8 @@ def _passes_on(op: Op) -> bool:
 
 def _softmaxes_behind(start: Op, profile: Profile) -> list[Op]:
     """The softmaxes that the result goes to; none if it also goes elsewhere, or if their scores are not small."""
-    found, seen, pending = [], {start}, [start]
+    found: list[Op] = []
+    seen, pending = {start}, [start]
     while pending:
         for user in [user for result in pending.pop().results for user in result.users if user not in seen]:
             seen.add(user)
