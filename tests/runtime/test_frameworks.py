@@ -7,7 +7,7 @@ import pytest
 
 import litesmith
 from litesmith.cli.main import main
-from litesmith.driver import conversion
+from litesmith.driver import sources
 from litesmith.errors import CheckError, UsageError
 from litesmith.ir import Builder, op_class
 from support.small_models import EXAMPLE, model_file
@@ -28,8 +28,8 @@ def broken_importers(monkeypatch):
     """Every import ends in a mistake, which is in both of the check's runs unless one of them is the framework's."""
     from litesmith.importers import live
 
-    load, import_live = conversion.load, live.import_live
-    monkeypatch.setattr(conversion, "load", lambda *arguments: negate_first_output(load(*arguments)))
+    load, import_live = sources.load, live.import_live
+    monkeypatch.setattr(sources, "load", lambda *arguments: negate_first_output(load(*arguments)))
     monkeypatch.setattr(live, "import_live", lambda *arguments: negate_first_output(import_live(*arguments)))
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from litesmith.passes.legalize.blockers import blockers
-from litesmith.targets import find_target, gpu_features
+from litesmith.targets import find_target, gpu_features, npu_features
 from litesmith.targets.features import FEATURES, uses
 from litesmith.targets.target import NO_LIMIT
 from support.kernel_probes import RECIPES, Probe, Question
@@ -81,8 +81,14 @@ def test_each_feature_tells_the_ops_that_use_it_from_those_that_do_not():
         "several_axes": "reverse_v2, neighbours, f32", "shrink_axis_mask": "strided_slice, shrink, f32",
         "symmetric": "mirror_pad, symmetric, f32",
     }  # fmt: skip
-    # The tests of the integer LSTM and of the GPU have the others.
-    assert {*users, "lstm_variants", *gpu_features.FEATURES} == FEATURES.keys()
+    # The tests of the integer LSTM, the budgets, the GPU and the NPUs have the others.
+    assert {
+        *users,
+        "lstm_variants",
+        "per_channel_4_bits",
+        *gpu_features.FEATURES,
+        *npu_features.FEATURES,
+    } == FEATURES.keys()
     variants = dict(variant_probes())
     for feature, label in users.items():
         question = variants[label].question

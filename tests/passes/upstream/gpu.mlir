@@ -11,10 +11,13 @@ func.func @five_axes(%x: tensor<2x3x4x5x3xf32>, %y: tensor<2x1x1x1x1xf32>) -> te
 }
 
 // CHECK-LABEL: @taken_as_it_is
-// CHECK-NEXT: "tfl.fully_connected"(%arg0, %arg1, %arg2)
+// CHECK: %[[Y:.*]] = "tfl.fully_connected"(%arg0,
+// CHECK-NEXT: return %[[Y]]
 // COUNT-LABEL: @taken_as_it_is
 // COUNT: _arithmetic_count = 54
-func.func @taken_as_it_is(%x: tensor<2x4xf32>, %w: tensor<3x4xf32>, %b: tensor<3xf32>) -> tensor<2x3xf32> {
+func.func @taken_as_it_is(%x: tensor<2x4xf32>) -> tensor<2x3xf32> {
+  %w = arith.constant dense<0.5> : tensor<3x4xf32>
+  %b = arith.constant dense<0.25> : tensor<3xf32>
   %0 = "tfl.fully_connected"(%x, %w, %b) {fused_activation_function = "NONE", keep_num_dims = false, weights_format = "DEFAULT"} : (tensor<2x4xf32>, tensor<3x4xf32>, tensor<3xf32>) -> tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
 }

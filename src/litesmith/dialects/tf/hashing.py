@@ -12,6 +12,10 @@ from litesmith.ir import Array, Attr, dtypes
 
 class AsString(SameShape, name="tf.AsString"):
     width = Attr(-1)
+    fill = Attr("")  # It pads only up to a width.
+    precision = Attr(-1)  # This and the next two are for floats.
+    scientific = Attr(False)
+    shortest = Attr(False)
     result_dtype = dtypes.STRING
 
     @property

@@ -68,11 +68,18 @@ def _writes(loop: Loop, index: int) -> list[Op]:
 
 def _reverse_by_slicing(op: common.Reverse) -> None:
     """Reverses by a strided slice, because REVERSE_V2 crashes the process on an empty tensor."""
-    if op.x.type.dims is None or not op.axes.is_known or op.x.rank > 5 or not any(map(_may_be_zero, op.x.shape)):
+    if op.x.type.dims is None or not op.axes.is_known or not any(map(_may_be_zero, op.x.shape)):
         return
     axes = {axis % op.x.rank for axis in op.axes.ints}
-    steps = (slice(None, None, -1 if axis in axes else 1) for axis in range(op.x.rank))
-    reverse = tfl.TflBuilder.before(op).index(op.x, *steps)
+    b, reverse, shape = tfl.TflBuilder.before(op), op.x, op.x.shape
+    if op.x.rank <= 5:
+        reverse = b.index(op.x, *(slice(None, None, -1 if axis in axes else 1) for axis in range(op.x.rank)))
+    else:  # A slice takes no more axes.
+        for axis in sorted(axes):
+            grouped = b.reshape(
+                reverse, [dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])], op.x
+            )
+            reverse = b.reshape(b.index(grouped, slice(None), slice(None, None, -1)), b.shape(op.x))
     reverse.type = op.result.type
     replace_op(op, [reverse])
 
