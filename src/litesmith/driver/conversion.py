@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from litesmith.driver import stages, writers
+from litesmith.driver.checks import Checks
 from litesmith.driver.pass_flags import for_source
 from litesmith.driver.sources import Imported, read, with_samples_open
 from litesmith.driver.vocabulary_file import vocabulary_beside
-from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem, UsageError
+from litesmith.errors import ConversionError, LitesmithError, Problem, UsageError
 from litesmith.formats.tflite.schema import OFFLINE_PLAN_ATTR, SPARSE_ATTR
 from litesmith.importers.selection import VOCABULARIES
 from litesmith.ir import Module, Pass, run_passes
@@ -26,13 +27,11 @@ from litesmith.quantize.serving.to_lite import has_quantized_ops
 from litesmith.report.conversion import Report
 from litesmith.report.describe import footprint_of, op_counts, signatures_of
 from litesmith.targets import find_target
-from litesmith.verify.verdict import SKIPPED, Verdict
 
 if TYPE_CHECKING:
     from litesmith.driver.budgets import Narrow
     from litesmith.driver.options import Options
     from litesmith.driver.tuning import Tuner
-    from litesmith.driver.verification import Verifier
     from litesmith.importers.adapters import Adapters
     from litesmith.ir.passes import Observer
     from litesmith.quantize import QuantizeOptions
@@ -162,10 +161,8 @@ class _Job:
 
             self._tuner = Tuner(find_target(options.target), runtime if options.tune else None, options.timings)
         self._passes = passes_for(options, source.module, self._tuner)
-        self._problems: list[Problem] = []
         self._budgets: Budgets | None = None
         self._samples: dict[str, list[Sample]] = {}
-        self._verifier: Verifier | None = None
         if options.sample is not None:
             from litesmith.driver.verification import samples_by_signature
 
@@ -174,16 +171,17 @@ class _Job:
             from litesmith.driver.float16 import float16_pass
 
             self._passes.append(float16_pass(options, self._module, self._samples))
+        verifier = None
         if options.verify:
             from litesmith.driver.verification import Verifier
 
-            self._verifier = Verifier(
+            verifier = Verifier(
                 self._source_module, self._passes, self._samples, options, source.path, source.open_runtime, adapters
             )
+        self._checks = Checks(verifier, runtime, self._samples, options)
 
     def close(self) -> None:
-        if self._verifier is not None:
-            self._verifier.close()
+        self._checks.close()
 
     def write_to(self, path: Path, device: Device | None) -> Conversion:
         source_ops = op_counts(self._module)
@@ -199,13 +197,13 @@ class _Job:
                 require_integers(self._module, target)
             self._module = self._within_budgets(self._module, device)
             self._write(self._module, path)
-            verdict, result, measurements = self._check(path), self._module, None
+            verdict, result, measurements = self._checks.of_result(self._module, path), self._module, None
             accuracy = self._float_accuracy(path)
         else:
-            verdict = self._check_float_form()
+            verdict = self._checks.of_float_form(self._module)
             result, measurements = self._quantize(self._options.quantize, path, device)
             accuracy = measurements.accuracy
-        target_check = None if device is None else self._check_on(device, result, path)
+        target_check = None if device is None else self._checks.on_device(device, result, path)
         if self._tuner is not None and self._options.save_timings is not None:
             self._tuner.save(self._options.save_timings)
         footprint = footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {}
@@ -228,7 +226,7 @@ class _Job:
             footprint=footprint,
             check=verdict,
             quantization=measurements,
-            problems=self._problems,
+            problems=self._checks.problems,
             photos=self._photo_note,
             accuracy=accuracy,
             tuning="" if self._tuner is None else self._tuner.summary(),
@@ -246,43 +244,6 @@ class _Job:
     def _write(self, module: Module, path: Path) -> None:
         with Progress("writing"):
             writers.write(module, path, self._options.to, shown_as=self._output)
-
-    def _check(self, path: Path | None) -> Verdict:
-        """Checks the file at `path`; with None, the module as it is."""
-        if self._verifier is None:
-            return SKIPPED
-        with Progress("checking"), contextlib.closing(self._verifier):
-            if path is None:
-                verdict, problem = self._verifier.check_module(self._module)
-            elif self._runtime is not None:
-                verdict, problem = self._verifier.check_file(self._module, path, self._runtime)
-            else:
-                verdict, problem = self._verifier.check_module(writers.read_back(self._module, path, self._options.to))
-        if problem is not None:
-            self._refuse([problem])
-        elif verdict.status == "inconclusive":
-            advice = f"; {verdict.hint}" if verdict.hint else ""
-            warnings.warn(f"the check is inconclusive: {verdict.reason}{advice}", stacklevel=2)
-        return verdict
-
-    def _check_on(self, device: Device, module: Module, path: Path) -> Verdict:
-        from litesmith.driver.on_target import check_on_device
-
-        if self._problems:
-            return Verdict("skipped", "the file has failed already")
-        with Progress("checking on the target"):
-            verdict, problem = check_on_device(device, module, path, self._samples, self._options.tolerance)
-        self._refuse([problem] if problem else [])
-        return verdict
-
-    def _check_float_form(self) -> Verdict:
-        """A rewrite's fault would hide in quantization's noise, so the model is checked before it is quantized."""
-        if self._verifier is None or self._runtime is None:
-            return self._check(None)
-        with writers.temporary_file() as path:
-            with Progress("writing"):
-                writers.write(self._module, path, "tflite", shown_as=path)
-            return self._check(path)
 
     def _quantize(self, options: QuantizeOptions, path: Path, device: Device | None) -> tuple[Module, Findings]:
         """Quantizes the module, writes it to `path`, and guards what was written."""
@@ -303,10 +264,10 @@ class _Job:
                 findings = quantizer.guard(file=path)._replace(float_size=self._float_size())
             else:
                 findings = quantizer.guard(writers.read_back(module, path, to))
-            self._refuse(findings.problems)
+            self._checks.refuse(findings.problems)
             if self._options.require_check and findings.status == "inconclusive":
                 message = f"the guard is inconclusive: {findings.evidence}"
-                self._refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
+                self._checks.refuse([Problem(message, hint=findings.caveat or "give real inputs with --sample")])
             quantizer.save_extras()
         return module, findings._replace(size=findings.size or writers.size_of(path))
 
@@ -366,8 +327,3 @@ class _Job:
                     return writers.size_of(path)
         except ConversionError:
             return None
-
-    def _refuse(self, problems: Sequence[Problem]) -> None:
-        if problems and not self._options.keep_failed:
-            raise CheckError(problems)
-        self._problems += problems
