@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
-    options = flags.read_options(args)
     if args.model.suffix.lower() == ".litertlm" or args.prompt is not None or args.max_tokens is not None:
         return run_prompt(args)
+    flags.protect_files(args, model_file(args.model), user_file("the output", args.out))
+    options = flags.read_options(args)
     flags.run_plugins(args)
     with (
         flags.if_trusted(args.model, options.selection, options) as loaded,

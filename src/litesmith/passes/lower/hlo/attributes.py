@@ -16,6 +16,7 @@ UNDECLARED = frozenset((
     "is_stable",  # The lowered sort is always stable.
     "dimensions",  # Of a map, which has to list every axis.
     "version",  # Of a composite.
+    "layout",  # Of an infeed, in the device's memory.
     # Of a custom call. Only known targets are lowered, and each of those reads the attributes that it needs.
     "api_version", "backend_config", "called_computations", "operand_layouts", "result_layouts",
     "output_operand_aliases", "error_message", "indices_of_shape_operands",
