@@ -80,7 +80,7 @@ class Verifier:
         if foreign := sorted({op.custom_code for op in custom if not op.has_stock_kernel}):
             reason = f"the file was not run, as LiteRT here has no kernel for {', '.join(foreign)}"
             return self._conclude(Verdict("inconclusive", reason))
-        litert.load(path)
+        litert.load_in_stages(path)
         return self._check(module, LiteRTRunner(litert), (litert, path))
 
     def check_module(self, module: Module) -> Conclusion:

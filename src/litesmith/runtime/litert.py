@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,9 @@ from litesmith.formats.child import Child, ChildError, ChildExited
 
 if TYPE_CHECKING:
     from litesmith.ir import Array
+
+_LOADS = ("load", "load_in_stages")
+_MOST_CHARACTERS = 1000  # LiteRT repeats a complaint for each tensor that it applies to.
 
 
 class LiteRTError(ConversionError):
@@ -40,22 +44,23 @@ class LiteRT:
 
     def load(self, model: str | os.PathLike[str] | bytes, *, threads: int = 1, all_tensors: bool = False) -> None:
         """Loads a model, with fresh state. `tensors` needs `all_tensors`."""
-        self._loaded = None
-        arguments = model if isinstance(model, bytes) else os.path.abspath(model), threads, all_tensors
-        self._send("load", *arguments)
-        self._loaded = arguments
+        self._load("load", model if isinstance(model, bytes) else os.path.abspath(model), threads, all_tensors)
+
+    def load_in_stages(self, path: str | os.PathLike[str]) -> None:
+        """Loads a file that litesmith wrote, for runs that hold only part of its weights at a time if it is large."""
+        self._load("load_in_stages", os.path.abspath(path))
 
     @property
     def is_busy(self) -> bool:
         """Whether there are answers that nobody has collected."""
-        return any(method != "load" for method in self._pending)
+        return any(method not in _LOADS for method in self._pending)
 
     def reset(self) -> None:
         """Forgets the model's state, and abandons whatever has been started."""
         if self.is_busy:
             self.close()
         elif self._child is not None and self._loaded is not None:
-            self._send("load", *self._loaded)
+            self._send(*self._loaded)
 
     def allocate(self, timeout: float | None = None) -> None:
         """Raises unless the model loads, and its kernels accept their tensors at the declared sizes."""
@@ -84,14 +89,14 @@ class LiteRT:
                 answer = self._child.receive(timeout)
             except ChildError as error:
                 action = "run" if method == "run" else "load"
-                failure = failure or f"LiteRT cannot {action} the file: {' '.join(str(error).split())}"
+                failure = failure or f"LiteRT cannot {action} the file: {textwrap.shorten(str(error), _MOST_CHARACTERS)}"
             except ChildExited as error:
                 self.close()
                 raise LiteRTError(f"LiteRT {error}") from None
             except MemoryError:
                 self.close()
                 raise
-            if method != "load":
+            if method not in _LOADS:
                 break
         if failure is not None:
             raise LiteRTError(failure)
@@ -124,10 +129,15 @@ class LiteRT:
         if child is not None:
             child.close()
 
+    def _load(self, method: str, *arguments: object) -> None:
+        self._loaded = None
+        self._send(method, *arguments)
+        self._loaded = method, *arguments
+
     def _spawn(self) -> Child:
         self._child = Child(self._worker)
         if self._loaded is not None:
-            self._send("load", *self._loaded)
+            self._send(*self._loaded)
         return self._child
 
     def _send(self, method: str, *arguments: object) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.formats.child_server import serve
+from litesmith.formats.tflite.stages import STAGE_BYTES, StagedFile
 
 _COARSEST_CLOCK_SECONDS = 0.03  # Windows counts processor time in steps of 16 ms.
 
@@ -25,11 +26,12 @@ class Session:
 
         self._litert = interpreter
         self._interpreter: Any = None
+        self._staged: StagedFile | None = None
         self._fastest = math.inf
         self.working_bytes = 0
 
     def load(self, model: str | bytes, threads: int, all_tensors: bool) -> None:
-        self._interpreter = None  # First, so that two models are never in memory at once.
+        self._interpreter = self._staged = None  # First, so that two models are never in memory at once.
         if isinstance(model, str) and not model.isprintable():  # LiteRT cannot open a path that is not valid Unicode.
             with open(model, "rb") as file:
                 model = file.read()
@@ -40,6 +42,11 @@ class Session:
             num_threads=threads,
             experimental_preserve_all_tensors=all_tensors,
         )
+
+    def load_in_stages(self, path: str) -> None:
+        self.load(path, 1, False)  # LiteRT verifies the whole file here, and reads no weights until a run.
+        if os.path.getsize(path) > 3 * STAGE_BYTES and len((staged := StagedFile(path)).stages) > 1:
+            self._staged, self.working_bytes = staged, 4 * STAGE_BYTES
 
     def allocate(self) -> None:
         self._native.AllocateTensors()
@@ -54,13 +61,12 @@ class Session:
         subgraph, input_indices, output_indices = self._entry(signature, list(inputs))
         if inputs.keys() != input_indices.keys():
             raise ValueError(f"it takes the inputs {list(input_indices)}, not {list(inputs)}")
-        for name, index in input_indices.items():
-            native.ResizeInputTensor(index, np.array(np.shape(inputs[name]), np.int32), False, subgraph)
-        native.AllocateTensors(subgraph)
-        for name, index in input_indices.items():
-            native.SetTensor(index, _as_input(inputs[name], native.TensorType(index, subgraph)), subgraph)
-        native.Invoke(subgraph)
-        outputs = {name: self._read(index, subgraph, copy=reduce is None) for name, index in output_indices.items()}
+        given = {index: inputs[name] for name, index in input_indices.items()}
+        if self._staged is None:
+            _invoke(native, subgraph, given)
+            outputs = {name: _read(native, i, subgraph, copy=reduce is None) for name, i in output_indices.items()}
+        else:
+            outputs = self._run_stages(self._staged, given, output_indices)
         wall, processor = time.perf_counter() - wall, time.process_time() - processor
         # On a busy computer the wall clock counts other programs too.
         self._fastest = min(self._fastest, wall, processor if processor > _COARSEST_CLOCK_SECONDS else wall)
@@ -72,7 +78,7 @@ class Session:
         for tensor in self._interpreter.get_tensor_details(subgraph):
             if tensor["name"] in names:
                 with contextlib.suppress(ValueError):  # A kernel's scratch space, or a handle, has no data to read.
-                    found[tensor["name"]] = self._read(tensor["index"], subgraph, copy=True)
+                    found[tensor["name"]] = _read(self._native, tensor["index"], subgraph, copy=True)
         return found
 
     def latency(self, inputs: dict[str, Any], signature: str | None, runs: int) -> float:
@@ -95,11 +101,31 @@ class Session:
             raise ValueError(f"it has no signature '{key}'")
         return native.GetSubgraphIndexFromSignature(key), signatures[key]["inputs"], signatures[key]["outputs"]
 
-    def _read(self, index: int, subgraph: int, *, copy: bool) -> Any:
-        native = self._native
-        if 0 in (shape := native.TensorSize(index, subgraph)):
-            return np.empty(shape, native.TensorType(index, subgraph))
-        return native.GetTensor(index, subgraph) if copy else native.tensor(native, index, subgraph)
+    def _run_stages(self, file: StagedFile, tensors: dict[int, Any], outputs: dict[str, int]) -> dict[str, Any]:
+        for position, stage in enumerate(file.stages, 1):
+            interpreter = self._litert.Interpreter(model_content=file.content(stage), num_threads=1)
+            native = interpreter._interpreter
+            _invoke(native, 0, {index: tensors[index] for index in stage.inputs})
+            tensors |= {index: _read(native, index, 0, copy=True) for index in stage.outputs}
+            needed = set(outputs.values()).union(*(later.inputs for later in file.stages[position:]))
+            tensors = {index: array for index, array in tensors.items() if index in needed}
+            del interpreter, native  # Before the next one is loaded.
+        return {name: tensors[index] for name, index in outputs.items()}
+
+
+def _invoke(native: Any, subgraph: int, inputs: dict[int, Any]) -> None:
+    for index, array in inputs.items():
+        native.ResizeInputTensor(index, np.array(np.shape(array), np.int32), False, subgraph)
+    native.AllocateTensors(subgraph)
+    for index, array in inputs.items():
+        native.SetTensor(index, _as_input(array, native.TensorType(index, subgraph)), subgraph)
+    native.Invoke(subgraph)
+
+
+def _read(native: Any, index: int, subgraph: int, *, copy: bool) -> Any:
+    if 0 in (shape := native.TensorSize(index, subgraph)):
+        return np.empty(shape, native.TensorType(index, subgraph))
+    return native.GetTensor(index, subgraph) if copy else native.tensor(native, index, subgraph)
 
 
 def _as_input(given: Any, dtype: Any) -> Any:

@@ -215,7 +215,7 @@ class View:
         """A scalar, an enum's case, a string, a tuple, bytes (not copied), a view or a list of views."""
         field = self.table.fields[name]
         if field.kind == "scalar":
-            position = self._position(name)
+            position = self.position(name)
             if position is None:
                 return field.default
             (value,) = self._unpack("<" + field.code, position)
@@ -240,7 +240,7 @@ class View:
 
     def span(self, name: str) -> tuple[int, int]:
         """Where a vector's elements start in the buffer, and how many there are."""
-        position = self._position(name)
+        position = self.position(name)
         if position is None:
             return 0, 0
         start = self._follow(position) + 4
@@ -251,10 +251,11 @@ class View:
 
     def member(self, name: str, table: Table) -> View | None:
         """Returns the table in a field, read as the type `table`."""
-        position = self._position(name)
+        position = self.position(name)
         return None if position is None else View(self._data, self._follow(position), table)
 
-    def _position(self, name: str) -> int | None:
+    def position(self, name: str) -> int | None:
+        """Where a field is in the buffer; None if it is left out."""
         number = self.table.numbers[name]
         return self._start + self._offsets[number] if number < len(self._offsets) and self._offsets[number] else None
 
