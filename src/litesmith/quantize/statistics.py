@@ -61,8 +61,12 @@ def summarize(array: Array, request: Request) -> Batch | None:
     )
 
 
-def summarize_each(requests: Mapping[str, Request], arrays: Mapping[str, Array]) -> dict[str, Batch | None]:
-    return {name: summarize(arrays[name], request) for name, request in requests.items()}
+def summarize_run(
+    requests: Mapping[str, Request], outputs: Mapping[str, str], arrays: Mapping[str, Array]
+) -> tuple[dict[str, Batch | None], dict[str, Array]]:
+    """A batch for each request, and a copy of each array that `outputs` gives a name."""
+    batches = {name: summarize(arrays[name], request) for name, request in requests.items()}
+    return batches, {name: arrays[source].copy() for name, source in outputs.items()}
 
 
 def _extremes(rows: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl.base import is_state
@@ -18,7 +18,7 @@ from litesmith.quantize.calibration import calibrate_in_interpreter
 from litesmith.quantize.lite.graph import definitions, is_constant, is_real, propagates_type, real_operands
 from litesmith.quantize.lite.runner import THREADS, CandidateRunner, host_cost
 from litesmith.quantize.options import Method
-from litesmith.quantize.statistics import Collector, Request, summarize_each
+from litesmith.quantize.statistics import Collector, Request, summarize_run
 from litesmith.runtime.calls import Call, is_stateful
 from litesmith.runtime.litert import LiteRT
 
@@ -56,44 +56,53 @@ def calibrate(
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
         # Summarizing is single-threaded, so two processes are faster than twice the threads.
         runtimes = [runner.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
-        exposed, shown = _with_all_outputs(module, requests)
+        # The search and the guard need the outputs for these samples too.
+        repeatable = module.entries if is_slow and not is_stateful(module) else ()
+        remembered = {f.signature_key: dict(zip(f.output_names, f.body.results, strict=True)) for f in repeatable}
+        also = (value for outputs in remembered.values() for value in outputs.values())
+        exposed, names = _with_outputs(module, {*requests, *also})
         if is_slow:
             run_passes(exposed, [split_depthwise, winograd])
         path = runner.write(exposed)
         for runtime in runtimes:
             runtime.load(path, threads=THREADS // 2 if is_long else 1)
-        running: deque[tuple[LiteRT, dict[str, Value]]] = deque()
+        running: deque[tuple[LiteRT, Call]] = deque()
 
         def collect(until: int) -> None:
             while len(running) > until:
-                runtime, values = running.popleft()
-                for name, batch in runtime.finish().items():
-                    collectors[values[name]].add(batch)
+                runtime, call = running.popleft()
+                batches, outputs = runtime.finish()
+                for value, name in names[call.signature].items():
+                    if name in batches:
+                        collectors[value].add(batches[name])
+                if outputs:
+                    runner.remember(module, call, outputs)
                 progress.advance()
 
         for call, runtime in zip(calls, itertools.cycle(runtimes)):
-            values = shown[call.signature]
-            asked = {name: requests[value] for name, value in values.items()}
-            runtime.start(call.inputs, call.signature, functools.partial(summarize_each, asked))
-            running.append((runtime, values))
+            own = names[call.signature]
+            asked = {name: requests[value] for value, name in own.items() if value in requests}
+            copied = {name: own[value] for name, value in remembered.get(call.signature, {}).items()}
+            runtime.start(call.inputs, call.signature, functools.partial(summarize_run, asked, copied))
+            running.append((runtime, call))
             collect(until=2 * len(runtimes))
         collect(until=0)
     runner.discard(path)
     return {value: collector for value, collector in collectors.items() if collector.batches}
 
 
-def _with_all_outputs(module: Module, requests: dict[Value, Request]) -> tuple[Module, dict[str, dict[str, Value]]]:
-    """A copy that outputs every tensor to measure; and for each signature, the tensor behind each output name."""
+def _with_outputs(module: Module, wanted: Collection[Value]) -> tuple[Module, dict[str, dict[Value, str]]]:
+    """A copy that outputs the wanted tensors; and for each signature, the output name of each."""
     copies: dict[Value, Value] = {}
     exposed = clone(module, copies)
-    shown = {}
+    names = {}
     for function, copy in zip(module.entries, exposed.entries, strict=True):
         values = (*function.arguments, *(result for op in function.body for result in op.results))
-        outputs = shown[function.signature_key] = {str(i): value for i, value in enumerate(values) if value in requests}
-        if outputs:
-            copy.export_as(function.signature_key, function.input_names, outputs)
-            copy.body.terminator.set_operands(copies[value] for value in outputs.values())
-    return exposed, shown
+        own = names[function.signature_key] = {value: str(i) for i, value in enumerate(values) if value in wanted}
+        if own:
+            copy.export_as(function.signature_key, function.input_names, own.values())
+            copy.body.terminator.set_operands(copies[value] for value in own)
+    return exposed, names
 
 
 def _feeds_weights(value: Value) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from litesmith.exporters.tflite import write_tflite
-from litesmith.ir import Module
-from litesmith.runtime.calls import Call, Outputs, real_outputs
+from litesmith.ir import Array, Module
+from litesmith.runtime.calls import Call, Outputs, digest, real_outputs
 from litesmith.runtime.interpreter import find_signature
 from litesmith.runtime.litert import LiteRT, LiteRTError
 from litesmith.samples.reading import Sample
@@ -23,6 +23,7 @@ _LEAST_TIMEOUT_SECONDS = 60
 _SLOWEST_COMPUTER = 100  # Times the cost table.
 _SECONDS_FOR_TIMING = 0.05
 _WORTH_THREADS_SECONDS = 0.005
+_MOST_REMEMBERED_BYTES = 1 << 26
 
 
 def host_cost(module: Module) -> float:
@@ -37,6 +38,9 @@ class CandidateRunner:
         self.runtime = runtime
         self._folder = tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True)
         self._numbers = itertools.count()
+        self._remembered: dict[Module, dict[bytes, dict[str, Array]]] = {}
+        self._room = _MOST_REMEMBERED_BYTES
+        self._runs = 0  # Since the latest load.
 
     def close(self) -> None:
         self._folder.cleanup()
@@ -52,6 +56,12 @@ class CandidateRunner:
         if os.name == "posix":  # Elsewhere a file cannot be removed while LiteRT maps it.
             path.unlink(missing_ok=True)
 
+    def remember(self, module: Module, call: Call, stored: dict[str, Array]) -> None:
+        """Spares later runs this call. The module must have no state, and must not change from now on."""
+        self._room -= sum(array.nbytes for array in stored.values())
+        if self._room >= 0:
+            self._remembered.setdefault(module, {})[digest(call)] = stored
+
     def run(self, module: Module, calls: Sequence[Call], path: Path | None = None) -> Outputs:
         """Runs the calls in order, from a fresh state. `path` is the module's file, if it has been written."""
         return self.start(module, calls, path)()
@@ -63,14 +73,20 @@ class CandidateRunner:
         file = path or self.write(module)
         seconds = host_cost(module) / 1e9
         self.runtime.load(file, threads=threads if seconds > _WORTH_THREADS_SECONDS else 1)
-        for call in calls:
+        remembered = self._remembered.get(module)
+        known = [remembered.get(digest(call)) if remembered else None for call in calls]
+        self._runs = known.count(None)
+        for call in itertools.compress(calls, (outputs is None for outputs in known)):
             self.runtime.start(stored_inputs(module, call), call.signature)
 
         @functools.cache
         def finish() -> Outputs:
             timeout = _LEAST_TIMEOUT_SECONDS + _SLOWEST_COMPUTER * seconds
             try:
-                return [real_outputs(find_signature(module, key), self.runtime.finish(timeout)) for key, _ in calls]
+                return [
+                    real_outputs(find_signature(module, call.signature), outputs or self.runtime.finish(timeout))
+                    for call, outputs in zip(calls, known, strict=True)
+                ]
             except LiteRTError:
                 self.runtime.close()  # The later calls are still queued.
                 raise
@@ -83,7 +99,7 @@ class CandidateRunner:
     def latency(self, module: Module, calls: Sequence[Call]) -> float:
         """The best time of a call of the module that has just run `calls`, repeated for up to 50 ms."""
         inputs, signature = stored_inputs(module, calls[0]), calls[0].signature
-        so_far = self.runtime.latency(inputs, signature, runs=int(len(calls) == 1))  # A first run also allocates.
+        so_far = self.runtime.latency(inputs, signature, runs=max(0, 2 - self._runs))  # A first run also allocates.
         return self.runtime.latency(inputs, signature, min(20, int(_SECONDS_FOR_TIMING / so_far)))
 
 
