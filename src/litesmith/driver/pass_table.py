@@ -52,6 +52,7 @@ _FLAGS_BY_MODULE = {
     "passes.partition.picking": "tfl-pick-subgraphs",
     "passes.partition.subgraphs": "tfl-fold-constants-to-subgraph tfl-raise-target-subgraphs",
     "passes.partition.views": "tfl-compute-cost tfl-get-alternative-subgraph tfl-get-op-cost",
+    "passes.optimize.integer_kernels": "tfl-speed-up-integers",
     "passes.optimize.npu": "tfl-speed-up-for-npu",
     "passes.schedule.flattening": "tfl-drop-flattening",
     "passes.schedule.order": "tfl-order-for-memory",

@@ -116,6 +116,10 @@ def after_quantization(options: Options) -> list[Pass]:
         from litesmith.passes.schedule.order import order_for_memory
 
         passes += [drop_flattening, order_for_memory]
+    elif target.xnnpack and options.quantize is not None:
+        from litesmith.passes.optimize.integer_kernels import speed_up_integers
+
+        passes.append(speed_up_integers.with_options(target=target))
     if options.sparse:
         from litesmith.passes.optimize.sparsity import sparsify
 

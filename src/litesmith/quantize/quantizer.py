@@ -60,7 +60,7 @@ class Quantizer:
         """What was done, without the guard's verdict."""
         return self._backend.describe()._replace(
             calibration_samples=self._data.count if self._data and self._backend.needs_statistics else 0,
-            goal=Goal(self._options.min_snr, self._options.min_agreement, self._options.max_accuracy_drop),
+            goal=Goal.of(self._options),
         )
 
     def guard(self, written: Module | None = None, file: Path | None = None) -> Findings:

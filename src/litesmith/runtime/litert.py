@@ -89,7 +89,9 @@ class LiteRT:
                 answer = self._child.receive(timeout)
             except ChildError as error:
                 action = "run" if method == "run" else "load"
-                failure = failure or f"LiteRT cannot {action} the file: {textwrap.shorten(str(error), _MOST_CHARACTERS)}"
+                failure = (
+                    failure or f"LiteRT cannot {action} the file: {textwrap.shorten(str(error), _MOST_CHARACTERS)}"
+                )
             except ChildExited as error:
                 self.close()
                 raise LiteRTError(f"LiteRT {error}") from None

@@ -17,6 +17,12 @@ class Tuning(NamedTuple):
     fused_lstm_units: int = 0  # Up to this many units, the fused LSTM kernel is faster than a loop.
     chunked_output: float = math.inf  # From this many elements on, a loop's output is faster to collect in chunks.
     sparse_blocks: Mapping[str, int] = MappingProxyType({})  # By type, the run of weights that a dense layer can skip.
+    channel_run: int = 1  # An 8-bit convolution reads each pixel's channels in runs of this many.
+    least_outputs_for_32_bit_sums: float = math.inf  # From here on, a 16-bit layer is faster with a 32-bit bias.
+
+    def charged_channels(self, channels: int) -> int:
+        """The channels that each tap of an 8-bit convolution pays for."""
+        return -(-channels // self.channel_run) * self.channel_run
 
     def charged_taps(self, taps: int) -> int:
         """The taps that a depthwise filter pays for: those of the smallest kernel that holds it."""
@@ -31,5 +37,7 @@ XNNPACK = Tuning(
     fused_lstm_units=48,
     chunked_output=32_768,
     sparse_blocks={"f32": 4, "qi8": 16},
+    channel_run=8,
+    least_outputs_for_32_bit_sums=16,
 )
 """Measured on the processor that litert.toml names."""

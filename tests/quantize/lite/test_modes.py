@@ -8,7 +8,11 @@ from litesmith.dialects.tfl import NonMaxSuppressionV4, control
 from litesmith.errors import ConversionError, UsageError
 from litesmith.exporters.tflite import tflite_bytes
 from litesmith.ir import Block, Function, Return, dtypes
+from litesmith.quantize.lite import calibration
+from litesmith.quantize.lite.backend import LiteBackend
 from litesmith.quantize.options import METHODS, REPAIRS
+from litesmith.runtime.litert import LiteRT
+from litesmith.targets.operands import arithmetic_of
 from support.converting import run_in_litert
 from support.quantizing import model, normal_samples, ops_named, quantized, snr_of
 from support.rules import TflGraph, op_names
@@ -264,3 +268,26 @@ def test_the_reference_kernels_agree_with_xnnpack():
     step = ops_named(result, "fully_connected")[0].result.type.quant.scales[0]
     fast, reference = (run_in_litert(result, *sample, reference_kernels=each)[0] for each in (False, True))
     assert np.abs(fast - reference).max() <= 1.01 * step
+
+
+@pytest.mark.parametrize(("channels", "arithmetic"), [(3, "float"), (8, "dynamic")])
+def test_a_convolution_on_few_channels_multiplies_in_float(channels, arithmetic):
+    module = model(lambda g: g.conv(g.input(1, 8, 8, channels), outputs=64, size=3))
+    result = quantized(module, "dynamic").module
+    assert [arithmetic_of(op) for op in ops_named(result, "conv_2d")] == [arithmetic]
+    assert snr_of(result, module) > 30
+
+
+def test_the_guard_reuses_the_float_outputs_of_a_slow_calibration(monkeypatch):
+    def guarded(slow_from):
+        monkeypatch.setattr(calibration, "_SLOW_MODEL", slow_from)
+        quantizer, runs, start = plain(model(convnet), "int8"), [], LiteRT.start
+        with monkeypatch.context() as patch:
+            patch.setattr(LiteRT, "start", lambda *arguments: runs.append(start(*arguments)))
+            patch.setattr(LiteBackend, "can_cross_validate", lambda self: False)
+            return quantizer.guard(), len(runs)
+
+    (plainly, all_runs), (reusing, runs) = guarded(np.inf), guarded(0)
+    assert all_runs - runs == plainly.calibration_samples
+    assert reusing.fidelity.snr_db == pytest.approx(plainly.fidelity.snr_db, abs=0.1)
+    assert np.isfinite(reusing.float_latency)

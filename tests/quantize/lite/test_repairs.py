@@ -7,7 +7,7 @@ from litesmith.dialects import tfl
 from litesmith.ir import dtypes
 from litesmith.quantize.lite.repair.channels import Channels
 from litesmith.quantize.recipe import INT8, Precision, Recipe
-from support.quantizing import builder_for, layer_norm, model, normal_samples, snr_of
+from support.quantizing import builder_for, layer_norm, model, normal_samples, ops_named, snr_of
 
 UNEVEN = np.geomspace(0.03, 30, 16, dtype=np.float32)
 RANDOM = np.random.default_rng(0)
@@ -156,6 +156,31 @@ def test_a_norm_survives_16_bits_with_outliers():
         transformer_stream, ["forms"], precision=Precision("int16x8"), samples=with_outlier_tokens
     )
     assert repaired > max(without + 10, 30)
+
+
+@pytest.mark.parametrize("miss", [None, "large mean", "another reader"])
+def test_the_layers_after_a_16_bit_norm_take_off_its_mean(miss):
+    def make(g):
+        bias = np.full(64, 3 if miss == "large mean" else 0.1, np.float32)
+        normal = layer_norm(g, g.fully_connected(g.input(1, 32, 64), g.constant(MIXING), g.constant(bias)))
+        return g.add(g.dense(normal, 64), normal if miss == "another reader" else g.dense(normal, 64))
+
+    assert outcome(make, ["forms"], precision=Precision("int16x8"))[1] > 35
+    built = builder_for(model(make)).build(Recipe(Precision("int16x8"), repairs=("forms",)))
+    assert bool(ops_named(built.module, "mean")) == bool(miss)
+
+
+def attention(g, tokens=512, adj_y=False):
+    """Most probabilities are under half a step of 1/256, and the values have a mean."""
+    values = g.add(g.input(2, 16, tokens) if adj_y else g.input(2, tokens, 16), 2.0)
+    return g.matmul(g.softmax(g.mul(g.input(2, 8, tokens), 1.5)), values, adj_y=adj_y)
+
+
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_attention_survives_probabilities_that_round_to_zero(adj_y):
+    without, repaired = outcome(lambda g: attention(g, adj_y=adj_y), ["forms"])
+    assert repaired > without + 10
+    assert not applied(lambda g: attention(g, 32, adj_y), "forms")
 
 
 def test_an_ordinary_norm_keeps_its_short_form():

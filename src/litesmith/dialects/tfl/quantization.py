@@ -17,6 +17,7 @@ from litesmith.ir import (
     Quantization,
     Shape,
     Value,
+    Work,
     dtypes,
 )
 from litesmith.ir.attributes import UNIT
@@ -34,6 +35,11 @@ class Quantize(Cast, name="tfl.quantize"):
     def is_volatile(self) -> bool:
         """Whether a pass inserted it, so that it may be removed without changing the model's meaning."""
         return "volatile" in self.attrs
+
+    @property
+    def work(self) -> Work:
+        """Requantizing is a fixed-point multiplication."""
+        return Work("arithmetic" if self.x.type.quant else "conversion", self.result)
 
     def verify(self) -> None:
         if self.results and self.result.type.quant is None and self.result.dtype.is_float:

@@ -42,7 +42,7 @@ class StagedFile:
     """A file as litesmith writes it, with its tables first.
 
     It has no `stages` unless it is one graph of static shapes with no state, since only then does an operator run
-    alike whatever came before it.
+    alike whatever came before it. With `stage_bytes` of 0, each operator is a stage.
     """
 
     def __init__(self, path: str, stage_bytes: int = STAGE_BYTES) -> None:
@@ -118,7 +118,7 @@ class StagedFile:
         cuts, size, folded, whole_until = [0], 0, set(constants), 0
         for index, (reads, writes) in enumerate(operators):
             weights = sum(self._extents[constants[tensor]].size for tensor in reads if tensor in constants)
-            if size and weights and size + weights > most and index > whole_until:
+            if index > whole_until and (not most or (size and weights and size + weights > most)):
                 cuts.append(index)
                 size = 0
             size += weights

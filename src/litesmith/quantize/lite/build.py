@@ -83,7 +83,7 @@ class CandidateBuilder(NamedTuple):
         """Whether every op that can be integer has to be. A float op would leave an NPU for the CPU."""
         return self.options.integer_only or self.kernels.target.npu is not None
 
-    def plan(self, recipe: Recipe) -> QuantizationPlan:
+    def plan(self, recipe: Recipe, *, rewrites_norms: bool = True) -> QuantizationPlan:
         """Applies the recipe's repairs to the float graph, and assigns types to its tensors."""
         model, repairs, options = self.model.copy(), recipe.repairs or (), self.options
         applied: set[Repair] = set()
@@ -97,7 +97,7 @@ class CandidateBuilder(NamedTuple):
             model, recipe, self.kernels, integer_only=self.avoids_float, has_wide_inputs=has_wide_inputs
         )
         fuse_integer_lstms(model, self.kernels, integer_only=options.integer_only)
-        if "forms" in repairs and use_robust_forms(model, self.kernels):
+        if "forms" in repairs and use_robust_forms(model, self.kernels, of_norms=rewrites_norms):
             applied.add("forms")
         if "equalize" in repairs and equalize(model):
             applied.add("equalize")

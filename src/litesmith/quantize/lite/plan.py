@@ -161,8 +161,14 @@ def _supported(op: Op, precision: Precision, kernels: Kernels) -> Precision:
         return FLOAT
     # XNNPACK has no hybrid depthwise convolution, so its float one is faster.
     is_hybrid = kernels.has_hybrid(op, dtypes.I4 if precision.weight_bits == 4 else dtypes.I8)
-    is_slow = isinstance(op, (tfl.DepthwiseConv2D, tfl.TransposeConv))
+    is_slow = isinstance(op, (tfl.DepthwiseConv2D, tfl.TransposeConv)) or _is_too_thin(op, kernels.target)
     return precision if is_hybrid and not is_slow else precision._replace(mode="weights")
+
+
+def _is_too_thin(op: Op, target: Target) -> bool:
+    """Whether a convolution would spend half of its 8-bit products on padding, as on an image's three channels."""
+    channels = (op.filter.type.sizes or (-1,))[-1] if isinstance(op, tfl.Conv2D) else -1
+    return 0 < 2 * channels <= target.tuning.charged_channels(channels)
 
 
 def _match_neighbours(model: CalibratedModule, copies: list[Op], kernels: Kernels, *, integer_only: bool) -> None:

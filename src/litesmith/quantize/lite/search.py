@@ -12,7 +12,7 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Op, Value, Work
-from litesmith.ir.work import typical_size
+from litesmith.ir.work import WorkKind, typical_size
 from litesmith.progress import Progress
 from litesmith.quantize.lite.build import CandidateBuilder, QuantizationPlan, QuantizedModule, in_order
 from litesmith.quantize.lite.graph import can_quantize, is_constant
@@ -142,8 +142,7 @@ class Search:
 
     def _promote(self, start: Candidate, recipe: Recipe, goal: Goal, may_use_float: bool) -> Candidate:
         """Ranks promotions by gain for cost, and bisects for the shortest prefix that meets the goal."""
-        simple: set[Repair] = set(recipe.repairs or ()) - {"forms"}
-        plan = self._builder.plan(recipe._replace(repairs=in_order(simple)))
+        plan = self._builder.plan(recipe, rewrites_norms=False)  # A norm's form depends on its promotion.
         promotions = self._promotions(plan, measure_sensitivity(plan, self._calls, self._meter), may_use_float)
         left = np.append(np.cumsum([each.gain for each in promotions][::-1])[::-1], 0)
 
@@ -222,7 +221,8 @@ class Search:
             if choices:
                 layers[plan.model.layers[op]] = Precision(choices[0])
                 total += max(0.0, self._target.cost(op, choices[0]) - self._target.cost(op, "int8"))
-                total += sum(self._target.cost_of_work(Work("conversion", value), choices[0]) for value in op.results)
+                change: WorkKind = "arithmetic" if choices[0] == "int16x8" else "conversion"  # As QUANTIZE's work is.
+                total += sum(self._target.cost_of_work(Work(change, value), choices[0]) for value in op.results)
         return _Promotion(layers, gain, total)
 
 

@@ -15,7 +15,6 @@ from litesmith.quantize.lite.graph import is_constant, propagates_type
 from litesmith.quantize.lite.runner import host_cost
 from litesmith.runtime.calls import Call, Outputs, run_calls
 from litesmith.runtime.interpreter import Interpreter
-from litesmith.targets.quantized import is_matmul_like
 from litesmith.verify.quantized.meters import FidelityMeter
 
 _BUDGET = 1e10
@@ -83,9 +82,10 @@ def estimated_noise(plan: QuantizationPlan, value: Value, quant: Quantization) -
 
 def _groups(expected: dict[Value, float], count: int) -> list[list[Value]]:
     """About `count` groups of tensors with the same kind of producer and reader, and with similar estimated noise."""
-    kinds: defaultdict[tuple[str, bool], list[Value]] = defaultdict(list)
+    kinds: defaultdict[tuple[str, frozenset[str]], list[Value]] = defaultdict(list)
     for value in sorted(expected, key=expected.__getitem__):
-        kinds[value.producer.name if value.producer else "", any(map(is_matmul_like, value.users))].append(value)
+        readers = frozenset(user.name for user in value.users)
+        kinds[value.producer.name if value.producer else "", readers].append(value)
     size = -(-len(expected) // max(count, 1))
     return [values[start : start + size] for values in kinds.values() for start in range(0, len(values), size)]
 

@@ -16,6 +16,7 @@ from litesmith.quantize.recipe import Recipe
 from litesmith.runtime.calls import Call, evenly
 from litesmith.verify.accuracy import Evaluation
 from litesmith.verify.quantized.fidelity import Goal
+from litesmith.verify.quantized.guard import LEAST_SAMPLES
 
 DEFAULT_GOAL = Goal(snr_db=25.0)
 INTEGER_GOAL = Goal(snr_db=20.0)
@@ -55,12 +56,14 @@ def build_best(
     if is_replay or not calls or not (wanted or searches):
         return builder.build(recipe)
     is_narrow = any(typical_size(y) <= _FEW_NUMBERS for function in module.entries for y in function.body.results)
-    count = max(_LEAST_TUNING_SAMPLES * (1 + is_narrow), int(_TUNING_BUDGET / (host_cost(module) + 1)))
+    # Ranking two candidates takes fewer samples than telling whether one meets a goal.
+    least = LEAST_SAMPLES if searches else _LEAST_TUNING_SAMPLES * (1 + is_narrow)
+    count = max(least, int(_TUNING_BUDGET / (host_cost(module) + 1)))
     by_signature = ([call for call in calls if call.signature == function.signature_key] for function in module.entries)
     calls = [call for own in by_signature for call in evenly(own, count)]
     # Headroom helps only on unseen samples, so calibration samples cannot show its gain.
     trusted: list[Repair] = ["headroom", "bias"] if is_large else ["headroom"]
-    goal = Goal(options.min_snr, options.min_agreement, options.max_accuracy_drop)
+    goal = Goal.of(options)
     search = Search(
         builder, runner, calls, trusted, evaluation if searches and goal.accuracy_drop is not None else None
     )

@@ -5,9 +5,12 @@ The limits come from `benchmarks/guard.py`, which compares them with the losses 
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from litesmith.verify.metrics import decibels
+
+if TYPE_CHECKING:
+    from litesmith.quantize.options import QuantizeOptions
 
 Kind: TypeAlias = Literal["values", "scores", "probabilities", "tokens", "labels", "detections"]
 
@@ -128,6 +131,10 @@ class Goal(NamedTuple):
     snr_db: float | None = None
     agreement: float | None = None
     accuracy_drop: float | None = None
+
+    @staticmethod
+    def of(options: QuantizeOptions) -> Goal:
+        return Goal(options.min_snr, options.min_agreement, options.max_accuracy_drop)
 
     @property
     def is_set(self) -> bool:

@@ -14,13 +14,15 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dims
-from litesmith.passes.optimize.preprocessing import is_clustered
+from litesmith.passes.optimize.preprocessing import is_clustered, is_pruned
 from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.graph import tied_weights
+from litesmith.quantize.lite.repair.attention import centre_values
 from litesmith.quantize.lite.repair.equalize import insert_rescale
 from litesmith.quantize.lite.repair.norms import Norm, find_norms
 from litesmith.quantize.parameters import Range
 from litesmith.quantize.statistics import TensorStatistics
+from litesmith.targets import Target
 from litesmith.targets.quantized import Kernels
 
 _BAND_RATIOS = {8: 9, 16: 32}
@@ -31,13 +33,26 @@ _HEADROOM = 1.5
 _HANDOVER = 0.75  # The share of a band's range from which the next band takes over.
 _UNEVEN = 8  # The ratio of the largest channel to a typical one at which a plain 8-bit norm fails.
 _LARGEST_DRIFT = 4
+_LARGEST_RELATIVE_MEAN = 0.25
+_SHIFT_DEVIATIONS = 3  # How many times its typical size a row's mean may reach.
 _SPLIT_SHARE = 32
 _LEAST_SPLIT_GAIN = 2
 
 
-def use_robust_forms(model: CalibratedModule, kernels: Kernels) -> bool:
-    changed = False
-    streams, npu = [], kernels.target.npu
+def use_robust_forms(model: CalibratedModule, kernels: Kernels, *, of_norms: bool = True) -> bool:
+    tied = tied_weights(model.module)
+    changed = of_norms and _rewrite_norms(model, kernels.target.npu, tied)
+    for op in model.module.walk():
+        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(model, op, tied)
+        changed |= centre_values(model, op, kernels.target)
+    for op in reversed(list(model.module.walk())) if changed else ():
+        if op.is_dead:
+            op.erase()
+    return changed
+
+
+def _rewrite_norms(model: CalibratedModule, npu: Target | None, tied: Container[Dense | None]) -> bool:
+    changed, streams = False, []
     norms = [norm for norm in find_norms(model.module) if norm.x.rank <= 4]
     norms = [norm for norm in norms if {norm.x, norm.variance, norm.result} <= model.statistics.keys()]
     # One norm that needs the true scale of a residual stream would keep all of the stream in it.
@@ -47,7 +62,12 @@ def use_robust_forms(model: CalibratedModule, kernels: Kernels) -> bool:
         if npu is not None and not all(npu.takes(tfl.BatchMatMul.name, f"qi{bits}") for bits in widths):
             continue  # The product that sums the squares would run on the CPU.
         if widths == {16}:
-            _NormRewriter(model, norm, 16).write_wide()
+            rewriter = _NormRewriter(model, norm, 16)
+            is_small = norm.mean in model.statistics and _relative_mean(model, norm) < _LARGEST_RELATIVE_MEAN
+            if npu is None and is_small and _readers_can_centre(norm, tied):
+                rewriter.write_wide_uncentred()
+            else:
+                rewriter.write_wide()
         elif widths == {8} and has_outliers and _has_small_mean(model, norm):
             _NormRewriter(model, norm, 8).write_narrow()
             streams.append(norm.x)
@@ -55,12 +75,6 @@ def use_robust_forms(model: CalibratedModule, kernels: Kernels) -> bool:
             continue
         changed = True
     _rescale_streams(model, streams)
-    tied = tied_weights(model.module)
-    for op in model.module.walk():
-        changed |= isinstance(op, (tfl.Gelu, tfl.HardSwish, tfl.Elu)) and _split_off_large_channels(model, op, tied)
-    for op in reversed(list(model.module.walk())) if changed else ():
-        if op.is_dead:
-            op.erase()
     return changed
 
 
@@ -81,6 +95,26 @@ def _has_small_mean(model: CalibratedModule, norm: Norm) -> bool:
     return found.mean.size > 1 and bool(found.power.mean() < 2 * model.statistics[norm.variance].mean[0])
 
 
+def _relative_mean(model: CalibratedModule, norm: Norm) -> float:
+    """The typical size of a row's mean, in deviations."""
+    assert norm.mean is not None
+    variance = model.statistics[norm.variance].mean[0] + norm.epsilon
+    return math.sqrt(model.statistics[norm.mean].power[0] / variance) if variance > 0 else math.inf
+
+
+def _readers_can_centre(norm: Norm, tied: Container[Dense | None]) -> bool:
+    """Whether only dense layers with weights of their own read the norm's rows."""
+
+    def can_centre(op: Op) -> bool:
+        if not isinstance(op, tfl.FullyConnected) or op.filter.constant is None or op.filter.constant in tied:
+            return False
+        weights = op.filter.array
+        is_compressed = is_pruned(weights) or is_clustered(weights, 0)
+        return op.x is norm.result and weights.shape[1] == norm.x.shape[-1] and not is_compressed
+
+    return all(map(can_centre, norm.result.users))
+
+
 class _NormRewriter:
     """Rewrites a norm to sum its squares in a matrix product's accumulator, once for each band of variance."""
 
@@ -96,13 +130,34 @@ class _NormRewriter:
         self._bounds: list[float] = np.geomspace(least, most, count + 1).tolist()  # Of the sums of squares.
 
     def write_wide(self) -> None:
-        """The 16-bit form: the minimum of each band's RSQRT, which can only be too large outside its band."""
-        b, deviation, largest = self._b, self._norm.deviation, self._bounds[0] ** -0.5
-        roots = [self._ranged(b.rsqrt(self._squares(deviation, top)), 0, largest) for top in self._bounds[1:]]
-        root = functools.reduce(lambda x, y: self._ranged(b.minimum(x, y), 0, largest), roots)
-        inverse = self._ranged(b.mul(root, math.sqrt(self._depth)), 0, largest * math.sqrt(self._depth))
-        self._norm.inverse.replace_with(inverse)
-        self._model.inherit_layer(b.made, self._like)
+        """The 16-bit form."""
+        sums = [self._squares(self._norm.deviation, top) for top in self._bounds[1:]]
+        self._norm.inverse.replace_with(self._inverse_deviation(sums))
+        self._model.inherit_layer(self._b.made, self._like)
+
+    def write_wide_uncentred(self) -> None:
+        """The 16-bit form without MEAN and SUB, whose kernels are the slowest. The readers' weights take off the mean.
+
+        The sum of the squared deviations is that of the squares, less the square of `sum(x) / sqrt(n)`.
+        """
+        b, model, norm, root = self._b, self._model, self._norm, math.sqrt(self._depth)
+        assert norm.mean is not None
+        peak = model.statistics[norm.mean].range.peak * root * _HEADROOM
+        # Without a bias, LiteRT would take a kernel that is slow for one output.
+        weights, bias = b.constant(np.full((1, self._depth), 1 / root, np.float32)), b.constant([0.0])
+        total, sums = self._ranged(b.fully_connected(norm.x, weights, bias), -peak, peak), []
+        for top in self._bounds[1:]:
+            squares, offset = self._squares(norm.x, top), self._ranged(b.mul(total, total), 0, top)
+            sums.append(self._ranged(b.op(tfl.Sub, squares, offset, fused_activation_function="RELU"), 0, top))
+        scaled, found = b.mul(norm.x, self._inverse_deviation(sums)), model.statistics[norm.result]
+        shift = _SHIFT_DEVIATIONS * _relative_mean(model, norm)
+        model.statistics[scaled] = found._replace(lows=found.lows - shift, highs=found.highs + shift)
+        scaled.name = f"{norm.result.name};uncentred"
+        model.inherit_layer(b.made, self._like)
+        for layer in list(norm.result.users):
+            filter = layer.operands[1].array
+            centred = tfl.TflBuilder.before(layer).constant(filter - filter.mean(1, keepdims=True))
+            layer.set_operands([scaled, centred, *layer.operands[2:]])
 
     def write_narrow(self) -> None:
         """The 8-bit form: a sum over the bands, each gated to its own tokens. `x` may keep a scale for each channel."""
@@ -137,6 +192,13 @@ class _NormRewriter:
         model.statistics[result], result.name = found, norm.result.name
         norm.result.replace_with(result)
         model.inherit_layer(b.made, self._like)
+
+    def _inverse_deviation(self, sums: list[Value]) -> Value:
+        """From each band's sum of squares: the least of their RSQRTs, which can only be too large outside its band."""
+        b, largest = self._b, self._bounds[0] ** -0.5
+        roots = [self._ranged(b.rsqrt(total), 0, largest) for total in sums]
+        root = functools.reduce(lambda x, y: self._ranged(b.minimum(x, y), 0, largest), roots)
+        return self._ranged(b.mul(root, math.sqrt(self._depth)), 0, largest * math.sqrt(self._depth))
 
     def _ranged(self, value: Value, low: float, high: float) -> Value:
         self._model.chosen_ranges[value] = Range(low, high)

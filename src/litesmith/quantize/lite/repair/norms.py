@@ -13,6 +13,7 @@ class Norm(NamedTuple):
     """`result = deviation * rsqrt(variance + epsilon)`, where `variance` is the mean square of the last axis."""
 
     x: Value  # Before its mean is taken off, if it is.
+    mean: Value | None
     deviation: Value
     variance: Value
     epsilon: float
@@ -51,11 +52,11 @@ def _norm_around(root: Op) -> Norm | None:
     scaling = root.result.only_user
     if square is None or square.x is not square.y or not isinstance(scaling, tfl.Mul) or not is_plain(scaling):
         return None
-    x = deviation = square.x
+    x, mean, deviation = square.x, None, square.x
     if deviation not in scaling.operands or variance.producer is None:
         return None
     ops += [variance.producer, square, scaling]
     if (sub := plain(deviation, tfl.Sub)) and _row_mean(sub.y) is sub.x and sub.y.producer is not None:
-        x, ops = sub.x, [*ops, sub, sub.y.producer]
+        x, mean, ops = sub.x, sub.y, [*ops, sub, sub.y.producer]
     dims.static(x.shape[-1])
-    return Norm(x, deviation, variance, epsilon, root.result, scaling.result, ops)
+    return Norm(x, mean, deviation, variance, epsilon, root.result, scaling.result, ops)
