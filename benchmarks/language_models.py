@@ -1,35 +1,26 @@
 """Converts a language model at each precision, and measures the conversion and the file's speed in LiteRT-LM.
 
-    python benchmarks/language_models.py FOLDER|hf://NAME [--also OTHER.litertlm...] [--text FILE]
+    python benchmarks/language_models.py FOLDER [--peer-python PYTHON] [--text FILE]
 
-Times are processor seconds, with the child processes. Perplexity is taken on passages of a text, by default Python's
-help pages, and is given against that of the first file, which is the float one.
+Conversions are timed by the wall clock, and their memory is that of the largest process. With --peer-python, a Python
+that has litert-torch, its exports are measured too. Perplexity is taken on passages of a text, by default Python's help
+pages, and is given against that of litesmith's float file.
 """
 
 import argparse
 import math
-import os
 import pydoc_data.topics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import litert_lm
+from race import measure
 
 PRECISIONS = {"float": "", "8-bit": "--quantize dynamic", "4-bit": "--quantize dynamic --weight-bits 4"}
+PEER_RECIPES = {"litert-torch, 8-bit": "dynamic_wi8_afp32", "litert-torch, 4-bit": "dynamic_wi4b32_afp32"}
 PASSAGES, PROMPT_WORDS, WORDS = 12, 20, 100
-
-
-def convert(model, output, flags):
-    """The processor seconds, and the peak megabytes of the largest process."""
-    command = [sys.executable, "-m", "litesmith", "convert", model, "-o", output, "--quiet", *flags.split()]
-    process = subprocess.Popen(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"the conversion to {output} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def score(file, words):
@@ -48,23 +39,38 @@ def score(file, words):
     return loss / count, count / seconds
 
 
+def jobs(model, folder, peer_python):
+    """For each file to measure, its command and its path."""
+    found = {}
+    for name, flags in PRECISIONS.items():
+        file = folder / f"{name}.litertlm"
+        found[name] = [sys.executable, "-m", "litesmith", "convert", model, "-o", file, *flags.split()], file
+    for name, recipe in PEER_RECIPES.items() if peer_python else ():
+        script = Path(__file__).with_name("litert_torch_export.py")
+        found[name] = [peer_python, script, model, folder / recipe, recipe], folder / recipe / "model.litertlm"
+    return found
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
-    parser.add_argument("--also", nargs="+", type=Path, default=[], help="files from another converter")
+    parser.add_argument("--peer-python")
     parser.add_argument("--text", type=Path)
     args = parser.parse_args()
     text = args.text.read_text() if args.text else " ".join(pydoc_data.topics.topics.values())
     words = [word for word in text.split() if word.isascii() and word.rstrip(".,").isalpha()]
     litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        files = {name: Path(folder, f"{name}.litertlm") for name in PRECISIONS}
-        for name, file in files.items():
-            print("{}: converted in {:.1f} s and {:.0f} MB".format(name, *convert(args.model, file, PRECISIONS[name])))
-        scores = {file: score(file, words) for file in (*files.values(), *args.also)}
-        for file, (loss, speed) in scores.items():
-            excess = 100 * math.expm1(loss - scores[files["float"]][0])
-            print(f"{file.name}: {file.stat().st_size / 1e6:.1f} MB, perplexity {excess:+.1f} %, {speed:.0f} tokens/s")
+        float_loss = None
+        for name, (command, file) in jobs(args.model, Path(folder), args.peer_python).items():
+            seconds, memory = measure(list(map(str, command)))
+            loss, speed = score(file, words)
+            float_loss = float_loss or loss
+            print(
+                f"{name:20} {seconds:6.1f} s {memory:5.0f} MiB   {file.stat().st_size / 1e6:6.1f} MB   "
+                f"perplexity {100 * math.expm1(loss - float_loss):+5.1f} %   {speed:.1f} tokens/s",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

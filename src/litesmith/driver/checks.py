@@ -22,14 +22,27 @@ if TYPE_CHECKING:
     from litesmith.samples.reading import Sample
 
 
-class Checks:
-    """A failed check raises, or with `keep_failed` adds to `problems`. Without a `verifier`, the check is skipped."""
+class Refusals:
+    """A failed check raises, or with `keep_failed` adds to `problems`."""
+
+    def __init__(self, keep_failed: bool) -> None:
+        self._keep_failed = keep_failed
+        self.problems: list[Problem] = []
+
+    def refuse(self, problems: Sequence[Problem]) -> None:
+        if problems and not self._keep_failed:
+            raise CheckError(problems)
+        self.problems += problems
+
+
+class Checks(Refusals):
+    """Without a `verifier`, the check is skipped."""
 
     def __init__(
         self, verifier: Verifier | None, runtime: LiteRT | None, samples: dict[str, list[Sample]], options: Options
     ) -> None:
+        super().__init__(options.keep_failed)
         self._verifier, self._runtime, self._samples, self._options = verifier, runtime, samples, options
-        self.problems: list[Problem] = []
 
     def close(self) -> None:
         if self._verifier is not None:
@@ -71,8 +84,3 @@ class Checks:
             with Progress("writing"):
                 writers.write(module, path, "tflite", shown_as=path)
             return self.of_result(module, path)
-
-    def refuse(self, problems: Sequence[Problem]) -> None:
-        if problems and not self._options.keep_failed:
-            raise CheckError(problems)
-        self.problems += problems

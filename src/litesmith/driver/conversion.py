@@ -26,7 +26,7 @@ from litesmith.progress import Progress
 from litesmith.quantize.serving.to_lite import has_quantized_ops
 from litesmith.report.conversion import Report
 from litesmith.report.describe import footprint_of, op_counts, signatures_of
-from litesmith.targets import find_target
+from litesmith.targets import Target, find_target
 
 if TYPE_CHECKING:
     from litesmith.driver.budgets import Narrow
@@ -106,7 +106,7 @@ def convert(
                 # This changes what the model takes, so the check starts after it.
                 fix_batch_size(source.module, target=target)
                 options = options._replace(sparse=options.sparse or SPARSE_ATTR in source.module.attrs)
-            job = stack.enter_context(contextlib.closing(_Job(source, output, options, runtime, observers)))
+            job = stack.enter_context(contextlib.closing(_Job(source, output, options, target, runtime, observers)))
             conversion = job.write_to(scratch, device)
     except LitesmithError as error:
         if any(problem.at and problem.at.name for problem in error.problems):
@@ -137,7 +137,13 @@ def passes_for(options: Options, source: Module | None = None, tuner: Tuner | No
 
 class _Job:
     def __init__(
-        self, source: Imported, output: Path, options: Options, runtime: LiteRT | None, observers: Sequence[Observer]
+        self,
+        source: Imported,
+        output: Path,
+        options: Options,
+        target: Target,
+        runtime: LiteRT | None,
+        observers: Sequence[Observer],
     ) -> None:
         adapters: list[Adapters] = []
         if options.channels_last:
@@ -155,11 +161,11 @@ class _Job:
         # The passes change the module in place. The check and the quantizer also need it as it was imported.
         self._source_module = clone(source.module) if options.verify or options.quantize else source.module
         self._output, self._options, self._runtime, self._observers = output, options, runtime, observers
-        self._tuner = None
+        self._target, self._tuner = target, None
         if options.tune or options.timings is not None:
             from litesmith.driver.tuning import Tuner
 
-            self._tuner = Tuner(find_target(options.target), runtime if options.tune else None, options.timings)
+            self._tuner = Tuner(target, runtime if options.tune else None, options.timings)
         self._passes = passes_for(options, source.module, self._tuner)
         self._budgets: Budgets | None = None
         self._samples: dict[str, list[Sample]] = {}
@@ -167,7 +173,7 @@ class _Job:
             from litesmith.driver.verification import samples_by_signature
 
             self._samples = samples_by_signature(options.sample, self._module)
-        if options.is_for_litert and find_target(options.target).float16:
+        if options.is_for_litert and target.float16:
             from litesmith.driver.float16 import float16_pass
 
             self._passes.append(float16_pass(options, self._module, self._samples))
@@ -191,10 +197,10 @@ class _Job:
 
             require_one_subgraph(self._module)
         if self._options.quantize is None:
-            if self._options.is_for_litert and (target := find_target(self._options.target)).npu is not None:
+            if self._options.is_for_litert and self._target.npu is not None:
                 from litesmith.driver.npus import require_integers
 
-                require_integers(self._module, target)
+                require_integers(self._module, self._target)
             self._module = self._within_budgets(self._module, device)
             self._write(self._module, path)
             verdict, result, measurements = self._checks.of_result(self._module, path), self._module, None
@@ -206,14 +212,14 @@ class _Job:
         target_check = None if device is None else self._checks.on_device(device, result, path)
         if self._tuner is not None and self._options.save_timings is not None:
             self._tuner.save(self._options.save_timings)
-        footprint = footprint_of(result, find_target(self._options.target)) if self._options.is_for_litert else {}
+        footprint = footprint_of(result, self._target) if self._options.is_for_litert else {}
         if self._budgets is not None and self._budgets.arena is not None:
             footprint["arena"] = self._budgets.arena
         npu = None
-        if self._options.is_for_litert and (target := find_target(self._options.target)).npu is not None:
+        if self._options.is_for_litert and self._target.npu is not None:
             from litesmith.driver.npus import npu_use
 
-            npu = npu_use(result, target, device.compilation if device else None)
+            npu = npu_use(result, self._target, device.compilation if device else None)
         report = Report(
             source=self._name,
             output=os.fspath(self._output),
@@ -312,7 +318,7 @@ class _Job:
         from litesmith.quantize.lite.backend import LiteBackend
 
         assert self._runtime is not None
-        return LiteBackend(self._module, self._source_module, options, find_target(self._options.target), self._runtime)
+        return LiteBackend(self._module, self._source_module, options, self._target, self._runtime)
 
     def _float_size(self) -> int | None:
         """The bytes of the `.tflite` file that the user has without quantization; None if there can be none."""

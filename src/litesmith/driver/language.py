@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from litesmith.driver import writers
+from litesmith.driver.checks import Refusals
 from litesmith.driver.options import Options
-from litesmith.errors import CheckError, ConversionError, LitesmithError, Problem, UsageError
+from litesmith.errors import ConversionError, LitesmithError, Problem, UsageError
 from litesmith.ir import Module
 from litesmith.language import check
 from litesmith.language.container import write_container
@@ -98,7 +99,7 @@ class _Job:
         if self._prefill[-1] >= self._decoder.context:
             raise UsageError(f"--prefill must be less than the context, which is {self._decoder.context}")
         self._bare = scratch / "model.tflite"
-        self._problems: list[Problem] = []
+        self._refusals = Refusals(options.keep_failed)
 
     def write_to(self, path: Path) -> tuple[Report, Module]:
         options, verdict = self._options, SKIPPED
@@ -130,7 +131,7 @@ class _Job:
             footprint={},
             check=verdict,
             quantization=None,
-            problems=self._problems,
+            problems=self._refusals.problems,
             language=findings,
         )
         return report, module
@@ -149,7 +150,7 @@ class _Job:
         with Progress("checking"), LiteRT(check.DECODE_WORKER) as runtime:
             tokens = held_out_tokens(self._tokenizer)
             verdict = check.check_graph(decoder, self._bare, self._prefill, tokens, runtime, self._options.tolerance)
-        self._refuse([Problem(verdict.reason)] if verdict.status == "failed" else [])
+        self._refusals.refuse([Problem(verdict.reason)] if verdict.status == "failed" else [])
         return verdict
 
     def _quantize(self, options: QuantizeOptions, path: Path) -> tuple[Module, LanguageFindings]:
@@ -187,18 +188,20 @@ class _Job:
             missed.append(f"{least_agreement:g} % agreement")
         if missed:
             message = f"the quantized model has {guarded.fidelity}, and needs {' and '.join(missed)}"
-            self._refuse([Problem(message, hint="give it more bits: --quantize auto --max-flash SIZE, or 8 for all")])
+            self._refusals.refuse(
+                [Problem(message, hint="give it more bits: --quantize auto --max-flash SIZE, or 8 for all")]
+            )
         return guarded
 
     def _chat(self, path: Path, findings: LanguageFindings) -> LanguageFindings:
         if not has_engine():
             if self._options.require_check:
-                self._refuse([Problem("the container cannot be checked", hint="pip install litert-lm-api")])
+                self._refusals.refuse([Problem("the container cannot be checked", hint="pip install litert-lm-api")])
             return findings._replace(chat_skipped="litert-lm is not installed")
         with Progress("chatting"), contextlib.closing(Engine()) as engine:
             outcome = check.check_container(path, self._tokenizer, self._decoder.context, engine)
         if isinstance(outcome, Problem):
-            self._refuse([outcome])
+            self._refusals.refuse([outcome])
             return findings
         return findings._replace(chat=outcome)
 
@@ -213,8 +216,3 @@ class _Job:
         return ConversionError(
             message, hint="allow more" if is_narrow else "--quantize auto finds the best mix for a size"
         )
-
-    def _refuse(self, problems: Sequence[Problem]) -> None:
-        if problems and not self._options.keep_failed:
-            raise CheckError(problems)
-        self._problems += problems

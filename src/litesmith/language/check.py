@@ -100,13 +100,13 @@ def _run_both(
         if start < stop and start + length <= decoder.context:  # As in LiteRT-LM, a prefill may not overhang the cache.
             fitted.append((min(count, stop - start), length))
             start += fitted[-1][0]
-    x = reference.embed(decoder, np.array([tokens]))
-    for layer in decoder.layers:
-        x = reference.run_layer(decoder, layer, x)
     with contextlib.closing(runtime):  # Its memory is free again before the next step takes any.
         runtime.load(path)
-        got = runtime.ask("decode", tokens, fitted, decoder.context)[-steps:]
-    return reference.run_head(decoder, x[0, -steps:]), got
+        runtime.request("decode", tokens, fitted, decoder.context)
+        x = reference.embed(decoder, np.array([tokens]))
+        for layer in decoder.layers:
+            x = reference.run_layer(decoder, layer, x)
+        return reference.run_head(decoder, x[0, -steps:]), runtime.finish()[-steps:]
 
 
 def check_container(path: Path, tokenizer: Tokenizer, context: int, engine: Engine) -> Chatted | Problem:

@@ -27,9 +27,10 @@ class DecodeSession(Session):
             mask = np.full((1, 1, length, context), _MASKED, np.float32)
             mask[0, 0, :count][np.arange(context) <= positions[:count, None]] = 0
             inputs = {"tokens": ids[None], "input_pos": positions, "mask": mask} | cache
-            cache = self.run(inputs, "decode" if length == 1 else f"prefill_{length}")
+            # These are views of LiteRT's outputs, which the next run copies to its inputs before it writes any.
+            cache = self.run(inputs, "decode" if length == 1 else f"prefill_{length}", reduce=dict)
             if length == 1:
-                logits.append(cache.pop("logits")[0, 0])
+                logits.append(cache.pop("logits")[0, 0].copy())
             start += count
         return np.array(logits)
 

@@ -119,9 +119,12 @@ class LiteRT:
         self._send("latency", dict(inputs), signature, runs)
         return float(self.finish())
 
-    def ask(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
-        """The answer of a method that only this `worker` has."""
+    def request(self, method: str, *arguments: object) -> None:
+        """Queues a call of a method that only this `worker` has. `finish` gives its answer."""
         self._send(method, *arguments)
+
+    def ask(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
+        self.request(method, *arguments)
         return self.finish(timeout)
 
     def close(self) -> None:
