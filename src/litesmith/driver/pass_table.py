@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 
 from litesmith.errors import UsageError
@@ -132,6 +131,8 @@ MODULE_OF_FLAG = {flag: f"litesmith.{module}" for module, flags in _FLAGS_BY_MOD
 
 def find_pass(flag: str) -> Pass:
     if flag not in MODULE_OF_FLAG:
+        import difflib
+
         close = difflib.get_close_matches(flag, MODULE_OF_FLAG, 1)
         hint = (f"did you mean -{close[0]}? " if close else "") + "`litesmith opt --list-passes` shows them all"
         raise UsageError(f"there is no pass or option -{flag}", hint=hint)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,6 +22,8 @@ def vocabulary_beside(output: Path, layers: str | None) -> Iterator[list[str]]:
     if layers is None or is_stream(output):
         yield []
         return
+    import json
+
     path = (output if output.name else output.absolute()).with_suffix(".vocabulary.json")
     protect([], [UserFile("the vocabulary", path, _SIGNATURE)])
     yield [str(path)]

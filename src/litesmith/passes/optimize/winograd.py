@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from litesmith.dialects import tfl
 from litesmith.dialects.tfl import TflBuilder
@@ -62,9 +61,9 @@ class _Algorithm(NamedTuple):
 @functools.cache
 def _algorithm(tile: int, taps: int) -> _Algorithm:
     points = [0.0, *(sign * point for point in _POINTS[: (tile + taps - 3) // 2] for sign in (1, -1))]
-    bases = [polynomial.polyfromroots([other for other in points if other != point]) for point in points]
-    of_inputs = [*(np.append(basis, 0) for basis in bases), polynomial.polyfromroots(points)]
-    of_taps = [p ** np.arange(taps) / polynomial.polyval(p, basis) for p, basis in zip(points, bases, strict=True)]
+    bases = [np.poly([other for other in points if other != point]) for point in points]  # Highest power first.
+    of_inputs = [*(np.append(basis[::-1], 0) for basis in bases), np.poly(points)[::-1]]
+    of_taps = [p ** np.arange(taps) / np.polyval(basis, p) for p, basis in zip(points, bases, strict=True)]
     return _Algorithm(tile, np.array(of_inputs), np.array([*of_taps, np.eye(taps)[-1]]))
 
 
@@ -216,11 +215,17 @@ def convolve_tiles(b: TflBuilder, plan: Plan) -> Value:
     return b.slice(y, begin, conv.result.shape if conv.result.type.is_static else size)
 
 
+@functools.lru_cache(1)
+def _taps_of(filter: Dense, axis: int) -> Array:
+    """A convolution's products are written one after another, and all of them start from this."""
+    return np.ascontiguousarray(np.moveaxis(filter.array(), axis, 0))
+
+
 def _weighted_sum(filter: Dense, axis: int, weights: Array) -> Dense:
     """The sum of the filter's taps along `axis`, which keeps a size of 1. It is computed when it is written."""
 
     def compute() -> Array:
-        taps = zip(weights.astype(filter.dtype.numpy), np.moveaxis(filter.array(), axis, 0), strict=True)
+        taps = zip(weights.astype(filter.dtype.numpy), _taps_of(filter, axis), strict=True)
         return np.asarray(functools.reduce(np.add, (weight * tap for weight, tap in taps if weight)))
 
     return Dense.deferred(
