@@ -24,6 +24,7 @@ def serve(make_session: Callable[[], object]) -> NoReturn:
     A session's `working_bytes` is what its job takes. A failure while that much is not free is one of memory.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
+    sys.setswitchinterval(2e-4)  # The parent waits for each part of a request that its pipe could not hold.
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's own prints must not land among the answers.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
