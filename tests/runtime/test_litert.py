@@ -30,6 +30,14 @@ def runtime():
         yield runtime
 
 
+def test_only_bfloat16_makes_the_process_import_ml_dtypes(runtime):
+    has_imported = InChild(eval, "lambda outputs: 'ml_dtypes' in __import__('sys').modules")
+    runtime.start(X, reduce=has_imported)
+    assert not runtime.finish()
+    runtime.load(tflite_bytes(build(lambda g: g.cast(g.input(2), dtypes.BF16))))
+    assert runtime.run(X)["output_0"].astype(np.float32).tolist() == [1, -2]
+
+
 def test_queued_runs_answer_in_order_however_large(runtime):
     for value in range(3):
         runtime.start({"input_0": np.full(1 << 20, value, np.float32)})

@@ -7,13 +7,12 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from litesmith.errors import ConversionError
 from litesmith.formats.mapped import MappedFile
 
-_FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+_FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 
 
 class StoredTensor(NamedTuple):
@@ -31,6 +30,8 @@ class StoredTensor(NamedTuple):
         """A range of a float tensor's first axis, in float32."""
         row = self.size // self.shape[0]
         stored = self.file.array(np.dtype(_FLOATS[self.kind]), self.start + first * row, (stop - first) * row)
+        if self.kind == "BF16":  # It is the upper half of a float32.
+            stored = np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
         return stored.astype(np.float32, copy=False).reshape(stop - first, *self.shape[1:])
 
 

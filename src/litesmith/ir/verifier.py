@@ -14,7 +14,7 @@ from litesmith.ir.declarations import Operand, Operands
 from litesmith.ir.dims import Unknown
 from litesmith.ir.inference import EVALUATION_ERRORS, per_result
 
-MALFORMED_OP = (*EVALUATION_ERRORS, AssertionError, AttributeError)
+MALFORMED_OP = (*EVALUATION_ERRORS, AssertionError, AttributeError, StopIteration)
 """What an op's definition may raise on grossly invalid input, such as a string where a list belongs."""
 
 

@@ -21,7 +21,6 @@ class Session:
     """One loaded model."""
 
     def __init__(self) -> None:
-        import ml_dtypes  # noqa: F401 - without it, LiteRT cannot return a bfloat16 output
         from ai_edge_litert import interpreter
 
         self._litert = interpreter
@@ -118,14 +117,24 @@ def _invoke(native: Any, subgraph: int, inputs: dict[int, Any]) -> None:
         native.ResizeInputTensor(index, np.array(np.shape(array), np.int32), False, subgraph)
     native.AllocateTensors(subgraph)
     for index, array in inputs.items():
-        native.SetTensor(index, _as_input(array, native.TensorType(index, subgraph)), subgraph)
+        native.SetTensor(index, _as_input(array, _type_of(native, index, subgraph)), subgraph)
     native.Invoke(subgraph)
 
 
 def _read(native: Any, index: int, subgraph: int, *, copy: bool) -> Any:
+    dtype = _type_of(native, index, subgraph)
     if 0 in (shape := native.TensorSize(index, subgraph)):
-        return np.empty(shape, native.TensorType(index, subgraph))
+        return np.empty(shape, dtype)
     return native.GetTensor(index, subgraph) if copy else native.tensor(native, index, subgraph)
+
+
+def _type_of(native: Any, index: int, subgraph: int) -> Any:
+    try:
+        return native.TensorType(index, subgraph)
+    except ValueError:
+        import ml_dtypes  # noqa: F401 - LiteRT needs it for bfloat16, and importing it takes most of a second
+
+        return native.TensorType(index, subgraph)
 
 
 def _as_input(given: Any, dtype: Any) -> Any:

@@ -441,7 +441,9 @@ def common_type(*operands: Operand) -> DType:
 
 
 def builder_of(*operands: Operand) -> GraphBuilder:
-    return next(x.b for x in operands if isinstance(x, Tensor))
+    if (tensor := next((x for x in operands if isinstance(x, Tensor)), None)) is None:
+        raise TypeError("none of its operands is a tensor")
+    return tensor.b
 
 
 def promoted(*operands: Operand) -> list[Tensor]:
