@@ -8,6 +8,7 @@ pages, and is given against that of litesmith's float file.
 """
 
 import argparse
+import contextlib
 import math
 import pydoc_data.topics
 import sys
@@ -16,6 +17,7 @@ import time
 from pathlib import Path
 
 import litert_lm
+import numpy as np
 from race import measure
 
 PRECISIONS = {"float": "", "8-bit": "--quantize dynamic", "4-bit": "--quantize dynamic --weight-bits 4"}
@@ -23,20 +25,28 @@ PEER_RECIPES = {"litert-torch, 8-bit": "dynamic_wi8_afp32", "litert-torch, 4-bit
 PASSAGES, PROMPT_WORDS, WORDS = 12, 20, 100
 
 
-def score(file, words):
-    """The loss for each token, and the tokens decoded in a processor second on one thread."""
-    loss = seconds = count = 0
-    backend, step = litert_lm.Backend.CPU(thread_count=1), (len(words) - WORDS) // PASSAGES
-    with tempfile.TemporaryDirectory() as cache, litert_lm.Engine(str(file), backend, cache_dir=cache) as engine:
-        for start in range(0, PASSAGES * step, step):
-            rest = " " + " ".join(words[start + PROMPT_WORDS : start + WORDS])
-            with engine.create_session(apply_prompt_template=False) as session:
-                session.run_prefill([" ".join(words[start : start + PROMPT_WORDS])])
-                before = time.process_time()
-                loss -= session.run_text_scoring([rest]).scores[0]
-                seconds += time.process_time() - before
-            count += len(engine.tokenize(rest))
-    return loss / count, count / seconds
+def score(engine, words):
+    """The loss on a passage after its prompt, the number of those tokens, and the processor seconds to decode them."""
+    rest = " " + " ".join(words[PROMPT_WORDS:])
+    with engine.create_session(apply_prompt_template=False) as session:
+        session.run_prefill([" ".join(words[:PROMPT_WORDS])])
+        before = time.process_time()
+        loss = -session.run_text_scoring([rest]).scores[0]
+        return loss, len(engine.tokenize(rest)), time.process_time() - before
+
+
+def score_in_turns(files, words):
+    """For each file, the loss for each token and the median tokens in a second, on one thread."""
+    step, backend = (len(words) - WORDS) // PASSAGES, litert_lm.Backend.CPU(thread_count=1)
+    with contextlib.ExitStack() as stack:
+        caches = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in files]
+        engines = [
+            stack.enter_context(litert_lm.Engine(str(file), backend, cache_dir=cache))
+            for file, cache in zip(files, caches, strict=True)
+        ]
+        passages = [words[start : start + WORDS] for start in range(0, PASSAGES * step, step)]
+        losses, counts, seconds = np.array([[score(engine, each) for engine in engines] for each in passages]).T
+    return losses.sum(1) / counts.sum(1), np.median(counts / seconds, 1)
 
 
 def jobs(model, folder, peer_python):
@@ -61,15 +71,13 @@ def main():
     words = [word for word in text.split() if word.isascii() and word.rstrip(".,").isalpha()]
     litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        float_loss = None
-        for name, (command, file) in jobs(args.model, Path(folder), args.peer_python).items():
-            seconds, memory = measure(list(map(str, command)))
-            loss, speed = score(file, words)
-            float_loss = float_loss or loss
+        commands, files = zip(*(found := jobs(args.model, Path(folder), args.peer_python)).values(), strict=True)
+        conversions = [measure(list(map(str, command))) for command in commands]
+        losses, speeds = score_in_turns(files, words)
+        for name, file, (seconds, memory), loss, speed in zip(found, files, conversions, losses, speeds, strict=True):
             print(
                 f"{name:20} {seconds:6.1f} s {memory:5.0f} MiB   {file.stat().st_size / 1e6:6.1f} MB   "
-                f"perplexity {100 * math.expm1(loss - float_loss):+5.1f} %   {speed:.1f} tokens/s",
-                flush=True,
+                f"perplexity {100 * math.expm1(loss - losses[0]):+5.1f} %   {speed:.1f} tokens/s"
             )
 
 

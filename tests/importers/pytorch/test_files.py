@@ -222,3 +222,13 @@ def test_a_pickle_or_torchscript_gets_the_lines_that_export_it(members, kind, tm
             archive.writestr(name, "")
     with pytest.raises(ConversionError, match=rf"(?s){kind}.*torch\.export\.export\(.*\n.*torch\.export\.save\("):
         load(tmp_path / "model.pt")
+
+
+def test_an_op_on_numbers_where_tensors_belong_is_refused(tmp_path):
+    def edit(members):
+        changed = node(members, "linear")
+        changed["target"] = "torch.ops.aten.gt.Scalar"
+        changed["inputs"] = [{"name": "self", "arg": {"as_unknown": 1}}, {"name": "other", "arg": {"as_int": 0}}]
+
+    with pytest.raises(ConversionError, match="none of its operands is a tensor"):
+        litesmith.convert(edited(tmp_path, edit))

@@ -177,7 +177,8 @@ class Channels:
         self._unite(ids, np.full_like(ids, PINNED))
 
     def _unite(self, these: Array, those: Array) -> None:
-        for a, b in zip(these.tolist(), those.tolist(), strict=True):
+        differ = these != those
+        for a, b in zip(these[differ].tolist(), those[differ].tolist(), strict=True):
             first, second = sorted((self._root(a), self._root(b)))
             self._parents[second] = first
 
