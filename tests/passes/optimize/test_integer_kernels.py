@@ -6,12 +6,15 @@ from litesmith.dialects.tfl.quantization import quantized_constant
 from litesmith.ir import Dense, Quantization, Type
 from litesmith.ir.dtypes import I8, I16, I32, I64
 from litesmith.passes.optimize.integer_kernels import integer_forms, speed_up_integers
+from litesmith.quantize.options import REPAIRS
 from litesmith.targets import find_target
 from support.converting import run_in_litert
+from support.quantizing import model, normal_samples, quantized
 from support.rules import build, rule_tests, untested
 
 PATTERNS = integer_forms(find_target("litert"))
 RANDOM = np.random.default_rng(0)
+UNIT_WINDOW = {"padding": "SAME", "stride_h": 1, "stride_w": 1}
 rule = rule_tests(PATTERNS)
 
 
@@ -76,6 +79,25 @@ def test_the_largest_32_bit_sum_is_right_in_litert():
     want = (x.astype(np.int64) @ layer.filter.array.T.astype(np.int64) + layer.bias.array) / 1024 / 128
     assert layer.bias.dtype is I32
     np.testing.assert_allclose(run_in_litert(module, x)[0], want, atol=1)
+
+
+WIDE_LAYERS = {
+    "dense": lambda g: g.dense(g.input(2, 5, 24), 16),
+    "strided": lambda g: g.conv(g.input(2, 9, 9, 4), outputs=16, stride=2, fused_activation_function="RELU6"),
+    "dilated": lambda g: g.conv(g.input(1, 9, 9, 4), outputs=16, dilation_h_factor=2, dilation_w_factor=3),
+    "grouped": lambda g: g.op(tfl.Conv2D, g.input(1, 6, 6, 8), g.weights(16, 3, 3, 4), g.weights(16), **UNIT_WINDOW),
+}
+
+
+@pytest.mark.parametrize("name", WIDE_LAYERS)
+def test_each_32_bit_kernel_agrees_with_the_64_bit_one(name):
+    module = quantized(source := model(WIDE_LAYERS[name]), "int16x8", skip_repairs=REPAIRS).module
+    [[x]] = normal_samples(source, 1, seed=1)
+    want = run_in_litert(module, x)[0]
+    speed_up_integers(module)
+    assert [op.bias.dtype for op in module.walk() if isinstance(op, tfl.Affine)] == [I32]
+    # The 64-bit kernel rescales by a multiplier of only 16 bits.
+    np.testing.assert_allclose(run_in_litert(module, x)[0], want, atol=1e-4 * np.abs(want).max())
 
 
 def test_a_runtime_without_the_32_bit_kernel_keeps_its_bias():
