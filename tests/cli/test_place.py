@@ -82,7 +82,7 @@ def test_a_quantized_model_keeps_its_rounding_on_a_float_device(place, tmp_path)
     model, samples = tmp_path / "int8.tflite", ROOT / "examples/shapes.npz"
     quantize = ["--quantize", "int8", "--calibration", str(samples), "--quiet"]
     assert main(["convert", str(ROOT / "examples/shapes"), "-o", str(model), *quantize]) == 0
-    ops = ["conv_2d", "depthwise_conv_2d", "fully_connected", "max_pool_2d", "mean", "add", "softmax"]
+    ops = ["conv_2d", "depthwise_conv_2d", "fully_connected", "max_pool_2d", "mean", "add", "softmax", "reshape"]
     (device := tmp_path / "gpu.toml").write_text(
         'version = 2\nextends = "gpu"\n[ops]\n' + "".join(f'{op} = {{ types = "f32" }}\n' for op in ops)
     )
