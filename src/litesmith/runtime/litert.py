@@ -60,11 +60,11 @@ class LiteRT:
         if self.is_busy:
             self.close()
         elif self._child is not None and self._loaded is not None:
-            self._send(*self._loaded)
+            self.request(*self._loaded)
 
     def allocate(self, timeout: float | None = None) -> None:
         """Raises unless the model loads, and its kernels accept their tensors at the declared sizes."""
-        self._send("allocate")
+        self.request("allocate")
         self.finish(timeout)
 
     def start(
@@ -77,7 +77,7 @@ class LiteRT:
 
         A picklable `reduce` summarizes them in the child. It gets views of LiteRT's memory, and must not return them.
         """
-        self._send("run", dict(inputs), signature, reduce)
+        self.request("run", dict(inputs), signature, reduce)
 
     def finish(self, timeout: float | None = None) -> Any:
         """The answer to the oldest request that has not been collected."""
@@ -111,17 +111,19 @@ class LiteRT:
 
     def tensors(self, inputs: Mapping[str, Array], signature: str, names: Iterable[str]) -> dict[str, Array]:
         """Runs the model and gives the signature's tensors of these names, as they are stored."""
-        self._send("tensors", dict(inputs), signature, set(names))
+        self.request("tensors", dict(inputs), signature, set(names))
         return dict(self.finish())
 
     def latency(self, inputs: Mapping[str, Array], signature: str | None, runs: int) -> float:
         """Makes `runs` more runs, and returns the seconds of the fastest one since the model was loaded."""
-        self._send("latency", dict(inputs), signature, runs)
+        self.request("latency", dict(inputs), signature, runs)
         return float(self.finish())
 
     def request(self, method: str, *arguments: object) -> None:
-        """Queues a call of a method that only this `worker` has. `finish` gives its answer."""
-        self._send(method, *arguments)
+        """Queues a call of one of the worker's methods. `finish` gives its answer."""
+        child = self._child or self._spawn()
+        self._pending.append(method)
+        child.send(method, *arguments)
 
     def ask(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
         self.request(method, *arguments)
@@ -136,16 +138,11 @@ class LiteRT:
 
     def _load(self, method: str, *arguments: object) -> None:
         self._loaded = None
-        self._send(method, *arguments)
+        self.request(method, *arguments)
         self._loaded = method, *arguments
 
     def _spawn(self) -> Child:
         self._child = Child(self._worker)
         if self._loaded is not None:
-            self._send(*self._loaded)
+            self.request(*self._loaded)
         return self._child
-
-    def _send(self, method: str, *arguments: object) -> None:
-        child = self._child or self._spawn()
-        self._pending.append(method)
-        child.send(method, *arguments)

@@ -13,13 +13,13 @@ import numpy as np
 
 from litesmith.errors import InternalError
 from litesmith.formats.tflite.flatbuffer import Row, Slot
+from litesmith.formats.tflite.schema import BUFFER_ALIGNMENT
 from litesmith.formats.tflite.tensor_data import pack_bits, pack_strings, row_major_blocks
 from litesmith.ir import Array, Dense
 from litesmith.ir.attributes import string_bytes
 from litesmith.ir.dense import SMALL
 from litesmith.ir.dtypes import STRING
 
-ALIGNMENT = 16
 _PREFIX_BYTES = 1024
 _BACKGROUND_BYTES = 1 << 25  # For less, a second thread saves less time than importing its executor takes.
 
@@ -73,7 +73,7 @@ class Buffers:
     @property
     def size(self) -> int:
         """An upper bound on the bytes that follow the tables."""
-        return sum(buffer.size + ALIGNMENT + 4 for buffer in self._buffers)
+        return sum(buffer.size + BUFFER_ALIGNMENT + 4 for buffer in self._buffers)
 
     def rows(self, *, outside: bool) -> list[Row]:
         """Returns the Buffer tables. With `outside`, large buffers are found by file offset, which may pass 2 GB."""
@@ -93,7 +93,7 @@ class Buffers:
         with _writer(file, self.size) as write:
             end = _write_each([b for b in self._buffers if _is_large(b)], tables, end, write, outside=outside)
         # Kernels may read a vector's width past the end of a tensor.
-        file.write(bytes(ALIGNMENT + -end % ALIGNMENT))
+        file.write(bytes(BUFFER_ALIGNMENT + -end % BUFFER_ALIGNMENT))
         stop = file.tell()
         file.seek(origin)
         file.write(tables)
@@ -115,7 +115,7 @@ def _write_each(
     sizes = Counter(buffer.size for buffer in buffers if _is_large(buffer))
     written = _Deduplicator()
     for buffer in buffers:
-        padding = -(end + 4) % ALIGNMENT
+        padding = -(end + 4) % BUFFER_ALIGNMENT
         start = fresh = end + padding + 4
         blocks: Iterable[Array] = buffer.blocks()
         if sizes[buffer.size] > 1:

@@ -24,6 +24,7 @@ from litesmith.formats.tflite.flatbuffer import (
 
 IDENTIFIER = b"TFL3"
 VERSION = 3
+BUFFER_ALIGNMENT = 16
 ABSENT = -1
 """The tensor index of an optional input that is left out."""
 

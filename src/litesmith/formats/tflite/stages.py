@@ -18,7 +18,6 @@ from litesmith.formats.tflite.flatbuffer import View
 STAGE_BYTES = 12 << 20
 """The weights of a stage, unless one operator has more. A stage and its packed copy then stay in a common L3 cache."""
 
-_ALIGNMENT = 16
 _PLAIN_TYPES = {"f32", "f16", "i32", "i64", "i1", "i8", "ui8", "i16"}
 
 
@@ -87,7 +86,7 @@ class StagedFile:
         struct.pack_into("<I", tables, self._first_signature - 4, 0)
         nothing, starts, end = append([]), {}, len(tables)
         for number in stage.buffers:
-            starts[number] = end + 4 + -(end + 4) % _ALIGNMENT
+            starts[number] = end + 4 + -(end + 4) % schema.BUFFER_ALIGNMENT
             end = starts[number] + self._extents[number].size
         for field, number in self._buffer_fields:
             if number not in starts:
@@ -97,7 +96,7 @@ class StagedFile:
                 struct.pack_into("<Q", tables, extent.field, starts.get(number, 0))
             elif extent.size:
                 point(extent.field, starts[number] - 4 if number in starts else nothing)
-        return self._with_buffers(tables, starts, end + _ALIGNMENT)
+        return self._with_buffers(tables, starts, end + schema.BUFFER_ALIGNMENT)
 
     def _with_buffers(self, tables: bytearray, starts: dict[int, int], size: int) -> bytes:
         content = io.BytesIO(bytes(size))  # Unlike a bytearray, it becomes bytes without a copy.

@@ -72,6 +72,11 @@ def is_pruned(weights: Array) -> bool:
     return bool(np.count_nonzero(weights) <= (1 - _LEAST_PRUNED_SHARE) * weights.size)
 
 
+def is_compressed(weights: Array, output_axis: int) -> bool:
+    """Whether the weights are pruned or clustered. Sums of them would be neither."""
+    return is_pruned(weights) or is_clustered(weights, output_axis)
+
+
 def is_clustered(weights: Array, output_axis: int) -> bool:
     """Whether the weights of each output channel repeat a few values, not counting the zeros of pruning."""
     channels = np.moveaxis(weights, output_axis, 0)

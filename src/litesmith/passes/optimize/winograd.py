@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from litesmith.dialects.tfl import TflBuilder
 from litesmith.ir import Array, ConstantOp, Dense, Module, Outcome, Patterns, Value, Work, dims, erase_dead_ops
 from litesmith.ir.work import typical_size
 from litesmith.passes.matching import is_quantized, is_real_constant
-from litesmith.passes.optimize.preprocessing import is_clustered, is_pruned
+from litesmith.passes.optimize.preprocessing import is_compressed
 from litesmith.passes.optimize.pricing import Pricing
 from litesmith.targets import Target
 
@@ -132,21 +132,17 @@ def winograd_convolutions(module: Module, pricing: Pricing) -> Patterns | None:
     for _, plan in sorted(steps, key=lambda step: step[0], reverse=True):
         before = chosen.get(plan.conv)
         growth = plan.added_weights - (before.added_weights if before else 0)
-        if 0 < growth <= budget and (before or not _is_compressed(plan.conv)):
+        if 0 < growth <= budget and (before or not is_compressed(plan.conv.filter.array, plan.conv.output_axis)):
             budget -= growth
             chosen[plan.conv] = plan
-    patterns = Patterns(TflBuilder)
+    # A convolution's products are written one after another, and all of them start from its taps.
+    patterns, taps_of = Patterns(TflBuilder), functools.lru_cache(1)(_taps_of)
 
     @patterns.on(tfl.Conv2D)
     def convolve_by_winograd(conv: tfl.Conv2D, b: TflBuilder) -> Outcome:
-        return convolve_tiles(b, chosen[conv]) if conv in chosen else None
+        return convolve_tiles(b, chosen[conv], taps_of) if conv in chosen else None
 
     return patterns if chosen else None
-
-
-def _is_compressed(conv: tfl.Conv2D) -> bool:
-    """Whether the filter is pruned or clustered. Sums of its taps would be neither."""
-    return is_pruned(weights := conv.filter.array) or is_clustered(weights, conv.output_axis)
 
 
 def _steps(conv: tfl.Conv2D, pricing: Pricing) -> Iterator[tuple[float, Plan]]:
@@ -185,7 +181,11 @@ def plans_for(conv: tfl.Conv2D) -> Iterator[Plan]:
             yield Plan(conv, axis, _algorithm(tile, taps))
 
 
-def convolve_tiles(b: TflBuilder, plan: Plan) -> Value:
+def _taps_of(filter: Dense, axis: int) -> Array:
+    return np.ascontiguousarray(np.moveaxis(filter.array(), axis, 0))
+
+
+def convolve_tiles(b: TflBuilder, plan: Plan, taps_of: Callable[[Dense, int], Array] = _taps_of) -> Value:
     """A convolution -> convolutions of one tap along the axis, between sums of inputs and sums of products"""
     conv, axis, algorithm = plan
     outputs, _, _, channels = conv.filter.type.static_shape
@@ -198,7 +198,7 @@ def convolve_tiles(b: TflBuilder, plan: Plan) -> Value:
             of_inputs = of_inputs[1:-1]  # SAME then pads one less on each side.
         factors = b.constant(np.repeat(np.expand_dims(of_inputs, (0, 3 - axis, 3)), channels, 3), dtype)
         x = b.op(tfl.DepthwiseConv2D, conv.x, factors, no_shift, padding=plan.padding, stride_h=down, stride_w=across)
-        filter = b.constant(_weighted_sum(conv.filter.constant, axis, of_taps))
+        filter = b.constant(_weighted_sum(conv.filter.constant, axis, of_taps, taps_of))
         # Every output adds the product at the point 1 just once, so that one carries the bias.
         products.append(
             b.copy_of(conv, x=x, filter=filter, bias=conv.bias if index == 1 else no_bias, activation="NONE")
@@ -215,17 +215,11 @@ def convolve_tiles(b: TflBuilder, plan: Plan) -> Value:
     return b.slice(y, begin, conv.result.shape if conv.result.type.is_static else size)
 
 
-@functools.lru_cache(1)
-def _taps_of(filter: Dense, axis: int) -> Array:
-    """A convolution's products are written one after another, and all of them start from this."""
-    return np.ascontiguousarray(np.moveaxis(filter.array(), axis, 0))
-
-
-def _weighted_sum(filter: Dense, axis: int, weights: Array) -> Dense:
+def _weighted_sum(filter: Dense, axis: int, weights: Array, taps_of: Callable[[Dense, int], Array]) -> Dense:
     """The sum of the filter's taps along `axis`, which keeps a size of 1. It is computed when it is written."""
 
     def compute() -> Array:
-        taps = zip(weights.astype(filter.dtype.numpy), _taps_of(filter, axis), strict=True)
+        taps = zip(weights.astype(filter.dtype.numpy), taps_of(filter, axis), strict=True)
         return np.asarray(functools.reduce(np.add, (weight * tap for weight, tap in taps if weight)))
 
     return Dense.deferred(

@@ -52,12 +52,13 @@ def calibrate(
         return calibrate_in_interpreter(module, requests, calls, total)
     collectors = {value: Collector(request) for value, request in requests.items()}
     is_slow = host_cost(module) > _SLOW_MODEL
-    is_long = is_slow and THREADS > 1 and not is_stateful(module)
+    is_slow_and_stateless = is_slow and not is_stateful(module)
+    is_long = is_slow_and_stateless and THREADS > 1
     with contextlib.ExitStack() as stack, Progress("calibrating", total) as progress:
         # Summarizing is single-threaded, so two processes are faster than twice the threads.
         runtimes = [runner.runtime, *([stack.enter_context(LiteRT())] if is_long else [])]
         # The search and the guard need the outputs for these samples too.
-        repeatable = module.entries if is_slow and not is_stateful(module) else ()
+        repeatable = module.entries if is_slow_and_stateless else ()
         remembered = {f.signature_key: dict(zip(f.output_names, f.body.results, strict=True)) for f in repeatable}
         also = (value for outputs in remembered.values() for value in outputs.values())
         exposed, names = _with_outputs(module, {*requests, *also})

@@ -75,8 +75,9 @@ class CandidateRunner:
         self.runtime.load(file, threads=threads if seconds > _WORTH_THREADS_SECONDS else 1)
         remembered = self._remembered.get(module)
         known = [remembered.get(digest(call)) if remembered else None for call in calls]
-        self._runs = known.count(None)
-        for call in itertools.compress(calls, (outputs is None for outputs in known)):
+        new = [call for call, outputs in zip(calls, known, strict=True) if outputs is None]
+        self._runs = len(new)
+        for call in new:
             self.runtime.start(stored_inputs(module, call), call.signature)
 
         @functools.cache

@@ -14,7 +14,7 @@ import numpy as np
 
 from litesmith.dialects import tfl
 from litesmith.ir import Array, Dense, Op, Value, dims
-from litesmith.passes.optimize.preprocessing import is_clustered, is_pruned
+from litesmith.passes.optimize.preprocessing import is_clustered, is_compressed
 from litesmith.quantize.lite.calibrated import CalibratedModule
 from litesmith.quantize.lite.graph import tied_weights
 from litesmith.quantize.lite.repair.attention import centre_values
@@ -109,8 +109,7 @@ def _readers_can_centre(norm: Norm, tied: Container[Dense | None]) -> bool:
         if not isinstance(op, tfl.FullyConnected) or op.filter.constant is None or op.filter.constant in tied:
             return False
         weights = op.filter.array
-        is_compressed = is_pruned(weights) or is_clustered(weights, 0)
-        return op.x is norm.result and weights.shape[1] == norm.x.shape[-1] and not is_compressed
+        return op.x is norm.result and weights.shape[1] == norm.x.shape[-1] and not is_compressed(weights, 0)
 
     return all(map(can_centre, norm.result.users))
 
